@@ -1,0 +1,1 @@
+"""The project file, as one pydantic model per section."""

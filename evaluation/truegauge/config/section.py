@@ -1,0 +1,48 @@
+"""What all sections of the project file share."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from truegauge.errors import InputError, unknown_name
+
+
+class Section(BaseModel):
+    """Frozen settings that refuse unknown keys, naming the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise unknown_name("setting", key, cls.model_fields)
+        return values
+
+    @classmethod
+    def parse(cls, **values: Any) -> Self:
+        """Build from users' values, raising InputError. None stands for the default."""
+        try:
+            return cls.model_validate({key: value for key, value in values.items() if value is not None})
+        except ValidationError as error:
+            raise InputError(_describe(error)) from None
+
+    def updated(self, **values: Any) -> Self:
+        """A checked copy with some values replaced. None keeps the present value."""
+        given = {key: value for key, value in values.items() if value is not None}
+        return self.parse(**(self.model_dump(exclude_unset=True) | given))
+
+
+def _describe(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"] if str(part).isidentifier())
+    if problem["type"] == "missing":
+        return f"The setting {place} is required."
+    if problem["type"] == "value_error":
+        message = problem["msg"].removeprefix("Value error, ")
+        return f"In {place}: {message}" if place else message
+    # Text may be a URL that holds a password.
+    shown = "" if "://" in repr(problem["input"]) else f" is {problem['input']!r}"
+    return f"The setting {place}{shown}: {problem['msg'][0].lower()}{problem['msg'][1:]}."

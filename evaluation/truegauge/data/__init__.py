@@ -1,0 +1,1 @@
+"""From a raw table to typed features, a target and column roles."""

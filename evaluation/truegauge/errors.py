@@ -1,0 +1,20 @@
+"""The one error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_OPTIONS_SHOWN = 25
+
+
+class InputError(ValueError):
+    """Bad data or settings. The message gives the problem, the value and the way out."""
+
+
+def unknown_name(kind: str, name: object, options: Iterable[object]) -> InputError:
+    """The error for a misspelled column, metric, setting and so on, naming the nearest valid one."""
+    names = {str(option).casefold(): str(option) for option in options}
+    if nearest := get_close_matches(str(name).casefold(), names, n=1):
+        return InputError(f"Unknown {kind} {name!r}. Did you mean {names[nearest[0]]!r}?")
+    shown = ", ".join(list(names.values())[:_MOST_OPTIONS_SHOWN])
+    more = ", ..." if len(names) > _MOST_OPTIONS_SHOWN else ""
+    return InputError(f"Unknown {kind} {name!r}. Choose from: {shown}{more}.")

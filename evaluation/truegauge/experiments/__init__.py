@@ -1,0 +1,1 @@
+"""A/B tests: fixed, sequential, power and sample ratio."""

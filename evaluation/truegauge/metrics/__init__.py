@@ -1,0 +1,1 @@
+"""Each metric once, on weighted arrays."""

@@ -1,0 +1,1 @@
+"""Production windows, the drop alarm and drift."""

@@ -1,0 +1,42 @@
+"""What every public result can do: read as a sentence, become a frame or JSON, and plot."""
+
+import math
+from abc import ABC, abstractmethod
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+
+class Result(ABC):
+    """Subclass as `@dataclass(frozen=True, repr=False)`."""
+
+    @property
+    @abstractmethod
+    def summary(self) -> str:
+        """The result in a sentence or two."""
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame:
+        """The result's main table."""
+
+    def plot(self) -> Any:
+        """The result's main chart, as a matplotlib figure."""
+        from truegauge.report.charts import chart
+
+        return chart(self)
+
+    def __repr__(self) -> str:
+        table = self.to_frame().to_string(float_format=number, na_rep="undefined", max_rows=60)
+        return f"{self.summary}\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().to_html(float_format=number, na_rep="undefined", max_rows=60)
+        return f"<p>{escape(self.summary)}</p>{table}"
+
+
+def number(value: float | None) -> str:
+    """A figure for people: four significant digits, never an exponent for large values."""
+    if value is None or not math.isfinite(value):
+        return "undefined"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

@@ -1,0 +1,1 @@
+"""The retraining policy, challengers, and replay."""

@@ -1,0 +1,1 @@
+"""Candidates, search, and the choice of a winner."""

@@ -1,0 +1,1 @@
+"""Techniques, resamples, the fitting engine and intervals."""

@@ -1,0 +1,54 @@
+"""The command line. Command modules import heavy libraries inside their functions."""
+
+import sys
+from importlib import import_module
+
+from cyclopts import App, CycloptsError
+
+from truegauge.errors import InputError
+
+_EXAMPLES = """\
+Examples:
+
+    truegauge demo
+    truegauge init history.csv --target churned
+    truegauge evaluate
+    truegauge monitor
+    truegauge ab log.csv --arm variant --control old --metric converted
+"""
+
+# Each command is the function of that name in the module of that name.
+_COMMANDS = (
+    "demo", "init", "evaluate", "predict", "monitor", "status", "promote", "rollback",
+    "ab", "power", "audit", "replay", "up", "alert",
+)  # fmt: skip
+
+
+def build_app() -> App:
+    app = App(
+        name="truegauge",
+        help="How good a model really is, before and after it ships.",
+        help_epilogue=_EXAMPLES,
+        help_format="markdown",
+        result_action="return_value",
+    )
+    for position, name in enumerate(_COMMANDS):
+        command = getattr(import_module(f"{__name__}.{name}"), name)
+        app.command(command, sort_key=position, help_epilogue="")
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        return int(build_app()(arguments, exit_on_error=False, print_error=False) or 0)
+    except (CycloptsError, InputError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

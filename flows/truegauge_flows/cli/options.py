@@ -1,0 +1,108 @@
+"""Flags that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+if TYPE_CHECKING:
+    from truegauge_tasks.project import Project
+
+Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON document.")]
+Config = Annotated[Path | None, Parameter(help="The project file. Default: truegauge.toml in this folder.")]
+NoTrack = Annotated[
+    bool, Parameter(name="--no-track", negative=(), help="Compute and report without Prefect or MLflow.")
+]
+Data = Annotated[str | None, Parameter(help="A file, folder, glob, remote path or SQL URL.")]
+
+
+def split(names: str | None) -> list[str] | None:
+    """A comma-separated flag as a list."""
+    return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
+
+
+@Parameter(name="*", group="Reading the file")
+@dataclass(frozen=True, kw_only=True)
+class ReadFlags:
+    query: str | None = None
+    "The SQL query, when the source is a database URL."
+    encoding: str | None = None
+    "The file's encoding. Default: UTF-8."
+    no_header: Annotated[bool, Parameter(negative=())] = False
+    "The file has no header row. Columns are named 1, 2, 3 and so on."
+    separator: str | None = None
+    "The field separator, when it cannot be told from the file."
+    decimal: str | None = None
+    "The decimal mark, . or , when it cannot be told from the file."
+    date_format: str | None = None
+    "How dates are written, such as %d-%m-%Y."
+    sheet: str | None = None
+    "The Excel sheet."
+
+    def settings(self) -> dict[str, Any]:
+        """The keys of [data] that these flags set."""
+        values = vars(self) | {"header": False if self.no_header else None}
+        return {key: value for key, value in values.items() if value is not None and key != "no_header"}
+
+
+@Parameter(name="*", group="Columns")
+@dataclass(frozen=True, kw_only=True)
+class DataFlags:
+    target: str | None = None
+    "The column to predict."
+    positive: str | None = None
+    "The positive label, or a rule on a number such as '>0'."
+    ignore: str | None = None
+    "Columns to leave out, comma-separated."
+    id: str | None = None
+    "The column that identifies a row."
+    time: str | None = None
+    "The time column, several that make one (day,hour), or 'row' for file order."
+    group: str | None = None
+    "The column whose rows must stay on one side of every split."
+    weight: str | None = None
+    "The column of row weights."
+    task: str | None = None
+    "binary, multiclass or regression. Default: told from the target."
+
+    def settings(self) -> dict[str, Any]:
+        """The keys of [data] that these flags set."""
+        time = split(self.time)
+        lists = {"ignore": split(self.ignore), "time": time[0] if time and len(time) == 1 else time}
+        return {key: value for key, value in (vars(self) | lists).items() if value is not None}
+
+
+@Parameter(name="*", group="Models")
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    metric: str | None = None
+    "The deciding metric, by name or import path."
+    candidates: str | None = None
+    "The models to compare, by name or import path, comma-separated."
+    seed: int | None = None
+    "The seed of all resampling and fitting."
+
+    def settings(self) -> dict[str, Any]:
+        """The keys of [selection] that these flags set."""
+        values = vars(self) | {"candidates": split(self.candidates)}
+        return {key: value for key, value in values.items() if value is not None}
+
+
+def project_with_flags(config: Path | None, data: str | None, **sections: dict[str, Any]) -> "Project":
+    """The project file, if there is one, with flags laid over the sections that they name."""
+    from truegauge.errors import InputError
+    from truegauge_tasks.project import Project, load_project
+
+    project = load_project(config, required=data is None)
+    if data is not None:
+        # A path on the command line counts from the current folder, not from the project's.
+        source = data if "://" in data else str(Path(data).expanduser().absolute())
+        sections["data"] = sections.get("data", {}) | {"source": source}
+    values = project.settings.model_dump(exclude_unset=True)
+    for name, flags in sections.items():
+        values[name] = values.get(name, {}) | flags
+    settings = project.settings.parse(**values)
+    if settings.data.source is None or settings.data.target is None:
+        raise InputError("Name the data and its target: DATA --target COLUMN, or [data] in the project file.")
+    return Project(settings, project.file)

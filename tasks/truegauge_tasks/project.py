@@ -1,0 +1,65 @@
+"""A project on disk: its settings, its folder, and where its state lives."""
+
+import os
+import re
+import sys
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from truegauge.config.project import Settings
+from truegauge.errors import InputError
+
+FILE_NAME = "truegauge.toml"
+
+
+@dataclass(frozen=True)
+class Project:
+    settings: Settings
+    file: Path  # need not exist, when all settings came from flags
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    @property
+    def state(self) -> Path:
+        return self.folder / ".truegauge"
+
+
+def load_project(config: str | Path | None, *, required: bool = True) -> Project:
+    """Read the project file at `config`, or in the current folder."""
+    file = Path(config or FILE_NAME).resolve()
+    if file.is_dir():
+        file /= FILE_NAME
+    # Import paths in the settings may name modules that lie beside the project file.
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    if not file.is_file():
+        if required or config:
+            raise InputError(
+                f"No project file at {file}. Write one with: truegauge init DATA --target COLUMN"
+            )
+        return Project(Settings(), file)
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return Project(Settings.parse(**_with_environment(values)), file)
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, InputError) as error:
+        raise InputError(f"{file.name}: {error}") from None
+
+
+def _with_environment(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_environment(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_environment(item) for item in value]
+    if isinstance(value, str):
+        return re.sub(r"\$\{(\w+)\}", lambda match: _variable(match[1]), value)
+    return value
+
+
+def _variable(name: str) -> str:
+    if name not in os.environ:
+        raise InputError(f"${{{name}}} is used, but the environment variable {name} is not set.")
+    return os.environ[name]

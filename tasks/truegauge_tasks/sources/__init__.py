@@ -1,0 +1,1 @@
+"""Readers. Plain functions that load neither Prefect nor MLflow."""

@@ -1,0 +1,17 @@
+"""The chart behind each result's `plot()`."""
+
+from importlib import import_module
+
+from matplotlib.figure import Figure
+
+# A result's class, and its chart's module and function. Only the one asked for is imported.
+_CHARTS = {
+    "Audit": "audit_charts.bias_against_variance",
+    "Selection": "evaluation_charts.leaderboard",
+}
+
+
+def chart(result: object) -> Figure:
+    module, function = _CHARTS[type(result).__name__].split(".")
+    drawing: Figure = getattr(import_module(f"truegauge.report.{module}"), function)(result)
+    return drawing

@@ -1,5 +1,6 @@
 """One look for every chart. Nothing here touches pyplot or the user's matplotlib settings."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from io import BytesIO
@@ -24,10 +25,9 @@ _LONGEST_LABEL = 32
 
 class _Chart(Figure):
     def draw(self, renderer: RendererBase) -> None:
-        # Labels come from users: a $ is no formula, and a control character would break the SVG.
+        # Labels come from users: a $ starts no formula.
         for text in self.findobj(Text):
             text.set_parse_math(False)
-            text.set_text("".join(c if c.isprintable() or c == "\n" else " " for c in text.get_text()))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
             super().draw(renderer)
@@ -109,4 +109,4 @@ def svg(drawing: Figure) -> str:
     buffer = BytesIO()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "truegauge"}):
         drawing.savefig(buffer, format="svg", dpi=130, metadata={"Date": None})
-    return buffer.getvalue().decode()
+    return re.sub(r"[\x00-\x08\x0b-\x1f]", " ", buffer.getvalue().decode())  # XML forbids these

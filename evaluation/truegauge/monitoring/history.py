@@ -1,0 +1,137 @@
+"""Measures closed windows, and holds the record of them that `status` and the page show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Floats, Ints
+from truegauge.config.alarm import AlarmSettings
+from truegauge.data.dataset import Dataset
+from truegauge.data.values import as_numbers
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import Metric
+from truegauge.metrics.score import score_blocks
+from truegauge.monitoring.drift import Profile, drift_blocks
+from truegauge.monitoring.records import Drift, Reading, Record, Segment, Window
+from truegauge.monitoring.segments import segment_scores
+
+__all__ = ["Event", "History", "Window", "measure_windows", "series"]
+
+
+class Event(Record):
+    kind: str  # alarm, recovery, retrain, promotion and rollback have marks of their own in the chart
+    reason: str
+    window: int | None = None  # the number of the latest closed window at the time
+    at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    metric: Metric
+    windows: Sequence[Window]  # oldest first
+    baselines: Sequence[float | None]  # for each window, the baseline in force; None while warming up
+    events: Sequence[Event] = ()  # oldest first
+    standing: Sequence[str] = ()  # the reason for each alarm that stands now
+    settings: AlarmSettings = AlarmSettings()  # noqa: RUF009 (frozen)
+
+
+def measure_windows(
+    dataset: Dataset,
+    predictions: Predictions,
+    cuts: Sequence[slice],
+    *,
+    metrics: Sequence[Metric],
+    first_number: int = 1,
+    model_version: str | None = None,
+    business: Sequence[str] = (),
+    segments: Sequence[str] = (),
+    profile: Profile | None = None,
+) -> list[Window]:
+    """Records for consecutive windows of production rows and the predictions logged for them.
+
+    The truth is `dataset.y`, and only labelled rows are scored. The first metric is the deciding
+    one, which segments use. `business` and `segments` name columns of `dataset.extra`.
+    """
+    if not cuts:
+        return []
+    rows = slice(cuts[0].start, cuts[-1].stop)
+    dataset, predictions = dataset.take(rows), predictions.take(rows)
+    starts = np.array([cut.start - rows.start for cut in cuts])
+    sizes = np.diff(starts, append=len(dataset))
+    window = np.repeat(np.arange(len(cuts)), sizes)
+
+    known = ~np.isnan(dataset.y)
+    if not known.all():
+        scored, truth, owner = predictions.take(known), dataset.y[known], window[known]
+    else:
+        scored, truth, owner = predictions, dataset.y, window
+    scored = replace(scored, truth=truth.astype(np.intp) if scored.n_classes else truth)
+    labelled = np.bincount(owner, minlength=len(cuts))
+    readings = _readings(metrics, scored, labelled)
+
+    extra = pd.DataFrame() if dataset.extra is None else dataset.extra
+    means = {name: _means(extra.get(name), window, len(cuts)) for name in business}
+    parts: list[list[Segment]] = [[] for _ in cuts]
+    for name in segments:
+        if name in extra and len(scored):
+            for at, segment in segment_scores(metrics[0], scored, owner, extra[name][known]):
+                parts[at].append(segment)
+    drifts: Sequence[Drift | None] = (
+        drift_blocks(profile, dataset.X, predictions, starts) if profile else [None] * len(cuts)
+    )
+    first, last = _dates(dataset.times, np.fmin, starts), _dates(dataset.times, np.fmax, starts)
+    return [
+        Window(
+            number=first_number + at,
+            first_time=first[at],
+            last_time=last[at],
+            rows=int(sizes[at]),
+            labelled=int(labelled[at]),
+            model_version=model_version,
+            metrics={name: column[at] for name, column in readings.items()},
+            business={name: column[at] for name, column in means.items()},
+            segments=tuple(parts[at]),
+            drift=drifts[at],
+        )
+        for at in range(len(cuts))
+    ]
+
+
+def series(readings: Sequence[Reading | None]) -> tuple[Floats, Floats]:
+    """Values and variances as the alarms take them, with NaN for what is undefined or absent."""
+    pairs = [(None, None) if reading is None else (reading.value, reading.variance) for reading in readings]
+    values, variances = np.array(pairs, dtype=float).reshape(-1, 2).T
+    return values, variances
+
+
+def _readings(metrics: Sequence[Metric], scored: Predictions, labelled: Ints) -> dict[str, list[Reading]]:
+    unlabelled = Reading(reason="No row of this window has a label.")
+    readings = {metric.name: [unlabelled] * len(labelled) for metric in metrics}
+    filled = np.flatnonzero(labelled)
+    if len(filled):
+        for name, scores in score_blocks(metrics, scored, (np.cumsum(labelled) - labelled)[filled]).items():
+            for at, score in zip(filled.tolist(), scores, strict=True):
+                readings[name][at] = Reading.of(score)
+    return readings
+
+
+def _means(column: pd.Series | None, window: Ints, count: int) -> list[Reading]:
+    blank = Reading(reason="No row of this window has a value.")
+    if column is None:
+        return [blank] * count
+    numbers = np.asarray(as_numbers(column), dtype=float)
+    groups = pd.Series(np.where(np.isfinite(numbers), numbers, np.nan)).groupby(window)
+    return [
+        Reading(value=mean, variance=variance / rows if rows > 1 else None) if rows else blank
+        for mean, variance, rows in zip(groups.mean(), groups.var(), groups.count(), strict=True)
+    ]
+
+
+def _dates(times: Array | None, pick: np.ufunc, starts: Ints) -> list[datetime | None]:
+    if times is None or times.dtype.kind != "M":
+        return [None] * len(starts)
+    picked = pick.reduceat(times.astype("datetime64[us]"), starts).tolist()
+    return [None if time is None else time.replace(tzinfo=UTC) for time in picked]

@@ -1,0 +1,65 @@
+"""What is kept of a closed window. These are stored as JSON for ever: add fields only with defaults."""
+
+import math
+from datetime import datetime
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from truegauge.metrics.score import Score
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Reading(Record):
+    """A value with its sampling variance, or None with the reason why it is undefined."""
+
+    value: float | None = None
+    variance: float | None = None
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, score: Score) -> Self:
+        if not math.isfinite(score.value):
+            return cls(reason=score.reason or "The value is not finite.")
+        return cls(value=score.value, variance=score.variance if math.isfinite(score.variance) else None)
+
+
+class Segment(Record):
+    """The deciding metric on the labelled rows that share a value of one column."""
+
+    column: str
+    value: str
+    labelled: int
+    score: Reading
+
+
+class Effect(Record):
+    column: str  # empty for the predictions
+    size: float  # the share of rows that moved, from 0 to 1
+    sure: bool  # beyond chance, counting how many columns were looked at
+
+
+class Drift(Record):
+    features: tuple[Effect, ...] = ()  # the largest few, largest first
+    prediction: Effect | None = None
+    unseen_share: float = 0.0  # of rows with a category that training never saw
+
+
+class Window(Record):
+    number: int
+    first_time: datetime | None = None
+    last_time: datetime | None = None
+    rows: int
+    labelled: int
+    model_version: str | None = None
+    metrics: dict[str, Reading]
+    business: dict[str, Reading] = {}
+    segments: tuple[Segment, ...] = ()
+    drift: Drift | None = None
+
+    @property
+    def coverage(self) -> float:
+        return self.labelled / self.rows

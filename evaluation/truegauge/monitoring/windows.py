@@ -1,0 +1,154 @@
+"""Cuts production rows into windows, and says which of them are ready to close.
+
+Cuts follow the order of prediction, never the scheduler. Everything here looks only at the rows
+that are in no closed window yet, so the cost does not grow with history.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from truegauge.arrays import Array, Floats, Ints
+from truegauge.config.production import ProductionSettings
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import Metric
+from truegauge.metrics.score import Score, score_blocks
+
+_MOST_GROWTH = 10  # a window stops waiting for rare rows at this many times its size
+_OVERTAKEN_BY = 3  # later windows that labels must have reached before one is given up on
+_LEVELLED_OFF = 0.75  # coverage of newer rows, as a share of that of older rows
+_FEWEST_REFERENCE_ROWS = 50
+_STRAY_ROWS = 2  # so many consecutive rows dated in the future do not end a period
+
+
+def closed_windows(
+    y: Floats,
+    times: Array | None,
+    arrived: Array | None,
+    now: datetime | None,
+    settings: ProductionSettings,
+    n_classes: int,
+) -> list[slice]:
+    """The consecutive windows, from the first open row on, that close now.
+
+    `y` is NaN where a row has no label yet. `arrived` (datetime64, UTC) is when each row was
+    scored: deadlines count from it, and periods follow it when `times` holds no dates.
+    """
+    labelled = np.concatenate([[0], np.cumsum(~np.isnan(y))])
+    # Labels have reached as far as the last labelled row.
+    reached = int(np.searchsorted(labelled, labelled[-1]))
+    dates = times if _are_dates(times) else arrived
+    closed = []
+    for rows in _cuts(y, dates, settings, n_classes):
+        size = rows.stop - rows.start
+        if (labelled[rows.stop] - labelled[rows.start]) / size < settings.label_coverage:
+            if settings.label_deadline is None:
+                given_up = _labels_moved_on(labelled, rows, reached)
+            elif arrived is None or now is None:
+                given_up = False
+            else:
+                due = (now.astimezone(UTC) if now.tzinfo else now) - settings.label_deadline
+                given_up = arrived[rows.stop - 1] <= np.datetime64(due.replace(tzinfo=None))
+            if not given_up:
+                break
+        closed.append(rows)
+    return closed
+
+
+def reference_scores(
+    predictions: Predictions, times: Array | None, metric: Metric, production: ProductionSettings, count: int
+) -> list[Score]:
+    """The baseline: up to `count` defined windows of out-of-sample predictions, the latest ones.
+
+    A short history is cut into smaller windows than the live ones, so that the alarm need not
+    warm up. Each window carries its own variance, so the sizes need not match.
+    """
+    total = len(predictions)
+    if times is None:
+        # The file may be sorted by anything, the target included.
+        predictions = predictions.take(np.random.default_rng(0).permutation(total))
+    truth = predictions.truth.astype(float)
+    cuts: list[slice] = []
+    if isinstance(production.window, str) and _are_dates(times):
+        cuts = list(_cuts(truth, times, production, predictions.n_classes))
+    if len(cuts) < count:
+        wanted = production.window if isinstance(production.window, int) else total
+        rare_share = _rare_rows(truth, predictions.n_classes)[-1] / total if total else 0
+        enough = int(np.ceil(production.rare_rows / rare_share)) if rare_share else 0
+        size = max(min(wanted, max(total // count, _FEWEST_REFERENCE_ROWS)), enough, 1)
+        cuts = [slice(start, start + size) for start in range(total % size, total, size)]
+    cuts = cuts[-count:]
+    if not cuts:
+        return []
+    starts = np.array([rows.start - cuts[0].start for rows in cuts])
+    scores = score_blocks([metric], predictions.take(slice(cuts[0].start, cuts[-1].stop)), starts)
+    return [score for score in scores[metric.name] if np.isfinite(score.value)]
+
+
+def _cuts(y: Floats, dates: Array | None, settings: ProductionSettings, n_classes: int) -> Iterator[slice]:
+    """Every window that has all its rows, going by the labels that are in."""
+    window = settings.window
+    ends = None if isinstance(window, int) else _period_ends(dates, window)
+    start = 0
+    while True:
+        if isinstance(window, int):
+            stops = np.arange(start + window, min(start + _MOST_GROWTH * window, len(y)) + 1)
+            full_grown = start + _MOST_GROWTH * window <= len(y)
+        else:
+            assert ends is not None
+            stops = ends[np.searchsorted(ends, start, side="right") :][:_MOST_GROWTH]
+            full_grown = len(stops) == _MOST_GROWTH
+        if not len(stops):
+            return
+        first = y[start : stops[0]]
+        if np.isnan(first).all() or _rare_rows(first, n_classes)[-1] >= settings.rare_rows:
+            stop = stops[0]
+        else:
+            enough = _rare_rows(y[start : stops[-1]], n_classes)[stops - start - 1] >= settings.rare_rows
+            if not enough.any() and not full_grown:
+                return
+            stop = stops[enough.argmax() if enough.any() else -1]
+        yield slice(start, int(stop))
+        start = int(stop)
+
+
+def _rare_rows(y: Floats, n_classes: int) -> Ints:
+    """After each row, how many labelled rows are outside the commonest class; in regression, all."""
+    labelled = np.cumsum(~np.isnan(y))
+    commonest = np.zeros_like(labelled)
+    for label in range(n_classes):
+        np.maximum(commonest, np.cumsum(y == label), out=commonest)
+    return labelled - commonest
+
+
+def _period_ends(dates: Array | None, period: str) -> Ints:
+    """The first row of each later period. A late row joins the period that is open when it comes."""
+    if dates is None or not len(dates):
+        return np.array([], dtype=np.intp)
+    unit = {"hour": "h", "day": "D", "week": "D", "month": "M"}[period]
+    # NaT becomes the least integer, so an undated row counts as late.
+    periods = dates.astype(f"datetime64[{unit}]").astype(np.int64)
+    if period == "week":
+        periods = (periods + 3) // 7  # day 0 was a Thursday, and weeks begin on Monday
+    ahead = sliding_window_view(np.pad(periods, (0, _STRAY_ROWS), mode="edge"), _STRAY_ROWS + 1).min(axis=1)
+    current = np.maximum.accumulate(ahead)
+    return np.flatnonzero(current[1:] > current[:-1]) + 1
+
+
+def _labels_moved_on(labelled: Ints, rows: slice, reached: int) -> bool:
+    """Whether the labels that a window lacks look lost rather than slow.
+
+    While labels are still coming in, older rows have more of them than newer rows. Once rows well
+    past the window are about as well covered as those near it, waiting brings nothing more.
+    """
+    if reached < rows.stop + _OVERTAKEN_BY * (rows.stop - rows.start):
+        return False
+    middle = (rows.start + reached) // 2
+    older, newer = labelled[middle] - labelled[rows.start], labelled[reached] - labelled[middle]
+    return bool(newer >= _LEVELLED_OFF * older)
+
+
+def _are_dates(times: Array | None) -> bool:
+    return times is not None and times.dtype.kind == "M"

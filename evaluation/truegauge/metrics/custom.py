@@ -1,0 +1,95 @@
+"""A user's own metric: a function of truth and prediction, in scikit-learn's style."""
+
+import inspect
+import pkgutil
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from truegauge.arrays import Array, Floats
+from truegauge.errors import InputError
+from truegauge.metrics.batch import Batch, Measured
+from truegauge.metrics.metric import Metric, Needs
+
+_LOSS_ENDINGS = ("loss", "error", "deviance", "cost")
+_NEEDS_BY_ARGUMENT: dict[str, Needs] = {
+    "y_score": "ranking",
+    "y_prob": "probabilities",
+    "y_proba": "probabilities",
+}
+_JACKKNIFE_PARTS = 20
+
+
+def import_object(path: str, kind: str) -> Any:
+    """The object at `package.module:name` or `package.module.name`."""
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(
+            f"Cannot import the {kind} {path!r}: {error}. Write it as 'package.module:name', "
+            "and install the package or put its folder on PYTHONPATH."
+        ) from None
+
+
+def custom_metric(function: Callable[..., float], name: str) -> Metric:
+    arguments = list(inspect.signature(function).parameters) if callable(function) else []
+    if len(arguments) < 2:
+        raise InputError(f"The metric {name!r} must be a function of (y_true, y_pred).")
+    label = getattr(function, "__name__", name)
+    higher = getattr(function, "greater_is_better", not label.endswith(_LOSS_ENDINGS))
+    needs = _NEEDS_BY_ARGUMENT.get(arguments[1], "values")
+    return Metric(
+        name,
+        label,
+        ("binary", "multiclass", "regression") if needs == "values" else ("binary", "multiclass"),
+        needs,
+        partial(_measure, function, name, needs != "values", "sample_weight" in arguments),
+        ideal=float(getattr(function, "ideal", 1 if higher else 0)),
+        better="higher" if higher else "lower",
+        undefined="the function gave no finite number for these rows",
+        custom=True,
+    )
+
+
+def _measure(
+    function: Callable[..., float], name: str, scores: bool, weighted: bool, batch: Batch
+) -> Measured:
+    output = batch.predicted
+    if scores:
+        assert batch.probabilities is not None
+        output = batch.probability(1) if batch.n_classes == 2 else np.moveaxis(batch.probabilities, 0, 2)
+
+    def call(index: int, weights: Floats) -> float:
+        rows: Array = np.flatnonzero(weights)
+        kept, options = weights[rows], {}
+        if (kept != 1).any():
+            if weighted:
+                options = {"sample_weight": kept}
+            elif (kept % 1 == 0).all():
+                rows = rows.repeat(kept.astype(np.intp))
+            else:
+                raise InputError(f"The rows have weights, so the metric {name!r} must accept sample_weight.")
+        truth, predicted = batch.truth[index % len(batch.truth)], output[index % len(output)]
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return float(function(truth[rows], predicted[rows], **options))
+        except (ValueError, ArithmeticError):  # how scikit-learn's metrics say "undefined"
+            return np.nan
+
+    def influence() -> Floats:
+        """A jackknife that leaves out every twentieth row, spread so that it gives the same variance."""
+        result = np.zeros_like(batch.weights)
+        for index, weights in enumerate(batch.weights):
+            rows = np.flatnonzero(weights)
+            parts = min(_JACKKNIFE_PARTS, len(rows))
+            part = (np.cumsum(weights > 0) - 1) % max(parts, 1)
+            without = np.array([call(index, weights * (part != each)) for each in range(parts)])
+            if parts > 1:
+                change = (without.mean() - without) * np.sqrt((parts - 1) / parts / np.bincount(part[rows]))
+                result[index, rows] = change[part[rows]] / weights[rows]
+        return result
+
+    return Measured(np.array([call(*each) for each in enumerate(batch.weights)]), influence)

@@ -1,0 +1,158 @@
+"""Scoring predictions: once, block by block, or under many weightings."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truegauge.arrays import Array, Floats
+from truegauge.metrics.batch import Batch
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+
+_CACHED_CELLS = 2**16  # arrays of this size stay in the processor's cache
+_MOST_PAIRS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Score:
+    """`variance` is the sampling variance of `value`. An undefined value is NaN, with a `reason`."""
+
+    value: float
+    variance: float = math.nan
+    reason: str | None = None
+
+
+def score(metric: Metric, predictions: Predictions) -> Score:
+    return score_blocks([metric], predictions, [0])[metric.name][0]
+
+
+def score_batch(metric: Metric, batch: Batch) -> Floats:
+    """The value for each set, NaN where undefined."""
+    if _lacks_input(metric, batch):
+        return np.full(len(batch.weights), np.nan)
+    with np.errstate(all="ignore"):
+        values = metric.measure(batch).value
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def score_weighted(metric: Metric, predictions: Predictions, weights: Array) -> Floats:
+    """The value under each row of `weights`, which multiply the predictions' own weights."""
+    step = max(8, 8 * _CACHED_CELLS // max(len(predictions), 1))
+    chunks = (weights[start : start + step] for start in range(0, max(len(weights), 1), step))
+    return np.concatenate([score_batch(metric, Batch.of(predictions, chunk)) for chunk in chunks])
+
+
+def score_blocks(
+    metrics: Sequence[Metric], predictions: Predictions, starts: Sequence[int] | Array
+) -> dict[str, list[Score]]:
+    """Scores of consecutive blocks of rows. Each runs to the next start, and the last to the end."""
+    first = np.asarray(starts, np.intp)
+    sizes = np.diff(first, append=len(predictions))
+    whole = Batch.of(predictions)
+    found = np.full((len(metrics), 2, len(first)), np.nan)
+    for blocks in _alike(sizes):
+        batch = _padded(whole, first[blocks], sizes[blocks])
+        for index, metric in enumerate(metrics):
+            value, terms = _terms(metric, batch)
+            found[index][:, blocks] = value, np.vecdot(terms, terms)
+
+    def describe(metric: Metric, block: int, value: float, variance: float) -> Score:
+        if math.isfinite(value):
+            return Score(value, variance)
+        rows = slice(first[block], first[block] + sizes[block])
+        return Score(math.nan, math.nan, why_undefined(metric, predictions.take(rows)))
+
+    return {
+        metric.name: [describe(metric, block, *pair) for block, pair in enumerate(pairs.T.tolist())]
+        for metric, pairs in zip(metrics, found, strict=True)
+    }
+
+
+def influence(metric: Metric, predictions: Predictions) -> tuple[float, Floats]:
+    """The value, and a term per row whose squares sum to its variance.
+
+    Differences of two models' terms on the same rows give the variance of their difference.
+    """
+    value, terms = _terms(metric, Batch.of(predictions))
+    return float(value[0]), terms[0]
+
+
+def row_losses(metric: Metric, predictions: Predictions) -> Floats:
+    """Each row's loss, for a metric that has one."""
+    assert metric.loss is not None
+    with np.errstate(all="ignore"):
+        return np.asarray(metric.loss(Batch.of(predictions))[0], float)
+
+
+def why_undefined(metric: Metric, predictions: Predictions) -> str:
+    if not len(predictions) or (predictions.weights is not None and not predictions.weights.any()):
+        return "there are no rows to score"
+    if _lacks_input(metric, Batch.of(predictions)):
+        return "the model gives no probabilities"
+    zeros = np.count_nonzero(predictions.truth == 0)
+    return metric.undefined.format(zeros=f"{zeros:,} of {len(predictions):,} rows")
+
+
+def no_information(metric: Metric, predictions: Predictions) -> float:
+    """The score over all pairs of one row's truth with any row's prediction.
+
+    Past two million pairs, evenly spaced quantiles or rows stand in for the rest.
+    """
+    if metric.no_information is not None:
+        return metric.no_information
+    rows, classes = len(predictions), predictions.n_classes
+    weights = np.ones(rows) if predictions.weights is None else predictions.weights
+    if classes:
+        truths, shares = np.arange(classes), np.bincount(predictions.truth, weights, classes)
+        kept = np.arange(0, rows, -(-rows * classes**2 // (2 * _MOST_PAIRS)))
+    else:
+        step = -(-rows // math.isqrt(_MOST_PAIRS))
+        sample, kept = (
+            np.argsort(each)[step // 2 :: step] for each in (predictions.truth, predictions.predicted)
+        )
+        truths, shares = predictions.truth[sample], weights[sample]
+    pairs = replace(
+        predictions.take(np.tile(kept, len(truths))),
+        truth=truths.repeat(len(kept)),
+        weights=np.outer(shares, weights[kept]).ravel(),
+    )
+    return float(score_batch(metric, Batch.of(pairs))[0])
+
+
+def _lacks_input(metric: Metric, batch: Batch) -> bool:
+    wanted = metric.needs_probabilities and batch.n_classes > 0
+    return not batch.weights.size or (wanted and batch.probabilities is None)
+
+
+def _terms(metric: Metric, batch: Batch) -> tuple[Floats, Floats]:
+    if _lacks_input(metric, batch):
+        return np.full(len(batch.weights), np.nan), np.full_like(batch.weights, np.nan)
+    with np.errstate(all="ignore"):
+        value, derivative = metric.measure(batch)
+        correction = np.where(batch.sizes > 1, np.sqrt(batch.sizes / (batch.sizes - 1)), np.nan)
+        return value, derivative() * batch.weights * correction[:, None]
+
+
+def _alike(sizes: Array) -> list[Array]:
+    """The blocks that have rows, in groups within a factor of two in size, so that padding stays cheap."""
+    magnitude = np.frexp(sizes)[1]
+    groups = []
+    for each in np.unique(magnitude[sizes > 0]):
+        blocks = np.flatnonzero(magnitude == each)
+        step = max(1, _CACHED_CELLS >> int(each))
+        groups += [blocks[start : start + step] for start in range(0, len(blocks), step)]
+    return groups
+
+
+def _padded(whole: Batch, first: Array, sizes: Array) -> Batch:
+    columns = np.arange(sizes.max())
+    rows = first[:, None] + np.minimum(columns, sizes[:, None] - 1)
+    return Batch(
+        whole.truth[0, rows],
+        whole.predicted[0, rows],
+        None if whole.probabilities is None else np.array([each[0, rows] for each in whole.probabilities]),
+        whole.weights[0, rows] * (columns < sizes[:, None]),
+        whole.n_classes,
+    )

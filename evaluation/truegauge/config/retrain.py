@@ -11,8 +11,10 @@ class RetrainSettings(Section):
     on_alarm: bool = True
     refresh: int | None = Field(None, ge=1)
     cooldown: int = Field(4, ge=0)
+    history: Literal["auto", "recent", "all"] = "auto"
     recent_windows: int = Field(8, ge=1)
     trials: int = Field(20, ge=1)
+    gate: bool = True
     rollback: bool = True
 
 

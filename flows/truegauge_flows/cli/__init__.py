@@ -1,11 +1,13 @@
 """The command line. Command modules import heavy libraries inside their functions."""
 
+import os
 import sys
 from importlib import import_module
 
 from cyclopts import App, CycloptsError
 
 from truegauge.errors import InputError
+from truegauge_tasks.errors import Unavailable, without_secrets
 
 _EXAMPLES = """\
 Examples:
@@ -45,10 +47,15 @@ def run(arguments: list[str]) -> int:
     except (CycloptsError, InputError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2
+    except (Unavailable, OSError) as error:
+        print(f"Error: {without_secrets(str(error))}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
 
 
 def main() -> None:
+    # Commands say for themselves what happened. Prefect's log still reaches its UI.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     sys.exit(run(sys.argv[1:]))

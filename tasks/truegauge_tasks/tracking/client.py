@@ -1,0 +1,102 @@
+"""Finding the project's MLflow: a server, a database, or a SQLite file of its own."""
+
+import logging
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from truegauge_tasks.errors import Unavailable, detail, without_secrets
+from truegauge_tasks.project import Project
+
+logging.getLogger("mlflow").setLevel(logging.ERROR)
+
+# MLflow stores where artifacts lie as absolute paths, in these columns.
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+class Tracker:
+    """Use `client` and `experiment` inside `with tracker.reachable()`."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.name = project.settings.name
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self._own_database}"
+        self._served = self.uri.startswith(("http:", "https:"))
+
+    @property
+    def _own_database(self) -> Path:
+        return self.project.state / "mlflow.db"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.project.state / "artifacts"
+
+    @contextmanager
+    def reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # Before its store is up, MLflow lets the database driver's own errors through.
+            if isinstance(error, MlflowException) or type(error).__module__.startswith("sql"):
+                message = f"MLflow failed at {without_secrets(self.uri)}: {detail(error)}"
+                raise Unavailable(message) from None
+            raise
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        self.project.state.mkdir(parents=True, exist_ok=True)
+        # Two processes that create MLflow's tables at once crash each other.
+        with FileLock(self.project.state / "mlflow.lock"):
+            if self.uri == f"sqlite:///{self._own_database}":
+                self._prepare_own_database()
+            return MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+
+    @cached_property
+    def experiment(self) -> str:
+        client = self.client
+        with FileLock(self.project.state / "mlflow.lock"):
+            found = client.get_experiment_by_name(self.name)
+            if found is None:
+                # A server decides for itself where artifacts go. Without one they would go to ./mlruns.
+                location = None if self._served else str(self.artifacts)
+                kind = {"mlflow.experimentKind": "custom_model_development"}
+                return client.create_experiment(self.name, location, tags=kind)
+        if found.lifecycle_stage != "active":
+            raise Unavailable(f"The MLflow experiment {self.name!r} was deleted. Restore it in MLflow.")
+        return str(found.experiment_id)
+
+    def link(self, run_id: str | None = None) -> str | None:
+        """The address of a run, or of the experiment, when there is a server to show it."""
+        server = os.environ.get("TRUEGAUGE_MLFLOW_UI") or (self.uri if self._served else None)
+        if server is None:
+            return None
+        server = re.sub(r"(?<=://)\S*@", "", server).rstrip("/")
+        page = f"runs/{run_id}" if run_id else "runs"
+        return f"{server}/#/experiments/{self.experiment}/{page}?workflowType=machine_learning"
+
+    def _prepare_own_database(self) -> None:
+        if not self._own_database.exists():
+            # MLflow's migrations are not one transaction, so a kill would leave half a database.
+            draft = self._own_database.with_name(f"mlflow.{os.getpid()}.new")
+            MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
+            draft.rename(self._own_database)
+        with closing(sqlite3.connect(self._own_database, timeout=60)) as db, db:
+            locations = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
+            for (old,) in db.execute(locations, ["%.truegauge_artifacts"]).fetchall():
+                if old != str(self.artifacts):  # the project's folder was moved
+                    for table, column in _PATH_COLUMNS:
+                        moved = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                        db.execute(moved, [old, str(self.artifacts)])

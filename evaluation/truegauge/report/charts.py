@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 # A result's class, and its chart's module and function. Only the one asked for is imported.
 _CHARTS = {
     "Audit": "audit_charts.bias_against_variance",
+    "Drop": "monitor_charts.drop",
     "Selection": "evaluation_charts.leaderboard",
 }
 

@@ -1,0 +1,180 @@
+"""The monitoring page: how the model is doing, what was done about it, and where the trouble is."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from truegauge.monitoring.drift import drift_warning
+from truegauge.monitoring.history import History
+from truegauge.monitoring.records import Reading, Segment, Window
+from truegauge.report import monitor_charts as charts
+from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, page
+from truegauge.result import number
+
+_MOST_ROWS = 50
+_RECENT, _EARLIER = 4, 50  # windows that segments are compared over
+
+
+def monitor_page(history: History, *, name: str) -> str:
+    lead, tone = _lead(history)
+    sections = [
+        Section("Alarms", [Note("Standing", reason, tone="bad") for reason in history.standing[1:]]),
+        Section("Over time", _over_time(history)),
+        Section("What happened, and why", _events(history)),
+        Section("Business metrics", _business(history.windows)),
+        Section("Segments", _segments(history)),
+        Section("Drift", _drift(history)),
+        Section("Other metrics", _other_metrics(history)),
+        Section("Windows", _windows(history)),
+    ]
+    return page(f"{name} in production", lead, sections, facts=_facts(history), tone=tone)
+
+
+def _lead(history: History) -> tuple[str, Tone]:
+    if history.standing:
+        return history.standing[0], "bad"
+    if not history.windows:
+        return "No window has closed yet. One closes once its rows and their labels are in.", "plain"
+    if history.baselines[-1] is None:
+        return (
+            "Warming up: the first windows are forming the baseline, so a drop cannot be told yet.",
+            "warning",
+        )
+    return "No alarm stands.", "good"
+
+
+def _facts(history: History) -> dict[str, str]:
+    if not history.windows:
+        return {}
+    latest = history.windows[-1]
+    rows = sum(window.rows for window in history.windows)
+    facts = {
+        f"Latest {history.metric.label}": number(latest.metrics.get(history.metric.name, Reading()).value),
+        "Baseline": number(history.baselines[-1]),
+        "Windows": f"{len(history.windows):,}",
+        f"Labelled, of {rows:,} rows": _share(sum(window.labelled for window in history.windows) / rows),
+    }
+    return facts | ({"Latest window's model": latest.model_version} if latest.model_version else {})
+
+
+def _over_time(history: History) -> list[Block]:
+    if not history.windows:
+        return []
+    caption = "The band shows sampling error alone. The alarm also allows for the swings it has seen between windows."
+    if len(history.windows) > charts.MOST_POINTS:
+        caption += " Where windows share a point, the band covers them all and coverage is the lowest."
+    return [Picture(charts.timeline(history), f"{history.metric.label} by window", caption)]
+
+
+def _events(history: History) -> list[Block]:
+    rows = [
+        [event.kind, "" if event.window is None else str(event.window), _when(event.at), event.reason]
+        for event in history.events[-_MOST_ROWS:][::-1]
+    ]
+    blocks: list[Block] = [Table(["Event", "Window", "When (UTC)", "Reason"], rows)] if rows else []
+    if len(history.events) > len(rows):
+        blocks.append(f"These are the latest {len(rows)} of {len(history.events):,} events.")
+    return blocks
+
+
+def _business(windows: Sequence[Window]) -> list[Block]:
+    names = windows[-1].business if windows else {}
+    readings = {name: [window.business.get(name) for window in windows] for name in names}
+    return [Picture(charts.trends(windows, readings), "Mean per row")] if readings else []
+
+
+def _other_metrics(history: History) -> list[Block]:
+    windows = history.windows
+    names = [name for name in windows[-1].metrics if name != history.metric.name] if windows else []
+    readings = {name: [window.metrics.get(name) for window in windows] for name in names}
+    return [Picture(charts.trends(windows, readings), "Charted, with no alarm on them")] if readings else []
+
+
+def _segments(history: History) -> list[Block]:
+    recent = _pooled(history.windows[-_RECENT:])
+    earlier = _pooled(history.windows[-_RECENT - _EARLIER : -_RECENT])
+    rows = []
+    for key, (value, variance, labelled) in recent.items():
+        past, past_variance, _ = earlier.get(key, (np.nan, np.nan, 0))
+        worse_by = history.metric.distance(value) - history.metric.distance(past)
+        stressed = worse_by > 3 * np.sqrt(variance + past_variance)
+        reach = f"\n± {number(1.96 * np.sqrt(variance))}" if np.isfinite(variance) else ""
+        cells = [*key, f"{labelled:,}", number(past), number(value) + reach, number(value - past)]
+        rows.append((np.nan_to_num(worse_by, nan=-np.inf), stressed, cells))
+    if not rows:
+        return []
+    rows = sorted(rows, key=lambda row: (row[1], row[0]), reverse=True)[:_MOST_ROWS]
+    return [
+        f"Mean {history.metric.label} over the latest {min(_RECENT, len(history.windows))} windows, against up "
+        f"to {_EARLIER} before them. The largest falls come first; those beyond sampling error are stressed.",
+        Table(
+            ["Column", "Segment", "Labelled rows", "Earlier", "Latest", "Change"],
+            [cells for _, _, cells in rows],
+            strong=[at for at, (_, stressed, _) in enumerate(rows) if stressed],
+        ),
+    ]
+
+
+def _pooled(windows: Sequence[Window]) -> dict[tuple[str, str], tuple[float, float, int]]:
+    """Each segment's value, variance and rows over several windows, weighted by rows."""
+    found: dict[tuple[str, str], list[Segment]] = defaultdict(list)
+    for window in windows:
+        for segment in window.segments:
+            found[segment.column, segment.value].append(segment)
+    pooled = {}
+    for key, segments in found.items():
+        defined = [
+            (s.score.value, s.score.variance, s.labelled) for s in segments if s.score.value is not None
+        ]
+        values, variances, rows = np.array(defined or [(np.nan, np.nan, 1)], dtype=float).T
+        shares = rows / rows.sum()
+        pooled[key] = (shares @ values, shares**2 @ variances, sum(segment.labelled for segment in segments))
+    return pooled
+
+
+def _drift(history: History) -> list[Block]:
+    latest = history.windows[-1].drift if history.windows else None
+    if latest is None:
+        return []
+    threshold = history.settings.drift
+    effects = [*latest.features, *([latest.prediction] if latest.prediction else [])]
+    ranked = charts.ranked_drift(sorted(effects, key=lambda effect: -effect.size), threshold)
+    warning = drift_warning(latest, threshold)
+    blocks: list[Block] = [
+        Note("Drift", warning) if warning else "No column has moved far from the training rows.",
+        Picture(ranked, "In the latest window", "The share of rows that moved, beyond what chance gives."),
+        Picture(charts.drift_over_time(history.windows, threshold, ranked.get_figheight()), "Over time"),
+    ]
+    if latest.unseen_share:
+        blocks.append(
+            f"{_share(latest.unseen_share)} of the latest rows hold a category that training never saw."
+        )
+    return blocks
+
+
+def _windows(history: History) -> list[Block]:
+    rows = []
+    for window in history.windows[-_MOST_ROWS:][::-1]:
+        reading = window.metrics.get(history.metric.name, Reading())
+        rows.append(
+            [
+                str(window.number),
+                f"{_when(window.first_time)}\n{_when(window.last_time)}".strip(),
+                window.model_version or "",
+                f"{window.rows:,}",
+                _share(window.coverage),
+                f"{number(reading.value)}\n{reading.reason or ''}".strip(),
+            ]
+        )
+    header = ["Window", "From and to (UTC)", "Model", "Rows", "Labelled", history.metric.label]
+    return [Table(header, rows, folded=f"The latest {len(rows)}")] if rows else []
+
+
+def _share(share: float) -> str:
+    return f"{share * 100:.3g}%"
+
+
+def _when(time: datetime | None) -> str:
+    return "" if time is None else f"{time:%Y-%m-%d %H:%M}"

@@ -1,8 +1,13 @@
 """The [data] section: where the table is, how to read it, and the roles of its columns."""
 
-from typing import Literal
+import io
+from typing import Any, Literal
+
+from pydantic import field_validator
 
 from truegauge.config.section import Section
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class DataSettings(Section):
@@ -18,10 +23,55 @@ class DataSettings(Section):
     weight: str | None = None
     ignore: tuple[str, ...] = ()
     segments: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
 
     encoding: str = "utf-8-sig"
     header: bool = True
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
+    missing: tuple[str, ...] = ()
     sheet: str | None = None
+
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        if self.time is None or self.time == "row":
+            return ()
+        return (self.time,) if isinstance(self.time, str) else self.time
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns that have a role. They tell the header from a title above it."""
+        names = self.target, self.id, self.group, self.weight, *self.time_columns, *self.segments
+        return [name for name in names if name]
+
+    @field_validator("target", "positive", "id", "group", "weight", "sheet", mode="before")
+    @classmethod
+    def _allow_unquoted(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, int | float) else value
+
+    @field_validator("ignore", "segments", "numeric", "categorical", "missing", mode="before")
+    @classmethod
+    def _allow_one_or_unquoted(cls, values: Any) -> Any:
+        values = [values] if isinstance(values, str | int | float) else values
+        return [str(value) for value in values] if isinstance(values, list | tuple) else values
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding=name)
+        except LookupError:
+            raise ValueError(f"Unknown encoding {name!r}. Usual ones are utf-8, cp1252 and utf-16.") from None
+        return name
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        separator = _SEPARATOR_NAMES.get(given, given)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise ValueError(f"The separator is {given!r}. Give one character, or 'tab' or 'space'.")
+        return separator

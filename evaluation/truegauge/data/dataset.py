@@ -1,12 +1,20 @@
 """A typed table and the roles of its columns."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.finding import Finding
+from truegauge.data.numbers import as_numbers
 from truegauge.data.schema import Schema
+from truegauge.data.text import as_text, respell
+from truegauge.errors import InputError
+
+_ROLES = ("y", "ids", "times", "groups", "weights")
 
 
 @dataclass(frozen=True)
@@ -16,11 +24,11 @@ class Dataset:
     schema: Schema
     X: pd.DataFrame  # schema.features: float64, or text with NaN for missing
     y: Array  # class positions or numbers; production rows hold floats, NaN where unlabelled
-    ids: Array | None = None  # text
+    ids: Array | None = None  # text, empty where blank
     times: Array | None = None  # datetime64[us] in UTC, or numbers
-    groups: Array | None = None
+    groups: Array | None = None  # text, empty where blank
     weights: Floats | None = None
-    extra: pd.DataFrame | None = None  # columns carried along: segments, business metrics
+    extra: pd.DataFrame | None = None  # text columns carried along: segments, business metrics
     findings: tuple[Finding, ...] = ()
 
     def __len__(self) -> int:
@@ -40,3 +48,76 @@ class Dataset:
             weights=pick(self.weights),
             extra=None if self.extra is None else self.extra.iloc[rows].reset_index(drop=True),
         )
+
+    def to_frame(self) -> pd.DataFrame:
+        """A flat frame for storage: x:FEATURE, extra:COLUMN, y, label, ids, times, groups and weights."""
+        roles = {role: values for role in _ROLES if (values := getattr(self, role)) is not None}
+        if self.schema.classes:
+            positions = np.nan_to_num(self.y, nan=-1).astype(np.intp)
+            roles["label"] = pd.array(_labels(self.schema), dtype="str").take(positions, allow_fill=True)
+        tables = {"x:": self.X, "extra:": self.extra}
+        parts = [t.add_prefix(prefix).reset_index(drop=True) for prefix, t in tables.items() if t is not None]
+        return pd.concat([*parts, pd.DataFrame(roles)], axis=1)
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, schema: Schema) -> "Dataset":
+        """The reverse of to_frame, also under a later schema; InputError if the rows cannot serve it."""
+        frame = frame.reset_index(drop=True)
+        X = pd.DataFrame(
+            {name: _stored_feature(frame, name, schema) for name in schema.features}, frame.index
+        )
+        carried = [name for name in frame.columns if name.startswith("extra:")]
+        extra = frame[carried].rename(columns=lambda name: name.removeprefix("extra:")) if carried else None
+        roles = {role: frame[role].to_numpy(copy=True) for role in _ROLES if role in frame}
+        if bool(schema.classes) != ("label" in frame):
+            raise InputError(f"The stored rows were not read for a {schema.task} task.")
+        if schema.classes:
+            positions = pd.Index(_labels(schema)).get_indexer(frame["label"])
+            if (unknown := (positions < 0) & frame["label"].notna()).any():
+                label = frame["label"][unknown].iloc[0]
+                raise InputError(f"The stored rows have the class {label!r}, which the model does not know.")
+            roles["y"] = np.where(positions < 0, np.nan, positions).astype(roles["y"].dtype)
+        return cls(schema, X, extra=extra, **roles)
+
+    def digest(self) -> str:
+        """A fingerprint of every value, name and role, whatever file they came from."""
+        frame = self.to_frame()
+        digest = hashlib.sha256(repr((list(frame.columns), self.schema.classes)).encode())
+        digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+
+def concat(datasets: Sequence[Dataset]) -> Dataset:
+    """The rows one after another, under the first one's schema. A role that some lack is dropped."""
+    schema = datasets[0].schema
+
+    def join(role: str) -> Array | None:
+        parts = [getattr(dataset, role) for dataset in datasets]
+        return None if any(part is None for part in parts) else np.concatenate(parts)
+
+    y = np.concatenate([dataset.y for dataset in datasets])
+    extras = [pd.DataFrame(index=range(len(d))) if d.extra is None else d.extra for d in datasets]
+    extra = pd.concat(extras, ignore_index=True)
+    return Dataset(
+        schema,
+        pd.concat([dataset.X for dataset in datasets], ignore_index=True),
+        y,
+        ids=join("ids"),
+        times=np.arange(len(y)) if schema.time_kind == "row" else join("times"),
+        groups=join("groups"),
+        weights=join("weights"),
+        extra=extra if len(extra.columns) else None,
+    )
+
+
+def _labels(schema: Schema) -> list[str]:
+    return [f"not {schema.rule}", schema.rule] if schema.rule else list(schema.classes)
+
+
+def _stored_feature(frame: pd.DataFrame, name: str, schema: Schema) -> pd.Series:
+    if f"x:{name}" not in frame:
+        raise InputError(f"The stored rows lack the feature {name!r}.")
+    stored = frame[f"x:{name}"].rename(name)
+    if name in schema.categorical:
+        return respell(as_text(stored), schema.categories.get(name, ()))
+    return pd.Series(as_numbers(stored, "."))

@@ -1,8 +1,11 @@
 """What training learned about the columns. It travels with the model, as JSON."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from truegauge.arrays import Task
+from truegauge.config.data import DataSettings
 
 
 class Schema(BaseModel):
@@ -11,9 +14,40 @@ class Schema(BaseModel):
     task: Task
     target: str
     classes: tuple[str, ...] = ()  # with two, the second is the positive one
+    rule: str | None = None  # such as ">0": it turns a number into the classes "0" and "1"
+    negatives: tuple[str, ...] = ()  # the labels that make up the first class, where they are several
+
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    categories: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+
+    id: str | None = None
+    time: tuple[str, ...] = ()
+    time_kind: Literal["date", "calendar", "number", "row"] | None = None
+    group: str | None = None
+    weight: str | None = None
+    segments: tuple[str, ...] = ()
+
+    decimal: Literal[".", ","] | None = None
+    date_format: str | None = None
+    missing: tuple[str, ...] = ()
 
     @property
     def features(self) -> list[str]:
         return [*self.numeric, *self.categorical]
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that is read: what a reader should expect in the header."""
+        names = *self.features, self.target, self.id, *self.time, self.group, self.weight, *self.segments
+        return list(dict.fromkeys(name for name in names if name))
+
+    @property
+    def positive(self) -> str | None:
+        """The positive label or rule, as the setting `positive` would give it."""
+        return self.rule or (self.classes[1] if self.task == "binary" else None)
+
+    def reading(self, settings: DataSettings) -> "Schema":
+        """With today's `decimal`, `date_format` and `missing`, so that setting one needs no retraining."""
+        given = {name: getattr(settings, name) for name in ("decimal", "date_format", "missing")}
+        return self.model_copy(update={name: value for name, value in given.items() if value})

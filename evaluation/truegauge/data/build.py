@@ -1,0 +1,191 @@
+"""Training rows: learn the Schema, type the rows by it, and say what was left out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array
+from truegauge.config.data import DataSettings
+from truegauge.data.columns import find_column, unique_names
+from truegauge.data.conform import conform
+from truegauge.data.dataset import Dataset
+from truegauge.data.features import learn_features
+from truegauge.data.finding import Finding
+from truegauge.data.limits import check_size
+from truegauge.data.numbers import decimal_mark, parse_numbers
+from truegauge.data.schema import Schema
+from truegauge.data.target import learn_target, listed, too_few_values
+from truegauge.data.text import as_text
+from truegauge.data.times import learn_time
+from truegauge.errors import InputError
+
+_TOTALS = r"(?i)(grand )?(totals?|sum|summe|gesamt):?"
+
+
+def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequence[str] = ()) -> Dataset:
+    """Labelled rows in time order, with a finding for each row or column that was left out."""
+    check_size(*frame.shape)
+    if frame.empty:
+        raise InputError("The table has no rows. Check the export, or the query.")
+    frame = frame.set_axis(unique_names(frame.columns), axis=1).reset_index(drop=True)
+    findings = []
+    if _ends_with_totals(frame):
+        frame = frame.iloc[:-1]
+        findings.append(
+            Finding("totals_row", "Dropped the last row, which holds totals.", "Export without it.")
+        )
+
+    schema = learn_roles(frame, settings)
+    ignored = {find_column(frame, name) for name in settings.ignore}
+    numeric = [find_column(frame, name) for name in settings.numeric]
+    categorical = [find_column(frame, name) for name in settings.categorical]
+    # Later parts of a time, such as month and hour, come round again, so a model can use them.
+    cyclic = [name for name in schema.time[1:] if not parse_numbers(frame[name], schema.decimal)[1].any()]
+    roles = {schema.target, schema.id, schema.group, schema.weight, *schema.time} - set(cyclic)
+    features = learn_features(
+        frame.drop(columns=[name for name in roles | ignored if name]),
+        numeric=[*numeric, *cyclic],
+        categorical=categorical,
+        decimal=schema.decimal,
+        missing=schema.missing,
+    )
+    findings += features.findings
+    if not features.numeric and not features.categories:
+        reasons = "".join(f" {finding.message} {finding.next_step}" for finding in features.findings)
+        raise InputError(f"No column is left to predict {schema.target!r} from.{reasons}")
+    learned = {
+        "numeric": tuple(features.numeric),
+        "categorical": tuple(features.categories),
+        "categories": features.categories,
+    }
+    return _for_training(conform(frame, schema.model_copy(update=learned), carry=carry), findings)
+
+
+def learn_roles(frame: pd.DataFrame, settings: DataSettings, target: Schema | None = None) -> Schema:
+    """A Schema without features. `target` is what is already known of the target."""
+    if settings.target is None:
+        raise InputError("Name the column to predict with `target` (--target).")
+
+    def find(name: str | None) -> str | None:
+        return find_column(frame, name) if name else None
+
+    name = target.target if target else find_column(frame, settings.target)
+    time = tuple(find_column(frame, part) for part in settings.time_columns)
+    roles: dict[str, Any] = {role: find(getattr(settings, role)) for role in ("id", "group", "weight")}
+    for role, column in [*roles.items(), *(("time", part) for part in time)]:
+        if column == name:
+            raise InputError(f"The column {name!r} is both the target and the {role}. Choose one.")
+    decimal = settings.decimal or decimal_mark(series for _, series in frame.items())
+    if time:
+        parts = [frame[part] for part in time]
+        kind, date_format = learn_time(parts, settings.date_format, decimal, missing=settings.missing)
+        roles |= {"time": time, "time_kind": kind, "date_format": date_format}
+    elif settings.time == "row":
+        roles["time_kind"] = "row"
+    roles["segments"] = tuple(find_column(frame, segment) for segment in settings.segments)
+    return (target or learn_target(frame[name], settings, decimal)).model_copy(
+        update=roles | {"decimal": decimal}
+    )
+
+
+def from_arrays(
+    X: Any,
+    y: Any,
+    *,
+    task: str | None = None,
+    positive: object = None,
+    groups: Any = None,
+    times: Any = None,
+    weights: Any = None,
+) -> Dataset:
+    """A Dataset from Python. Columns keep the types that the caller gave them, and none is left out."""
+    if not isinstance(X, pd.DataFrame):
+        if np.ndim(X) != 2:
+            raise InputError(
+                f"X must be a dense table of rows and columns, but it has {np.ndim(X)} dimensions."
+            )
+        X = pd.DataFrame(X).add_prefix("x")
+    features = X.infer_objects().reset_index(drop=True)
+    given = {"target": y, "group": groups, "time": times, "weight": weights}
+    columns = {role: values for role, values in given.items() if values is not None}
+    for role, values in columns.items():
+        if np.shape(values) != (len(X),):
+            raise InputError(f"X has {len(X):,} rows, but the {role} has the shape {np.shape(values)}.")
+    labels = [getattr(values, "name", None) or role for role, values in columns.items()]
+    names = unique_names([*X.columns, *labels])
+    frame = pd.concat([features, *(pd.Series(v).reset_index(drop=True) for v in columns.values())], axis=1)
+    kinds = {name: dtype.kind for name, dtype in zip(names, features.dtypes, strict=False)}
+    settings = DataSettings.parse(
+        **dict(zip(columns, names[X.shape[1] :], strict=True)),
+        task=task,
+        positive=None if positive is None else str(positive),
+        numeric=[name for name, kind in kinds.items() if kind in "biuf"],
+        categorical=[name for name, kind in kinds.items() if kind == "O"],
+    )
+    return build_dataset(frame.set_axis(names, axis=1), settings)
+
+
+def _for_training(rows: Dataset, findings: list[Finding]) -> Dataset:
+    schema = rows.schema
+    keep = np.ones(len(rows), dtype=bool)
+    needs: list[tuple[str, Array | None, Sequence[str]]] = [
+        ("missing_target", rows.y, [schema.target]),
+        ("missing_time", rows.times, schema.time),
+    ]
+    for code, values, names in needs:
+        if values is not None and (blank := keep & pd.isna(values)).any():
+            message = (
+                f"Dropped {blank.sum():,} of {len(rows):,} rows that have no value in {listed(list(names))}."
+            )
+            findings.append(
+                Finding(code, message, "Check that they are missing by chance, or scores will be biased.")
+            )
+            keep &= ~blank
+    order = np.flatnonzero(keep)
+    if not len(order):
+        raise InputError(f"No row is left. {findings[-1].message}")
+    if rows.times is not None:
+        order = order[np.argsort(rows.times[order], kind="stable")]
+    if not np.array_equal(order, np.arange(len(rows))):
+        rows = rows.take(order)
+
+    if np.ptp(rows.y) == 0:
+        if schema.rule:
+            raise InputError(
+                f"{'Every' if rows.y[0] else 'No'} row of {schema.target!r} is {schema.rule}, so there is only one "
+                "class. Check `positive` (--positive)."
+            )
+        raise too_few_values(
+            schema.target, (schema.classes[int(rows.y[0])] if schema.classes else f"{rows.y[0]:g}",)
+        )
+    if rows.weights is not None and not rows.weights.any():
+        raise InputError(f"Every weight in {schema.weight!r} is zero. Check `weight` (--weight).")
+    if rows.ids is not None and not (schema.group or schema.time_kind):
+        findings += _repeated_ids(rows.ids[rows.ids != ""])
+    return replace(
+        rows,
+        y=rows.y.astype(np.intp) if schema.classes else rows.y,
+        times=np.arange(len(rows)) if schema.time_kind == "row" else rows.times,
+        findings=tuple(findings),
+    )
+
+
+def _repeated_ids(ids: Array) -> list[Finding]:
+    if not (repeats := len(ids) - len(pd.unique(ids))):
+        return []
+    message = f"{repeats:,} rows repeat the id of another row, so one id can fall on both sides of a split."
+    return [Finding("repeated_ids", message, "Name the column as `group` (--group) too, or set `time`.")]
+
+
+def _ends_with_totals(frame: pd.DataFrame) -> bool:
+    """Whether the last row says "total", and holds the sum of some column."""
+    if len(frame) < 3 or not as_text(frame.iloc[-1]).str.fullmatch(_TOTALS).any():
+        return False
+    decimal = decimal_mark(series for _, series in frame.items()) or "."
+    columns = (parse_numbers(series, decimal)[0] for _, series in frame.items())
+    return any(
+        values[-1] != 0 and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3) for values in columns
+    )

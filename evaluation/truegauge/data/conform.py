@@ -1,0 +1,112 @@
+"""Rows typed as the Schema says. Training rows and production rows both pass through here."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Floats
+from truegauge.data.columns import match_columns, unknown_column
+from truegauge.data.dataset import Dataset
+from truegauge.data.numbers import as_numbers, decimal_mark
+from truegauge.data.schema import Schema
+from truegauge.data.target import listed, read_target
+from truegauge.data.text import as_text, bad_cell, respell
+from truegauge.data.times import read_time
+from truegauge.errors import InputError
+
+
+def conform(
+    frame: pd.DataFrame, schema: Schema, *, carry: Sequence[str] = (), keyed: bool = False
+) -> Dataset:
+    """Production rows, all of them and in the frame's order; y is NaN where there is no label yet.
+
+    The features and `carry` must be there. With `keyed`, so must the id and time of every row.
+    """
+    keys = [name for name in (schema.id, *schema.time) if name and keyed]
+    columns = _columns(frame, [*schema.columns, *carry], required=[*schema.features, *carry, *keys])
+    # A file that shows its own decimal mark is believed, as another program may have written it.
+    decimal = decimal_mark(columns[name] for name in schema.numeric) or schema.decimal
+    reading = schema.model_copy(update={"decimal": decimal})
+    blank = pd.Series(index=frame.index, dtype="str")
+
+    def text(name: str) -> pd.Series:
+        values = as_text(columns.get(name, blank), missing=schema.missing)
+        return respell(values, schema.categories[name]) if name in schema.categories else values
+
+    # One block, filled in place: no second copy of a large table.
+    numbers = np.empty((len(schema.numeric), len(frame)))
+    for row, name in zip(numbers, schema.numeric, strict=True):
+        row[:] = as_numbers(columns[name], decimal, missing=schema.missing)
+        row[np.isinf(row)] = np.nan
+    categories = pd.DataFrame(
+        {name: text(name).array for name in schema.categorical}, pd.RangeIndex(len(frame))
+    )
+    X = pd.concat([pd.DataFrame(numbers.T, columns=list(schema.numeric), copy=False), categories], axis=1)
+
+    ids, times = _keys(columns, reading, complete=keyed)
+    extra = {name: text(name).array for name in (*schema.segments, *carry)}
+    return Dataset(
+        schema,
+        X,
+        read_target(columns.get(schema.target, blank), reading),
+        ids=ids,
+        times=times,
+        groups=_objects(text(schema.group)) if schema.group else None,
+        weights=_weights(columns.get(schema.weight, blank), reading) if schema.weight else None,
+        extra=pd.DataFrame(extra) if extra else None,
+    )
+
+
+def conform_labels(frame: pd.DataFrame, schema: Schema) -> tuple[Array, Array | None, Floats]:
+    """The ids, times (where the frame has them) and y of labels that come apart from their rows."""
+    if schema.id is None:
+        raise InputError("Labels that come apart from their rows need an id. Set `id` in [data].")
+    columns = _columns(frame, [schema.id, schema.target, *schema.time], required=[schema.id, schema.target])
+    ids, times = _keys(columns, schema, complete=True)
+    assert ids is not None
+    return ids, times, read_target(columns[schema.target], schema)
+
+
+def _columns(frame: pd.DataFrame, names: Sequence[str], required: Sequence[str]) -> dict[str, pd.Series]:
+    found = match_columns(frame.columns, names)
+    if absent := [name for name in required if name not in found]:
+        unused = [column for column in frame.columns if column not in found.values()]
+        if not found:
+            raise unknown_column(absent[0], unused)
+        others = f" Not used: {listed(unused)}." if unused else ""
+        which = "column {} is" if len(absent) == 1 else "columns {} are"
+        raise InputError(
+            f"The {which.format(listed(absent))} missing. Add or rename to match training.{others}"
+        )
+    return {name: frame[column].rename(name) for name, column in found.items()}
+
+
+def _keys(
+    columns: dict[str, pd.Series], schema: Schema, *, complete: bool
+) -> tuple[Array | None, Array | None]:
+    ids = times = None
+    if schema.id in columns:
+        text = as_text(columns[schema.id])
+        if complete and text.hasnans:
+            raise bad_cell(text, text.isna(), "but every row needs its id.")
+        ids = _objects(text)
+    if schema.time_kind and schema.time_kind != "row" and all(name in columns for name in schema.time):
+        parts = [columns[name] for name in schema.time]
+        times = read_time(parts, schema.time_kind, schema.date_format, schema.decimal, missing=schema.missing)
+        if complete and pd.isna(times).any():
+            blankest = max(parts, key=lambda part: as_text(part).isna().sum())
+            raise bad_cell(blankest, pd.isna(times), "but every row needs its time.")
+    return ids, times
+
+
+def _objects(text: pd.Series) -> Array:
+    """Python strings, empty where blank, so that they can be sorted and compared."""
+    return np.asarray(text.fillna("").to_numpy(dtype=object))
+
+
+def _weights(series: pd.Series, schema: Schema) -> Floats:
+    weights = as_numbers(series, schema.decimal, missing=schema.missing)
+    if (bad := (weights < 0) | np.isinf(weights)).any():
+        raise bad_cell(series, bad, "but a weight must be a finite number, zero or more.")
+    return np.nan_to_num(weights, nan=1.0)

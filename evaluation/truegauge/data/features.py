@@ -1,0 +1,142 @@
+"""Which columns are features, and of which type."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Floats
+from truegauge.data.columns import ROW_NAMES
+from truegauge.data.finding import Finding
+from truegauge.data.numbers import Decimal, not_a_number, parse_numbers
+from truegauge.data.target import listed
+from truegauge.data.text import as_text, usual_spellings
+from truegauge.data.times import looks_like_dates
+
+_FEW_VALUES = 20  # up to this many different values, a column is never an id or free text
+_NEARLY_ALL = 0.95
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|key)$)|[a-z](Id|ID)$")
+_KEEP = "To use one as a feature, list it in `numeric` or `categorical`."
+
+# For each finding: what the columns are, and the next step.
+_FINDINGS = {
+    "empty_column": ("Left out, as they hold no values", "Check the export, or list them in `ignore`."),
+    "id_like_column": ("Left out, as they look like row ids", f"Name the id with `id` (--id). {_KEEP}"),
+    "free_text_column": (
+        "Left out as free text, since most rows have a value of their own",
+        f"Derive a category or a number from them, or list them in `ignore`. {_KEEP}",
+    ),
+    "date_column": (
+        "Left out, as they hold dates",
+        "If the rows have an order in time, name it with `time` (--time). Otherwise list them in `ignore`.",
+    ),
+    "mixed_column": (
+        "Read as categories, as they mix numbers and text",
+        "If the text stands for no value, list it in `missing`. Otherwise list them in `categorical`.",
+    ),
+    "infinite_values": ("Infinite values are read as missing in", "Cap them, if they mean 'very large'."),
+    "merged_spellings": (
+        "Values that differ only in letter case or spacing are read as one category in",
+        "Rename them if they are different things.",
+    ),
+}
+
+
+@dataclass
+class Features:
+    numeric: list[str] = field(default_factory=list)
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    noted: dict[str, list[str]] = field(default_factory=dict)  # columns by finding code
+
+    def note(self, code: str, name: str) -> None:
+        self.noted.setdefault(code, []).append(name)
+
+    def add_categorical(self, text: pd.Series) -> None:
+        self.categories[text.name] = usual_spellings(text)
+        if len(self.categories[text.name]) < text.nunique():
+            self.note("merged_spellings", text.name)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [
+            Finding(code, f"{what}: {listed(self.noted[code], most=20)}.", next_step)
+            for code, (what, next_step) in _FINDINGS.items()
+            if code in self.noted
+        ]
+
+
+def learn_features(
+    frame: pd.DataFrame,
+    *,
+    numeric: Sequence[str],
+    categorical: Sequence[str],
+    decimal: Decimal | None,
+    missing: Sequence[str],
+) -> Features:
+    """Types every column of the frame, or leaves it out. The columns named are kept, with that type."""
+    features = Features()
+    as_numbers, as_categories = set(numeric), set(categorical)
+    for name, series in frame.items():
+        if name in as_numbers:
+            features.numeric.append(name)
+        elif name in as_categories:
+            features.add_categorical(as_text(series, missing=missing))
+        elif name == ROW_NAMES:
+            features.note("id_like_column", name)
+        elif series.dtype.kind in "OM" and looks_like_dates(series):
+            features.note("date_column", name)
+        else:
+            _learn_column(features, series, decimal, missing)
+    return features
+
+
+def _learn_column(
+    features: Features, series: pd.Series, decimal: Decimal | None, missing: Sequence[str]
+) -> None:
+    name = series.name
+    numbers, unread = parse_numbers(series, decimal, missing=missing)
+    finite = numbers[np.isfinite(numbers)]
+    if not unread.any():
+        if not len(finite):
+            features.note("empty_column", name)
+        elif _is_id(name, finite):
+            features.note("id_like_column", name)
+        else:
+            features.numeric.append(name)
+            if np.isinf(numbers).any():
+                features.note("infinite_values", name)
+        return
+
+    text = as_text(series, missing=missing)
+    number_share = len(finite) / (len(finite) + unread.sum())
+    distinct = text.nunique()
+    if not len(finite) and text[unread].str.lower().isin(("true", "false")).all():
+        features.numeric.append(name)
+    elif (
+        distinct > _FEW_VALUES
+        and not _ID_NAME.search(name)
+        and (number_share >= _NEARLY_ALL or (number_share > 0.5 and text[unread].nunique() <= 2))
+    ):
+        raise not_a_number(
+            series, unread, " If the column holds codes, list it in `categorical` or `ignore`."
+        )
+    elif distinct > max(_FEW_VALUES, text.count() / 2):
+        is_id = distinct == text.count() and not text.str.contains(" ").any()
+        features.note("id_like_column" if is_id or _ID_NAME.search(name) else "free_text_column", name)
+    else:
+        features.add_categorical(text)
+        if number_share > 0.5:
+            features.note("mixed_column", name)
+
+
+def _is_id(name: str, numbers: Floats) -> bool:
+    """Whole numbers that count the rows, or that mostly differ and are called an id."""
+    if len(numbers) <= _FEW_VALUES or (numbers != numbers.round()).any():
+        return False
+    distinct = len(pd.unique(numbers))
+    if _ID_NAME.search(name):
+        return distinct > len(numbers) / 2
+    counts_up = (np.diff(numbers) == 1).mean() > 0.5 or distinct >= _NEARLY_ALL * (np.ptp(numbers) + 1)
+    return distinct == len(numbers) and bool(counts_up or re.search(r"(?i)(?<!pa)(?<!b)id$", name))

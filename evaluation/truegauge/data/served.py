@@ -1,0 +1,67 @@
+"""Rows of a model served elsewhere: an id, a time, the target and a prediction, but no features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from truegauge.config.data import DataSettings
+from truegauge.data.build import learn_roles
+from truegauge.data.columns import find_column, match_columns
+from truegauge.data.numbers import decimal_mark, parse_numbers
+from truegauge.data.schema import Schema
+from truegauge.data.target import learn_target
+from truegauge.data.text import TRUTH_PAIRS, as_text, label_key
+from truegauge.errors import InputError
+
+
+def served_schema(
+    frame: pd.DataFrame, settings: DataSettings, *, prediction: str, labels: Sequence[pd.DataFrame] = ()
+) -> Schema:
+    """A Schema without features, from the first production rows and any labels that came apart.
+
+    The first rows may be few and unlabelled, so the predictions help to tell the task and classes.
+    """
+    if settings.target is None:
+        raise InputError("Name the column that holds the truth with `target` in [data].")
+    target = settings.target
+    predicted = frame[find_column(frame, prediction)]
+    decimal = settings.decimal or decimal_mark(series for _, series in frame.items())
+    found = [(table, match_columns(table.columns, [target])) for table in (frame, *labels)]
+    truths = [as_text(table[names[target]]) for table, names in found if names]
+    seen = pd.concat([pd.Series(dtype="str"), *truths], ignore_index=True).dropna()
+
+    numbers, worded = parse_numbers(predicted, decimal, missing=settings.missing)
+    numbers = numbers[np.isfinite(numbers)]
+    truth_numbers, truth_worded = parse_numbers(seen, decimal, missing=settings.missing)
+    task = settings.task
+    if worded.any() or (numbers == numbers.round()).all():
+        # Predicted labels show classes that no truth has shown yet. 0 and 1 may stand for any two.
+        if not (truth_worded.any() and not worded.any()):
+            seen = pd.concat([seen, as_text(predicted).dropna()], ignore_index=True)
+    elif task is None and not settings.positive and not truth_worded.any():
+        two_valued = np.isin(truth_numbers[np.isfinite(truth_numbers)], (-1, 0, 1)).all()
+        task = "binary" if two_valued and ((numbers >= 0) & (numbers <= 1)).all() else "regression"
+    if task != "regression":
+        seen = _with_other_class(seen, settings.positive, target)
+    learned = learn_target(seen.rename(target), settings.updated(task=task), decimal)
+    return learn_roles(frame, settings, learned)
+
+
+def _with_other_class(seen: pd.Series, positive: str | None, target: str) -> pd.Series:
+    """Where at most one label has come, adds those that go with it: no for yes, 0 for 1."""
+    labels = {label_key(label): label for label in seen.unique()}
+    if len(labels) > 1 or (positive or "").lstrip().startswith(("<", ">", "!=")):
+        return seen
+    if positive:
+        labels.setdefault(label_key(positive.removeprefix("==")), positive.removeprefix("=="))
+    for pair in TRUTH_PAIRS:
+        if set(labels) <= set(pair):
+            labels = {word: word for word in pair} | labels
+            break
+    if len(labels) < 2:
+        raise InputError(
+            f"Only one class of {target!r} has been seen, so the other has no name yet. "
+            "Run again once both have come, or name a file that has both with `reference` in [production]."
+        )
+    return pd.concat([seen, pd.Series(list(labels.values()), dtype="str")], ignore_index=True)

@@ -1,0 +1,155 @@
+"""The target: its task and classes, and its cells as class positions or numbers."""
+
+import operator
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Floats
+from truegauge.config.data import DataSettings
+from truegauge.data.limits import MOST_CLASSES
+from truegauge.data.numbers import Decimal, as_numbers, not_a_number, parse_numbers
+from truegauge.data.schema import Schema
+from truegauge.data.text import MISSING_MARKS, TRUTH, as_text, bad_cell, label_key, shown, usual_spellings
+from truegauge.errors import InputError, unknown_name
+
+_RULE = re.compile(r"(>=|<=|!=|>|<)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)")
+_COMPARISONS: dict[str, Callable[[Floats, float], Array]] = {
+    ">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le, "!=": operator.ne,
+}  # fmt: skip
+_MOST_NUMBERED_CLASSES = 10  # a target with more whole numbers than this is a quantity
+_MAY_BE_LABELS = ("na", "none", "-", "--")
+
+
+def learn_target(series: pd.Series, settings: DataSettings, decimal: Decimal | None) -> Schema:
+    """A schema that holds the target alone."""
+    name, task, positive = str(series.name), settings.task, (settings.positive or "").strip()
+    if positive and task not in (None, "binary"):
+        raise InputError(f"`positive` is {positive!r}, which makes two classes, but `task` is {task!r}.")
+    base = Schema(task="regression", target=name, decimal=decimal, missing=settings.missing)
+    numbers, unread = parse_numbers(series, decimal, missing=settings.missing)
+    values = np.unique(numbers[np.isfinite(numbers)])
+    quantity = len(values) > _MOST_NUMBERED_CLASSES and unread.sum() < np.isfinite(numbers).sum()
+    if unread.any() and (task == "regression" or (quantity and task is None)):
+        raise not_a_number(series, unread, " If the target holds classes, set `task` (--task).")
+    if not unread.any():
+        if _RULE.fullmatch(positive):
+            return base.model_copy(update={"task": "binary", "classes": ("0", "1"), "rule": positive})
+        few = len(values) <= min(_MOST_NUMBERED_CLASSES, np.isfinite(numbers).sum() / 2)
+        classed = positive or len(values) <= 2 or (few and (values == values.round()).all())
+        if task == "regression" or (task is None and not classed):
+            return base
+
+    text = as_text(series, missing=settings.missing)
+    if unread.any() or series.dtype.kind == "b":
+        labels = _labels(text, name)
+    else:
+        _check_class_count(len(values), name)
+        labels = tuple(as_text(pd.Series(values)))
+    if len(labels) < 2:
+        raise too_few_values(name, labels)
+    if len(labels) > 2 and not positive:
+        if task == "binary":
+            raise InputError(
+                f"`task` is binary, but the target {name!r} has {len(labels)} values: {listed(labels)}. "
+                "Name the positive one, or a rule such as '>0', with `positive` (--positive)."
+            )
+        if unread.any() and len(labels) > max(text.count() / 2, _MOST_NUMBERED_CLASSES):
+            raise InputError(
+                f"The target {name!r} has {len(labels):,} different texts in {text.count():,} rows, too many "
+                "to be classes. Check `target` (--target)."
+            )
+        return base.model_copy(update={"task": "multiclass", "classes": labels})
+    chosen = _named_label(positive, labels) if positive else _likely_positive(text, labels, unread.any())
+    rest = tuple(label for label in labels if label != chosen)
+    classes = (rest[0] if len(rest) == 1 else f"not {chosen}", chosen)
+    negatives = rest if len(rest) > 1 else ()
+    return base.model_copy(update={"task": "binary", "classes": classes, "negatives": negatives})
+
+
+def read_target(series: pd.Series, schema: Schema) -> Floats:
+    """Class positions or numbers, NaN where there is no label."""
+    if schema.task == "regression" or schema.rule:
+        numbers = as_numbers(series, schema.decimal, missing=schema.missing)
+        if schema.rule and (rule := _RULE.fullmatch(schema.rule)):
+            return np.where(np.isnan(numbers), np.nan, _COMPARISONS[rule[1]](numbers, float(rule[2])))
+        return np.where(np.isinf(numbers), np.nan, numbers)
+    codes, labels = as_text(series, missing=schema.missing).factorize()
+    known = _positions(schema)
+    positions = [known.get(_key(label), -1.0) for label in labels.tolist()]
+    y = np.array([*positions, np.nan])[codes]
+    if (y == -1).any():
+        raise bad_cell(
+            series,
+            y == -1,
+            f"which is none of the classes {listed((*(schema.negatives or schema.classes[:1]), *schema.classes[1:]))}. "
+            "Correct it, or list it in `missing` if it stands for no label.",
+        )
+    return np.asarray(y)
+
+
+def too_few_values(name: str, labels: tuple[str, ...]) -> InputError:
+    held = f"only one value, {shown(labels[0])}" if labels else "no values"
+    return InputError(
+        f"The target {name!r} has {held}, so there is nothing to learn. Check `target` (--target)."
+    )
+
+
+def listed(names: tuple[str, ...] | list[str], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(shown, names[:most])) + more
+
+
+def _key(label: str) -> str:
+    """As label_key, and equal for all spellings of a number."""
+    key = label_key(label)
+    return repr(float(key.replace(",", "."))) if re.fullmatch(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", key) else key
+
+
+def _positions(schema: Schema) -> dict[str, float]:
+    known = dict.fromkeys((label_key(mark) for mark in MISSING_MARKS), np.nan)
+    truths = [TRUTH.get(label_key(label)) for label in schema.classes]
+    if truths in ([0, 1], [1, 0]):
+        known |= {_key(word): truths.index(truth) for word, truth in TRUTH.items()}
+    known |= {_key(label): 0 for label in schema.negatives}
+    return known | {_key(label): position for position, label in enumerate(schema.classes)}
+
+
+def _check_class_count(count: int, name: str) -> None:
+    if count > MOST_CLASSES:
+        raise InputError(
+            f"The target {name!r} has {count:,} different values, and the limit is {MOST_CLASSES:,} classes. "
+            "Check `target` and `task`, or merge the rare classes."
+        )
+
+
+def _labels(text: pd.Series, name: str) -> tuple[str, ...]:
+    _check_class_count(text.nunique(), name)
+    spellings = usual_spellings(text)
+    labels = [label for label in spellings if label.lower() not in MISSING_MARKS]
+    truths = {TRUTH.get(label_key(label)): label for label in labels}
+    if set(truths) == {0, 1}:
+        return truths[0], truths[1]
+    return tuple(label for label in spellings if label in labels or label.lower() in _MAY_BE_LABELS)
+
+
+def _named_label(positive: str, labels: tuple[str, ...]) -> str:
+    by_key = {_key(label): label for label in labels}
+    truths = {TRUTH.get(label_key(label)): label for label in labels}
+    if set(truths) == {0, 1}:
+        by_key = {_key(word): truths[truth] for word, truth in TRUTH.items()} | by_key
+    for spelling in (positive, positive.removeprefix("==")):
+        if _key(spelling) in by_key:
+            return by_key[_key(spelling)]
+    raise unknown_name("positive label", positive, labels)
+
+
+def _likely_positive(text: pd.Series, labels: tuple[str, ...], worded: bool) -> str:
+    """Yes, true or the larger number; of two other words, the rarer."""
+    if not worded or all(label_key(label) in TRUTH for label in labels):
+        return labels[1]
+    counts = text.value_counts()
+    first, second = counts.groupby(counts.index.map(label_key)).sum()[[label_key(label) for label in labels]]
+    return labels[0] if first < second else labels[1]

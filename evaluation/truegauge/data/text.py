@@ -1,0 +1,89 @@
+"""Cells as text, and the spellings that count as the same label."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from truegauge.errors import InputError
+
+# These stand for "no value" among numbers and dates. Among categories, NA and None may be real.
+MISSING_MARKS = (
+    "?", "-", "--", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n",
+    "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!",
+)  # fmt: skip
+TRUTH_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"))
+TRUTH = {word: position for pair in TRUTH_PAIRS for position, word in enumerate(pair)}
+
+_PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
+_NULL = pa.scalar(None, pa.large_string())
+_LONGEST_SHOWN = 60
+
+
+def cells(series: pd.Series, missing: Sequence[str] = (), *, marks: bool = False) -> pa.ChunkedArray:
+    """Trimmed text, null where blank or listed in `missing`, and with `marks` at MISSING_MARKS too."""
+    if series.dtype == object or series.dtype.kind in "bmM":
+        series = series.astype("str")
+    values = pa.array(series, from_pandas=True)
+    values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    if pa.types.is_floating(values.type):
+        # Arrow writes large whole numbers with an exponent, and ids must match their integer form.
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+        digits = pc.if_else(whole, values, 0.0).cast(pa.int64(), safe=False).cast(pa.string())
+        values = pc.if_else(whole, digits, values.cast(pa.string()))
+    text = pc.utf8_trim(values.cast(pa.large_string()), _PADDING)
+    absent = ["", *(mark.strip().lower() for mark in missing), *(MISSING_MARKS if marks else ())]
+    blank = pc.is_in(pc.utf8_lower(text) if len(absent) > 1 else text, pa.array(absent, pa.large_string()))
+    return pc.if_else(blank, _NULL, text) if pc.any(blank).as_py() else text
+
+
+def as_text(series: pd.Series, *, missing: Sequence[str] = ()) -> pd.Series:
+    """Trimmed text, NaN where blank. 7 and 7.0 both give "7", and "007" stays as it is."""
+    text = cells(series, missing)
+    if pc.any(pc.ends_with(text, ".0")).as_py():
+        text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+    return pd.Series(pd.array(text, dtype="str"), index=series.index, name=series.name)
+
+
+def label_key(label: str) -> str:
+    """Equal for labels that differ only in case, spacing, Unicode form or a final period."""
+    key = " ".join(unicodedata.normalize("NFKC", label).translate(_PLAIN_PUNCTUATION).casefold().split())
+    return re.sub(r"^(-?\d+)[.,]0{1,2}$|(?<=\w)\.$", r"\1", key)
+
+
+def usual_spellings(text: pd.Series) -> tuple[str, ...]:
+    """The commonest spelling of each label, sorted."""
+    counts = text.value_counts(sort=False).sort_index().sort_values(kind="stable")
+    spellings = {label_key(label): label for label in counts.index.tolist()}
+    return tuple(spellings[key] for key in sorted(spellings))
+
+
+def respell(text: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Labels in their known spelling. Others stay as they are."""
+    codes, labels = text.factorize()
+    if set(known).issuperset(labels := labels.tolist()):
+        return text
+    spellings = {label_key(label): label for label in known}
+    respelled = pd.array([spellings.get(label_key(label), label) for label in labels], dtype="str")
+    return pd.Series(respelled.take(codes, allow_fill=True), index=text.index, name=text.name)
+
+
+def shown(value: object) -> str:
+    """A user's value, quoted and cut to fit in a message."""
+    text = str(value)
+    return repr(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "...")
+
+
+def bad_cell(series: pd.Series, bad: object, problem: str) -> InputError:
+    """The error for the first cell that the mask `bad` marks. Rows count from 1, below the header."""
+    positions = np.flatnonzero(np.asarray(bad))
+    label, value = series.index[positions[0]], series.iloc[positions[0]]
+    row = (label if isinstance(label, int | np.integer) else positions[0]) + 1
+    others = f" (and {len(positions) - 1:,} more like it)" if len(positions) > 1 else ""
+    held = "a blank" if pd.isna(value) or not str(value).strip() else shown(value)
+    return InputError(f"Column {series.name!r} has {held} in row {row}{others}, {problem}")

@@ -1,0 +1,203 @@
+"""Cells as times: datetime64[us] in UTC, where a time without a zone counts as UTC; or plain numbers."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Floats
+from truegauge.data.numbers import Decimal, as_numbers, parse_numbers
+from truegauge.data.text import as_text, bad_cell, cells, shown
+from truegauge.errors import InputError
+
+# A date and parts of a day; year, month, day and so on in columns; numbers that only give an order.
+TimeKind = Literal["date", "calendar", "number"]
+
+_YEAR_FIRST = r"\d{4}[-/.]\d"
+_DATES = (
+    *(sep.join((*order, year)) for year in ("%Y", "%y") for sep in "/-." for order in (("%d", "%m"), ("%m", "%d"))),
+    *(sep.join(("%d", month, year)) for year in ("%Y", "%y") for sep in " -/" for month in ("%b", "%B")),
+    *(f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")),
+)  # fmt: skip
+_CLOCKS = (
+    "",
+    " %H:%M",
+    " %H:%M:%S",
+    " %H:%M:%S.%f",
+    " %I:%M %p",
+    " %I:%M:%S %p",
+    " %H:%M:%S%z",
+    " %H:%M:%S %z",
+)
+_COUNTS = {"unix": ("1970-01-01", 1e6), "unix_ms": ("1970-01-01", 1e3), "excel": ("1899-12-30", 86_400e6)}
+_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
+_SECONDS = (3600, 60, 1)
+_PLACE = 10_000  # later parts of a numeric time are digits in this base
+_SET_FORMAT = "`date_format` (--date-format)"
+
+
+def as_times(series: pd.Series, date_format: str | None = None, *, missing: Sequence[str] = ()) -> Array:
+    """Dates as datetime64[us] in UTC, NaT where blank. A column of numbers stays numbers."""
+    kind, date_format = learn_time([series], date_format, missing=missing)
+    return read_time([series], kind, date_format, missing=missing)
+
+
+def learn_time(
+    parts: Sequence[pd.Series],
+    date_format: str | None = None,
+    decimal: Decimal | None = None,
+    *,
+    missing: Sequence[str] = (),
+) -> tuple[TimeKind, str | None]:
+    """How these columns make a time, and the date format unless the year comes first."""
+    first = parts[0]
+    if date_format or first.dtype.kind == "M":
+        return "date", date_format
+    sample = first.iloc[:: max(len(first) // 1000, 1)]
+    numbers, unread = parse_numbers(sample, decimal, missing=missing)
+    if unread.sum() > np.isfinite(numbers).sum():
+        return "date", _learn_format(_distinct(first, missing)[1], str(first.name))
+    years = not ((numbers < 1000) | (numbers > 9999)).any()
+    by_month = len(parts) > 1 and str(parts[1].name).lower().startswith("m")
+    return "calendar" if years and by_month else "number", None
+
+
+def read_time(
+    parts: Sequence[pd.Series],
+    kind: TimeKind,
+    date_format: str | None = None,
+    decimal: Decimal | None = None,
+    *,
+    missing: Sequence[str] = (),
+) -> Array:
+    """One time per row, NaT or NaN where a part is blank."""
+    if kind == "date":
+        times = _dates(parts[0], date_format, missing)
+        if len(parts) > 1 + len(_SECONDS):
+            raise InputError("`time` has too many columns: a date, then at most hour, minute and second.")
+        for part, unit in zip(parts[1:], _SECONDS, strict=False):
+            times = times + (_seconds(part, unit, decimal, missing) * 1e6).round().astype("timedelta64[us]")
+        return times
+    numbers = [as_numbers(part, decimal, missing=missing) for part in parts]
+    if kind == "calendar":
+        return _calendar(parts, numbers)
+    total = numbers[0]
+    for part, digits in zip(parts[1:], numbers[1:], strict=True):
+        if (outside := (digits < 0) | (digits >= _PLACE)).any():
+            raise bad_cell(part, outside, f"but a later part of `time` must lie from 0 to {_PLACE - 1:,}.")
+        total = total * _PLACE + digits
+    return np.where(np.isfinite(total), total, np.nan)
+
+
+def looks_like_dates(series: pd.Series) -> bool:
+    if series.dtype.kind == "M":
+        return True
+    sample = cells(series.iloc[:200], marks=True).drop_null()[:5].to_pylist()
+    dated = (re.match(r"\d{4}([-/.])\d\d?\1\d", value) or _formats_of(value) for value in sample)
+    return bool(sample) and all(dated)
+
+
+def _distinct(series: pd.Series, missing: Sequence[str]) -> tuple[Array, pd.Series]:
+    codes, values = pd.Series(pd.array(cells(series, missing, marks=True), dtype="str")).factorize()
+    return codes, pd.Series(values)
+
+
+def _formats_of(value: str) -> list[str]:
+    def fits(date: str) -> bool:
+        try:
+            return bool(datetime.strptime(day, date))
+        except ValueError:
+            return False
+
+    day = re.sub(r" \d\d?:\d\d.*", "", value)
+    return [date for date in _DATES if fits(date)] if re.search(r"\d\d$", day) else []
+
+
+def _learn_format(values: pd.Series, column: str) -> str | None:
+    """The one format that reads the whole column, or failing that the most of it."""
+    values = values[~values.str.match(_YEAR_FIRST)]
+    if values.empty or not (formats := _formats_of(values.iloc[0])):
+        return None
+    readings = {date: _parse(values, date) for date in formats}
+    best, *others = sorted(readings, key=lambda date: np.isnat(readings[date]).sum())
+    for other in others:
+        if not np.isnat(readings[other]).any() and (differ := readings[best] != readings[other]).any():
+            raise InputError(
+                f"In column {column!r}, day and month cannot be told apart: {shown(values[differ].iloc[0])}. "
+                f'Set {_SET_FORMAT} to "{best}" or "{other}".'
+            )
+    return best
+
+
+def _parse(values: pd.Series, date_format: str | None) -> Array:
+    """NaT where a value fits neither the format, with any time of day, nor ISO 8601."""
+    times = np.full(len(values), np.datetime64("NaT", "us"))
+
+    def attempt(rows: Array, spelling: str) -> None:
+        if (rows := rows & np.isnat(times)).any():
+            times[rows] = _utc(pd.to_datetime(values[rows], format=spelling, utc=True, errors="coerce"))
+
+    if date_format:
+        dated = values.str.contains(r"\d").to_numpy()  # pandas would read "now" and "today"
+        try:
+            for clock in [""] if re.search("%[HI]", date_format) else _CLOCKS:
+                attempt(dated, date_format + clock)
+        except (ValueError, re.error) as error:
+            raise InputError(f"{_SET_FORMAT} is {date_format!r}, which is no format: {error}") from None
+    values = values.str.removesuffix(" UTC")
+    attempt(values.str.match(_YEAR_FIRST).to_numpy(), "ISO8601")
+    return times
+
+
+def _utc(times: pd.Series) -> Array:
+    naive = times if times.dt.tz is None else times.dt.tz_convert("UTC").dt.tz_localize(None)
+    return np.asarray(naive.to_numpy(dtype="datetime64[us]"))
+
+
+def _dates(series: pd.Series, date_format: str | None, missing: Sequence[str]) -> Array:
+    if series.dtype.kind == "M":
+        return _utc(series)
+    if date_format in _COUNTS:
+        origin, microseconds = _COUNTS[date_format]
+        counts = as_numbers(series, missing=missing) * microseconds
+        if (outside := np.abs(counts) > 1e17).any():
+            raise bad_cell(series, outside, f"which is no date in the format {date_format!r}.")
+        return np.asarray(np.datetime64(origin, "us") + (counts / 1e3).round().astype("timedelta64[ms]"))
+    codes, values = _distinct(as_text(series) if series.dtype.kind == "f" else series, missing)
+    date_format = date_format or _learn_format(values, str(series.name))
+    times = np.append(_parse(values, date_format), np.datetime64("NaT", "us"))[codes]
+    if (unread := np.isnat(times) & (codes >= 0)).any():
+        expected = f'in the format "{date_format}"' if date_format else "such as 2024-01-31 17:30"
+        raise bad_cell(
+            series, unread, f"where a date {expected} is expected. Correct it, or set {_SET_FORMAT}."
+        )
+    return np.asarray(times)
+
+
+def _seconds(part: pd.Series, unit: int, decimal: Decimal | None, missing: Sequence[str]) -> Floats:
+    """A later part of a time, given as a count of its unit or as a clock time."""
+    numbers, clocked = parse_numbers(part, decimal, missing=missing)
+    seconds = numbers * unit
+    if clocked.any():
+        clocks = _parse("01/01/1970 " + as_text(part[clocked]), "%d/%m/%Y")
+        seconds[clocked] = (clocks - np.datetime64("1970-01-01")) / np.timedelta64(1, "s")
+    if (unread := (clocked & np.isnan(seconds)) | (np.abs(numbers * unit) > 86_400)).any():
+        raise bad_cell(
+            part, unread, "where a part of a day is expected: an hour, a minute or a time like 17:30."
+        )
+    return seconds
+
+
+def _calendar(parts: Sequence[pd.Series], numbers: Sequence[Floats]) -> Array:
+    fields = pd.DataFrame(dict(zip(_CALENDAR, numbers, strict=False)))
+    known = np.isfinite(fields).all(axis=1).to_numpy()
+    times = np.full(len(fields), np.datetime64("NaT", "us"))
+    if known.any():
+        dated = fields[known] if "day" in fields else fields[known].assign(day=1)
+        times[known] = _utc(pd.to_datetime(dated, errors="coerce"))
+    if (unread := known & np.isnat(times)).any():
+        raise bad_cell(parts[:3][-1], unread, f"which makes no date as {', '.join(fields.columns)}.")
+    return times

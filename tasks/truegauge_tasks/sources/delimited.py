@@ -1,0 +1,74 @@
+"""CSV, TSV and the like."""
+
+import csv
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+
+import pandas as pd
+
+from truegauge.config.data import DataSettings
+from truegauge.errors import InputError
+from truegauge_tasks.sources.grid import HEAD_ROWS, Line, Row, is_blank, named, to_frame, usual_width
+
+# In a tie the comma loses, since it also marks decimals.
+_SEPARATORS = "\t;|,"
+_FEW_ROWS = 3
+
+
+def read_delimited(text: Iterator[str], settings: DataSettings, expect: Collection[str]) -> pd.DataFrame:
+    head = list(islice(text, HEAD_ROWS))
+    if head and head[0].count("\0") > len(head[0]) / 4:
+        raise InputError("It is not text in this encoding. If it is UTF-16, set `encoding` (--encoding).")
+    separator = settings.separator
+    if head and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)):
+        separator, head[0] = separator or declared[1], "\n"
+    separator = separator or _find_separator(head, expect)
+    return to_frame(_lines(chain(head, text), separator), header=settings.header, expect=expect)
+
+
+def _find_separator(head: list[str], expect: Collection[str]) -> str:
+    """The one that reveals the expected names, and splits the most lines alike."""
+
+    def fit(separator: str) -> tuple[int, int]:
+        rows = [
+            row for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if not is_blank(row)
+        ]
+        if not rows or (width := usual_width(rows)) == 1:
+            return 0, 0
+        names = max((named(row, expect) for row in rows if len(row) > 1), default=0)
+        return names, sum(len(row) == width for row in rows)
+
+    best = max(_SEPARATORS, key=fit)
+    return " " if fit(best) == (0, 0) and fit(" ")[0] else best
+
+
+def _lines(text: Iterable[str], separator: str) -> Iterator[Line]:
+    """The rows, refusing a last one that was visibly cut short."""
+    last_line = "\n"
+
+    def watched() -> Iterator[str]:
+        nonlocal last_line
+        for last_line in text:  # noqa: UP028
+            yield last_line
+        yield "\n"  # gives an empty row, unless an open quote swallows it
+
+    reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
+    row: Row = []
+    start = end = complete = open_ended = 0
+    try:
+        for row in reader:
+            start, end = end + 1, reader.line_num
+            if row:
+                complete, open_ended = complete + bool(row[-1]), open_ended + (not row[-1])
+                yield start, row
+    except csv.Error as error:
+        raise InputError(f"Line {end + 1} cannot be read ({error}). Check its quotes.") from None
+    if row:
+        raise InputError(f"Line {start} opens a quote that is never closed. The file may be cut short.")
+    cut = last_line.endswith(separator) and last_line.strip(separator + " ")
+    if cut and open_ended == 1 and complete > _FEW_ROWS:
+        raise InputError(
+            f"Line {start - 1} stops after a separator, as if the file were cut short or still being written. "
+            "If its last value is really blank, end the line with a line break."
+        )

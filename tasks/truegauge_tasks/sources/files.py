@@ -1,0 +1,125 @@
+"""The files that a source names, here or on a remote store."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from glob import escape, has_magic
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import fsspec
+
+from truegauge.errors import InputError
+from truegauge_tasks.sources.urls import redact, scrub
+
+# Hidden files, lock files, markers such as _SUCCESS, and copies still under way.
+_SKIPPED_STARTS = (".", "_", "~$")
+_SKIPPED_ENDS = (".tmp", ".part", ".partial", ".crdownload", ".crc", ".md", "~")
+_VERSION_KEYS = (
+    "size",
+    "mtime",
+    "ETag",
+    "etag",
+    "LastModified",
+    "last_modified",
+    "Last-Modified",
+    "updated",
+    "created",
+)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str = field(repr=False)  # to open it; a URL may hold a password
+    name: str  # to show and store: relative to the project's folder, without secrets
+    fingerprint: str  # changes when the file does
+
+
+def list_files(source: str, folder: Path) -> list[SourceFile]:
+    """The files of a path, folder or glob, sorted by name with week2 before week10. There may be none."""
+    files = _remote_files(source) if "://" in source else _local_files(source, folder)
+    return sorted(files, key=_natural_order)
+
+
+def no_files(source: str, folder: Path) -> InputError:
+    if "://" in source:
+        return InputError(f"No file at {redact(source)}. Check the address and your access to it.")
+    path = folder / Path(source).expanduser()
+    siblings = [sibling.name for sibling in path.parent.glob("*") if sibling != path]
+    nearest = get_close_matches(path.name, siblings, n=1)
+    return InputError(
+        f"No file at {path}. " + (f"Did you mean {nearest[0]!r}?" if nearest else "Check the path.")
+    )
+
+
+@contextmanager
+def remote_errors(url: str) -> Iterator[None]:
+    """Each store has its own exceptions, and any of them may quote the URL with its password."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if "://" not in url:
+            raise
+        reason = scrub(error, url) or type(error).__name__
+        raise InputError(f"Cannot read {redact(url)}: {reason}") from None
+
+
+def _natural_order(file: SourceFile) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name), file.name
+
+
+def _is_data(name: str) -> bool:
+    return not name.startswith(_SKIPPED_STARTS) and not name.lower().endswith(_SKIPPED_ENDS)
+
+
+def _local_files(source: str, folder: Path) -> Iterator[SourceFile]:
+    given = Path(source).expanduser()
+    path = folder / given
+    if path.is_file():
+        paths = [path]
+    else:
+        # Brackets in the name of a folder that exists are no pattern.
+        root = next(parent for parent in (path, *path.parents) if parent.is_dir())
+        pattern = "**/*" if root == path else str(path.relative_to(root))
+        try:
+            found = list(root.glob(pattern + "/*" if pattern.endswith("**") else pattern))
+        except ValueError as error:
+            raise InputError(f"The source {source!r} is no valid pattern: {error}") from None
+        paths = [p for p in found if all(map(_is_data, p.relative_to(root).parts)) and p.is_file()]
+    for file in paths:
+        try:
+            status = file.stat()
+        except FileNotFoundError:
+            continue  # moved away since it was listed
+        outside = given.is_absolute() and not file.is_relative_to(folder)
+        name = file if outside else Path(os.path.relpath(file, folder))
+        yield SourceFile(str(file), name.as_posix(), f"{status.st_size}:{status.st_mtime_ns}")
+
+
+def _remote_files(url: str) -> list[SourceFile]:
+    with remote_errors(url):
+        store, path = fsspec.url_to_fs(url)
+        store.invalidate_cache()
+        web = url.startswith(("http://", "https://"))
+        if web or not (has_magic(path) or store.isdir(path)):
+            try:
+                return [SourceFile(url, redact(url), _fingerprint(store.info(path)))]
+            except FileNotFoundError:
+                return []
+        found = store.glob(path if has_magic(path) else escape(path.rstrip("/")) + "/**", detail=True)
+        # The store's own paths lack the host and credentials that the URL begins with.
+        start = url[: url.rindex(path.strip("/"))]
+        return [
+            SourceFile(address := start + name.lstrip("/"), redact(address), _fingerprint(info))
+            for name, info in found.items()
+            if info["type"] == "file" and _is_data(PurePosixPath(name).name)
+        ]
+
+
+def _fingerprint(info: dict[str, Any]) -> str:
+    return ":".join(str(info[key]) for key in _VERSION_KEYS if key in info)

@@ -1,0 +1,137 @@
+"""Parquet, Excel, ARFF and JSON Lines."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from python_calamine import CalamineError, CalamineWorkbook
+
+from truegauge.config.data import DataSettings
+from truegauge.data.columns import match_columns, unique_names
+from truegauge.data.limits import check_size
+from truegauge.errors import InputError, unknown_name
+from truegauge_tasks.sources.grid import HEAD_ROWS, Line, collect, named, to_frame
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ARFF_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)", re.IGNORECASE)
+_ARFF_VALUE = re.compile(rf"(?:^|,)\s*({_QUOTED}|[^,]*)")
+_RECORDS_PER_CHUNK = 20_000
+
+
+def read_parquet(stream: IO[bytes], columns: Sequence[str] | None) -> pd.DataFrame:
+    try:
+        file = pq.ParquetFile(stream)
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        found = match_columns(names, columns or ())
+        # When one is missing, all are read, so that the message can name the nearest.
+        if columns and len(found) == len(set(columns)):
+            names = list(dict.fromkeys(found.values()))
+        check_size(file.metadata.num_rows, len(names))
+        table = file.read(names)
+    except pa.ArrowException as error:
+        raise InputError(f"It is not a whole Parquet file ({error}).") from None
+    series = dict(zip(unique_names(table.column_names), map(_series, table.columns), strict=True))
+    return pd.DataFrame(series, copy=False)
+
+
+def _series(column: pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_decimal(column.type):
+        return column.cast(pa.float64()).to_pandas()
+    if column.null_count and pa.types.is_int64(column.type):
+        return column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())  # floats would round long ids
+    return column.to_pandas(date_as_object=False)
+
+
+def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str]) -> pd.DataFrame:
+    try:
+        book = CalamineWorkbook.from_filelike(stream)
+        if settings.sheet and settings.sheet not in book.sheet_names:
+            raise unknown_name("sheet", settings.sheet, book.sheet_names)
+        names = [settings.sheet] if settings.sheet else book.sheet_names
+        sheets = {name: sheet for name in names if (sheet := book.get_sheet_by_name(name)).height}
+    except CalamineError as error:
+        raise InputError(f"It is not a whole Excel workbook ({error}).") from None
+    if not sheets:
+        raise InputError("It is empty.")
+
+    def lines(name: str) -> Iterator[Line]:
+        return enumerate(([_cell(value) for value in row] for row in sheets[name].iter_rows()), 1)
+
+    fits = {name: max(named(row, expect) for _, row in islice(lines(name), HEAD_ROWS)) for name in sheets}
+    best = [name for name in sheets if fits[name] == max(fits.values())]
+    if len(best) > 1:
+        raise InputError(f"The table may be on any of the sheets {best}. Choose one with `sheet` (--sheet).")
+    return to_frame(lines(best[0]), header=settings.header, expect=expect)
+
+
+def _cell(value: object) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def read_arff(text: Iterable[str]) -> pd.DataFrame:
+    lines = ((number, line.strip()) for number, line in enumerate(text, 1))
+    content = ((number, line) for number, line in lines if line and not line.startswith("%"))
+    names = []
+    for _, line in content:
+        if line.lower().startswith("@data"):
+            break
+        if attribute := _ARFF_ATTRIBUTE.match(line):
+            names.append(_arff_value(attribute[1]))
+    if not names:
+        raise InputError("It has no @attribute lines, so it is not an ARFF file.")
+
+    def rows() -> Iterator[Line]:
+        for number, line in content:
+            if line.startswith("{"):
+                raise InputError(
+                    f"Line {number} is in sparse ARFF, which is not read. Save it as dense ARFF."
+                )
+            yield number, [_arff_value(value.strip()) for value in _ARFF_VALUE.findall(line)]
+
+    return collect(rows(), names)
+
+
+def _arff_value(value: str) -> str:
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        return re.sub(r"\\(.)", r"\1", value[1:-1])
+    return "" if value == "?" else value
+
+
+def read_json(text: Iterator[str]) -> pd.DataFrame:
+    """One object per line, or one array of objects. Numbers stay text, so long ids stay exact."""
+    records = _records(text)
+    frames = []
+    while chunk := list(islice(records, _RECORDS_PER_CHUNK)):
+        names = dict.fromkeys(chain.from_iterable(chunk))
+        check_size(len(frames) * _RECORDS_PER_CHUNK + len(chunk), len(names))
+        columns = {name: [record.get(name) for record in chunk] for name in names}
+        frames.append(
+            pd.DataFrame({name: pd.Series(v, dtype=object).astype("str") for name, v in columns.items()})
+        )
+    if not frames:
+        raise InputError("It is empty.")
+    frame = pd.concat(frames, ignore_index=True)
+    return frame.set_axis(unique_names(frame.columns), axis=1)
+
+
+def _records(text: Iterator[str]) -> Iterator[dict[str, Any]]:
+    decoder = json.JSONDecoder(parse_int=str)
+    for number, line in enumerate(text, 1):
+        if not (line := line.strip()):
+            continue
+        try:
+            value = decoder.decode(line + "\n" + "".join(text) if line.startswith("[") else line)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"Line {number + error.lineno - 1} is not whole JSON ({error.msg}). Each line must hold one "
+                "object; the file may be cut short or still being written."
+            ) from None
+        for record in value if isinstance(value, list) else [value]:
+            if not isinstance(record, dict):
+                raise InputError(f"Line {number} holds something other than JSON objects, one per row.")
+            yield record

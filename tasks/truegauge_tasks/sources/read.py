@@ -1,0 +1,143 @@
+"""Any source as a frame. Text formats give text columns; typing is the library's job."""
+
+import io
+import lzma
+import zlib
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import IO
+from zipfile import BadZipFile
+
+import fsspec
+import pandas as pd
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
+
+from truegauge.config.data import DataSettings
+from truegauge.data.build import build_dataset
+from truegauge.data.columns import match_columns, name_key
+from truegauge.data.dataset import Dataset
+from truegauge.data.limits import check_size
+from truegauge.data.target import listed
+from truegauge.errors import InputError
+from truegauge_tasks.project import Project
+from truegauge_tasks.sources.delimited import read_delimited
+from truegauge_tasks.sources.files import SourceFile, list_files, no_files, remote_errors
+from truegauge_tasks.sources.formats import read_arff, read_excel, read_json, read_parquet
+from truegauge_tasks.sources.urls import redact, scrub
+from truegauge_tasks.sources.write import write_table
+
+__all__ = ["SourceFile", "list_files", "load_dataset", "read_file", "read_table", "redact", "write_table"]
+
+_DATABASES = ("sqlite", "postgres", "mysql", "mariadb", "mssql", "oracle")
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def load_dataset(project: Project, *, carry: Sequence[str] = ()) -> Dataset:
+    """The training rows that [data] names."""
+    data = project.settings.data
+    if data.source is None:
+        raise InputError("Name the training table with `source` in [data].")
+    frame = read_table(data.source, data, folder=project.folder, query=data.query, expect=data.named_columns)
+    return build_dataset(frame, data, carry=carry)
+
+
+def read_table(
+    source: str,
+    settings: DataSettings,
+    *,
+    folder: Path,
+    query: str | None = None,
+    expect: Sequence[str] = (),
+    columns: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """All rows of a file, folder, glob, remote path or query.
+
+    `expect` names columns that tell the header from a title. With `columns`, the others may be left unread.
+    """
+    if query is not None:
+        if "://" not in source:
+            raise InputError(f"`query` needs a database URL as its source, such as sqlite:///{source}.")
+        from truegauge_tasks.sources.sql import read_sql
+
+        return read_sql(source, query, folder)
+    if "://" in source and source.startswith(_DATABASES):
+        raise InputError(f"{redact(source)} is a database. Give the SQL in `query` (--query).")
+    if not (files := list_files(source, folder)):
+        raise no_files(source, folder)
+    frames: list[pd.DataFrame] = []
+    rows = 0
+    for file in files:
+        frame = read_file(file, settings, expect, columns=columns)
+        frames.append(_aligned(frame, file, frames[0], files[0]) if frames else frame)
+        check_size(rows := rows + len(frame), frame.shape[1])
+    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+
+
+def read_file(
+    file: SourceFile,
+    settings: DataSettings,
+    expect: Sequence[str] = (),
+    *,
+    columns: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """One file. A corrupt, truncated or ragged one raises InputError."""
+    name = PurePosixPath(file.name.partition("?")[0] if "://" in file.name else file.name.lower())
+    compression = infer_compression(name.name)
+    suffix = (name.with_suffix("") if compression else name).suffix.lower()
+    keys = {name_key(column) for column in (*expect, *(columns or ()))}
+    with remote_errors(file.path):
+        try:
+            with _open(file.path) as raw:
+                stream = compr[compression](raw, mode="rb") if compression else raw
+                return _read(stream, suffix, settings, keys, columns)
+        except UnicodeError:
+            problem = (
+                f"It is not {settings.encoding.removesuffix('-sig')} text. Set `encoding` (--encoding): "
+                "Windows programs often write cp1252 or utf-16."
+            )
+        except (EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
+            problem = f"It is damaged or cut short ({error})."
+        except OSError as error:
+            problem = f"{scrub(error.strerror or error, file.path)}."
+        except InputError as error:
+            problem = str(error)
+    raise InputError(f"Cannot read {file.name}. {problem}")
+
+
+def _open(path: str) -> IO[bytes]:
+    if "://" not in path:
+        return Path(path).open("rb")
+    # Fetched whole, since not every server can seek.
+    store, inner = fsspec.url_to_fs(path)
+    return io.BytesIO(store.cat_file(inner))
+
+
+def _read(
+    stream: IO[bytes], suffix: str, settings: DataSettings, expect: set[str], columns: Sequence[str] | None
+) -> pd.DataFrame:
+    start = stream.read(4)
+    stream.seek(0)
+    if start == b"PAR1" or suffix == ".parquet":
+        return read_parquet(stream, columns)
+    if start in _WORKBOOK_STARTS:
+        return read_excel(stream, settings, expect)
+    with io.TextIOWrapper(stream, encoding=settings.encoding, newline="") as text:
+        if suffix == ".arff":
+            return read_arff(text)
+        if suffix in (".jsonl", ".ndjson", ".json"):
+            return read_json(text)
+        return read_delimited(text, settings, expect)
+
+
+def _aligned(
+    frame: pd.DataFrame, file: SourceFile, first: pd.DataFrame, first_file: SourceFile
+) -> pd.DataFrame:
+    """The frame with the first file's spelling of each column."""
+    found = match_columns(frame.columns, first.columns)
+    if odd := [*first.columns.difference(list(found)), *frame.columns.difference(list(found.values()))]:
+        raise InputError(
+            f"{file.name} and {first_file.name} have different columns: {listed(odd)}. "
+            "Choose the files that belong together with a pattern such as 'folder/*.csv'."
+        )
+    return frame.rename(columns={column: name for name, column in found.items()})

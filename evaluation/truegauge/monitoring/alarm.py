@@ -10,8 +10,10 @@ from truegauge.arrays import Floats
 from truegauge.config.alarm import AlarmSettings, BusinessMetric
 from truegauge.errors import InputError
 from truegauge.metrics.registry import Metric, get_metric
-from truegauge.monitoring.scan import RECOVERY, Rule, episodes
+from truegauge.monitoring.scan import Rule, episodes
 from truegauge.result import Result, number
+
+_LATEST = 4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,7 +58,7 @@ def detect_drop(
         tolerance: Drops below this share of the baseline's distance from the ideal are ignored.
     """
     settings = AlarmSettings.parse(reference=reference, alpha=alpha, tolerance=tolerance)
-    metric = get_metric(metric) if isinstance(metric, str) else metric
+    metric = metric if isinstance(metric, Metric) else get_metric(metric)
     rule = Rule(metric.distance, settings.reference, settings.alpha, settings.tolerance)
     return _judge(metric.name, *_series(values, variances), rule)
 
@@ -108,7 +110,7 @@ def _judge(name: str, values: Floats, variances: Floats, rule: Rule) -> Drop:
         healthy[episode.since : episode.cleared] = False
     before = float(x[healthy].mean())
     if not found or found[-1].cleared is not None:
-        after = float(x[-RECOVERY:].mean())
+        after = float(x[-_LATEST:].mean())
         reason = f"No drop: {name} is {number(after)} of late, against a baseline of {number(before)}."
         return Drop(name, False, None, before, after, reason, False, values, alarms)
 

@@ -17,8 +17,8 @@ from truegauge.data.finding import Finding
 from truegauge.data.limits import check_size
 from truegauge.data.numbers import decimal_mark, parse_numbers
 from truegauge.data.schema import Schema
-from truegauge.data.target import learn_target, listed, too_few_values
-from truegauge.data.text import as_text
+from truegauge.data.target import learn_target, too_few_values
+from truegauge.data.text import as_text, listed
 from truegauge.data.times import learn_time
 from truegauge.errors import InputError
 
@@ -137,12 +137,8 @@ def _for_training(rows: Dataset, findings: list[Finding]) -> Dataset:
     ]
     for code, values, names in needs:
         if values is not None and (blank := keep & pd.isna(values)).any():
-            message = (
-                f"Dropped {blank.sum():,} of {len(rows):,} rows that have no value in {listed(list(names))}."
-            )
-            findings.append(
-                Finding(code, message, "Check that they are missing by chance, or scores will be biased.")
-            )
+            message = f"Dropped {blank.sum():,} of {len(rows):,} rows that have no value in {listed(names)}."
+            findings.append(Finding(code, message, "Unless they are missing by chance, scores are biased."))
             keep &= ~blank
     order = np.flatnonzero(keep)
     if not len(order):

@@ -10,8 +10,8 @@ from truegauge.data.columns import match_columns, unknown_column
 from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import as_numbers, decimal_mark
 from truegauge.data.schema import Schema
-from truegauge.data.target import listed, read_target
-from truegauge.data.text import as_text, bad_cell, respell
+from truegauge.data.target import read_target
+from truegauge.data.text import as_text, bad_cell, listed, respell
 from truegauge.data.times import read_time
 from truegauge.errors import InputError
 

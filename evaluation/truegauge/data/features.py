@@ -11,8 +11,7 @@ from truegauge.arrays import Floats
 from truegauge.data.columns import ROW_NAMES
 from truegauge.data.finding import Finding
 from truegauge.data.numbers import Decimal, not_a_number, parse_numbers
-from truegauge.data.target import listed
-from truegauge.data.text import as_text, usual_spellings
+from truegauge.data.text import as_text, listed, usual_spellings
 from truegauge.data.times import looks_like_dates
 
 _FEW_VALUES = 20  # up to this many different values, a column is never an id or free text

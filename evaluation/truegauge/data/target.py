@@ -12,7 +12,16 @@ from truegauge.config.data import DataSettings
 from truegauge.data.limits import MOST_CLASSES
 from truegauge.data.numbers import Decimal, as_numbers, not_a_number, parse_numbers
 from truegauge.data.schema import Schema
-from truegauge.data.text import MISSING_MARKS, TRUTH, as_text, bad_cell, label_key, shown, usual_spellings
+from truegauge.data.text import (
+    MISSING_MARKS,
+    TRUTH,
+    as_text,
+    bad_cell,
+    label_key,
+    listed,
+    shown,
+    usual_spellings,
+)
 from truegauge.errors import InputError, unknown_name
 
 _RULE = re.compile(r"(>=|<=|!=|>|<)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)")
@@ -81,12 +90,9 @@ def read_target(series: pd.Series, schema: Schema) -> Floats:
     positions = [known.get(_key(label), -1.0) for label in labels.tolist()]
     y = np.array([*positions, np.nan])[codes]
     if (y == -1).any():
-        raise bad_cell(
-            series,
-            y == -1,
-            f"which is none of the classes {listed((*(schema.negatives or schema.classes[:1]), *schema.classes[1:]))}. "
-            "Correct it, or list it in `missing` if it stands for no label.",
-        )
+        classes = listed((*(schema.negatives or schema.classes[:1]), *schema.classes[1:]))
+        way_out = "Correct it, or list it in `missing` if it stands for no label."
+        raise bad_cell(series, y == -1, f"which is none of the classes {classes}. {way_out}")
     return np.asarray(y)
 
 
@@ -95,11 +101,6 @@ def too_few_values(name: str, labels: tuple[str, ...]) -> InputError:
     return InputError(
         f"The target {name!r} has {held}, so there is nothing to learn. Check `target` (--target)."
     )
-
-
-def listed(names: tuple[str, ...] | list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(shown, names[:most])) + more
 
 
 def _key(label: str) -> str:

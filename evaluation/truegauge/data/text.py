@@ -79,6 +79,11 @@ def shown(value: object) -> str:
     return repr(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "...")
 
 
+def listed(values: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(shown, values[:most])) + more
+
+
 def bad_cell(series: pd.Series, bad: object, problem: str) -> InputError:
     """The error for the first cell that the mask `bad` marks. Rows count from 1, below the header."""
     positions = np.flatnonzero(np.asarray(bad))

@@ -17,21 +17,20 @@ from truegauge.errors import InputError
 TimeKind = Literal["date", "calendar", "number"]
 
 _YEAR_FIRST = r"\d{4}[-/.]\d"
+_YEARS, _MONTHS = ("%Y", "%y"), ("%b", "%B")
 _DATES = (
-    *(sep.join((*order, year)) for year in ("%Y", "%y") for sep in "/-." for order in (("%d", "%m"), ("%m", "%d"))),
-    *(sep.join(("%d", month, year)) for year in ("%Y", "%y") for sep in " -/" for month in ("%b", "%B")),
-    *(f"{month} %d{comma} %Y" for month in ("%b", "%B") for comma in (",", "")),
-)  # fmt: skip
-_CLOCKS = (
-    "",
-    " %H:%M",
-    " %H:%M:%S",
-    " %H:%M:%S.%f",
-    " %I:%M %p",
-    " %I:%M:%S %p",
-    " %H:%M:%S%z",
-    " %H:%M:%S %z",
+    *(
+        f"{order}/{year}".replace("/", sep)
+        for year in _YEARS
+        for sep in "/-."
+        for order in ("%d/%m", "%m/%d")
+    ),
+    *(f"%d{sep}{month}{sep}{year}" for year in _YEARS for sep in " -/" for month in _MONTHS),
+    *(f"{month} %d{comma} %Y" for month in _MONTHS for comma in (",", "")),
 )
+_CLOCKS = (
+    "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%z", " %H:%M:%S %z",
+)  # fmt: skip
 _COUNTS = {"unix": ("1970-01-01", 1e6), "unix_ms": ("1970-01-01", 1e3), "excel": ("1899-12-30", 86_400e6)}
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _SECONDS = (3600, 60, 1)

@@ -36,13 +36,15 @@ class ReadFlags:
     decimal: str | None = None
     "The decimal mark, . or , when it cannot be told from the file."
     date_format: str | None = None
-    "How dates are written, such as %d-%m-%Y."
+    "How dates are written, such as %d-%m-%Y; or unix, unix_ms or excel for counts."
+    missing: str | None = None
+    "Further values that stand for no value, comma-separated, such as unknown,-999."
     sheet: str | None = None
     "The Excel sheet."
 
     def settings(self) -> dict[str, Any]:
         """The keys of [data] that these flags set."""
-        values = vars(self) | {"header": False if self.no_header else None}
+        values = vars(self) | {"header": False if self.no_header else None, "missing": split(self.missing)}
         return {key: value for key, value in values.items() if value is not None and key != "no_header"}
 
 
@@ -63,14 +65,21 @@ class DataFlags:
     "The column whose rows must stay on one side of every split."
     weight: str | None = None
     "The column of row weights."
+    segments: str | None = None
+    "Columns to break the scores down by, comma-separated."
+    numeric: str | None = None
+    "Columns to read as numbers, whatever they look like, comma-separated."
+    categorical: str | None = None
+    "Columns to read as categories, such as codes, comma-separated."
     task: str | None = None
     "binary, multiclass or regression. Default: told from the target."
 
     def settings(self) -> dict[str, Any]:
         """The keys of [data] that these flags set."""
         time = split(self.time)
-        lists = {"ignore": split(self.ignore), "time": time[0] if time and len(time) == 1 else time}
-        return {key: value for key, value in (vars(self) | lists).items() if value is not None}
+        lists = {key: split(getattr(self, key)) for key in ("ignore", "segments", "numeric", "categorical")}
+        values = vars(self) | lists | {"time": time[0] if time and len(time) == 1 else time}
+        return {key: value for key, value in values.items() if value is not None}
 
 
 @Parameter(name="*", group="Models")
@@ -89,17 +98,23 @@ class ModelFlags:
         return {key: value for key, value in values.items() if value is not None}
 
 
+def source_of(data: str) -> str:
+    """A path on the command line counts from the current folder, not from the project's."""
+    scheme, local, path = data.rpartition("sqlite:///")
+    return data if "://" in path else scheme + local + str(Path(path).expanduser().absolute())
+
+
 def project_with_flags(config: Path | None, data: str | None, **sections: dict[str, Any]) -> "Project":
     """The project file, if there is one, with flags laid over the sections that they name."""
     from truegauge.errors import InputError
     from truegauge_tasks.project import Project, load_project
 
     project = load_project(config, required=data is None)
-    if data is not None:
-        # A path on the command line counts from the current folder, not from the project's.
-        source = data if "://" in data else str(Path(data).expanduser().absolute())
-        sections["data"] = sections.get("data", {}) | {"source": source}
     values = project.settings.model_dump(exclude_unset=True)
+    if data is not None:
+        values["data"] = values.get("data", {}) | {"source": source_of(data)}
+        if "://" not in data:
+            values["data"].pop("query", None)  # it belongs to the project's own source
     for name, flags in sections.items():
         values[name] = values.get(name, {}) | flags
     settings = project.settings.parse(**values)

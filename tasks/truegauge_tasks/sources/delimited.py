@@ -69,6 +69,6 @@ def _lines(text: Iterable[str], separator: str) -> Iterator[Line]:
     cut = last_line.endswith(separator) and last_line.strip(separator + " ")
     if cut and open_ended == 1 and complete > _FEW_ROWS:
         raise InputError(
-            f"Line {start - 1} stops after a separator, as if the file were cut short or still being written. "
-            "If its last value is really blank, end the line with a line break."
+            f"Line {start - 1} stops after a separator, as if the file were cut short or still being "
+            "written. If its last value is really blank, end the line with a line break."
         )

@@ -18,7 +18,7 @@ from truegauge.data.build import build_dataset
 from truegauge.data.columns import match_columns, name_key
 from truegauge.data.dataset import Dataset
 from truegauge.data.limits import check_size
-from truegauge.data.target import listed
+from truegauge.data.text import listed
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.delimited import read_delimited

@@ -31,7 +31,8 @@ def read_sql(url: str, query: str, folder: Path) -> pd.DataFrame:
         raise
     except ImportError as error:
         raise InputError(
-            f"The driver for {redact(url)} is not installed ({error}). For PostgreSQL: pip install 'truegauge[postgres]'"
+            f"The driver for {redact(url)} is not installed ({error}). "
+            "For PostgreSQL: pip install 'truegauge[postgres]'"
         ) from None
     except (sa.exc.SQLAlchemyError, ValueError) as error:
         reason = scrub(getattr(error, "orig", None) or error, url)

@@ -1,18 +1,72 @@
 """The [validation] section: the technique, and where its fits run."""
 
+import re
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from truegauge.config.section import Section
+from truegauge.errors import InputError, unknown_name
+
+# Each technique's settings and their defaults, in the order of its label: repeated_kfold(10x10).
+TECHNIQUE_SETTINGS: dict[str, dict[str, float]] = {
+    "auto": {},
+    "holdout": {"train_share": 0.7},
+    "repeated_holdout": {"train_share": 0.7, "repeats": 100},
+    "kfold": {"folds": 10},
+    "repeated_kfold": {"folds": 10, "repeats": 10},
+    "leave_one_out": {},
+    "jackknife": {},
+    "bootstrap_ordinary": {"repeats": 100},
+    "bootstrap_optimism": {"repeats": 100},
+    "bootstrap_oos": {"repeats": 100},
+    "bootstrap_632": {"repeats": 100},
+    "bootstrap_632plus": {"repeats": 100},
+    "rolling": {"folds": 10, "train_share": 0.5},
+}
+_NUMBER = r"\d*\.?\d+"
 
 
 class ValidationSettings(Section):
-    technique: str = "auto"
+    technique: str = "auto"  # a name, or a label such as holdout(0.7)
     folds: int | None = Field(None, ge=2)
-    repeats: int | None = Field(None, ge=1)
+    repeats: int | None = Field(None, ge=1, le=100_000)
     train_share: float | None = Field(None, gt=0, lt=1)
     gap: int = Field(0, ge=0)
     pooling: Literal["resample", "row"] = "resample"
-    n_jobs: int = -1
+    n_jobs: int = Field(-1, ge=-1)
     dask: str | None = None
+
+    @field_validator("technique")
+    @classmethod
+    def _known_technique(cls, label: str) -> str:
+        cls.parse(**_split(label)[1])
+        return label
+
+    @field_validator("n_jobs")
+    @classmethod
+    def _some_jobs(cls, n_jobs: int) -> int:
+        if n_jobs == 0:
+            raise InputError("0 processes cannot fit anything. Give 1 or more, or -1 for all cores.")
+        return n_jobs
+
+    def resolved(self) -> "ValidationSettings":
+        """With a bare technique name. The numbers of a label win over the separate settings."""
+        name, numbers = _split(self.technique)
+        return self if name == self.technique else self.updated(technique=name, **numbers)
+
+
+def _split(label: str) -> tuple[str, dict[str, float]]:
+    name, bracket, rest = label.partition("(")
+    if name not in TECHNIQUE_SETTINGS:
+        raise unknown_name("technique", name, TECHNIQUE_SETTINGS)
+    keys, numbers = TECHNIQUE_SETTINGS[name], re.findall(_NUMBER, rest)
+    if bracket and (len(numbers) > len(keys) or not re.fullmatch(rf"{_NUMBER}(x{_NUMBER})*\)", rest)):
+        raise InputError(
+            f"Cannot read the technique {label!r}. Write it like {technique_label(name, keys)!r}."
+        )
+    return name, {key: float(number) for key, number in zip(keys, numbers, strict=False)}
+
+
+def technique_label(name: str, numbers: dict[str, float]) -> str:
+    return f"{name}({'x'.join(f'{number:g}' for number in numbers.values())})" if numbers else name

@@ -1,0 +1,1 @@
+"""Many fits of one model at once, wherever that gives the same models as real fits."""

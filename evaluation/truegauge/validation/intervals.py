@@ -1,0 +1,112 @@
+"""Estimates and their 95% intervals."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from truegauge.arrays import Floats, Ints
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.score import influence, score_weighted, why_undefined
+from truegauge.result import number
+from truegauge.validation.splits import bootstrap_counts
+
+_CUSTOM_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score and its 95% interval. What is undefined is NaN, and `note` says why."""
+
+    value: float
+    low: float = math.nan
+    high: float = math.nan
+    standard_error: float = math.nan
+    note: str | None = None
+
+    def to_dict(self) -> dict[str, float | str | None]:
+        numbers = {
+            "value": self.value,
+            "low": self.low,
+            "high": self.high,
+            "standard_error": self.standard_error,
+        }
+        return {key: value if math.isfinite(value) else None for key, value in numbers.items()} | {
+            "note": self.note
+        }
+
+    def __str__(self) -> str:
+        if math.isfinite(self.low):
+            return f"{number(self.value)} (95% interval {number(self.low)} to {number(self.high)})"
+        return f"{number(self.value)} ({self.note})" if self.note else number(self.value)
+
+
+def critical_value(degrees: float) -> float:
+    return float(stdtrit(degrees, 0.975))
+
+
+def corrected_error(scores: Floats, test_ratio: float) -> float:
+    """Nadeau and Bengio's standard error of a mean over resamples that share their rows."""
+    return float(scores.std(ddof=1)) * math.sqrt(1 / len(scores) + test_ratio)
+
+
+def summed_error(terms: Floats, groups: Ints | None) -> tuple[float, float]:
+    """The standard error from rows' influence terms, and its degrees of freedom."""
+    if groups is None:
+        return math.sqrt(terms @ terms), math.inf
+    sums = np.bincount(np.unique(groups, return_inverse=True)[1], terms)
+    degrees = len(sums) - 1
+    return (math.sqrt(sums @ sums * len(sums) / degrees) if degrees else math.nan), degrees
+
+
+def interval(metric: Metric, value: float, reach: float, truth: Ints) -> tuple[float, float]:
+    """About value ± reach, bent so as to respect the metric's bounds and skew."""
+    lowest, highest = metric.bounds
+    if metric.bounds == (0, 1) and value == 1 and reach == 0:
+        # No mistake was seen, which shows only that mistakes are rare.
+        counts = np.bincount(truth)
+        rows = len(truth) if metric.loss else int(counts[counts > 0].min())
+        return rows / (rows + critical_value(math.inf) ** 2), 1.0
+    if metric.needs == "labels" and 0 < value < 1:
+        # Wilson's interval, at the number of rows that this variance implies.
+        pull = reach**2 / (value * (1 - value))
+        middle, half = (value + pull / 2) / (1 + pull), math.hypot(reach, pull / 2) / (1 + pull)
+        return middle - half, middle + half
+    room = abs(metric.distance(value))
+    if math.isinf(lowest) != math.isinf(highest) and room > 0:
+        # Losses are skewed: ± on a log scale, but never more than ten times as far from the ideal.
+        factor = math.exp(min(reach / room, math.log(10)))
+        near, far = room / factor, max(room * factor, room + reach)
+        return (lowest + near, lowest + far) if metric.better == "lower" else (highest - far, highest - near)
+    return max(value - reach, lowest), min(value + reach, highest)
+
+
+def on_test_set(metric: Metric, predictions: Predictions, groups: Ints | None, seed: int) -> Estimate:
+    """From one prediction per row. For AUC this is DeLong's interval."""
+    value, terms = influence(metric, predictions)
+    if not math.isfinite(value):
+        return Estimate(math.nan, note=why_undefined(metric, predictions))
+    error, degrees = summed_error(terms, groups)
+    if not math.isfinite(error):
+        return Estimate(value, note="too few test rows or groups for an interval")
+    if metric.custom:
+        return Estimate(value, *bootstrap_interval(metric, predictions, _CUSTOM_ROUNDS, seed, groups))
+    return Estimate(
+        value, *interval(metric, value, critical_value(degrees) * error, predictions.truth), error
+    )
+
+
+def bootstrap_interval(
+    metric: Metric, predictions: Predictions, rounds: int, seed: int, groups: Ints | None = None
+) -> tuple[float, float, float]:
+    """The percentile interval and standard error, from resampling stored predictions."""
+    units = np.arange(len(predictions)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    counts = bootstrap_counts(units.max() + 1, rounds, np.random.default_rng(seed))
+    scores = score_weighted(metric, predictions, counts if groups is None else counts[:, units])
+    scores = scores[np.isfinite(scores)]
+    if 2 * len(scores) < rounds:
+        return math.nan, math.nan, math.nan
+    low, high = np.quantile(scores, [0.025, 0.975])
+    return float(low), float(high), float(scores.std(ddof=1))

@@ -1,0 +1,49 @@
+"""An estimator and its data, ready to be fitted on any resample."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from truegauge.arrays import Array, Floats, Ints
+from truegauge.validation import fitting
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    estimator: Any
+    X: Any
+    y: Array
+    n_classes: int
+    weights: Floats | None = None
+    labels: Array | None = None  # what the estimator is shown in place of class positions
+
+    def fit_and_predict(
+        self, train: Ints, asked: Ints, groups: Ints | None, seed: int
+    ) -> tuple[Array, Floats | None] | str:
+        """Predictions for the asked rows, or why there are none."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                predicted, probabilities = self._fit_and_predict(train, asked, groups, seed)
+        except Exception as error:  # any estimator may raise anything; the run counts it and goes on
+            return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        if not np.isfinite(predicted if probabilities is None else probabilities).all():
+            return "predictions that are not finite numbers"
+        return predicted, probabilities
+
+    def _fit_and_predict(
+        self, train: Ints, asked: Ints, groups: Ints | None, seed: int
+    ) -> tuple[Array, Floats | None]:
+        weights = None if self.weights is None else self.weights[train]
+        estimator, train, weights = fitting.without_copies(self.estimator, train, weights)
+        units = train if groups is None else groups[train]
+        model = fitting.fit_model(
+            estimator,
+            fitting.take_rows(self.X, train),
+            self.y[train] if self.labels is None else self.labels[self.y[train]],
+            weights,
+            seed=seed,
+            units=units if np.bincount(units).max() > 1 else None,
+        )
+        return fitting.predict(model, fitting.take_rows(self.X, asked), self.n_classes, self.labels)

@@ -1,0 +1,165 @@
+"""How each technique turns the scores of its fits into an estimate."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from truegauge.arrays import Array, Floats
+from truegauge.metrics.batch import Batch
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.score import no_information, score_batch, why_undefined
+from truegauge.validation.held_out import OutOfSample
+from truegauge.validation.intervals import Estimate, corrected_error, critical_value, interval, on_test_set
+from truegauge.validation.plan import Plan
+
+# The rows that a resample's model is scored on: those it left out, every row, or its own sample.
+View = Literal["test", "all", "train"]
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What the fits of a plan produced."""
+
+    plan: Plan
+    truth: Array
+    scores: dict[View, dict[str, Floats]]  # by metric, one per resample
+    out_of_sample: OutOfSample
+    whole: Predictions | None  # by the model fitted on all rows, for those same rows
+
+    def apparent(self, metric: Metric) -> float:
+        return math.nan if self.whole is None else float(score_batch(metric, Batch.of(self.whole))[0])
+
+
+@dataclass(frozen=True)
+class Technique:
+    combine: Callable[[Evidence, Metric], Estimate]
+    views: tuple[View, ...] = ("test",)
+    fits_all_rows: bool = False
+
+
+def on_one_test_set(plan: Plan) -> bool:
+    """Whether the predictions are scored together, once."""
+    return plan.resamples.left_out is not None or len(plan.resamples) == 1
+
+
+def _defined(scores: Floats) -> Floats:
+    """The defined scores; none if they are the minority, which would misrepresent the rest."""
+    defined = scores[np.isfinite(scores)]
+    return defined if 2 * len(defined) >= len(scores) else defined[:0]
+
+
+def _mean(scores: Floats) -> float:
+    defined = _defined(scores)
+    return float(defined.mean()) if len(defined) else math.nan
+
+
+def _undefined(evidence: Evidence, metric: Metric) -> Estimate:
+    return Estimate(math.nan, note=why_undefined(metric, evidence.out_of_sample.pooled()[1]))
+
+
+def _held_out(evidence: Evidence, metric: Metric) -> Estimate:
+    plan, scores = evidence.plan, evidence.scores["test"][metric.name]
+    if on_one_test_set(plan):
+        rows, predictions = evidence.out_of_sample.pooled()
+        groups = plan.resamples.groups
+        return on_test_set(metric, predictions, None if groups is None else groups[rows], plan.seed)
+    defined, value = _defined(scores), _mean(scores)
+    if plan.pooling == "row":
+        value = float(score_batch(metric, Batch.of(evidence.out_of_sample.by_row()))[0])
+    note = None
+    if missing := np.isnan(scores).sum():
+        note = f"in {missing} of {len(scores)} resamples, {_why(evidence, metric)}"
+    if not math.isfinite(value) or len(defined) < 2:
+        return Estimate(value, note=note or _undefined(evidence, metric).note)
+    return _with_interval(evidence, metric, value, note)
+
+
+def _why(evidence: Evidence, metric: Metric) -> str:
+    tests = zip(evidence.scores["test"][metric.name], evidence.out_of_sample.sizes, strict=False)
+    if (
+        all(size == 0 for value, size in tests if math.isnan(value))
+        and not evidence.out_of_sample.sizes.all()
+    ):
+        return "the fit failed or left no rows to test"
+    return str(_undefined(evidence, metric).note)
+
+
+def _with_interval(evidence: Evidence, metric: Metric, value: float, note: str | None) -> Estimate:
+    """The spread of the test scores, placed around `value`."""
+    plan, scores = evidence.plan, _defined(evidence.scores["test"][metric.name])
+    if not math.isfinite(value):
+        return Estimate(math.nan, note=note or _undefined(evidence, metric).note)
+    value = min(max(value, metric.bounds[0]), metric.bounds[1])
+    if len(scores) < 2:
+        return Estimate(value, note=note or "too few resamples for an interval")
+    ratio = plan.resamples.test_ratio()
+    error = spread = corrected_error(scores, ratio)
+    if plan.technique.startswith("bootstrap") or plan.technique == "rolling":
+        spread = corrected_error(scores, 1)
+    reach = critical_value(len(scores) - 1) * spread
+    return Estimate(value, *interval(metric, value, reach, evidence.truth), error, note)
+
+
+def _ordinary(evidence: Evidence, metric: Metric) -> Estimate:
+    value = _mean(evidence.scores["all"][metric.name])
+    if math.isnan(value):
+        return _undefined(evidence, metric)
+    return Estimate(value, note="no sound interval: each model is scored on rows that it was fitted on")
+
+
+def _optimism(evidence: Evidence, metric: Metric) -> Estimate:
+    optimism = _mean(evidence.scores["train"][metric.name] - evidence.scores["all"][metric.name])
+    return _with_interval(evidence, metric, evidence.apparent(metric) - optimism, None)
+
+
+def _point632(evidence: Evidence, metric: Metric) -> Estimate:
+    held_out = _held_out(evidence, metric)
+    return _with_interval(
+        evidence, metric, 0.368 * evidence.apparent(metric) + 0.632 * held_out.value, held_out.note
+    )
+
+
+def _point632_plus(evidence: Evidence, metric: Metric) -> Estimate:
+    held_out, apparent = _held_out(evidence, metric), evidence.apparent(metric)
+    value = 0.368 * apparent + 0.632 * held_out.value
+    if evidence.whole is not None:
+        chance = no_information(metric, evidence.whole)
+        sign = 1 if metric.better == "lower" else -1  # so that larger is worse, as for an error rate
+        excess, most = sign * (held_out.value - apparent), sign * (chance - apparent)
+        if excess > 0 and most > 0:
+            overfitting = min(excess / most, 1)
+            value += sign * min(excess, most) * 0.368 * 0.632 * overfitting / (1 - 0.368 * overfitting)
+    return _with_interval(evidence, metric, value, held_out.note)
+
+
+def _jackknife(evidence: Evidence, metric: Metric) -> Estimate:
+    without = evidence.scores["train"][metric.name]
+    count = len(without)
+    value = count * evidence.apparent(metric) - (count - 1) * float(without.mean())
+    if math.isnan(value):
+        return _undefined(evidence, metric)
+    error = math.sqrt((count - 1) * without.var())
+    reach = critical_value(count - 1) * error
+    estimate = Estimate(value, value - reach, value + reach, error)
+    return replace(estimate, note="this describes the score on the training rows, not on unseen ones")
+
+
+_HELD_OUT = Technique(_held_out)
+TECHNIQUES = {
+    "holdout": _HELD_OUT,
+    "repeated_holdout": _HELD_OUT,
+    "kfold": _HELD_OUT,
+    "repeated_kfold": _HELD_OUT,
+    "leave_one_out": _HELD_OUT,
+    "jackknife": Technique(_jackknife, ("test", "train"), fits_all_rows=True),
+    "bootstrap_ordinary": Technique(_ordinary, ("test", "all")),
+    "bootstrap_optimism": Technique(_optimism, ("test", "all", "train"), fits_all_rows=True),
+    "bootstrap_oos": _HELD_OUT,
+    "bootstrap_632": Technique(_point632, fits_all_rows=True),
+    "bootstrap_632plus": Technique(_point632_plus, fits_all_rows=True),
+    "rolling": _HELD_OUT,
+}

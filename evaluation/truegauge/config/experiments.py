@@ -1,12 +1,98 @@
 """The [experiments.NAME] and [trial] sections: A/B tests that the online flow keeps up to date."""
 
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
 from truegauge.config.section import Section
 
 
-class ExperimentSettings(Section):
-    source: str
+def _amount(value: object) -> float | str:
+    text = str(value).strip()
+    try:
+        size = float(text.removesuffix("%"))
+    except ValueError:
+        size = math.nan
+    if not 0 <= size < math.inf:
+        raise ValueError(f"{value!r} is not a size. Give 0 or more, as a number (0.01) or a percentage (5%).")
+    return f"{size:g}%" if text.endswith("%") else size
+
+
+# A number in the metric's own units, or a percentage of the control's value, such as "5%".
+Amount = Annotated[float | str, BeforeValidator(_amount)]
+Alpha = Annotated[float, Field(ge=1e-6, le=0.5)]
+Share = Annotated[float, Field(gt=0)]
+
+
+def absolute(amount: float | str, baseline: float) -> float:
+    return abs(baseline) * float(amount.removesuffix("%")) / 100 if isinstance(amount, str) else amount
+
+
+class Criteria(Section):
+    """What experiments and trials both judge by."""
+
+    guardrails: dict[str, Amount] = Field(default_factory=dict)
+    lower_is_better: tuple[str, ...] = ()
+    minimum_effect: Amount | None = None
+    alpha: Alpha = 0.05
+    cap: float | None = Field(None, ge=0.5, lt=1)
+    covariate: str | None = None
+    unit: str | None = None
+
+    @model_validator(mode="after")
+    def _check_minimum_effect(self) -> Self:
+        if self.minimum_effect is not None and absolute(self.minimum_effect, 1) == 0:
+            raise ValueError("minimum_effect is 0. Give the smallest change worth finding, or leave it out.")
+        return self
+
+
+class Design(Criteria):
+    """An A/B test, as `ab_test` and the project file describe it."""
+
+    arm: str
+    control: str = Field(coerce_numbers_to_str=True)
+    metrics: tuple[str, ...] = Field(min_length=1)
+    split: dict[str, Share] | None = None
+    correction: Literal["holm", "fdr", "none"] = "holm"
+    planned_units: int | None = Field(None, ge=20)
+
+    @property
+    def measured(self) -> list[str]:
+        """The metrics, then the guardrails."""
+        return list(dict.fromkeys([*self.metrics, *self.guardrails]))
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if self.split is not None and (self.control not in self.split or len(self.split) < 2):
+            raise ValueError(
+                f"split names {', '.join(self.split) or 'no arm'}. "
+                f"It must name the control {self.control!r} and every other arm."
+            )
+        if both := [name for name in self.metrics if name in self.guardrails]:
+            raise ValueError(f"{both[0]!r} is both a metric and a guardrail. Keep one of the two.")
+        return self
+
+
+class ExperimentSettings(Design):
+    source: str = Field(repr=False)
     query: str | None = None
+    # Required here: the number of arms decides how alpha is shared from the first look on.
+    split: dict[str, Share]
 
 
-class TrialSettings(Section):
-    pass
+class TrialSettings(Criteria):
+    """Champion against challenger, when promotion.mode is "shadow" or "split"."""
+
+    metric: str | None = None
+    share: float = Field(0.5, gt=0, lt=1)
+    salt: str | None = None
+    deadline: int = Field(20, ge=1)
+
+    @property
+    def split(self) -> dict[str, float]:
+        return {"champion": 1 - self.share, "challenger": self.share}
+
+    def salt_for(self, challenger_version: int | str) -> str:
+        """Unless a salt is set, each trial reshuffles, so that one's effects do not carry into the next."""
+        return f"trial-{challenger_version}" if self.salt is None else self.salt

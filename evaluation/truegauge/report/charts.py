@@ -6,8 +6,11 @@ from matplotlib.figure import Figure
 
 # A result's class, and its chart's module and function. Only the one asked for is imported.
 _CHARTS = {
+    "ABTest": "experiments.effects_chart",
     "Audit": "audit_charts.bias_against_variance",
     "Drop": "monitor_charts.drop",
+    "Replay": "replay.score_against_cost",
+    "Power": "experiments.power_chart",
     "Selection": "evaluation_charts.leaderboard",
 }
 

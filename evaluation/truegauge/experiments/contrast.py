@@ -1,0 +1,148 @@
+"""One arm against the control on one metric: both values, and how uncertain their difference is."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truegauge.arrays import Floats, Ints
+
+FEWEST_UNITS = 5
+_FEWEST_FOR_CUPED = 30
+_FEWEST_FOR_OWN_VARIANCE = 50
+_MOST_SKEW = 0.1
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One entry per unit. The metric is the mean of `top`, or the sum of `top` over the sum of `bottom`."""
+
+    top: Floats
+    bottom: Floats | None = None
+    covariate: Floats | None = None
+
+    def take(self, units: Ints | slice) -> "Sample":
+        """Some of the units, less those that have no value."""
+        taken = [None if part is None else part[units] for part in (self.bottom, self.covariate)]
+        top = self.top[units]
+        if (blank := np.isnan(top)).any():
+            return Sample(top[~blank], *(None if part is None else part[~blank] for part in taken))
+        return Sample(top, *taken)
+
+    @property
+    def support(self) -> int:
+        """The units that tell something about the metric."""
+        return len(self.top) if self.bottom is None else int(np.count_nonzero(self.bottom))
+
+    @property
+    def value(self) -> float:
+        total = len(self.top) if self.bottom is None else self.bottom.sum()
+        return float(self.top.sum() / total) if total else math.nan
+
+    @property
+    def binary(self) -> bool:
+        return self.bottom is None and bool(((self.top == 0) | (self.top == 1)).all())
+
+    def residuals(self, value: float) -> Floats:
+        """For a ratio these are its linear terms, whose variance is that of the delta method."""
+        if self.bottom is None:
+            return self.top - value
+        return (self.top - value * self.bottom) / self.bottom.mean()
+
+
+@dataclass(frozen=True)
+class Contrast:
+    control: float
+    treated: float
+    control_variance: float = math.nan
+    treated_variance: float = math.nan
+    df: float = math.nan
+    size: float = math.nan  # the effect's variance is that of one unit over this
+    method: str = ""
+    proportion: bool = False
+    reason: str = ""  # why there is no test
+    # From a test that does not rest on the variances above.
+    p_value: float | None = None
+    interval: tuple[float, float] | None = None
+
+    @property
+    def variance(self) -> float:
+        return self.control_variance + self.treated_variance
+
+
+def contrast(control: Sample, treated: Sample, *, fixed_alpha: float | None = None) -> Contrast:
+    """With `fixed_alpha` the test is looked at once, which allows the classic tests of proportions."""
+    found = Contrast(control.value, treated.value, proportion=control.binary and treated.binary)
+    support = min(control.support, treated.support)
+    adjust = control.covariate is not None and support >= _FEWEST_FOR_CUPED
+    if found.proportion and fixed_alpha is not None and support and not adjust:
+        return _proportions(found, len(control.top), len(treated.top), fixed_alpha)
+    if support < FEWEST_UNITS:
+        return replace(
+            found, reason=f"each arm needs {FEWEST_UNITS} units with a value, and one has {support}"
+        )
+    return _means(found, control, treated, support, adjust)
+
+
+def _proportions(found: Contrast, n0: int, n1: int, alpha: float) -> Contrast:
+    from scipy.stats import fisher_exact
+    from statsmodels.stats.proportion import confint_proportions_2indep, proportions_ztest
+
+    k0, k1 = round(found.control * n0), round(found.treated * n1)
+    v0, v1 = found.control * (1 - found.control) / n0, found.treated * (1 - found.treated) / n1
+    found = replace(found, control_variance=v0, treated_variance=v1, df=math.inf, size=n0 * n1 / (n0 + n1))
+    table = np.array([[k0, n0 - k0], [k1, n1 - k1]])
+    least_expected = table.sum(axis=0).min() * min(n0, n1) / (n0 + n1)
+    if min(table.min(), least_expected) >= FEWEST_UNITS:
+        return replace(found, method="z-test", p_value=float(proportions_ztest([k1, k0], [n1, n0])[1]))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        low, high = confint_proportions_2indep(k1, n1, k0, n0, method="newcomb", alpha=alpha)
+    p_value = float(fisher_exact(table).pvalue)
+    return replace(found, method="Fisher's exact test", p_value=p_value, interval=(float(low), float(high)))
+
+
+def _means(found: Contrast, control: Sample, treated: Sample, support: int, adjust: bool) -> Contrast:
+    n0, n1 = len(control.top), len(treated.top)
+    r0, r1 = control.residuals(found.control), treated.residuals(found.treated)
+    method = "Welch's test" if control.bottom is None else "delta method"
+    rounding = _ROUNDING * max(abs(found.control), abs(found.treated))
+    if adjust and (adjusted := _cuped(found, control, treated, r0, r1)):
+        rounding = max(rounding, 1e-6 * math.sqrt((r0 @ r0 + r1 @ r1) / (n0 + n1)))
+        (found, r0, r1), method = adjusted, f"{method} with CUPED"
+    s0, s1 = float(r0 @ r0), float(r1 @ r1)
+    pooled = (s0 + s1) / (n0 + n1 - 2)
+    if math.sqrt(pooled) <= rounding:
+        return replace(found, reason="the metric does not vary within the arms")
+    v0, v1 = s0 / (n0 - 1) / n0, s1 / (n1 - 1) / n1
+    df = 1 / ((v0 / (v0 + v1)) ** 2 / (n0 - 1) + (v1 / (v0 + v1)) ** 2 / (n1 - 1))
+    size = n0 * n1 / (n0 + n1)
+
+    # A small arm that has not yet met a big spender looks both low and certain, and Welch's test calls
+    # it a loser. Where the difference is that skewed, the variance may not fall below the pooled one.
+    third = float((r0 * r0) @ r0 + (r1 * r1) @ r1) / (n0 + n1)
+    skew = third / pooled / math.sqrt(pooled) * (1 / n1**2 - 1 / n0**2) * size**1.5
+    if abs(skew) > _MOST_SKEW or support < min(_FEWEST_FOR_OWN_VARIANCE, max(n0, n1) / 2):
+        shortfall = max(pooled / size - v0 - v1, 0)
+        v0, v1 = (v0 + shortfall, v1) if n0 < n1 else (v0, v1 + shortfall)
+        df, method = min(df, support - 1), f"{method}, widened for a small arm"
+    return replace(found, control_variance=v0, treated_variance=v1, df=df, size=size, method=method)
+
+
+def _cuped(
+    found: Contrast, control: Sample, treated: Sample, r0: Floats, r1: Floats
+) -> tuple[Contrast, Floats, Floats] | None:
+    """Takes out what the covariate explains, with one slope for both arms."""
+    assert control.covariate is not None and treated.covariate is not None
+    m0, m1 = float(control.covariate.mean()), float(treated.covariate.mean())
+    c0, c1 = control.covariate - m0, treated.covariate - m1
+    # The gap between the arms counts as spread, so that an imbalance cannot be extrapolated far.
+    share = len(c1) / (len(c0) + len(c1))
+    between = len(c0) * share * (m1 - m0)
+    spread = float(c0 @ c0 + c1 @ c1) + between * (m1 - m0)
+    if math.sqrt(spread / (len(c0) + len(c1))) <= _ROUNDING * abs(m0):
+        return None
+    slope = (float(c0 @ r0 + c1 @ r1) + between * (found.treated - found.control)) / spread
+    gap = slope * (m1 - m0)
+    moved = replace(found, control=found.control + share * gap, treated=found.treated - (1 - share) * gap)
+    return moved, r0 - slope * c0, r1 - slope * c1

@@ -1,0 +1,78 @@
+"""An experiment that a schedule keeps looking at. The state carries it from one run to the next."""
+
+from typing import Any, Literal
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from truegauge.config.data import DataSettings
+from truegauge.config.experiments import Design, ExperimentSettings
+from truegauge.errors import InputError
+from truegauge.experiments.analysis import ABTest, Outcomes, alpha_per_comparison, analyse, units_of
+from truegauge.experiments.effects import Outcome, figures
+from truegauge.experiments.rules import SMALLEST_STEP, OpenEnded, Planned, Rule, alpha_spent, next_boundary
+from truegauge.experiments.units import PLAIN
+
+
+class ExperimentState(BaseModel):
+    """Stored as JSON for ever: add fields only, with defaults."""
+
+    model_config = ConfigDict(frozen=True)
+
+    design: dict[str, Any] = {}  # the settings at the first look
+    look: int = 0
+    units: int = 0
+    boundaries: tuple[tuple[float, float], ...] = ()  # a planned test's looks: share of the plan, and z
+    alpha_spent: float | None = None  # None without a plan: the intervals hold at all looks
+    outcome: Literal["running"] | Outcome = "running"
+    summary: str = "No units yet."
+    figures: dict[str, float] = {}
+
+    @property
+    def concluded(self) -> bool:
+        return self.outcome != "running"
+
+
+def update_experiment(
+    state: ExperimentState | None,
+    frame: pd.DataFrame,
+    settings: ExperimentSettings,
+    *,
+    reading: DataSettings = PLAIN,
+) -> tuple[ExperimentState, ABTest | None]:
+    """Look at the whole log so far. With no look to take, the state comes back as it was, and no result."""
+    state = state or ExperimentState()
+    if state.concluded or frame.empty:
+        return state, None
+    design = settings.model_dump(mode="json", include=set(Design.model_fields))
+    for key, value in state.design.items():
+        if design[key] != value:
+            raise InputError(
+                f"The experiment began with {key} = {value!r}, and now has {design[key]!r}. A test that is "
+                "changed after a look is not valid: restore the setting, or give the experiment a new name."
+            )
+    units = units_of(frame, settings)
+    total, plan = sum(units.sizes.values()), settings.planned_units
+    if total <= state.units or (plan and total < min(state.units + SMALLEST_STEP * plan, plan)):
+        return state, None
+
+    rule: Rule = OpenEnded(settings.alpha)
+    boundaries, spent = state.boundaries, None
+    if plan:
+        alpha, fraction = alpha_per_comparison(settings, len(units.arms)), total / plan
+        rule = Planned(alpha, fraction, next_boundary(alpha, boundaries, fraction))
+        boundaries += ((fraction, rule.boundary),)
+        spent = alpha_spent(alpha, fraction) * settings.alpha / alpha
+    result = analyse(Outcomes.of(frame, units, settings, reading), settings, rule)
+    numbers = {f"units/{arm}": float(count) for arm, count in result.units.items()}
+    numbers |= {"srm_p_value": result.srm.p_value} | ({} if spent is None else {"alpha_spent": spent})
+    return ExperimentState(
+        design=design,
+        look=state.look + 1,
+        units=total,
+        boundaries=boundaries,
+        alpha_spent=spent,
+        outcome=result.outcome if result.finished else "running",
+        summary=result.summary,
+        figures=numbers | figures(result.results),
+    ), result

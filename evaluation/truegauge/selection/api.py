@@ -1,0 +1,100 @@
+"""`truegauge.select`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from truegauge.config.project import Settings
+from truegauge.data.build import from_arrays
+from truegauge.errors import InputError
+from truegauge.selection.candidates import make_recipe
+from truegauge.selection.outcome import Selection
+from truegauge.selection.select import never, run_selection
+from truegauge.validation.fitting import final_step
+
+
+def select(
+    X: Any,
+    y: Any,
+    *,
+    candidates: Sequence[Any] | Mapping[str, Any] | None = None,
+    metric: str | None = None,
+    technique: str = "auto",
+    task: str | None = None,
+    positive: object = None,
+    groups: Any = None,
+    times: Any = None,
+    weights: Any = None,
+    search: str = "off",
+    spaces: Mapping[str, Mapping[str, Any]] | None = None,
+    trials: int | None = None,
+    racing: bool = True,
+    out_of_time: Callable[[], bool] = never,
+    choose: str = "best",
+    estimate: str = "auto",
+    threshold: str | float | Mapping[str, float] | None = None,
+    calibration: str | None = None,
+    minimum_score: float | None = None,
+    seed: int = 0,
+    n_jobs: int = 1,
+) -> Selection:
+    """Compare models on the same resamples, choose one, and say how it will do on new rows.
+
+    Args:
+        X: A frame or an array. Text columns and missing values are welcome.
+        y: Labels or numbers.
+        candidates: Built-in names, import paths or estimators; or a mapping of names to estimators.
+            By default, every built-in candidate that suits the task.
+        metric: The metric that decides.
+        technique: A validation technique, such as "kfold" or "repeated_kfold(5x4)".
+        task: "binary", "multiclass" or "regression", if `y` leaves it open.
+        positive: The label of the positive class.
+        groups: Each row's group. A group stays on one side of every split.
+        times: Each row's time. Models are then tested on later rows than they were fitted on.
+        weights: Each row's weight, in fits and metrics alike.
+        search: "off", "grid", "random" or "smart".
+        spaces: By candidate and parameter, a list of values or {"low": ..., "high": ..., "log": ...}.
+        trials: The most settings to try, beyond the defaults.
+        racing: Whether to drop hopeless settings after a few resamples.
+        out_of_time: Ends the search once it returns True.
+        choose: "best", or "simplest" within one standard error of the best.
+        estimate: How to avoid selection bias: "auto", "bbc", "test" or "nested".
+        threshold: "f1", a probability, or a goal such as {"least_recall": 0.9}.
+        calibration: "sigmoid" or "isotonic".
+        minimum_score: The worst score that may serve.
+        seed: Decides the resamples, the search and the models' own randomness.
+        n_jobs: Processes for the fits; -1 for all cores.
+    """
+    settings = Settings.parse(
+        validation={"technique": technique, "n_jobs": n_jobs},
+        search={"method": search, "spaces": spaces or {}, "trials": trials, "racing": racing},
+        selection={
+            "metric": metric,
+            "seed": seed,
+            "choose": choose,
+            "estimate": estimate,
+            "threshold": threshold,
+            "calibration": calibration,
+            "minimum_score": minimum_score,
+        },
+    )
+    dataset = from_arrays(X, y, task=task, positive=positive, groups=groups, times=times, weights=weights)
+    named = {} if candidates is None else _named(candidates)
+    recipes = [make_recipe(name, settings.selection, estimator) for name, estimator in named.items()]
+    return run_selection(dataset, settings, recipes=recipes, out_of_time=out_of_time)
+
+
+def _named(candidates: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    """Each name with its estimator, or with None where the name says it all."""
+    if isinstance(candidates, str) or not isinstance(candidates, Sequence | Mapping) or not candidates:
+        raise InputError(f"candidates is {candidates!r}. Give a list of one or more names or estimators.")
+    if isinstance(candidates, Mapping):
+        return dict(candidates)
+    named: dict[str, Any] = {}
+    for each in candidates:
+        if isinstance(each, str):
+            named[each] = None
+            continue
+        name = getattr(each, "__name__", type(final_step(each)).__name__)
+        copies = sum(other.partition(" ")[0] == name for other in named)
+        named[f"{name} {copies + 1}" if copies else name] = each
+    return named

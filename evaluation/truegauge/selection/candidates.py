@@ -1,0 +1,170 @@
+"""Who competes: the built-in candidates and users' own estimators."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
+
+from truegauge.arrays import Task
+from truegauge.config.selection import Range, SelectionSettings, Space
+from truegauge.data.schema import Schema
+from truegauge.errors import InputError, unknown_name
+from truegauge.metrics.custom import import_object
+from truegauge.selection.recipe import Recipe
+from truegauge.validation.preprocessing import preprocessor
+
+BASELINE = "baseline"
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    # Import paths, so that a selection loads only the parts of scikit-learn that it uses.
+    classifier: str | None
+    regressor: str | None
+    preparation: Literal["linear", "tree"]
+    params: dict[str, Any]
+    space: Space
+
+
+# Simplest first.
+BUILT_IN = {
+    BASELINE: BuiltIn("dummy:DummyClassifier", "dummy:DummyRegressor", "linear", {}, {}),
+    "naive_bayes": BuiltIn(
+        "naive_bayes:GaussianNB", None, "linear", {}, {"var_smoothing": Range(low=1e-8, high=1.0, log=True)}
+    ),
+    "logistic": BuiltIn(
+        "linear_model:LogisticRegression",
+        None,
+        "linear",
+        {"solver": "newton-cholesky", "tol": 1e-8},  # converged, so that its fits can be batched
+        {"C": Range(low=1e-3, high=100.0, log=True, steps=6)},
+    ),
+    "ridge": BuiltIn(
+        None, "linear_model:Ridge", "linear", {}, {"alpha": Range(low=1e-2, high=1e4, log=True, steps=7)}
+    ),
+    "random_forest": BuiltIn(
+        "ensemble:RandomForestClassifier",
+        "ensemble:RandomForestRegressor",
+        "tree",
+        # A share of the rows: no tree grows past 2,000 leaves, however large the table.
+        {"n_estimators": 60, "min_samples_leaf": 0.0005, "max_features": "sqrt"},
+        {
+            "min_samples_leaf": Range(low=1, high=30, log=True, steps=4),
+            "max_features": Range(low=0.1, high=0.7, steps=3),
+        },
+    ),
+    "gradient_boosting": BuiltIn(
+        "ensemble:HistGradientBoostingClassifier",
+        "ensemble:HistGradientBoostingRegressor",
+        "tree",
+        # Early stopping would split copies of a bootstrap row, and ignore groups and time.
+        {"early_stopping": False, "min_samples_leaf": 10},
+        {
+            "learning_rate": Range(low=0.02, high=0.2, log=True, steps=3),
+            "max_leaf_nodes": Range(low=4, high=64, log=True, steps=4),
+            "min_samples_leaf": Range(low=5, high=50, log=True, steps=2),
+        },
+    ),
+}
+
+
+def default_candidates(task: Task) -> tuple[str, ...]:
+    return tuple(name for name, built_in in BUILT_IN.items() if _path(built_in, task))
+
+
+def default_recipes(settings: SelectionSettings, schema: Schema) -> list[Recipe]:
+    """One recipe for each candidate, before any search."""
+    names = dict.fromkeys(settings.candidates or default_candidates(schema.task))
+    return [make_recipe(name, settings) for name in names]
+
+
+def make_recipe(name: str, settings: SelectionSettings, estimator: Any = None) -> Recipe:
+    return Recipe(
+        candidate=name,
+        params=settings.params.get(name, {}),
+        seed=settings.seed,
+        calibration=None if name == BASELINE else settings.calibration,
+        estimator=estimator,
+    )
+
+
+def build_estimator(recipe: Recipe, schema: Schema) -> Pipeline:
+    """An unfitted pipeline that takes Dataset.X and holds no class of ours."""
+    built_in = BUILT_IN.get(recipe.candidate) if recipe.estimator is None else None
+    model = _built_in(recipe.candidate, schema.task) if built_in else _users_own(recipe, schema.task)
+    _tame_lightgbm(model)
+    _set_params(model, recipe)
+    if isinstance(model, Pipeline):
+        steps = model.steps
+    elif any(isinstance(part, Pipeline) for part in model.get_params().values()):
+        steps = [("model", model)]
+    else:
+        kind = built_in.preparation if built_in else "linear"
+        steps = [("prepare", preprocessor(schema.numeric, schema.categorical, kind)), ("model", model)]
+    if recipe.calibration:
+        from sklearn.calibration import CalibratedClassifierCV
+
+        name, last = steps[-1]
+        steps[-1] = (name, CalibratedClassifierCV(last, method=recipe.calibration, cv=3, ensemble=False))
+    return Pipeline(steps)
+
+
+def _path(built_in: BuiltIn, task: Task) -> str | None:
+    return built_in.regressor if task == "regression" else built_in.classifier
+
+
+def _built_in(name: str, task: Task) -> Any:
+    path = _path(BUILT_IN[name], task)
+    if path is None:
+        options = ", ".join(default_candidates(task))
+        raise InputError(f"The candidate {name!r} does not suit a {task} task. Choose from: {options}.")
+    model = resolve_name(f"sklearn.{path}")(**BUILT_IN[name].params)
+    if name == "random_forest" and task == "regression":
+        model.set_params(max_features=0.5)
+    return model
+
+
+def _users_own(recipe: Recipe, task: Task) -> Any:
+    name = recipe.candidate
+    found = _import(name) if recipe.estimator is None else recipe.estimator
+    if isinstance(found, type) or (callable(found) and not hasattr(found, "fit")):
+        try:
+            found = found()
+        except TypeError as error:
+            raise InputError(
+                f"The candidate {name!r} cannot be called without arguments ({error}). "
+                "Name a function that returns the estimator."
+            ) from None
+    if not all(hasattr(found, method) for method in ("fit", "predict", "__sklearn_tags__")):
+        raise InputError(
+            f"The candidate {name!r} gives a {type(found).__name__}, not a scikit-learn estimator. "
+            "Name an estimator, its class, or a function that returns one."
+        )
+    if is_classifier(found) if task == "regression" else is_regressor(found):
+        wanted = "regressor" if task == "regression" else "classifier"
+        raise InputError(f"The candidate {name!r} does not suit a {task} task. Name a {wanted}.")
+    return clone(found)
+
+
+def _import(path: str) -> Any:
+    if "." not in path and ":" not in path:
+        raise unknown_name("candidate", path, BUILT_IN)
+    return import_object(path, "candidate")
+
+
+def _tame_lightgbm(model: Any) -> None:
+    """By default it prints to stdout, and takes every core in each of the parallel fits."""
+    for part in (model, *model.get_params().values()):
+        if type(part).__module__.startswith("lightgbm."):
+            part.set_params(verbose=part.get_params().get("verbose", -1), n_jobs=part.n_jobs or 1)
+
+
+def _set_params(model: Any, recipe: Recipe) -> None:
+    known = model.get_params()
+    for key, value in recipe.params.items():
+        try:
+            model.set_params(**{key: value})
+        except ValueError:
+            raise unknown_name(f"parameter of {recipe.candidate}", key, known) from None

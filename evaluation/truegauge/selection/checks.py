@@ -1,0 +1,50 @@
+"""Settings that cannot work on these rows, refused before anything is fitted."""
+
+import math
+from collections.abc import Sequence
+
+from truegauge.config.project import Settings
+from truegauge.data.dataset import Dataset
+from truegauge.errors import InputError, unknown_name
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.score import score
+from truegauge.selection.candidates import BUILT_IN, build_estimator
+from truegauge.selection.recipe import Recipe
+from truegauge.validation.fitting import check_takes_weights
+
+
+def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Recipe], metric: Metric) -> None:
+    schema, selection, search = dataset.schema, settings.selection, settings.search
+    # Settings for a built-in candidate may stay in the file while --candidates leaves it out.
+    known = [*BUILT_IN, *(recipe.candidate for recipe in recipes)]
+    for section, names in (("selection.params", selection.params), ("search.spaces", search.spaces)):
+        for name in names:
+            if name not in known and "." not in name and ":" not in name:
+                raise unknown_name(f"candidate in [{section}]", name, known)
+    if selection.threshold is not None and schema.task != "binary":
+        raise InputError(f"A threshold needs two classes, and this is a {schema.task} task. Remove it.")
+    if selection.calibration and schema.task == "regression":
+        raise InputError("Calibration applies to classes, and this is a regression task. Remove it.")
+    if selection.estimate == "nested" and search.seconds:
+        raise InputError("A nested estimate repeats the search, so give its budget in trials, not seconds.")
+    minimum, (lowest, highest) = selection.minimum_score, metric.bounds
+    if minimum is not None and not lowest <= minimum <= highest:
+        raise InputError(
+            f"The minimum_score is {minimum:g}, but {metric.label} runs from {lowest:g} to {highest:g}."
+        )
+    if schema.task == "regression" and not metric.custom:
+        perfect = score(metric, Predictions(dataset.y, dataset.y))
+        if math.isnan(perfect.value):
+            raise InputError(
+                f"{metric.label} is undefined here, so it cannot choose a model: {perfect.reason}."
+            )
+    for recipe in recipes:
+        estimator = build_estimator(recipe, schema)
+        if dataset.weights is not None:
+            check_takes_weights(estimator)
+        if selection.threshold is not None and not hasattr(estimator, "predict_proba"):
+            raise InputError(
+                f"A threshold needs probabilities, and {recipe.candidate} gives none. "
+                'Set calibration = "sigmoid", which adds them.'
+            )

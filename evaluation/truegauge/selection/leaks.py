@@ -1,0 +1,137 @@
+"""Features that give the target away."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Floats
+from truegauge.data.dataset import Dataset
+from truegauge.data.finding import Finding
+
+_MOST_ROWS = 10_000  # a leak shows in any sample
+_MOST_COMBINED = 500
+_LEAST_ROWS = 30  # on fewer rows or events, a perfect fit can be chance
+_LEAST_EVENTS = 10
+_NEARLY_ALL = 0.02  # the share of a constant guess's mistakes that a leak may leave
+_NEARLY_EXACT = 1e-5  # the share of the target's variance that a leak may leave
+_EXACT = 1e-12
+_ROWS_PER_LEVEL = 5
+
+
+def leaks(dataset: Dataset, *, separable: bool) -> list[Finding]:
+    """`separable`: some model all but separates the two classes, so try a linear combination too."""
+    if len(dataset) > _MOST_ROWS:
+        dataset = dataset.take(np.random.default_rng(0).choice(len(dataset), _MOST_ROWS, replace=False))
+    if len(dataset) < _LEAST_ROWS:
+        return []
+    if dataset.schema.task == "regression":
+        return _numbers_from_one(dataset) or _numbers_from_several(dataset)
+    if len(dataset) - np.bincount(dataset.y).max() < _LEAST_EVENTS:
+        return []
+    return _classes_from_one(dataset) or (_classes_from_several(dataset) if separable else [])
+
+
+def _finding(names: Iterable[str], dataset: Dataset, evidence: str, *, exact: bool) -> Finding:
+    *others, last = (repr(name) for name in names)
+    subject = f"A linear combination of {', '.join(others)} and {last}" if others else f"The feature {last}"
+    return Finding(
+        "leak",
+        f"{subject} gives away {dataset.schema.target!r}: {evidence}.",
+        "Leave out with `ignore` (--ignore) whatever is not known at the time of prediction.",
+        blocks_promotion=exact,
+    )
+
+
+def _classes_from_one(dataset: Dataset) -> list[Finding]:
+    y, rows = dataset.y, len(dataset)
+    guessing = rows - np.bincount(y).max()
+    found = []
+    for name in dataset.schema.features:
+        column = dataset.X[name]
+        splits = [pd.factorize(column)[0] + 1]
+        if name in dataset.schema.numeric:
+            splits.append(_ranges(column.to_numpy(), y))
+        mistakes = min((_mistakes(s, y) for s in splits if s.max() * _ROWS_PER_LEVEL <= rows), default=rows)
+        if mistakes <= _NEARLY_ALL * guessing:
+            evidence = f"alone it gets {rows - mistakes:,} of {rows:,} rows right"
+            found.append(_finding([name], dataset, evidence, exact=mistakes == 0))
+    return found
+
+
+def _ranges(values: Floats, y: Array) -> Array:
+    """A level for each class's range of values, cut where neighbours part best, and 0 for missing."""
+    known = np.flatnonzero(~np.isnan(values))
+    distinct, position = np.unique(values[known], return_inverse=True)
+    labels = y[known]
+    classes = np.unique(labels)
+    order = classes[np.argsort(np.bincount(labels, position)[classes] / np.bincount(labels)[classes])]
+    rank = np.zeros(y.max() + 1, np.intp)
+    rank[order] = np.arange(len(order))
+    cuts = [
+        np.bincount(position, np.where(rank[labels] < each, 1, -1), len(distinct)).cumsum().argmax()
+        for each in range(1, len(order))
+    ]
+    levels = np.zeros(len(y), np.intp)
+    levels[known] = 1 + np.searchsorted(np.sort(cuts), position)
+    return levels
+
+
+def _mistakes(levels: Array, y: Array) -> int:
+    """Those of guessing each level's most common class."""
+    classes = y.max() + 1
+    counts = np.bincount(levels * classes + y, minlength=(levels.max() + 1) * classes)
+    return int(len(y) - counts.reshape(-1, classes).max(axis=1).sum())
+
+
+def _numbers_from_one(dataset: Dataset) -> list[Finding]:
+    """By ranks, which also catches the target's logarithm or the target in other units."""
+    found = []
+    target = pd.Series(dataset.y).rank().to_numpy()
+    for name in dataset.schema.numeric:
+        ranks = dataset.X[name].rank().to_numpy()
+        known = ~np.isnan(ranks)
+        if known.sum() < max(_LEAST_ROWS, len(dataset) / 2):
+            continue
+        truth = target if known.all() else pd.Series(dataset.y[known]).rank().to_numpy()
+        with np.errstate(all="ignore"):
+            correlation = np.corrcoef(ranks[known], truth)[0, 1]
+        if (left := 1 - correlation**2) < 10 * _NEARLY_EXACT:
+            evidence = f"their rank correlation is {correlation:.5g}"
+            found.append(_finding([name], dataset, evidence, exact=bool(left < _EXACT)))
+    return found
+
+
+def _standardised(dataset: Dataset) -> pd.DataFrame | None:
+    """The numeric features, or None where they are so many that they could fit anything."""
+    X = dataset.X[list(dataset.schema.numeric)]
+    if not 2 <= X.shape[1] <= min(_MOST_COMBINED, len(X) / 5):
+        return None
+    return ((X - X.mean()) / X.std()).fillna(0.0)
+
+
+def _numbers_from_several(dataset: Dataset) -> list[Finding]:
+    if (X := _standardised(dataset)) is None or not dataset.y.std():
+        return []
+    y = (dataset.y - dataset.y.mean()) / dataset.y.std()
+    weights = np.linalg.lstsq(X.to_numpy(), y)[0]
+    left = np.mean((y - X.to_numpy() @ weights) ** 2)
+    if left >= _NEARLY_EXACT:
+        return []
+    names = X.columns[abs(weights) > max(np.sqrt(left), 1e-6)]
+    return [_finding(names, dataset, f"R² is {1 - left:.6g}", exact=bool(left < _EXACT))]
+
+
+def _classes_from_several(dataset: Dataset) -> list[Finding]:
+    from sklearn.linear_model import LogisticRegression
+
+    X = _standardised(dataset)
+    if X is None or np.bincount(dataset.y).min() < 20 * X.shape[1] ** 0.5 + 5 * X.shape[1]:
+        return []
+    model = LogisticRegression(C=1e8, solver="newton-cholesky", tol=1e-10).fit(X.to_numpy(), dataset.y)
+    if (model.predict(X.to_numpy()) != dataset.y).any():
+        return []
+    weights = abs(model.coef_[0])
+    # Classes that are simply far apart look the same, so this one warns and does not block.
+    evidence = f"it separates the classes in all {len(X):,} rows"
+    return [_finding(X.columns[weights > 0.1 * weights.max()], dataset, evidence, exact=False)]

@@ -1,0 +1,156 @@
+"""The result of a selection."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Floats, Ints
+from truegauge.data.conform import conform
+from truegauge.data.dataset import Dataset
+from truegauge.data.finding import Finding
+from truegauge.errors import InputError
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.result import Result, number
+from truegauge.selection.model import Model
+from truegauge.selection.recipe import Recipe
+from truegauge.selection.trials import Trial
+from truegauge.validation.intervals import Estimate
+from truegauge.validation.plan import Plan
+
+EstimateMethod = Literal["bbc", "test", "nested"]
+
+_HOW: dict[EstimateMethod, str] = {
+    "bbc": "corrected for the luck of being chosen",
+    "test": "measured on test rows that had no part in the choice",
+    "nested": "measured by repeating the whole selection inside each outer fold",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A line of the leaderboard: one candidate at its best settings."""
+
+    recipe: Recipe
+    metrics: dict[str, Estimate]
+    training: float  # the deciding metric on the rows that it was fitted on
+    tied_with_winner: bool  # False for the winner itself
+    failed: int  # fits
+
+    @property
+    def name(self) -> str:
+        return self.recipe.candidate
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.recipe.params
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "params": self.params,
+            "metrics": {name: estimate.to_dict() for name, estimate in self.metrics.items()},
+            "training": self.training if math.isfinite(self.training) else None,
+            "tied_with_winner": self.tied_with_winner,
+            "failed": self.failed,
+        }
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Selection(Result):
+    dataset: Dataset
+    choosing: Dataset  # the rows that `plan` splits: all but a test set
+    metric: Metric
+    plan: Plan
+    candidates: tuple[Candidate, ...]  # best first; those with no score last
+    winner: Candidate
+    estimate: Estimate  # of the winner on new rows, free of selection bias
+    estimate_method: EstimateMethod
+    model: Model  # the winner, refitted on all rows
+    out_of_sample: Predictions  # the winner's, one for each of out_of_sample_rows
+    out_of_sample_rows: Ints
+    trials: tuple[Trial, ...]  # in the order tried
+    fits: int
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def blocked(self) -> str | None:
+        """Why the model may not serve unless a person promotes it."""
+        return " ".join(finding.message for finding in self.findings if finding.blocks_promotion) or None
+
+    @property
+    def estimate_note(self) -> str:
+        """How the estimate was made, as a clause."""
+        alone = self.estimate_method == "bbc" and len(self.trials) == 1
+        return f"measured by {self.plan.label}" if alone else _HOW[self.estimate_method]
+
+    @property
+    def summary(self) -> str:
+        sentences = [
+            f"{self.winner.name} wins.",
+            f"Expect {self.metric.label} {self.estimate} on new rows, {self.estimate_note}.",
+        ]
+        if tied := [candidate.name for candidate in self.candidates if candidate.tied_with_winner]:
+            sentences.append(f"It cannot be told from {', '.join(tied)}.")
+        if self.model.threshold is not None:
+            positive, threshold = self.model.schema.positive, number(self.model.threshold)
+            sentences.append(f"It predicts {positive!r} at a probability of {threshold} or more.")
+        if self.findings:
+            sentences.append(f"See the findings: {', '.join(dict.fromkeys(f.code for f in self.findings))}.")
+        return " ".join(sentences)
+
+    def predict(self, X: Any) -> Array:
+        """The winner's labels or numbers for new rows, with the threshold applied."""
+        predicted, classes = self._predict(X).predicted, self.model.schema.classes
+        return np.asarray(classes)[predicted] if classes else predicted
+
+    def predict_proba(self, X: Any) -> pd.DataFrame:
+        """The winner's probabilities for new rows, with a column for each class."""
+        if not hasattr(self.model.pipeline, "predict_proba"):
+            raise InputError(f"The winner, {self.winner.name}, gives no probabilities. Use predict.")
+        probabilities: Floats | None = self._predict(X).probabilities
+        return pd.DataFrame(probabilities, getattr(X, "index", None), self.model.schema.classes)
+
+    def _predict(self, X: Any) -> Predictions:
+        schema = self.model.schema
+        if not isinstance(X, pd.DataFrame):
+            X = pd.DataFrame(X).add_prefix("x")
+        features_only = schema.model_copy(
+            update={"group": None, "weight": None, "time": (), "time_kind": None}
+        )
+        return self.model.predict(conform(X.rename(columns=str).reset_index(drop=True), features_only))
+
+    def to_frame(self) -> pd.DataFrame:
+        def line(candidate: Candidate) -> dict[str, Any]:
+            deciding, *others = candidate.metrics.items()
+            first = {deciding[0]: deciding[1].value, "low": deciding[1].low, "high": deciding[1].high}
+            rest = {name: estimate.value for name, estimate in others}
+            return first | {"training": candidate.training, "tied": candidate.tied_with_winner} | rest
+
+        names = pd.Index([candidate.name for candidate in self.candidates], name="candidate")
+        return pd.DataFrame([line(candidate) for candidate in self.candidates], names)
+
+    def to_dict(self) -> dict[str, Any]:
+        schema = self.dataset.schema
+        return {
+            "task": schema.task,
+            "rows": len(self.dataset),
+            "features": len(schema.features),
+            "positive": schema.positive,
+            "metric": self.metric.name,
+            "technique": self.plan.technique,
+            "technique_label": self.plan.label,
+            "technique_reason": self.plan.reason,
+            "winner": self.winner.name,
+            "estimate": self.estimate.to_dict(),
+            "estimate_method": self.estimate_method,
+            "threshold": self.model.threshold,
+            "calibration": self.model.recipe.calibration,
+            "blocked": self.blocked,
+            "candidates": [candidate.to_dict() for candidate in self.candidates],
+            "trials": [trial.to_dict() for trial in self.trials],
+            "findings": [dict(vars(finding)) for finding in self.findings],
+        }

@@ -1,0 +1,69 @@
+"""The defaults of every candidate, then other settings for as long as the budget lasts."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+from truegauge.arrays import Progress
+from truegauge.config.selection import SearchSettings
+from truegauge.data.schema import Schema
+from truegauge.errors import InputError
+from truegauge.selection.candidates import BUILT_IN, build_estimator
+from truegauge.selection.recipe import Recipe
+from truegauge.selection.spaces import METHODS, Proposals, grid_size
+from truegauge.selection.trials import Contest
+
+_TRIALS = 30
+_TRIALS_AGAINST_THE_CLOCK = 1000
+
+Turn = tuple[Recipe, Proposals, dict[str, Any]]
+
+
+def search(contest: Contest, recipes: Sequence[Recipe], progress: Progress) -> bool:
+    """Candidates take turns. Returns whether the time ran out first."""
+    settings = contest.settings.search
+    turns, budget = _turns(recipes, settings, contest.dataset.schema)
+    for recipe in recipes:
+        step = f"Validating {recipe.candidate}"
+        contest.enter(recipe, lambda _, done, total, step=step: progress(step, done, total))  # type: ignore[misc]
+    for done in range(budget):
+        if not turns:
+            break
+        if contest.out_of_time():
+            return True
+        progress("Searching", done, budget)
+        recipe, proposals, params = turns.popleft()
+        distance = contest.distance(contest.enter(_with(recipe, params)))
+        try:
+            turns.append((recipe, proposals, proposals.send(distance)))
+        except StopIteration:
+            continue
+    if budget:
+        progress("Searching", budget, budget)
+    return False
+
+
+def _turns(recipes: Sequence[Recipe], settings: SearchSettings, schema: Schema) -> tuple[deque[Turn], int]:
+    """Each candidate's first proposal, checked before any fit, and the number of trials to run."""
+    turns: deque[Turn] = deque()
+    if settings.method == "off":
+        return turns, 0
+    settings_in_grids = 0
+    for recipe in recipes:
+        built_in = BUILT_IN.get(recipe.candidate) if recipe.estimator is None else None
+        default = {k: v for k, v in built_in.space.items() if k not in recipe.params} if built_in else {}
+        if space := settings.spaces.get(recipe.candidate, default):
+            proposals = METHODS[settings.method](space, recipe.seed)
+            turns.append((recipe, proposals, next(proposals)))
+            build_estimator(_with(recipe, turns[-1][2]), schema)
+            settings_in_grids += grid_size(space)
+    if not turns:
+        raise InputError("No candidate has settings to search. Give one a space in [search.spaces].")
+    if settings.method == "grid":
+        return turns, int(min(settings_in_grids, settings.trials or math.inf))
+    return turns, settings.trials or (_TRIALS_AGAINST_THE_CLOCK if settings.seconds else _TRIALS)
+
+
+def _with(recipe: Recipe, params: dict[str, Any]) -> Recipe:
+    return recipe.model_copy(update={"params": recipe.params | params})

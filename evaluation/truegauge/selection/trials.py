@@ -1,0 +1,160 @@
+"""Trying recipes on shared resamples, and dropping hopeless ones early."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from truegauge.arrays import Floats, Ints, Progress, silent
+from truegauge.config.project import Settings
+from truegauge.data.dataset import Dataset
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.score import influence
+from truegauge.selection.candidates import build_estimator
+from truegauge.selection.recipe import Recipe
+from truegauge.selection.threshold import with_threshold
+from truegauge.validation.engine import prepare
+from truegauge.validation.outcome import Validation, join
+from truegauge.validation.plan import Plan
+from truegauge.validation.techniques import TECHNIQUES, on_one_test_set
+
+_FIRST_STAGE = 3
+_CONFIDENCE = 0.95
+_WORTHWHILE = 0.1  # the least gain worth racing for, in standard errors of the leader's score
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One setting of one candidate. `value` is NaN where the metric is undefined, and `note` says why."""
+
+    recipe: Recipe
+    value: float  # for a dropped trial, the leader's value plus their difference on shared resamples
+    resamples: int
+    dropped: bool
+    note: str | None
+    influence: Floats = field(repr=False)  # how much each row, or group, moves the value
+
+    @property
+    def candidate(self) -> str:
+        return self.recipe.candidate
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.recipe.params
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "candidate": self.candidate,
+            "params": self.params,
+            "value": self.value if math.isfinite(self.value) else None,
+            "resamples": self.resamples,
+            "dropped": self.dropped,
+        }
+
+
+@dataclass(eq=False)
+class Contest:
+    """Every trial so far, and each candidate's best with its validation. The first metric decides."""
+
+    dataset: Dataset
+    plan: Plan
+    metrics: tuple[Metric, ...]
+    settings: Settings
+    out_of_time: Callable[[], bool]
+    trials: list[Trial] = field(default_factory=list)
+    leaders: dict[str, tuple[Trial, Validation]] = field(default_factory=dict)
+    fits: int = 0
+    cut_short: bool = False  # whether the time ran out
+
+    @property
+    def metric(self) -> Metric:
+        return self.metrics[0]
+
+    @property
+    def units(self) -> Ints:
+        groups = self.plan.resamples.groups
+        return np.arange(len(self.dataset)) if groups is None else groups
+
+    def distance(self, trial: Trial) -> float:
+        """From the metric's ideal. An undefined score comes last."""
+        return self.metric.distance(trial.value) if math.isfinite(trial.value) else math.inf
+
+    def enter(self, recipe: Recipe, progress: Progress = silent) -> Trial:
+        """Validate a recipe, racing it against its candidate's best so far."""
+        leader, rival = self.leaders.get(recipe.candidate, (None, None))
+        racing = leader is not None and math.isfinite(leader.value) and self._can_race()
+        validation = self.validate(recipe, rival if racing else None, progress)
+        estimate, count = validation[self.metric.name], validation.fits
+        value, terms = estimate.value, self._influence(validation)
+        dropped = racing and count < len(self.plan.resamples)
+        if dropped:
+            assert leader is not None and rival is not None
+            value += leader.value - _mean(rival.scores[self.metric.name][:count])
+            value = float(np.clip(value, *self.metric.bounds))
+            terms += leader.influence - self._influence(rival, count)
+        trial = Trial(recipe, value, min(count, len(self.plan.resamples)), dropped, estimate.note, terms)
+        self.trials.append(trial)
+        if leader is None or (not dropped and self.distance(trial) < self.distance(leader)):
+            self.leaders[recipe.candidate] = trial, validation
+        return trial
+
+    def validate(
+        self, recipe: Recipe, rival: Validation | None = None, progress: Progress = silent
+    ) -> Validation:
+        """On every resample or, against a rival, in stages for as long as the recipe may beat it."""
+        data, where, total = self.dataset, self.settings.validation, len(self.plan.resamples)
+        estimator = build_estimator(recipe, data.schema)
+        fitter = prepare(estimator, data.X, data.y, n_classes=len(data.schema.classes), weights=data.weights)
+        parts: list[Validation] = []
+        done = 0
+        while True:
+            stop = min(max(2 * done, _FIRST_STAGE), total) if rival else total
+            part = self.plan.part(done, stop)
+            parts.append(
+                fitter.run(part, self.metrics, n_jobs=where.n_jobs, dask=where.dask, progress=progress)
+            )
+            self.fits += parts[-1].fits
+            validation, done = parts[0] if len(parts) == 1 else join(parts, self.plan), stop
+            if (goal := self.settings.selection.threshold) is not None:
+                validation = with_threshold(validation, goal, self.units)
+            if not rival or done == total or self._hopeless(validation, rival) or self.out_of_time():
+                return validation
+
+    def _can_race(self) -> bool:
+        """Only where the estimate is the mean of the resamples' scores."""
+        technique = TECHNIQUES[self.plan.technique]
+        averaged = technique.views == ("test",) and not technique.fits_all_rows
+        pooled = on_one_test_set(self.plan) or self.plan.pooling == "row"
+        return self.settings.search.racing and averaged and not pooled
+
+    def _hopeless(self, validation: Validation, rival: Validation) -> bool:
+        """An uncorrected paired t-test: it asks who would win on all the resamples of these same rows."""
+        metric, leader = self.metric, rival[self.metric.name]
+        ours, theirs = validation.scores[metric.name], rival.scores[metric.name]
+        shared = min(len(ours), len(theirs))
+        gains = metric.distance(leader.value) - metric.distance(
+            leader.value + ours[:shared] - theirs[:shared]
+        )
+        gains = gains[np.isfinite(gains)]
+        if len(gains) < 2:
+            return validation.failed == validation.fits
+        reach = stdtrit(len(gains) - 1, _CONFIDENCE) * gains.std(ddof=1) / math.sqrt(len(gains))
+        return bool(gains.mean() + reach <= _WORTHWHILE * np.nan_to_num(leader.standard_error))
+
+    def _influence(self, validation: Validation, resamples: int | None = None) -> Floats:
+        held_out = validation.out_of_sample
+        kept = slice(held_out.sizes[:resamples].sum())
+        rows, predictions = held_out.rows[kept], held_out.predictions.take(kept)
+        if self.metric.custom:  # its terms come from a jackknife, which needs each row once
+            rows, first = np.unique(rows, return_index=True)
+            predictions = predictions.take(first)
+        terms = np.nan_to_num(influence(self.metric, predictions)[1])
+        return np.bincount(self.units[rows], terms, self.units.max() + 1).astype(float)
+
+
+def _mean(scores: Floats) -> float:
+    defined = scores[np.isfinite(scores)]
+    return float(defined.mean()) if len(defined) else math.nan

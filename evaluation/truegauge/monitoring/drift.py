@@ -8,7 +8,7 @@ gives. That is one scale, from 0 to 1, for numbers and categories alike.
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Floats, Ints
+from truegauge.arrays import Array, Floats, Ints
 from truegauge.metrics.predictions import Predictions
 from truegauge.monitoring.records import Drift, Effect, Record
 
@@ -58,9 +58,10 @@ def drift_blocks(profile: Profile, X: pd.DataFrame, predictions: Predictions, st
     effects = np.empty((len(columns), len(starts)))
     sure = np.empty(effects.shape, dtype=bool)
     unseen = np.zeros(len(predictions), dtype=bool)
-    for row, (_, bins, values, trained_on) in enumerate(columns):
+    for row, (name, bins, values, trained_on) in enumerate(columns):
         codes, new = _sort_into(bins, values)
-        unseen |= new
+        if name:
+            unseen |= new
         width = len(bins.shares)
         counts = np.bincount(block * width + codes, minlength=len(starts) * width).reshape(-1, width)
         noise = 1 / sizes + 1 / max(trained_on, 1)
@@ -124,7 +125,7 @@ def _missing_bin(bins: Bins) -> int:
     return 1 + (len(bins.edges) if bins.categories is None else min(len(bins.categories), _MOST_CATEGORIES))
 
 
-def _sort_into(bins: Bins, values: pd.Series) -> tuple[Ints, np.ndarray]:
+def _sort_into(bins: Bins, values: pd.Series) -> tuple[Ints, Array]:
     """Each row's bin, and whether it holds a category that training never saw."""
     missing = _missing_bin(bins)
     if bins.categories is None:

@@ -10,7 +10,9 @@ import pandas as pd
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.config.alarm import AlarmSettings
 from truegauge.data.dataset import Dataset
-from truegauge.data.values import as_numbers
+from truegauge.data.numbers import as_numbers, parse_numbers
+from truegauge.data.schema import Schema
+from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import score_blocks
@@ -73,7 +75,7 @@ def measure_windows(
     readings = _readings(metrics, scored, labelled)
 
     extra = pd.DataFrame() if dataset.extra is None else dataset.extra
-    means = {name: _means(extra.get(name), window, len(cuts)) for name in business}
+    means = {name: _means(extra.get(name), dataset.schema, window, len(cuts)) for name in business}
     parts: list[list[Segment]] = [[] for _ in cuts]
     for name in segments:
         if name in extra and len(scored):
@@ -118,11 +120,14 @@ def _readings(metrics: Sequence[Metric], scored: Predictions, labelled: Ints) ->
     return readings
 
 
-def _means(column: pd.Series | None, window: Ints, count: int) -> list[Reading]:
-    blank = Reading(reason="No row of this window has a value.")
+def _means(column: pd.Series | None, schema: Schema, window: Ints, count: int) -> list[Reading]:
+    blank = Reading(reason="No row of this window holds a number.")
     if column is None:
         return [blank] * count
-    numbers = np.asarray(as_numbers(column), dtype=float)
+    try:
+        numbers = as_numbers(column, schema.decimal, missing=schema.missing)
+    except InputError:  # the rows are already stored, so a stray word must not keep their window open
+        numbers = parse_numbers(column, schema.decimal, missing=schema.missing)[0]
     groups = pd.Series(np.where(np.isfinite(numbers), numbers, np.nan)).groupby(window)
     return [
         Reading(value=mean, variance=variance / rows if rows > 1 else None) if rows else blank

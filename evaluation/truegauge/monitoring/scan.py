@@ -1,8 +1,8 @@
 """The rule behind the drop alarm, for every window of a series at once.
 
 A window looks back over several spans, and fires when the mean of one is worse than noise can
-explain. Noise is sampling error plus wander: the slow swings of the windows before the span.
-Learning wander only from those, and capping what it may excuse, keeps a decline from hiding in it.
+explain. Noise is sampling error plus wander: the slow swings of a healthy metric. A gradual
+decline looks like wander too, so there is a ceiling on what wander may excuse.
 """
 
 from collections.abc import Callable
@@ -11,18 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from truegauge.arrays import Floats
+from truegauge.arrays import Floats, Ints
+from truegauge.monitoring.wander import running, share_left, wander
 
-_SPANS = np.array([3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64, 128])[:, None]
+_SPANS = np.array([3, 4, 5, 6, 8, 10, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256])[:, None]
 _SHORTEST = 3
-_STRAY = 3  # a lone window this many typical steps from its neighbours says nothing about wander
 _QUICKEST_RECOVERY = 4
 
 # Chosen by simulation and on real streams; docs/benchmarks/alarms.md says how.
 _TESTS_A_YEAR = 2000  # alpha is divided among this many tests
-_PERSISTENCE = 0.9  # the correlation that wander is assumed to keep from one window to the next
-_CAUTION = 1.8  # multiplies the wander seen, since calm stretches understate it
-_DOUBT = 4.5  # over the count of windows, the share of their variance added as wander not yet seen
 _CEILING = 0.45  # no wander excuses ending this much further from the ideal than the reference was,
 _CEILING_SPAN = 8  # for this many windows; shorter spans must go further
 _AGREEMENT = 1.5  # standard errors of a span's own scatter; one stray window reaches only 1
@@ -69,14 +66,13 @@ def _first_firing(values: Floats, variances: Floats, rule: Rule, start: int) -> 
         return None
     centre = values[: rule.reference].mean()
     x = values - centre
-    sums, squares, sampling = _running(x), _running(x * x), _running(variances)
+    sums, squares, sampling = running(x), running(x * x), running(variances)
 
     # What the first 0, 1, 2, ... windows say.
     seen = np.arange(len(x) + 1.0).clip(1)
     baseline = rule.distance(centre + sums / seen)
     usual = sampling / seen
-    wander = _wander(x, usual)
-    share = _share_left(seen)
+    share = share_left(seen)
 
     # A row for each span, a column for each window that it ends at.
     ends = np.arange(start + _SHORTEST, len(x) + 1)
@@ -87,54 +83,31 @@ def _first_firing(values: Floats, variances: Floats, rule: Rule, start: int) -> 
     scatter = np.sqrt(((squares[ends] - squares[splits]) / spans - mean**2).clip(0) / (spans - 1))
     # A window that happens to hold no errors reports no variance, hence the maximum.
     noise = np.maximum((sampling[ends] - sampling[splits]) / spans, usual[splits]) / spans
+    swings = wander(x, usual[splits], splits, ends)
     z = -ndtri(rule.alpha / _TESTS_A_YEAR)
 
-    def error(count: int | np.ndarray, swings: Floats) -> Floats:
+    def error(count: Ints | int, excused: Floats) -> Floats:
         """Of the gap between each span and the first `count` windows."""
-        return np.sqrt(noise + usual[count] / count + swings * (share[spans] + share[count]))
+        return np.sqrt(noise + usual[count] / count + excused * (share[spans] + share[count]))
 
     least = rule.tolerance * np.abs(before) + _AGREEMENT * scatter + 1e-9 * abs(centre)  # and rounding
-    limit = before + np.maximum(least, z * error(splits, wander[splits]))
+    limit = before + np.maximum(least, z * error(splits, swings))
     if rule.has_ideal:
         level = baseline[rule.reference]
         far = _CEILING * abs(level) * np.sqrt(np.maximum(_CEILING_SPAN / spans, 1))
         # Near the ideal that is a tiny step, so wander as large as the sampling error is still excused.
-        sure = z * error(rule.reference, np.minimum(wander[splits], usual[rule.reference]))
+        sure = z * error(rule.reference, np.minimum(swings, usual[rule.reference]))
         limit = np.minimum(limit, level + np.maximum(least, np.maximum(far, sure)))
 
     firing = (after > limit).any(axis=0)
     return int(ends[firing.argmax()]) - 1 if firing.any() else None
 
 
-def _wander(x: Floats, sampling: Floats) -> Floats:
-    """For each count of first windows, a cautious estimate of their variance beyond sampling error.
-
-    It is measured on means of three windows, where slow swings count and quick ones fade.
-    """
-    steps = np.abs(np.diff(x))
-    reach = _STRAY * (np.cumsum(steps) / np.arange(1, len(x)))[1:]
-    stray = np.abs(x[1:-1] - x[1:-1].clip(np.minimum(x[:-2], x[2:]), np.maximum(x[:-2], x[2:]))) > reach
-    x = np.concatenate([x[:1], np.where(stray, (x[:-2] + x[2:]) / 2, x[1:-1]), x[-1:]])
-
-    spread = _running_variance((x[:-2] + x[1:-1] + x[2:]) / 3)
-    expected = sampling[3:] / 3
-    hidden = np.maximum(np.maximum(spread, expected), _running_variance(x)[2:] / 3)
-    wander = _CAUTION * (spread - expected).clip(0) + _DOUBT * hidden / np.arange(1, len(spread) + 1)
-    return np.concatenate([np.zeros(3), wander / _share_left(np.array(3.0))])
-
-
-def _share_left(windows: Floats) -> Floats:
-    """The share of wander's variance that is left in a mean of so many consecutive windows."""
-    rho = _PERSISTENCE
-    edge: Floats = 2 * rho * (1 - rho**windows) / (windows * (1 - rho) ** 2)
-    return ((1 + rho) / (1 - rho) - edge) / windows
-
-
 def _change_point(distances: Floats, start: int) -> int:
     """The split, from `start` on, that best explains the series as one step for the worse."""
     count = len(distances)
     splits = np.arange(start, count - 1)
-    shortfall = -_running(distances - distances.mean())[splits]
+    shortfall = -running(distances - distances.mean())[splits]
     return int(splits[np.argmax(shortfall / np.sqrt(splits * (count - splits)))])
 
 
@@ -149,18 +122,6 @@ def _recovery(values: Floats, variances: Floats, rule: Rule, since: int, raised:
     needed = np.ceil(16 * noise / depth**2) if depth > 0 else np.inf
     span = int(max(min(needed, 2 * (raised + 1 - since)), _QUICKEST_RECOVERY))
 
-    sums = _running(values[raised + 1 :] - before)
+    sums = running(values[raised + 1 :] - before)
     back = rule.distance(before + (sums[span:] - sums[:-span]) / span) <= allowed + 1e-9 * abs(before)
     return raised + span + int(back.argmax()) if back.any() else None
-
-
-def _running(values: Floats) -> Floats:
-    """Sums of the first 0, 1, 2, ... values."""
-    return np.concatenate([[0.0], np.cumsum(values)])
-
-
-def _running_variance(values: Floats) -> Floats:
-    """Variances of the first 1, 2, 3, ... values."""
-    seen = np.arange(1, len(values) + 1)
-    variance: Floats = np.cumsum(values**2) / seen - (np.cumsum(values) / seen) ** 2
-    return variance.clip(0)

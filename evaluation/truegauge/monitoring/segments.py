@@ -26,17 +26,12 @@ def segment_scores(
     kept = pd.Series(sizes).groupby(window).rank(method="first", ascending=False).to_numpy() <= _MOST_SEGMENTS
     rows, sizes = order[np.repeat(kept, sizes)], sizes[kept]
     scores = score_blocks([metric], predictions.take(rows), np.cumsum(sizes) - sizes)[metric.name]
-    names = {at: _name(values[at]) for at in np.unique(code[kept]).tolist()}
+    names = {
+        at: "(missing)" if pd.isna(values[at]) else str(values[at]) for at in np.unique(code[kept]).tolist()
+    }
     return [
         (at, Segment(column=str(column.name), value=names[value], labelled=size, score=Reading.of(score)))
         for at, value, size, score in zip(
             window[kept].tolist(), code[kept].tolist(), sizes.tolist(), scores, strict=True
         )
     ]
-
-
-def _name(value: object) -> str:
-    if pd.isna(value):
-        return "(missing)"
-    # One blank turns a column of whole numbers into floats, which must not rename its segments.
-    return f"{value:.15g}" if isinstance(value, float) else str(value)

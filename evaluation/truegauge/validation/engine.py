@@ -14,7 +14,8 @@ from truegauge.metrics.batch import Batch, along
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score_batch
-from truegauge.validation.batched.recognise import BatchFit, recognise
+from truegauge.validation.batched.problem import BatchFit
+from truegauge.validation.batched.recognise import recognise
 from truegauge.validation.fitting import check_takes_weights, final_step
 from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.job import Job
@@ -27,7 +28,7 @@ from truegauge.validation.techniques import TECHNIQUES, Evidence, View, on_one_t
 __all__ = ["Fitter", "Validation", "prepare", "run"]
 
 _CELLS_PER_CHUNK = 2**18  # resamples times rows
-_FEWEST_PER_CHUNK = 8
+_FEWEST_OUTPUTS_PER_CHUNK = 16  # resamples times classes
 _KEPT_VALUES = 4_000_000  # of out-of-sample predictions, unless the estimate needs them all
 _MOST_VALUES = 100_000_000
 
@@ -53,7 +54,7 @@ class Fitter:
     ) -> Validation:
         """`apparent` asks for the fit on all rows, even if the technique does not need it."""
         job, resamples, technique = self.job, plan.resamples, TECHNIQUES[plan.technique]
-        step = max(_FEWEST_PER_CHUNK, _CELLS_PER_CHUNK // resamples.rows)
+        step = max(1, _FEWEST_OUTPUTS_PER_CHUNK // max(job.n_classes, 2), _CELLS_PER_CHUNK // resamples.rows)
         chunks = [resamples.part(start, start + step) for start in range(0, len(resamples), step)]
         whole = [Resamples.whole(resamples.rows, resamples.groups)] * (apparent or technique.fits_all_rows)
         everywhere = len(technique.views) > 1

@@ -8,6 +8,7 @@ import numpy as np
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.validation import fitting
+from truegauge.validation.design import Design
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Job:
     n_classes: int
     weights: Floats | None = None
     labels: Array | None = None  # what the estimator is shown in place of class positions
+    design: Design | None = None  # gives each resample's features, in place of X and a preprocessing step
 
     def fit_and_predict(
         self, train: Ints, asked: Ints, groups: Ints | None, seed: int
@@ -38,12 +40,16 @@ class Job:
         weights = None if self.weights is None else self.weights[train]
         estimator, train, weights = fitting.without_copies(self.estimator, train, weights)
         units = train if groups is None else groups[train]
+        if self.design is None:
+            seen, unseen = fitting.take_rows(self.X, train), fitting.take_rows(self.X, asked)
+        else:
+            seen, unseen = self.design.features(train, asked)
         model = fitting.fit_model(
             estimator,
-            fitting.take_rows(self.X, train),
+            seen,
             self.y[train] if self.labels is None else self.labels[self.y[train]],
             weights,
             seed=seed,
             units=units if np.bincount(units).max() > 1 else None,
         )
-        return fitting.predict(model, fitting.take_rows(self.X, asked), self.n_classes, self.labels)
+        return fitting.predict(model, unseen, self.n_classes, self.labels)

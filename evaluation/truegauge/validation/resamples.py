@@ -51,6 +51,10 @@ class Resamples:
             given=None if self.given is None else self.given[start:stop],
         )
 
+    def same_as(self, other: "Resamples") -> bool:
+        fields = ("rows", "stored", "left_out", "tests", "groups")
+        return all(np.array_equal(getattr(self, field), getattr(other, field)) for field in fields)
+
     @property
     def counts(self) -> Array:
         """How often each resample trains on each row."""

@@ -1,0 +1,227 @@
+"""Logistic regression by Newton's method, on all resamples at once.
+
+With a tight tolerance any route ends at the same optimum, so we start from the fit on all rows.
+With a loose one the model depends on the route, so we retrace scikit-learn's newton-cholesky solver.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from truegauge.arrays import Array, Floats, Ints
+from truegauge.validation.batched.problem import (
+    Outputs,
+    Problem,
+    class_totals,
+    diagonals,
+    most_probable,
+    penalties,
+    well_conditioned,
+)
+from truegauge.validation.design import Maps
+from truegauge.validation.resamples import Resamples
+
+TIGHT_TOLERANCE = 1e-8
+MOST_STEPS = 30
+_MOST_HALVINGS = 20
+_SUFFICIENT_DESCENT = 2**-11  # scikit-learn's
+# The last step may move a log odds this far. Newton's error is then the square of that; with
+# curvature from an earlier point, a small fraction of it.
+_LAST_STEP, _LAST_STALE_STEP = 3e-4, 5e-7
+
+
+class _Point(NamedTuple):
+    """Arrays by resample. There is one output for two classes, and otherwise one per class."""
+
+    coefficients: Floats  # outputs by features
+    loss: Floats
+    gradient: Floats
+    curvature: Floats  # outputs by outputs by base columns by base columns, without the penalty
+
+
+class _Sets(NamedTuple):
+    """The resamples that are still being fitted."""
+
+    index: Ints
+    matrix: Floats
+    penalty: Floats
+    weights: Floats
+
+
+_Arrays = TypeVar("_Arrays", _Point, _Sets)
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic:
+    problem: Problem
+    strength: float  # 1/C
+    tolerance: float
+
+    def __call__(self, resamples: Resamples, rows: Ints | None) -> Outputs:
+        maps, weights = self.problem.prepare(resamples.counts)
+        coefficients, sound, _ = self._fit(maps, weights, self._whole if self._tight else None)
+        margins = self.problem.design.project(np.moveaxis(coefficients, 1, 0), rows)
+        if len(margins) > 1:
+            return Outputs(most_probable(margins), softmax(margins, axis=0), sound)
+        probabilities = np.empty((2, *margins.shape[1:]))
+        np.reciprocal(1 + np.exp(-margins[0]), out=probabilities[1])
+        np.subtract(1, probabilities[1], out=probabilities[0])
+        return Outputs((margins[0] > 0).astype(np.intp), probabilities, sound)
+
+    @property
+    def _tight(self) -> bool:
+        return self.tolerance <= TIGHT_TOLERANCE
+
+    @property
+    def _outputs(self) -> int:
+        return 1 if self.problem.n_classes == 2 else self.problem.n_classes
+
+    @cached_property
+    def _extents(self) -> Floats:
+        base = self.problem.design.base
+        return np.asarray(np.maximum(base.max(axis=1), -base.min(axis=1)))
+
+    @cached_property
+    def _whole(self) -> tuple[Floats, Floats] | None:
+        """The coefficients of the base for all rows, and the curvature per unit of weight."""
+        maps, weights = self.problem.prepare(np.ones((1, len(self.problem.y))))
+        coefficients, sound, curvature = self._fit(maps, weights, None)
+        return (coefficients[0], curvature[0] / weights.sum()) if sound[0] else None
+
+    def _fit(
+        self, maps: Maps, weights: Floats, start: tuple[Floats, Floats] | None
+    ) -> tuple[Floats, Array, Floats]:
+        """The coefficients of the base, which resamples converged, and the last curvatures."""
+        design, (count, width, features) = self.problem.design, maps.matrix.shape
+        totals = class_totals(weights, self.problem.y, self.problem.n_classes)
+        usable, total = maps.sound & (totals > 0).all(axis=1), totals.sum(axis=1)
+        fitted, sound = np.zeros((count, self._outputs, width)), np.zeros(count, bool)
+        sets = _keep(_Sets(np.arange(count), maps.matrix, penalties(maps, self.strength), weights), usable)
+        if not usable.any():
+            return fitted, sound, np.zeros(0)
+        if start is None:
+            point = self._evaluate(sets, np.zeros((len(sets.index), self._outputs, features)), None)
+        else:
+            shared = total[usable, None, None, None, None] * start[1]
+            point = self._evaluate(sets, _in_features(start[0], sets.matrix), shared)
+        fresh, last_reach = start is None, np.full(count, np.inf)
+
+        def finish(done: Array, coefficients: Floats, hessian: Floats) -> None:
+            if done.any():
+                fitted[sets.index[done]] = coefficients[done] @ sets.matrix[done].mT
+                sound[sets.index[done]] = well_conditioned(hessian[done], self.strength, 1e-14)
+
+        for _ in range(MOST_STEPS):
+            if not len(sets.index):
+                break
+            hessian = _hessian(point.curvature, sets)
+            step = -np.linalg.solve(hessian, point.gradient.reshape(len(hessian), -1, 1)).reshape(
+                point.gradient.shape
+            )
+            descent = (step * point.gradient).sum(axis=(1, 2))
+            if self._tight:
+                reach = (np.abs(step @ sets.matrix.mT) @ self._extents).max(axis=1)
+                done = reach <= (_LAST_STEP if fresh else _LAST_STALE_STEP)
+                finish(done, point.coefficients + step, hessian)
+                going = ~done & np.isfinite(reach)
+                if not going.any():
+                    break
+                slow = (reach > 0.1 * last_reach[sets.index])[going].any()
+                fresh, last_reach[sets.index] = bool(start is None or design.cheap_grams or slow), reach
+                sets, point, step, descent = (
+                    _keep(sets, going),
+                    _keep(point, going),
+                    step[going],
+                    descent[going],
+                )
+            point, going = self._descend(sets, point, step, descent, fresh)
+            if not self._tight:
+                limit = self.tolerance * total[sets.index]
+                done = going & (np.abs(point.gradient).max(axis=(1, 2)) <= limit) & (-descent / 2 <= limit)
+                finish(done, point.coefficients, hessian)
+                going &= ~done
+            sets, point = _keep(sets, going), _keep(point, going)
+        return fitted, sound, point.curvature
+
+    def _descend(
+        self, sets: _Sets, point: _Point, step: Floats, descent: Floats, fresh: bool
+    ) -> tuple[_Point, Array]:
+        """The step, halved until the loss falls enough; and for which resamples it did."""
+        trial = self._evaluate(sets, point.coefficients + step, None if fresh else point.curvature)
+        length = 1.0
+        for _ in range(_MOST_HALVINGS):
+            long = ~(trial.loss - point.loss <= _SUFFICIENT_DESCENT * length * descent + 1e-13 * point.loss)
+            if not long.any():
+                break
+            length /= 2
+            shorter = self._evaluate(_keep(sets, long), point.coefficients[long] + length * step[long], None)
+            for whole, part in zip(trial, shorter, strict=True):
+                whole[long] = part
+        return trial, ~long
+
+    def _evaluate(self, sets: _Sets, coefficients: Floats, curvature: Floats | None) -> _Point:
+        """One pass over the rows. The curvature is computed unless one is given to reuse."""
+        design, (count, outputs, _) = self.problem.design, coefficients.shape
+        width = len(design.base)
+        of_base = (coefficients @ sets.matrix.mT).reshape(-1, width)
+        loss, gradient = np.zeros(count), np.zeros((count * outputs, width))
+        summed = np.zeros((count, outputs, outputs, width, width)) if curvature is None else curvature
+        for block in design.blocks(count * outputs):
+            base, weights, y = design.base[:, block], sets.weights[:, block], self.problem.y[block]
+            if outputs == 1:
+                sign = 1.0 - 2 * y
+                chance = of_base @ base  # becomes, in place, the probability of the true class
+                chance *= sign
+                np.exp(np.minimum(chance, 700, out=chance), out=chance)
+                chance += 1
+                loss += np.vecdot(weights, np.log(chance))
+                np.reciprocal(chance, out=chance)
+                residuals = 1 - chance
+                residuals *= weights
+                if curvature is None:
+                    chance *= residuals
+                    summed[:, 0, 0] += design.grams(chance, block)
+                residuals *= sign
+            else:
+                logs = log_softmax((of_base @ base).reshape(count, outputs, base.shape[1]), axis=1)
+                loss -= np.vecdot(weights, logs[:, y, np.arange(len(y))])
+                chances = np.exp(logs)
+                residuals = (chances - (y == np.arange(outputs)[:, None])) * weights[:, None]
+                for first, second in combinations(range(outputs), 2) if curvature is None else ():
+                    gram = design.grams(weights * chances[:, first] * chances[:, second], block)
+                    summed[:, [first, second], [second, first]] -= gram[:, None]
+                    summed[:, [first, second], [first, second]] += gram[:, None]
+            gradient += residuals.reshape(count * outputs, base.shape[1]) @ base.T
+        pull = sets.penalty[:, None] * coefficients
+        loss += (pull * coefficients).sum(axis=(1, 2)) / 2
+        return _Point(
+            coefficients, loss, gradient.reshape(count, outputs, width) @ sets.matrix + pull, summed
+        )
+
+
+def _hessian(curvature: Floats, sets: _Sets) -> Floats:
+    matrix, (count, outputs) = sets.matrix[:, None, None], curvature.shape[:2]
+    blocks = matrix.mT @ curvature @ matrix
+    if outputs > 1:  # adding one number to every intercept changes nothing, so forbid it
+        blocks[..., 0, 0] += blocks[:, :1, :1, 0, 0].copy()
+    hessian = blocks.transpose(0, 1, 3, 2, 4).reshape(count, outputs * matrix.shape[-1], -1)
+    diagonal = diagonals(hessian)
+    diagonal += np.tile(sets.penalty, outputs) + 1e-14 * diagonal + 1e-100  # never exactly singular
+    return np.asarray(hessian)
+
+
+def _in_features(of_base: Floats, matrix: Floats) -> Floats:
+    """Coefficients of each resample's features that come close to the given ones of the base."""
+    source = (matrix[:, 1:] != 0).argmax(axis=1) + 1  # the first base column behind each feature
+    factor = np.take_along_axis(matrix, source[:, None], axis=1)
+    coefficients = np.where(factor != 0, np.moveaxis(of_base[:, source], 0, 1) / factor, 0)
+    coefficients[..., 0] = of_base[:, 0] - np.vecdot(coefficients, matrix[:, :1])
+    return np.asarray(coefficients)
+
+
+def _keep(arrays: _Arrays, kept: Array) -> _Arrays:
+    return arrays if kept.all() else type(arrays)(*(each[kept] for each in arrays))

@@ -1,11 +1,13 @@
 """The [experiments.NAME] and [trial] sections: A/B tests that the online flow keeps up to date."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from truegauge.config.section import Section
+from truegauge.errors import InputError, unknown_name
 
 
 def _amount(value: object) -> float | str:
@@ -21,6 +23,9 @@ def _amount(value: object) -> float | str:
 
 # A number in the metric's own units, or a percentage of the control's value, such as "5%".
 Amount = Annotated[float | str, BeforeValidator(_amount)]
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
 Alpha = Annotated[float, Field(ge=1e-6, le=0.5)]
 Share = Annotated[float, Field(gt=0)]
 
@@ -33,7 +38,7 @@ class Criteria(Section):
     """What experiments and trials both judge by."""
 
     guardrails: dict[str, Amount] = Field(default_factory=dict)
-    lower_is_better: tuple[str, ...] = ()
+    lower_is_better: Names = ()
     minimum_effect: Amount | None = None
     alpha: Alpha = 0.05
     cap: float | None = Field(None, ge=0.5, lt=1)
@@ -46,13 +51,21 @@ class Criteria(Section):
             raise ValueError("minimum_effect is 0. Give the smallest change worth finding, or leave it out.")
         return self
 
+    def check_against(self, metrics: Sequence[str]) -> None:
+        """`metrics` are those that the test is to improve."""
+        if both := [name for name in metrics if name in self.guardrails]:
+            raise InputError(f"{both[0]!r} is both a metric and a guardrail. Keep one of the two.")
+        for name in self.lower_is_better:
+            if name not in (measured := [*metrics, *self.guardrails]):
+                raise unknown_name("metric in lower_is_better", name, measured)
+
 
 class Design(Criteria):
     """An A/B test, as `ab_test` and the project file describe it."""
 
     arm: str
     control: str = Field(coerce_numbers_to_str=True)
-    metrics: tuple[str, ...] = Field(min_length=1)
+    metrics: Names = Field(min_length=1)
     split: dict[str, Share] | None = None
     correction: Literal["holm", "fdr", "none"] = "holm"
     planned_units: int | None = Field(None, ge=20)
@@ -69,8 +82,7 @@ class Design(Criteria):
                 f"split names {', '.join(self.split) or 'no arm'}. "
                 f"It must name the control {self.control!r} and every other arm."
             )
-        if both := [name for name in self.metrics if name in self.guardrails]:
-            raise ValueError(f"{both[0]!r} is both a metric and a guardrail. Keep one of the two.")
+        self.check_against(self.metrics)
         return self
 
 

@@ -1,7 +1,7 @@
 """One look at an experiment's log."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from truegauge.arrays import Floats, Ints, Progress, silent
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Criteria, Design
 from truegauge.data.columns import find_column
-from truegauge.errors import InputError, unknown_name
+from truegauge.errors import InputError
 from truegauge.experiments import wording
 from truegauge.experiments.contrast import Sample, contrast
 from truegauge.experiments.effects import Effect, Outcome, Question, ask, judge, overall_outcome, settled
@@ -104,12 +104,6 @@ def rule_for(design: Design, sizes: Mapping[str, int], *, sequential: bool) -> R
     return Planned.without_history(alpha_per_comparison(design, len(sizes)), fraction)
 
 
-def check_directions(criteria: Criteria, metrics: Sequence[str]) -> None:
-    for name in criteria.lower_is_better:
-        if name not in metrics:
-            raise unknown_name("metric in lower_is_better", name, metrics)
-
-
 @dataclass(frozen=True)
 class Outcomes:
     """Reads a log's metrics one at a time, so that only one is in memory."""
@@ -161,7 +155,6 @@ def questions_on(
 def analyse(outcomes: Outcomes, design: Design, rule: Rule, progress: Progress = silent) -> ABTest:
     units = outcomes.units
     metrics = design.measured
-    check_directions(design, metrics)
     srm = check_sample_ratio(units.sizes, design.split, repeated=not isinstance(rule, Fixed))
     questions, notes = [], _notes(outcomes)
     for done, metric in enumerate(metrics):

@@ -40,7 +40,7 @@ def ab_test(
         log: One or more rows per unit.
         arm: The column that holds each row's arm.
         control: The arm that the others are compared with.
-        metrics: Columns, or formulas: "a/b", "a/(a+b)", "sum(a)", "max(a)".
+        metrics: Columns, or formulas: "a/b", "a/(a+b)", "sum(a)", "mean(a)", "max(a)".
         unit: The column of what was randomised, such as the user. Default: each row.
         covariate: A column measured before the experiment, to reduce variance (CUPED).
         split: The share that each arm should get. Default: equal shares.
@@ -59,11 +59,11 @@ def ab_test(
     design = Design.parse(
         arm=arm,
         control=str(control),
-        metrics=[metrics] if isinstance(metrics, str) else metrics,
+        metrics=metrics,
         unit=unit,
         covariate=covariate,
         split=None if split is None else {str(name): share for name, share in split.items()},
-        lower_is_better=[lower_is_better] if isinstance(lower_is_better, str) else lower_is_better,
+        lower_is_better=lower_is_better,
         guardrails=guardrails,
         cap=cap,
         alpha=alpha,

@@ -7,7 +7,7 @@ import numpy as np
 
 from truegauge.arrays import Floats, Ints
 
-FEWEST_UNITS = 5
+_FEWEST_UNITS = 5
 _FEWEST_FOR_CUPED = 30
 _FEWEST_FOR_OWN_VARIANCE = 50
 _MOST_SKEW = 0.1
@@ -64,7 +64,7 @@ class Contrast:
     reason: str = ""  # why there is no test
     # From a test that does not rest on the variances above.
     p_value: float | None = None
-    interval: tuple[float, float] | None = None
+    intervals: tuple[float, float, float, float] | None = None  # absolute, then relative
 
     @property
     def variance(self) -> float:
@@ -73,33 +73,61 @@ class Contrast:
 
 def contrast(control: Sample, treated: Sample, *, fixed_alpha: float | None = None) -> Contrast:
     """With `fixed_alpha` the test is looked at once, which allows the classic tests of proportions."""
+    if control.bottom is not None and not (control.top.any() or treated.top.any()):
+        # A rate of events that have not happened yet is bounded by the share of units that have one.
+        control, treated = Sample(np.zeros(control.support)), Sample(np.zeros(treated.support))
     found = Contrast(control.value, treated.value, proportion=control.binary and treated.binary)
     support = min(control.support, treated.support)
     adjust = control.covariate is not None and support >= _FEWEST_FOR_CUPED
-    if found.proportion and fixed_alpha is not None and support and not adjust:
-        return _proportions(found, len(control.top), len(treated.top), fixed_alpha)
-    if support < FEWEST_UNITS:
-        return replace(
-            found, reason=f"each arm needs {FEWEST_UNITS} units with a value, and one has {support}"
-        )
+    if found.proportion and support:
+        units = np.array([len(control.top), len(treated.top)])
+        events = np.rint(units * [found.control, found.treated]).astype(int)
+        if fixed_alpha is not None and (not adjust or _sparse(events, units)):
+            return _proportions(found, events, units, fixed_alpha)
+        if support >= _FEWEST_UNITS and min(*events, *(units - events)) < _FEWEST_UNITS:
+            return _few_events(found, events, units)
+    if support < _FEWEST_UNITS:
+        reason = f"each arm needs {_FEWEST_UNITS} units with a value, and one has {support}"
+        return replace(found, reason=reason)
     return _means(found, control, treated, support, adjust)
 
 
-def _proportions(found: Contrast, n0: int, n1: int, alpha: float) -> Contrast:
+def _sparse(events: Ints, units: Ints) -> bool:
+    """Whether a count, seen or expected, is too small for the normal approximation."""
+    table = np.array([events, units - events])
+    return bool(min(table.min(), table.sum(axis=1).min() * units.min() / units.sum()) < _FEWEST_UNITS)
+
+
+def _with_spread(found: Contrast, spread: Floats, units: Ints, df: float, method: str) -> Contrast:
+    v0, v1 = (spread / units).tolist()
+    size = float(units.prod() / units.sum())
+    return replace(found, control_variance=v0, treated_variance=v1, df=df, size=size, method=method)
+
+
+def _proportions(found: Contrast, events: Ints, units: Ints, alpha: float) -> Contrast:
     from scipy.stats import fisher_exact
     from statsmodels.stats.proportion import confint_proportions_2indep, proportions_ztest
 
-    k0, k1 = round(found.control * n0), round(found.treated * n1)
-    v0, v1 = found.control * (1 - found.control) / n0, found.treated * (1 - found.treated) / n1
-    found = replace(found, control_variance=v0, treated_variance=v1, df=math.inf, size=n0 * n1 / (n0 + n1))
-    table = np.array([[k0, n0 - k0], [k1, n1 - k1]])
-    least_expected = table.sum(axis=0).min() * min(n0, n1) / (n0 + n1)
-    if min(table.min(), least_expected) >= FEWEST_UNITS:
-        return replace(found, method="z-test", p_value=float(proportions_ztest([k1, k0], [n1, n0])[1]))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        low, high = confint_proportions_2indep(k1, n1, k0, n0, method="newcomb", alpha=alpha)
-    p_value = float(fisher_exact(table).pvalue)
-    return replace(found, method="Fisher's exact test", p_value=p_value, interval=(float(low), float(high)))
+    found = _with_spread(found, events / units * (1 - events / units), units, math.inf, "z-test")
+    if not _sparse(events, units):
+        return replace(found, p_value=float(proportions_ztest(events, units)[1]))
+    counts = events[1], units[1], events[0], units[0]
+    low, high = confint_proportions_2indep(*counts, method="newcomb", alpha=alpha)
+    least, most = confint_proportions_2indep(*counts, compare="ratio", alpha=alpha)
+    relative = (least - 1 if events[1] else -1, most - 1) if events[0] else (math.nan, math.nan)
+    return replace(
+        found,
+        method="Fisher's exact test",
+        p_value=float(fisher_exact([events, units - events]).pvalue),
+        intervals=(float(low), float(high), float(relative[0]), float(relative[1])),
+    )
+
+
+def _few_events(found: Contrast, events: Ints, units: Ints) -> Contrast:
+    """No events so far is not certainty: add one of each kind, and go no lower than the pooled spread."""
+    own, pooled = (events + 1) / (units + 2), events.sum() / units.sum()
+    spread = np.maximum(own * (1 - own), pooled * (1 - pooled))
+    return _with_spread(found, spread, units, float(units.min() - 1), "z-test, widened for few events")
 
 
 def _means(found: Contrast, control: Sample, treated: Sample, support: int, adjust: bool) -> Contrast:

@@ -90,23 +90,17 @@ def measure(question: Question, rule: Rule) -> Effect:
     )
     if found.reason:
         return effect
-    if found.interval is not None:
-        assert found.p_value is not None
-        return replace(effect, low=found.interval[0], high=found.interval[1], p_value=found.p_value)
-    error, prior = math.sqrt(found.variance), _prior(question)
-    critical = rule.critical(found.df, prior)
-    if math.isinf(critical):
-        return replace(effect, reason="it is too early for a sequential test to tell anything")
-    p_value = rule.p_value(change / error, found.df, prior) if found.p_value is None else found.p_value
-    low, high = _relative_interval(found, critical)
-    return replace(
-        effect,
-        low=change - critical * error,
-        high=change + critical * error,
-        relative_low=low,
-        relative_high=high,
-        p_value=p_value,
-    )
+    intervals, p_value = found.intervals, found.p_value
+    if intervals is None:
+        error, prior = math.sqrt(found.variance), _prior(question)
+        critical = rule.critical(found.df, prior)
+        if math.isinf(critical):
+            return replace(effect, reason="it is too early for a sequential test to tell anything")
+        intervals = change - critical * error, change + critical * error, *_relative_interval(found, critical)
+        p_value = rule.p_value(change / error, found.df, prior) if p_value is None else p_value
+    assert p_value is not None
+    low, high, least, most = intervals
+    return replace(effect, low=low, high=high, relative_low=least, relative_high=most, p_value=p_value)
 
 
 def _minimum(question: Question) -> float:

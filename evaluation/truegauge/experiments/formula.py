@@ -1,9 +1,8 @@
-"""How an experiment's metric is written: `a`, `a/b`, `a/(a+b)`, `sum(a)` or `max(a)`."""
+"""How an experiment's metric is written: `a`, `a/b`, `a/(a+b)`, `sum(a)`, `mean(a)` or `max(a)`."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from truegauge.errors import InputError
 
@@ -12,7 +11,7 @@ from truegauge.errors import InputError
 class Formula:
     top: tuple[str, ...]  # columns to add up
     bottom: tuple[str, ...] = ()
-    per_unit: Literal["sum", "max"] | None = None
+    per_unit: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -25,7 +24,7 @@ def columns_of(*metrics: str | None) -> list[str]:
         name
         for metric in metrics
         if metric
-        for name in re.split(r"\b(?:sum|max)\(|[/+)]|(?<![^/])\(", metric)
+        for name in re.split(r"\b(?:sum|mean|max)\(|[/+)]|(?<![^/])\(", metric)
     ]
     return list(dict.fromkeys(name.strip() for name in names if name.strip()))
 
@@ -41,12 +40,14 @@ def parse_formula(text: str, columns: Iterable[object]) -> Formula:
         inner = part[1:-1] if part.startswith("(") and part.endswith(")") else part
         names = tuple(name.strip() for name in inner.split("+"))
         if not all(names) or (len(names) > 1 and inner == part and "/" in text):
-            raise InputError(f"Cannot read the metric {text!r}. Write a, a/b, a/(a+b), sum(a) or max(a).")
+            raise InputError(
+                f"Cannot read the metric {text!r}. Write a, a/b, a/(a+b), sum(a), mean(a) or max(a)."
+            )
         return names
 
     if text.strip().casefold() in known:
         return Formula((text.strip(),))
-    if call := re.fullmatch(r"\s*(sum|max)\(([^/]+)\)\s*", text):
-        return Formula(terms(call[2]), per_unit="sum" if call[1] == "sum" else "max")
+    if call := re.fullmatch(r"\s*(sum|mean|max)\(([^/]+)\)\s*", text):
+        return Formula(terms(call[2]), per_unit=call[1])
     top, slash, bottom = text.partition("/")
     return Formula(terms(top), terms(bottom) if slash else ())

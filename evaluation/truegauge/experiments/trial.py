@@ -12,7 +12,7 @@ from truegauge.config.data import DataSettings
 from truegauge.config.experiments import TrialSettings
 from truegauge.errors import InputError
 from truegauge.experiments import wording
-from truegauge.experiments.analysis import Outcomes, check_directions, questions_on
+from truegauge.experiments.analysis import Outcomes, questions_on
 from truegauge.experiments.contrast import Contrast
 from truegauge.experiments.effects import Question, arm_outcome, ask, figures, judge
 from truegauge.experiments.formula import columns_of
@@ -60,9 +60,7 @@ class TrialPlan:
 def plan_trial(settings: TrialSettings, mode: str, *, metric: str, task: Task | None = None) -> TrialPlan:
     """`metric` is the project's own, which decides unless the trial names another."""
     names = (settings.metric or metric, *settings.guardrails)
-    if names[0] in settings.guardrails:
-        raise InputError(f"{names[0]!r} decides the trial, so it cannot also be in trial.guardrails.")
-    check_directions(settings, names)
+    settings.check_against(names[:1])
     metrics = {name: get_metric(name, task) for name in names if name in (metric, *METRICS) or ":" in name}
     if mode == "shadow" and (outcomes := [name for name in names if name not in metrics]):
         raise InputError(

@@ -38,6 +38,13 @@ class Units:
         filled = np.where(np.isnan(values), 0.0, values)
         return filled if self.of_row is None else np.bincount(self.of_row, filled, self.count)
 
+    def mean(self, values: Floats) -> Floats:
+        """Means per unit; NaN for one with nothing but blanks."""
+        if self.of_row is None:
+            return values
+        with np.errstate(invalid="ignore"):
+            return self.total(values) / self.total(1.0 - np.isnan(values))
+
     def extreme(self, values: Floats, pick: np.ufunc) -> Floats:
         """np.fmin or np.fmax per unit."""
         if self.of_row is None:
@@ -110,14 +117,9 @@ def read_numbers(frame: pd.DataFrame, name: str, reading: DataSettings) -> Float
 
 def read_covariate(frame: pd.DataFrame, name: str, units: Units, reading: DataSettings) -> Floats:
     """Each unit's mean. A unit without one, such as a new user, gets the overall mean."""
-    values = read_numbers(frame, name, reading)
-    rows = units.total((~np.isnan(values)).astype(float))
-    if not rows.any():
-        return rows
-    totals = units.total(values)
-    means: Floats = np.divide(totals, rows, out=np.zeros(units.count), where=rows > 0)
-    means[rows == 0] = means[rows > 0].mean()
-    return means
+    means = units.mean(read_numbers(frame, name, reading))
+    blank = np.isnan(means)
+    return np.where(blank, 0 if blank.all() else np.nanmean(means), means)
 
 
 def read_metric(
@@ -142,6 +144,8 @@ def read_metric(
 
     if formula.per_unit == "sum":
         top = units.total(top)
+    elif formula.per_unit == "mean":
+        top = units.mean(top)
     elif formula.per_unit == "max":
         top = units.extreme(top, np.fmax)
     elif bottom is not None:

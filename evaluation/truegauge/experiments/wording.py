@@ -65,7 +65,7 @@ def _ruled_out(effect: Effect) -> str:
     worst, best = effect.gain
     if worst > 0 or best < 0:
         kind, size = ("gain", best) if worst > 0 else ("loss", -worst)
-        return f"Allowing for chance, it may be real, but a {kind} above {amount(effect, size)} is ruled out."
+        return f"That falls short of significance. A {kind} above {amount(effect, size)} is ruled out."
     return f"A gain above {amount(effect, best)} and a loss above {amount(effect, -worst)} are ruled out."
 
 

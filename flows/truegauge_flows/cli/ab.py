@@ -1,5 +1,7 @@
 """`truegauge ab`: test an experiment's log."""
 
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -55,7 +57,7 @@ def ab(
     control
         The arm that the others are compared with.
     metric
-        Columns or formulas, comma-separated: a, a/b, a/(a+b), sum(a), max(a).
+        Columns or formulas, comma-separated: a, a/b, a/(a+b), sum(a), mean(a), max(a).
     unit
         The column of what was randomised, such as the user. Default: each row.
     split
@@ -107,11 +109,13 @@ def ab(
         correction=correction,
     )
 
+    from truegauge.arrays import silent
     from truegauge.experiments.analysis import log_columns
     from truegauge.experiments.api import run_test
     from truegauge_tasks.sources.read import read_table
 
-    with output.progress() as progress:
+    # This takes seconds at most: a bar suits a terminal, but lines in a log would be noise.
+    with output.progress() if sys.stderr.isatty() else nullcontext(silent) as progress:
         progress("Reading the log", 0, 1)
         columns = log_columns(design) + ([time] if time else [])
         frame = read_table(

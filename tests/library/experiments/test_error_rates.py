@@ -1,0 +1,61 @@
+"""Small versions of the benchmark's simulations. Limits are three Monte Carlo standard errors."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import truegauge as tg
+from truegauge.experiments.sample_ratio import check_sample_ratio
+
+pytestmark = pytest.mark.slow
+study = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "experiments.py"))
+
+
+def error(rate, runs):
+    return 3 * (rate * (1 - rate) / runs) ** 0.5
+
+
+@pytest.mark.parametrize("scenario", study["SCENARIOS"])
+def test_false_winners_at_100_looks(scenario):
+    rates = study["false_winners"](scenario, 300, units=5000)
+    peeking = rates.pop("fixed test at every look")
+    assert rates.max() <= 0.05 + error(0.05, 300)
+    assert peeking > 0.15 or "rare" in scenario or "90/10" in scenario
+
+
+def test_a_planned_test_has_its_power_and_stops_early():
+    size, stops = study["planned_power"](600)
+    assert size <= 1.1
+    assert (stops["planned"] > 0).mean() >= 0.8 - error(0.8, 600)
+    assert size * stops["planned"].replace(0, 100).mean() / 100 <= 0.8
+
+
+def test_trials_of_equal_models():
+    assert (study["shadow_decisions"](400, carry=0.3).outcome != "deadline").mean() <= 0.05 + error(0.05, 400)
+    assert (study["split_decisions"](60, window=200).outcome != "deadline").mean() <= 0.05 + error(0.05, 60)
+
+
+def test_several_arms_and_metrics_share_the_five_percent():
+    random, found = np.random.default_rng(0), 0
+    for _ in range(300):
+        log = pd.DataFrame(random.exponential(size=(400, 3)), columns=list("xyz")).assign(
+            arm=list("abcd") * 100
+        )
+        results = tg.ab_test(log, arm="arm", control="a", metrics=list("xyz")).results
+        found += any(effect.verdict != "inconclusive" for effect in results)
+    assert found / 300 <= 0.05 + error(0.05, 300)
+
+
+def test_the_repeated_sample_ratio_check_seldom_fails_a_fair_split():
+    counts = np.random.default_rng(0).binomial(100, 0.3, size=(300, 50)).cumsum(axis=1)
+    failed = [
+        any(
+            check_sample_ratio({"a": a, "b": 100 * look - a}, {"a": 0.3, "b": 0.7}, repeated=True).failed
+            for look, a in enumerate(run, 1)
+        )
+        for run in counts
+    ]
+    assert np.mean(failed) <= 0.001 + error(0.001, 300)

@@ -31,7 +31,7 @@ _MOST_HALVINGS = 20
 _SUFFICIENT_DESCENT = 2**-11  # scikit-learn's
 # The last step may move a log odds this far. Newton's error is then the square of that; with
 # curvature from an earlier point, a small fraction of it.
-_LAST_STEP, _LAST_STALE_STEP = 3e-4, 5e-7
+_LAST_STEP, _LAST_STALE_STEP = 2e-3, 1e-6
 
 
 class _Point(NamedTuple):
@@ -50,6 +50,7 @@ class _Sets(NamedTuple):
     matrix: Floats
     penalty: Floats
     weights: Floats
+    total: Floats
 
 
 _Arrays = TypeVar("_Arrays", _Point, _Sets)
@@ -100,15 +101,15 @@ class Logistic:
         totals = class_totals(weights, self.problem.y, self.problem.n_classes)
         usable, total = maps.sound & (totals > 0).all(axis=1), totals.sum(axis=1)
         fitted, sound = np.zeros((count, self._outputs, width)), np.zeros(count, bool)
-        sets = _keep(_Sets(np.arange(count), maps.matrix, penalties(maps, self.strength), weights), usable)
+        sets = _keep(_Sets(np.arange(count), maps.matrix, penalties(maps, self.strength), weights, total), usable)
         if not usable.any():
             return fitted, sound, np.zeros(0)
         if start is None:
             point = self._evaluate(sets, np.zeros((len(sets.index), self._outputs, features)), None)
         else:
-            shared = total[usable, None, None, None, None] * start[1]
+            shared = None if design.cheap_grams else sets.total.reshape(-1, 1, 1, 1, 1) * start[1]
             point = self._evaluate(sets, _in_features(start[0], sets.matrix), shared)
-        fresh, last_reach = start is None, np.full(count, np.inf)
+        fresh, last_reach = start is None or design.cheap_grams, np.full(count, np.inf)
 
         def finish(done: Array, coefficients: Floats, hessian: Floats) -> None:
             if done.any():
@@ -140,7 +141,7 @@ class Logistic:
                 )
             point, going = self._descend(sets, point, step, descent, fresh)
             if not self._tight:
-                limit = self.tolerance * total[sets.index]
+                limit = self.tolerance * sets.total
                 done = going & (np.abs(point.gradient).max(axis=(1, 2)) <= limit) & (-descent / 2 <= limit)
                 finish(done, point.coefficients, hessian)
                 going &= ~done
@@ -152,9 +153,9 @@ class Logistic:
     ) -> tuple[_Point, Array]:
         """The step, halved until the loss falls enough; and for which resamples it did."""
         trial = self._evaluate(sets, point.coefficients + step, None if fresh else point.curvature)
-        length = 1.0
+        length, rounding = 1.0, 2e-7 * (point.loss + sets.total)
         for _ in range(_MOST_HALVINGS):
-            long = ~(trial.loss - point.loss <= _SUFFICIENT_DESCENT * length * descent + 1e-13 * point.loss)
+            long = ~(trial.loss - point.loss <= _SUFFICIENT_DESCENT * length * descent + rounding)
             if not long.any():
                 break
             length /= 2
@@ -176,10 +177,10 @@ class Logistic:
                 sign = 1.0 - 2 * y
                 chance = of_base @ base  # becomes, in place, the probability of the true class
                 chance *= sign
-                np.exp(np.minimum(chance, 700, out=chance), out=chance)
+                np.exp(np.minimum(chance, 80, out=chance), out=chance)
                 chance += 1
-                loss += np.vecdot(weights, np.log(chance))
-                np.reciprocal(chance, out=chance)
+                loss += np.vecdot(weights, np.log(chance, dtype=np.float32))  # only the line search reads it
+                np.divide(1, chance, out=chance)
                 residuals = 1 - chance
                 residuals *= weights
                 if curvature is None:

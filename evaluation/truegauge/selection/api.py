@@ -1,10 +1,17 @@
 """`truegauge.select`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array
 from truegauge.config.project import Settings
 from truegauge.data.build import from_arrays
+from truegauge.data.schema import Schema
+from truegauge.data.target import read_target
 from truegauge.errors import InputError
 from truegauge.selection.candidates import make_recipe
 from truegauge.selection.outcome import Selection
@@ -80,7 +87,16 @@ def select(
     dataset = from_arrays(X, y, task=task, positive=positive, groups=groups, times=times, weights=weights)
     named = {} if candidates is None else _named(candidates)
     recipes = [make_recipe(name, settings.selection, estimator) for name, estimator in named.items()]
-    return run_selection(dataset, settings, recipes=recipes, out_of_time=out_of_time)
+    selection = run_selection(dataset, settings, recipes=recipes, out_of_time=out_of_time)
+    return replace(selection, labels=_labels(y, dataset.schema))
+
+
+def _labels(y: Any, schema: Schema) -> Array | None:
+    """The caller's own label for each class, unless a class stands for several."""
+    labels = pd.Series(y).dropna().drop_duplicates()
+    if len(labels) != len(schema.classes):
+        return None
+    return np.asarray(labels.to_numpy()[read_target(labels, schema).argsort()])
 
 
 def _named(candidates: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:

@@ -1,68 +1,76 @@
 """Who competes: the built-in candidates and users' own estimators."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
-from typing import Any, Literal
+from typing import Any
 
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from truegauge.arrays import Task
 from truegauge.config.selection import Range, SelectionSettings, Space
+from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.custom import import_object
 from truegauge.selection.recipe import Recipe
-from truegauge.validation.preprocessing import preprocessor
+from truegauge.validation.preprocessing import Kind, preprocessor
 
 BASELINE = "baseline"
 
 
+# Below this many rows, smaller boosted classifiers scored as well or better in half the time.
+_ROWS_FOR_FULL_BOOSTING = 10_000
+_FULL_BOOSTING = {"max_iter": 100, "max_leaf_nodes": 31}
+
+
 @dataclass(frozen=True)
 class BuiltIn:
-    # Import paths, so that a selection loads only the parts of scikit-learn that it uses.
-    classifier: str | None
-    regressor: str | None
-    preparation: Literal["linear", "tree"]
-    params: dict[str, Any]
-    space: Space
+    # A path in scikit-learn, so that only what is used gets imported, and the parameters.
+    classifier: tuple[str, dict[str, Any]] | None = None
+    regressor: tuple[str, dict[str, Any]] | None = None
+    preparation: Kind = "linear"
+    space: Space = field(default_factory=dict)
 
+    def estimator(self, task: Task) -> tuple[str, dict[str, Any]] | None:
+        return self.regressor if task == "regression" else self.classifier
+
+
+# The leaf size is a share of the rows, so no tree grows past 2,000 leaves however large the table.
+_FOREST = {"n_estimators": 60, "min_samples_leaf": 0.0005}
+# Early stopping would hold back random rows, whatever their group or time.
+_BOOSTING = {"early_stopping": False, "min_samples_leaf": 10}
+_SMALL_BOOSTING = {"max_iter": 60, "max_leaf_nodes": 15, "learning_rate": 0.12, "l2_regularization": 3.0}
 
 # Simplest first.
 BUILT_IN = {
-    BASELINE: BuiltIn("dummy:DummyClassifier", "dummy:DummyRegressor", "linear", {}, {}),
+    BASELINE: BuiltIn(("dummy:DummyClassifier", {}), ("dummy:DummyRegressor", {})),
     "naive_bayes": BuiltIn(
-        "naive_bayes:GaussianNB", None, "linear", {}, {"var_smoothing": Range(low=1e-8, high=1.0, log=True)}
+        ("naive_bayes:GaussianNB", {}), space={"var_smoothing": Range(low=1e-4, high=1.0, log=True)}
     ),
     "logistic": BuiltIn(
-        "linear_model:LogisticRegression",
-        None,
-        "linear",
-        {"solver": "newton-cholesky", "tol": 1e-8},  # converged, so that its fits can be batched
-        {"C": Range(low=1e-3, high=100.0, log=True, steps=6)},
+        # Converged, so that its fits can be batched.
+        ("linear_model:LogisticRegression", {"solver": "newton-cholesky", "tol": 1e-10}),
+        space={"C": Range(low=1e-3, high=100.0, log=True, steps=6)},
     ),
     "ridge": BuiltIn(
-        None, "linear_model:Ridge", "linear", {}, {"alpha": Range(low=1e-2, high=1e4, log=True, steps=7)}
+        regressor=("linear_model:Ridge", {}), space={"alpha": Range(low=1e-2, high=1e4, log=True, steps=7)}
     ),
     "random_forest": BuiltIn(
-        "ensemble:RandomForestClassifier",
-        "ensemble:RandomForestRegressor",
+        ("ensemble:RandomForestClassifier", _FOREST),
+        ("ensemble:RandomForestRegressor", _FOREST | {"max_features": 0.5}),
         "tree",
-        # A share of the rows: no tree grows past 2,000 leaves, however large the table.
-        {"n_estimators": 60, "min_samples_leaf": 0.0005, "max_features": "sqrt"},
         {
             "min_samples_leaf": Range(low=1, high=30, log=True, steps=4),
             "max_features": Range(low=0.1, high=0.7, steps=3),
         },
     ),
     "gradient_boosting": BuiltIn(
-        "ensemble:HistGradientBoostingClassifier",
-        "ensemble:HistGradientBoostingRegressor",
+        ("ensemble:HistGradientBoostingClassifier", _BOOSTING | _SMALL_BOOSTING),
+        ("ensemble:HistGradientBoostingRegressor", _BOOSTING),
         "tree",
-        # Early stopping would split copies of a bootstrap row, and ignore groups and time.
-        {"early_stopping": False, "min_samples_leaf": 10},
         {
-            "learning_rate": Range(low=0.02, high=0.2, log=True, steps=3),
+            "learning_rate": Range(low=0.04, high=0.25, log=True, steps=3),
             "max_leaf_nodes": Range(low=4, high=64, log=True, steps=4),
             "min_samples_leaf": Range(low=5, high=50, log=True, steps=2),
         },
@@ -71,7 +79,7 @@ BUILT_IN = {
 
 
 def default_candidates(task: Task) -> tuple[str, ...]:
-    return tuple(name for name, built_in in BUILT_IN.items() if _path(built_in, task))
+    return tuple(name for name, built_in in BUILT_IN.items() if built_in.estimator(task))
 
 
 def default_recipes(settings: SelectionSettings, schema: Schema) -> list[Recipe]:
@@ -88,6 +96,14 @@ def make_recipe(name: str, settings: SelectionSettings, estimator: Any = None) -
         calibration=None if name == BASELINE else settings.calibration,
         estimator=estimator,
     )
+
+
+def sized(recipe: Recipe, dataset: Dataset) -> Recipe:
+    """With the built-in settings that depend on the table, so that they are on the record."""
+    large = len(dataset) >= _ROWS_FOR_FULL_BOOSTING and dataset.schema.classes
+    if large and recipe.candidate == "gradient_boosting" and recipe.estimator is None:
+        return recipe.model_copy(update={"params": _FULL_BOOSTING | recipe.params})
+    return recipe
 
 
 def build_estimator(recipe: Recipe, schema: Schema) -> Pipeline:
@@ -111,19 +127,11 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Pipeline:
     return Pipeline(steps)
 
 
-def _path(built_in: BuiltIn, task: Task) -> str | None:
-    return built_in.regressor if task == "regression" else built_in.classifier
-
-
 def _built_in(name: str, task: Task) -> Any:
-    path = _path(BUILT_IN[name], task)
-    if path is None:
+    if (found := BUILT_IN[name].estimator(task)) is None:
         options = ", ".join(default_candidates(task))
         raise InputError(f"The candidate {name!r} does not suit a {task} task. Choose from: {options}.")
-    model = resolve_name(f"sklearn.{path}")(**BUILT_IN[name].params)
-    if name == "random_forest" and task == "regression":
-        model.set_params(max_features=0.5)
-    return model
+    return resolve_name(f"sklearn.{found[0]}")(**found[1])
 
 
 def _users_own(recipe: Recipe, task: Task) -> Any:

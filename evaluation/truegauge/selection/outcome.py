@@ -75,6 +75,7 @@ class Selection(Result):
     trials: tuple[Trial, ...]  # in the order tried
     fits: int
     findings: tuple[Finding, ...] = ()
+    labels: Array | None = None  # the classes as a Python caller gave them, where they are not text
 
     @property
     def blocked(self) -> str | None:
@@ -104,15 +105,19 @@ class Selection(Result):
 
     def predict(self, X: Any) -> Array:
         """The winner's labels or numbers for new rows, with the threshold applied."""
-        predicted, classes = self._predict(X).predicted, self.model.schema.classes
-        return np.asarray(classes)[predicted] if classes else predicted
+        predicted = self._predict(X).predicted
+        return self._classes[predicted] if len(self._classes) else predicted
 
     def predict_proba(self, X: Any) -> pd.DataFrame:
         """The winner's probabilities for new rows, with a column for each class."""
         if not hasattr(self.model.pipeline, "predict_proba"):
             raise InputError(f"The winner, {self.winner.name}, gives no probabilities. Use predict.")
         probabilities: Floats | None = self._predict(X).probabilities
-        return pd.DataFrame(probabilities, getattr(X, "index", None), self.model.schema.classes)
+        return pd.DataFrame(probabilities, X.index if isinstance(X, pd.DataFrame) else None, self._classes)
+
+    @property
+    def _classes(self) -> Array:
+        return np.array(self.model.schema.classes, object) if self.labels is None else self.labels
 
     def _predict(self, X: Any) -> Predictions:
         schema = self.model.schema

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from truegauge.arrays import Progress
-from truegauge.config.selection import SearchSettings
+from truegauge.config.project import Settings
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError
 from truegauge.selection.candidates import BUILT_IN, build_estimator
@@ -22,11 +22,9 @@ Turn = tuple[Recipe, Proposals, dict[str, Any]]
 
 def search(contest: Contest, recipes: Sequence[Recipe], progress: Progress) -> bool:
     """Candidates take turns. Returns whether the time ran out first."""
-    settings = contest.settings.search
-    turns, budget = _turns(recipes, settings, contest.dataset.schema)
+    turns, budget = plan_search(recipes, contest.settings, contest.dataset.schema)
     for recipe in recipes:
-        step = f"Validating {recipe.candidate}"
-        contest.enter(recipe, lambda _, done, total, step=step: progress(step, done, total))  # type: ignore[misc]
+        contest.enter(recipe, _renamed(progress, f"Validating {recipe.candidate}"))
     for done in range(budget):
         if not turns:
             break
@@ -44,15 +42,17 @@ def search(contest: Contest, recipes: Sequence[Recipe], progress: Progress) -> b
     return False
 
 
-def _turns(recipes: Sequence[Recipe], settings: SearchSettings, schema: Schema) -> tuple[deque[Turn], int]:
+def plan_search(recipes: Sequence[Recipe], project: Settings, schema: Schema) -> tuple[deque[Turn], int]:
     """Each candidate's first proposal, checked before any fit, and the number of trials to run."""
+    settings = project.search
     turns: deque[Turn] = deque()
     if settings.method == "off":
         return turns, 0
     settings_in_grids = 0
     for recipe in recipes:
         built_in = BUILT_IN.get(recipe.candidate) if recipe.estimator is None else None
-        default = {k: v for k, v in built_in.space.items() if k not in recipe.params} if built_in else {}
+        fixed = project.selection.params.get(recipe.candidate, {})
+        default = {k: v for k, v in built_in.space.items() if k not in fixed} if built_in else {}
         if space := settings.spaces.get(recipe.candidate, default):
             proposals = METHODS[settings.method](space, recipe.seed)
             turns.append((recipe, proposals, next(proposals)))
@@ -63,6 +63,10 @@ def _turns(recipes: Sequence[Recipe], settings: SearchSettings, schema: Schema) 
     if settings.method == "grid":
         return turns, int(min(settings_in_grids, settings.trials or math.inf))
     return turns, settings.trials or (_TRIALS_AGAINST_THE_CLOCK if settings.seconds else _TRIALS)
+
+
+def _renamed(progress: Progress, step: str) -> Progress:
+    return lambda _, done, total: progress(step, done, total)
 
 
 def _with(recipe: Recipe, params: dict[str, Any]) -> Recipe:

@@ -13,14 +13,14 @@ from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.registry import default_metric, default_metrics, get_metric
 from truegauge.metrics.score import score, score_blocks
-from truegauge.selection.candidates import default_recipes
+from truegauge.selection.candidates import default_recipes, sized
 from truegauge.selection.checks import check_selection
 from truegauge.selection.choice import bias_corrected, final_recipe, winning_recipe
 from truegauge.selection.findings import findings, misses_minimum
 from truegauge.selection.model import Model, fit
 from truegauge.selection.outcome import Candidate, EstimateMethod, Selection
 from truegauge.selection.recipe import Recipe
-from truegauge.selection.search import search
+from truegauge.selection.search import plan_search, search
 from truegauge.selection.trials import Contest
 from truegauge.validation.comparison import compare_validations
 from truegauge.validation.held_out import OutOfSample
@@ -28,7 +28,7 @@ from truegauge.validation.outcome import Validation
 from truegauge.validation.plan import Plan, make_plan
 from truegauge.validation.techniques import Evidence
 
-__all__ = ["Selection", "misses_minimum", "never", "run_selection"]
+__all__ = ["Selection", "check", "misses_minimum", "never", "run_selection"]
 
 # A fifth of this many rows, events and groups makes a test set that is precise enough.
 _PLENTY_OF_ROWS = 30_000
@@ -49,10 +49,10 @@ def run_selection(
     progress: Progress = silent,
 ) -> Selection:
     """`recipes` replace the candidates that the settings name. `out_of_time` ends a search."""
-    task = dataset.schema.task
-    names = dict.fromkeys([settings.selection.metric or default_metric(task), *default_metrics(task)])
-    metrics = tuple(get_metric(name, task) for name in names)
-    entrants = recipes or default_recipes(settings.selection, dataset.schema)
+    metrics = _metrics(dataset, settings)
+    entrants = [
+        sized(each, dataset) for each in recipes or default_recipes(settings.selection, dataset.schema)
+    ]
     check_selection(dataset, settings, entrants, metrics[0])
 
     def compete(rows: Dataset, progress: Progress = silent) -> Contest:
@@ -102,6 +102,21 @@ def run_selection(
         fits=contest.fits,
     )
     return replace(selection, findings=findings(selection, contest))
+
+
+def check(dataset: Dataset, settings: Settings) -> None:
+    """Raises the InputError that run_selection would raise for these settings, without fitting anything."""
+    recipes = default_recipes(settings.selection, dataset.schema)
+    check_selection(dataset, settings, recipes, _metrics(dataset, settings)[0])
+    plan_search(recipes, settings, dataset.schema)
+    _plan(dataset, settings)
+
+
+def _metrics(dataset: Dataset, settings: Settings) -> tuple[Metric, ...]:
+    """The deciding one first."""
+    task = dataset.schema.task
+    names = dict.fromkeys([settings.selection.metric or default_metric(task), *default_metrics(task)])
+    return tuple(get_metric(name, task) for name in names)
 
 
 def _plan(dataset: Dataset, settings: Settings, validation: ValidationSettings | None = None) -> Plan:

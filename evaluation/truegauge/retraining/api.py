@@ -1,12 +1,14 @@
 """`truegauge.replay`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from truegauge.config.project import Settings
 from truegauge.data.build import from_arrays
 from truegauge.retraining.outcome import Replay
 from truegauge.retraining.simulation import run_replay
+from truegauge.selection.api import _named
+from truegauge.selection.candidates import make_recipe
 
 
 def replay(
@@ -18,7 +20,7 @@ def replay(
     refresh: int | None = None,
     label_delay: int = 0,
     metric: str | None = None,
-    candidates: Sequence[str] | None = None,
+    candidates: Sequence[Any] | Mapping[str, Any] | None = None,
     task: str | None = None,
     positive: object = None,
     times: Any = None,
@@ -36,7 +38,7 @@ def replay(
         refresh: Windows between the retrains of the refresh policy. Default: 4.
         label_delay: How many more windows are scored before a window's labels come.
         metric: The deciding metric, by name or import path.
-        candidates: Built-in names or import paths. Default: a linear model and gradient boosting.
+        candidates: Names, import paths or estimators, as in `select`. Default: linear, and boosted trees.
         task: "binary", "multiclass" or "regression". Default: told from the target.
         positive: The positive label, or a rule on a number such as ">0".
         times: Each row's time. Default: the rows are in order.
@@ -44,11 +46,13 @@ def replay(
         weights: Each row's weight.
         seed: The seed of all resampling and fitting.
     """
+    named = {} if candidates is None else _named(candidates)
     settings = Settings.parse(
-        selection={"metric": metric, "candidates": candidates, "seed": seed},
+        selection={"metric": metric, "candidates": list(named) or None, "seed": seed},
         validation={"n_jobs": 1},
         production={"window": window},
         retrain={"refresh": refresh},
     )
     dataset = from_arrays(X, y, task=task, positive=positive, times=times, groups=groups, weights=weights)
-    return run_replay(dataset, settings, start=start, label_delay=label_delay)
+    recipes = [make_recipe(name, settings.selection, estimator) for name, estimator in named.items()]
+    return run_replay(dataset, settings, start=start, label_delay=label_delay, recipes=recipes)

@@ -99,6 +99,8 @@ def challenge(
         old = work.predict(champion.recipe, "all" if serving.card.span == "all" else "recent", [latest])
     figures = gate.paired(metric, old, new, serving.version, f"window {latest}")
 
+    rows = work.rows(span, latest)
+    span = span if rows.start else "all"
     card = Card(metric=name, through=latest, span=span)
     if selection:
         card = card.but(baseline=work.baseline(recipe, span))
@@ -106,8 +108,8 @@ def challenge(
         card = card.but(baseline=serving.record[-settings.alarm.reference :], refreshes=serving.version)
     # The selection's own estimate is mostly about the time before the drop, so the latest window decides.
     blocked = misses_minimum(metric, score(metric, new).value, settings.selection.minimum_score)
-    leaks = [f.message for f in (selection.findings if selection else ()) if f.blocks_promotion]
-    rows = work.rows(span, latest)
+    findings = selection.findings if selection else ()
+    leaks = [each.message for each in findings if each.blocks_promotion and each.code != "below_minimum"]
     offer = Offer(
         card=card,
         cause=retrain.cause,

@@ -148,14 +148,14 @@ class Replay(Result):
     def _figures(self, name: str) -> dict[str, float]:
         outcome = self.policies[name]
         gain, _, margin = self._lead(name, "never")
-        full, _, full_margin = self._lead("always", "never")
+        full, error, _ = self._lead("always", "never")
         return {
             "value": outcome.value,
             "gain": gain,
             "gain_low": gain - margin,
             "gain_high": gain + margin,
             # A share of a gain that may be nothing would be noise.
-            "share_of_gain": gain / full if full > full_margin else math.nan,
+            "share_of_gain": gain / full if full > 2 * error else math.nan,
             "retrains": outcome.retrains,
             "fits": outcome.fits,
             "promotions": len(outcome.windows_with("promote")),

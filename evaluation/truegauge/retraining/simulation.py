@@ -1,6 +1,6 @@
 """Plays a history forward, window by window, as the online flow would have met it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -27,7 +27,8 @@ from truegauge.retraining.state import (
     WindowClosed,
 )
 from truegauge.retraining.timeline import Fits, Timeline
-from truegauge.selection.model import Model
+from truegauge.retraining.turn import windows
+from truegauge.selection.model import Model, Recipe
 
 _REFRESH = 4
 _START = 10
@@ -55,6 +56,7 @@ def run_replay(
     *,
     start: int | None = None,
     label_delay: int = 0,
+    recipes: Sequence[Recipe] | None = None,
     progress: Progress = silent,
 ) -> Replay:
     """The four policies on a data set. Without a time, its rows are taken to be in order."""
@@ -74,13 +76,14 @@ def run_replay(
             f"With a label delay of {label_delay}, none of the {timeline.windows[-1]} windows would ever "
             "get its labels. Give the delay in windows, or use a longer history."
         )
-    outcomes, findings = simulate(timeline, metric, policies(settings), label_delay, Fits(), progress)
+    fits = Fits(recipes=recipes)
+    outcomes, findings = simulate(timeline, metric, policies(settings), label_delay, fits, progress)
     return Replay(
         metric=metric.name,
         policies=outcomes,
         history_rows=timeline.start(1),
         label_delay=label_delay,
-        findings=findings,
+        findings=(*_grown(timeline, settings), *findings),
         _metric=metric,
         _settings=settings,
     )
@@ -110,11 +113,19 @@ def cut(dataset: Dataset, settings: Settings, start: int | None) -> Timeline:
         way_out = "a larger window" if count > _MOST_WINDOWS else "a smaller window or start, or more rows"
         rare = f", each with {settings.production.rare_rows} rows of the rarer class" if classes else ""
         raise InputError(
-            f"With window = {window} and start = {start}, the {len(dataset):,} rows leave {count:,} windows "
+            f"With window = {window} and start = {start}, the {len(dataset):,} rows leave {windows(count)} "
             f"to replay{rare}. Replay takes from {_FEWEST_WINDOWS} to {_MOST_WINDOWS:,}: use {way_out}."
         )
     numbers = np.repeat(np.arange(count + 1), np.diff(ends, prepend=0))
     return Timeline(dataset.take(slice(ends[-1])), numbers)
+
+
+def _grown(timeline: Timeline, settings: Settings) -> list[Finding]:
+    window, size = settings.production.window, np.bincount(timeline.windows)[1:].mean()
+    if isinstance(window, str) or size < 1.1 * window:
+        return []
+    message = f"Windows grew from {window:,} to {size:,.0f} rows on average, to hold enough rows to score."
+    return [Finding("windows_grew", message, "Lower `rare_rows` in [production] to keep them small.")]
 
 
 def simulate(

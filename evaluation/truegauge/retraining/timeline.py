@@ -1,7 +1,7 @@
 """All labelled rows in order, history first, and the fits made on stretches of them."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -95,6 +95,7 @@ class Fits:
 
     out_of_time: Callable[[], bool] = lambda: False
     progress: Progress = silent
+    recipes: Sequence[Recipe] | None = None  # replace the candidates that the settings name
     used: dict[Fit, int] = field(default_factory=dict)  # what was asked for, and the fits it takes
     _models: OrderedDict[Fit, Model] = field(default_factory=OrderedDict)
     _predictions: dict[tuple[Fit, Rows], Predictions] = field(default_factory=dict)
@@ -121,7 +122,11 @@ class Fits:
 
     def select(self, timeline: Timeline, rows: Rows, settings: Settings) -> Selection:
         return run_selection(
-            timeline.take(rows), settings, out_of_time=self.out_of_time, progress=self.progress
+            timeline.take(rows),
+            settings,
+            recipes=self.recipes,
+            out_of_time=self.out_of_time,
+            progress=self.progress,
         )
 
     def _key(self, recipe: Recipe, train: Rows) -> Fit:

@@ -29,4 +29,4 @@ def sentence(text: str) -> str:
 
 
 def windows(count: int) -> str:
-    return "1 window" if count == 1 else f"{count} windows"
+    return "1 window" if count == 1 else f"{count:,} windows"

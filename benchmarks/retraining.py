@@ -1,0 +1,128 @@
+"""How much of the gain from retraining each policy keeps, on six real streams.
+
+python benchmarks/retraining.py [--data FOLDER] [--cache FOLDER] [--streams NAMES] [--label-delay WINDOWS]
+"""
+
+import argparse
+import pickle
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import joblib
+import numpy as np
+
+from truegauge.config.project import Settings
+from truegauge.metrics.registry import get_metric
+from truegauge.result import number
+from truegauge.retraining.simulation import cut, policies, simulate
+from truegauge.retraining.timeline import Fits
+from truegauge_tasks.project import Project
+from truegauge_tasks.sources.read import load_dataset
+
+START = 14
+COMMITS = {"target": "bug", "time": "commitdate", "id": "transactionid"}
+BIKE = {"target": "cnt", "time": ["dteday", "hr"], "id": "instant", "ignore": ["casual", "registered"]}
+BEIJING = {"target": "pm2.5", "time": ["year", "month", "day", "hour"], "id": "No"}
+# File, rows per window, metric and columns.
+STREAMS = {
+    "elec2": ("elec2.csv.gz", 336, "accuracy", {"target": "class", "positive": "UP", "ignore": ["date"]}),
+    "bike": ("bike_hour.csv", 168, "mae", BIKE),
+    "beijing": ("beijing_pm25.csv", 504, "mae", BEIJING),
+    "bank": ("bank_marketing_full.csv.gz", 600, "brier", {"target": "y", "ignore": ["duration"]}),
+    "postgres": ("jit_postgres.csv", 300, "brier", COMMITS),
+    "bugzilla": ("jit_bugzilla.csv", 100, "brier", COMMITS),
+}
+
+
+@dataclass
+class StoredFits(Fits):
+    """Keeps every fit on disk, so that a second run only repeats the decisions."""
+
+    folder: Path = Path()
+
+    def fit(self, recipe, timeline, train):
+        return self.stored((recipe.model_dump_json(), train), super().fit, recipe, timeline, train)
+
+    def select(self, timeline, rows, settings):
+        return self.stored(
+            (settings.selection.model_dump_json(), rows), super().select, timeline, rows, settings
+        )
+
+    def stored(self, key, make, *arguments):
+        path = self.folder / joblib.hash(repr(key))
+        if path.exists():
+            return pickle.loads(path.read_bytes())
+        made = make(*arguments)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps(made))
+        return made
+
+
+def prepare(name, data, candidates):
+    file, window, metric, columns = STREAMS[name]
+    settings = Settings.parse(
+        data={"source": file, **columns},
+        selection={"metric": metric, "candidates": candidates},
+        validation={"n_jobs": 1},
+        production={"window": window},
+    )
+    dataset = load_dataset(Project(settings, data / "streams" / "truegauge.toml"))
+    return cut(dataset, settings, START), get_metric(metric), settings
+
+
+def changed(settings, **retrain):
+    return settings.model_copy(update={"retrain": settings.retrain.model_copy(update=retrain)})
+
+
+def measure(name, options):
+    timeline, metric, settings = prepare(name, options.data, options.candidates.split(","))
+    runs = policies(settings)
+    for history in ("recent", "all"):
+        runs[f"always, {history}"] = changed(runs["always"], history=history)
+    fits = StoredFits(folder=options.cache / name) if options.cache else Fits()
+    return metric, simulate(timeline, metric, runs, options.label_delay, fits)[0]
+
+
+def table(title, header, rows):
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("--cache", type=Path, help="keep the fits here; empty it when models or data change")
+    parser.add_argument("--streams", default=",".join(STREAMS))
+    parser.add_argument("--candidates", default="gradient_boosting")
+    parser.add_argument("--label-delay", type=int, default=0)
+    options = parser.parse_args()
+    results = {name: measure(name, options) for name in options.streams.split(",")}
+    outcomes = [outcome for _, outcome in results.values()]
+
+    header = ["Policy", *(f"{name} ({metric.label})" for name, (metric, _) in results.items())]
+    rows = [[p, *(f"{number(o[p].value)} ({o[p].retrains})" for o in outcomes)] for p in outcomes[0]]
+    table("Score, with retrains in brackets", header, rows)
+
+    def share(policy, yardsticks):
+        for metric, outcome in results.values():
+            loss = {name: metric.distance(each.value) for name, each in outcome.items()}
+            yield (loss["never"] - loss[policy]) / (loss["never"] - min(loss[name] for name in yardsticks))
+
+    yardsticks = {"always": ["always"], "best in hindsight": ["always", "always, recent", "always, all"]}
+    shares = {
+        f"{policy}, of {name}": list(share(policy, among))
+        for policy in ("refresh", "on_drop")
+        for name, among in yardsticks.items()
+    }
+    shares["refresh's retrains, of always's"] = [
+        o["refresh"].retrains / o["always"].retrains for o in outcomes
+    ]
+    rows = [[name, *(f"{x:.0%}" for x in (*values, np.median(values)))] for name, values in shares.items()]
+    table("Share of the gain over never retraining", ["", *results, "median"], rows)
+    print(f"\nCPU time: {time.process_time():.0f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support.streams import stream
+
+import truegauge as tg
+from truegauge.config.project import Settings
+from truegauge.retraining.simulation import policies
+
+WINDOW, START = 150, 8
+
+
+def replay(frame, **options):
+    linear = "ridge" if frame.y.dtype == float else "logistic"
+    options = {"window": WINDOW, "start": START, "candidates": [linear]} | options
+    return tg.replay(frame.drop(columns="y"), frame.y, **options)
+
+
+def windows(count, change=None, **options):
+    return stream((START + count) * WINDOW, change=change and (START + change) * WINDOW, **options)
+
+
+@pytest.fixture(scope="module")
+def changed():
+    return replay(windows(16, change=5))
+
+
+def test_an_abrupt_change_is_repaired_by_one_retrain(changed):
+    never, on_drop = changed.policies["never"], changed.policies["on_drop"]
+    assert (changed.windows, never.retrains, on_drop.retrains) == (16, 0, 1)
+    assert changed.policies["always"].retrains == 16
+    assert never.values[-5:].max() < 0.5 and on_drop.values[-5:].min() > 0.8
+    [window] = on_drop.windows_with("alarm")
+    assert [action.kind for action in on_drop.actions[window]] == ["alarm", "retrain", "promote", "resolved"]
+    assert changed.recommended == "on_drop"
+
+
+def test_the_settings_to_paste_are_the_recommended_policy(changed):
+    pasted = Settings.parse(**tomllib.loads(changed.settings))
+    assert pasted.retrain == policies(Settings())[changed.recommended].retrain
+
+
+def test_a_result_reads_as_text_a_frame_and_a_chart(changed):
+    assert "on_drop" in changed.summary and "share_of_gain" in repr(changed)
+    assert changed.to_frame().loc["always", "share_of_gain"] == 1
+    assert changed.plot().axes[0].get_xlabel() == "Retrains"
+
+
+def test_a_stable_stream_is_not_told_to_refresh():
+    result = replay(windows(12, task="regression"))
+    assert result.recommended == "on_drop"
+    assert result.policies["on_drop"].retrains == 0 and result.policies["refresh"].retrains == 3
+    assert np.isnan(result.to_frame().share_of_gain).all()
+
+
+def test_scores_equal_those_of_a_loop_over_scikit_learn():
+    frame = windows(4, change=1, task="regression")
+    result = replay(pd.concat([frame, frame[:7]]), metric="mae")  # seven rows fill no window
+    X, y = frame.drop(columns="y"), frame.y
+
+    def error(train, window):
+        test = slice((START + window) * WINDOW, (START + window + 1) * WINDOW)
+        model = make_pipeline(StandardScaler(), Ridge()).fit(X[train], y[train])
+        return np.abs(model.predict(X[test]) - y[test]).mean()
+
+    never = [error(slice(START * WINDOW), window) for window in range(4)]
+    assert result.policies["never"].values == pytest.approx(never)
+    assert result.policies["never"].value == pytest.approx(np.mean(never))
+    for window, value in enumerate(result.policies["always"].values):
+        stop = (START + window) * WINDOW
+        either = [error(slice(first, stop), window) for first in (0, stop - 8 * WINDOW)]
+        assert np.isclose(value, either).any()
+
+
+@pytest.mark.parametrize("delay", [pytest.param(0, marks=pytest.mark.slow), 2])
+def test_no_policy_sees_a_label_before_its_time(delay):
+    """Other labels from window 7 on change no earlier decision, and no model until they have come."""
+    frame = windows(10, change=2, task="regression")
+    rows = np.arange(len(frame)) // WINDOW - START + 1
+    other = frame.assign(y=np.where(rows == 7, frame.y + 30, frame.y))
+    first, second = (replay(each, label_delay=delay, refresh=2) for each in (frame, other))
+    for name, ours in first.policies.items():
+        theirs = second.policies[name]
+        for window in range(7):
+            assert ours.actions.get(window) == theirs.actions.get(window)
+        # Windows 8 to 7 + delay keep their labels, so equal scores there mean equal models.
+        same = [window - 1 for window in range(1, 8 + delay) if window != 7]
+        assert ours.values[same].tolist() == theirs.values[same].tolist()
+    assert first.policies["always"].values[7 + delay] != second.policies["always"].values[7 + delay]
+
+
+def test_windows_by_period_and_several_classes():
+    frame = stream(9 * 144, task="multiclass")
+    times = pd.Series(pd.date_range("2024-01-01", periods=len(frame), freq="10min"))
+    shuffled = np.random.default_rng(0).permutation(len(frame))
+    result = replay(frame.iloc[shuffled], times=times[shuffled], window="day", start=5)
+    assert (result.metric, result.history_rows, result.windows) == ("log_loss", 5 * 144, 3)
+
+
+def test_too_many_windows_are_refused():
+    with pytest.raises(tg.InputError, match="larger window"):
+        replay(stream(25_000, task="regression"), window=20)
+
+
+def test_windows_that_grew_are_reported_and_an_estimator_can_compete():
+    frame = stream(700, task="regression").assign(y=lambda rows: rows.y > 3)
+    result = replay(frame, window=100, start=3, candidates=[GaussianNB()])
+    assert result.findings[0].code == "windows_grew"
+    assert "GaussianNB" in result.policies["always"].actions[1][-1].reason
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": 0}, "neither a number of rows"),
+        ({"window": "week"}, "need dates"),
+        ({"window": 5000}, "smaller window"),
+        ({"start": 0}, "at least 1"),
+        ({"start": 11}, "leave 1 window"),
+        ({"label_delay": -1}, "0 or more"),
+        ({"label_delay": 4}, "none of the 4 windows"),
+        ({"refresh": 0}, "refresh"),
+        ({"metric": "roc_auc"}, "does not apply"),
+        ({"candidates": ["rigde"]}, "Did you mean 'ridge'"),
+    ],
+)
+def test_bad_settings_are_refused(options, message):
+    with pytest.raises(tg.InputError, match=message):
+        replay(windows(4, task="regression"), **options)

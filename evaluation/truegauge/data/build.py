@@ -15,10 +15,10 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.features import learn_features
 from truegauge.data.finding import Finding
 from truegauge.data.limits import check_size
-from truegauge.data.numbers import decimal_mark, parse_numbers
+from truegauge.data.numbers import as_numbers, decimal_mark, may_mark_thousands, parse_numbers
 from truegauge.data.schema import Schema
-from truegauge.data.target import learn_target, too_few_values
-from truegauge.data.text import as_text, listed
+from truegauge.data.target import doubtful_classes, learn_target, too_few_values
+from truegauge.data.text import as_text, bad_cell, has_variants, listed
 from truegauge.data.times import learn_time
 from truegauge.errors import InputError
 
@@ -52,12 +52,21 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
         decimal=schema.decimal,
         missing=schema.missing,
     )
-    findings += features.findings
+    if schema.decimal is None:
+        for name in (*features.numeric, schema.target):
+            if may_mark_thousands(frame[name]):
+                features.note("ambiguous_numbers", name)
+    if schema.classes and not schema.rule and has_variants(as_text(frame[schema.target])):
+        features.note("merged_spellings", schema.target)
+    findings += features.findings + doubtful_classes(schema)
+    if schema.weight and (blank := np.isnan(as_numbers(frame[schema.weight], schema.decimal))).any():
+        raise bad_cell(frame[schema.weight], blank, "but every training row needs its weight.")
     if not features.numeric and not features.categories:
         reasons = "".join(f" {finding.message} {finding.next_step}" for finding in features.findings)
         raise InputError(f"No column is left to predict {schema.target!r} from.{reasons}")
     learned = {
         "numeric": tuple(features.numeric),
+        "boolean": tuple(features.boolean),
         "categorical": tuple(features.categories),
         "categories": features.categories,
     }
@@ -86,9 +95,8 @@ def learn_roles(frame: pd.DataFrame, settings: DataSettings, target: Schema | No
     elif settings.time == "row":
         roles["time_kind"] = "row"
     roles["segments"] = tuple(find_column(frame, segment) for segment in settings.segments)
-    return (target or learn_target(frame[name], settings, decimal)).model_copy(
-        update=roles | {"decimal": decimal}
-    )
+    roles |= {"decimal": decimal, "decimal_is_set": settings.decimal is not None}
+    return (target or learn_target(frame[name], settings, decimal)).model_copy(update=roles)
 
 
 def from_arrays(
@@ -149,14 +157,7 @@ def _for_training(rows: Dataset, findings: list[Finding]) -> Dataset:
         rows = rows.take(order)
 
     if np.ptp(rows.y) == 0:
-        if schema.rule:
-            raise InputError(
-                f"{'Every' if rows.y[0] else 'No'} row of {schema.target!r} is {schema.rule}, so there is only one "
-                "class. Check `positive` (--positive)."
-            )
-        raise too_few_values(
-            schema.target, (schema.classes[int(rows.y[0])] if schema.classes else f"{rows.y[0]:g}",)
-        )
+        raise _one_class(schema, rows.y[0])
     if rows.weights is not None and not rows.weights.any():
         raise InputError(f"Every weight in {schema.weight!r} is zero. Check `weight` (--weight).")
     if rows.ids is not None and not (schema.group or schema.time_kind):
@@ -166,6 +167,15 @@ def _for_training(rows: Dataset, findings: list[Finding]) -> Dataset:
         y=rows.y.astype(np.intp) if schema.classes else rows.y,
         times=np.arange(len(rows)) if schema.time_kind == "row" else rows.times,
         findings=tuple(findings),
+    )
+
+
+def _one_class(schema: Schema, y: float) -> InputError:
+    if not schema.rule:
+        return too_few_values(schema.target, (schema.classes[int(y)] if schema.classes else f"{y:g}",))
+    return InputError(
+        f"{'Every' if y else 'No'} row of {schema.target!r} is {schema.rule}, so there is only one class. "
+        "Check `positive` (--positive)."
     )
 
 

@@ -12,8 +12,8 @@ ROW_NAMES = "Unnamed: 0"  # what pandas and our readers call a first column that
 
 
 def name_key(name: object) -> str:
-    """Equal for names that differ only in case, padding, Unicode form, or spaces for underscores."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+    """Equal for names that differ only in case, spaces, underscores or Unicode form."""
+    return "".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
 
 
 def match_columns(columns: Iterable[str], names: Iterable[str]) -> dict[str, str]:
@@ -36,6 +36,8 @@ def match_columns(columns: Iterable[str], names: Iterable[str]) -> dict[str, str
 
 def find_column(frame: pd.DataFrame, name: str) -> str:
     """The frame's own spelling of a column's name."""
+    if name in frame.columns:
+        return name
     if found := match_columns(frame.columns, [name]):
         return found[name]
     raise unknown_column(name, frame.columns)
@@ -47,9 +49,13 @@ def unknown_column(name: str, columns: Iterable[str]) -> InputError:
     numbered = names == [str(position + 1) for position in range(len(names))]
     if len(names) == 1:
         message += " Only one column was found: if there are more, set `separator` (--separator)."
-    elif not numbered and any(re.fullmatch(r"-?[\d.,]+", column) for column in names):
+    elif not numbered and any(map(is_number, names)):
         message += " If the file has no header row, set `header = false` (--no-header)."
     return InputError(message)
+
+
+def is_number(name: str) -> bool:
+    return bool(re.fullmatch(r"\s*-?\d[\d.,]*\s*", name))
 
 
 def unique_names(names: Iterable[object]) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats
-from truegauge.data.columns import match_columns, unknown_column
+from truegauge.data.columns import is_number, match_columns, unknown_column
 from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import as_numbers, decimal_mark
 from truegauge.data.schema import Schema
@@ -25,26 +25,24 @@ def conform(
     """
     keys = [name for name in (schema.id, *schema.time) if name and keyed]
     columns = _columns(frame, [*schema.columns, *carry], required=[*schema.features, *carry, *keys])
-    # A file that shows its own decimal mark is believed, as another program may have written it.
-    decimal = decimal_mark(columns[name] for name in schema.numeric) or schema.decimal
-    reading = schema.model_copy(update={"decimal": decimal})
+    reading = schema
+    if not schema.decimal_is_set:
+        # A file that shows its own decimal mark is believed, as another program may have written it.
+        shown = decimal_mark(columns[name] for name in (*schema.numeric, schema.target) if name in columns)
+        reading = schema.model_copy(update={"decimal": shown or schema.decimal})
     blank = pd.Series(index=frame.index, dtype="str")
 
     def text(name: str) -> pd.Series:
         values = as_text(columns.get(name, blank), missing=schema.missing)
         return respell(values, schema.categories[name]) if name in schema.categories else values
 
-    # One block, filled in place: no second copy of a large table.
-    numbers = np.empty((len(schema.numeric), len(frame)))
-    for row, name in zip(numbers, schema.numeric, strict=True):
-        row[:] = as_numbers(columns[name], decimal, missing=schema.missing)
-        row[np.isinf(row)] = np.nan
-    categories = pd.DataFrame(
-        {name: text(name).array for name in schema.categorical}, pd.RangeIndex(len(frame))
-    )
-    X = pd.concat([pd.DataFrame(numbers.T, columns=list(schema.numeric), copy=False), categories], axis=1)
-
     ids, times = _keys(columns, reading, complete=keyed)
+    categories = {name: text(name) for name in schema.categorical}
+    for name, values in categories.items():
+        _refuse_numbers(values, schema.categories.get(name, ()))
+    worded = pd.DataFrame({name: values.array for name, values in categories.items()}, range(len(frame)))
+    X = pd.concat([_numeric(columns, reading, len(frame)), worded], axis=1)
+
     extra = {name: text(name).array for name in (*schema.segments, *carry)}
     return Dataset(
         schema,
@@ -80,6 +78,24 @@ def _columns(frame: pd.DataFrame, names: Sequence[str], required: Sequence[str])
             f"The {which.format(listed(absent))} missing. Add or rename to match training.{others}"
         )
     return {name: frame[column].rename(name) for name, column in found.items()}
+
+
+def _numeric(columns: dict[str, pd.Series], schema: Schema, rows: int) -> pd.DataFrame:
+    # One block, filled in place: no second copy of a large table.
+    block = np.empty((len(schema.numeric), rows))
+    boolean = set(schema.boolean)
+    for numbers, name in zip(block, schema.numeric, strict=True):
+        numbers[:] = as_numbers(columns[name], schema.decimal, missing=schema.missing, truths=name in boolean)
+        numbers[np.isinf(numbers)] = np.nan
+    return pd.DataFrame(block.T, columns=list(schema.numeric), copy=False)
+
+
+def _refuse_numbers(text: pd.Series, known: Sequence[str]) -> None:
+    """A new category is scored, but a column of words that now holds only numbers has changed its type."""
+    values = text.dropna().unique()
+    if known and len(values) and all(map(is_number, values)) and not any(map(is_number, known)):
+        problem = f"but in training it held words such as {listed(known[:3])}. Export it as it was then."
+        raise bad_cell(text, text.notna(), problem)
 
 
 def _keys(

@@ -10,8 +10,8 @@ import pandas as pd
 from truegauge.arrays import Floats
 from truegauge.data.columns import ROW_NAMES
 from truegauge.data.finding import Finding
-from truegauge.data.numbers import Decimal, not_a_number, parse_numbers
-from truegauge.data.text import as_text, listed, usual_spellings
+from truegauge.data.numbers import Decimal, is_boolean, not_a_number, parse_numbers
+from truegauge.data.text import as_text, has_variants, listed, usual_spellings
 from truegauge.data.times import looks_like_dates
 
 _FEW_VALUES = 20  # up to this many different values, a column is never an id or free text
@@ -36,6 +36,10 @@ _FINDINGS = {
         "If the text stands for no value, list it in `missing`. Otherwise list them in `categorical`.",
     ),
     "infinite_values": ("Infinite values are read as missing in", "Cap them, if they mean 'very large'."),
+    "ambiguous_numbers": (
+        "A point is read as the decimal mark, but could as well mark thousands, in",
+        'Set `decimal` (--decimal) to "." to confirm, or to "," if 1.234 is over a thousand.',
+    ),
     "merged_spellings": (
         "Values that differ only in letter case or spacing are read as one category in",
         "Rename them if they are different things.",
@@ -46,15 +50,23 @@ _FINDINGS = {
 @dataclass
 class Features:
     numeric: list[str] = field(default_factory=list)
+    boolean: list[str] = field(default_factory=list)
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
     noted: dict[str, list[str]] = field(default_factory=dict)  # columns by finding code
 
     def note(self, code: str, name: str) -> None:
         self.noted.setdefault(code, []).append(name)
 
+    def add_numeric(self, name: str, numbers: Floats) -> None:
+        self.numeric.append(name)
+        if is_boolean(numbers):
+            self.boolean.append(name)
+        if np.isinf(numbers).any():
+            self.note("infinite_values", name)
+
     def add_categorical(self, text: pd.Series) -> None:
         self.categories[text.name] = usual_spellings(text)
-        if len(self.categories[text.name]) < text.nunique():
+        if has_variants(text):
             self.note("merged_spellings", text.name)
 
     @property
@@ -79,7 +91,7 @@ def learn_features(
     as_numbers, as_categories = set(numeric), set(categorical)
     for name, series in frame.items():
         if name in as_numbers:
-            features.numeric.append(name)
+            features.add_numeric(name, parse_numbers(series, decimal, missing=missing)[0])
         elif name in as_categories:
             features.add_categorical(as_text(series, missing=missing))
         elif name == ROW_NAMES:
@@ -103,16 +115,14 @@ def _learn_column(
         elif _is_id(name, finite):
             features.note("id_like_column", name)
         else:
-            features.numeric.append(name)
-            if np.isinf(numbers).any():
-                features.note("infinite_values", name)
+            features.add_numeric(name, numbers)
         return
 
     text = as_text(series, missing=missing)
     number_share = len(finite) / (len(finite) + unread.sum())
     distinct = text.nunique()
-    if not len(finite) and text[unread].str.lower().isin(("true", "false")).all():
-        features.numeric.append(name)
+    if is_boolean(numbers) and text[unread].str.lower().isin(("true", "false")).all():
+        features.add_numeric(name, numbers)
     elif (
         distinct > _FEW_VALUES
         and not _ID_NAME.search(name)

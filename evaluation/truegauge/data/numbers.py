@@ -1,6 +1,8 @@
 """Cells as numbers, with either decimal mark."""
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -10,6 +12,7 @@ import pyarrow.compute as pc
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.text import TRUTH, bad_cell, cells
+from truegauge.errors import InputError
 
 Decimal = Literal[".", ","]
 
@@ -23,24 +26,29 @@ _NUMBER = {
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
-def as_numbers(series: pd.Series, decimal: Decimal | None = None, *, missing: Sequence[str] = ()) -> Floats:
-    """Floats, NaN where missing. True/False and yes/no give 1 and 0.
+def as_numbers(
+    series: pd.Series, decimal: Decimal | None = None, *, missing: Sequence[str] = (), truths: bool = True
+) -> Floats:
+    """Floats, NaN where missing. With `truths`, True/False and yes/no give 1 and 0.
 
     `decimal` settles a column that reads both ways, such as 1,234.
     """
     numbers, unread = parse_numbers(series, decimal, missing=missing)
-    if unread.any():
-        truths = pc.utf8_lower(cells(series)).to_pandas().map(TRUTH).to_numpy(dtype=float)
-        # Among other numbers, a stray "n" or "f" is no zero.
-        if np.isin(numbers[~np.isnan(numbers)], (0, 1)).all():
-            numbers = np.where(unread, truths, numbers)
-            unread &= np.isnan(truths)
+    # Among other numbers, a stray "n" or "f" is no zero.
+    if truths and unread.any() and is_boolean(numbers):
+        words = pc.index_in(pc.utf8_lower(cells(series)), pa.array(list(TRUTH), pa.large_string()))
+        numbers = np.where(unread, np.array([*TRUTH.values(), np.nan])[words.fill_null(-1)], numbers)
+        unread = unread & np.isnan(numbers)
     if unread.any():
         raise not_a_number(series, unread)
     return numbers
 
 
-def not_a_number(series: pd.Series, unread: Array, alternative: str = "") -> Exception:
+def is_boolean(numbers: Floats) -> bool:
+    return bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())
+
+
+def not_a_number(series: pd.Series, unread: Array, alternative: str = "") -> InputError:
     return bad_cell(
         series,
         unread,
@@ -53,15 +61,23 @@ def parse_numbers(
     series: pd.Series, decimal: Decimal | None = None, *, missing: Sequence[str] = ()
 ) -> tuple[Floats, Array]:
     """The numbers, and a mask of the cells that hold something else."""
-    none = np.zeros(len(series), dtype=bool)
-    if series.dtype.kind in "biuf" and not missing:
-        return series.to_numpy(dtype=float, na_value=np.nan), none
-    text = cells(series, missing, marks=True)
-    if decimal != "," or series.dtype.kind in "biuf":
-        try:
-            return _floats(text), none
-        except pa.ArrowInvalid:
-            pass  # not all plain numbers
+    if series.dtype.kind in "biuf":
+        numbers, unread = series.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(series), dtype=bool)
+    else:
+        numbers, unread = _parse_text(series, cells(series, missing, marks=True), decimal)
+    if codes := [float(mark) for mark in missing if re.fullmatch(r"-?\d+(\.\d+)?", mark)]:
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    return numbers, unread
+
+
+def _parse_text(series: pd.Series, text: pa.ChunkedArray, decimal: Decimal | None) -> tuple[Floats, Array]:
+    if decimal != ",":
+        # A cast that fails is slow, so a few cells go first.
+        with suppress(pa.ArrowInvalid):
+            _floats(text[:20])
+            return _floats(text), np.zeros(len(text), dtype=bool)
+    if not pc.any(pc.match_substring_regex(text, r"\pN")).as_py():
+        return np.full(len(text), np.nan), np.asarray(text.is_valid())
     text = _tidy(text)
     fits = {mark: pc.match_substring_regex(text, pattern) for mark, pattern in _NUMBER.items()}
     points, commas = (pc.sum(fits[mark], min_count=0).as_py() for mark in _NUMBER)
@@ -91,6 +107,15 @@ def decimal_mark(columns: Iterable[pd.Series]) -> Decimal | None:
         fitting = [m for m in _NUMBER if pc.all(pc.match_substring_regex(text, _NUMBER[m])).as_py()]
         marks.update(fitting if len(fitting) == 1 else ())
     return marks.pop() if len(marks) == 1 else None
+
+
+def may_mark_thousands(series: pd.Series) -> bool:
+    """Whether the column has points, and each of them could as well mark thousands, as in 1.234."""
+    if series.dtype.kind != "O":
+        return False
+    text = cells(series, marks=True)
+    pointed = text.filter(pc.match_substring(text, "."))
+    return bool(pc.all(pc.match_substring_regex(pointed, _EITHER_WAY)).as_py())
 
 
 def _tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -18,6 +18,7 @@ class Schema(BaseModel):
     negatives: tuple[str, ...] = ()  # the labels that make up the first class, where they are several
 
     numeric: tuple[str, ...] = ()
+    boolean: tuple[str, ...] = ()  # the numeric columns that held only 0 and 1, or true and false
     categorical: tuple[str, ...] = ()
     categories: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
@@ -29,6 +30,7 @@ class Schema(BaseModel):
     segments: tuple[str, ...] = ()
 
     decimal: Literal[".", ","] | None = None
+    decimal_is_set: bool = False  # by the user, and not learned
     date_format: str | None = None
     missing: tuple[str, ...] = ()
 
@@ -50,4 +52,5 @@ class Schema(BaseModel):
     def reading(self, settings: DataSettings) -> "Schema":
         """With today's `decimal`, `date_format` and `missing`, so that setting one needs no retraining."""
         given = {name: getattr(settings, name) for name in ("decimal", "date_format", "missing")}
+        given["decimal_is_set"] = settings.decimal is not None
         return self.model_copy(update={name: value for name, value in given.items() if value})

@@ -2,24 +2,26 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats
 from truegauge.config.data import DataSettings
+from truegauge.data.finding import Finding
 from truegauge.data.limits import MOST_CLASSES
 from truegauge.data.numbers import Decimal, as_numbers, not_a_number, parse_numbers
 from truegauge.data.schema import Schema
 from truegauge.data.text import (
     MISSING_MARKS,
-    TRUTH,
     as_text,
     bad_cell,
     label_key,
     listed,
+    respell,
     shown,
+    truth_spellings,
     usual_spellings,
 )
 from truegauge.errors import InputError, unknown_name
@@ -29,7 +31,8 @@ _COMPARISONS: dict[str, Callable[[Floats, float], Array]] = {
     ">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le, "!=": operator.ne,
 }  # fmt: skip
 _MOST_NUMBERED_CLASSES = 10  # a target with more whole numbers than this is a quantity
-_MAY_BE_LABELS = ("na", "none", "-", "--")
+_MAY_BE_LABELS = ("na", "-", "--")
+_CODE = r"0\d|.*[^\d.,eE+-]"  # numbers whose spelling matters, such as 007 or 10%
 
 
 def learn_target(series: pd.Series, settings: DataSettings, decimal: Decimal | None) -> Schema:
@@ -40,8 +43,9 @@ def learn_target(series: pd.Series, settings: DataSettings, decimal: Decimal | N
     base = Schema(task="regression", target=name, decimal=decimal, missing=settings.missing)
     numbers, unread = parse_numbers(series, decimal, missing=settings.missing)
     values = np.unique(numbers[np.isfinite(numbers)])
-    quantity = len(values) > _MOST_NUMBERED_CLASSES and unread.sum() < np.isfinite(numbers).sum()
-    if unread.any() and (task == "regression" or (quantity and task is None)):
+    mostly_numbers = unread.sum() < np.isfinite(numbers).sum()
+    quantity = _RULE.fullmatch(positive) or (task is None and len(values) > _MOST_NUMBERED_CLASSES)
+    if unread.any() and (task == "regression" or (quantity and mostly_numbers)):
         raise not_a_number(series, unread, " If the target holds classes, set `task` (--task).")
     if not unread.any():
         if _RULE.fullmatch(positive):
@@ -52,10 +56,11 @@ def learn_target(series: pd.Series, settings: DataSettings, decimal: Decimal | N
             return base
 
     text = as_text(series, missing=settings.missing)
-    if unread.any() or series.dtype.kind == "b":
-        labels = _labels(text, name)
+    worded = bool(unread.any()) or series.dtype.kind == "b"
+    _check_class_count(text.nunique() if worded else len(values), name)
+    if worded or text[np.isfinite(numbers)].str.match(_CODE).any():
+        labels = _labels(text if worded else text[np.isfinite(numbers)])
     else:
-        _check_class_count(len(values), name)
         labels = tuple(as_text(pd.Series(values)))
     if len(labels) < 2:
         raise too_few_values(name, labels)
@@ -65,13 +70,13 @@ def learn_target(series: pd.Series, settings: DataSettings, decimal: Decimal | N
                 f"`task` is binary, but the target {name!r} has {len(labels)} values: {listed(labels)}. "
                 "Name the positive one, or a rule such as '>0', with `positive` (--positive)."
             )
-        if unread.any() and len(labels) > max(text.count() / 2, _MOST_NUMBERED_CLASSES):
+        if worded and len(labels) > max(text.count() / 2, _MOST_NUMBERED_CLASSES):
             raise InputError(
                 f"The target {name!r} has {len(labels):,} different texts in {text.count():,} rows, too many "
                 "to be classes. Check `target` (--target)."
             )
         return base.model_copy(update={"task": "multiclass", "classes": labels})
-    chosen = _named_label(positive, labels) if positive else _likely_positive(text, labels, unread.any())
+    chosen = _named_label(positive, labels) if positive else _likely_positive(text, labels, worded)
     rest = tuple(label for label in labels if label != chosen)
     classes = (rest[0] if len(rest) == 1 else f"not {chosen}", chosen)
     negatives = rest if len(rest) > 1 else ()
@@ -81,7 +86,7 @@ def learn_target(series: pd.Series, settings: DataSettings, decimal: Decimal | N
 def read_target(series: pd.Series, schema: Schema) -> Floats:
     """Class positions or numbers, NaN where there is no label."""
     if schema.task == "regression" or schema.rule:
-        numbers = as_numbers(series, schema.decimal, missing=schema.missing)
+        numbers = as_numbers(series, schema.decimal, missing=schema.missing, truths=bool(schema.rule))
         if schema.rule and (rule := _RULE.fullmatch(schema.rule)):
             return np.where(np.isnan(numbers), np.nan, _COMPARISONS[rule[1]](numbers, float(rule[2])))
         return np.where(np.isinf(numbers), np.nan, numbers)
@@ -94,6 +99,18 @@ def read_target(series: pd.Series, schema: Schema) -> Floats:
         way_out = "Correct it, or list it in `missing` if it stands for no label."
         raise bad_cell(series, y == -1, f"which is none of the classes {classes}. {way_out}")
     return np.asarray(y)
+
+
+def doubtful_classes(schema: Schema) -> list[Finding]:
+    return [
+        Finding(
+            "doubtful_class",
+            f"{label!r} is read as a class of {schema.target!r}, though it may stand for no label.",
+            "If it does, list it in `missing` (--missing).",
+        )
+        for label in (*schema.classes, *schema.negatives)
+        if label.lower() in _MAY_BE_LABELS
+    ]
 
 
 def too_few_values(name: str, labels: tuple[str, ...]) -> InputError:
@@ -109,13 +126,16 @@ def _key(label: str) -> str:
     return repr(float(key.replace(",", "."))) if re.fullmatch(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?", key) else key
 
 
+def _spellings(labels: Sequence[str]) -> dict[str, str]:
+    """For the key of each spelling, the label that it means."""
+    truths = {_key(word): label for word, label in truth_spellings(labels).items()}
+    return truths | {_key(label): label for label in labels}
+
+
 def _positions(schema: Schema) -> dict[str, float]:
-    known = dict.fromkeys((label_key(mark) for mark in MISSING_MARKS), np.nan)
-    truths = [TRUTH.get(label_key(label)) for label in schema.classes]
-    if truths in ([0, 1], [1, 0]):
-        known |= {_key(word): truths.index(truth) for word, truth in TRUTH.items()}
-    known |= {_key(label): 0 for label in schema.negatives}
-    return known | {_key(label): position for position, label in enumerate(schema.classes)}
+    positions = dict.fromkeys(schema.negatives, 0) | {label: at for at, label in enumerate(schema.classes)}
+    unlabelled = dict.fromkeys(map(_key, MISSING_MARKS), np.nan)
+    return unlabelled | {key: positions[label] for key, label in _spellings(list(positions)).items()}
 
 
 def _check_class_count(count: int, name: str) -> None:
@@ -126,21 +146,21 @@ def _check_class_count(count: int, name: str) -> None:
         )
 
 
-def _labels(text: pd.Series, name: str) -> tuple[str, ...]:
-    _check_class_count(text.nunique(), name)
+def _labels(text: pd.Series) -> tuple[str, ...]:
+    """The classes. Beside yes and no, None is no label; and a rare NA is a gap, not North America."""
     spellings = usual_spellings(text)
     labels = [label for label in spellings if label.lower() not in MISSING_MARKS]
-    truths = {TRUTH.get(label_key(label)): label for label in labels}
-    if set(truths) == {0, 1}:
-        return truths[0], truths[1]
-    return tuple(label for label in spellings if label in labels or label.lower() in _MAY_BE_LABELS)
+    if truths := truth_spellings(labels):
+        return truths["no"], truths["yes"]
+    counts = respell(text, spellings).value_counts()
+    common = counts[labels].min() / 2 if labels else np.inf
+    doubtful = [label for label in spellings if label.lower() in _MAY_BE_LABELS and counts[label] >= common]
+    kept = {*labels, *doubtful}
+    return tuple(label for label in spellings if label in kept or label.lower() == "none")
 
 
 def _named_label(positive: str, labels: tuple[str, ...]) -> str:
-    by_key = {_key(label): label for label in labels}
-    truths = {TRUTH.get(label_key(label)): label for label in labels}
-    if set(truths) == {0, 1}:
-        by_key = {_key(word): truths[truth] for word, truth in TRUTH.items()} | by_key
+    by_key = _spellings(labels)
     for spelling in (positive, positive.removeprefix("==")):
         if _key(spelling) in by_key:
             return by_key[_key(spelling)]
@@ -149,8 +169,7 @@ def _named_label(positive: str, labels: tuple[str, ...]) -> str:
 
 def _likely_positive(text: pd.Series, labels: tuple[str, ...], worded: bool) -> str:
     """Yes, true or the larger number; of two other words, the rarer."""
-    if not worded or all(label_key(label) in TRUTH for label in labels):
+    if not worded or truth_spellings(labels):
         return labels[1]
-    counts = text.value_counts()
-    first, second = counts.groupby(counts.index.map(label_key)).sum()[[label_key(label) for label in labels]]
-    return labels[0] if first < second else labels[1]
+    counts = respell(text, labels).value_counts()
+    return labels[0] if counts[labels[0]] < counts[labels[1]] else labels[1]

@@ -27,7 +27,7 @@ _LONGEST_SHOWN = 60
 
 def cells(series: pd.Series, missing: Sequence[str] = (), *, marks: bool = False) -> pa.ChunkedArray:
     """Trimmed text, null where blank or listed in `missing`, and with `marks` at MISSING_MARKS too."""
-    if series.dtype == object or series.dtype.kind in "bmM":
+    if series.dtype in (object, "category") or series.dtype.kind in "bmM":
         series = series.astype("str")
     values = pa.array(series, from_pandas=True)
     values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
@@ -63,12 +63,28 @@ def usual_spellings(text: pd.Series) -> tuple[str, ...]:
     return tuple(spellings[key] for key in sorted(spellings))
 
 
+def truth_spellings(labels: Sequence[str]) -> dict[str, str]:
+    """Where the labels are a yes and a no, the label that each such word means. Otherwise empty."""
+    keys = {label_key(label): label for label in labels}
+    by_truth = {TRUTH.get(key): label for key, label in keys.items()}
+    initials = {"f", "n"} <= set(keys) or {"t", "y"} <= set(keys)  # of some other words
+    if initials or set(by_truth) != {0, 1}:
+        return {}
+    return {word: by_truth[truth] for word, truth in TRUTH.items()}
+
+
+def has_variants(text: pd.Series) -> bool:
+    """Whether some label is spelled in two ways that a reader could tell apart."""
+    labels = {unicodedata.normalize("NFC", label) for label in text.dropna().unique().tolist()}
+    return len(set(map(label_key, labels))) < len(labels)
+
+
 def respell(text: pd.Series, known: Sequence[str]) -> pd.Series:
-    """Labels in their known spelling. Others stay as they are."""
+    """Labels in their known spelling, also True for a known Yes. Others stay as they are."""
     codes, labels = text.factorize()
     if set(known).issuperset(labels := labels.tolist()):
         return text
-    spellings = {label_key(label): label for label in known}
+    spellings = truth_spellings(known) | {label_key(label): label for label in known}
     respelled = pd.array([spellings.get(label_key(label), label) for label in labels], dtype="str")
     return pd.Series(respelled.take(codes, allow_fill=True), index=text.index, name=text.name)
 

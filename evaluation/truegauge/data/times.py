@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.numbers import Decimal, as_numbers, parse_numbers
@@ -25,6 +27,7 @@ _DATES = (
         for sep in "/-."
         for order in ("%d/%m", "%m/%d")
     ),
+    "%y-%m-%d",
     *(f"%d{sep}{month}{sep}{year}" for year in _YEARS for sep in " -/" for month in _MONTHS),
     *(f"{month} %d{comma} %Y" for month in _MONTHS for comma in (",", "")),
 )
@@ -80,7 +83,7 @@ def read_time(
         for part, unit in zip(parts[1:], _SECONDS, strict=False):
             times = times + (_seconds(part, unit, decimal, missing) * 1e6).round().astype("timedelta64[us]")
         return times
-    numbers = [as_numbers(part, decimal, missing=missing) for part in parts]
+    numbers = [as_numbers(part, decimal, missing=missing, truths=False) for part in parts]
     if kind == "calendar":
         return _calendar(parts, numbers)
     total = numbers[0]
@@ -165,6 +168,11 @@ def _dates(series: pd.Series, date_format: str | None, missing: Sequence[str]) -
         if (outside := np.abs(counts) > 1e17).any():
             raise bad_cell(series, outside, f"which is no date in the format {date_format!r}.")
         return np.asarray(np.datetime64(origin, "us") + (counts / 1e3).round().astype("timedelta64[ms]"))
+    if date_format is None:
+        with suppress(pa.ArrowInvalid):  # plain ISO 8601 needs no Python strings
+            text = cells(series, missing, marks=True)
+            text[:20].cast(pa.timestamp("us"))
+            return np.array(text.cast(pa.timestamp("us")), dtype="datetime64[us]")
     codes, values = _distinct(as_text(series) if series.dtype.kind == "f" else series, missing)
     date_format = date_format or _learn_format(values, str(series.name))
     times = np.append(_parse(values, date_format), np.datetime64("NaT", "us"))[codes]

@@ -15,16 +15,24 @@ from truegauge_tasks.sources.grid import HEAD_ROWS, Line, Row, is_blank, named, 
 _SEPARATORS = "\t;|,"
 _FEW_ROWS = 3
 
+# The default refuses long texts, and wide lines tried with the wrong separator.
+csv.field_size_limit(2**31 - 1)
+
 
 def read_delimited(text: Iterator[str], settings: DataSettings, expect: Collection[str]) -> pd.DataFrame:
-    head = list(islice(text, HEAD_ROWS))
-    if head and head[0].count("\0") > len(head[0]) / 4:
+    head = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
+    if not head:
+        raise InputError("It is empty.")
+    if head[0].count("\0") > len(head[0]) / 4:
         raise InputError("It is not text in this encoding. If it is UTF-16, set `encoding` (--encoding).")
     separator = settings.separator
-    if head and (declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)):
+    if declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE):
         separator, head[0] = separator or declared[1], "\n"
     separator = separator or _find_separator(head, expect)
-    return to_frame(_lines(chain(head, text), separator), header=settings.header, expect=expect)
+    # Between commas, a surplus field may be a decimal comma. R puts its row names in quotes.
+    row_names = separator != "," or bool(re.match(r'"[^"]*",', head[min(1, len(head) - 1)]))
+    lines = _lines(chain(head, text), separator)
+    return to_frame(lines, header=settings.header, expect=expect, row_names=row_names)
 
 
 def _find_separator(head: list[str], expect: Collection[str]) -> str:
@@ -56,14 +64,11 @@ def _lines(text: Iterable[str], separator: str) -> Iterator[Line]:
     reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
     row: Row = []
     start = end = complete = open_ended = 0
-    try:
-        for row in reader:
-            start, end = end + 1, reader.line_num
-            if row:
-                complete, open_ended = complete + bool(row[-1]), open_ended + (not row[-1])
-                yield start, row
-    except csv.Error as error:
-        raise InputError(f"Line {end + 1} cannot be read ({error}). Check its quotes.") from None
+    for row in reader:
+        start, end = end + 1, reader.line_num
+        if row:
+            complete, open_ended = complete + bool(row[-1]), open_ended + (not row[-1])
+            yield start, row
     if row:
         raise InputError(f"Line {start} opens a quote that is never closed. The file may be cut short.")
     cut = last_line.endswith(separator) and last_line.strip(separator + " ")

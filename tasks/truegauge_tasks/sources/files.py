@@ -40,8 +40,12 @@ class SourceFile:
 
 def list_files(source: str, folder: Path) -> list[SourceFile]:
     """The files of a path, folder or glob, sorted by name with week2 before week10. There may be none."""
-    files = _remote_files(source) if "://" in source else _local_files(source, folder)
-    return sorted(files, key=_natural_order)
+    if "://" in source:
+        return sorted(_remote_files(source), key=_natural_order)
+    try:
+        return sorted(_local_files(source, folder), key=_natural_order)
+    except (OSError, ValueError) as error:  # no access, or no valid pattern
+        raise InputError(f"Cannot list {source}: {error}.") from None
 
 
 def no_files(source: str, folder: Path) -> InputError:
@@ -73,8 +77,8 @@ def _natural_order(file: SourceFile) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name), file.name
 
 
-def _is_data(name: str) -> bool:
-    return not name.startswith(_SKIPPED_STARTS) and not name.lower().endswith(_SKIPPED_ENDS)
+def is_data(name: str) -> bool:
+    return bool(name) and not name.startswith(_SKIPPED_STARTS) and not name.lower().endswith(_SKIPPED_ENDS)
 
 
 def _local_files(source: str, folder: Path) -> Iterator[SourceFile]:
@@ -86,11 +90,8 @@ def _local_files(source: str, folder: Path) -> Iterator[SourceFile]:
         # Brackets in the name of a folder that exists are no pattern.
         root = next(parent for parent in (path, *path.parents) if parent.is_dir())
         pattern = "**/*" if root == path else str(path.relative_to(root))
-        try:
-            found = list(root.glob(pattern + "/*" if pattern.endswith("**") else pattern))
-        except ValueError as error:
-            raise InputError(f"The source {source!r} is no valid pattern: {error}") from None
-        paths = [p for p in found if all(map(_is_data, p.relative_to(root).parts)) and p.is_file()]
+        found = root.glob(pattern + "/*" if pattern.endswith("**") else pattern)
+        paths = [p for p in found if all(map(is_data, p.relative_to(root).parts)) and p.is_file()]
     for file in paths:
         try:
             status = file.stat()
@@ -117,7 +118,7 @@ def _remote_files(url: str) -> list[SourceFile]:
         return [
             SourceFile(address := start + name.lstrip("/"), redact(address), _fingerprint(info))
             for name, info in found.items()
-            if info["type"] == "file" and _is_data(PurePosixPath(name).name)
+            if info["type"] == "file" and is_data(PurePosixPath(name).name)
         ]
 
 

@@ -6,9 +6,11 @@ from itertools import chain, islice
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from truegauge.data.columns import name_key, unique_names
+from truegauge.data.columns import is_number, name_key, unique_names
 from truegauge.data.limits import check_size
+from truegauge.data.text import as_text
 from truegauge.errors import InputError
 
 Row = list[str]
@@ -16,6 +18,8 @@ Line = tuple[int, Row]  # a row with its line number
 
 HEAD_ROWS = 50  # the header is looked for in this many rows
 _CELLS_PER_CHUNK = 200_000
+_CELLS_KEPT_AS_TEXT = 1_000_000
+_LONG_DECIMAL = r"^-?\d{1,6}\.\d{4}"
 
 
 def is_blank(row: Row) -> bool:
@@ -32,8 +36,13 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width] * width, width))
 
 
-def to_frame(lines: Iterable[Line], *, header: bool, expect: Collection[str]) -> pd.DataFrame:
-    """Finds the header among the first rows, and reads the rows below it."""
+def to_frame(
+    lines: Iterable[Line], *, header: bool, expect: Collection[str], row_names: bool = False
+) -> pd.DataFrame:
+    """Finds the header among the first rows, and reads the rows below it.
+
+    With `row_names`, rows that are all one field longer than the header begin with R's row names.
+    """
     filled = (line for line in lines if not is_blank(line[1]))
     head = list(islice(filled, HEAD_ROWS))
     if not head:
@@ -43,28 +52,53 @@ def to_frame(lines: Iterable[Line], *, header: bool, expect: Collection[str]) ->
         return collect(chain(head, filled), [str(position + 1) for position in range(usual_width(rows))])
     start = _header_position(rows, expect)
     names, below = rows[start], rows[start + 1 :]
-    if below and all(len(row) == len(names) + 1 for row in below):
-        if not any(row[-1].strip() for row in below) and not _numbered(below):
-            names = [*names, ""]
-        elif len({row[0] for row in below}) == len(below) > 1 and (_numbered(below) or _worded(below)):
-            names = ["", *names]  # R writes row names without a heading
+    if below and is_blank(names[usual_width(below) :]):
+        names = names[: usual_width(below)]
+    longer = all(len(row) == len(names) + 1 for row in below) and any(row[-1].strip() for row in below)
+    if row_names and longer and len({row[0] for row in below}) == len(below):
+        names = ["", *names]
     frame = collect(chain(head[start + 1 :], filled), names, repeated_header=rows[start])
     unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
-    return frame.drop(columns=[column for column in unnamed if not frame[column].str.strip().any()])
+    return frame.drop(columns=[column for column in unnamed if as_text(frame[column]).isna().all()])
 
 
 def collect(lines: Iterable[Line], names: Row, repeated_header: Row | None = None) -> pd.DataFrame:
-    """Text columns, built in chunks so that few Python strings exist at once."""
+    """The columns, built in chunks so that few Python strings exist at once."""
     check_size(0, len(names))
-    chunks: list[list[pa.Array]] = [[] for _ in names]
+    columns: list[list[pa.Array]] = [[] for _ in names]
     count = 0
     for cells in _chunks(lines, len(names), repeated_header):
         count += len(cells) // len(names)
         check_size(count, len(names))
-        for position, column in enumerate(chunks):
-            column.append(pa.array(cells[position :: len(names)], pa.large_string()))
-    columns = (pd.array(pa.chunked_array(column, pa.large_string()), dtype="str") for column in chunks)
-    return pd.DataFrame(dict(zip(unique_names(names), columns, strict=True)), copy=False)
+        large = count * len(names) > _CELLS_KEPT_AS_TEXT
+        for position, chunks in enumerate(columns):
+            text = pa.array(cells[position :: len(names)], pa.large_string())
+            chunks.append(_compacted(text) if large else text)
+    return pd.DataFrame(dict(zip(unique_names(names), map(_joined, columns), strict=True)), copy=False)
+
+
+def _compacted(text: pa.Array) -> pa.Array:
+    """Long decimals as floats, in a fraction of the memory. No id or label looks like them."""
+    share = pc.mean(pc.match_substring_regex(text[:100], _LONG_DECIMAL)).as_py() or 0
+    return _as_floats(text) if share > 0.5 else text
+
+
+def _as_floats(chunk: pa.Array) -> pa.Array:
+    """The chunk as it is, if it holds anything but plain numbers and blanks."""
+    if chunk.type == pa.float64():
+        return chunk
+    try:
+        return pc.if_else(pc.equal(chunk, ""), None, chunk).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return chunk
+
+
+def _joined(chunks: list[pa.Array]) -> pd.api.extensions.ExtensionArray:
+    if any(chunk.type == pa.float64() for chunk in chunks):
+        floats = [_as_floats(chunk) for chunk in chunks]
+        if all(chunk.type == pa.float64() for chunk in floats):
+            return pd.arrays.ArrowExtensionArray(pa.chunked_array(floats))
+    return pd.array(pa.chunked_array([chunk.cast(pa.large_string()) for chunk in chunks]), dtype="str")
 
 
 def _chunks(lines: Iterable[Line], width: int, repeated_header: Row | None) -> Iterator[Row]:
@@ -101,12 +135,7 @@ def _header_position(rows: Sequence[Row], expect: Collection[str]) -> int:
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     usual = sorted(filled)[len(filled) // 2]
     wide = [position for position, count in enumerate(filled) if count > usual / 2]
-    return max(wide, key=lambda position: named(rows[position], expect))
-
-
-def _numbered(rows: Sequence[Row]) -> bool:
-    return all(row[0].strip().isdigit() for row in rows) and rows[0][0].strip() == "1"
-
-
-def _worded(rows: Sequence[Row]) -> bool:
-    return not any(row[0].strip().isdigit() for row in rows)
+    best = max(wide, key=lambda position: named(rows[position], expect))
+    # In a file without a header, a value may happen to equal the one name that is expected.
+    is_data = named(rows[best], expect) == 1 and all(any(map(is_number, rows[at])) for at in (wide[0], best))
+    return wide[0] if is_data and filled[wide[0]] >= filled[best] else best

@@ -5,8 +5,8 @@ import lzma
 import zlib
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import IO
-from zipfile import BadZipFile
+from typing import IO, cast
+from zipfile import BadZipFile, ZipFile
 
 import fsspec
 import pandas as pd
@@ -22,7 +22,7 @@ from truegauge.data.text import listed
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.delimited import read_delimited
-from truegauge_tasks.sources.files import SourceFile, list_files, no_files, remote_errors
+from truegauge_tasks.sources.files import SourceFile, is_data, list_files, no_files, remote_errors
 from truegauge_tasks.sources.formats import read_arff, read_excel, read_json, read_parquet
 from truegauge_tasks.sources.urls import redact, scrub
 from truegauge_tasks.sources.write import write_table
@@ -89,12 +89,11 @@ def read_file(
     with remote_errors(file.path):
         try:
             with _open(file.path) as raw:
-                stream = compr[compression](raw, mode="rb") if compression else raw
-                return _read(stream, suffix, settings, keys, columns)
+                return _read(_unpacked(raw, compression), suffix, settings, keys, columns)
         except UnicodeError:
             problem = (
-                f"It is not {settings.encoding.removesuffix('-sig')} text. Set `encoding` (--encoding): "
-                "Windows programs often write cp1252 or utf-16."
+                f"It is not {settings.encoding.removesuffix('-sig')} text. Unless it is damaged, set "
+                "`encoding` (--encoding): Windows programs often write cp1252 or utf-16."
             )
         except (EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
             problem = f"It is damaged or cut short ({error})."
@@ -111,6 +110,16 @@ def _open(path: str) -> IO[bytes]:
     # Fetched whole, since not every server can seek.
     store, inner = fsspec.url_to_fs(path)
     return io.BytesIO(store.cat_file(inner))
+
+
+def _unpacked(raw: IO[bytes], compression: str | None) -> IO[bytes]:
+    if compression != "zip":
+        return cast("IO[bytes]", compr[compression](raw, mode="rb")) if compression else raw
+    archive = ZipFile(raw)
+    members = [name for name in archive.namelist() if all(map(is_data, name.split("/")))]
+    if len(members) != 1:
+        raise InputError(f"It holds {len(members)} files, not one. Unpack it first.")
+    return archive.open(members[0])
 
 
 def _read(

@@ -14,7 +14,6 @@ _ROWS_PER_CHUNK = 50_000
 
 
 def read_sql(url: str, query: str, folder: Path) -> pd.DataFrame:
-    """Runs the query in a transaction that is never committed."""
     try:
         engine = sa.create_engine(_resolved(url, folder), poolclass=sa.NullPool)
         with engine.connect() as connection:
@@ -26,7 +25,7 @@ def read_sql(url: str, query: str, folder: Path) -> pd.DataFrame:
             frames: list[pd.DataFrame] = []
             for rows in result.partitions(_ROWS_PER_CHUNK):
                 check_size(len(frames) * _ROWS_PER_CHUNK + len(rows), len(names))
-                frames.append(pd.DataFrame(rows, columns=names, dtype=object).convert_dtypes())
+                frames.append(_typed(pd.DataFrame(rows, columns=names, dtype=object)))
     except InputError:
         raise
     except ImportError as error:
@@ -38,6 +37,11 @@ def read_sql(url: str, query: str, folder: Path) -> pd.DataFrame:
         reason = scrub(getattr(error, "orig", None) or error, url)
         raise InputError(f"The query on {redact(url)} failed: {reason}") from None
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
+
+
+def _typed(cells: pd.DataFrame) -> pd.DataFrame:
+    # Unlike pandas' own readers, this keeps long ids exact beside a NULL.
+    return pd.DataFrame({name: pd.array(column.to_numpy()) for name, column in cells.items()})
 
 
 def _resolved(url: str, folder: Path) -> sa.URL:

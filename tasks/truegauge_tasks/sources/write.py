@@ -7,7 +7,7 @@ import pandas as pd
 from truegauge.errors import InputError
 
 _FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
-_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
+_COMPRESSIONS = (".gz", ".bz2", ".xz")
 _FORMULA = r"[=+\-@\t\r]"
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
@@ -15,7 +15,7 @@ _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 def table_format(path: Path) -> str:
     """The extension that decides the format. Call it early to refuse a bad path before any work."""
     suffix = (path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path).suffix.lower()
-    if suffix not in _FORMATS:
+    if suffix not in _FORMATS or (suffix == ".parquet" and path.suffix.lower() != suffix):
         raise InputError(
             f"Cannot tell a format from the name {path.name!r}. End it in {', '.join(_FORMATS)}."
         )

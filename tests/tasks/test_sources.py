@@ -1,0 +1,120 @@
+"""Folders, globs, remote paths and databases."""
+
+import sqlite3
+import threading
+from contextlib import closing
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import fsspec
+import pytest
+
+from truegauge.config.data import DataSettings
+from truegauge.data.values import as_numbers, as_text
+from truegauge.errors import InputError
+from truegauge_tasks.sources.read import list_files, read_table, redact
+from truegauge_tasks.sources.urls import scrub
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def read(source, folder, **options):
+    return read_table(source, DataSettings(), folder=folder, **options)
+
+
+@pytest.mark.parametrize("source", ["in [1]", "in [1]/*.csv", "in [1]/**", "*/week*"])
+def test_files_come_in_natural_order_without_the_clutter(tmp_path, source):
+    files = {"week10.csv": "Y;X\n4;3\n", "week2.csv": "x,y\n1,2\n"}
+    write(
+        tmp_path / "in [1]", files | dict.fromkeys([".a.csv", "~$b.csv", "week3.csv.part", "_SUCCESS"], "?")
+    )
+    assert [file.name for file in list_files(source, tmp_path)] == ["in [1]/week2.csv", "in [1]/week10.csv"]
+    assert read(source, tmp_path).to_dict("list") == {"x": ["1", "3"], "y": ["2", "4"]}
+
+
+def test_files_of_another_shape_are_not_joined(tmp_path):
+    write(tmp_path, {"a.csv": "x,y\n1,2\n", "b.csv": "x,z\n1,2\n"})
+    with pytest.raises(InputError, match=r"b\.csv and a\.csv have different columns: 'y', 'z'"):
+        read("*.csv", tmp_path)
+
+
+def test_a_name_survives_a_move_and_a_fingerprint_shows_a_change(tmp_path):
+    write(tmp_path, {"old/in/a.csv": "x\n1\n"})
+    [before] = list_files("in", tmp_path / "old")
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    [after] = list_files("in", moved)
+    assert (after.name, after.fingerprint) == (before.name, before.fingerprint)
+    write(moved, {"in/a.csv": "x\n1\n2\n"})
+    assert list_files("in", moved)[0].fingerprint != before.fingerprint
+
+
+def test_no_file_is_an_empty_list_or_an_error_with_the_nearest_name(tmp_path):
+    write(tmp_path, {"history.csv": "x\n"})
+    assert list_files("incoming/*.csv", tmp_path) == []
+    with pytest.raises(InputError, match=r"Did you mean 'history\.csv'"):
+        read("histroy.csv", tmp_path)
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/*.csv.gz"])
+def test_a_remote_store(tmp_path, ending):
+    folder = f"memory://{tmp_path.name}"
+    for day in (1, 2):
+        with fsspec.open(f"{folder}/{day}.csv.gz", "wt", compression="gzip") as file:
+            file.write(f"day,y\n{day},0\n")
+    assert read(folder + ending, tmp_path)["day"].tolist() == ["1", "2"]
+
+
+def test_a_web_server_and_its_token(tmp_path):
+    write(tmp_path, {"a.jsonl": '{"x": 1}\n', "bad.csv": "x,y\n1\n"})
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://me:hunter2@127.0.0.1:{server.server_port}/{{}}?token=sesame"
+        try:
+            assert read(url.format("a.jsonl"), tmp_path)["x"].tolist() == ["1"]
+            assert "hunter2" not in repr(list_files(url.format("a.jsonl"), tmp_path))
+            for name in ("bad.csv", "absent.csv"):
+                with pytest.raises(InputError, match=rf"me:\*\*\*@.*{name}\?token=\*\*\*") as caught:
+                    read(url.format(name), tmp_path)
+                assert "hunter2" not in str(caught.value)
+        finally:
+            server.shutdown()
+
+
+def test_a_query_runs_as_written(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database, database:
+        database.execute("create table sales (id, note, price)")
+        database.executemany(
+            "insert into sales values (?, ?, ?)", [(2**60 + 1, "a :b", 1.5), (None, "c :b", None)]
+        )
+    frame = read("sqlite:///shop.db", tmp_path, query="select *, price from sales where note like '% :b'")
+    assert list(frame) == ["id", "note", "price", "price.1"]
+    assert (as_text(frame["id"])[0], as_numbers(frame["price"])[0]) == (str(2**60 + 1), 1.5)
+    assert read("sqlite:///shop.db", tmp_path, query="select * from sales where 0").shape == (0, 3)
+    with pytest.raises(InputError, match="no such table: sale"):
+        read("sqlite:///shop.db", tmp_path, query="select * from sale")
+
+
+def test_a_missing_database_is_not_created(tmp_path):
+    with pytest.raises(InputError, match="No SQLite database"):
+        read("sqlite:///shop.db", tmp_path, query="select 1")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("query", [None, "select 1"])
+@pytest.mark.parametrize("password", ["hunter2", "p@x:hunter2", "a/hunter2"])
+def test_a_password_never_reaches_a_message(tmp_path, password, query):
+    with pytest.raises(InputError) as caught:
+        read(f"nosuchkind://me:{password}@server/shop", tmp_path, query=query)
+    assert "me:***@server" in str(caught.value)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_redaction():
+    assert redact("postgresql://me:p%40ss@db:5432/shop") == "postgresql://me:***@db:5432/shop"
+    assert redact("https://token@host/a.csv?sig=abc&se=1") == "https://***@host/a.csv?sig=***&se=***"
+    assert redact("s3://bucket/day=1/a.csv") == "s3://bucket/day=1/a.csv"
+    assert scrub("no login for p@ss1\nmore", "postgresql://me:p%40ss1@db/shop") == "no login for ***"

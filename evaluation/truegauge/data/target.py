@@ -109,7 +109,7 @@ def doubtful_classes(schema: Schema) -> list[Finding]:
             "If it does, list it in `missing` (--missing).",
         )
         for label in (*schema.classes, *schema.negatives)
-        if label.lower() in _MAY_BE_LABELS
+        if label.lower() in _MAY_BE_LABELS and "+" not in schema.classes
     ]
 
 
@@ -149,6 +149,8 @@ def _check_class_count(count: int, name: str) -> None:
 def _labels(text: pd.Series) -> tuple[str, ...]:
     """The classes. Beside yes and no, None is no label; and a rare NA is a gap, not North America."""
     spellings = usual_spellings(text)
+    if spellings == ("+", "-"):
+        return "-", "+"
     labels = [label for label in spellings if label.lower() not in MISSING_MARKS]
     if truths := truth_spellings(labels):
         return truths["no"], truths["yes"]
@@ -169,7 +171,7 @@ def _named_label(positive: str, labels: tuple[str, ...]) -> str:
 
 def _likely_positive(text: pd.Series, labels: tuple[str, ...], worded: bool) -> str:
     """Yes, true or the larger number; of two other words, the rarer."""
-    if not worded or truth_spellings(labels):
+    if not worded or truth_spellings(labels) or labels == ("-", "+"):
         return labels[1]
     counts = respell(text, labels).value_counts()
     return labels[0] if counts[labels[0]] < counts[labels[1]] else labels[1]

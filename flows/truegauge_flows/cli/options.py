@@ -104,7 +104,7 @@ def source_of(data: str) -> str:
     return data if "://" in path else scheme + local + str(Path(path).expanduser().absolute())
 
 
-def project_with_flags(config: Path | None, data: str | None, **sections: dict[str, Any]) -> "Project":
+def project_with_flags(config: Path | None, data: str | None, /, **sections: dict[str, Any]) -> "Project":
     """The project file, if there is one, with flags laid over the sections that they name."""
     from truegauge.errors import InputError
     from truegauge_tasks.project import Project, load_project

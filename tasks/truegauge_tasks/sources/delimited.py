@@ -13,7 +13,8 @@ from truegauge_tasks.sources.grid import HEAD_ROWS, Line, Row, is_blank, named, 
 
 # In a tie the comma loses, since it also marks decimals.
 _SEPARATORS = "\t;|,"
-_FEW_ROWS = 3
+_FEW_LINES = 6
+_ENDINGS_KEPT = 1_000
 
 # The default refuses long texts, and wide lines tried with the wrong separator.
 csv.field_size_limit(2**31 - 1)
@@ -63,17 +64,25 @@ def _lines(text: Iterable[str], separator: str) -> Iterator[Line]:
 
     reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
     row: Row = []
-    start = end = complete = open_ended = 0
+    endings: set[str] = set()  # the last values of earlier rows
+    ending, start, end = None, 0, 0
     for row in reader:
         start, end = end + 1, reader.line_num
         if row:
-            complete, open_ended = complete + bool(row[-1]), open_ended + (not row[-1])
+            if ending is not None and (len(endings) < _ENDINGS_KEPT or not ending):
+                endings.add(ending)
+            ending = row[-1]
             yield start, row
     if row:
         raise InputError(f"Line {start} opens a quote that is never closed. The file may be cut short.")
-    cut = last_line.endswith(separator) and last_line.strip(separator + " ")
-    if cut and open_ended == 1 and complete > _FEW_ROWS:
+    unfinished = not last_line.endswith(("\n", "\r", '"')) and last_line.strip(separator + " ")
+    if unfinished and start > _FEW_LINES and ending is not None and _is_cut(ending, endings):
         raise InputError(
-            f"Line {start - 1} stops after a separator, as if the file were cut short or still being "
-            "written. If its last value is really blank, end the line with a line break."
+            f"Line {start - 1} stops in its last value, as if the file were cut short or still being "
+            "written. If the line is whole, end it with a line break."
         )
+
+
+def _is_cut(value: str, earlier: set[str]) -> bool:
+    """Whether a value is new, and the start of an earlier one. Of a number, that proves nothing."""
+    return value not in earlier and not value[-1:].isdigit() and any(e.startswith(value) for e in earlier)

@@ -105,7 +105,7 @@ def _arff_value(value: str) -> str:
 def read_json(text: Iterator[str]) -> pd.DataFrame:
     """One object per line, or one array of objects. Numbers stay text, so long ids stay exact."""
     records = _records(text)
-    frames = []
+    frames: list[pd.DataFrame] = []
     while chunk := list(islice(records, _RECORDS_PER_CHUNK)):
         names = dict.fromkeys(chain.from_iterable(chunk))
         check_size(len(frames) * _RECORDS_PER_CHUNK + len(chunk), len(names))

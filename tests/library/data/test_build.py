@@ -40,6 +40,7 @@ def test_a_healthy_table_has_no_findings():
     [
         (["yes", "yes", "no"], {}, "binary", ("no", "yes"), [1, 1, 0]),
         (["Yes", " yes", "Yes", "NO", "0", "NO"], {"positive": "true"}, "binary", ("NO", "Yes"), [1, 1, 1]),
+        (["+", "+", "+", "-"], {}, "binary", ("-", "+"), [1, 1, 1]),
         (["good", "bad", "good"], {}, "binary", ("good", "bad"), [0, 1, 0]),
         (["good", "bad", "good"], {"positive": "==GOOD"}, "binary", ("bad", "good"), [1, 0, 1]),
         (["<=50K", ">50K"], {"positive": ">50K"}, "binary", ("<=50K", ">50K"), [0, 1, 0]),

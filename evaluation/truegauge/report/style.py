@@ -20,8 +20,6 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e0
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, INK, GREY)
 WIDE, HALF = 9.6, 4.7  # inches across a page, and across one of its two columns
 
-_LONGEST_LABEL = 32
-
 
 class _Chart(Figure):
     def draw(self, renderer: RendererBase) -> None:
@@ -68,10 +66,10 @@ def legend(axes: Axes, **options: Any) -> None:
     axes.legend(**{"frameon": False, "fontsize": 9, "labelcolor": INK} | options)
 
 
-def short(label: object) -> str:
+def short(label: object, longest: int = 32) -> str:
     """A user's label, cut to fit beside an axis."""
     text = str(label)
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
 def rows_height(count: int) -> float:

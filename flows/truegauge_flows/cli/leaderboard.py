@@ -1,0 +1,36 @@
+"""A selection in the terminal: the decision, the leaderboard and the findings."""
+
+import math
+from typing import TYPE_CHECKING
+
+from truegauge_flows.cli.output import say, table
+
+if TYPE_CHECKING:
+    from truegauge.selection.outcome import Candidate, Selection
+
+_OTHER_METRICS = 2  # beside the deciding one, so that a line fits 80 columns; the page has them all
+
+
+def show(selection: "Selection") -> None:
+    from truegauge.result import number
+
+    deciding, *others = selection.winner.metrics
+    others = others[:_OTHER_METRICS]
+
+    def row(candidate: "Candidate") -> list[str]:
+        estimate = candidate.metrics[deciding]
+        mark = "*" if candidate is selection.winner else "=" if candidate.tied_with_winner else " "
+        interval = f"{number(estimate.low)} to {number(estimate.high)}" if math.isfinite(estimate.low) else ""
+        rest = [number(candidate.metrics[name].value) for name in others]
+        return [f"{mark} {candidate.name}", number(estimate.value), interval, *rest]
+
+    say(selection.summary, "bold")
+    say()
+    table(["  candidate", deciding, "95% interval", *others], map(row, selection.candidates))
+    tied = any(candidate.tied_with_winner for candidate in selection.candidates)
+    say("* the winner" + ("   = cannot be told from it" if tied else ""), "dim")
+    say(f"Validated by {selection.plan.label}. {selection.plan.reason}", "dim")
+    for finding in selection.findings:
+        say()
+        say(f"{finding.code}: {finding.message}", "red" if finding.blocks_promotion else "yellow")
+        say(f"  Next: {finding.next_step}")

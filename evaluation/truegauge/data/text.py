@@ -28,7 +28,7 @@ _LONGEST_SHOWN = 60
 def cells(series: pd.Series, missing: Sequence[str] = (), *, marks: bool = False) -> pa.ChunkedArray:
     """Trimmed text, null where blank or listed in `missing`, and with `marks` at MISSING_MARKS too."""
     if series.dtype in (object, "category") or series.dtype.kind in "bmM":
-        series = series.astype("str")
+        series = _spelled_out(series)
     values = pa.array(series, from_pandas=True)
     values = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
     if pa.types.is_floating(values.type):
@@ -40,6 +40,14 @@ def cells(series: pd.Series, missing: Sequence[str] = (), *, marks: bool = False
     absent = ["", *(mark.strip().lower() for mark in missing), *(MISSING_MARKS if marks else ())]
     blank = pc.is_in(pc.utf8_lower(text) if len(absent) > 1 else text, pa.array(absent, pa.large_string()))
     return pc.if_else(blank, _NULL, text) if pc.any(blank).as_py() else text
+
+
+def _spelled_out(series: pd.Series) -> pd.Series:
+    try:
+        return series.astype("str")
+    except UnicodeDecodeError:  # raw bytes, such as a binary id
+        escaped = [v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in series]
+        return pd.Series(escaped, dtype=object).astype("str")
 
 
 def as_text(series: pd.Series, *, missing: Sequence[str] = ()) -> pd.Series:

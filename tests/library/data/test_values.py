@@ -67,6 +67,7 @@ def test_a_code_for_missing_matches_as_a_number(series):
         (column(2**60 + 1, None, dtype="Int64"), [str(2**60 + 1), ""]),
         (column(True, None, dtype="boolean"), ["True", ""]),
         (column(1, "a", None, dtype=object), ["1", "a", ""]),
+        (column(b"a", b"\xff", None, dtype=object), ["a", "\\xff", ""]),
         (column(1, 2, None, dtype="category"), ["1", "2", ""]),
     ],
 )

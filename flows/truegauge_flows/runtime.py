@@ -33,7 +33,7 @@ def run_flow(name: str, body: Callable[[], R]) -> R:
         return Flow(run, name=f"truegauge-{name}", persist_result=False)()
 
 
-def step(name: str, work: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+def step(name: str, work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     """Run `work` as a named task. Its arguments are kept from Prefect, which would walk through them."""
 
     def run() -> R:

@@ -27,6 +27,17 @@ class Project:
     def state(self) -> Path:
         return self.folder / ".truegauge"
 
+    def report(self, name: str) -> Path:
+        return self.state / "reports" / name
+
+    def write_report(self, name: str, page: str) -> Path:
+        """Whole or not at all, since a browser may have it open."""
+        path = self.report(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{name}.{os.getpid()}")
+        draft.write_text(page, encoding="utf-8")
+        return draft.replace(path)
+
 
 def load_project(config: str | Path | None, *, required: bool = True) -> Project:
     """Read the project file at `config`, or in the current folder."""

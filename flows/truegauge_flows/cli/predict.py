@@ -1,0 +1,46 @@
+"""truegauge predict"""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from truegauge_flows.cli.options import Config, Json, ReadFlags
+from truegauge_flows.cli.output import emit, say
+
+
+def predict(
+    data: Annotated[str, Parameter(help="A file, folder, glob, remote path or SQL URL.")],
+    /,
+    *,
+    output: Path,
+    reading: ReadFlags | None = None,
+    config: Config = None,
+    json: Json = False,
+) -> None:
+    """Score a table with the model that serves.
+
+    Example: `truegauge predict customers.csv --output scores.csv`
+
+    Parameters
+    ----------
+    output
+        The file to write: .csv, .tsv, .parquet or .jsonl.
+    """
+    from truegauge.errors import InputError
+    from truegauge_tasks.project import Project, load_project
+
+    project, flags = load_project(config, required=False), (reading or ReadFlags()).settings()
+    if output.exists() and Path(data).exists() and output.samefile(data):
+        raise InputError(f"--output is {output}, which would overwrite the input. Name another file.")
+    from truegauge_flows.scoring import score_table
+    from truegauge_tasks.sources.write import table_format, write_table
+
+    table_format(output)
+    settings = project.settings.model_copy(update={"data": project.settings.data.updated(**flags)})
+    scores, champion = score_table(Project(settings, project.file), data, flags.get("query"))
+    write_table(scores, output)
+    if json:
+        emit({"rows": len(scores), "output": output.resolve(), "champion": champion})
+    else:
+        say(f"Wrote {len(scores):,} predictions to {output}. The champion is version {champion}.")

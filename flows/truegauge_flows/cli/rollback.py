@@ -1,0 +1,17 @@
+"""truegauge rollback"""
+
+from truegauge_flows.cli.options import Config, Json
+from truegauge_flows.cli.promote import show
+
+
+def rollback(*, config: Config = None, json: Json = False) -> None:
+    """Bring back the previous champion and its baseline, on the record.
+
+    Example: `truegauge rollback`
+    """
+    from truegauge_tasks.project import load_project
+
+    project = load_project(config, required=False)
+    from truegauge_flows import by_hand
+
+    show(*by_hand.roll_back(project), json=json)

@@ -1,0 +1,115 @@
+"""truegauge status"""
+
+from typing import Any
+
+from truegauge_flows.cli import output
+from truegauge_flows.cli.options import Config, Json
+
+
+def status(*, config: Config = None, json: Json = False) -> None:
+    """Show the champion, the latest windows, what is wrong, and what was done about it.
+
+    Example: `truegauge status --json`
+    """
+    from truegauge_tasks.project import load_project
+
+    project = load_project(config, required=False)
+    from truegauge_tasks.status import project_status
+    from truegauge_tasks.store.database import Store
+
+    store = Store.existing(project)
+    if store is None:
+        load_project(config)  # with neither a store nor a project file, this is the wrong folder
+    else:
+        from truegauge_tasks.models.champion import serving
+        from truegauge_tasks.tracking.client import Tracker
+
+        serving(store, Tracker(project))
+    found = project_status(project, store)
+    if json:
+        output.emit(found)
+    else:
+        show(found)
+
+
+def show(found: dict[str, Any]) -> None:
+    output.say(f"{found['name']}: {_headline(found)}", "bold")
+    coverage = f" ({found['labelled'] / found['scored']:.0%})" if found["scored"] else ""
+    output.say(
+        f"Rows scored: {found['scored']:,}. Labelled: {found['labelled']:,}{coverage}. "
+        f"Windows: {found['windows']:,}. Retrains: {found['retrains']}."
+    )
+    for line in _notices(found):
+        output.say(line)
+    if found["latest_windows"]:
+        output.say()
+        _windows(found["latest_windows"], found["metric"])
+    if found["actions"]:
+        output.say()
+        output.table(
+            ["when (UTC)", "window", "what", "why"],
+            [
+                [a["at"][:16].replace("T", " "), str(a["window"]), a["kind"], a["reason"]]
+                for a in found["actions"]
+            ],
+        )
+    if found["report"]:
+        output.say(f"\nCharts: {found['report']}")
+
+
+def _headline(found: dict[str, Any]) -> str:
+    if found["metric"] is None:
+        return "no model serves yet."
+    serves = (
+        "the model is served elsewhere"
+        if found["champion"] is None
+        else f"version {found['champion']} serves"
+    )
+    if found["alarm"]:
+        return f"{serves}; an alarm stands."
+    if found["warming_up"]:
+        return f"{serves}; warming up (reference windows still needed: {found['warming_up']})."
+    return f"{serves}; no alarm."
+
+
+def _notices(found: dict[str, Any]) -> list[str]:
+    kinds = {"alarms": "Alarm", "problems": "Problem", "warnings": "Warning"}
+    lines = [f"{label}: {reason}" for key, label in kinds.items() for reason in found[key]]
+    challenger, trial = found["challenger"], found["trial"]
+    if trial:
+        salt = f" Salt {trial['salt']!r}, split {trial['split']}." if trial["salt"] else ""
+        lines.append(f"Version {challenger} is in a {trial['mode']} trial. {trial['summary']}{salt}")
+    elif challenger:
+        lines.append(f"Version {challenger} waits for a person: truegauge promote {challenger}")
+    if found["shadow"]:
+        lines.append(f"Version {found['shadow']} scores in shadow, for a rollback.")
+    if found["retrain_pending"]:
+        lines.append("A retrain is pending.")
+    if found["unmatched_labels"]:
+        lines.append(f"Labels that match no scored row yet: {found['unmatched_labels']:,}.")
+    if found["alerts_waiting"]:
+        lines.append(f"Alerts not delivered yet: {found['alerts_waiting']}.")
+    return lines + [
+        each["problem"] or f"Experiment {each['name']}: {each['summary']}" for each in found["experiments"]
+    ]
+
+
+def _windows(windows: list[dict[str, Any]], metric: str) -> None:
+    from truegauge.result import number
+
+    def line(window: dict[str, Any]) -> list[str]:
+        reading = window["metrics"].get(metric, {"value": None, "reason": "another metric decided then"})
+        return [
+            str(window["number"]),
+            (window["first_time"] or "")[:10],
+            f"{window['rows']:,}",
+            f"{window['coverage']:.0%}",
+            ", ".join(map(str, window["served_by"])),
+            number(reading["value"]) + (f" ({reading['reason']})" if reading["value"] is None else ""),
+            "warming up" if window["baseline"] is None else number(window["baseline"]),
+            "alarm" if window["alarm"] else "",
+        ]
+
+    output.table(
+        ["window", "from", "rows", "labelled", "version", metric, "baseline", ""], map(line, windows)
+    )

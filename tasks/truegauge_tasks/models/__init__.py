@@ -1,0 +1,1 @@
+"""Saving, registering and loading models, and keeping MLflow's alias in step."""

@@ -1,0 +1,90 @@
+"""Where a project stands, as plain data."""
+
+from typing import Any
+
+from truegauge.retraining.state import State
+from truegauge_tasks.production.experiments import experiment_problem, experiment_state
+from truegauge_tasks.production.trials import trial_state
+from truegauge_tasks.project import Project
+from truegauge_tasks.store import decisions, facts, rows, windows
+from truegauge_tasks.store.database import Store, Transaction
+
+_WINDOWS_SHOWN = 12
+_ACTIONS_SHOWN = 20
+
+
+def alarm_stands(state: State) -> bool:
+    return state.alarm or bool(state.silences)
+
+
+def project_status(project: Project, store: Store | None) -> dict[str, Any]:
+    """The same keys whether or not anything has been stored yet."""
+    state, stored = State(), dict[str, Any]()
+    if store is not None:
+        with store.transaction() as db:
+            state = decisions.state(db)
+            stored = _stored(db, project, state)
+    page = project.report("monitor.html")
+    return {
+        "name": project.settings.name,
+        "champion": None,
+        "challenger": state.challenger.version if state.challenger else None,
+        "shadow": state.previous.version if state.previous and state.shadow is not None else None,
+        "metric": state.champion.card.metric if state.champion else None,
+        "scored": 0,
+        "labelled": 0,
+        "unmatched_labels": 0,
+        "windows": state.window,
+        "retrains": state.retrains,
+        "retrain_pending": state.pending is not None,
+        "warming_up": state.warming_up,
+        "alarm": alarm_stands(state),
+        "alarms": [alarm.reason for alarm in (*state.alarms, *state.silences)],
+        "problems": [problem.reason for problem in state.problems],
+        "warnings": [drift.reason for drift in state.drifts],
+        "alerts_waiting": 0,
+        "trial": None,
+        "experiments": [],
+        "latest_windows": [],
+        "actions": [],
+        "report": page if page.is_file() and state.window else None,
+    } | stored
+
+
+def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
+    latest = decisions.since(db, decisions.latest_id(db) - _ACTIONS_SHOWN)
+    return {
+        "champion": facts.get(db, "serving"),
+        "scored": rows.count(db),
+        "labelled": rows.count_labelled(db),
+        "unmatched_labels": rows.count_early_labels(db),
+        "alerts_waiting": len(decisions.alerts_due(db)),
+        "trial": _trial(db, project, state),
+        "experiments": [
+            {"name": name, "problem": experiment_problem(db, name)}
+            | experiment_state(db, name).model_dump(
+                include={"outcome", "summary", "look", "units", "alpha_spent"}
+            )
+            for name in project.settings.experiments
+        ],
+        "latest_windows": [
+            window.record.model_dump(mode="json", exclude={"model_version"})
+            | {"served_by": [int(version) for version in (window.record.model_version or "").split(",")]}
+            | {"baseline": window.baseline, "alarm": window.alarm, "coverage": window.record.coverage}
+            for window in windows.latest(db, _WINDOWS_SHOWN)
+        ],
+        "actions": [action.to_dict() for action in latest],
+    }
+
+
+def _trial(db: Transaction, project: Project, state: State) -> dict[str, Any] | None:
+    if state.trial is None or state.challenger is None:
+        return None
+    version, settings = state.challenger.version, project.settings.trial
+    split = state.trial == "split"
+    return {
+        "mode": state.trial,
+        "summary": trial_state(db, version).summary,
+        "salt": settings.salt_for(version) if split else None,
+        "split": settings.split if split else None,
+    }

@@ -1,0 +1,141 @@
+"""Opening a project's database, bringing its schema up to date, and locking it."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from truegauge.errors import InputError
+from truegauge_tasks.errors import Unavailable, detail
+from truegauge_tasks.project import Project
+
+Transaction = sa.Connection
+
+# The newest file in migrations/versions. Comparing with it spares most runs the loading of alembic.
+REVISION = "0001"
+_SQLITE_WAIT_SECONDS = 300
+
+
+class Store:
+    """One SQLite file per project, or one PostgreSQL schema."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self._name = project.settings.name
+        self._url = project.settings.store.url
+        self._engine = _postgresql(self._url, self._name) if self._url else _sqlite(self._file(project))
+        with self.transaction() as db:
+            found = _revision(db)
+        if found != REVISION:
+            self._migrate(found)
+
+    @staticmethod
+    def _file(project: Project) -> Path:
+        return project.state / f"{project.settings.name}.store.db"
+
+    @classmethod
+    def existing(cls, project: Project) -> "Store | None":
+        """The store, unless opening it would create a file."""
+        return cls(project) if project.settings.store.url or cls._file(project).is_file() else None
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """A project's transactions run one after another, on either database."""
+        with _reachable(), self._engine.begin() as db:
+            if self._url:
+                db.execute(sa.select(sa.func.pg_advisory_xact_lock(self._key("transaction"))))
+            yield db
+
+    @contextmanager
+    def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
+        """Hold a lock that dies with its process. Yields whether it was taken."""
+        if self._url:
+            with _reachable(), self._engine.connect() as db:
+                take = sa.func.pg_advisory_lock if wait else sa.func.pg_try_advisory_lock
+                taken = db.scalar(sa.select(take(self._key(name)))) is not False
+                db.commit()
+                yield taken  # closing the connection frees it
+            return
+        lock = FileLock(self.project.state / f"{self._name}.{name}.lock")
+        try:
+            lock.acquire(blocking=wait)
+        except Timeout:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            lock.release()
+
+    def _key(self, lock: str) -> sa.ColumnElement[int]:
+        return sa.literal(zlib.crc32(f"truegauge/{self._name}/{lock}".encode()), sa.BigInteger)
+
+    def _migrate(self, found: str | None) -> None:
+        if found is not None and found > REVISION:
+            raise InputError(
+                f"This project's store has format {found}, from a newer truegauge; this one reads up to "
+                f"{REVISION}. Nothing was changed. Upgrade truegauge."
+            )
+        from alembic import command
+        from alembic.config import Config
+
+        with self.transaction() as db:
+            if self._url:
+                db.execute(sa.schema.CreateSchema(_schema(self._name), if_not_exists=True))
+            config = Config(attributes={"connection": db})
+            config.set_main_option("script_location", "truegauge_tasks.store:migrations")
+            command.upgrade(config, "head")
+
+
+@contextmanager
+def _reachable() -> Iterator[None]:
+    try:
+        yield
+    except DBAPIError as error:
+        raise Unavailable(f"The project's store failed: {detail(error.orig or error)}") from None
+
+
+def _revision(db: Transaction) -> str | None:
+    if not sa.inspect(db).has_table("alembic_version"):
+        return None
+    return db.scalar(sa.select(sa.column("version_num", sa.Text)).select_from(sa.table("alembic_version")))
+
+
+def _sqlite(file: Path) -> sa.Engine:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(file)),
+        connect_args={"timeout": _SQLITE_WAIT_SECONDS, "isolation_level": None},
+        poolclass=sa.NullPool,
+    )
+    # Left to itself the driver begins only at the first write, and never before a schema change.
+    sa.event.listen(engine, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
+    return engine
+
+
+def _postgresql(url: str, name: str) -> sa.Engine:
+    try:
+        address = sa.make_url(url)
+    except (ArgumentError, ValueError):
+        address = None
+    if address is None or address.get_backend_name() not in ("postgresql", "postgres"):
+        raise InputError("store.url should look like postgresql://user:password@host/database.")
+    try:
+        return sa.create_engine(
+            address.set(drivername="postgresql+psycopg"),
+            connect_args={"options": f"-csearch_path={_schema(name)}", "connect_timeout": 15},
+            poolclass=sa.NullPool,
+        )
+    except ImportError:
+        raise InputError("store.url needs psycopg. Install truegauge with its postgres extra.") from None
+
+
+def _schema(name: str) -> str:
+    """A plain identifier that differs for each project name."""
+    plain = re.sub(r"[^a-z0-9]", "_", name.lower())[:40]
+    return f"truegauge_{plain}" + ("" if plain == name else f"_{zlib.crc32(name.encode()):08x}")

@@ -1,0 +1,106 @@
+"""The policy's state and the record of its actions, which always change together."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from truegauge.config.project import Settings
+from truegauge.retraining.policy import decide
+from truegauge.retraining.state import Evidence, State
+from truegauge_tasks.store import facts
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.tables import actions
+
+MOVES_ALIAS = ("promote", "rollback")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An action on the record."""
+
+    id: int
+    at: float
+    after_window: int
+    kind: str
+    reason: str
+    version: int | None
+    done: bool
+    alert_due: bool
+    delivered: list[str]  # the receivers that have its alert
+
+    def to_dict(self) -> dict[str, Any]:
+        at = datetime.fromtimestamp(self.at, UTC).isoformat(timespec="seconds")
+        about = {"version": self.version, "window": self.after_window, "at": at}
+        return {"kind": self.kind, "reason": self.reason} | about
+
+
+def state(db: Transaction) -> State:
+    return State.model_validate(facts.get(db, "policy") or {})
+
+
+def submit(db: Transaction, settings: Settings, *evidence: Evidence) -> list[State]:
+    """Decide on each piece of evidence in turn and record the actions. Returns the state after each."""
+    states = [state(db)]
+    for piece in evidence:
+        after, decided = decide(states[-1], piece, settings)
+        states.append(after)
+        for action in decided:
+            record(db, action.kind, action.reason, action.version, alert=action.alert, window=after.window)
+    if states[-1] != states[0]:
+        facts.put(db, "policy", states[-1].model_dump(mode="json"))
+    return states[1:]
+
+
+def record(
+    db: Transaction,
+    kind: str,
+    reason: str,
+    version: int | None = None,
+    *,
+    alert: bool = False,
+    window: int | None = None,
+) -> None:
+    db.execute(
+        actions.insert().values(
+            at=time.time(),
+            after_window=state(db).window if window is None else window,
+            kind=kind,
+            reason=reason.replace("\0", ""),
+            version=version,
+            done=kind not in (*MOVES_ALIAS, "event"),
+            alert_due=alert,
+            delivered=[],
+        )
+    )
+
+
+def latest_id(db: Transaction) -> int:
+    return db.scalar(sa.select(sa.func.max(actions.c.id))) or 0
+
+
+def since(db: Transaction, action_id: int) -> list[Entry]:
+    return _entries(db, actions.c.id > action_id)
+
+
+def since_window(db: Transaction, window: int) -> list[Entry]:
+    return _entries(db, actions.c.after_window >= window)
+
+
+def undone(db: Transaction, *kinds: str) -> list[Entry]:
+    return _entries(db, actions.c.done == sa.false(), actions.c.kind.in_(kinds))
+
+
+def alerts_due(db: Transaction) -> list[Entry]:
+    return _entries(db, actions.c.alert_due == sa.true())
+
+
+def update(db: Transaction, entries: list[Entry], **values: Any) -> None:
+    db.execute(actions.update().where(actions.c.id.in_([entry.id for entry in entries])).values(**values))
+
+
+def _entries(db: Transaction, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
+    found = db.execute(actions.select().where(*conditions).order_by(actions.c.id))
+    return [Entry(**row) for row in found.mappings()]

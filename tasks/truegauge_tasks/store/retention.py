@@ -1,0 +1,33 @@
+"""Bounds what the store holds. Row keys stay, so that no row is ever scored twice."""
+
+import sqlalchemy as sa
+
+from truegauge_tasks.store import decisions, facts, rows, windows
+from truegauge_tasks.store.batches import first_scored_by
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.store.tables import batches, models, predictions
+
+
+def prune(db: Transaction, keep_rows: int) -> None:
+    state = decisions.state(db)
+    needed = min(rows.count(db) - keep_rows, windows.open_from(db))
+    if state.trial and state.challenger:
+        trial = first_scored_by(db, state.challenger.version)
+        needed = needed if trial is None else min(needed, trial)
+    old = sa.select(batches.c.start).where(batches.c.stop <= needed)
+    db.execute(predictions.delete().where(predictions.c.start.in_(old)))
+    db.execute(batches.delete().where(batches.c.stop <= needed))
+
+    if state.champion is not None:
+        # Versions newer than the champion may yet be promoted by hand.
+        in_use = [model.version for model in (state.champion, state.challenger, state.previous) if model]
+        retired = (
+            models.c.version < state.champion.version,
+            models.c.version.not_in([*in_use, facts.get(db, "serving") or 0]),
+        )
+        db.execute(models.update().where(*retired, models.c.file.is_not(None)).values(file=None))
+        kept = db.scalars(sa.select(models.c.record).where(models.c.file.is_not(None)))
+        histories = [ModelRecord.model_validate(record).history.key for record in kept]
+        unused = models.c.key.not_in(histories), models.c.training_rows.is_not(None)
+        db.execute(models.update().where(models.c.file.is_(None), *unused).values(training_rows=None))

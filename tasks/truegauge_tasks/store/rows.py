@@ -1,0 +1,112 @@
+"""The key and label of every production row. Labels are text, so they outlive a model's class list."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from truegauge.arrays import Array, Floats
+from truegauge.data.schema import Schema
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.tables import early_labels, rows, windows
+
+_KEYS_PER_QUERY = 10_000  # below what SQLite and PostgreSQL allow
+
+
+def count(db: Transaction) -> int:
+    last = db.scalar(sa.select(sa.func.max(rows.c.position)))
+    return 0 if last is None else int(last) + 1
+
+
+def count_labelled(db: Transaction) -> int:
+    return db.scalar(sa.select(sa.func.count(rows.c.label))) or 0
+
+
+def count_early_labels(db: Transaction) -> int:
+    return db.scalar(sa.select(sa.func.count()).select_from(early_labels)) or 0
+
+
+def first_unlabelled(db: Transaction, start: int) -> int | None:
+    waiting = sa.select(rows.c.position).where(rows.c.position >= start, rows.c.label.is_(None))
+    return db.scalar(waiting.order_by(rows.c.position).limit(1))
+
+
+def find(db: Transaction, column: str, values: Sequence[str]) -> pd.DataFrame:
+    """The position, key, id and label of the rows whose `key` or `id` is among the values."""
+    found = [
+        row for part in _parts(values) for row in db.execute(rows.select().where(rows.c[column].in_(part)))
+    ]
+    return pd.DataFrame(found, columns=["position", "key", "id", "label"], dtype=object)
+
+
+def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Array) -> int:
+    """Add new rows, joining any labels that came before them. Returns how many have a label."""
+    if db.scalar(sa.select(early_labels.c.key).limit(1)) is not None:
+        labels = labels.copy()
+        for names in (keys,) if ids is None else (ids, keys):
+            early = _take_early_labels(db, names.tolist())
+            labels[:] = [early.pop(name, label) for name, label in zip(names, labels, strict=True)]
+    each = zip(keys, [None] * len(keys) if ids is None else ids, labels, strict=True)
+    new = [
+        {"position": position, "key": key, "id": id, "label": label}
+        for position, (key, id, label) in enumerate(each, start)
+    ]
+    db.execute(rows.insert(), new)
+    return int(pd.notna(labels).sum())
+
+
+def relabel(db: Transaction, found: pd.DataFrame, labels: Array) -> int:
+    """Give rows that `find` returned these labels. Returns how many had none before."""
+    changed = pd.notna(labels) & (found["label"].to_numpy() != labels)
+    if not changed.any():
+        return 0
+    positions = found["position"].to_numpy(np.int64)[changed]
+    db.execute(
+        rows.update().where(rows.c.position == sa.bindparam("at")).values(label=sa.bindparam("to")),
+        [{"at": at, "to": to} for at, to in zip(positions.tolist(), labels[changed], strict=True)],
+    )
+    closed = sa.select(windows.c.number, windows.c.start, windows.c.stop)
+    numbers, starts, stops = (
+        np.array(db.execute(closed.where(windows.c.stop > int(positions.min()))).all(), np.int64)
+        .reshape(-1, 3)
+        .T
+    )
+    positions.sort()
+    touched = numbers[np.searchsorted(positions, starts) < np.searchsorted(positions, stops)]
+    for part in _parts(touched.tolist()):
+        db.execute(windows.update().where(windows.c.number.in_(part)).values(stale=True))
+    return int(found["label"][changed].isna().sum())
+
+
+def keep_early_labels(db: Transaction, keys: Array, labels: Array) -> None:
+    if len(keys):
+        _take_early_labels(db, keys.tolist())
+        db.execute(early_labels.insert(), [{"key": k, "label": v} for k, v in zip(keys, labels, strict=True)])
+
+
+def truth(db: Transaction, start: int, stop: int, schema: Schema) -> Floats:
+    """The labels of a stretch of rows, as `Dataset.y` holds them."""
+    stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
+    labels = pd.Series(db.scalars(stretch.order_by(rows.c.position)).all(), dtype=object)
+    if schema.classes:
+        labels = labels.map({name: position for position, name in enumerate(schema.classes)})
+    return np.asarray(labels.astype(float).to_numpy(copy=True))
+
+
+def as_labels(y: Floats, schema: Schema) -> Array:
+    """The reverse of `truth`, with None where there is no label."""
+    if schema.classes:
+        return np.array([*schema.classes, None], object)[np.nan_to_num(y, nan=-1).astype(np.intp)]
+    return np.array([repr(value) if value == value else None for value in y.tolist()], object)
+
+
+def _take_early_labels(db: Transaction, keys: Sequence[str]) -> dict[str, str]:
+    take = early_labels.delete().returning(early_labels.c.key, early_labels.c.label)
+    taken = (row for part in _parts(keys) for row in db.execute(take.where(early_labels.c.key.in_(part))))
+    return {row.key: row.label for row in taken}
+
+
+def _parts(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (values[at : at + _KEYS_PER_QUERY] for at in range(0, len(values), _KEYS_PER_QUERY))

@@ -1,0 +1,117 @@
+"""Our tables. A change here needs a migration. Times are seconds since 1970."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+# SQLite keeps a table in the order of its key only when that key is spelled INTEGER.
+Position = BigInteger().with_variant(Integer, "sqlite")
+
+# Single values, such as the state of the policy.
+facts = Table(
+    "facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
+)
+
+# How far each file or query has been read.
+sources = Table(
+    "sources",
+    metadata,
+    Column("role", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("fingerprint", Text),
+    Column("rows", BigInteger, nullable=False),
+    Column("digest", Text),
+    Column("edition", Integer, nullable=False),
+)
+
+# Every production row ever scored, numbered from 0 in the order of prediction.
+rows = Table(
+    "rows",
+    metadata,
+    Column("position", Position, primary_key=True, autoincrement=False),
+    Column("key", Text, nullable=False, unique=True),
+    Column("id", Text, index=True),  # set where the key also holds a time
+    Column("label", Text),
+)
+
+# Labels that came before their rows.
+early_labels = Table(
+    "early_labels",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("label", Text, nullable=False),
+)
+
+# The columns of the rows from start up to stop, as Parquet.
+batches = Table(
+    "batches",
+    metadata,
+    Column("start", Position, primary_key=True, autoincrement=False),
+    Column("stop", BigInteger, nullable=False, index=True),
+    Column("arrived", Double, nullable=False),
+    Column("champion", Integer, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+)
+
+# What one model said of one batch, as Parquet.
+predictions = Table(
+    "predictions",
+    metadata,
+    Column("start", BigInteger, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
+windows = Table(
+    "windows",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("start", BigInteger, nullable=False),
+    Column("stop", BigInteger, nullable=False, index=True),
+    Column("measured", Double, nullable=False),
+    Column("stale", Boolean, nullable=False, index=True),  # a label has changed since
+    Column("logged", Boolean, nullable=False, index=True),  # MLflow has it
+    Column("baseline", Double),
+    Column("alarm", Boolean, nullable=False),
+    Column("scores", JSON, nullable=False),  # by model version, then by metric
+    Column("record", JSON, nullable=False),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("version", Integer, unique=True),  # empty until MLflow has registered it
+    Column("record", JSON, nullable=False),
+    Column("file", LargeBinary),
+    Column("training_rows", LargeBinary),
+)
+
+# The record of decisions. Each is written before it is carried out.
+actions = Table(
+    "actions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("after_window", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("version", Integer),
+    Column("done", Boolean, nullable=False, index=True),
+    Column("alert_due", Boolean, nullable=False, index=True),
+    Column("delivered", JSON, nullable=False),
+)

@@ -1,0 +1,80 @@
+"""Closed windows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from truegauge.monitoring.records import Window
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.tables import windows
+
+Scores = dict[str, dict[str, tuple[float | None, float | None]]]  # version, metric: value and variance
+
+
+@dataclass(frozen=True)
+class Closed:
+    record: Window
+    start: int
+    stop: int
+    measured: float
+    scores: Scores  # for each version that scored all its rows
+    baseline: float | None = None
+    alarm: bool = False
+
+    def remeasured(self, again: "Closed") -> "Closed":
+        """With a new record for the charts. What decisions rested on stays."""
+        return replace(self, record=again.record, measured=again.measured)
+
+
+def save(db: Transaction, closed: list[Closed]) -> None:
+    values = [
+        vars(window)
+        | {"number": window.record.number, "stale": False, "logged": False}
+        | {"record": window.record.model_dump(mode="json")}
+        for window in closed
+    ]
+    db.execute(windows.delete().where(windows.c.number.between(values[0]["number"], values[-1]["number"])))
+    db.execute(windows.insert(), values)
+
+
+def open_from(db: Transaction) -> int:
+    """The first row that is in no closed window."""
+    return db.scalar(sa.select(sa.func.max(windows.c.stop))) or 0
+
+
+def stops(db: Transaction) -> list[int]:
+    return list(db.scalars(sa.select(windows.c.stop).order_by(windows.c.number)))
+
+
+def latest(db: Transaction, count: int) -> list[Closed]:
+    return _closed(db, windows.select().order_by(windows.c.number.desc()).limit(count))[::-1]
+
+
+def from_row(db: Transaction, start: int) -> list[Closed]:
+    return _where(db, windows.c.stop > start, windows.c.start >= start)
+
+
+def stale(db: Transaction, start: int) -> list[Closed]:
+    return _where(db, windows.c.stale == sa.true(), windows.c.start >= start)
+
+
+def unlogged(db: Transaction) -> list[Closed]:
+    return _where(db, windows.c.logged == sa.false())
+
+
+def mark_logged(db: Transaction, closed: list[Closed]) -> None:
+    for window in closed:
+        same = windows.c.number == window.record.number, windows.c.measured == window.measured
+        db.execute(windows.update().where(*same).values(logged=True))
+
+
+def _where(db: Transaction, *conditions: sa.ColumnElement[bool]) -> list[Closed]:
+    return _closed(db, windows.select().where(*conditions).order_by(windows.c.number))
+
+
+def _closed(db: Transaction, query: sa.Select[Any]) -> list[Closed]:
+    return [
+        Closed(Window.model_validate(w.record), w.start, w.stop, w.measured, w.scores, w.baseline, w.alarm)
+        for w in db.execute(query)
+    ]

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from alarm_episodes import REFERENCE, STREAMS, load_episodes
 from river.drift import ADWIN
 from scipy.signal import lfilter
 from scipy.special import expit, ndtri
 from sklearn import metrics as sk
 
 import truegauge as tg
+from alarm_episodes import REFERENCE, STREAMS, load_episodes
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.metrics.predictions import Predictions

@@ -93,9 +93,7 @@ def drift_warning(found: Drift, threshold: float) -> str | None:
     ]
     if not moved:
         return None
-    return (
-        f"Production has moved away from the training rows in {', '.join(moved)}. Drift alone never retrains."
-    )
+    return f"Production has moved away from the training rows in {', '.join(moved)}."
 
 
 def _output(predictions: Predictions) -> pd.Series:

@@ -88,7 +88,8 @@ def _first_firing(values: Floats, variances: Floats, rule: Rule, start: int) -> 
 
     def error(count: Ints | int, excused: Floats) -> Floats:
         """Of the gap between each span and the first `count` windows."""
-        return np.sqrt(noise + usual[count] / count + excused * (share[spans] + share[count]))
+        variance: Floats = noise + usual[count] / count + excused * (share[spans] + share[count])
+        return np.sqrt(variance)
 
     least = rule.tolerance * np.abs(before) + _AGREEMENT * scatter + 1e-9 * abs(centre)  # and rounding
     limit = before + np.maximum(least, z * error(splits, swings))

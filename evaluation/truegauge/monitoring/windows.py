@@ -116,8 +116,8 @@ def _cuts(y: Floats, dates: Array | None, settings: ProductionSettings, n_classe
 
 def _rare_rows(y: Floats, n_classes: int) -> Ints:
     """After each row, how many labelled rows are outside the commonest class; in regression, all."""
-    labelled = np.cumsum(~np.isnan(y))
-    commonest = np.zeros_like(labelled)
+    labelled: Ints = np.cumsum(~np.isnan(y))
+    commonest: Ints = np.zeros_like(labelled)
     for label in range(n_classes):
         np.maximum(commonest, np.cumsum(y == label), out=commonest)
     return labelled - commonest

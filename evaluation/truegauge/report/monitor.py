@@ -62,7 +62,7 @@ def _facts(history: History) -> dict[str, str]:
 def _over_time(history: History) -> list[Block]:
     if not history.windows:
         return []
-    caption = "The band shows sampling error alone. The alarm also allows for the swings it has seen between windows."
+    caption = "The band is sampling error alone. The alarm also allows for swings between windows."
     if len(history.windows) > charts.MOST_POINTS:
         caption += " Where windows share a point, the band covers them all and coverage is the lowest."
     return [Picture(charts.timeline(history), f"{history.metric.label} by window", caption)]
@@ -93,8 +93,12 @@ def _other_metrics(history: History) -> list[Block]:
 
 
 def _segments(history: History) -> list[Block]:
-    recent = _pooled(history.windows[-_RECENT:])
-    earlier = _pooled(history.windows[-_RECENT - _EARLIER : -_RECENT])
+    healthy = history.windows[:-_RECENT]
+    alarmed = [event.window for event in history.events if event.kind == "alarm" and event.window]
+    if history.standing and alarmed:  # the trouble began some windows before the alarm
+        healthy = [window for window in healthy if window.number <= alarmed[-1] - _RECENT] or healthy
+    healthy = healthy[-_EARLIER:]
+    recent, earlier = _pooled(history.windows[-_RECENT:]), _pooled(healthy)
     rows = []
     for key, (value, variance, labelled) in recent.items():
         past, past_variance, _ = earlier.get(key, (np.nan, np.nan, 0))
@@ -106,9 +110,10 @@ def _segments(history: History) -> list[Block]:
     if not rows:
         return []
     rows = sorted(rows, key=lambda row: (row[1], row[0]), reverse=True)[:_MOST_ROWS]
+    against = f", against windows {healthy[0].number} to {healthy[-1].number}" if healthy else ""
     return [
-        f"Mean {history.metric.label} over the latest {min(_RECENT, len(history.windows))} windows, against up "
-        f"to {_EARLIER} before them. The largest falls come first; those beyond sampling error are stressed.",
+        f"Mean {history.metric.label} from window {history.windows[-_RECENT:][0].number} on{against}. "
+        "What worsened most comes first, in bold where that is beyond sampling error.",
         Table(
             ["Column", "Segment", "Labelled rows", "Earlier", "Latest", "Change"],
             [cells for _, _, cells in rows],
@@ -143,7 +148,9 @@ def _drift(history: History) -> list[Block]:
     ranked = charts.ranked_drift(sorted(effects, key=lambda effect: -effect.size), threshold)
     warning = drift_warning(latest, threshold)
     blocks: list[Block] = [
-        Note("Drift", warning) if warning else "No column has moved far from the training rows.",
+        Note("Drift alone never retrains", warning)
+        if warning
+        else "No column has moved far from the training rows.",
         Picture(ranked, "In the latest window", "The share of rows that moved, beyond what chance gives."),
         Picture(charts.drift_over_time(history.windows, threshold, ranked.get_figheight()), "Over time"),
     ]

@@ -93,10 +93,10 @@ def drift_over_time(windows: Sequence[Window], threshold: float, height: float) 
     drawing, axes = style.figure(width=style.HALF, height=height)
     numbers = np.array([window.number for window in windows])
     drifts = [window.drift for window in windows]
-    lines = {
-        "most moved feature": [d and (d.features[0].size if d.features else 0) for d in drifts],
-        "predictions": [d and d.prediction and d.prediction.size for d in drifts],
-        "unseen categories": [d and d.unseen_share for d in drifts],
+    lines: dict[str, list[float | None]] = {
+        "most moved feature": [(d.features[0].size if d.features else 0) if d else None for d in drifts],
+        "predictions": [d.prediction.size if d and d.prediction else None for d in drifts],
+        "unseen categories": [d.unseen_share if d else None for d in drifts],
     }
     for label, shares in lines.items():
         if any(shares):

@@ -38,8 +38,8 @@ def evaluation_page(selection: Selection, *, name: str, progress: Progress = sil
 
 def _decision(selection: Selection) -> tuple[str, Tone]:
     winner, expected = selection.winner.name, f"{selection.metric.label} {selection.estimate}"
-    if selection.blocked:
-        return f"Do not use {winner} yet, although it wins. {selection.blocked}", "bad"
+    if blocking := [finding for finding in selection.findings if finding.blocks_promotion]:
+        return f"Do not use {winner} yet, although it wins. {blocking[0].message}", "bad"
     if winner == BASELINE and len(selection.candidates) > 1:
         return f"No model beats the baseline, which ignores the features and scores {expected}.", "bad"
     if any(finding.code == "underfitting" for finding in selection.findings):
@@ -97,7 +97,7 @@ def _leaderboard(selection: Selection) -> list[Block]:
         f"The figure at the top of the page is {selection.estimate_note}.",
         Picture(
             charts.leaderboard(selection),
-            f"{selection.metric.label}, with 95% intervals",
+            f"Out-of-sample {selection.metric.label}, with 95% intervals",
             f"A paired test cannot tell the winner from {tied}." if tied else "",
         ),
         Table(
@@ -222,12 +222,14 @@ def _features(selection: Selection, explanation: Explanation) -> list[Block]:
 def _segments(selection: Selection) -> list[Block]:
     metric = selection.metric
     overall = score(metric, selection.out_of_sample).value
+    caption = "Out-of-sample scores with 95% intervals. The dashed line is all rows together."
+    if metric.needs == "ranking":
+        caption += " It can beat every segment, as it also earns credit for telling the segments apart."
     blocks: list[Block] = []
     for index, column in enumerate(selection.dataset.schema.segments):
         found = segments(selection, column)
         drawn = index < _SEGMENTS_DRAWN
         if drawn:
-            caption = "Out-of-sample scores with 95% intervals. The dashed line is all rows together."
             blocks.append(Picture(charts.by_segment(found, overall, metric), f"By {column}", caption))
         rows = [[each.value, f"{each.rows:,}", str(each.estimate)] for each in found]
         blocks.append(Table([column, "Rows", metric.label], rows, folded="As a table" if drawn else None))

@@ -1,0 +1,127 @@
+"""The result of an audit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from truegauge.auditing.design import Design
+from truegauge.auditing.runner import Finished
+from truegauge.auditing.tally import overall, tally
+from truegauge.result import Result
+
+RANKING_HEADER = (
+    "Technique",
+    "Bias rank",
+    "Bias",
+    "Variance rank",
+    "Variance",
+    "Coverage",
+    "Fits",
+    "Undefined",
+)
+_AS_GOOD = 1.05  # of the least bias
+_LEAST_SHARE_RANKED = 0.75
+_SCORE_TRAINING_ROWS = ("bootstrap_ordinary", "bootstrap_optimism", "bootstrap_632", "jackknife")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit(Result):
+    results: pd.DataFrame  # a row for each data set, sample size, candidate, metric and technique
+    ranking: pd.DataFrame  # a row for each technique, over all of those
+    recommended: str | None  # a label for `technique`; None when nothing could be ranked
+    notes: tuple[str, ...]
+
+    @property
+    def summary(self) -> str:
+        if self.recommended is None:
+            return f"No technique can be recommended: {self.results['reason'].mode()[0].rstrip('.')}."
+        best = self.ranking.loc[self.recommended]
+        merit = "it comes closest to the truth"
+        if best["relative_bias"] > 1:
+            merit = "it is the steadiest of the techniques that come closest to the truth"
+        tables = self.results["dataset"].nunique()
+        data = "this data" if tables == 1 else f"these {tables} data sets"
+        candidates = _in_words(self.results["candidate"].unique())
+        return (
+            f'Set technique = "{self.recommended}" under [validation]: for {candidates} on {data}, {merit}.'
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.ranking
+
+    def ranking_rows(self) -> list[list[str]]:
+        """The ranking as text, under RANKING_HEADER."""
+        return [
+            [
+                row.Index,
+                rank_text(row.bias_rank),
+                _multiple(row.relative_bias),
+                rank_text(row.variance_rank),
+                _multiple(row.relative_variance),
+                percent(row.coverage),
+                f"{row.fits:,}",
+                f"{row.undefined_share:.1%}",
+            ]
+            for row in self.ranking.itertuples()
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "recommended": self.recommended,
+            "summary": self.summary,
+            "notes": list(self.notes),
+            "ranking": _records(self.ranking.reset_index()),
+            "results": _records(self.results),
+        }
+
+
+def conclude(design: Design, finished: Finished) -> Audit:
+    results = pd.concat([tally(case, finished[case]) for case in design.cases], ignore_index=True)
+    ranking = overall(results)
+    recommended, notes = _recommend(results, ranking), list(design.notes)
+    if recommended and recommended.startswith(_SCORE_TRAINING_ROWS):
+        notes.append(
+            f"{recommended} partly scores a model on its own training rows, which flatters one that can "
+            "memorise them, such as a forest. Rely on it only for the candidates audited here."
+        )
+    if unranked := int(results["bias_rank"].isna().sum()):
+        notes.append(f"{unranked:,} of {len(results):,} results were mostly undefined, and are not ranked.")
+    if failed := int(results["failed_fits"].max()):
+        notes.append(f"Fits failed, up to {failed:,} for one technique. Its estimates use the other fits.")
+    return Audit(results, ranking, recommended, tuple(notes))
+
+
+def _recommend(results: pd.DataFrame, ranking: pd.DataFrame) -> str | None:
+    """The steadiest of the least biased. Steadiness alone is no merit: a constant is steady."""
+    ranked = results.groupby("technique")["bias_rank"].count()
+    if not ranked.any():
+        return None
+    usable = ranking[ranked[ranking.index] >= _LEAST_SHARE_RANKED * ranked.max()]
+    top = usable[usable["bias_rank"] == usable["bias_rank"].min()]
+    close = top[top["relative_bias"] <= _AS_GOOD * top["relative_bias"].min()]
+    return str(close.sort_values(["relative_variance", "fits"]).index[0])
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    defined = table.notna() & table.ne("")
+    records: list[dict[str, Any]] = table.astype(object).where(defined, None).to_dict("records")
+    return records
+
+
+def _in_words(names: Iterable[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def rank_text(rank: int | None) -> str:
+    return "unranked" if pd.isna(rank) else str(rank)
+
+
+def percent(share: float) -> str:
+    return "undefined" if pd.isna(share) else f"{share:.0%}"
+
+
+def _multiple(ratio: float) -> str:
+    return "undefined" if pd.isna(ratio) else f"{ratio:.2f}x"

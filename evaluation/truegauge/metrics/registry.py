@@ -111,6 +111,8 @@ def get_metric(name: str | Callable[..., float], task: Task | None = None) -> Me
             f"The metric {metric.name!r} does not apply to a {task} target. "
             f"Choose from: {', '.join(near or suited)}."
         )
+    if task == "binary" and metric.name == "brier":
+        return replace(metric, bounds=(0.0, 1.0))
     # For a numeric target the calibration slope reads the predicted values.
     return replace(metric, needs="values") if task == "regression" and metric.needs != "values" else metric
 

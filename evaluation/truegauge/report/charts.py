@@ -6,6 +6,8 @@ from matplotlib.figure import Figure
 
 # A result's class, and its chart's module and function. Only the one asked for is imported.
 _CHARTS = {
+    "Comparison": "validation.difference",
+    "Validation": "validation.estimates",
     "ABTest": "experiments.effects_chart",
     "Audit": "audit_charts.bias_against_variance",
     "Drop": "monitor_charts.drop",

@@ -69,7 +69,7 @@ def compare_validations(a: Validation, b: Validation, metric: Metric) -> Compari
     if len(scores_a) < max(2, count / 2):
         return _judge(metric, math.nan, math.nan, 0, len(scores_a), test)
     differences = _oriented(metric, scores_a, scores_a.mean()) - _oriented(metric, scores_b, scores_b.mean())
-    error = corrected_error(differences, shorter.resamples.test_ratio())
+    error = corrected_error(differences, shorter.resamples.test_ratio)
     return _judge(metric, float(differences.mean()), error, len(differences) - 1, len(differences), test)
 
 

@@ -2,25 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats, Ints, Progress, silent
+from truegauge.arrays import Array, Floats, Progress, silent
 from truegauge.errors import InputError
-from truegauge.metrics.batch import Batch, along
 from truegauge.metrics.metric import Metric
-from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score_batch
 from truegauge.validation.batched.problem import BatchFit
 from truegauge.validation.batched.recognise import recognise
+from truegauge.validation.chunks import Predicted, Tally, predict_chunk
 from truegauge.validation.fitting import check_takes_weights, final_step
 from truegauge.validation.held_out import OutOfSample
-from truegauge.validation.job import Job
+from truegauge.validation.job import Fitted, Job
 from truegauge.validation.outcome import Validation
-from truegauge.validation.parallel import run_calls
+from truegauge.validation.parallel import run_calls, worth_a_pool
 from truegauge.validation.plan import Plan
 from truegauge.validation.resamples import Resamples
 from truegauge.validation.techniques import TECHNIQUES, Evidence, View, on_one_test_set
@@ -31,8 +30,6 @@ _CELLS_PER_CHUNK = 2**18  # resamples times rows
 _FEWEST_OUTPUTS_PER_CHUNK = 16  # resamples times classes
 _KEPT_VALUES = 4_000_000  # of out-of-sample predictions, unless the estimate needs them all
 _MOST_VALUES = 100_000_000
-
-Fitted = tuple[Array, Floats | None] | str
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,20 +64,19 @@ class Fitter:
             return partial(job.fit_and_predict, train, asked, chunk.groups, plan.seed)
 
         calls = (call(chunk, index) for chunk in chunks + whole for index in range(len(chunk)))
-        workers = n_jobs if n_jobs != -1 or _worth_a_pool(job, fits) else 1
-        tally = _Tally(lambda done: progress("Fitting", done, fits))
+        alone = (
+            self.batch_fit or fits == 1 or (n_jobs == -1 and not worth_a_pool(fits * _seconds_per_fit(job)))
+        )
+        tally = Tally(lambda done: progress("Fitting", done, fits))
         scores: dict[View, list[Floats]] = {view: [] for view in technique.views}
         kept: list[OutOfSample] = []
-        with closing(run_calls(calls, n_jobs=workers, dask=dask)) as pool:
+        with closing(run_calls(calls, n_jobs=1 if alone else n_jobs, dask=dask)) as pool:
 
-            def predict(chunk: Resamples) -> _Predicted:
-                return _predict(
-                    self,
-                    chunk,
-                    everywhere,
-                    tally,
-                    lambda at: call(chunk, at)() if self.batch_fit else next(pool),
-                )
+            def predict(chunk: Resamples) -> Predicted:
+                def real_fit(index: int) -> Fitted:
+                    return call(chunk, index)() if self.batch_fit else next(pool)
+
+                return predict_chunk(job, self.batch_fit, chunk, everywhere, tally, real_fit)
 
             for chunk in chunks:
                 predicted = predict(chunk)
@@ -90,7 +86,8 @@ class Fitter:
                 if sum(len(each.rows) for each in kept) < to_keep:
                     kept.append(predicted.out_of_sample())
             on_all_rows = predict(whole[0]).out_of_sample().predictions if whole else None
-            next(iter(()) if self.batch_fit else pool, None)  # lets the pool finish in good order
+            if not self.batch_fit:
+                next(pool, None)  # closing it before its end would kill the processes
 
         unavailable = [
             metric.name
@@ -146,98 +143,13 @@ def run(
     return fitter.run(plan, metrics, apparent=apparent, n_jobs=n_jobs, dask=dask, progress=progress)
 
 
-@dataclass
-class _Tally:
-    report: Callable[[int], None]
-    done: int = 0
-    batched: int = 0
-    failures: list[str] = field(default_factory=list)
-
-    def add(self, fits: int) -> None:
-        self.done += fits
-        self.report(self.done)
-
-
-@dataclass(frozen=True, eq=False)
-class _Predicted:
-    """A chunk's predictions, for all rows or else for its padded test rows."""
-
-    job: Job
-    chunk: Resamples
-    rows: Ints
-    real: Array  # False on padding, and where the fit failed
-    fitted: Array
-    everywhere: bool
-    predicted: Array
-    probabilities: Floats | None
-
-    def batch(self, view: View) -> Batch:
-        job, predicted, probabilities = self.job, self.predicted, self.probabilities
-        if view == "test":
-            weights = self.real * (1.0 if job.weights is None else job.weights[self.rows])
-            if self.everywhere:
-                predicted = along(predicted, self.rows)
-                if probabilities is not None:
-                    probabilities = np.array([along(each, self.rows) for each in probabilities])
-            return Batch(job.y[self.rows], predicted, probabilities, weights, job.n_classes)
-        weights = self.fitted[:, None] * (np.ones(len(job.y)) if job.weights is None else job.weights)
-        if view == "train":
-            weights *= self.chunk.counts
-        return Batch(job.y[None], predicted, probabilities, weights, job.n_classes)
-
-    def out_of_sample(self) -> OutOfSample:
-        batch, real = self.batch("test"), self.real
-        probabilities = batch.probabilities
-        predictions = Predictions(
-            batch.truth[real],
-            batch.predicted[real],
-            None if probabilities is None else np.stack([each[real] for each in probabilities], axis=1),
-            None if self.job.weights is None else batch.weights[real],
-            batch.n_classes,
-        )
-        return OutOfSample(self.rows[real], predictions, real.sum(axis=1))
-
-
-def _predict(
-    fitter: Fitter, chunk: Resamples, everywhere: bool, tally: _Tally, real_fit: Callable[[int], Fitted]
-) -> _Predicted:
-    """Batched fits, then a real fit for each resample where they would not give the same model."""
-    job = fitter.job
-    rows, real = chunk.test_rows()
-    shape = (len(chunk), chunk.rows if everywhere else rows.shape[1])
-    if fitter.batch_fit:
-        with np.errstate(all="ignore"):
-            predicted, probabilities, fitted = fitter.batch_fit(chunk, None if everywhere else rows)
-        tally.batched += int(fitted.sum())
-        tally.add(int(fitted.sum()))
-    else:
-        predicted, probabilities, fitted = np.zeros(shape, job.y.dtype), None, np.zeros(len(chunk), bool)
-    for index in np.flatnonzero(~fitted).tolist():
-        result = real_fit(index)
-        tally.add(1)
-        predicted[index] = 0
-        if probabilities is not None:
-            probabilities[:, index] = 0
-        if isinstance(result, str):
-            tally.failures.append(result)
-            continue
-        fitted[index] = True
-        size = shape[1] if everywhere else real[index].sum()
-        predicted[index, :size] = result[0][:size]
-        if result[1] is not None:
-            if probabilities is None:
-                probabilities = np.zeros((job.n_classes, *shape))
-            probabilities[:, index, :size] = result[1][:size].T
-    return _Predicted(job, chunk, rows, real & fitted[:, None], fitted, everywhere, predicted, probabilities)
-
-
 def _predictions_to_keep(plan: Plan, n_classes: int) -> float:
     resamples, width = plan.resamples, max(n_classes, 1)
     if on_one_test_set(plan):
         return np.inf
     if plan.pooling == "resample":
         return max(_KEPT_VALUES // width, 2 * resamples.rows)
-    ratio = resamples.test_ratio()
+    ratio = resamples.test_ratio
     if len(resamples) * resamples.rows * ratio / (1 + ratio) * width > _MOST_VALUES:
         raise InputError(
             f"Pooling by row keeps every prediction, and here there are over {_MOST_VALUES:,}. "
@@ -246,8 +158,9 @@ def _predictions_to_keep(plan: Plan, n_classes: int) -> float:
     return np.inf
 
 
-def _worth_a_pool(job: Job, fits: int) -> bool:
-    """A rough guess at whether the fits take longer than starting processes, which is a few seconds."""
+def _seconds_per_fit(job: Job) -> float:
+    """A rough guess, to decide whether a pool of processes pays."""
     model = final_step(job.estimator)
-    members = getattr(model, "n_estimators", None) or (100 if "Boosting" in type(model).__name__ else 10)
-    return bool(fits * members * (1e-3 + 5e-7 * len(job.y)) > 4)
+    slow = "Boosting" in type(model).__name__ or hasattr(model, "cv")
+    members = getattr(model, "n_estimators", None) or (100 if slow else 10)
+    return float(members * (1e-3 + 5e-7 * len(job.y)))

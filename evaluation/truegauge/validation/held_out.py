@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -50,6 +51,10 @@ class OutOfSample:
 
     def pooled(self) -> tuple[Ints, Predictions]:
         """In row order, the first prediction for each row. A mean would be an ensemble, and flatter the model."""
+        return self._pooled
+
+    @cached_property
+    def _pooled(self) -> tuple[Ints, Predictions]:
         rows, first = np.unique(self.rows, return_index=True)
         return rows, self.predictions.take(first)
 

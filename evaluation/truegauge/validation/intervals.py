@@ -63,8 +63,7 @@ def summed_error(terms: Floats, groups: Ints | None) -> tuple[float, float]:
 
 def interval(metric: Metric, value: float, reach: float, truth: Ints) -> tuple[float, float]:
     """About value ± reach, bent so as to respect the metric's bounds and skew."""
-    lowest, highest = metric.bounds
-    if metric.bounds == (0, 1) and value == 1 and reach == 0:
+    if metric.bounds == (0, 1) and value == metric.ideal == 1 and reach < 1e-9:
         # No mistake was seen, which shows only that mistakes are rare.
         counts = np.bincount(truth)
         rows = len(truth) if metric.loss else int(counts[counts > 0].min())
@@ -74,13 +73,14 @@ def interval(metric: Metric, value: float, reach: float, truth: Ints) -> tuple[f
         pull = reach**2 / (value * (1 - value))
         middle, half = (value + pull / 2) / (1 + pull), math.hypot(reach, pull / 2) / (1 + pull)
         return middle - half, middle + half
-    room = abs(metric.distance(value))
-    if math.isinf(lowest) != math.isinf(highest) and room > 0:
-        # Losses are skewed: ± on a log scale, but never more than ten times as far from the ideal.
+    low, high = value - reach, value + reach
+    room = metric.distance(value)
+    if room > 0 and not metric.custom and (metric.better == "lower" or metric.name == "r2"):
+        # Losses are skewed: ± on a log scale, up to a factor of ten.
         factor = math.exp(min(reach / room, math.log(10)))
         near, far = room / factor, max(room * factor, room + reach)
-        return (lowest + near, lowest + far) if metric.better == "lower" else (highest - far, highest - near)
-    return max(value - reach, lowest), min(value + reach, highest)
+        low, high = (near, far) if metric.better == "lower" else (1 - far, 1 - near)
+    return max(low, metric.bounds[0]), min(high, metric.bounds[1])
 
 
 def on_test_set(metric: Metric, predictions: Predictions, groups: Ints | None, seed: int) -> Estimate:

@@ -10,6 +10,8 @@ from truegauge.arrays import Array, Floats, Ints
 from truegauge.validation import fitting
 from truegauge.validation.design import Design
 
+Fitted = tuple[Array, Floats | None] | str  # predictions and probabilities, or why there are none
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -21,10 +23,7 @@ class Job:
     labels: Array | None = None  # what the estimator is shown in place of class positions
     design: Design | None = None  # gives each resample's features, in place of X and a preprocessing step
 
-    def fit_and_predict(
-        self, train: Ints, asked: Ints, groups: Ints | None, seed: int
-    ) -> tuple[Array, Floats | None] | str:
-        """Predictions for the asked rows, or why there are none."""
+    def fit_and_predict(self, train: Ints, asked: Ints, groups: Ints | None, seed: int) -> Fitted:
         try:
             with warnings.catch_warnings(action="ignore"):
                 predicted, probabilities = self._fit_and_predict(train, asked, groups, seed)

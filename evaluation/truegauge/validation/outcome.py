@@ -95,7 +95,7 @@ class Validation(Result):
         sentences = [f"By {self.plan.label}, {first.label} is {self[first.name]}.", self.plan.reason]
         if self.failures:
             sentences.append(f"{self.failed} of {self.fits} fits failed; the first with {self.failures[0]}")
-        if self._memorises():
+        if self.memorises:
             sentences.append(
                 f"The model reproduces its training rows, which flatters {self.technique}; use bootstrap_oos."
             )
@@ -123,7 +123,8 @@ class Validation(Result):
             return Estimate(np.nan, note="the model gives no probabilities")
         return TECHNIQUES[self.technique].combine(self.evidence, metric)
 
-    def _memorises(self) -> bool:
+    @property
+    def memorises(self) -> bool:
         whole, held_out = self.evidence.whole, self.out_of_sample.predictions
         if whole is None or not TECHNIQUES[self.technique].fits_all_rows or not len(held_out):
             return False

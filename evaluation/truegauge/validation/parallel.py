@@ -11,6 +11,17 @@ from truegauge.errors import InputError
 
 T = TypeVar("T")
 _SECONDS_TO_CONNECT = 10
+_SECONDS_TO_START, _SECONDS_TO_REUSE = 5.0, 0.5
+_seconds_so_far = 0.0
+
+
+def worth_a_pool(seconds: float) -> bool:
+    """Starting processes is slow, but joblib keeps them. So small jobs add up until a start has paid."""
+    global _seconds_so_far
+    if seconds < _SECONDS_TO_REUSE:
+        return False
+    _seconds_so_far += seconds
+    return _seconds_so_far > _SECONDS_TO_START
 
 
 def run_calls(

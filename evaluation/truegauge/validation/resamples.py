@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -82,6 +83,7 @@ class Resamples:
         rows[real] = flat - starts[:-1].repeat(sizes)
         return rows, real
 
+    @cached_property
     def test_ratio(self) -> float:
         """Test rows over distinct training rows, on average."""
         if self.stored is None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -11,13 +11,17 @@ from truegauge.arrays import Array, Floats
 from truegauge.metrics.batch import Batch
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.score import no_information, score_batch, why_undefined
+from truegauge.metrics.score import influence, no_information, score_batch, why_undefined
 from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.intervals import Estimate, corrected_error, critical_value, interval, on_test_set
 from truegauge.validation.plan import Plan
 
 # The rows that a resample's model is scored on: those it left out, every row, or its own sample.
 View = Literal["test", "all", "train"]
+
+# A bootstrap model sees 63% of the rows and so scores a little low. On real tables, this much
+# more width brings the interval's coverage to 95%.
+_BOOTSTRAP_MARGIN = 1.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +100,25 @@ def _with_interval(evidence: Evidence, metric: Metric, value: float, note: str |
     value = min(max(value, metric.bounds[0]), metric.bounds[1])
     if len(scores) < 2:
         return Estimate(value, note=note or "too few resamples for an interval")
-    ratio = plan.resamples.test_ratio()
-    error = spread = corrected_error(scores, ratio)
-    if plan.technique.startswith("bootstrap") or plan.technique == "rolling":
+    error = corrected_error(scores, plan.resamples.test_ratio)
+    if plan.technique == "rolling":  # the next block will differ from the mean as each past block did
         spread = corrected_error(scores, 1)
+    elif plan.technique.startswith("bootstrap"):
+        spread = _BOOTSTRAP_MARGIN * error
+    else:
+        spread = math.sqrt(error**2 + _class_share_variance(evidence, metric))
     reach = critical_value(len(scores) - 1) * spread
     return Estimate(value, *interval(metric, value, reach, evidence.truth), error, note)
+
+
+def _class_share_variance(evidence: Evidence, metric: Metric) -> float:
+    """Stratified splits all have the table's class shares, which hides that those shares are a sample too."""
+    predictions, resamples = evidence.out_of_sample.pooled()[1], evidence.plan.resamples
+    if not predictions.n_classes or metric.custom or resamples.given or resamples.groups is not None:
+        return 0.0
+    sums = np.bincount(predictions.truth, influence(metric, predictions)[1])
+    variance = (sums**2 / np.maximum(np.bincount(predictions.truth), 1)).sum()
+    return float(np.nan_to_num(variance)) * len(predictions) / resamples.rows
 
 
 def _ordinary(evidence: Evidence, metric: Metric) -> Estimate:
@@ -144,8 +161,8 @@ def _jackknife(evidence: Evidence, metric: Metric) -> Estimate:
         return _undefined(evidence, metric)
     error = math.sqrt((count - 1) * without.var())
     reach = critical_value(count - 1) * error
-    estimate = Estimate(value, value - reach, value + reach, error)
-    return replace(estimate, note="this describes the score on the training rows, not on unseen ones")
+    note = "this describes the score on the training rows, not on unseen ones"
+    return Estimate(value, value - reach, value + reach, error, note)
 
 
 _HELD_OUT = Technique(_held_out)

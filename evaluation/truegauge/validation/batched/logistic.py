@@ -101,7 +101,9 @@ class Logistic:
         totals = class_totals(weights, self.problem.y, self.problem.n_classes)
         usable, total = maps.sound & (totals > 0).all(axis=1), totals.sum(axis=1)
         fitted, sound = np.zeros((count, self._outputs, width)), np.zeros(count, bool)
-        sets = _keep(_Sets(np.arange(count), maps.matrix, penalties(maps, self.strength), weights, total), usable)
+        sets = _keep(
+            _Sets(np.arange(count), maps.matrix, penalties(maps, self.strength), weights, total), usable
+        )
         if not usable.any():
             return fitted, sound, np.zeros(0)
         if start is None:

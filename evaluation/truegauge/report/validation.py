@@ -1,0 +1,42 @@
+"""The charts of a Validation and a Comparison."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from truegauge.report import style
+from truegauge.result import number
+from truegauge.validation.comparison import Comparison
+from truegauge.validation.outcome import Validation
+
+_MOST_DOTS = 300
+
+
+def estimates(validation: Validation) -> Figure:
+    """A strip per metric: each resample's test score, under the estimate and its interval."""
+    count = len(validation.metrics)
+    drawing, grid = style.panels(count, width=7.2, height=0.7 + 0.72 * count)
+    # With one test row per resample, a resample's score says nothing.
+    dotted = validation.plan.resamples.single_rows is None and len(validation.plan.resamples) > 1
+    for axes, metric in zip(grid, validation.metrics, strict=True):
+        estimate = validation[metric.name]
+        if dotted and np.isfinite(estimate.value):
+            scores = validation.scores[metric.name][:_MOST_DOTS]
+            heights = np.random.default_rng(0).uniform(-0.35, 0.25, len(scores))
+            axes.scatter(scores, heights, s=9, color=style.GREY, alpha=0.45, linewidths=0)
+        style.intervals(axes, [metric.label], [estimate.value], [estimate.low], [estimate.high])
+        if np.isfinite(estimate.value):
+            axes.set_ylabel(number(estimate.value), rotation=0, ha="left", va="center", labelpad=8)
+            axes.yaxis.set_label_position("right")
+        else:
+            axes.set_xticks([])
+    dots = "; grey dots are resamples' test scores" if dotted else ""
+    style.title(grid[0], f"{validation.plan.label}, 95% intervals{dots}")
+    return drawing
+
+
+def difference(comparison: Comparison) -> Figure:
+    drawing, axes = style.figure(width=7.2, height=1.6)
+    axes.axvline(0, color=style.INK, linewidth=1)
+    style.intervals(axes, [comparison.metric], [comparison.effect], [comparison.low], [comparison.high])
+    style.title(axes, f"First model minus second, with its 95% interval: {comparison.verdict}")
+    return drawing

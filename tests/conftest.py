@@ -1,4 +1,6 @@
 import json
+import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -6,7 +8,25 @@ import pytest
 
 import truegauge_tasks  # noqa: F401  (turns telemetry off before any test imports Prefect or MLflow)
 
-REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+REAL_DATA = Path(os.environ.get("TRUEGAUGE_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
+
+# Tests never reach the servers or the Prefect home of whoever runs them.
+for _name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+    os.environ.pop(_name, None)
+_PREFECT_HOME = tempfile.TemporaryDirectory(prefix="truegauge-prefect-")
+os.environ["PREFECT_HOME"] = os.environ.get("TRUEGAUGE_TEST_PREFECT_HOME") or _PREFECT_HOME.name
+os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+
+
+@pytest.fixture(scope="session")
+def prefect_api():
+    """One Prefect server for all the flows that this process runs. Gives its URL."""
+    from prefect.settings import get_current_settings
+
+    from truegauge_flows.runtime import prefect_server
+
+    with prefect_server():
+        yield get_current_settings().api.url
 
 
 @pytest.fixture
@@ -42,3 +62,18 @@ def cli(capsys, tmp_path, monkeypatch):
         return Outcome(status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def project(cli, tmp_path, prefect_api):
+    from support.projects import Project
+
+    return Project(tmp_path, cli)
+
+
+@pytest.fixture
+def receiver():
+    from support.receivers import HttpReceiver
+
+    with HttpReceiver() as listening:
+        yield listening

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
 from mlflow.entities import Dataset, DatasetInput
 
 from truegauge.config.project import Settings
@@ -26,7 +25,12 @@ def log_selection(run: Run, selection: Selection, settings: Settings) -> None:
     }
     # A query may have had a secret put into it from the environment.
     given = settings.model_dump(include=_LOGGED_SETTINGS, exclude={"data": {"query"}}, mode="json")
-    flat = {name: value for name, value in pd.json_normalize(given).iloc[0].items() if value != []}
+    flat = {
+        f"{section}.{name}": value
+        for section, values in given.items()
+        for name, value in values.items()
+        if value not in ([], {})
+    }
     chosen = {"winner": selection.winner.name, "threshold": selection.model.threshold}
     run.params(shared | chosen | flat)
     run.metrics(_figures(selection.winner.metrics | {"estimate": selection.estimate}))

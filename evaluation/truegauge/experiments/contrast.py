@@ -48,7 +48,7 @@ class Sample:
         """For a ratio these are its linear terms, whose variance is that of the delta method."""
         if self.bottom is None:
             return self.top - value
-        return (self.top - value * self.bottom) / self.bottom.mean()
+        return (self.top - value * self.bottom) / float(self.bottom.mean())
 
 
 @dataclass(frozen=True)

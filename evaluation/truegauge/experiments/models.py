@@ -76,7 +76,7 @@ def _pseudo_values(metric: Metric, predictions: Predictions, unit: Ints, count: 
         )
     else:
         value, by_row = influence(metric, predictions)
-        terms = count * np.bincount(unit, by_row)
+        terms = float(count) * np.bincount(unit, by_row)
     centre = metric.distance(value) if metric.better == "closer" else value
     values: Floats = centre + terms - terms.mean()
     return values

@@ -86,7 +86,9 @@ def look_at_shadow(
         _question(plan, name, paired_contrast(metric, champion[name], challenger[name]))
         for name, metric in plan.metrics.items()
     ]
-    return _conclude(state, plan, questions, windows, {})
+    # So few windows give too rough a variance to tune the test by.
+    untuned = [replace(question, minimum_effect=None) for question in questions]
+    return _conclude(state, plan, untuned, windows, {})
 
 
 def look_at_split(

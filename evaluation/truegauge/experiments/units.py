@@ -36,7 +36,8 @@ class Units:
     def total(self, values: Floats) -> Floats:
         """Sums per unit; blanks add nothing."""
         filled = np.where(np.isnan(values), 0.0, values)
-        return filled if self.of_row is None else np.bincount(self.of_row, filled, self.count)
+        totals: Array = filled if self.of_row is None else np.bincount(self.of_row, filled, self.count)
+        return totals
 
     def mean(self, values: Floats) -> Floats:
         """Means per unit; NaN for one with nothing but blanks."""
@@ -140,7 +141,9 @@ def read_metric(
     notes = []
     if blank.any():
         fate = "add nothing to it" if formula.per_unit == "sum" else "are left out of it"
-        notes.append(f"{metric} is blank in {blank.sum():,} of {len(blank):,} rows, which {fate}.")
+        plain = bottom is None and formula.per_unit is None
+        hint = f" If a blank means 0, write sum({metric})." if plain else ""
+        notes.append(f"{metric} is blank in {blank.sum():,} of {len(blank):,} rows, which {fate}.{hint}")
 
     if formula.per_unit == "sum":
         top = units.total(top)

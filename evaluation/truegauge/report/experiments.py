@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
@@ -69,8 +69,8 @@ def _course(axes: Axes, effects: list[Effect], points: pd.DataFrame) -> None:
         low, high = min(np.nanmin(later), 0), max(np.nanmax(later), 0)
         axes.set_ylim(low - 0.1 * (high - low), high + 0.1 * (high - low))
     if points["time"].dtype.kind == "M":
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        dates = ConciseDateFormatter(axes.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
+        axes.xaxis.set_major_formatter(dates)
     if len(effects) > 1:
         style.legend(axes)
     style.title(axes, "among the units seen so far")

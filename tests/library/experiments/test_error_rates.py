@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import truegauge as tg
+from truegauge.experiments.contrast import contrast
+from truegauge.experiments.rules import Fixed
 from truegauge.experiments.sample_ratio import check_sample_ratio
 
 pytestmark = pytest.mark.slow
@@ -24,6 +27,16 @@ def test_false_winners_at_100_looks(scenario):
     peeking = rates.pop("fixed test at every look")
     assert rates.max() <= 0.05 + error(0.05, 300)
     assert peeking > 0.15 or "rare" in scenario or "90/10" in scenario
+
+
+def test_a_small_arm_of_skewed_revenue_fools_welchs_test_but_not_ours():
+    random, found = np.random.default_rng(0), []
+    for _ in range(1000):
+        old, new = study["revenue"](random, 4500), study["revenue"](random, 500)
+        welch = stats.ttest_ind(old.top, new.top, equal_var=False).pvalue < 0.05
+        found.append((welch, study["verdict"](contrast(old, new), Fixed(0.05)) != "inconclusive"))
+    plain, ours = np.mean(found, axis=0)
+    assert ours <= 0.05 + error(0.05, 1000) < plain
 
 
 def test_a_planned_test_has_its_power_and_stops_early():

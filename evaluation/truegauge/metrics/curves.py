@@ -1,4 +1,4 @@
-"""Curves and the confusion matrix. A curve is for one class, by default the positive one, against the rest."""
+"""Curves and the confusion matrix. A curve sets one class, by default the positive, against the rest."""
 
 from typing import NamedTuple
 

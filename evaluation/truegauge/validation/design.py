@@ -14,7 +14,7 @@ import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.metrics.batch import along
-from truegauge.validation.preprocessing import FEWEST_ROWS, MOST_COLUMNS
+from truegauge.validation.categories import Categories
 
 _MOST_BASE_COLUMNS = 400
 _MOST_ADDED_CELLS = 50_000_000  # for one-hot and missing-value columns
@@ -29,7 +29,7 @@ class Maps(NamedTuple):
     matrix: Floats  # resamples by base columns by features
     used: Array  # a feature that a resample lacks, such as an absent category, is zero
     variance: Floats  # of each feature, on the training rows
-    sound: Array  # False where rounding could make the real preprocessing differ
+    sound: Array  # False where the real preprocessing could differ
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,19 +37,17 @@ class Design:
     base: Floats  # columns by rows: ones, centred numbers (0 if missing), missing marks, categories
     centres: Floats
     incomplete: Ints  # the numbers that have missing marks
-    levels: tuple[int, ...]  # how many categories each categorical column has
+    categories: list[Categories]
     scaled: bool
 
     @classmethod
-    def build(
-        cls, numbers: Array, categories: list[pd.Series], *, scaled: bool, centred: bool
-    ) -> "Design | None":
+    def build(cls, numbers: Array, texts: list[pd.Series], *, scaled: bool, centred: bool) -> "Design | None":
         """None if the base would be too large to pay."""
         rows, count = numbers.shape
         missing = np.isnan(numbers)
-        incomplete = np.flatnonzero(missing.any(axis=0)) if missing.any() else np.zeros(0, np.intp)
-        codes = [pd.factorize(column, sort=True, use_na_sentinel=False)[0] for column in categories]
-        levels = tuple(int(each.max()) + 1 for each in codes)
+        incomplete = np.flatnonzero(missing.any(axis=0))
+        categories = [Categories.of(column) for column in texts]
+        levels = [each.levels for each in categories]
         added = len(incomplete) + sum(levels)
         if not 0 < count + added <= _MOST_BASE_COLUMNS or added * rows > _MOST_ADDED_CELLS:
             return None
@@ -64,9 +62,9 @@ class Design:
         for mark, column in enumerate(incomplete, 1 + count):
             base[mark] = missing[:, column]
             base[1 + column, missing[:, column]] = 0
-        for start, each in zip(np.cumsum([1 + count + len(incomplete), *levels]), codes, strict=False):
-            base[start + each, np.arange(rows)] = 1
-        return cls(base, centres, incomplete, levels, scaled)
+        for start, each in zip(np.cumsum([1 + count + len(incomplete), *levels]), categories, strict=False):
+            base[start + each.level_of[each.codes], np.arange(rows)] = 1
+        return cls(base, centres, incomplete, categories, scaled)
 
     @property
     def plain(self) -> bool:
@@ -133,7 +131,7 @@ class Design:
         numbers = np.arange(1, 1 + len(self.centres))
         marks = np.arange(len(self.incomplete)) + 1 + len(numbers)
         numeric = slice(1, 1 + len(numbers) + len(marks))
-        matrix = np.zeros((len(counts), width, width + len(self.levels)))
+        matrix = np.zeros((len(counts), width, width + len(self.categories)))
         used = np.ones((len(counts), matrix.shape[2]), bool)
         diagonal = np.arange(numeric.stop)
         matrix[:, diagonal, diagonal] = 1
@@ -143,17 +141,19 @@ class Design:
             fill = np.where(missing < total, sums[:, columns] / np.maximum(total - missing, 1), empty)
             matrix[:, marks, columns] = fill
             matrix[:, marks, marks] = used[:, marks] = missing > 0
-        start = numeric.stop
-        for shift, count in enumerate(self.levels):
-            _encode(sums[:, start : start + count], start, start + shift, matrix, used)
-            start += count
+        start, sound = numeric.stop, np.ones(len(counts), bool)
+        for shift, column in enumerate(self.categories):
+            levels = slice(start, start + column.levels)
+            features = slice(start + shift, levels.stop + shift + 1)
+            matrix[:, levels, features], used[:, features], right = column.encode(sums[:, levels], counts)
+            start, sound = levels.stop, sound & right
 
         # The base columns behind a feature are never both non-zero, so squares map as the values do.
         mean, square = mapped(sums / total, matrix), mapped(squares / total, matrix**2)
         variance = variance_of(mean, square)
         spread, origin = variance[:, numeric], np.r_[self.centres, np.zeros(len(marks))]
         noise = 1e-8 * square[:, numeric] + (1e-14 * total * (mean[:, numeric] + origin)) ** 2
-        sound = ((spread == 0) | (spread > noise)).all(axis=1) & np.isfinite(square).all(axis=1)
+        sound &= ((spread == 0) | (spread > noise)).all(axis=1) & np.isfinite(square).all(axis=1)
         matrix[:, 0, numeric] = -mean[:, numeric] if self.scaled or centred else origin
         if self.scaled:
             matrix[:, :, numeric] /= np.sqrt(np.where(spread > 0, spread, 1))[:, None]
@@ -163,11 +163,12 @@ class Design:
             return Maps(matrix, used, variance, sound)
         return Maps(matrix.compress(needed, axis=2), used[:, needed], variance[:, needed], sound)
 
-    def features(self, train: Ints, asked: Ints) -> tuple[Floats, Floats]:
-        """The training and the asked rows, as the preprocessor fitted on the former would give them."""
+    def features(self, train: Ints, asked: Ints) -> tuple[Floats, Floats] | None:
+        """The training and asked rows as the preprocessor would give them, or None if in doubt."""
         counts = np.bincount(train, minlength=self.base.shape[1])[None].astype(float)
-        features = self.base.T @ self.maps(counts).matrix[0, :, 1:]
-        return features[train], features[asked]
+        maps = self.maps(counts)
+        features = self.base.T @ maps.matrix[0, :, 1:]
+        return (features[train], features[asked]) if maps.sound[0] else None
 
 
 def mapped(vectors: Floats, matrices: Floats) -> Floats:
@@ -178,18 +179,6 @@ def mapped(vectors: Floats, matrices: Floats) -> Floats:
 def variance_of(mean: Floats, square: Floats) -> Floats:
     variance = square - mean**2
     return np.where(variance > _ROUNDING * square, variance, 0)
-
-
-def _encode(counts: Floats, source: int, target: int, matrix: Floats, used: Array) -> None:
-    """A feature for each frequent category, and then one for all others if training saw any of them."""
-    levels = np.arange(counts.shape[1])
-    frequent = counts >= FEWEST_ROWS
-    if len(levels) >= MOST_COLUMNS:
-        frequent &= counts.argsort(axis=1, kind="stable").argsort(axis=1) > len(levels) - MOST_COLUMNS
-    others = target + len(levels)
-    matrix[:, source + levels, target + levels] = used[:, target:others] = frequent
-    used[:, others] = (counts * ~frequent).any(axis=1)
-    matrix[:, source + levels, others] = ~frequent & used[:, others, None]
 
 
 def _blocks(rows: int, height: int) -> Iterator[slice]:

@@ -41,8 +41,8 @@ def weight_argument(estimator: Any) -> str | None:
 def check_takes_weights(estimator: Any) -> None:
     if weight_argument(estimator) is None:
         raise InputError(
-            f"The rows have weights, but {type(final_step(estimator)).__name__} does not accept sample_weight. "
-            "Choose another model, or leave out the weights."
+            f"The rows have weights, but {type(final_step(estimator)).__name__} does not accept "
+            "sample_weight. Choose another model, or leave out the weights."
         )
 
 
@@ -55,7 +55,7 @@ def fit_model(
     seed: int = 0,
     units: Ints | None = None,
 ) -> Any:
-    """A fitted clone, seeded wherever it was not. Rows of one unit stay on one side of its own `cv` splits."""
+    """A fitted clone, seeded wherever it was not. A unit's rows stay on one side of its `cv` splits."""
     model = clone(estimator)
     parameters = model.get_params()
     changes: dict[str, Any] = {

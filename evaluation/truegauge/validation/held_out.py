@@ -50,7 +50,7 @@ class OutOfSample:
             yield self.rows[start : start + size], self.predictions.take(slice(start, start + size))
 
     def pooled(self) -> tuple[Ints, Predictions]:
-        """In row order, the first prediction for each row. A mean would be an ensemble, and flatter the model."""
+        """Each row's first prediction, in row order. A mean would be an ensemble, and flatter the model."""
         return self._pooled
 
     @cached_property

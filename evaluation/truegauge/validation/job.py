@@ -21,7 +21,7 @@ class Job:
     n_classes: int
     weights: Floats | None = None
     labels: Array | None = None  # what the estimator is shown in place of class positions
-    design: Design | None = None  # gives each resample's features, in place of X and a preprocessing step
+    design: Design | None = None  # a faster way to what the pipeline's first step computes
 
     def fit_and_predict(self, train: Ints, asked: Ints, groups: Ints | None, seed: int) -> Fitted:
         try:
@@ -39,10 +39,10 @@ class Job:
         weights = None if self.weights is None else self.weights[train]
         estimator, train, weights = fitting.without_copies(self.estimator, train, weights)
         units = train if groups is None else groups[train]
-        if self.design is None:
-            seen, unseen = fitting.take_rows(self.X, train), fitting.take_rows(self.X, asked)
+        if features := self.design and self.design.features(train, asked):
+            estimator, (seen, unseen) = estimator[-1], features
         else:
-            seen, unseen = self.design.features(train, asked)
+            seen, unseen = fitting.take_rows(self.X, train), fitting.take_rows(self.X, asked)
         model = fitting.fit_model(
             estimator,
             seen,

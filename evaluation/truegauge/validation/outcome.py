@@ -1,6 +1,6 @@
 """The result of validating one estimator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,6 +35,9 @@ class Validation(Result):
         if name not in self._estimates:
             self._estimates[name] = self._estimate(self.metric(name))
         return self._estimates[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (metric.name for metric in self.metrics)
 
     def metric(self, name: str) -> Metric:
         by_name = {metric.name: metric for metric in self.metrics}

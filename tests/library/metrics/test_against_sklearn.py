@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn import calibration
 from sklearn import metrics as sk
-from support.predictions import random_predictions
 
+from support.predictions import random_predictions
 from truegauge.metrics import curves
 from truegauge.metrics.registry import METRICS
 from truegauge.metrics.score import score, score_blocks, score_weighted

@@ -151,6 +151,17 @@ def test_trees_see_the_preprocessors_features(model):
     assert_equals_real_fits(*messy(model, "tree"), technique="bootstrap_oos(3)")
 
 
+@pytest.mark.parametrize("model", [Ridge(), RandomForestClassifier(2, random_state=0)])
+@pytest.mark.parametrize("even", [False, True])
+def test_a_column_with_hundreds_of_categories(model, even):
+    estimator, X, y = messy(model, "tree")
+    rng = np.random.default_rng(3)
+    X["town"] = pd.Series(rng.integers(150, size=400) if even else rng.zipf(1.2, 400), dtype="str")
+    result = assert_equals_real_fits(estimator, X, y, technique="bootstrap_oos(2)")
+    if isinstance(model, Ridge):  # among equally common categories, a resample may favour any
+        assert result.batched == (0 if even else 2)
+
+
 def test_an_altered_preprocessor_is_really_fitted():
     estimator, X, y = messy(newton(), "linear")
     estimator.set_params(prepare__numeric__impute__strategy="median")

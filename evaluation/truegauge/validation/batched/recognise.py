@@ -44,7 +44,7 @@ def recognise(job: Job) -> tuple[Job, BatchFit | None]:
     if type(model) not in _FREE or not _at_defaults(model, _FREE[type(model)]):
         # Scaled features would differ from the real ones in their last digit, which can move a tree's split.
         design = _design(step, job.X, centred=False) if _kind(step) == "tree" else None
-        return (job if design is None else replace(job, estimator=model, X=None, design=design)), None
+        return replace(job, design=design), None
     if type(model) in (DummyClassifier, DummyRegressor):
         return job, partial(simple.baseline, job) if step is None or _kind(step) else None
     design = _design(step, job.X, centred=True)

@@ -105,8 +105,8 @@ def _undefined(results: pd.DataFrame) -> list[Block]:
     ]
     header = ["Candidate", "Metric", "Technique", "Undefined", "Failed fits", "Commonest reason"]
     return [
-        f"{results['undefined'].sum():,} of {results['repetitions'].sum():,} estimates, or their truths, were "
-        "undefined. They are left out, and a technique is not ranked where most of its estimates are.",
+        f"{results['undefined'].sum():,} of {results['repetitions'].sum():,} estimates, or their truths, "
+        "were undefined. They are left out, and a technique is not ranked where most of its estimates are.",
         Table(header, rows, folded="Which, and why" if len(rows) > 8 else None),
     ]
 

@@ -93,8 +93,8 @@ def _leaderboard(selection: Selection) -> list[Block]:
         if math.isnan(estimate.value)
     }
     return [
-        f"Every candidate was tested on the same resamples, by {selection.plan.label}. {selection.plan.reason} "
-        f"The figure at the top of the page is {selection.estimate_note}.",
+        f"Every candidate was tested on the same resamples, by {selection.plan.label}. "
+        f"{selection.plan.reason} The figure at the top of the page is {selection.estimate_note}.",
         Picture(
             charts.leaderboard(selection),
             f"Out-of-sample {selection.metric.label}, with 95% intervals",
@@ -122,7 +122,8 @@ def _predictions(selection: Selection) -> list[Block]:
     if not len(predictions):
         return []
     blocks: list[Block] = [
-        f"{selection.winner.name} on {len(predictions):,} rows, each predicted by a model that had not seen it."
+        f"{selection.winner.name} on {len(predictions):,} rows, "
+        "each predicted by a model that had not seen it."
     ]
     if schema.task == "regression":
         most = prediction_charts.MOST_DOTS

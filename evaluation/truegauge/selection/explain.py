@@ -166,7 +166,7 @@ def _likeliest_features(model: Model, test: Ints, dataset: Dataset) -> list[str]
 
 
 def segments(selection: Selection, column: str) -> list[Segment]:
-    """The winner's out-of-sample score for each of a column's commonest values, or each quarter of a number."""
+    """The winner's out-of-sample score for a column's commonest values, or for each quarter of a number."""
     dataset, rows = selection.dataset, selection.out_of_sample_rows
     assert dataset.extra is not None
     values = dataset.extra[column].iloc[rows].reset_index(drop=True)

@@ -63,7 +63,8 @@ class ABTest(Result):
         shown = ["control_value", "arm_value", "effect", "low", "high", "relative", "relative_low"]
         shown += ["relative_high", "p_value", "adjusted_p_value", "verdict"]
         shown += ["guardrail"] if any(effect.guardrail for effect in self.results) else []
-        return pd.DataFrame(map(asdict, self.results)).set_index(["metric", "arm"])[shown]
+        frame = pd.DataFrame(asdict(e) | {"guardrail": e.guardrail or ""} for e in self.results)
+        return frame.set_index(["metric", "arm"])[shown]
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -16,6 +16,8 @@ from truegauge.errors import InputError
 from truegauge.result import Result, number
 
 _MOST_UNITS = 1e13
+# Crossings between looks are missed. This is Siegmund's allowance for 200 looks that are not on record.
+_OVERSHOOT = 0.5826 / math.sqrt(200)
 
 
 class _Request(Section):
@@ -194,8 +196,8 @@ def _power(request: _Request, effect: float, units: float) -> float:
     fixed = min(float(fixed), 1 - 1e-15)
     if not request.sequential:
         return fixed
-    # Brownian motion with drift reaching the boundary: watching without a break needs the most units.
-    drift, edge = ndtri(fixed) - ndtri(tail), -ndtri(tail / 2)
+    # The chance that Brownian motion with drift reaches the boundary.
+    drift, edge = ndtri(fixed) - ndtri(tail), _OVERSHOOT - ndtri(tail / 2)
     return float(ndtr(drift - edge) + math.exp(2 * drift * edge + log_ndtr(-drift - edge)))
 
 

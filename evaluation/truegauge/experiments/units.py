@@ -18,6 +18,7 @@ from truegauge.experiments.formula import parse_formula
 PLAIN = DataSettings()  # nothing is said about decimal marks, dates or words for "missing"
 
 _MOST_ARMS = 50
+_IDS_AT_ONCE = 100_000
 _LARGEST_VALUE = 1e90  # its cube must be a float
 
 
@@ -62,7 +63,7 @@ def find_units(
     blank = arm_of < 0
     of_row, excluded = None, 0
     if ids is not None:
-        codes, distinct = pd.factorize(ids if pd.api.types.is_numeric_dtype(ids) else as_text(ids))
+        codes, distinct = pd.factorize(ids if pd.api.types.is_numeric_dtype(ids) else _hashed(ids))
         blank |= codes < 0
         arm_of[blank] = -1
         if len(distinct) < len(ids):
@@ -74,6 +75,17 @@ def find_units(
             arm_of[mixed], excluded = -1, len(mixed)
     members = {name: np.flatnonzero(arm_of == code) for code, name in enumerate(names)}
     return Units(members, of_row, len(arm_of), excluded, int(blank.sum()))
+
+
+def _hashed(ids: pd.Series) -> pd.Series:
+    """64 bits for each id, since a table of ten million distinct texts would take a gigabyte."""
+    hashes, blank = np.empty(len(ids), np.uint64), np.empty(len(ids), bool)
+    for start in range(0, len(ids), _IDS_AT_ONCE):
+        part = slice(start, start + _IDS_AT_ONCE)
+        text = as_text(ids.iloc[part])
+        blank[part] = text.isna()
+        hashes[part] = pd.util.hash_array(text.to_numpy(dtype=object, na_value=""), categorize=False)
+    return pd.Series(pd.arrays.IntegerArray(hashes, blank), copy=False)
 
 
 def _arm_codes(arms: pd.Series, control: str, planned: Collection[str] | None) -> tuple[Array, list[str]]:

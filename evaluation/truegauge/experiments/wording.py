@@ -106,6 +106,18 @@ def conclusion(effects: Sequence[Effect], control: str) -> str:
     return " ".join(said)
 
 
+def headline(effects: Sequence[Effect], control: str) -> str:
+    """Each arm's outcome, without figures."""
+    said = {
+        "won": f"beats {control}",
+        "lost": f"is worse than {control}",
+        "guardrail": "breaks a guardrail",
+        "inconclusive": f"has not been shown to beat {control}",
+        "invalid": "cannot be judged: the sample ratio check failed",
+    }
+    return " ".join(f"{arm} {said[arm_outcome(own)]}." for arm, own in by_arm(effects).items())
+
+
 def advice(finished: bool) -> str:
     return "The test can stop." if finished else "The test should go on."
 

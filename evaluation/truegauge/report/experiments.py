@@ -29,6 +29,8 @@ def effects_chart(test: ABTest) -> Figure:
         _intervals(grid[row * columns], effects, test.control)
         if test.timeline is not None:
             _course(grid[row * columns + 1], effects, test.timeline[test.timeline["metric"] == metric])
+    if test.timeline is not None and len(test.units) > 2:
+        style.legend(grid[1], loc="upper left", bbox_to_anchor=(1, 1))
     return drawing
 
 
@@ -71,8 +73,6 @@ def _course(axes: Axes, effects: list[Effect], points: pd.DataFrame) -> None:
     if points["time"].dtype.kind == "M":
         dates = ConciseDateFormatter(axes.xaxis.get_major_locator())  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_formatter(dates)
-    if len(effects) > 1:
-        style.legend(axes)
     style.title(axes, "among the units seen so far")
 
 
@@ -91,17 +91,17 @@ def power_chart(plan: Power) -> Figure:
 
 def experiment_page(test: ABTest, *, name: str) -> str:
     header, *rows = wording.table(test.results)
-    sentences = [wording.sentence(effect, test.control) for effect in test.results if not test.srm.failed]
+    sentences = [wording.sentence(effect, test.control) for effect in test.results]
+    sentences += [] if test.design == "fixed" else [wording.advice(test.finished)]
     sections = [
+        Section("Verdict", [test.summary] if test.srm.failed else sentences),
         Section(
             "Effects",
             [Picture(effects_chart(test), "Each arm minus the control", test.caption), Table(header, rows)],
         ),
-        Section("In words", [each for each in sentences if each not in test.summary]),
         Section("Notes", [Note("Note", note, tone="plain") for note in test.notes]),
     ]
     facts = {f"Units in {arm}": f"{count:,}" for arm, count in test.units.items()}
     facts["Sample ratio p"] = wording.probability(test.srm.p_value)
-    return page(
-        f"A/B test: {name}", test.summary, sections, facts=facts, tone=_TONES.get(test.outcome, "plain")
-    )
+    lead = wording.headline(test.results, test.control)
+    return page(f"A/B test: {name}", lead, sections, facts=facts, tone=_TONES.get(test.outcome, "plain"))

@@ -19,6 +19,7 @@ Line = tuple[int, Row]  # a row with its line number
 HEAD_ROWS = 50  # the header is looked for in this many rows
 _CELLS_PER_CHUNK = 200_000
 _CELLS_KEPT_AS_TEXT = 1_000_000
+_POOL = pa.system_memory_pool()  # the default pool wastes a third on many small arrays
 _LONG_DECIMAL = r"^-?\d{1,6}\.\d{4}"
 
 
@@ -72,7 +73,7 @@ def collect(lines: Iterable[Line], names: Row, repeated_header: Row | None = Non
         check_size(count, len(names))
         large = count * len(names) > _CELLS_KEPT_AS_TEXT
         for position, chunks in enumerate(columns):
-            text = pa.array(cells[position :: len(names)], pa.large_string())
+            text = pa.array(cells[position :: len(names)], pa.large_string(), memory_pool=_POOL)
             chunks.append(_compacted(text) if large else text)
     return pd.DataFrame(dict(zip(unique_names(names), map(_joined, columns), strict=True)), copy=False)
 

@@ -1,5 +1,6 @@
 """Who competes: the built-in candidates and users' own estimators."""
 
+import re
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
@@ -17,6 +18,7 @@ from truegauge.selection.recipe import Recipe
 from truegauge.validation.preprocessing import Kind, preprocessor
 
 BASELINE = "baseline"
+_TREES = re.compile("Tree|Forest|GradientBoosting|LGBM|XGB|CatBoost")  # these need no scaling
 
 
 # Below this many rows, smaller boosted classifiers scored as well or better in half the time.
@@ -29,7 +31,6 @@ class BuiltIn:
     # A path in scikit-learn, so that only what is used gets imported, and the parameters.
     classifier: tuple[str, dict[str, Any]] | None = None
     regressor: tuple[str, dict[str, Any]] | None = None
-    preparation: Kind = "linear"
     space: Space = field(default_factory=dict)
 
     def estimator(self, task: Task) -> tuple[str, dict[str, Any]] | None:
@@ -59,7 +60,6 @@ BUILT_IN = {
     "random_forest": BuiltIn(
         ("ensemble:RandomForestClassifier", _FOREST),
         ("ensemble:RandomForestRegressor", _FOREST | {"max_features": 0.5}),
-        "tree",
         {
             "min_samples_leaf": Range(low=1, high=30, log=True, steps=4),
             "max_features": Range(low=0.1, high=0.7, steps=3),
@@ -68,7 +68,6 @@ BUILT_IN = {
     "gradient_boosting": BuiltIn(
         ("ensemble:HistGradientBoostingClassifier", _BOOSTING | _SMALL_BOOSTING),
         ("ensemble:HistGradientBoostingRegressor", _BOOSTING),
-        "tree",
         {
             "learning_rate": Range(low=0.04, high=0.25, log=True, steps=3),
             "max_leaf_nodes": Range(low=4, high=64, log=True, steps=4),
@@ -108,7 +107,7 @@ def sized(recipe: Recipe, dataset: Dataset) -> Recipe:
 
 def build_estimator(recipe: Recipe, schema: Schema) -> Pipeline:
     """An unfitted pipeline that takes Dataset.X and holds no class of ours."""
-    built_in = BUILT_IN.get(recipe.candidate) if recipe.estimator is None else None
+    built_in = recipe.candidate in BUILT_IN and recipe.estimator is None
     model = _built_in(recipe.candidate, schema.task) if built_in else _users_own(recipe, schema.task)
     _tame_lightgbm(model)
     _set_params(model, recipe)
@@ -117,7 +116,7 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Pipeline:
     elif any(isinstance(part, Pipeline) for part in model.get_params().values()):
         steps = [("model", model)]
     else:
-        kind = built_in.preparation if built_in else "linear"
+        kind: Kind = "tree" if _TREES.search(type(model).__name__) else "linear"
         steps = [("prepare", preprocessor(schema.numeric, schema.categorical, kind)), ("model", model)]
     if recipe.calibration:
         from sklearn.calibration import CalibratedClassifierCV

@@ -96,7 +96,7 @@ def _technique(contest: Contest) -> Iterator[Finding]:
     if technique in _IN_SAMPLE:
         message = f"{technique} scores each model on rows that it was fitted on, so the scores are too good."
         yield Finding("in_sample_technique", message, next_step)
-    elif names := [name for name, (_, validation) in contest.leaders.items() if validation._memorises()]:
+    elif names := [name for name, (_, validation) in contest.leaders.items() if validation.memorises]:
         message = (
             f"{technique} counts the training score, which flatters {', '.join(names)}: it memorises rows."
         )

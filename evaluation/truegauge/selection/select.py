@@ -26,7 +26,7 @@ from truegauge.validation.comparison import compare_validations
 from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.outcome import Validation
 from truegauge.validation.plan import Plan, make_plan
-from truegauge.validation.techniques import Evidence
+from truegauge.validation.techniques import Evidence, on_one_test_set
 
 __all__ = ["Selection", "check", "misses_minimum", "never", "run_selection"]
 
@@ -56,7 +56,7 @@ def run_selection(
     check_selection(dataset, settings, entrants, metrics[0])
 
     def compete(rows: Dataset, progress: Progress = silent) -> Contest:
-        contest = Contest(rows, _plan(rows, settings), metrics, settings, out_of_time)
+        contest = Contest(rows, _pooled_if_rare(_plan(rows, settings), rows), metrics, settings, out_of_time)
         contest.cut_short = search(contest, entrants, progress)
         return contest
 
@@ -128,6 +128,18 @@ def _plan(dataset: Dataset, settings: Settings, validation: ValidationSettings |
         groups=dataset.groups,
         times=dataset.times,
     )
+
+
+def _pooled_if_rare(plan: Plan, dataset: Dataset) -> Plan:
+    """Test rows of one class have no AUC, so a class with very few rows would leave nothing to choose by."""
+    if dataset.schema.task != "binary" or on_one_test_set(plan):
+        return plan
+    rows, real = plan.resamples.test_rows()
+    positives = (dataset.y[rows] * real).sum(axis=1)
+    if np.mean((positives == 0) | (positives == real.sum(axis=1))) <= 0.5:
+        return plan
+    reason = f"{plan.reason} Most resamples test only one class, so their predictions are scored together."
+    return replace(plan, pooling="row", reason=reason)
 
 
 def _estimate_method(dataset: Dataset, settings: Settings, candidates: int) -> EstimateMethod:

@@ -22,8 +22,8 @@ from truegauge.validation.plan import Plan
 from truegauge.validation.techniques import TECHNIQUES, on_one_test_set
 
 _FIRST_STAGE = 3
-_CONFIDENCE = 0.95
-_WORTHWHILE = 0.1  # the least gain worth racing for, in standard errors of the leader's score
+_CONFIDENCE = 0.9
+_WORTHWHILE = 0.25  # the least gain worth racing for, in standard errors of the leader's score
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,10 @@ class Contest:
             assert leader is not None and rival is not None
             value += leader.value - _mean(rival.scores[self.metric.name][:count])
             value = float(np.clip(value, *self.metric.bounds))
-            terms += leader.influence - self._influence(rival, count)
+            # Few resamples are noisier than all of them, by about as much as they are for the leader.
+            early = self._influence(rival, count)
+            shrink = np.linalg.norm(leader.influence) / (np.linalg.norm(early) or math.inf)
+            terms = leader.influence + (terms - early) * min(shrink, 1)
         trial = Trial(recipe, value, min(count, len(self.plan.resamples)), dropped, estimate.note, terms)
         self.trials.append(trial)
         if leader is None or (not dropped and self.distance(trial) < self.distance(leader)):

@@ -1,0 +1,38 @@
+"""Simulated tables and estimators for the selection tests."""
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+
+def classes(rows=400, seed=0, strength=1.5, features=3):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, features))).add_prefix("x")
+    return X, (rng.logistic(size=rows) < strength * (X.x0 - 0.5 * X.x1)).to_numpy(int)
+
+
+def numbers(rows=300, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 3))).add_prefix("x")
+    return X, (2 * X.x0 - X.x1 + rng.normal(size=rows)).to_numpy()
+
+
+def mixed(rows=300, seed=0):
+    """With a category, blanks, and text labels."""
+    X, y = classes(rows, seed)
+    rng = np.random.default_rng(seed + 1)
+    X["plan"] = np.where(rng.random(rows) < 0.3 + 0.4 * y, "monthly", "yearly")
+    return X.mask(rng.random(X.shape) < 0.05), np.where(y, "yes", "no")
+
+
+def codes(selection):
+    return {finding.code for finding in selection.findings}
+
+
+def scaled_logistic():
+    return make_pipeline(StandardScaler(), LogisticRegression())
+
+
+STRONGLY_PENALISED = LogisticRegression(C=0.01)

@@ -19,7 +19,7 @@ GRIDS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("data"))
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--technique", default="bootstrap_oos(20)")
     arguments = parser.parse_args()
     print(

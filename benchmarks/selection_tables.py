@@ -37,7 +37,7 @@ def rematch(selection: Selection) -> list[Validation]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path("data"))
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--tables", help="comma-separated names; by default all")
     arguments = parser.parse_args()
     print(f"| Table | Rows | CPU s | Winner | Metric | Ours | {' | '.join(PEERS)} | Findings |")

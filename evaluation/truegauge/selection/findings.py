@@ -120,7 +120,7 @@ def _failures(selection: Selection, contest: Contest) -> Iterator[Finding]:
             f"The first is {first.candidate} with {first.params}: {first.note}"
         )
         yield Finding("failed_trials", message, "Take those values out of the search space.")
-    if contest.cut_short and not searched:
+    if contest.settings.search.method != "off" and not searched:
         message = "The time ran out before the search began, so only the defaults competed."
         yield Finding("no_time_to_search", message, "Raise `seconds`, or name fewer candidates.")
 

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from truegauge.arrays import Progress
@@ -16,30 +17,34 @@ from truegauge.selection.trials import Contest
 
 _TRIALS = 30
 _TRIALS_AGAINST_THE_CLOCK = 1000
+_HEAT = 32  # settings that start a race together
 
 Turn = tuple[Recipe, Proposals, dict[str, Any]]
 
 
-def search(contest: Contest, recipes: Sequence[Recipe], progress: Progress) -> bool:
-    """Candidates take turns. Returns whether the time ran out first."""
+def search(contest: Contest, recipes: Sequence[Recipe], progress: Progress) -> None:
+    """Candidates take turns, so that they share the budget."""
+    settings = contest.settings.search
     turns, budget = plan_search(recipes, contest.settings, contest.dataset.schema)
     for recipe in recipes:
         contest.enter(recipe, _renamed(progress, f"Validating {recipe.candidate}"))
-    for done in range(budget):
-        if not turns:
-            break
-        if contest.out_of_time():
-            return True
-        progress("Searching", done, budget)
+    # Smart search needs each result before its next proposal, and a deadline could waste a whole heat.
+    size = 1 if settings.method == "smart" or settings.seconds else _HEAT
+    heat: list[Recipe] = []
+    for _ in range(budget):
         recipe, proposals, params = turns.popleft()
-        distance = contest.distance(contest.enter(_with(recipe, params)))
-        try:
-            turns.append((recipe, proposals, proposals.send(distance)))
-        except StopIteration:
-            continue
+        heat.append(_with(recipe, params))
+        progress("Searching", len(contest.trials) - len(recipes), budget)
+        if len(heat) == size:
+            contest.race(heat)
+            heat = []
+        with suppress(StopIteration):
+            turns.append((recipe, proposals, proposals.send(contest.distance(contest.trials[-1]))))
+        if not turns or (not heat and contest.out_of_time()):
+            break
+    contest.race(heat)
     if budget:
         progress("Searching", budget, budget)
-    return False
 
 
 def plan_search(recipes: Sequence[Recipe], project: Settings, schema: Schema) -> tuple[deque[Turn], int]:

@@ -57,7 +57,7 @@ def run_selection(
 
     def compete(rows: Dataset, progress: Progress = silent) -> Contest:
         contest = Contest(rows, _pooled_if_rare(_plan(rows, settings), rows), metrics, settings, out_of_time)
-        contest.cut_short = search(contest, entrants, progress)
+        search(contest, entrants, progress)
         return contest
 
     method = _estimate_method(dataset, settings, len(entrants))

@@ -10,7 +10,7 @@ import numpy as np
 from truegauge.config.selection import Dimension, Range, Space
 from truegauge.errors import InputError
 
-# Yields parameters, and is sent back how far they fell from the metric's ideal (infinity if they failed).
+# Yields parameters, and is sent the last trial's distance from the ideal (infinite if it failed).
 Proposals = Generator[dict[str, Any], float, None]
 
 _LARGEST_GRID = 100_000

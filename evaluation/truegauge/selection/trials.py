@@ -1,8 +1,9 @@
 """Trying recipes on shared resamples, and dropping hopeless ones early."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from truegauge.metrics.score import influence
 from truegauge.selection.candidates import build_estimator
 from truegauge.selection.recipe import Recipe
 from truegauge.selection.threshold import with_threshold
-from truegauge.validation.engine import prepare
+from truegauge.validation.engine import run
 from truegauge.validation.outcome import Validation, join
 from truegauge.validation.plan import Plan
 from truegauge.validation.techniques import TECHNIQUES, on_one_test_set
@@ -67,7 +68,6 @@ class Contest:
     trials: list[Trial] = field(default_factory=list)
     leaders: dict[str, tuple[Trial, Validation]] = field(default_factory=dict)
     fits: int = 0
-    cut_short: bool = False  # whether the time ran out
 
     @property
     def metric(self) -> Metric:
@@ -83,48 +83,71 @@ class Contest:
         return self.metric.distance(trial.value) if math.isfinite(trial.value) else math.inf
 
     def enter(self, recipe: Recipe, progress: Progress = silent) -> Trial:
-        """Validate a recipe, racing it against its candidate's best so far."""
-        leader, rival = self.leaders.get(recipe.candidate, (None, None))
-        racing = leader is not None and math.isfinite(leader.value) and self._can_race()
-        validation = self.validate(recipe, rival if racing else None, progress)
-        estimate, count = validation[self.metric.name], validation.fits
-        value, terms = estimate.value, self._influence(validation)
-        dropped = racing and count < len(self.plan.resamples)
-        if dropped:
-            assert leader is not None and rival is not None
-            value += leader.value - _mean(rival.scores[self.metric.name][:count])
-            value = float(np.clip(value, *self.metric.bounds))
-            # Few resamples are noisier than all of them, by about as much as they are for the leader.
-            early = self._influence(rival, count)
-            shrink = np.linalg.norm(leader.influence) / (np.linalg.norm(early) or math.inf)
-            terms = leader.influence + (terms - early) * min(shrink, 1)
-        trial = Trial(recipe, value, min(count, len(self.plan.resamples)), dropped, estimate.note, terms)
-        self.trials.append(trial)
-        if leader is None or (not dropped and self.distance(trial) < self.distance(leader)):
+        """Validate a recipe on every resample."""
+        self.trials.append(self._record(recipe, self.validate(recipe, progress)))
+        return self.trials[-1]
+
+    def race(self, recipes: Sequence[Recipe]) -> None:
+        """Each gets a few resamples. Then, most promising first, each goes on while it may take the lead."""
+        if not self._can_race():
+            for recipe in takewhile(lambda _: not self.out_of_time(), recipes):
+                self.enter(recipe)
+            return
+        starts = [
+            self._run(recipe, 0, _FIRST_STAGE)
+            for recipe in takewhile(lambda _: not self.out_of_time(), recipes)
+        ]
+        promise = [self.metric.distance(self._labelled(start)[self.metric.name].value) for start in starts]
+        finished = {at: self._finish(recipes[at], starts[at]) for at in np.argsort(promise, kind="stable")}
+        self.trials += [finished[at] for at in sorted(finished)]
+
+    def validate(self, recipe: Recipe, progress: Progress = silent) -> Validation:
+        return self._labelled(self._run(recipe, 0, len(self.plan.resamples), progress))
+
+    def _run(self, recipe: Recipe, start: int, stop: int, progress: Progress = silent) -> Validation:
+        data, where = self.dataset, self.settings.validation
+        validation = run(
+            build_estimator(recipe, data.schema),
+            data.X,
+            data.y,
+            self.plan.part(start, stop),
+            self.metrics,
+            n_classes=len(data.schema.classes),
+            weights=data.weights,
+            n_jobs=where.n_jobs,
+            dask=where.dask,
+            progress=progress,
+        )
+        self.fits += validation.fits
+        return validation
+
+    def _labelled(self, validation: Validation) -> Validation:
+        goal = self.settings.selection.threshold
+        return validation if goal is None else with_threshold(validation, goal, self.units)
+
+    def _finish(self, recipe: Recipe, so_far: Validation) -> Trial:
+        leader, rival = self.leaders[recipe.candidate]
+        while True:
+            validation, done = self._labelled(so_far), so_far.fits
+            if done == len(self.plan.resamples):
+                return self._record(recipe, validation)
+            if self._hopeless(validation, rival) or self.out_of_time():
+                break
+            so_far = join([so_far, self._run(recipe, done, 2 * done)], self.plan)
+        estimate, early = validation[self.metric.name], self._influence(rival, done)
+        value = estimate.value + np.nan_to_num(leader.value - _mean(rival.scores[self.metric.name][:done]))
+        # Few resamples are noisier than all of them, by about as much as they are for the leader.
+        shrink = min(float(np.linalg.norm(leader.influence) / (np.linalg.norm(early) or math.inf)), 1)
+        terms = leader.influence + (self._influence(validation) - early) * shrink
+        return Trial(recipe, float(np.clip(value, *self.metric.bounds)), done, True, estimate.note, terms)
+
+    def _record(self, recipe: Recipe, validation: Validation) -> Trial:
+        estimate, resamples = validation[self.metric.name], len(self.plan.resamples)
+        trial = Trial(recipe, estimate.value, resamples, False, estimate.note, self._influence(validation))
+        leader = self.leaders.get(recipe.candidate)
+        if leader is None or self.distance(trial) < self.distance(leader[0]):
             self.leaders[recipe.candidate] = trial, validation
         return trial
-
-    def validate(
-        self, recipe: Recipe, rival: Validation | None = None, progress: Progress = silent
-    ) -> Validation:
-        """On every resample or, against a rival, in stages for as long as the recipe may beat it."""
-        data, where, total = self.dataset, self.settings.validation, len(self.plan.resamples)
-        estimator = build_estimator(recipe, data.schema)
-        fitter = prepare(estimator, data.X, data.y, n_classes=len(data.schema.classes), weights=data.weights)
-        parts: list[Validation] = []
-        done = 0
-        while True:
-            stop = min(max(2 * done, _FIRST_STAGE), total) if rival else total
-            part = self.plan.part(done, stop)
-            parts.append(
-                fitter.run(part, self.metrics, n_jobs=where.n_jobs, dask=where.dask, progress=progress)
-            )
-            self.fits += parts[-1].fits
-            validation, done = parts[0] if len(parts) == 1 else join(parts, self.plan), stop
-            if (goal := self.settings.selection.threshold) is not None:
-                validation = with_threshold(validation, goal, self.units)
-            if not rival or done == total or self._hopeless(validation, rival) or self.out_of_time():
-                return validation
 
     def _can_race(self) -> bool:
         """Only where the estimate is the mean of the resamples' scores."""

@@ -43,7 +43,7 @@ class Batch:
         return np.asarray(np.count_nonzero(self.weights, axis=1))
 
     @cached_property
-    def counts(self) -> tuple[Floats, Floats, Floats]:
+    def counts(self) -> tuple[Array, Array, Array]:
         """The weight of correct, of predicted and of actual rows, each sets by classes."""
         sets, weights = len(self.weights), self.weights.ravel()
         cells = sets * self.n_classes
@@ -51,11 +51,11 @@ class Batch:
         outcomes = 2 * (offsets + self.truth) + (self.truth == self.predicted)
         actual = np.bincount(outcomes.ravel(), weights, 2 * cells).reshape(sets, -1, 2)
         predicted = np.bincount((offsets + self.predicted).ravel(), weights, cells).reshape(sets, -1)
-        return actual[..., 1], predicted, actual[..., 0] + actual[..., 1]  # type: ignore[return-value]
+        return actual[..., 1], predicted, actual[..., 0] + actual[..., 1]
 
     def probability(self, position: int) -> Floats:
         assert self.probabilities is not None
-        return self.probabilities[position]  # type: ignore[no-any-return]
+        return np.asarray(self.probabilities[position])
 
     def sum(self, values: Array) -> Floats:
         return np.asarray(np.vecdot(self.weights, values))
@@ -93,7 +93,7 @@ def average(parts: Sequence[Measured]) -> Measured:
 def along(values: Array, index: Array) -> Array:
     """np.take_along_axis on the rows of each set, several times faster."""
     if len(index) == 1:
-        return values.take(index[0], axis=1)
+        return np.asarray(values.take(index[0], axis=1))
     if len(values) == 1:
-        return values[0].take(index)
+        return np.asarray(values[0].take(index))
     return values.take(index + np.arange(0, values.size, values.shape[1])[:, None])

@@ -20,7 +20,7 @@ class _Ranking:
         if not opens.all():
             starts = np.flatnonzero(opens)
             lengths = np.diff(starts, append=opens.size)
-            starts %= opens.shape[1]
+            starts %= len(opens[0])
             first, last = (edge.repeat(lengths).reshape(opens.shape) for edge in (starts, starts + lengths))
             self.ties = first, last
 

@@ -79,13 +79,6 @@ def influence(metric: Metric, predictions: Predictions) -> tuple[float, Floats]:
     return float(value[0]), terms[0]
 
 
-def row_losses(metric: Metric, predictions: Predictions) -> Floats:
-    """Each row's loss, for a metric that has one."""
-    assert metric.loss is not None
-    with np.errstate(all="ignore"):
-        return np.asarray(metric.loss(Batch.of(predictions))[0], float)
-
-
 def why_undefined(metric: Metric, predictions: Predictions) -> str:
     if not len(predictions) or (predictions.weights is not None and not predictions.weights.any()):
         return "there are no rows to score"
@@ -105,7 +98,8 @@ def no_information(metric: Metric, predictions: Predictions) -> float:
     rows, classes = len(predictions), predictions.n_classes
     weights = np.ones(rows) if predictions.weights is None else predictions.weights
     if classes:
-        truths, shares = np.arange(classes), np.bincount(predictions.truth, weights, classes)
+        truths = np.arange(classes)
+        shares: Array = np.bincount(predictions.truth, weights, classes)
         kept = np.arange(0, rows, -(-rows * classes**2 // (2 * _MOST_PAIRS)))
     else:
         step = -(-rows // math.isqrt(_MOST_PAIRS))

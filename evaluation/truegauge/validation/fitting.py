@@ -84,7 +84,7 @@ def without_copies(estimator: Any, train: Ints, weights: Floats | None) -> tuple
     if setting == "auto":
         estimator = clone(estimator)
         final_step(estimator).set_params(early_stopping=True)
-    merged = copies * (1.0 if weights is None else weights[first])
+    merged = np.asarray(copies * (1 if weights is None else weights[first]), float)
     return estimator, rows, merged if weight_argument(estimator) else None
 
 

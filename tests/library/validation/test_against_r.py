@@ -163,6 +163,7 @@ def test_optimism_bootstrap_on_our_own_resamples(name, expected):
             )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "seed", "expected"),
     [

@@ -92,7 +92,7 @@ def test_awkward_features(name, trouble):
         assert result.batched == result.fits
 
 
-@pytest.mark.parametrize("name", ["naive_bayes", "logistic", "prior"])
+@pytest.mark.parametrize("name", ["naive_bayes", "logistic", "loose_logistic", "prior"])
 def test_several_classes(name):
     estimator = make_pipeline(StandardScaler(), MODELS[name])
     result = assert_equals_real_fits(estimator, *table(estimator, classes=4), technique="bootstrap_oos(5)")
@@ -160,6 +160,29 @@ def test_a_column_with_hundreds_of_categories(model, even):
     result = assert_equals_real_fits(estimator, X, y, technique="bootstrap_oos(2)")
     if isinstance(model, Ridge):  # among equally common categories, a resample may favour any
         assert result.batched == (0 if even else 2)
+
+
+@pytest.mark.slow
+def test_the_preprocessor_survives_skops():
+    from skops import io
+
+    estimator, X, y = messy(Ridge(), "linear")
+    saved = io.dumps(estimator.fit(X, y))
+    untrusted = io.get_untrusted_types(data=saved)
+    assert not [name for name in untrusted if "truegauge" in name]
+    unseen = X.assign(colour="violet")
+    np.testing.assert_array_equal(
+        io.loads(saved, trusted=untrusted).predict(unseen), estimator.predict(unseen)
+    )
+
+
+def test_a_resample_with_one_class_fails_as_its_real_fit_does():
+    X, y = table(newton())
+    resamples = [np.flatnonzero(y), np.arange(60)]
+    result = tg.validate(newton(), X, y, resamples=resamples)
+    assert (result.batched, result.failed) == (1, 1)
+    with pytest.raises(tg.InputError, match="only one class"):
+        tg.validate(newton(), X, y, resamples=resamples[:1])
 
 
 def test_an_altered_preprocessor_is_really_fitted():

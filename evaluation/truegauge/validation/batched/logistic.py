@@ -4,10 +4,11 @@ With a tight tolerance any route ends at the same optimum, so we start from the 
 With a loose one the model depends on the route, so we retrace scikit-learn's newton-cholesky solver.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -22,10 +23,9 @@ from truegauge.validation.batched.problem import (
     penalties,
     well_conditioned,
 )
-from truegauge.validation.design import Maps
 from truegauge.validation.resamples import Resamples
 
-TIGHT_TOLERANCE = 1e-8
+_TIGHT_TOLERANCE = 1e-8
 MOST_STEPS = 30
 _MOST_HALVINGS = 20
 _SUFFICIENT_DESCENT = 2**-11  # scikit-learn's
@@ -46,14 +46,15 @@ class _Point(NamedTuple):
 class _Sets(NamedTuple):
     """The resamples that are still being fitted."""
 
-    index: Ints
+    numbers: Ints
     matrix: Floats
     penalty: Floats
     weights: Floats
     total: Floats
 
 
-_Arrays = TypeVar("_Arrays", _Point, _Sets)
+_Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
+_Finished = Iterator[tuple[_Sets, _Point, Floats]]  # with their last Hessians, as they converge
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,13 @@ class Logistic:
     tolerance: float
 
     def __call__(self, resamples: Resamples, rows: Ints | None) -> Outputs:
-        maps, weights = self.problem.prepare(resamples.counts)
-        coefficients, sound, _ = self._fit(maps, weights, self._whole if self._tight else None)
+        sets, sound = self._sets(resamples.counts), np.zeros(len(resamples), bool)
+        coefficients = np.zeros((len(resamples), self._outputs, len(self.problem.design.base)))
+        tight = self.tolerance <= _TIGHT_TOLERANCE
+        finished = self._converge(sets, self._whole) if tight else self._retrace(sets)
+        for done, point, hessian in finished if len(sets.numbers) else ():
+            coefficients[done.numbers] = point.coefficients @ done.matrix.mT
+            sound[done.numbers] = well_conditioned(hessian, self.strength, 1e-14)
         margins = self.problem.design.project(np.moveaxis(coefficients, 1, 0), rows)
         if len(margins) > 1:
             return Outputs(most_probable(margins), softmax(margins, axis=0), sound)
@@ -72,10 +78,6 @@ class Logistic:
         np.reciprocal(1 + np.exp(-margins[0]), out=probabilities[1])
         np.subtract(1, probabilities[1], out=probabilities[0])
         return Outputs((margins[0] > 0).astype(np.intp), probabilities, sound)
-
-    @property
-    def _tight(self) -> bool:
-        return self.tolerance <= TIGHT_TOLERANCE
 
     @property
     def _outputs(self) -> int:
@@ -89,72 +91,64 @@ class Logistic:
     @cached_property
     def _whole(self) -> tuple[Floats, Floats] | None:
         """The coefficients of the base for all rows, and the curvature per unit of weight."""
-        maps, weights = self.problem.prepare(np.ones((1, len(self.problem.y))))
-        coefficients, sound, curvature = self._fit(maps, weights, None)
-        return (coefficients[0], curvature[0] / weights.sum()) if sound[0] else None
+        sets = self._sets(np.ones((1, len(self.problem.y))))
+        for _, point, _ in self._converge(sets, None) if len(sets.numbers) else ():
+            return point.coefficients[0] @ sets.matrix[0].T, point.curvature[0] / sets.total[0]
+        return None
 
-    def _fit(
-        self, maps: Maps, weights: Floats, start: tuple[Floats, Floats] | None
-    ) -> tuple[Floats, Array, Floats]:
-        """The coefficients of the base, which resamples converged, and the last curvatures."""
-        design, (count, width, features) = self.problem.design, maps.matrix.shape
+    def _sets(self, counts: Array) -> _Sets:
+        maps, weights = self.problem.prepare(counts)
         totals = class_totals(weights, self.problem.y, self.problem.n_classes)
-        usable, total = maps.sound & (totals > 0).all(axis=1), totals.sum(axis=1)
-        fitted, sound = np.zeros((count, self._outputs, width)), np.zeros(count, bool)
-        sets = _keep(
-            _Sets(np.arange(count), maps.matrix, penalties(maps, self.strength), weights, total), usable
+        sets = _Sets(
+            np.arange(len(counts)), maps.matrix, penalties(maps, self.strength), weights, totals.sum(1)
         )
-        if not usable.any():
-            return fitted, sound, np.zeros(0)
+        return _keep(sets, maps.sound & (totals > 0).all(axis=1))
+
+    def _origin(self, sets: _Sets) -> Floats:
+        return np.zeros((len(sets.numbers), self._outputs, sets.matrix.shape[2]))
+
+    def _converge(self, sets: _Sets, start: tuple[Floats, Floats] | None) -> _Finished:
+        """To the optimum. Where curvature is costly, an old one serves while the steps shrink fast."""
+        always_fresh = fresh = start is None or self.problem.design.cheap_grams
         if start is None:
-            point = self._evaluate(sets, np.zeros((len(sets.index), self._outputs, features)), None)
+            point = self._evaluate(sets, self._origin(sets), None)
         else:
-            shared = None if design.cheap_grams else sets.total.reshape(-1, 1, 1, 1, 1) * start[1]
+            shared = None if fresh else sets.total.reshape(-1, 1, 1, 1, 1) * start[1]
             point = self._evaluate(sets, _in_features(start[0], sets.matrix), shared)
-        fresh, last_reach = start is None or design.cheap_grams, np.full(count, np.inf)
-
-        def finish(done: Array, coefficients: Floats, hessian: Floats) -> None:
-            if done.any():
-                fitted[sets.index[done]] = coefficients[done] @ sets.matrix[done].mT
-                sound[sets.index[done]] = well_conditioned(hessian[done], self.strength, 1e-14)
-
+        last_reach = np.full(len(sets.numbers), np.inf)
         for _ in range(MOST_STEPS):
-            if not len(sets.index):
-                break
-            hessian = _hessian(point.curvature, sets)
-            step = -np.linalg.solve(hessian, point.gradient.reshape(len(hessian), -1, 1)).reshape(
-                point.gradient.shape
-            )
-            descent = (step * point.gradient).sum(axis=(1, 2))
-            if self._tight:
-                reach = (np.abs(step @ sets.matrix.mT) @ self._extents).max(axis=1)
-                done = reach <= (_LAST_STEP if fresh else _LAST_STALE_STEP)
-                finish(done, point.coefficients + step, hessian)
-                going = ~done & np.isfinite(reach)
-                if not going.any():
-                    break
-                slow = (reach > 0.1 * last_reach[sets.index])[going].any()
-                fresh, last_reach[sets.index] = bool(start is None or design.cheap_grams or slow), reach
-                sets, point, step, descent = (
-                    _keep(sets, going),
-                    _keep(point, going),
-                    step[going],
-                    descent[going],
-                )
-            point, going = self._descend(sets, point, step, descent, fresh)
-            if not self._tight:
-                limit = self.tolerance * sets.total
-                done = going & (np.abs(point.gradient).max(axis=(1, 2)) <= limit) & (-descent / 2 <= limit)
-                finish(done, point.coefficients, hessian)
-                going &= ~done
-            sets, point = _keep(sets, going), _keep(point, going)
-        return fitted, sound, point.curvature
+            step, hessian = _newton_step(sets, point)
+            reach = (np.abs(step @ sets.matrix.mT) @ self._extents).max(axis=1)
+            done = reach <= (_LAST_STEP if fresh else _LAST_STALE_STEP)
+            if done.any():
+                last = point._replace(coefficients=point.coefficients + step)
+                yield _keep(sets, done), _keep(last, done), hessian[done]
+            going = ~done & np.isfinite(reach)
+            if not going.any():
+                return
+            fresh = always_fresh or bool((reach > 0.1 * last_reach)[going].any())
+            sets, last_reach = _keep(sets, going), reach[going]
+            point, _ = self._descend(sets, _keep(point, going), step[going], fresh)
 
-    def _descend(
-        self, sets: _Sets, point: _Point, step: Floats, descent: Floats, fresh: bool
-    ) -> tuple[_Point, Array]:
+    def _retrace(self, sets: _Sets) -> _Finished:
+        """From zero, with scikit-learn's line search and its rule for stopping."""
+        point = self._evaluate(sets, self._origin(sets), None)
+        for _ in range(MOST_STEPS):
+            step, hessian = _newton_step(sets, point)
+            limit, decrement = self.tolerance * sets.total, -(step * point.gradient).sum(axis=(1, 2)) / 2
+            point, fell = self._descend(sets, point, step, fresh=True)
+            done = fell & (np.abs(point.gradient).max(axis=(1, 2)) <= limit) & (decrement <= limit)
+            if done.any():
+                yield _keep(sets, done), _keep(point, done), hessian[done]
+            going = fell & ~done
+            if not going.any():
+                return
+            sets, point = _keep(sets, going), _keep(point, going)
+
+    def _descend(self, sets: _Sets, point: _Point, step: Floats, fresh: bool) -> tuple[_Point, Array]:
         """The step, halved until the loss falls enough; and for which resamples it did."""
         trial = self._evaluate(sets, point.coefficients + step, None if fresh else point.curvature)
+        descent = (step * point.gradient).sum(axis=(1, 2))
         length, rounding = 1.0, 2e-7 * (point.loss + sets.total)
         for _ in range(_MOST_HALVINGS):
             long = ~(trial.loss - point.loss <= _SUFFICIENT_DESCENT * length * descent + rounding)
@@ -206,15 +200,17 @@ class Logistic:
         )
 
 
-def _hessian(curvature: Floats, sets: _Sets) -> Floats:
-    matrix, (count, outputs) = sets.matrix[:, None, None], curvature.shape[:2]
-    blocks = matrix.mT @ curvature @ matrix
+def _newton_step(sets: _Sets, point: _Point) -> tuple[Floats, Floats]:
+    """The step, and the Hessian that gave it."""
+    matrix, (count, outputs) = sets.matrix[:, None, None], point.curvature.shape[:2]
+    blocks = matrix.mT @ point.curvature @ matrix
     if outputs > 1:  # adding one number to every intercept changes nothing, so forbid it
         blocks[..., 0, 0] += blocks[:, :1, :1, 0, 0].copy()
     hessian = blocks.transpose(0, 1, 3, 2, 4).reshape(count, outputs * matrix.shape[-1], -1)
     diagonal = diagonals(hessian)
     diagonal += np.tile(sets.penalty, outputs) + 1e-14 * diagonal + 1e-100  # never exactly singular
-    return np.asarray(hessian)
+    step = np.linalg.solve(hessian, -point.gradient.reshape(count, -1, 1))
+    return np.asarray(step, float).reshape(point.gradient.shape), hessian
 
 
 def _in_features(of_base: Floats, matrix: Floats) -> Floats:

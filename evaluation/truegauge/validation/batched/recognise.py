@@ -70,7 +70,7 @@ def _batch_fit(model: Any, problem: Problem) -> BatchFit | None:
     ):
         strength = 0.0 if model.penalty is None else 1 / model.C
         small = problem.n_classes * len(problem.design.base) <= _MOST_COEFFICIENTS
-        if problem.n_classes == 2 or (small and strength and model.tol <= logistic.TIGHT_TOLERANCE):
+        if problem.n_classes == 2 or (small and strength):
             return logistic.Logistic(problem, strength, model.tol)
     return None
 

@@ -36,8 +36,8 @@ def import_object(path: str, kind: str) -> Any:
 
 def custom_metric(function: Callable[..., float], name: str) -> Metric:
     arguments = list(inspect.signature(function).parameters) if callable(function) else []
-    if len(arguments) < 2:
-        raise InputError(f"The metric {name!r} must be a function of (y_true, y_pred).")
+    if len(arguments) < 2 or arguments[0] == "estimator":
+        raise InputError(f"The metric {name!r} must be a function of (y_true, y_pred), and not a scorer.")
     label = getattr(function, "__name__", name)
     higher = getattr(function, "greater_is_better", not label.endswith(_LOSS_ENDINGS))
     needs = _NEEDS_BY_ARGUMENT.get(arguments[1], "values")

@@ -1,6 +1,6 @@
 """`truegauge.validate` and `truegauge.compare`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.registry import Metric, default_metrics, get_metric
 from truegauge.validation.comparison import Comparison, compare_validations
 from truegauge.validation.engine import prepare
-from truegauge.validation.fitting import final_step
+from truegauge.validation.fitting import final_step, gives_probabilities
 from truegauge.validation.outcome import Validation
 from truegauge.validation.plan import make_plan
 
@@ -211,14 +211,14 @@ def _metrics(
     choices: MetricChoice | Sequence[MetricChoice] | None, task: Task, estimator: Any
 ) -> list[Metric]:
     lacking = set()
-    if task != "regression" and not hasattr(estimator, "predict_proba"):
+    if task != "regression" and not gives_probabilities(estimator):
         lacking = (
             {"probabilities"} if hasattr(estimator, "decision_function") else {"probabilities", "ranking"}
         )
     if choices is None:
         defaults = [get_metric(name, task) for name in default_metrics(task)]
         return [metric for metric in defaults if metric.needs not in lacking]
-    listed = [choices] if isinstance(choices, str) or callable(choices) else choices
+    listed = choices if isinstance(choices, Iterable) and not isinstance(choices, str) else [choices]
     metrics = [get_metric(choice, task) for choice in dict.fromkeys(listed)]
     if not metrics or len({metric.name for metric in metrics}) < len(metrics):
         raise InputError("Give at least one metric, and give each function a name of its own.")

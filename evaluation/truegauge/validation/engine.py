@@ -15,7 +15,7 @@ from truegauge.metrics.score import score_batch
 from truegauge.validation.batched.problem import BatchFit
 from truegauge.validation.batched.recognise import recognise
 from truegauge.validation.chunks import Predicted, Tally, predict_chunk
-from truegauge.validation.fitting import check_takes_weights, final_step
+from truegauge.validation.fitting import check_takes_weights, final_step, gives_probabilities
 from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.job import Fitted, Job
 from truegauge.validation.outcome import Validation
@@ -92,9 +92,7 @@ class Fitter:
         unavailable = [
             metric.name
             for metric in metrics
-            if metric.needs == "probabilities"
-            and job.n_classes
-            and not hasattr(job.estimator, "predict_proba")
+            if metric.needs == "probabilities" and job.n_classes and not gives_probabilities(job.estimator)
         ]
         by_view = {
             view: {

@@ -24,6 +24,11 @@ def final_step(estimator: Any) -> Any:
     return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
+def gives_probabilities(estimator: Any) -> bool:
+    # A stack with the default final estimator has the method only once it is fitted.
+    return hasattr(estimator, "predict_proba") or getattr(final_step(estimator), "final_estimator", 0) is None
+
+
 def weight_argument(estimator: Any) -> str | None:
     """The argument of `fit` that takes row weights to the model itself, if it accepts them."""
     if isinstance(estimator, Pipeline):
@@ -107,9 +112,10 @@ def predict(model: Any, X: Any, n_classes: int, labels: Array | None = None) -> 
         order = np.argsort(labels)
         return order[np.searchsorted(labels, values, sorter=order)]
 
+    by_pairs = n_classes > 2 and getattr(model, "decision_function_shape", None) == "ovo"
     if hasattr(model, "predict_proba"):
         scores = model.predict_proba(X)
-    elif hasattr(model, "decision_function"):
+    elif hasattr(model, "decision_function") and not by_pairs:
         margins = model.decision_function(X)
         margins = np.c_[-margins, margins] if margins.ndim == 1 else margins
         scores = 0.5 + np.arctan(margins) / np.pi

@@ -154,7 +154,10 @@ def _strata(y: Array, task: Task, codes: Ints | None) -> Ints:
 def _given_plan(
     rows: int, settings: ValidationSettings, seed: int, codes: Ints | None, resamples: Sequence[Array]
 ) -> Plan:
-    given = tuple(np.asarray(each) for each in resamples)
+    try:
+        given = tuple(np.asarray(each) for each in resamples)
+    except (TypeError, ValueError):  # such as a splitter, or its pairs of training and test rows
+        given = ()
     if not given or any(
         each.ndim != 1 or not each.size or each.dtype.kind not in "iu" or each.min() < 0 or each.max() >= rows
         for each in given

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.metrics import f1_score, mean_absolute_error, r2_score, roc_auc_score
+from sklearn.metrics import f1_score, make_scorer, mean_absolute_error, r2_score, roc_auc_score
 from sklearn.model_selection import (
     FixedThresholdClassifier,
     GridSearchCV,
@@ -264,6 +264,8 @@ def test_kept_predictions_are_bounded_and_the_estimate_is_unchanged(monkeypatch)
         ({"weights": np.ones(90), "estimator": KNeighborsClassifier()}, "does not accept sample_weight"),
         ({"times": -np.arange(90)}, "Sort the rows"),
         ({"metrics": "brier", "estimator": RidgeClassifier()}, "needs probabilities"),
+        ({"metrics": make_scorer(f1_score)}, "not a scorer"),
+        ({"resamples": [(np.arange(60), np.arange(60, 90))]}, "training row positions"),
         ({"metrics": []}, "at least one"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"seed": -1}, "seed"),

@@ -7,7 +7,7 @@ from truegauge.config.project import Settings
 from truegauge.data.build import from_arrays
 from truegauge.retraining.outcome import Replay
 from truegauge.retraining.simulation import run_replay
-from truegauge.selection.api import _named
+from truegauge.selection.api import named_candidates
 from truegauge.selection.candidates import make_recipe
 
 
@@ -46,7 +46,7 @@ def replay(
         weights: Each row's weight.
         seed: The seed of all resampling and fitting.
     """
-    named = {} if candidates is None else _named(candidates)
+    named = {} if candidates is None else named_candidates(candidates)
     settings = Settings.parse(
         selection={"metric": metric, "candidates": list(named) or None, "seed": seed},
         validation={"n_jobs": 1},

@@ -22,7 +22,7 @@ from truegauge.selection.recipe import Recipe
 from truegauge.selection.select import Selection, misses_minimum
 
 _BACKTEST_WINDOWS = 4
-_MEMORY = 0.97  # the weight that a window's verdict on recent rows keeps from one window to the next
+_MEMORY = 0.9  # the weight that a window's verdict on recent rows keeps from one window to the next
 
 
 @dataclass(frozen=True)

@@ -64,9 +64,7 @@ class Replay(Result):
         """The cheapest policy that the best one does not beat by much, or beyond doubt."""
         gains = {name: self._lead(name, "never")[0] for name in _PREFERENCE}
         best = max(gains, key=lambda name: np.nan_to_num(gains[name], nan=-np.inf))
-        never = self.policies["never"]
-        level = _mean(self._metric.distance(never.values), never._sizes)
-        slight = max(_SHARE_FORGONE * gains[best], _NEGLIGIBLE * abs(level))
+        slight = max(_SHARE_FORGONE * gains[best], self._negligible)
         for name in _PREFERENCE:
             lead, error, _ = self._lead(best, name)
             if not lead > max(slight, error):
@@ -132,6 +130,11 @@ class Replay(Result):
             "findings": [{"code": finding.code, "message": finding.message} for finding in self.findings],
         }
 
+    @property
+    def _negligible(self) -> float:
+        never = self.policies["never"]
+        return _NEGLIGIBLE * abs(_mean(self._metric.distance(never.values), never._sizes))
+
     def _table(self) -> list[list[str]]:
         """The figures as text, under a header."""
         counts = ("retrains", "fits", "promotions", "rollbacks", "alarms")
@@ -155,7 +158,7 @@ class Replay(Result):
             "gain_low": gain - margin,
             "gain_high": gain + margin,
             # A share of a gain that may be nothing would be noise.
-            "share_of_gain": gain / full if full > 2 * error else math.nan,
+            "share_of_gain": gain / full if full > max(error, self._negligible) else math.nan,
             "retrains": outcome.retrains,
             "fits": outcome.fits,
             "promotions": len(outcome.windows_with("promote")),

@@ -13,6 +13,7 @@ from truegauge.retraining.state import (
     Evidence,
     Gate,
     Health,
+    Offer,
     Offered,
     PromotedByHand,
     Retrain,
@@ -105,7 +106,7 @@ def _start_retrain(turn: Turn) -> Action | None:
         reason = "An alarm stands, so selection runs again with the labelled production rows."
     elif settings.refresh and age >= settings.refresh:
         retrain = Retrain(number=state.started + 1, cause="refresh")
-        reason = f"After {windows(age)} of new labels, the champion's recipe is fitted again."
+        reason = "A refresh is due, so the champion's recipe is fitted again with the latest labels."
     else:
         return None
     turn.set(pending=retrain, started=retrain.number, refreshed=state.window)
@@ -152,7 +153,7 @@ def _offered(turn: Turn, evidence: Offered) -> None:
     mode = turn.settings.promotion.mode
     if not passed:
         if awaited:
-            turn.cool_down()
+            _wait_after_rejection(turn, offer)
         turn.act("reject", f"{name} is rejected.{finding} {_champion_stays(turn)}", version, alert=news)
     elif mode == "automatic":
         succession.promote(turn, model, f"{name} is promoted.{finding}", alert=news)
@@ -188,6 +189,15 @@ def _judge(turn: Turn, gate: Gate | None, metric_name: str) -> tuple[bool, str]:
         return gate.challenger is not None, finding
     allowed = metric.distance(gate.champion) * (1 + turn.settings.alarm.tolerance)
     return bool(metric.distance(gate.challenger) <= allowed + (gate.standard_error or 0.0)), finding
+
+
+def _wait_after_rejection(turn: Turn, offer: Offer) -> None:
+    """One window can mislead the gate, so a routine refresh gets a second try before it cools down."""
+    state, every = turn.state, turn.settings.retrain.refresh
+    if offer.cause == "refresh" and every and not state.alarm and state.retried != offer.retrain:
+        turn.set(refreshed=offer.card.through + 1 - every, retried=state.started + 1)
+    else:
+        turn.cool_down()
 
 
 def _trial_ended(turn: Turn, result: TrialEnded) -> None:

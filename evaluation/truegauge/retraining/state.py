@@ -90,6 +90,7 @@ class State(Stored):
     drifts: tuple[Notice, ...] = ()
     pending: Retrain | None = None
     started: int = 0  # the number of the latest retrain
+    retried: int = 0  # the number of the retrain that is a rejected refresh's second try
     retrains: int = 0  # challengers trained
     refreshed: int = 0  # the window from which the next refresh is counted
     cooldown: int = 0  # the window before which nothing is retrained

@@ -220,6 +220,14 @@ def test_refreshes_are_quiet_and_do_not_hide_a_decline():
     assert project.state.pending.cause == "alarm"
 
 
+def test_a_rejected_refresh_gets_one_more_try_before_it_cools_down():
+    project = Project(retrain={"refresh": 3})
+    for wait in (3, 1, 4, 1):
+        assert project.windows(wait - 1) == [] and project.windows(1) == ["retrain"]
+        assert project.offer(0.7, 0.8) == ["reject"]
+    assert project.alerts == []
+
+
 def test_late_windows_count_for_a_refit_of_the_same_recipe_only():
     refreshed, replaced = Project(retrain={"refresh": 8}), Project()
     refreshed.windows(8)

@@ -12,7 +12,7 @@ from truegauge.auditing.runner import run_missing
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.build import from_arrays
-from truegauge.selection.api import _named
+from truegauge.selection.api import named_candidates
 from truegauge.selection.candidates import make_recipe
 
 
@@ -68,7 +68,7 @@ def audit(
     )
     selection, where = SelectionSettings.parse(seed=seed), ValidationSettings.parse(n_jobs=n_jobs, dask=dask)
     dataset = from_arrays(X, y, task=task, positive=positive, groups=groups, times=times, weights=weights)
-    named = {} if candidates is None else _named(candidates)
+    named = {} if candidates is None else named_candidates(candidates)
     recipes = [make_recipe(name, selection, estimator) for name, estimator in named.items()]
     design = make_design(dataset, settings, selection, recipes=recipes)
     finished: dict[Case, list[Repetition]] = {case: [] for case in design.cases}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.config.project import Settings
+from truegauge.config.selection import SearchSettings
 from truegauge.data.build import from_arrays
 from truegauge.data.schema import Schema
 from truegauge.data.target import read_target
@@ -31,7 +32,7 @@ def select(
     groups: Any = None,
     times: Any = None,
     weights: Any = None,
-    search: str = "off",
+    search: str | None = None,
     spaces: Mapping[str, Mapping[str, Any]] | None = None,
     trials: int | None = None,
     racing: bool = True,
@@ -58,7 +59,7 @@ def select(
         groups: Each row's group. A group stays on one side of every split.
         times: Each row's time. Models are then tested on later rows than they were fitted on.
         weights: Each row's weight, in fits and metrics alike.
-        search: "off", "grid", "random" or "smart".
+        search: "grid", "random" or "smart". By default there is none.
         spaces: By candidate and parameter, a list of values or {"low": ..., "high": ..., "log": ...}.
         trials: The most settings to try, beyond the defaults.
         racing: Whether to drop hopeless settings after a few resamples.
@@ -73,7 +74,7 @@ def select(
     """
     settings = Settings.parse(
         validation={"technique": technique, "n_jobs": n_jobs},
-        search={"method": search, "spaces": spaces or {}, "trials": trials, "racing": racing},
+        search=SearchSettings.parse(method=search, spaces=spaces, trials=trials, racing=racing),
         selection={
             "metric": metric,
             "seed": seed,
@@ -85,7 +86,7 @@ def select(
         },
     )
     dataset = from_arrays(X, y, task=task, positive=positive, groups=groups, times=times, weights=weights)
-    named = {} if candidates is None else _named(candidates)
+    named = {} if candidates is None else named_candidates(candidates)
     recipes = [make_recipe(name, settings.selection, estimator) for name, estimator in named.items()]
     selection = run_selection(dataset, settings, recipes=recipes, out_of_time=out_of_time)
     return replace(selection, labels=_labels(y, dataset.schema))
@@ -99,7 +100,7 @@ def _labels(y: Any, schema: Schema) -> Array | None:
     return np.asarray(labels.to_numpy()[read_target(labels, schema).argsort()])
 
 
-def _named(candidates: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
+def named_candidates(candidates: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     """Each name with its estimator, or with None where the name says it all."""
     if isinstance(candidates, str) or not isinstance(candidates, Sequence | Mapping) or not candidates:
         raise InputError(f"candidates is {candidates!r}. Give a list of one or more names or estimators.")

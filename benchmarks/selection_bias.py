@@ -46,7 +46,7 @@ def measure(case: str, seed: int) -> tuple[float, float, float, bool]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--seeds", type=int, default=20)
     seeds = parser.parse_args().seeds
     print("| Search | Best score (naive) | Reported | Mean of all settings | Interval holds 0.5 |")
     print("| --- | --- | --- | --- | --- |")

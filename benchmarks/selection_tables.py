@@ -39,12 +39,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--tables", help="comma-separated names; by default all")
+    parser.add_argument("--repeats", type=int, help="bootstrap rounds, for a quicker run than the defaults")
     arguments = parser.parse_args()
     print(f"| Table | Rows | CPU s | Winner | Metric | Ours | {' | '.join(PEERS)} | Findings |")
     print("| --- " * 9 + "|")
     for name in arguments.tables.split(",") if arguments.tables else catalogue(arguments.data):
         dataset, start = load(arguments.data, name), time.process_time()
-        selection = run_selection(dataset, Settings.parse(validation={"n_jobs": 1}))
+        selection = run_selection(
+            dataset, Settings.parse(validation={"n_jobs": 1, "repeats": arguments.repeats})
+        )
         seconds, metric = time.process_time() - start, selection.metric
         ours, *peers = rematch(selection)
         words = {"better": " (we are better)", "worse": " (**we are worse**)", "inconclusive": ""}

@@ -84,3 +84,9 @@ class SearchSettings(Section):
     seconds: float | None = Field(None, gt=0)
     racing: bool = True
     spaces: dict[str, Space] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _spaces_are_used(self) -> Self:
+        if self.spaces and "method" not in self.model_fields_set:
+            raise ValueError('spaces need a search method: "grid", "random", "smart" or "off".')
+        return self

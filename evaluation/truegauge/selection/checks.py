@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from difflib import get_close_matches
+
+import numpy as np
 
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
@@ -13,19 +16,39 @@ from truegauge.selection.candidates import BUILT_IN, build_estimator
 from truegauge.selection.recipe import Recipe
 from truegauge.validation.fitting import check_takes_weights
 
+_FEWEST_ROWS = 5
+_ROWS_TO_CALIBRATE = 10
+
 
 def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Recipe], metric: Metric) -> None:
     schema, selection, search = dataset.schema, settings.selection, settings.search
-    # Settings for a built-in candidate may stay in the file while --candidates leaves it out.
+    if len(dataset) < _FEWEST_ROWS:
+        raise InputError(
+            f"There are {len(dataset)} rows, and choosing a model needs at least {_FEWEST_ROWS}."
+        )
+    if schema.task == "binary" and (counts := np.bincount(dataset.y, minlength=2)).min() < 2:
+        raise InputError(
+            f"The class {schema.classes[counts.argmin()]!r} has {counts.min()} of {len(dataset):,} rows. "
+            "It needs at least one to learn from and another to test on."
+        )
+    # Settings for a candidate may stay in the file while --candidates leaves it out.
     known = [*BUILT_IN, *(recipe.candidate for recipe in recipes)]
     for section, names in (("selection.params", selection.params), ("search.spaces", search.spaces)):
         for name in names:
-            if name not in known and "." not in name and ":" not in name:
+            is_path = "." in name or ":" in name
+            if name not in known and (
+                not is_path or get_close_matches(name, set(known) - set(names), cutoff=0.9)
+            ):
                 raise unknown_name(f"candidate in [{section}]", name, known)
     if selection.threshold is not None and schema.task != "binary":
         raise InputError(f"A threshold needs two classes, and this is a {schema.task} task. Remove it.")
     if selection.calibration and schema.task == "regression":
         raise InputError("Calibration applies to classes, and this is a regression task. Remove it.")
+    if selection.calibration and (fewest := np.bincount(dataset.y).min()) < _ROWS_TO_CALIBRATE:
+        raise InputError(
+            f"Calibration needs {_ROWS_TO_CALIBRATE} rows of each class, and one has {fewest}. "
+            "Remove it, or merge the rare classes."
+        )
     if selection.estimate == "nested" and search.seconds:
         raise InputError("A nested estimate repeats the search, so give its budget in trials, not seconds.")
     minimum, (lowest, highest) = selection.minimum_score, metric.bounds

@@ -56,6 +56,9 @@ def bias_corrected(contest: Contest, winner: str) -> Estimate:
     luck = np.vstack([luck, -luck])  # in pairs, so that a sure winner keeps exactly its score
     chosen = _choose(contest, trials, values + luck)
     value = float(np.clip((values - luck)[np.arange(len(luck)), chosen].mean(), *metric.bounds))
+    # The best of k scores gains at most √(2 ln k) of its own standard errors, however wild its rivals are.
+    most = math.sqrt(2 * math.log(len(trials))) * float(np.linalg.norm(contest.leaders[winner][0].influence))
+    value = min(max(value, own.value - most), own.value + most)
     if metric.distance(value) <= metric.distance(own.value) or math.isclose(value, own.value):
         return own
     low, high = np.clip(np.array([own.low, own.high]) + value - own.value, *metric.bounds).tolist()

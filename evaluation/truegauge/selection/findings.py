@@ -24,6 +24,7 @@ _SEPARABLE_AUC = 0.99
 # The least share of its gain over the baseline that a model should keep on new rows. A forest
 # reproduces its training rows by design, and is none the worse for it.
 _LEAST_KEPT, _LEAST_KEPT_BY_FOREST = 0.5, 0.25
+_LARGE_GAIN = 1 / 3  # of the way from a constant guess to the ideal
 _CALIBRATION_BINS = 10
 _MOST_CALIBRATION_ERROR = 0.07
 _CALIBRATION_LEVEL = 0.001
@@ -70,12 +71,17 @@ def _against_baseline(selection: Selection, contest: Contest) -> Iterator[Findin
     if math.isnan(nothing):  # as precision is: the task's usual metric stands in
         metric, luck = contest.metrics[1], 0
     gain = compare_validations(contest.leaders[winner.name][1], baseline, metric)
-    if gain.verdict != "better" or min(abs(gain.low), abs(gain.high)) < luck:
-        shown = estimate if metric is selection.metric else winner.metrics[metric.name]
+    shown = estimate if metric is selection.metric else winner.metrics[metric.name]
+    proven = gain.verdict == "better" and min(abs(gain.low), abs(gain.high)) >= luck
+    guess = baseline[metric.name].value if metric.no_information is None else metric.no_information
+    # A test on few resamples proves little, which is no evidence against a large gain.
+    improvement = (gain.effect if metric.better == "higher" else -gain.effect) - luck
+    large = improvement > _LARGE_GAIN * metric.distance(guess)
+    if not proven and not large:
         yield Finding(
             "underfitting",
             f"The winner is not clearly better than a constant guess: its {metric.label} is {shown}, "
-            f"and the guess scores {number(baseline[metric.name].value)}.",
+            f"and the guess scores {number(guess)}.",
             "Look for features that carry information about the target, more rows, or other candidates.",
         )
     seen, unseen = (metric.distance(nothing) - metric.distance(v) for v in (winner.training, estimate.value))

@@ -1,5 +1,6 @@
 """Features that give the target away."""
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,6 +18,7 @@ _NEARLY_ALL = 0.02  # the share of a constant guess's mistakes that a leak may l
 _NEARLY_EXACT = 1e-5  # the share of the target's variance that a leak may leave
 _EXACT = 1e-12
 _ROWS_PER_LEVEL = 5
+_EVENTS_PER_WEIGHT = 10
 
 
 def leaks(dataset: Dataset, *, separable: bool) -> list[Finding]:
@@ -126,9 +128,10 @@ def _classes_from_several(dataset: Dataset) -> list[Finding]:
     from sklearn.linear_model import LogisticRegression
 
     X = _standardised(dataset)
-    if X is None or np.bincount(dataset.y).min() < 20 * X.shape[1] ** 0.5 + 5 * X.shape[1]:
+    if X is None or np.bincount(dataset.y).min() < _LEAST_ROWS + _EVENTS_PER_WEIGHT * X.shape[1]:
         return []
-    model = LogisticRegression(C=1e8, solver="newton-cholesky", tol=1e-10).fit(X.to_numpy(), dataset.y)
+    with warnings.catch_warnings(action="ignore"):  # separable classes never converge
+        model = LogisticRegression(C=1e8, solver="newton-cholesky", tol=1e-10).fit(X.to_numpy(), dataset.y)
     if (model.predict(X.to_numpy()) != dataset.y).any():
         return []
     weights = abs(model.coef_[0])

@@ -186,7 +186,7 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
     metric, data = contest.metric, contest.dataset
     winning = contest.leaders[winner.candidate][1]
     model = fit(winner, data)
-    candidates = []
+    candidates: list[Candidate] = []
     for trial, validation in sorted(contest.leaders.values(), key=lambda leader: contest.distance(leader[0])):
         progress("Refitting", len(candidates), len(contest.leaders))
         recipe, training, tied = final_recipe(contest, trial.candidate), math.nan, False

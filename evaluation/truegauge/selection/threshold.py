@@ -50,6 +50,6 @@ def with_threshold(validation: Validation, goal: ThresholdSetting, units: Ints) 
     def labels(predictions: Predictions) -> Array:
         assert predictions.probabilities is not None
         limit = thresholds[folds] if predictions is held_out.predictions else np.median(thresholds)
-        return (predictions.probabilities[:, 1] >= limit).astype(np.intp)
+        return np.asarray(predictions.probabilities[:, 1] >= limit, np.intp)
 
     return relabelled(validation, labels)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -171,14 +171,17 @@ class Contest:
         return bool(gains.mean() + reach <= _WORTHWHILE * np.nan_to_num(leader.standard_error))
 
     def _influence(self, validation: Validation, resamples: int | None = None) -> Floats:
-        held_out = validation.out_of_sample
-        kept = slice(held_out.sizes[:resamples].sum())
-        rows, predictions = held_out.rows[kept], held_out.predictions.take(kept)
-        if self.metric.custom:  # its terms come from a jackknife, which needs each row once
-            rows, first = np.unique(rows, return_index=True)
-            predictions = predictions.take(first)
-        terms = np.nan_to_num(influence(self.metric, predictions)[1])
-        return np.bincount(self.units[rows], terms, self.units.max() + 1).astype(float)
+        """Each unit's term in the mean score of the first resamples."""
+        held_out, units = validation.out_of_sample, self.units
+        # A user's metric gets its terms from a jackknife, which is too slow to repeat for every resample.
+        if on_one_test_set(self.plan) or self.plan.pooling == "row" or self.metric.custom:
+            rows, first = np.unique(held_out.rows[: held_out.sizes[:resamples].sum()], return_index=True)
+            blocks = [(rows, held_out.predictions.take(first))]
+        else:
+            blocks = list(islice(held_out, resamples))
+        terms = np.concatenate([influence(self.metric, predictions)[1] for _, predictions in blocks])
+        tested = np.concatenate([rows for rows, _ in blocks])
+        return np.bincount(units[tested], np.nan_to_num(terms), units.max() + 1) / len(blocks)
 
 
 def _mean(scores: Floats) -> float:

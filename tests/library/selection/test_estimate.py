@@ -54,6 +54,19 @@ def test_a_sure_winner_keeps_its_score():
     assert selection.estimate == selection.winner.metrics["roc_auc"]
 
 
+def test_a_baseline_that_wins_is_not_marked_down_for_its_rivals_luck():
+    X, y = noise(0, 3)
+    selection = tg.select(
+        X,
+        y,
+        candidates={"baseline": None, "noise": make_pipeline(Column(2))},
+        choose="simplest",
+        technique="bootstrap_oos(10)",
+    )
+    assert selection.winner.name == "baseline"
+    assert selection.estimate.value == 0.5
+
+
 def test_copies_within_a_group_do_not_hide_the_luck():
     X, y = noise(0, 20, rows=100)
     once = best_column(X, y, technique="kfold(2)")

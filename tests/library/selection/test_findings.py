@@ -74,6 +74,19 @@ def test_no_signal_is_underfitting():
     assert "underfitting" in codes(linear(*classes(strength=0), metric="precision"))
 
 
+def test_a_weak_test_of_a_large_gain_is_not_underfitting():
+    X, y = numbers()
+    growing = y * np.geomspace(1, 30, len(y))
+    selection = linear(
+        X.mul(np.geomspace(1, 30, len(y)), axis=0),
+        growing,
+        candidates=["ridge", "baseline"],
+        technique="rolling(2)",
+    )
+    assert selection.candidates[1].tied_with_winner
+    assert "underfitting" not in codes(selection)
+
+
 def test_a_model_that_learns_noise_is_overfitting():
     assert {"overfitting", "few_events"} <= codes(linear(*classes(150, strength=0.7, features=50)))
 

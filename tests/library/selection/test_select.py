@@ -103,6 +103,8 @@ def test_a_class_with_two_rows_gets_a_finding_and_a_result():
     selection = tg.select(X, np.arange(60) < 2, candidates=LINEAR)
     assert np.isfinite(selection.estimate.value)
     assert {"rare_class", "few_events"} <= codes(selection)
+    with pytest.raises(tg.InputError, match="has 1 of 60 rows"):
+        tg.select(X, np.arange(60) < 1)
 
 
 def test_mape_with_a_zero_says_so():
@@ -154,6 +156,11 @@ def test_the_minimum_score_blocks_in_the_metrics_direction():
         ({"search": "grid", "spaces": {"logistic": {"c": [1]}}}, "Did you mean 'C'"),
         ({"search": "grid", "spaces": {"logistc": {"C": [1]}}}, "Did you mean 'logistic'"),
         ({"spaces": {"logistic": {"C": {"low": 0, "high": 1, "log": True}}}}, "low above 0"),
+        ({"spaces": {"logistic": {"C": [1]}}}, "need a search method"),
+        (
+            {"candidates": ["sklearn.svm:SVC"], "search": "grid", "spaces": {"sklearn.svm.SVC": {"C": [1]}}},
+            "Did you mean 'sklearn.svm:SVC'",
+        ),
         ({"threshold": 1.5}, "selection.threshold is 1.5"),
         ({"threshold": {"least_recall": 0.9, "least_precision": 0.9}}, "only one"),
         ({"threshold": {"false_positive_cost": 1}}, "give both"),

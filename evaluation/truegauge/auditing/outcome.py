@@ -12,15 +12,8 @@ from truegauge.auditing.tally import overall, tally
 from truegauge.result import Result
 
 RANKING_HEADER = (
-    "Technique",
-    "Bias rank",
-    "Bias",
-    "Variance rank",
-    "Variance",
-    "Coverage",
-    "Fits",
-    "Undefined",
-)
+    "Technique", "Bias rank", "Bias", "Variance rank", "Variance", "Coverage", "Fits", "Undefined",
+)  # fmt: skip
 _AS_GOOD = 1.05  # of the least bias
 _LEAST_SHARE_RANKED = 0.75
 _SCORE_TRAINING_ROWS = ("bootstrap_ordinary", "bootstrap_optimism", "bootstrap_632", "jackknife")
@@ -50,22 +43,6 @@ class Audit(Result):
 
     def to_frame(self) -> pd.DataFrame:
         return self.ranking
-
-    def ranking_rows(self) -> list[list[str]]:
-        """The ranking as text, under RANKING_HEADER."""
-        return [
-            [
-                row.Index,
-                rank_text(row.bias_rank),
-                _multiple(row.relative_bias),
-                rank_text(row.variance_rank),
-                _multiple(row.relative_variance),
-                percent(row.coverage),
-                f"{row.fits:,}",
-                f"{row.undefined_share:.1%}",
-            ]
-            for row in self.ranking.itertuples()
-        ]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -113,6 +90,23 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
 def _in_words(names: Iterable[str]) -> str:
     *first, last = names
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def ranking_rows(audit: Audit) -> list[list[str]]:
+    """The ranking as text, under RANKING_HEADER."""
+    return [
+        [
+            row.Index,
+            rank_text(row.bias_rank),
+            _multiple(row.relative_bias),
+            rank_text(row.variance_rank),
+            _multiple(row.relative_variance),
+            percent(row.coverage),
+            f"{row.fits:,}",
+            f"{row.undefined_share:.1%}",
+        ]
+        for row in audit.ranking.itertuples()
+    ]
 
 
 def rank_text(rank: int | None) -> str:

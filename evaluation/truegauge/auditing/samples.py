@@ -63,7 +63,7 @@ def size_for_rows(dataset: Dataset, rows: int) -> Size:
 def draw(dataset: Dataset, size: Size, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """The positions of a sample, and of the unseen rows on which its model meets the truth."""
     if dataset.times is not None:
-        start = rng.integers(len(dataset) - size.rows - size.rows // 2 + 1)
+        start = int(rng.integers(len(dataset) - size.rows - size.rows // 2 + 1))
         stretch = np.arange(start, min(start + 2 * size.rows, len(dataset)))
         return stretch[: size.rows], stretch[size.rows :]
     if dataset.groups is None:

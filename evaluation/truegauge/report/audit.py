@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from truegauge.auditing.outcome import RANKING_HEADER, Audit, percent, rank_text
+from truegauge.auditing.outcome import RANKING_HEADER, Audit, percent, rank_text, ranking_rows
 from truegauge.auditing.tally import rank_the_ranks, relative
 from truegauge.report import audit_charts as charts
 from truegauge.report.page import Block, Code, Note, Picture, Section, Table, Tone, page
@@ -57,7 +57,7 @@ def _facts(results: pd.DataFrame) -> dict[str, str]:
 def _ranks(audit: Audit) -> list[Block]:
     by_bias, by_variance = (rank_the_ranks(audit.results, each) for each in ("bias", "variance"))
     return [
-        Table(RANKING_HEADER, audit.ranking_rows(), strong=[audit.ranking.index.get_loc(audit.recommended)]),
+        Table(RANKING_HEADER, ranking_rows(audit), strong=[audit.ranking.index.get_loc(audit.recommended)]),
         _TERMS,
         Picture(
             charts.bias_against_variance(audit),

@@ -137,11 +137,11 @@ def _for_study(config: Path | None, sections: dict[str, dict[str, Any]]) -> "Pro
 
 
 def _show(found: "Audit", report: Path) -> None:
-    from truegauge.auditing.outcome import RANKING_HEADER
+    from truegauge.auditing.outcome import RANKING_HEADER, ranking_rows
 
     output.say(found.summary, "bold")
     output.say()
-    output.table(RANKING_HEADER, found.ranking_rows())
+    output.table(RANKING_HEADER, ranking_rows(found))
     output.say("Bias and variance are multiples of the least. Coverage is that of the 95% interval.", "dim")
     for note in found.notes:
         output.say(f"\n{note}", "yellow")

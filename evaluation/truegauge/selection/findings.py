@@ -9,7 +9,9 @@ from scipy.special import chdtrc
 
 from truegauge.config.selection import Threshold
 from truegauge.data.finding import Finding
+from truegauge.metrics.curves import calibration_curve
 from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
 from truegauge.result import number
 from truegauge.selection.candidates import BASELINE
 from truegauge.selection.data_findings import data_findings
@@ -35,10 +37,13 @@ def findings(selection: Selection, contest: Contest) -> tuple[Finding, ...]:
     """Those that block promotion first."""
     dataset = selection.dataset
     separable = dataset.schema.task == "binary" and selection.winner.metrics["roc_auc"].value > _SEPARABLE_AUC
+    ran = contest.leaders.get(BASELINE)
+    baseline = ran[1] if ran else contest.validate(Recipe(candidate=BASELINE))
     found = chain(
         leaks(dataset, separable=separable),
         _minimum(selection, contest.settings.selection.minimum_score),
-        _against_baseline(selection, contest),
+        _underfitting(selection, contest, baseline),
+        _overfitting(selection, baseline),
         _technique(contest),
         _failures(selection, contest),
         _calibration(selection),
@@ -62,29 +67,30 @@ def _minimum(selection: Selection, minimum: float | None) -> Iterator[Finding]:
         yield Finding("below_minimum", reason, next_step, blocks_promotion=True)
 
 
-def _against_baseline(selection: Selection, contest: Contest) -> Iterator[Finding]:
+def _underfitting(selection: Selection, contest: Contest, baseline: Validation) -> Iterator[Finding]:
     winner, metric, estimate = selection.winner, selection.metric, selection.estimate
-    ran = contest.leaders.get(BASELINE)
-    baseline: Validation = ran[1] if ran else contest.validate(Recipe(candidate=BASELINE))
-    nothing, own = baseline[metric.name].value, winner.metrics[metric.name].value
-    luck = max(metric.distance(estimate.value) - metric.distance(own), 0)
-    if math.isnan(nothing):  # as precision is: the task's usual metric stands in
-        metric, luck = contest.metrics[1], 0
-    gain = compare_validations(contest.leaders[winner.name][1], baseline, metric)
-    shown = estimate if metric is selection.metric else winner.metrics[metric.name]
-    proven = gain.verdict == "better" and min(abs(gain.low), abs(gain.high)) >= luck
+    if math.isnan(baseline[metric.name].value):  # as precision can be: the task's usual metric stands in
+        metric = contest.metrics[1]
+        estimate = winner.metrics[metric.name]
+    luck = max(metric.distance(estimate.value) - metric.distance(winner.metrics[metric.name].value), 0)
     guess = baseline[metric.name].value if metric.no_information is None else metric.no_information
+    gain = compare_validations(contest.leaders[winner.name][1], baseline, metric)
+    proven = gain.verdict == "better" and min(abs(gain.low), abs(gain.high)) >= luck
     # A test on few resamples proves little, which is no evidence against a large gain.
     improvement = (gain.effect if metric.better == "higher" else -gain.effect) - luck
-    large = improvement > _LARGE_GAIN * metric.distance(guess)
-    if not proven and not large:
+    if not (proven or improvement > _LARGE_GAIN * metric.distance(guess)):
         yield Finding(
             "underfitting",
-            f"The winner is not clearly better than a constant guess: its {metric.label} is {shown}, "
+            f"The winner is not clearly better than a constant guess: its {metric.label} is {estimate}, "
             f"and the guess scores {number(guess)}.",
             "Look for features that carry information about the target, more rows, or other candidates.",
         )
-    seen, unseen = (metric.distance(nothing) - metric.distance(v) for v in (winner.training, estimate.value))
+
+
+def _overfitting(selection: Selection, baseline: Validation) -> Iterator[Finding]:
+    winner, metric, estimate = selection.winner, selection.metric, selection.estimate
+    guess = metric.distance(baseline[metric.name].value)
+    seen, unseen = guess - metric.distance(winner.training), guess - metric.distance(estimate.value)
     least = _LEAST_KEPT_BY_FOREST if winner.name == "random_forest" else _LEAST_KEPT
     beyond_noise = winner.training < estimate.low or winner.training > estimate.high
     if winner.name != BASELINE and seen > 0 and unseen < least * seen and beyond_noise:
@@ -132,37 +138,31 @@ def _failures(selection: Selection, contest: Contest) -> Iterator[Finding]:
 
 
 def _calibration(selection: Selection) -> Iterator[Finding]:
-    """Of the positive class's probability or, with several classes, that of the predicted one."""
-    predictions = selection.out_of_sample
-    if predictions.probabilities is None or not hasattr(selection.model.pipeline, "predict_proba"):
+    if not hasattr(selection.model.pipeline, "predict_proba"):
         return
-    top = (
-        np.ones(len(predictions), np.intp)
-        if predictions.n_classes == 2
-        else predictions.probabilities.argmax(1)
-    )
-    stated, happened = predictions.probabilities[np.arange(len(top)), top], predictions.truth == top
-    weights = np.ones(len(top)) if predictions.weights is None else predictions.weights
-    bins = np.searchsorted(np.quantile(stated, np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS), stated)
-    bins = np.unique(bins[weights > 0], return_inverse=True)[1]
-    stated, happened, weights = stated[weights > 0], happened[weights > 0], weights[weights > 0]
-    total = np.bincount(bins, weights)
-    said, saw = np.bincount(bins, weights * stated) / total, np.bincount(bins, weights * happened) / total
-    middle = (said + saw) / 2
-    noise = np.maximum(middle * (1 - middle), 1e-9) * np.bincount(bins, weights**2) / total**2
-    error = math.sqrt(max(np.average((said - saw) ** 2 - noise, weights=total), 0))
-    if (
-        error > _MOST_CALIBRATION_ERROR
-        and chdtrc(len(total), ((said - saw) ** 2 / noise).sum()) < _CALIBRATION_LEVEL
-    ):
-        worst = abs(said - saw).argmax()
-        calibrated = selection.model.recipe.calibration
+    predictions = _as_two_classes(selection.out_of_sample)
+    said, saw, weight = calibration_curve(predictions, bins=_CALIBRATION_BINS)
+    own = np.ones(1) if predictions.weights is None else predictions.weights
+    middle, rows = (said + saw) / 2, weight * own.sum() / (own @ own)  # Kish's effective number of rows
+    squares, noise = (said - saw) ** 2, np.maximum(middle * (1 - middle), 1e-9) / rows
+    error = math.sqrt(max(np.average(squares - noise, weights=weight), 0))
+    if error > _MOST_CALIBRATION_ERROR and chdtrc(len(rows), (squares / noise).sum()) < _CALIBRATION_LEVEL:
+        worst, calibrated = squares.argmax(), selection.model.recipe.calibration
         yield Finding(
             "poor_calibration",
             f"The winner's probabilities are typically off by {error:.2f}: where it says {said[worst]:.0%}, "
             f"it happens in {saw[worst]:.0%} of rows.",
             "Use them only to rank rows." if calibrated else 'Set calibration = "sigmoid" in [selection].',
         )
+
+
+def _as_two_classes(predictions: Predictions) -> Predictions:
+    """With several classes, the event is that the likeliest one is right."""
+    if predictions.n_classes == 2 or predictions.probabilities is None:
+        return predictions
+    stated = predictions.probabilities.max(axis=1)
+    right = (predictions.probabilities.argmax(axis=1) == predictions.truth) * 1
+    return Predictions(right, right, np.c_[1 - stated, stated], predictions.weights, 2)
 
 
 def _threshold(selection: Selection, contest: Contest) -> Iterator[Finding]:

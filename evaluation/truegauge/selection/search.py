@@ -31,19 +31,25 @@ def search(contest: Contest, recipes: Sequence[Recipe], progress: Progress) -> N
     # Smart search needs each result before its next proposal, and a deadline could waste a whole heat.
     size = 1 if settings.method == "smart" or settings.seconds else _HEAT
     heat: list[Recipe] = []
+    done = 0.0
+
+    def advance(share: float) -> None:
+        nonlocal done
+        done += share
+        progress("Searching", int(done), budget)
+
     for _ in range(budget):
         recipe, proposals, params = turns.popleft()
         heat.append(_with(recipe, params))
-        progress("Searching", len(contest.trials) - len(recipes), budget)
         if len(heat) == size:
-            contest.race(heat)
+            contest.race(heat, advance)
             heat = []
         with suppress(StopIteration):
             turns.append((recipe, proposals, proposals.send(contest.distance(contest.trials[-1]))))
         if not turns or (not heat and contest.out_of_time()):
             break
-    contest.race(heat)
-    if budget:
+    contest.race(heat, advance)
+    if done < budget:
         progress("Searching", budget, budget)
 
 

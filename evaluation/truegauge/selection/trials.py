@@ -82,24 +82,29 @@ class Contest:
         """From the metric's ideal. An undefined score comes last."""
         return self.metric.distance(trial.value) if math.isfinite(trial.value) else math.inf
 
-    def enter(self, recipe: Recipe, progress: Progress = silent) -> Trial:
+    def enter(self, recipe: Recipe, progress: Progress = silent) -> None:
         """Validate a recipe on every resample."""
         self.trials.append(self._record(recipe, self.validate(recipe, progress)))
-        return self.trials[-1]
 
-    def race(self, recipes: Sequence[Recipe]) -> None:
-        """Each gets a few resamples. Then, most promising first, each goes on while it may take the lead."""
-        if not self._can_race():
-            for recipe in takewhile(lambda _: not self.out_of_time(), recipes):
+    def race(self, recipes: Sequence[Recipe], advance: Callable[[float], None]) -> None:
+        """Each gets a few resamples. Then, most promising first, each goes on while it may take the lead.
+
+        `advance` is told of each share of a trial that is done.
+        """
+        starts = []
+        for recipe in takewhile(lambda _: not self.out_of_time(), recipes):
+            if self._can_race():
+                starts.append(self._run(recipe, 0, _FIRST_STAGE))
+                advance(0.5)
+            else:
                 self.enter(recipe)
-            return
-        starts = [
-            self._run(recipe, 0, _FIRST_STAGE)
-            for recipe in takewhile(lambda _: not self.out_of_time(), recipes)
-        ]
+                advance(1)
         promise = [self.metric.distance(self._labelled(start)[self.metric.name].value) for start in starts]
-        finished = {at: self._finish(recipes[at], starts[at]) for at in np.argsort(promise, kind="stable")}
-        self.trials += [finished[at] for at in sorted(finished)]
+        finished = {}
+        for position in np.argsort(promise, kind="stable"):
+            finished[position] = self._finish(recipes[position], starts[position])
+            advance(0.5)
+        self.trials += [finished[position] for position in sorted(finished)]
 
     def validate(self, recipe: Recipe, progress: Progress = silent) -> Validation:
         return self._labelled(self._run(recipe, 0, len(self.plan.resamples), progress))

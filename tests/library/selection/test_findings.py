@@ -91,6 +91,15 @@ def test_a_model_that_learns_noise_is_overfitting():
     assert {"overfitting", "few_events"} <= codes(linear(*classes(150, strength=0.7, features=50)))
 
 
+def test_calibration_is_judged_for_several_classes_and_at_any_scale_of_weights():
+    X, score = numbers(1000)
+    y = np.array(["low", "mid", "high"])[np.digitize(score, [-1, 1])]
+    echoed = np.repeat(X.to_numpy(), 8, axis=1)
+    assert "poor_calibration" in codes(linear(echoed, y, candidates=["naive_bayes"], technique="kfold(2)"))
+    assert not linear(X, y, technique="kfold(2)").findings
+    assert not linear(*classes(100), weights=np.full(100, 1e4)).findings
+
+
 def test_a_single_holdout_is_fine_only_on_many_rows():
     assert codes(linear(*classes(), technique="holdout")) == {"single_holdout"}
     assert not linear(*classes(5000), technique="holdout").findings

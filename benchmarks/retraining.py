@@ -1,6 +1,6 @@
 """How much of the gain from retraining each policy keeps, on six real streams.
 
-python benchmarks/retraining.py [--data FOLDER] [--cache FOLDER] [--streams NAMES] [--label-delay WINDOWS]
+python benchmarks/retraining.py [--data FOLDER] [--cache FOLDER] [--model linear] [--label-delay WINDOWS]
 """
 
 import argparse
@@ -59,11 +59,12 @@ class StoredFits(Fits):
         return made
 
 
-def prepare(name, data, candidates):
+def prepare(name, data, model):
     file, window, metric, columns = STREAMS[name]
+    linear = "ridge" if metric == "mae" else "logistic"
     settings = Settings.parse(
         data={"source": file, **columns},
-        selection={"metric": metric, "candidates": candidates},
+        selection={"metric": metric, "candidates": [linear if model == "linear" else model]},
         validation={"n_jobs": 1},
         production={"window": window},
     )
@@ -76,7 +77,7 @@ def changed(settings, **retrain):
 
 
 def measure(name, options):
-    timeline, metric, settings = prepare(name, options.data, options.candidates.split(","))
+    timeline, metric, settings = prepare(name, options.data, options.model)
     runs = policies(settings)
     for history in ("recent", "all"):
         runs[f"always, {history}"] = changed(runs["always"], history=history)
@@ -95,7 +96,7 @@ def main():
     parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
     parser.add_argument("--cache", type=Path, help="keep the fits here; empty it when models or data change")
     parser.add_argument("--streams", default=",".join(STREAMS))
-    parser.add_argument("--candidates", default="gradient_boosting")
+    parser.add_argument("--model", default="gradient_boosting", help="a candidate, or linear")
     parser.add_argument("--label-delay", type=int, default=0)
     options = parser.parse_args()
     results = {name: measure(name, options) for name in options.streams.split(",")}

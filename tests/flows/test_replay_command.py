@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+
 from support.streams import stream
 
 FLAGS = ["--target", "y", "--window", 150, "--start", 6, "--candidates", "logistic"]

@@ -31,7 +31,7 @@ def score_against_cost(replay: Replay) -> Figure:
         axes.scatter(row.retrains, row.gain, size, colour, label=label, zorder=3 + (name != recommended))
     axes.axhline(0, color=style.GREY, linewidth=0.8)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Retrains", ylabel=f"Gain in {style.short(replay._metric.label)} over never")
+    axes.set(xlabel="Retrains", ylabel=f"Improvement in {style.short(replay._metric.label)} over never")
     style.legend(axes, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
     return drawing
 
@@ -58,7 +58,8 @@ def _draw_events(axes: Axes, replay: Replay) -> None:
             for row, outcome in enumerate(replay.policies.values())
             for window in outcome.windows_with(kind)
         ]
-        axes.scatter(*np.reshape(points, (-1, 2)).T, 26, colour, marker=marker, label=label, linewidths=1.2)
+        x, y = np.reshape(points, (-1, 2)).T
+        axes.scatter(x, y, 26, colour, marker=marker, label=label, linewidths=1.2)
     style.name_rows(axes, list(replay.policies))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel("Window")

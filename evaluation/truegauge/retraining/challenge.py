@@ -88,9 +88,10 @@ def challenge(
     recipe = selection.model.recipe if selection else champion.recipe
     span, lead = work.choose_span(recipe, state.recent_lead, serving.card.through)
     if selection and (fresh := work.select_since_change()):
-        rival = fresh.model.recipe
-        if work.distance(rival, "since_change", [latest]) < work.distance(recipe, span, [latest]):
-            selection, recipe, span = fresh, rival, "since_change"
+        rival = work.predict(fresh.model.recipe, "since_change", [latest])
+        # A model of so few rows has seen little of the world, so a narrow win is not enough.
+        if gate.clearly_better(metric, rival, work.predict(recipe, span, [latest]), settings.alarm.tolerance):
+            selection, recipe, span = fresh, fresh.model.recipe, "since_change"
 
     new = work.predict(recipe, span, [latest])
     if gate.can_score(champion, serving, timeline, latest):

@@ -32,6 +32,12 @@ def paired(metric: Metric, old: Predictions, new: Predictions, against: int, bas
     return Gate(against=against, champion=champion, challenger=challenger, standard_error=error, basis=basis)
 
 
+def clearly_better(metric: Metric, new: Predictions, old: Predictions, tolerance: float) -> bool:
+    (new_value, new_terms), (old_value, old_terms) = influence(metric, new), influence(metric, old)
+    error = np.nan_to_num(np.linalg.norm(new_terms - old_terms))
+    return bool(metric.distance(new_value) + 2 * error < metric.distance(old_value) * (1 - tolerance))
+
+
 def on_resamples(
     metric: Metric, old: Recipe, new: Recipe, dataset: Dataset, against: int, settings: Settings
 ) -> Gate:

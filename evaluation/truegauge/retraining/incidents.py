@@ -1,6 +1,7 @@
 """Alarms and input trouble as incidents: one alert when each opens, and one when it ends."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarm import Drop, business_drop, detect_drop, floor_breach
@@ -137,7 +138,9 @@ def _ending(turn: Turn, champion: Tracked, alarm: Alarm) -> str:
     ended = f"The {alarm.kind} alarm on {alarm.subject} has ended"
     if record and record[-1].window:
         return f"{ended}: it was {number(record[-1].value)} in {_when(record[-1])}."
-    return f"{ended}: the baseline starts anew with version {champion.version}."
+    # A promotion ends the alarm even where the old level is out of reach, so the new one is named.
+    level = f", at {number(fmean(_series(record)[0]))}" if record else ""
+    return f"{ended}: the baseline starts anew with version {champion.version}{level}."
 
 
 def review_health(turn: Turn, health: Health) -> None:

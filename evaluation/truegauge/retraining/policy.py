@@ -140,7 +140,7 @@ def _offered(turn: Turn, evidence: Offered) -> None:
         turn.act("reject", f"{name} is set aside: {overtaken}. {by_hand}", version, alert=news)
         return
     if offer.blocked:
-        if not first:
+        if awaited:
             turn.cool_down()
         blocked = f"{name} is registered but does not serve: {sentence(offer.blocked)}"
         turn.act("reject", f"{blocked} {by_hand}", version, alert=True)

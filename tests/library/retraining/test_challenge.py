@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
-from support.streams import stream
 
+from support.streams import stream
 from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
 from truegauge.retraining.challenge import challenge, offer_selection

@@ -97,6 +97,7 @@ def test_an_incident_has_one_alert_each_for_opening_outcome_and_end():
     assert project.log[0].reason == text
     assert (project.state.pending.cause, project.state.pending.since) == ("alarm", 6)
     assert project.offer(0.7) == ["promote", "resolved"]
+    assert project.last[1].reason.endswith("starts anew with version 2, at 0.7.")
     assert project.state.scoring == (2, 1)
     # The new champion is held to its own, lower baseline.
     assert project.windows(30, 0.7, 0.6) == []
@@ -165,6 +166,7 @@ def test_a_blocked_model_serves_only_by_hand():
     assert project.tell(PromotedByHand(version=1, card=card())) == ["promote"]
     assert project.offer(0.99, blocked="A leak") == ["reject"]
     assert project.state.scoring == (1,)
+    assert project.state.cooldown == 0  # or a daily `evaluate` could put off every retrain
 
 
 def test_an_alarm_ends_when_the_metric_recovers():

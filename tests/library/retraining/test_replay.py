@@ -7,9 +7,9 @@ from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support.streams import stream
 
 import truegauge as tg
+from support.streams import stream
 from truegauge.config.project import Settings
 from truegauge.retraining.simulation import policies
 

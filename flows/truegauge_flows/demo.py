@@ -33,14 +33,14 @@ class Demo:
     def evaluate(self, progress: Progress) -> offline.Evaluation:
         self._subscribers(5000).to_csv(self.project.folder / "history.csv", index=False)
         history = training_rows(self.project)
-        return run_flow("evaluate", lambda: offline.evaluate(self.project, history, progress))
+        return run_flow(self.project, "evaluate", lambda: offline.evaluate(self.project, history, progress))
 
     def run_for(self, weeks: int, progress: Progress, *, rival: bool) -> online.Monitoring:
         for _ in range(weeks):
             name, rows = f"week-{next(self._weeks):02}.csv", self._subscribers(_WEEK, rival=rival)
             rows.drop(columns="churned").to_csv(self.project.folder / "incoming" / name, index=False)
             rows[["customer", "churned"]].to_csv(self.project.folder / "labels" / name, index=False)
-        return run_flow("monitor", lambda: online.monitor(self.project, progress))
+        return run_flow(self.project, "monitor", lambda: online.monitor(self.project, progress))
 
     def compare(self, old: int, new: int) -> ABTest:
         """Each new customer is scored by one of the two models. Which is right more often?"""

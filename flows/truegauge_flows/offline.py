@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from truegauge.report.evaluation import evaluation_page
-
 from truegauge.arrays import Progress
 from truegauge.data.dataset import Dataset
+from truegauge.report.evaluation import evaluation_page
 from truegauge.retraining.challenge import offer_selection
-from truegauge.retraining.state import ELSEWHERE, State
+from truegauge.retraining.state import State
 from truegauge.selection.model import Model
 from truegauge.selection.outcome import Selection
 from truegauge.selection.select import run_selection
-from truegauge_flows.runtime import step
+from truegauge_flows.runtime import step, summarise
 from truegauge_tasks import outbox
 from truegauge_tasks.deadline import deadline
+from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.models import champion, files, training
 from truegauge_tasks.project import Project
 from truegauge_tasks.store import decisions, facts, models
@@ -58,12 +58,13 @@ def evaluate(project: Project, history: Dataset, progress: Progress) -> Evaluati
         inputs = training.inputs_digest(selection, settings)
         with store.transaction() as db:
             earlier, last_action = models.made_from(db, inputs), decisions.latest_id(db)
-        version = earlier
+        version = earlier = earlier if earlier and _usable(store, earlier) else None
         if version is None:
             progress("Logging to MLflow", 0, 1)
             model, state = selection.model, State() if change else state
             dumped = files.dump(model)
-            offer = step("Gate", offer_selection, selection, timeline, _rival(store, state), state, settings)
+            rival = _usable(store, state.champion.version) if state.champion else None
+            offer = step("Gate", offer_selection, selection, timeline, rival, state, settings)
             run_id = step("Log to MLflow", log_run, tracker, "evaluate", selection, page)
             if change:
                 training.start_afresh(store, change)
@@ -86,6 +87,7 @@ def evaluate(project: Project, history: Dataset, progress: Progress) -> Evaluati
         actions = decisions.since(db, last_action)
     assert record is not None
     link = tracker.link(record.run_id)
+    summarise(project, "evaluate", [selection.summary, *(action.reason for action in actions)], link)
     return Evaluation(selection, report, version, earlier is None, record.run_id, link, serving, actions)
 
 
@@ -102,11 +104,8 @@ def _finish_earlier_work(store: Store, tracker: Tracker) -> None:
     champion.settle(store, tracker)
 
 
-def _rival(store: Store, state: State) -> Model | None:
-    """The champion, unless there is none that could go on serving."""
-    if state.champion is None or state.champion.version == ELSEWHERE:
-        return None
+def _usable(store: Store, version: int) -> Model | None:
     try:
-        return files.load(store, state.champion.version)[0]
-    except files.Unloadable:
+        return files.load(store, version)[0]
+    except Unloadable:
         return None

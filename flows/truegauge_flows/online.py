@@ -8,11 +8,10 @@ from prefect.events.worker import EventsWorker
 
 from truegauge.arrays import Progress
 from truegauge.retraining.state import Notice, State
-from truegauge_flows.runtime import run_flow, step
+from truegauge_flows.runtime import run_flow, step, summarise
 from truegauge_tasks import outbox
-from truegauge_tasks.errors import Unavailable
+from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.models import champion
-from truegauge_tasks.models.files import Unloadable
 from truegauge_tasks.production.closing import close_windows
 from truegauge_tasks.production.elsewhere import watch_elsewhere
 from truegauge_tasks.production.experiments import update_experiments
@@ -51,7 +50,7 @@ class Monitoring:
 
 
 def monitor(
-    project: Project, progress: Progress, hand_over: Callable[[State], bool] | None = None
+    project: Project, progress: Progress, hand_over: Callable[[], bool] | None = None
 ) -> Monitoring:
     """`hand_over` may start the retrain elsewhere, and says whether it did."""
     store, tracker = Store(project), Tracker(project)
@@ -68,10 +67,10 @@ def monitor(
     with store.transaction() as db:
         state = decisions.state(db)
         retrain_is_due = not state.problems and bool(state.pending or models.drafts(db))
-    if retrain_is_due and not (hand_over and hand_over(state)):
+    if retrain_is_due and not (hand_over and hand_over()):
         from truegauge_flows.retrain import retrain
 
-        run_flow("retrain", lambda: retrain(project, progress))
+        run_flow(project, "retrain", lambda: retrain(project, progress))
     if any(problem.key == "mlflow" for problem in state.problems):
         step("Draw the page", draw_page, store)
     else:
@@ -83,7 +82,11 @@ def monitor(
         state, serving = decisions.state(db), facts.get(db, "serving")
         actions, waiting = decisions.since(db, last_action), len(decisions.alerts_due(db))
     closed = state.window - before.window
-    return Monitoring(intake.scored, intake.labelled, closed, state, serving, actions, waiting, link)
+    done = Monitoring(intake.scored, intake.labelled, closed, state, serving, actions, waiting, link)
+    standing = (*state.alarms, *state.silences, *state.problems)
+    reasons = dict.fromkeys(news.reason for news in (*actions, *standing))
+    summarise(project, "monitor", [done.summary, *reasons], link)
+    return done
 
 
 def _watch(store: Store, tracker: Tracker, progress: Progress) -> Intake:

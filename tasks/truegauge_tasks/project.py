@@ -4,12 +4,14 @@ import os
 import re
 import sys
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
+from truegauge_tasks.errors import variables_read
 
 FILE_NAME = "truegauge.toml"
 
@@ -41,9 +43,7 @@ class Project:
 
 def load_project(config: str | Path | None, *, required: bool = True) -> Project:
     """Read the project file at `config`, or in the current folder."""
-    file = Path(config or FILE_NAME).resolve()
-    if file.is_dir():
-        file /= FILE_NAME
+    file = _locate(config)
     # Import paths in the settings may name modules that lie beside the project file.
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))
@@ -60,6 +60,21 @@ def load_project(config: str | Path | None, *, required: bool = True) -> Project
         raise InputError(f"{file.name}: {error}") from None
 
 
+def load_alerts(config: str | Path) -> Project:
+    """Only the name and [alerts], as far as they can be read from a project file that has a fault."""
+    file, settings = _locate(config), Settings()
+    for key, lines in {"name": r"^name *=.*", "alerts": r"^\[alerts\].*(\n(?!\[).*)*"}.items():
+        with suppress(OSError, ValueError):
+            if found := re.search(lines, file.read_text("utf-8-sig", "replace"), re.MULTILINE):
+                settings = settings.updated(**{key: _with_environment(tomllib.loads(found[0])[key])})
+    return Project(settings, file)
+
+
+def _locate(config: str | Path | None) -> Path:
+    file = Path(config or FILE_NAME).resolve()
+    return file / FILE_NAME if file.is_dir() else file
+
+
 def _with_environment(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _with_environment(item) for key, item in value.items()}
@@ -73,4 +88,5 @@ def _with_environment(value: Any) -> Any:
 def _variable(name: str) -> str:
     if name not in os.environ:
         raise InputError(f"${{{name}}} is used, but the environment variable {name} is not set.")
+    variables_read.add(name)
     return os.environ[name]

@@ -1,14 +1,58 @@
 """The [schedule], [alerts] and [store] sections."""
 
-from pydantic import Field
+from datetime import datetime, timedelta
+from zoneinfo import available_timezones
 
+from cronsim import CronSim, CronSimError
+from pydantic import Field, field_validator
+
+from truegauge.config.duration import parse_duration
 from truegauge.config.section import Section
+from truegauge.errors import unknown_name
+
+_CRON_FIELDS = 5
+
+
+def interval(schedule: str) -> timedelta | None:
+    """None for a cron line."""
+    return None if len(schedule.split()) == _CRON_FIELDS else parse_duration(schedule)
 
 
 class ScheduleSettings(Section):
     evaluate: str | None = None
     monitor: str | None = None
     timezone: str = "UTC"
+
+    @field_validator("evaluate", "monitor")
+    @classmethod
+    def _cron_or_interval(cls, schedule: str | None) -> str | None:
+        if schedule is None:
+            return None
+        try:
+            every = interval(schedule)
+        except ValueError:
+            raise ValueError(
+                f'{schedule!r} is neither an interval, such as "15m" or "1d", nor a cron line of five '
+                'fields, such as "0 6 * * mon".'
+            ) from None
+        if every is None:
+            try:
+                CronSim(schedule, datetime(2000, 1, 1))
+            except CronSimError as error:
+                raise ValueError(
+                    f"{schedule!r} is not a cron line ({str(error).lower()}). "
+                    "Its fields are minute, hour, day of the month, month and day of the week."
+                ) from None
+        elif every < timedelta(seconds=1):
+            raise ValueError(f'{schedule!r} is too short an interval. The shortest is "1s".')
+        return " ".join(schedule.split())
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in (zones := available_timezones()):
+            raise unknown_name("time zone", zone, sorted(zones))
+        return zone
 
 
 class AlertSettings(Section):

@@ -115,7 +115,7 @@ def audit(
             from truegauge_flows.runtime import run_flow
 
             found, report, run_id = run_flow(
-                "audit", lambda: flow(project, design, name, output.note, progress)
+                project, "audit", lambda: flow(project, design, name, output.note, progress)
             )
     if json:
         output.emit(found.to_dict() | {"run_id": run_id, "report": report})

@@ -59,7 +59,7 @@ def evaluate(
         from truegauge_flows import offline
         from truegauge_flows.runtime import run_flow
 
-        done = run_flow("evaluate", lambda: offline.evaluate(project, history, progress))
+        done = run_flow(project, "evaluate", lambda: offline.evaluate(project, history, progress))
     if json:
         actions = [action.to_dict() for action in done.actions]
         tracked = {"model_version": done.version, "run_id": done.run_id, "report": done.report}

@@ -36,7 +36,7 @@ def monitor(
     from truegauge_tasks.status import alarm_stands
 
     with output.progress() as progress:
-        done = run_flow("monitor", lambda: online.monitor(project, progress))
+        done = run_flow(project, "monitor", lambda: online.monitor(project, progress))
     alarm = alarm_stands(done.state)
     if json:
         output.emit(

@@ -15,7 +15,7 @@ from truegauge.monitoring.drift import make_profile
 from truegauge.result import number
 from truegauge.retraining.state import Offer
 from truegauge.selection.model import Model, fit
-from truegauge_tasks.errors import Unavailable, detail
+from truegauge_tasks.errors import Unavailable, Unloadable, detail
 from truegauge_tasks.store import decisions, facts, models
 from truegauge_tasks.store.database import Store
 from truegauge_tasks.store.models import History, ModelRecord
@@ -24,10 +24,6 @@ from truegauge_tasks.store.parquet import pack, unpack
 _PROBE_ROWS = 500
 # As a share of the spread of the original's answers. A forest grown anew differs by less.
 _MOST_DIFFERENCE = 0.1
-
-
-class Unloadable(Unavailable):
-    """A stored model that can neither be loaded nor made again."""
 
 
 def dump(model: Model) -> tuple[bytes, tuple[str, ...]]:

@@ -16,7 +16,8 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric, default_metrics, get_metric
 from truegauge.monitoring.drift import Profile
 from truegauge.selection.model import Model
-from truegauge_tasks.models.files import Unloadable, load
+from truegauge_tasks.errors import Unloadable
+from truegauge_tasks.models.files import load
 from truegauge_tasks.store import batches, decisions
 from truegauge_tasks.store.database import Store
 

@@ -13,6 +13,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from truegauge_tasks.addresses import announced
 from truegauge_tasks.errors import Unavailable, detail, without_secrets
 from truegauge_tasks.project import Project
 
@@ -81,7 +82,7 @@ class Tracker:
     def link(self, run_id: str | None = None) -> str | None:
         """The address of a run, or of the experiment, when there is a server to show it."""
         server = os.environ.get("TRUEGAUGE_MLFLOW_UI") or (self.uri if self._served else None)
-        if server is None:
+        if (server := server or announced(self.project, "mlflow")) is None:
             return None
         server = re.sub(r"(?<=://)\S*@", "", server).rstrip("/")
         page = f"runs/{run_id}" if run_id else "runs"
@@ -90,6 +91,8 @@ class Tracker:
     def _prepare_own_database(self) -> None:
         if not self._own_database.exists():
             # MLflow's migrations are not one transaction, so a kill would leave half a database.
+            for left_by_a_kill in self.project.state.glob("mlflow.*.new*"):
+                left_by_a_kill.unlink()
             draft = self._own_database.with_name(f"mlflow.{os.getpid()}.new")
             MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
             draft.rename(self._own_database)

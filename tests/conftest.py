@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,11 +65,40 @@ def cli(capsys, tmp_path, monkeypatch):
     return call
 
 
+@pytest.fixture(scope="session")
+def empty_mlflow(tmp_path_factory):
+    """MLflow takes seconds to create its tables."""
+    from mlflow import MlflowClient
+
+    file = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    MlflowClient(f"sqlite:///{file}").search_experiments()
+    return file
+
+
 @pytest.fixture
-def project(cli, tmp_path, prefect_api):
+def project(cli, tmp_path, prefect_api, empty_mlflow):
     from support.projects import Project
 
+    (tmp_path / ".truegauge").mkdir()
+    shutil.copy(empty_mlflow, tmp_path / ".truegauge")
     return Project(tmp_path, cli)
+
+
+_TRAINED = []
+
+
+@pytest.fixture
+def trained(project, tmp_path_factory):
+    """A project whose champion learned from `customers(2000)`. It is trained once, and then copied."""
+    from support.projects import customers
+
+    if _TRAINED:
+        shutil.copytree(_TRAINED[0], project.folder, dirs_exist_ok=True)
+    else:
+        project.train(customers(2000), validation={"technique": "kfold(5)"})
+        _TRAINED.append(shutil.copytree(project.folder, tmp_path_factory.mktemp("trained") / "project"))
+    project.configure(validation={"technique": "kfold(5)"})
+    return project
 
 
 @pytest.fixture

@@ -66,7 +66,12 @@ def test_plain_mlflow_predicts_as_predict_does(project, task, selection):
     rows = mixed(460, task)
     project.train(rows[:400], selection=selection, validation={"technique": "kfold(3)"})
     new = rows[400:].drop(columns="y").astype({"visits": "Int64"}).reset_index(drop=True)
-    new.loc[0, "visits"], new.loc[1, "plan"], new.loc[2, "plan"], new.loc[3, "plan"] = None, "New", " gold", None
+    new.loc[0, "visits"], new.loc[1, "plan"], new.loc[2, "plan"], new.loc[3, "plan"] = (
+        None,
+        "New",
+        " gold",
+        None,
+    )
     project.write("new.csv", new)
     assert project.run("predict", "new.csv", "--output", "scores.csv")["rows"] == 60
     ours = pd.read_csv(project.folder / "scores.csv")
@@ -164,7 +169,9 @@ def test_a_users_own_pipeline_and_metric_reach_mlflow(project):
         "def worst_error(truth, predicted): return np.abs(truth - predicted).max()\n"
     )
     rows = customers(500, task="regression")
-    project.train(rows[:300], selection={"candidates": ["shop_models:bent"], "metric": "shop_models:worst_error"})
+    project.train(
+        rows[:300], selection={"candidates": ["shop_models:bent"], "metric": "shop_models:worst_error"}
+    )
     assert project.feed(rows[300:])["windows"] == 1
     refused = project.cli("evaluate", "--candidates", "shop_models:unsavable")
     assert refused.status == 2

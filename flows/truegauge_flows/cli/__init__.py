@@ -20,7 +20,7 @@ Examples:
 """
 
 # Each command is the function of that name in the module of that name.
-_COMMANDS = (
+COMMANDS = (
     "demo", "init", "evaluate", "predict", "monitor", "status", "promote", "rollback",
     "ab", "power", "audit", "replay", "up", "alert",
 )  # fmt: skip
@@ -33,8 +33,9 @@ def build_app() -> App:
         help_epilogue=_EXAMPLES,
         help_format="markdown",
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
-    for position, name in enumerate(_COMMANDS):
+    for position, name in enumerate(COMMANDS):
         command = getattr(import_module(f"{__name__}.{name}"), name)
         app.command(command, sort_key=position, help_epilogue="")
     return app

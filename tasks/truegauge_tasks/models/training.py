@@ -1,6 +1,7 @@
 """The rows that a new model learns from, and whether they fit the project's past."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,7 +24,12 @@ def timeline(store: Store, history: Dataset) -> tuple[Timeline, State]:
     if production is None or np.isnan(production.y).all():
         return Timeline.of(history), state
     numbers = np.searchsorted(stops, np.arange(start, start + len(production)), side="right") + 1
-    return Timeline.of(history, production, numbers), state
+    joined = Timeline.of(history, production, numbers)
+    if joined.dataset.times is None:
+        return joined, state
+    # Rows stay in the order of their windows, so one that came late counts as of the time it came.
+    in_order = replace(joined.dataset, times=np.maximum.accumulate(joined.dataset.times))
+    return replace(joined, dataset=in_order), state
 
 
 def changed_question(store: Store, schema: Schema) -> str | None:

@@ -90,6 +90,11 @@ def make_design(
         get_metric(each, schema.task) for each in dict.fromkeys(settings.metrics or _METRICS[schema.task])
     )
     sizes, notes = _sizes(dataset, settings)
+    if timed:
+        notes.append(
+            "Samples are short stretches of time, which hide slow drift. On the whole history, a technique "
+            "that shuffles rows may flatter a model more than it does here; rolling does not."
+        )
     notes += [finding.message for finding in dataset.findings]
     spread = dataset.take(slice(None, None, len(dataset) // sizes[0].rows))
     cases = []

@@ -16,6 +16,7 @@ RANKING_HEADER = (
 )  # fmt: skip
 _AS_GOOD = 1.05  # of the least bias
 _LEAST_SHARE_RANKED = 0.75
+_ENOUGH_REPETITIONS = 20
 _SCORE_TRAINING_ROWS = ("bootstrap_ordinary", "bootstrap_optimism", "bootstrap_632", "jackknife")
 
 
@@ -63,6 +64,8 @@ def conclude(design: Design, finished: Finished) -> Audit:
             f"{recommended} partly scores a model on its own training rows, which flatters one that can "
             "memorise them, such as a forest. Rely on it only for the candidates audited here."
         )
+    if recommended and (fewest := int(results["repetitions"].min())) < _ENOUGH_REPETITIONS:
+        notes.append(f"With {fewest} repetitions the ranking is rough, and another seed may change it.")
     if unranked := int(results["bias_rank"].isna().sum()):
         notes.append(f"{unranked:,} of {len(results):,} results were mostly undefined, and are not ranked.")
     if failed := int(results["failed_fits"].max()):

@@ -38,11 +38,17 @@ def run_missing(
     """Each repetition as it ends, in order. Its numbers do not depend on where or when it runs."""
     wanted = missing(cases, finished)
     calls = (_call(case, index) for case, index in wanted)
-    progress("Repeating", 0, len(wanted))
+
+    def report(done: int) -> None:
+        # A log gets a line whenever the name of the step changes.
+        fifths = min(5 * done // len(wanted), 4) if done else 0
+        progress(f"Repeating, past {20 * fifths}%" if fifths else "Repeating", done, len(wanted))
+
+    report(0)
     with closing(run_calls(calls, n_jobs=n_jobs, dask=dask)) as results:
         for done, (repetition, (case, _)) in enumerate(zip(results, wanted, strict=True), 1):
             yield case, repetition
-            progress("Repeating", done, len(wanted))
+            report(done)
 
 
 def rehearse(case: Case) -> float:

@@ -100,7 +100,7 @@ def _with_enough_groups(dataset: Dataset, size: Size) -> Size:
         groups = len(pd.unique(dataset.groups))
         if groups * size.rows / len(dataset) < _FEWEST_GROUPS:
             raise InputError(
-                f"A sample of {size.rows:,} rows would hold fewer than {_FEWEST_GROUPS} of the "
-                f"{groups:,} groups, too few to resample. Draw larger ones (--rows), or leave out the group."
+                f"The table has {groups:,} groups, so a sample of {size.rows:,} rows would hold fewer than "
+                f"{_FEWEST_GROUPS} to resample. Draw larger samples (--rows), or leave out the group."
             )
     return size

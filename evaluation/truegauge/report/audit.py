@@ -5,7 +5,7 @@ import pandas as pd
 from truegauge.auditing.outcome import RANKING_HEADER, Audit, percent, rank_text, ranking_rows
 from truegauge.auditing.tally import rank_the_ranks, relative
 from truegauge.report import audit_charts as charts
-from truegauge.report.page import Block, Code, Note, Picture, Section, Table, Tone, page
+from truegauge.report.page import Block, Code, Picture, Section, Table, Tone, page
 from truegauge.result import number
 
 _MOST_DETAILED = 2_000  # rows; the JSON has them all
@@ -18,7 +18,7 @@ _TERMS = (
 
 
 def audit_page(audit: Audit, *, name: str) -> str:
-    advice: list[Block] = [Note("Keep in mind", note) for note in audit.notes]
+    advice: list[Block] = list(audit.notes)
     if audit.recommended:
         setting = f'[validation]\ntechnique = "{audit.recommended}"'
         advice = ["For the project file:", Code(setting), *advice]

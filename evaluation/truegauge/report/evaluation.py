@@ -41,7 +41,7 @@ def _decision(selection: Selection) -> tuple[str, Tone]:
     if blocking := [finding for finding in selection.findings if finding.blocks_promotion]:
         return f"Do not use {winner} yet, although it wins. {blocking[0].message}", "bad"
     if winner == BASELINE and len(selection.candidates) > 1:
-        return f"No model beats the baseline, which ignores the features and scores {expected}.", "bad"
+        return f"No model beats the baseline, which ignores the features and has {expected}.", "bad"
     if any(finding.code == "underfitting" for finding in selection.findings):
         return f"{winner} wins with {expected}, but is not clearly better than a guess.", "warning"
     count = len(selection.findings)

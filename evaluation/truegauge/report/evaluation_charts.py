@@ -88,7 +88,7 @@ def search_history(selection: Selection) -> Figure:
 def importance(features: Mapping[str, Estimate], metric: Metric) -> Figure:
     figure, axes = style.figure(height=style.rows_height(len(features)))
     axes.axvline(0, color=style.GREY, linewidth=1)
-    colours = [style.BLUE if estimate.low > 0 else style.GREY for estimate in features.values()]
+    colours = [style.GREY if estimate.low <= 0 else style.BLUE for estimate in features.values()]
     _estimates(axes, list(features), list(features.values()), colours)
     axes.set_xlabel(f"How much worse {metric.label} gets")
     return figure

@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Ints, Progress, silent
+from truegauge.arrays import Floats, Ints, Progress, silent
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import parse_numbers
 from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence, score
 from truegauge.result import number
 from truegauge.selection.model import Model, Recipe, fit
@@ -124,7 +125,7 @@ def permutation_importance(
     scored = 0
     for (model, _), test in zip(models, tests, strict=True):
         rows = dataset.take(test)
-        intact, intact_terms = influence(metric, model.predict(rows))
+        intact, intact_terms = _scored(metric, model.predict(rows))
         if math.isnan(intact):
             continue
         scored += 1
@@ -136,7 +137,7 @@ def permutation_importance(
             X[feature] = rows.X[feature].array[order]
             predictions = model.predict(replace(copies, X=X))
             for part in np.split(np.arange(len(order)), shuffles):
-                value, value_terms = influence(metric, predictions.take(part))
+                value, value_terms = _scored(metric, predictions.take(part))
                 harm[index] += (metric.distance(value) - metric.distance(intact)) / shuffles
                 terms[index, np.searchsorted(tested, test)] += (value_terms - intact_terms) / shuffles
     groups = None if dataset.groups is None else pd.factorize(dataset.groups[tested])[0]
@@ -146,6 +147,12 @@ def permutation_importance(
         value, reach = float(harm[index] / scored), critical_value(degrees) * error
         found[features[index]] = Estimate(value, value - reach, value + reach, error)
     return found
+
+
+def _scored(metric: Metric, predictions: Predictions) -> tuple[float, Floats]:
+    if metric.custom:  # an interval would take hundreds of calls of the user's function, for every shuffle
+        return score(metric, predictions).value, np.full(len(predictions), np.nan)
+    return influence(metric, predictions)
 
 
 def _likeliest_features(model: Model, test: Ints, dataset: Dataset) -> list[str]:

@@ -1,6 +1,6 @@
 """False winners, power and speed of the A/B tests.
 
-python benchmarks/experiments.py [--data FOLDER] [--only errors,power,real,trials,speed] [--runs N]
+python benchmarks/experiments.py [--data FOLDER] [--only errors,power,real,agreement,trials,speed] [--runs N]
 """
 
 import argparse
@@ -108,16 +108,12 @@ def errors(options: argparse.Namespace) -> Iterator[dict[str, str]]:
         yield {"data": scenario} | false_winners(scenario, options.runs).map("{:.1%}".format).to_dict()
 
 
-def planned_power(runs: int, looks: int = LOOKS) -> tuple[float, pd.DataFrame]:
-    """10% against 12%: the plan over the fixed sample, and the look at which each run stops."""
-    fixed, plan = (tg.power(baseline=0.1, effect=0.02, sequential=each).units for each in (False, True))
-    random, new = np.random.default_rng(0), np.arange(plan) % 2 == 1
-    draws = (Sample((random.random(plan) < 0.1 + 0.02 * new).astype(float)) for _ in range(runs))
-    return plan / fixed, pd.DataFrame(watch(draw, new, looks) for draw in draws)
-
-
 def power(options: argparse.Namespace) -> Iterator[dict[str, str]]:
-    size, stops = planned_power(3 * options.runs)
+    """10% against 12%. Samples are multiples of the fixed test's."""
+    fixed, plan = (tg.power(baseline=0.1, effect=0.02, sequential=each).units for each in (False, True))
+    random, new, size = np.random.default_rng(0), np.arange(plan) % 2 == 1, plan / fixed
+    draws = (Sample((random.random(plan) < 0.1 + 0.02 * new).astype(float)) for _ in range(3 * options.runs))
+    stops = pd.DataFrame(watch(draw, new) for draw in draws)
     for name in ("planned", "planned, no history", "open-ended"):
         yield {
             "test": name,
@@ -147,6 +143,25 @@ def real(options: argparse.Namespace) -> Iterator[dict[str, str]]:
         units, n = Sample(*(None if part is None else part.to_numpy() for part in parts)), len(parts[0])
         runs = (watch(units.take(random.permutation(n)), random.random(n) < 0.5) for _ in range(options.runs))
         yield {"control arm": name} | (pd.DataFrame(runs) > 0).mean().map("{:.1%}".format).to_dict()
+
+
+def agreement(options: argparse.Namespace) -> Iterator[dict[str, str]]:
+    import tea_tasting as tt
+
+    cases = [
+        ("cookie_cats.csv", "version", "gate_30", "sum_gamerounds", None, tt.Mean("sum_gamerounds")),
+        ("hillstrom.csv.gz", "segment", "No E-Mail", "spend", "history", tt.Mean("spend", "history")),
+        ("hillstrom.csv.gz", "segment", "No E-Mail", "spend/visit", None, tt.RatioOfMeans("spend", "visit")),
+        ("adsmart.csv", "experiment", "control", "yes/(yes+no)", None, tt.RatioOfMeans("yes", "answered")),
+    ]
+    for file, arm, control, metric, covariate, peer in cases:
+        log = pd.read_csv(options.data / "experiments" / file)
+        log = log.assign(answered=log.yes + log.no) if "yes" in log else log
+        for ours in tg.ab_test(log, arm=arm, control=control, metrics=metric, covariate=covariate).results:
+            theirs = peer.analyze(log, control, ours.arm, arm)
+            expected = theirs.effect_size_ci_lower, theirs.effect_size_ci_upper, theirs.pvalue
+            gap = np.abs(np.divide((ours.low, ours.high, ours.p_value), expected) - 1).max()
+            yield {"log": file, "metric": metric, "arm": ours.arm, "largest relative gap": f"{gap:.0e}"}
 
 
 def shadow_decisions(runs: int, carry: float = 0, gain: float = 0) -> pd.DataFrame:
@@ -270,14 +285,14 @@ def speed(options: argparse.Namespace) -> Iterator[dict[str, str]]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (errors, power, real, trials, speed)}
+    parts = {part.__name__: part for part in (errors, power, real, agreement, trials, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--only", default=",".join(parts))
     parser.add_argument("--runs", type=int, default=1000)
     options = parser.parse_args()
     for name in options.only.split(","):
-        if name == "real" and options.data is None:
+        if name in ("real", "agreement") and options.data is None:
             continue
         print(f"\n## {name}\n")
         for position, row in enumerate(parts[name](options)):

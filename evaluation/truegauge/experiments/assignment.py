@@ -28,7 +28,8 @@ def assign_arms(units: Iterable[object], *, salt: str, split: Mapping[str, float
     digests = b"".join(sha256(f"{salt}:{_text(unit)}".encode()).digest()[:4] for unit in units)
     points = np.frombuffer(digests, dtype=">u4") / 2**32
     edges = np.cumsum(shares)[:-1] / shares.sum()
-    return np.take(np.array(names, dtype=object), np.searchsorted(edges, points, side="right"))
+    arms: Array = np.array(names, dtype=object)[np.searchsorted(edges, points, side="right")]
+    return arms
 
 
 def _text(unit: object) -> str:

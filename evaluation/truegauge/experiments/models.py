@@ -14,6 +14,7 @@ from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import influence, score, score_weighted
 
 _JACKKNIFE_GROUPS = 30
+_FEWEST_RARE = 10  # below this, the variance of AUC and its like is mostly unseen
 # Tunes a shadow test to differences about as large as their spread between windows.
 _WINDOW_AS_UNITS = 100
 
@@ -30,7 +31,7 @@ def paired_contrast(
     if count < 2:
         return replace(found, reason=f"it needs more windows in which {metric.name} is defined")
     # The floor keeps rounding errors between equal models from counting as a steady difference.
-    variance = max(float(np.var(new - old, ddof=1)) / count, (1e-9 * found.control) ** 2, 1e-30)
+    variance = max(_variance_of_mean(new - old), (1e-9 * found.control) ** 2, 1e-30)
     return replace(
         found,
         control_variance=0.0,
@@ -39,6 +40,16 @@ def paired_contrast(
         size=count * _WINDOW_AS_UNITS,
         method="paired windows",
     )
+
+
+def _variance_of_mean(series: Floats) -> float:
+    """Widened for leads that come in spells. A short series understates its own autocorrelation."""
+    count, centred = len(series), series - series.mean()
+    if not (squares := float(centred @ centred)):
+        return 0.0
+    seen = float(centred[1:] @ centred[:-1]) / squares
+    carry = min(max(seen + (2 + 4 * max(seen, 0)) / count, 0), 0.9)
+    return squares / (count - 1) / count * (1 + carry) / (1 - carry)
 
 
 def split_contrast(metric: Metric, predictions: Predictions, units: Units) -> Contrast:
@@ -52,6 +63,9 @@ def split_contrast(metric: Metric, predictions: Predictions, units: Units) -> Co
         own = replace(own, truth=own.truth.astype(np.intp)) if own.n_classes else own
         distinct, unit = np.unique(of_row[rows], return_inverse=True)
         reason = score(metric, own).reason if len(distinct) > 1 else "too few units have labels"
+        if not reason and own.n_classes and metric.loss is None:
+            rarer = len(np.unique(unit[own.truth != np.bincount(own.truth).argmax()]))
+            reason = f"only {rarer} units are of the rarer class" if rarer < _FEWEST_RARE else None
         if reason:
             return Contrast(math.nan, math.nan, reason=f"in the {arm}'s arm, {reason}")
         samples.append(Sample(_pseudo_values(metric, own, unit, len(distinct))))
@@ -59,7 +73,7 @@ def split_contrast(metric: Metric, predictions: Predictions, units: Units) -> Co
     found = contrast(*samples)
     if found.reason:
         return found
-    # AUC with three positives rests on three units, however many there are in all.
+    # The degrees of freedom come from the units that move the metric, which may be few.
     squares = np.concatenate([sample.residuals(sample.value) / len(sample.top) for sample in samples]) ** 2
     telling = float(squares.sum() ** 2 / (squares @ squares))
     return replace(found, df=min(found.df, telling), size=math.prod(counts) / sum(counts), proportion=False)
@@ -76,7 +90,7 @@ def _pseudo_values(metric: Metric, predictions: Predictions, unit: Ints, count: 
         )
     else:
         value, by_row = influence(metric, predictions)
-        terms = float(count) * np.bincount(unit, by_row)
+        terms = count * np.bincount(unit, by_row).astype(np.float64)
     centre = metric.distance(value) if metric.better == "closer" else value
     values: Floats = centre + terms - terms.mean()
     return values

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import truegauge as tg
-from truegauge.experiments.contrast import contrast
+from truegauge.experiments.contrast import Sample, contrast
 from truegauge.experiments.rules import Fixed
 from truegauge.experiments.sample_ratio import check_sample_ratio
 
@@ -21,7 +21,16 @@ def error(rate, runs):
     return 3 * (rate * (1 - rate) / runs) ** 0.5
 
 
-@pytest.mark.parametrize("scenario", study["SCENARIOS"])
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "conversion, 10%",
+        "rare event, 0.2%",
+        "skewed revenue",
+        "skewed revenue, 90/10 split",
+        "clustered rows",
+    ],
+)
 def test_false_winners_at_100_looks(scenario):
     rates = study["false_winners"](scenario, 300, units=5000)
     peeking = rates.pop("fixed test at every look")
@@ -39,11 +48,38 @@ def test_a_small_arm_of_skewed_revenue_fools_welchs_test_but_not_ours():
     assert ours <= 0.05 + error(0.05, 1000) < plain
 
 
+def test_random_halves_of_a_real_control_arm(real_data):
+    log = pd.read_csv(real_data / "experiments/adsmart.csv").query("experiment == 'control'")
+    units, random = (
+        Sample(log.yes.to_numpy(float), (log.yes + log.no).to_numpy(float)),
+        np.random.default_rng(1),
+    )
+    found = 0
+    for _ in range(20_000):
+        new = random.random(len(log)) < 0.5
+        halves = contrast(units.take(np.flatnonzero(new)), units.take(np.flatnonzero(~new)))
+        found += study["verdict"](halves, Fixed(0.05)) != "inconclusive"
+    assert found / 20_000 == pytest.approx(0.05, abs=error(0.05, 20_000))
+
+
 def test_a_planned_test_has_its_power_and_stops_early():
-    size, stops = study["planned_power"](600)
-    assert size <= 1.1
-    assert (stops["planned"] > 0).mean() >= 0.8 - error(0.8, 600)
-    assert size * stops["planned"].replace(0, 100).mean() / 100 <= 0.8
+    # Counts stand in for units, so that there are enough runs to need no allowance for chance.
+    fixed, plan = (
+        tg.power(baseline=0.1, effect=0.02, sequential=each).units_per_arm for each in (False, True)
+    )
+    units, random = np.arange(101) * plan // 100, np.random.default_rng(0)
+    old, new = (
+        random.binomial(np.diff(units), rate, (30_000, 100)).cumsum(axis=1) / units[1:]
+        for rate in (0.1, 0.12)
+    )
+    errors = np.sqrt((old * (1 - old) + new * (1 - new)) / (units[1:] - 1))
+    critical = [
+        rule.critical(2 * n - 2, 0) for rule, n in zip(study["planned_looks"](100), units[1:], strict=True)
+    ]
+    won = new - old > critical * errors
+    assert plan <= 1.1 * fixed
+    assert won.any(axis=1).mean() >= 0.8
+    assert np.where(won.any(axis=1), units[1:][won.argmax(axis=1)], plan).mean() <= 0.8 * fixed
 
 
 def test_trials_of_equal_models():

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 from truegauge import InputError
 from truegauge.config.experiments import TrialSettings
 from truegauge.experiments.assignment import assign_arms
-from truegauge.experiments.models import split_contrast
+from truegauge.experiments.models import paired_contrast, split_contrast
 from truegauge.experiments.trial import TrialState, look_at_shadow, look_at_split, plan_trial
 from truegauge.experiments.units import find_units
 from truegauge.metrics.predictions import Predictions
@@ -63,6 +63,16 @@ def test_a_win_needs_its_guardrails_to_hold(harm, outcome):
     old = {"roc_auc": np.full(20, 0.8), "brier": np.full(20, 0.2)}
     new = {"roc_auc": 0.85 + wobble, "brier": 0.2 + harm + wobble}
     assert shadow(plan("shadow", guardrails={"brier": "5%"}), old, new).outcome == outcome
+
+
+def test_a_lead_that_comes_in_a_spell_counts_for_less_than_a_steady_one():
+    lead = np.linspace(0, 0.02, 12)
+    spell, steady = (
+        paired_contrast(get_metric("roc_auc"), [0.8] * 12, 0.8 + each)
+        for each in (lead, lead[np.arange(12) * 7 % 12])
+    )
+    assert steady.variance == pytest.approx(lead.var(ddof=1) / 12)
+    assert spell.variance > 5 * steady.variance
 
 
 def test_a_business_outcome_needs_a_split():
@@ -133,7 +143,10 @@ def test_repeating_a_users_row_adds_no_certainty(metric):
     assert often.variance == pytest.approx(once.variance, rel=0.02)
 
 
-@pytest.mark.parametrize(("truth", "reason"), [(np.nan, "too few units have labels"), (0.0, "one class")])
+@pytest.mark.parametrize(
+    ("truth", "reason"),
+    [(np.nan, "too few units have labels"), (0.0, "one class"), (np.arange(100) < 6, "only 3 units")],
+)
 def test_an_undefined_metric_decides_nothing(truth, reason):
     predictions = served(np.random.default_rng(0), np.zeros(100), 0.5)
     predictions.truth[:] = truth

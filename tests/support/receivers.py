@@ -1,5 +1,6 @@
 """Where tests send their alerts."""
 
+import email.policy
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -38,3 +39,31 @@ class HttpReceiver:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+class SmtpReceiver:
+    """A mail server on loopback."""
+
+    def __init__(self):
+        from aiosmtpd.controller import Controller
+
+        from support.servers import PATIENCE, free_ports
+
+        [port] = free_ports(1)
+        self.mails, self.recipients = [], []
+        self._server = Controller(
+            self, "127.0.0.1", port, server_hostname="localhost", ready_timeout=PATIENCE
+        )
+        self.url = f"mailto://127.0.0.1:{port}?from=gauge@example.com&to=team@example.com"
+
+    async def handle_DATA(self, server, session, envelope):
+        self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        self.recipients += envelope.rcpt_tos
+        return "250 OK"
+
+    def __enter__(self):
+        self._server.start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.stop()

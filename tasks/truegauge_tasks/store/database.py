@@ -125,6 +125,8 @@ def _postgresql(url: str, name: str) -> sa.Engine:
         address = None
     if address is None or address.get_backend_name() not in ("postgresql", "postgres"):
         raise InputError("store.url should look like postgresql://user:password@host/database.")
+    if "@" in f"{address.host}{address.database}":  # the driver would quote it as the name of a host
+        raise InputError("The password in store.url has an @. Write it as %40, or set PGPASSWORD instead.")
     try:
         return sa.create_engine(
             address.set(drivername="postgresql+psycopg"),

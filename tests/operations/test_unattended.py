@@ -1,0 +1,74 @@
+"""The deployed flows, called in this process."""
+
+import json
+
+import pytest
+
+from support.projects import customers
+from support.recovery import decayed
+from support.servers import Prefect, wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def scheduled(job, project):
+    from truegauge_flows import deploy
+
+    return getattr(deploy, job)(str(project.folder), return_state=True)
+
+
+def test_a_project_file_that_breaks_alerts_once_and_once_when_it_is_repaired(trained, receiver):
+    trained.configure(alerts={"urls": [receiver.url]})
+    file = trained.folder / "truegauge.toml"
+    file.write_text(file.read_text() + "[retrain\n")
+    assert scheduled("monitor", trained).is_failed() and scheduled("monitor", trained).is_failed()
+    trained.configure()
+    assert scheduled("monitor", trained).is_completed() and scheduled("monitor", trained).is_completed()
+    assert [alert["title"] for alert in receiver.alerts] == [
+        "shop: monitor failed",
+        "shop: monitor works again",
+    ]
+    assert "truegauge.toml" in receiver.alerts[0]["message"]
+
+
+def test_without_a_retrain_deployment_the_retrain_runs_inside_the_monitoring(trained):
+    trained.write("incoming/1.csv", decayed())
+    assert scheduled("monitor", trained).is_completed()
+    assert trained.alias() == 2
+
+
+def test_an_unforeseen_error_takes_no_secret_to_prefect_or_an_alert(
+    trained, receiver, prefect_api, monkeypatch
+):
+    def careless(*_, **__):
+        try:
+            raise KeyError(f"cannot use {receiver.url}?key=hook-s3cret")
+        except KeyError as error:
+            raise RuntimeError("postgresql://ann:db-s3cret@host/db refused api-s3cret") from error
+
+    monkeypatch.setattr("truegauge_flows.online.score_new_rows", careless)
+    monkeypatch.setenv("SOME_API_TOKEN", "api-s3cret")
+    trained.configure(alerts={"urls": [receiver.url]})
+    state = scheduled("monitor", trained)
+    with pytest.raises(RuntimeError, match="refused"):
+        trained.cli("monitor")
+
+    prefect, run = Prefect(prefect_api), str(state.state_details.flow_run_id)
+    wait_for(lambda: any("Finished in state Failed" in log["message"] for log in prefect.of_run("logs", run)))
+    wait_for(lambda: "FAILED" in {task["state_type"] for task in prefect.of_run("task_runs", run)})
+    stored = json.dumps([prefect.find(what) for what in ("flow_runs", "task_runs", "logs")])
+    assert "in careless" in stored and "refused ${SOME_API_TOKEN}" in stored
+    assert receiver.titles == ["monitor failed"]
+    assert "s3cret" not in stored + json.dumps(receiver.alerts)
+
+
+def test_the_summary_in_prefect_links_to_mlflow_and_keeps_users_text_inert(trained, prefect_api, monkeypatch):
+    monkeypatch.setenv("TRUEGAUGE_MLFLOW_UI", "http://ann:hunter22@mlflow.example.com/")
+    trained.write("incoming/1.csv", customers(2100)[2000:])
+    trained.write("incoming/[a](b)\n# <b>.csv", customers(5).drop(columns="a"))
+    run = str(scheduled("monitor", trained).state_details.flow_run_id)
+    [summary] = Prefect(prefect_api).of_run("artifacts", run)
+    link, *lines = filter(None, summary["data"].splitlines())
+    assert link.startswith("[Open in MLflow](http://mlflow.example.com/#/experiments/")
+    assert all(line.startswith("    ") for line in lines)
+    assert "Rows scored: 100" in lines[0] and "[a](b)" in lines[1]

@@ -22,6 +22,7 @@ def test_json_has_each_policy_and_the_page_is_written(cli, history):
     assert "Score against cost" in Path(result["report"]).read_text()
 
 
+@pytest.mark.slow
 def test_the_project_file_is_followed_but_nothing_waits_for_a_person(cli, history):
     Path("truegauge.toml").write_text(
         '[data]\nsource = "history.csv"\ntarget = "y"\n[production]\nwindow = 150\n'

@@ -78,12 +78,15 @@ def run_replay(
         )
     fits = Fits(recipes=recipes)
     outcomes, findings = simulate(timeline, metric, policies(settings), label_delay, fits, progress)
+    notes = [
+        f if f in dataset.findings else replace(f, message=f"First model: {f.message}") for f in findings
+    ]
     return Replay(
         metric=metric.name,
         policies=outcomes,
         history_rows=timeline.start(1),
         label_delay=label_delay,
-        findings=(*_grown(timeline, settings), *findings),
+        findings=(*_grown(timeline, settings), *notes),
         _metric=metric,
         _settings=settings,
     )
@@ -108,6 +111,11 @@ def cut(dataset: Dataset, settings: Settings, start: int | None) -> Timeline:
     whole = list(range(window, len(dataset) + 1, window)) if isinstance(window, int) else stops(0)
     start = start or max(min(_START, len(whole) // 3), 1)
     ends = [whole[start - 1], *stops(whole[start - 1])] if start <= len(whole) else [0]
+    if ends[0] and np.ptp(dataset.y[: ends[0]]) == 0:
+        raise InputError(
+            f"The first {ends[0]:,} rows all have the same {dataset.schema.target!r}, so there is nothing to "
+            "learn. If the rows are not in time order, name the time (--time); or use a larger start."
+        )
     count = len(ends) - 1
     if not _FEWEST_WINDOWS <= count <= _MOST_WINDOWS:
         way_out = "a larger window" if count > _MOST_WINDOWS else "a smaller window or start, or more rows"

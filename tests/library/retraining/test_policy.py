@@ -260,6 +260,7 @@ def test_rollback_can_be_left_to_a_person():
         project.tell(RolledBackByHand())
 
 
+@pytest.mark.slow
 def test_an_equal_shadow_is_rarely_restored():
     rng, project = np.random.default_rng(0), Project(alarm={"tolerance": 0})
     project.offer()

@@ -52,6 +52,7 @@ def test_a_result_reads_as_text_a_frame_and_a_chart(changed):
     assert changed.plot().axes[0].get_xlabel() == "Retrains"
 
 
+@pytest.mark.slow
 def test_a_stable_stream_is_not_told_to_refresh():
     result = replay(windows(12, task="regression"))
     assert result.recommended == "on_drop"
@@ -95,12 +96,18 @@ def test_no_policy_sees_a_label_before_its_time(delay):
     assert first.policies["always"].values[7 + delay] != second.policies["always"].values[7 + delay]
 
 
+@pytest.mark.slow
 def test_windows_by_period_and_several_classes():
     frame = stream(9 * 144, task="multiclass")
     times = pd.Series(pd.date_range("2024-01-01", periods=len(frame), freq="10min"))
     shuffled = np.random.default_rng(0).permutation(len(frame))
     result = replay(frame.iloc[shuffled], times=times[shuffled], window="day", start=5)
     assert (result.metric, result.history_rows, result.windows) == ("log_loss", 5 * 144, 3)
+
+
+def test_rows_sorted_by_the_target_are_refused():
+    with pytest.raises(tg.InputError, match="not in time order"):
+        replay(windows(8).sort_values("y"), start=2)
 
 
 def test_too_many_windows_are_refused():

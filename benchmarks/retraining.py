@@ -85,6 +85,10 @@ def measure(name, options):
     return metric, simulate(timeline, metric, runs, options.label_delay, fits)[0]
 
 
+def percent(share):
+    return "no gain" if np.isnan(share) else f"{round(100 * share)}%"
+
+
 def table(title, header, rows):
     print(f"\n{title}\n")
     for row in (header, ["---"] * len(header), *rows):
@@ -109,7 +113,8 @@ def main():
     def share(policy, yardsticks):
         for metric, outcome in results.values():
             loss = {name: metric.distance(each.value) for name, each in outcome.items()}
-            yield (loss["never"] - loss[policy]) / (loss["never"] - min(loss[name] for name in yardsticks))
+            gain = loss["never"] - min(loss[name] for name in yardsticks)
+            yield (loss["never"] - loss[policy]) / gain if gain > 0 else np.nan
 
     yardsticks = {"always": ["always"], "best in hindsight": ["always", "always, recent", "always, all"]}
     shares = {
@@ -120,7 +125,7 @@ def main():
     shares["refresh's retrains, of always's"] = [
         o["refresh"].retrains / o["always"].retrains for o in outcomes
     ]
-    rows = [[name, *(f"{x:.0%}" for x in (*values, np.median(values)))] for name, values in shares.items()]
+    rows = [[name, *map(percent, (*values, np.nanmedian(values)))] for name, values in shares.items()]
     table("Share of the gain over never retraining", ["", *results, "median"], rows)
     print(f"\nCPU time: {time.process_time():.0f} s")
 

@@ -72,11 +72,9 @@ def business_drop(
     return _judge(business.column, *_series(values, variances), rule)
 
 
-def floor_breach(value: float, metric: Metric, floor: float | None) -> str | None:
-    """Why one window's value is past the hard floor, or None. An undefined value breaches nothing."""
-    if floor is None or not metric.distance(value) > metric.distance(floor):
-        return None
-    return f"{metric.name} was {number(value)} in the latest window, worse than the floor of {number(floor)}."
+def floor_breach(value: float, metric: Metric, floor: float | None) -> bool:
+    """Whether one window's value is past the hard floor. An undefined value breaches nothing."""
+    return floor is not None and bool(metric.distance(value) > metric.distance(floor))
 
 
 def _series(values: ArrayLike, variances: ArrayLike) -> tuple[Floats, Floats]:

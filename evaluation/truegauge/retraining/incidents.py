@@ -113,7 +113,7 @@ def _from_drop(turn: Turn, drop: Drop, record: tuple[Reading, ...], name: str, *
 def _floor_alarm(turn: Turn, champion: Tracked) -> Alarm | None:
     metric, floor = get_metric(champion.card.metric), turn.settings.alarm.floor
     latest = [reading for reading in champion.record[-_WINDOWS_BACK_OVER_FLOOR:] if reading.window]
-    breached = [floor_breach(value, metric, floor) is not None for value in _series(tuple(latest))[0]]
+    breached = [floor_breach(value, metric, floor) for value in _series(tuple(latest))[0]]
     if standing := next((alarm for alarm in turn.state.alarms if alarm.kind == "floor"), None):
         back = len(latest) == _WINDOWS_BACK_OVER_FLOOR and not any(breached)
         return None if back or floor is None else standing

@@ -11,6 +11,7 @@ import pandas as pd
 from truegauge.arrays import Array, Ints, Progress, silent
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset, concat
+from truegauge.data.text import as_text
 from truegauge.metrics.predictions import Predictions
 from truegauge.selection.model import Model, fit
 from truegauge.selection.recipe import Recipe
@@ -36,8 +37,8 @@ class Timeline:
             return cls(history, np.zeros(len(history), np.intp))
         labelled = np.flatnonzero(~np.isnan(production.y))
         production = production.take(labelled)
-        production = replace(production, y=production.y.astype(history.y.dtype), extra=None)
-        history = replace(_without(history, production), extra=None)
+        production = replace(production, y=production.y.astype(history.y.dtype), extra=_segments(production))
+        history = _without(replace(history, extra=_segments(history)), production)
         numbers = np.concatenate([np.zeros(len(history), np.intp), np.asarray(windows, np.intp)[labelled]])
         return cls(replace(concat([history, production]), findings=history.findings), numbers)
 
@@ -72,6 +73,12 @@ class Timeline:
 
     def take(self, rows: Rows) -> Dataset:
         return self.dataset.take(slice(rows.start, rows.stop))
+
+
+def _segments(rows: Dataset) -> pd.DataFrame:
+    """The segment columns alone, as text; blank where the rows lack them."""
+    extra = pd.DataFrame(index=range(len(rows))) if rows.extra is None else rows.extra
+    return extra.reindex(columns=list(rows.schema.segments)).apply(as_text)
 
 
 def _without(history: Dataset, production: Dataset) -> Dataset:

@@ -173,7 +173,7 @@ def test_a_business_column_that_swings_around_zero_seldom_alarms():
 
 def test_the_floor_follows_the_metrics_direction():
     auc, mae = get_metric("roc_auc"), get_metric("mae")
-    assert "0.55" in floor_breach(0.55, auc, 0.6)
+    assert floor_breach(0.55, auc, 0.6)
     assert floor_breach(12, mae, 10)
     assert not any([floor_breach(0.6, auc, 0.6), floor_breach(8, mae, 10), floor_breach(np.nan, auc, 0.6)])
 

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -124,6 +125,14 @@ def test_unlabelled_rows_and_rows_that_history_repeats_are_not_trained_on():
     timeline = Timeline.of(rows.take(slice(20)), production, np.ones(15))
     assert timeline.dataset.ids.tolist() == [str(i) for i in range(29)]
     assert timeline.window(1) == range(15, 29)
+
+
+@pytest.mark.parametrize("stored", [None, {"shop": [7.0, 7.0], "clicks": [1.0, 2.0]}])
+def test_segments_stay_as_text_whatever_production_holds(stored):
+    rows = build_dataset(stream(30).assign(shop=7), project(data={"segments": ["shop"]}).data)
+    production = replace(rows.take(slice(2)), extra=stored and pd.DataFrame(stored))
+    extra = Timeline.of(rows, production, np.ones(2)).dataset.extra
+    assert extra.shape == (32, 1) and extra.shop.value_counts().to_dict() == {"7": 32 if stored else 30}
 
 
 @pytest.mark.parametrize("time", ["row", None])

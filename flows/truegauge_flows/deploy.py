@@ -3,7 +3,9 @@
 import asyncio
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -26,6 +28,7 @@ from truegauge_flows import checks
 from truegauge_flows.runtime import as_failure, step
 from truegauge_flows.supervision import FLOW_PREFIX, close_orphans, finished, supervised
 from truegauge_tasks import failures
+from truegauge_tasks.addresses import announced
 from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.project import Project, load_alerts, load_project
 
@@ -37,8 +40,13 @@ SERVING = "serving"  # a file in the project's state, made once the deployments 
 
 def _crashed(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
     """Prefect calls this in the runner or worker when a run's process has died."""
-    reason = f"A scheduled run crashed. {state.message}"
+    reason = f"A scheduled run was cut short. {state.message}"
     failures.failed(load_alerts(flow_run.parameters["config"]), flow.name.removeprefix(FLOW_PREFIX), reason)
+
+
+def _timed_out(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
+    if state.name == "TimedOut":
+        _crashed(flow, flow_run, state)
 
 
 @flow(name=FLOW_PREFIX + "evaluate", on_crashed=[_crashed], persist_result=False)
@@ -55,7 +63,13 @@ def evaluate(config: str) -> None:
     _unattended("evaluate", config, work)
 
 
-@flow(name=FLOW_PREFIX + "monitor", on_crashed=[_crashed], persist_result=False)
+@flow(
+    name=FLOW_PREFIX + "monitor",
+    on_crashed=[_crashed],
+    on_failure=[_timed_out],
+    timeout_seconds=6 * 3600,  # a run that hangs would have every later tick cancelled
+    persist_result=False,
+)
 def monitor(config: str) -> None:
     """Score new production rows, join labels, alert, and start a retrain when the model has decayed."""
 
@@ -158,7 +172,7 @@ def _schedule(when: str, zone: str) -> Schedule:
     return Interval(every, anchor_date=datetime(2024, 1, 1, tzinfo=ZoneInfo(zone)), timezone=zone)
 
 
-def refuse_namesake(project: Project) -> None:
+def refuse_namesake(project: Project, *, own_server: bool) -> None:
     """Deployments are named after their project, and the later of two would replace the earlier."""
     name = project.settings.name
     with get_client(sync_client=True) as client:
@@ -166,10 +180,12 @@ def refuse_namesake(project: Project) -> None:
             found = client.read_deployment_by_name(f"{monitor.name}/{name}")
         except ObjectNotFound:
             return
-    if not found.paused and found.parameters.get("config") != str(project.file):
+    other = replace(project, file=Path(found.parameters.get("config", project.file)))
+    # Servers of `up` share a database in Prefect's home, where only an `up` that still runs matters.
+    if other.file != project.file and (announced(other, "prefect") if own_server else not found.paused):
         raise InputError(
-            f"Prefect runs another project named {name!r}, from {found.parameters.get('config')}. "
-            "Give this one another `name`, or pause that deployment in Prefect."
+            f"Prefect runs another project named {name!r}, from {other.file}. "
+            "Give this one another `name`, or stop that one and pause its deployments."
         )
 
 

@@ -107,8 +107,7 @@ def running(project: Project, prefect_port: int, mlflow_port: int) -> Iterator[R
                 prefect.wait_until_ready()
         with prefect_server(project):
             if project.file.is_file():
-                if prefect is None:
-                    deploy.refuse_namesake(project)
+                deploy.refuse_namesake(project, own_server=prefect is not None)
                 start(_runner(project, api))
         for service in services:
             service.wait_until_ready()

@@ -95,7 +95,7 @@ def _close(client: SyncPrefectClient, project: Project, run: FlowRun) -> None:
     if not finished(run):
         if run.deployment_id is not None:
             job = client.read_flow(run.flow_id).name.removeprefix(FLOW_PREFIX)
-            failures.failed(project, job, f"A scheduled run crashed. {DIED}")
+            failures.failed(project, job, f"A scheduled run was cut short. {DIED}")
         client.set_flow_run_state(run.id, Crashed(message=DIED), force=True)
 
 

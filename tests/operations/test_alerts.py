@@ -41,14 +41,17 @@ def test_a_missing_or_unknown_address_is_refused_without_quoting_it(cli, tmp_pat
     assert (refused.status, said in refused.err, "hunter22" in refused.err) == (2, True, False)
 
 
-def test_users_text_becomes_no_header_or_markup_in_a_mail():
+@pytest.mark.parametrize(
+    ("options", "kind", "bold"),
+    [("", "text/plain", "<b>bold"), ("&format=html", "text/html", "&lt;b&gt;bold")],
+)
+def test_users_text_becomes_no_header_or_markup_in_a_mail(options, kind, bold):
     with SmtpReceiver() as server:
-        assert alerts.send(server.url, HOSTILE, HOSTILE)
+        assert alerts.send(server.url + options, HOSTILE, HOSTILE)
     [mail] = server.mails
     assert (server.recipients, mail["Bcc"]) == (["team@example.com"], None)
-    page = mail.get_body(["html"]).get_content()
-    assert "bold" in page
-    assert not re.search(r"<\W?b>", page)
+    assert mail.get_body().get_content_type() == kind
+    assert bold in mail.get_body().get_content().replace("\u200b", "")
 
 
 def test_users_text_becomes_no_mention_or_link_in_a_chat(receiver):

@@ -1,12 +1,15 @@
 """The deployed flows, called in this process."""
 
 import json
+from datetime import timedelta
 
 import pytest
+from filelock import FileLock
 
 from support.projects import customers
 from support.recovery import decayed
 from support.servers import Prefect, wait_for
+from truegauge_tasks.project import load_project
 
 pytestmark = pytest.mark.slow
 
@@ -31,6 +34,40 @@ def test_a_project_file_that_breaks_alerts_once_and_once_when_it_is_repaired(tra
     assert "truegauge.toml" in receiver.alerts[0]["message"]
 
 
+def test_a_run_that_hangs_is_ended_and_alerted(trained, receiver):
+    from truegauge_flows import deploy
+
+    trained.configure(alerts={"urls": [receiver.url]})
+    with FileLock(trained.folder / ".truegauge" / "shop.monitor.lock"):
+        state = deploy.monitor.with_options(timeout_seconds=3)(str(trained.folder), return_state=True)
+    assert (state.name, receiver.titles) == ("TimedOut", ["monitor failed"])
+    assert scheduled("monitor", trained).is_completed()
+
+
+def test_a_retrain_is_queued_once_and_again_only_after_it_has_ended(trained, prefect_api, monkeypatch):
+    """No runner takes the deployments' runs, so the test runs monitoring itself."""
+    from prefect import flow_engine
+    from prefect.client.orchestration import get_client
+    from prefect.states import Crashed
+
+    from truegauge_flows import deploy
+
+    _, monitoring, _ = (deployment.apply() for deployment in deploy.deployments(load_project(trained.folder)))
+    trained.write("incoming/1.csv", decayed())
+    with get_client(sync_client=True) as client:
+
+        def tick():
+            flow_engine.run_flow(deploy.monitor, client.create_flow_run_from_deployment(monitoring))
+            return Prefect(prefect_api).deployed_runs("retrain", "shop", "SCHEDULED")
+
+        [first], [same] = tick(), tick()
+        client.set_flow_run_state(first["id"], Crashed(), force=True)
+        [second] = tick()
+        assert (first["id"] == same["id"] != second["id"], trained.alias()) == (True, 1)
+        monkeypatch.setattr(deploy, "_LONGEST_WAIT_FOR_A_RETRAIN", timedelta(0))
+        assert (len(tick()), trained.alias()) == (1, 2)
+
+
 def test_without_a_retrain_deployment_the_retrain_runs_inside_the_monitoring(trained):
     trained.write("incoming/1.csv", decayed())
     assert scheduled("monitor", trained).is_completed()
@@ -40,11 +77,11 @@ def test_without_a_retrain_deployment_the_retrain_runs_inside_the_monitoring(tra
 def test_an_unforeseen_error_takes_no_secret_to_prefect_or_an_alert(
     trained, receiver, prefect_api, monkeypatch
 ):
-    def careless(*_, **__):
+    def careless(*_, secret="s3cret"):
         try:
-            raise KeyError(f"cannot use {receiver.url}?key=hook-s3cret")
+            raise KeyError(f"cannot use {receiver.url}?key={secret}")
         except KeyError as error:
-            raise RuntimeError("postgresql://ann:db-s3cret@host/db refused api-s3cret") from error
+            raise RuntimeError(f"postgresql://ann:{secret}@host/db refused api-{secret}") from error
 
     monkeypatch.setattr("truegauge_flows.online.score_new_rows", careless)
     monkeypatch.setenv("SOME_API_TOKEN", "api-s3cret")

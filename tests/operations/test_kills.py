@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 def sweep(trained, prefect_api, receiver, tmp_path_factory):
     """Kills a command at each step, in a copy of the project. Gives the steps and the outcome."""
 
-    def run(*command, then=None):
+    def run(*command):
         def fresh():
             receiver.alerts.clear()
             return shutil.copytree(trained.folder, tmp_path_factory.mktemp("copy") / "project")
@@ -31,9 +31,8 @@ def sweep(trained, prefect_api, receiver, tmp_path_factory):
             killed = Launched(prefect_api, folder, *command, kill_at=number).wait()
             assert killed.status == -signal.SIGKILL, where
             assert len(outcome(folder)["aliases"]) == 1, where
-            for next_command in then or [command]:
-                finished = Launched(prefect_api, folder, *next_command).wait()
-                assert finished.status == 0, f"{where}: {finished.err}"
+            finished = Launched(prefect_api, folder, *command).wait()
+            assert finished.status == 0, f"{where}: {finished.err}"
             assert outcome(folder) == expected, where
             # An alert comes twice only if the kill fell between sending it and recording that.
             repeated = number > 1 and whole.steps[number - 2] == "alert"
@@ -73,5 +72,5 @@ def test_monitoring_retraining_and_promotion_survive_a_kill_at_every_step(traine
 def test_a_promotion_by_hand_survives_a_kill_at_every_step(trained, sweep):
     assert trained.run("evaluate", "--candidates", "baseline")["champion"] == 1
     steps, expected, _ = sweep("promote", 2)
-    assert "mlflow: INSERT INTO registered_model_aliases" in steps or len(steps) > 2
+    assert any("registered_model_aliases" in step for step in steps)
     assert (expected["aliases"], expected["serving"]) == ([("champion", 2)], [(2,)])

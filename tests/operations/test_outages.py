@@ -92,15 +92,16 @@ def test_store_mlflow_and_source_on_postgresql_survive_an_outage_and_keep_its_pa
 ):
     from truegauge_flows import deploy
 
-    engine = sa.create_engine(postgresql.url(driver="postgresql+psycopg"), poolclass=sa.NullPool)
+    source = postgresql.url(driver="postgresql+psycopg")
+    engine = sa.create_engine(source, poolclass=sa.NullPool)
     tracking, rows = postgresql.url("mlflow", "postgresql+psycopg"), decayed()
     customers(2000).to_sql("history", engine, index=False)
     rows[:100].to_sql("live", engine, index=False)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking)
     monkeypatch.setenv("STORE_URL", postgresql.url())
     named.configure(
-        data={"source": postgresql.url(), "query": "SELECT * FROM history"},
-        production={"source": postgresql.url(), "query": "SELECT * FROM live"},
+        data={"source": source, "query": "SELECT * FROM history"},
+        production={"source": source, "query": "SELECT * FROM live"},
         store={"url": "${STORE_URL}"},
     )
     said = [named.cli("evaluate"), named.cli("monitor")]

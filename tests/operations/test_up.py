@@ -67,6 +67,8 @@ def restart(up):
 def held_run(up):
     """Starts a monitoring run. The caller holds the lock that it then waits for."""
     run = up.prefect.start("monitor", "shop")
+    wait_for(lambda: up.prefect.state(run)["type"] not in ("SCHEDULED", "PENDING"), up.process)
+    assert up.prefect.state(run)["type"] == "RUNNING"
     wait_for((up.project.folder / ".truegauge" / "running" / f"{run}.lock").exists, up.process)
     return run
 
@@ -127,7 +129,9 @@ def test_a_killed_run_and_a_power_cut_are_one_incident_and_free_the_slot(up, mon
         assert wait_for(lambda: up.receiver.titles, up.process) == ["monitor failed"]
         cut_off = held_run(up)
         up.process.kill()
+    up.project.configure(schedule={"evaluate": None})
     restart(up)
+    assert up.prefect.deployment("evaluate", "shop")["schedules"] == []
     assert up.prefect.state(cut_off)["type"] == "CRASHED"
     assert up.prefect.outcome(up.prefect.start("monitor", "shop"), up.process)["type"] == "COMPLETED"
     assert up.receiver.titles == ["monitor failed", "monitor works again"]
@@ -160,7 +164,7 @@ def test_another_project_shares_the_servers_and_ticks_until_sigterm(up, tmp_path
         second.popen.terminate()
         second.finish()
         assert not alive(family)
-    assert "first champion" in httpx.post(f"{up.said['prefect_api']}/artifacts/filter", trust_env=False).text
+    assert "first champion" in json.dumps(up.prefect.find("artifacts"))
     assert up.prefect.deployment("evaluate", "second shop")["paused"]
     assert not up.prefect.deployment("evaluate", "shop")["paused"]
 

@@ -57,11 +57,14 @@ def _run(api, folder, arguments, logs, kill_at, room):
     from prefect.events.worker import EventsWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    from truegauge_flows import cli, deploy
+    from truegauge.report import monitor
+    from truegauge_flows import cli, deploy, retrain
 
     os.chdir(folder)
     for stream, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(logs / name, os.O_WRONLY | os.O_CREAT), stream)
+    # Drawing the pages is half of a run's time, and none of what these tests look at.
+    retrain.evaluation_page = monitor.monitor_page = lambda *_, **__: "<html></html>"
     _watch_steps(logs / "steps", kill_at)
     if room is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

@@ -81,7 +81,6 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
-                start_new_session=True,
             )
 
     @property
@@ -182,9 +181,10 @@ class Prefect:
         self._url, self._auth = url, auth
 
     def call(self, method, path, **body):
-        response = httpx.request(
-            method, f"{self._url}/{path}", json=body or None, auth=self._auth, timeout=120, trust_env=False
-        )
+        with httpx.Client(base_url=self._url, auth=self._auth, timeout=PATIENCE, trust_env=False) as client:
+            # It answers 503 while its SQLite file is busy, and its own client tries again too.
+            while (response := client.request(method, path, json=body or None)).status_code == 503:
+                time.sleep(0.2)
         return response.raise_for_status().json() if response.content else None
 
     def find(self, what, **filters):

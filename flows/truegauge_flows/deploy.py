@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from prefect import Flow, flow
@@ -192,6 +193,7 @@ def refuse_namesake(project: Project, *, own_server: bool) -> None:
 def serve(config: str) -> None:
     project = load_project(config)
     runner = Runner(name=project.settings.name)
-    close_orphans(project, [runner.add_deployment(deployment) for deployment in deployments(project)])
+    added = [cast(UUID, runner.add_deployment(deployment)) for deployment in deployments(project)]
+    close_orphans(project, added)
     (project.state / SERVING).touch()
     asyncio.run(runner.start())

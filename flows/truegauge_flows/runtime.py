@@ -101,7 +101,7 @@ def prefect_server(project: Project | None = None) -> Iterator[None]:
     """Make sure that a Prefect API answers: the user's, that of the project's `up`, or a temporary one."""
     with ExitStack() as stack:
         if (url := get_current_settings().api.url) is None:
-            url = project and announced(project, "prefect")
+            url = announced(project, "prefect") if project else None
             if not (url and answers(f"{url}/health")):
                 url = stack.enter_context(_temporary_server())
             stack.enter_context(temporary_settings({PREFECT_API_URL: url}))

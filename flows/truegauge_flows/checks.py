@@ -35,19 +35,21 @@ def training_rows(project: Project, *, tracked: bool = True) -> "Dataset":
 
 
 def check_monitor(project: Project) -> None:
-    from truegauge.metrics.registry import get_metric
-    from truegauge_tasks.production.watch import trial_plan
-    from truegauge_tasks.store import models
-
     settings, production = project.settings, project.settings.production
     if production.source is None and not settings.experiments:
         raise InputError(f"There is nothing to monitor. Set `source` in [production] of {project.file.name}.")
     if (production.labels or production.labels_query) and settings.data.id is None:
         raise InputError("Labels that come apart from their rows need an id. Set `id` in [data].")
     alerts.check(settings.alerts.urls)
+    from truegauge.metrics.registry import get_metric
+
     task = None
     if production.source is not None and production.prediction is None:
-        with store_with_models(project).transaction() as db:
+        store = store_with_models(project)
+        from truegauge_tasks.production.watch import trial_plan
+        from truegauge_tasks.store import models
+
+        with store.transaction() as db:
             record = models.get(db, models.versions(db)[-1])
         assert record is not None
         task = record.columns.task

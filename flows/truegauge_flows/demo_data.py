@@ -14,6 +14,9 @@ positive = "yes"
 id = "customer"
 segments = ["contract"]
 
+[validation]
+repeats = 15  # few, to keep the demo short
+
 [production]
 source = "incoming/*.csv"
 labels = "labels/*.csv"

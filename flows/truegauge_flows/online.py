@@ -32,8 +32,7 @@ ALARM_EVENT = "truegauge.alarm"
 
 @dataclass(frozen=True)
 class Monitoring:
-    scored: int
-    labelled: int
+    intake: Intake
     windows: int  # closed in this run
     state: State
     champion: int | None
@@ -43,15 +42,14 @@ class Monitoring:
 
     @property
     def summary(self) -> str:
-        if not (self.scored or self.labelled or self.windows):
-            return "No new data."
-        counts = {"Rows scored": self.scored, "Labels joined": self.labelled, "Windows closed": self.windows}
-        return " ".join(f"{what}: {count:,}." for what, count in counts.items())
+        rows = self.intake
+        counts = {"Rows scored": rows.scored, "Labels joined": rows.labelled, "Windows closed": self.windows}
+        said = " ".join(f"{what}: {count:,}." for what, count in counts.items())
+        repeated = f" Rows passed over, as their id (and time, if set) was scored before: {rows.repeated:,}."
+        return (said if any(counts.values()) else "No new data.") + (repeated if rows.repeated else "")
 
 
-def monitor(
-    project: Project, progress: Progress, hand_over: Callable[[], bool] | None = None
-) -> Monitoring:
+def monitor(project: Project, progress: Progress, hand_over: Callable[[], bool] | None = None) -> Monitoring:
     """`hand_over` may start the retrain elsewhere, and says whether it did."""
     store, tracker = Store(project), Tracker(project)
     with store.lock("monitor"):
@@ -82,9 +80,8 @@ def monitor(
         state, serving = decisions.state(db), facts.get(db, "serving")
         actions, waiting = decisions.since(db, last_action), len(decisions.alerts_due(db))
     closed = state.window - before.window
-    done = Monitoring(intake.scored, intake.labelled, closed, state, serving, actions, waiting, link)
-    standing = (*state.alarms, *state.silences, *state.problems)
-    reasons = dict.fromkeys(news.reason for news in (*actions, *standing))
+    done = Monitoring(intake, closed, state, serving, actions, waiting, link)
+    reasons = dict.fromkeys([*(action.reason for action in actions), *state.troubles])
     summarise(project, "monitor", [done.summary, *reasons], link)
     return done
 

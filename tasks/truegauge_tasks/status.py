@@ -13,10 +13,6 @@ _WINDOWS_SHOWN = 12
 _ACTIONS_SHOWN = 20
 
 
-def alarm_stands(state: State) -> bool:
-    return state.alarm or bool(state.silences)
-
-
 def project_status(project: Project, store: Store | None) -> dict[str, Any]:
     """The same keys whether or not anything has been stored yet."""
     state, stored = State(), dict[str, Any]()
@@ -38,8 +34,8 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
         "retrains": state.retrains,
         "retrain_pending": state.pending is not None,
         "warming_up": state.warming_up,
-        "alarm": alarm_stands(state),
-        "alarms": [alarm.reason for alarm in (*state.alarms, *state.silences)],
+        "alarm": bool(state.alarm_reasons),
+        "alarms": state.alarm_reasons,
         "problems": [problem.reason for problem in state.problems],
         "warnings": [drift.reason for drift in state.drifts],
         "alerts_waiting": 0,

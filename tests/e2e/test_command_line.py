@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support.projects import customers, write_settings
 
 SPY = """
@@ -67,7 +68,7 @@ def test_bad_input_gets_one_message_before_prefect_or_mlflow_loads(tmp_path):
     }
     before = set(tmp_path.rglob("*"))
     modules, done = loaded_by(
-        f"from truegauge_flows.cli import run\nfor line in {list(cases)}: assert run(line.split()) == 2, line",
+        f"from truegauge_flows.cli import run\nfor line in {list(cases)}: assert run(line.split()) == 2",
         tmp_path,
     )
     for message, expected in zip(done.stderr.splitlines(), cases.values(), strict=True):
@@ -80,7 +81,7 @@ def test_bad_input_gets_one_message_before_prefect_or_mlflow_loads(tmp_path):
 @pytest.mark.slow
 def test_no_track_needs_neither_prefect_nor_mlflow(tmp_path):
     customers(200).to_csv(tmp_path / "rows.csv", index=False)
-    arguments = "evaluate rows.csv --target y --candidates logistic --no-track".split()
+    arguments = ["evaluate", "rows.csv", "--target", "y", "--candidates", "logistic", "--no-track"]
     modules, done = loaded_by(f"from truegauge_flows.cli import run; assert run({arguments}) == 0", tmp_path)
     assert not modules & {"prefect", "mlflow", "sqlalchemy"}
     assert "\x1b" not in done.stdout + done.stderr

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+
 from support.projects import kinds
 
 pytestmark = pytest.mark.slow

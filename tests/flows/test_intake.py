@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+
 from support.projects import arrivals, customers, kinds
 
 pytestmark = pytest.mark.slow
@@ -146,3 +147,13 @@ def test_broken_input_has_its_own_alert_and_nothing_is_retrained_on_it(trained, 
     after = trained.run("monitor")
     assert (after["scored"], after["champion"]) == (10, 2)
     assert receiver.titles[:4] == ["problem", "alarm", "resolved", "promoted"]
+
+
+def test_late_labels_change_only_the_windows_that_hold_them(trained):
+    rows = arrivals(800)
+    trained.feed(rows.assign(y=rows.y.where(~rows.index.isin([200, 601, 602]))))
+    before = trained.run("status")["latest_windows"]
+    assert counts(trained.feed(rows.loc[[200, 601]])) == (0, 2)
+    after = trained.run("status")["latest_windows"]
+    assert [window["labelled"] for window in before + after] == [200, 199, 200, 198, 200, 200, 200, 199]
+    assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, True, False]

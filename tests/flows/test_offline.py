@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+
 from support.projects import customers, kinds
 
 pytestmark = pytest.mark.slow

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from support.projects import arrivals, customers, kinds
-from support.streams import stream
 
 import truegauge as tg
+from support.projects import arrivals, customers, kinds
+from support.streams import stream
 
 pytestmark = pytest.mark.slow
 

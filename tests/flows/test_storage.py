@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 import skops.io
-from support.projects import arrivals, kinds
 
+from support.projects import arrivals, kinds
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
@@ -57,7 +57,7 @@ def test_retention_drops_old_rows_but_no_key_and_no_rows_that_a_model_needs(trai
     assert trained.cli("promote", 2).status == 2
 
     again = trained.feed(rows.assign(y=1 - rows.y)[:100])
-    assert (again["scored"], again["labelled"], trained.run("status")["scored"]) == (0, 0, 2000)
+    assert (again["scored"], again["repeated"], trained.run("status")["scored"]) == (0, 100, 2000)
 
 
 def saved_by_an_older_release(project):

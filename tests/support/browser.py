@@ -5,14 +5,14 @@ import shutil
 
 import pytest
 
+from support.servers import require
+
 
 @pytest.fixture(scope="module")
 def browser():
     from playwright.sync_api import sync_playwright
 
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("chromium is not installed")
+    chromium = require("chromium", shutil.which("chromium"))
     with sync_playwright() as playwright:
         running = playwright.chromium.launch(
             executable_path=chromium,

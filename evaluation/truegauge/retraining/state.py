@@ -102,6 +102,15 @@ class State(Stored):
         return bool(self.alarms)
 
     @property
+    def alarm_reasons(self) -> list[str]:
+        """Of every alarm that people hear of, silence too, though that starts no retrain."""
+        return [alarm.reason for alarm in self.alarms] + [silence.reason for silence in self.silences]
+
+    @property
+    def troubles(self) -> list[str]:
+        return self.alarm_reasons + [problem.reason for problem in self.problems]
+
+    @property
     def scoring(self) -> tuple[int, ...]:
         """The versions that must score each new row, the champion first."""
         models = (

@@ -33,16 +33,16 @@ def monitor(
     check_monitor(project)
     from truegauge_flows import online
     from truegauge_flows.runtime import run_flow
-    from truegauge_tasks.status import alarm_stands
 
     with output.progress() as progress:
         done = run_flow(project, "monitor", lambda: online.monitor(project, progress))
-    alarm = alarm_stands(done.state)
+    alarm = bool(done.state.alarm_reasons)
     if json:
         output.emit(
             {
-                "scored": done.scored,
-                "labelled": done.labelled,
+                "scored": done.intake.scored,
+                "labelled": done.intake.labelled,
+                "repeated": done.intake.repeated,
                 "windows": done.windows,
                 "alarm": alarm,
                 "champion": done.champion,
@@ -61,8 +61,8 @@ def show(done: "Monitoring") -> None:
     reasons = [action.reason for action in done.actions]
     for reason in reasons:
         output.say(reason)
-    for trouble in (*done.state.alarms, *done.state.silences, *done.state.problems):
-        if not any(trouble.reason in reason for reason in reasons):
-            output.say(f"Still the case: {trouble.reason}")
+    for trouble in done.state.troubles:
+        if not any(trouble in reason for reason in reasons):
+            output.say(f"Still the case: {trouble}")
     if done.alerts_waiting:
         output.say(f"Alerts not delivered yet: {done.alerts_waiting}. The next run tries again.")

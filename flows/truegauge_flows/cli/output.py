@@ -40,7 +40,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         shown.add_column(Text(name), overflow="fold")
     for row in rows:
         shown.add_row(*map(Text, row))
-    _console().print(shown)
+    with (console := _console()).capture() as drawn:
+        console.print(shown)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def emit(document: Any) -> None:

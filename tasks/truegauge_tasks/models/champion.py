@@ -33,7 +33,7 @@ def settle(store: Store, tracker: Tracker, *, insist: bool = False) -> str | Non
     with store.lock("alias"):
         with store.transaction() as db:
             champion, moves = decisions.state(db).champion, decisions.undone(db, *decisions.MOVES_ALIAS)
-            ours = champion and models.get(db, champion.version)
+            ours = models.get(db, champion.version) if champion else None
         if champion and champion.version == ELSEWHERE:
             return None
         alias = registry.champion(tracker)

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import fmean
 
 import numpy as np
@@ -25,7 +25,8 @@ def close_windows(store: Store, watch: Watch, progress: Progress) -> None:
     cuts = _ready(store, watch)
     for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
         some = list(group)
-        progress("Closing windows", cuts.index(some[0]), len(cuts))
+        if len(some) < len(cuts):
+            progress("Closing windows", cuts.index(some[0]), len(cuts))
         with store.transaction() as db:
             number = decisions.state(db).window + 1
         closed = _measure(store, watch, some, number)
@@ -53,12 +54,15 @@ def _ready(store: Store, watch: Watch) -> list[slice]:
 def _follow_corrections(store: Store, watch: Watch) -> None:
     with store.transaction() as db:
         stale = windows.stale(db, batches.first_kept(db))
-    for window in stale:
-        [again] = _measure(store, watch, [slice(window.start, window.stop)], window.record.number)
-        # Drift needs no labels, and was measured against the champion of the day.
-        again = replace(again, record=again.record.model_copy(update={"drift": window.record.drift}))
+        stops = windows.stops(db) if stale else []
+    for _, group in groupby(stale, lambda window: window.start // _ROWS_AT_ONCE):
+        some = list(group)
+        first, last = some[0].record.number, some[-1].record.number
+        # With the windows between them, so that each stored batch is read once.
+        cuts = [slice(*edges) for edges in pairwise([some[0].start, *stops[first - 1 : last]])]
+        again = _measure(store, watch, cuts, first)
         with store.transaction() as db:
-            windows.save(db, [window.remeasured(again)])
+            windows.save(db, [window.remeasured(again[window.record.number - first]) for window in some])
 
 
 def _measure(store: Store, watch: Watch, cuts: list[slice], number: int) -> list[Closed]:

@@ -22,16 +22,15 @@ class Feed:
     read: Callable[[], pd.DataFrame]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Intake:
     scored: int = 0
     labelled: int = 0
+    repeated: int = 0  # rows of a new table that had been scored already
     problems: tuple[Notice, ...] = ()
 
     def __add__(self, other: "Intake") -> "Intake":
-        return Intake(
-            self.scored + other.scored, self.labelled + other.labelled, self.problems + other.problems
-        )
+        return Intake(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
 def feeds(project: Project, role: Role, expect: Sequence[str]) -> list[Feed]:

@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime
 
+from truegauge.config.alarm import AlarmSettings
 from truegauge.monitoring.drift import drift, drift_warning
 from truegauge.monitoring.silence import silences
 from truegauge.retraining.state import Health, Notice, State
@@ -18,21 +19,25 @@ def review_health(store: Store, watch: Watch | None, problems: tuple[Notice, ...
     with store.transaction() as db:
         state = decisions.state(db)
         drifts = _drifts(db, watch, state) if watch and new_rows else state.drifts
-        quiet = silences(settings.alarm, now=datetime.now(UTC), **_arrivals(db))
-        silent = tuple(Notice(key=key, reason=reason) for key, reason in quiet.items())
+        silent = _silences(db, settings.alarm)
         decisions.submit(db, settings, Health(problems=problems, silences=silent, drifts=drifts))
 
 
-def _arrivals(db: Transaction) -> dict[str, datetime | None]:
-    if facts.get(db, "watching_since") is None:
-        facts.put(db, "watching_since", time.time())
+def _silences(db: Transaction, settings: AlarmSettings) -> tuple[Notice, ...]:
+    def moment(at: float | None) -> datetime | None:
+        return None if at is None else datetime.fromtimestamp(at, UTC)
+
+    if (since := facts.get(db, "watching_since")) is None:
+        facts.put(db, "watching_since", since := time.time())
     waiting = rows.first_unlabelled(db, windows.open_from(db))
-    times = {
-        "last_row": batches.arrival(db, rows.count(db) - 1) or facts.get(db, "watching_since"),
-        "last_label": facts.get(db, "last_label"),
-        "oldest_unlabelled": None if waiting is None else batches.arrival(db, waiting),
-    }
-    return {name: None if at is None else datetime.fromtimestamp(at, UTC) for name, at in times.items()}
+    found = silences(
+        settings,
+        now=datetime.now(UTC),
+        last_row=datetime.fromtimestamp(batches.arrival(db, rows.count(db) - 1) or since, UTC),
+        last_label=moment(facts.get(db, "last_label")),
+        oldest_unlabelled=None if waiting is None else moment(batches.arrival(db, waiting)),
+    )
+    return tuple(Notice(key=key, reason=reason) for key, reason in found.items())
 
 
 def _drifts(db: Transaction, watch: Watch, state: State) -> tuple[Notice, ...]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Progress
+from truegauge.arrays import Array, Progress, silent
 from truegauge.data.conform import conform, conform_labels
 from truegauge.data.dataset import Dataset
 from truegauge.data.text import shown
@@ -36,7 +36,7 @@ def join_labels(store: Store, watch: Watch) -> Intake:
 def _take_rows(
     store: Store, watch: Watch, progress: Progress, frame: pd.DataFrame, mark: Mark, fingerprint: str | None
 ) -> Intake:
-    dataset = _typed(frame, watch)
+    dataset, read_before = _typed(frame, watch), mark.rows > 0
     labels = rows.as_labels(dataset.y, watch.schema)
     with store.transaction() as db:
         keys, known, mark = _recognise(db, frame, dataset, watch, mark)
@@ -48,8 +48,9 @@ def _take_rows(
     if dataset.times is not None:
         new = new[np.argsort(dataset.times[new], kind="stable")]
     parts = [new[at : at + _BATCH_ROWS] for at in range(0, len(new), _BATCH_ROWS)]
+    progress = progress if len(parts) > 1 else silent
     # All of a table is scored before any is stored, so that a bad one leaves nothing behind.
-    said = []
+    said: list[dict[int, pd.DataFrame]] = []
     for part in parts:
         progress("Scoring new rows", len(said), 2 * len(parts))
         typed = dataset.take(part)
@@ -70,7 +71,7 @@ def _take_rows(
         now = pd.Series(labels[first], pd.Index(keys[first], dtype=object), object)[known["key"]]
         labelled += _note_labels(db, rows.relabel(db, known, now.to_numpy(object)))
         sources.save(db, replace(mark, rows=stored, fingerprint=fingerprint))
-    return Intake(len(new), labelled)
+    return Intake(len(new), labelled, repeated=0 if read_before else len(frame) - len(new))
 
 
 def _typed(frame: pd.DataFrame, watch: Watch) -> Dataset:

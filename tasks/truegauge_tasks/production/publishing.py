@@ -67,7 +67,7 @@ def _history(db: Transaction, store: Store) -> History | None:
         [window.record for window in shown],
         [window.baseline for window in shown],
         events,
-        [trouble.reason for trouble in (*state.alarms, *state.silences, *state.problems)],
+        state.troubles,
         store.project.settings.alarm,
     )
 
@@ -80,7 +80,7 @@ def _figures(window: Closed) -> dict[str, float | None]:
         figures["drift/largest_feature"] = max(
             (effect.size for effect in record.drift.features), default=None
         )
-        figures["drift/prediction"] = record.drift.prediction and record.drift.prediction.size
+        figures["drift/prediction"] = record.drift.prediction.size if record.drift.prediction else None
         figures["drift/unseen_categories"] = record.drift.unseen_share
     return figures | {
         "baseline": window.baseline,

@@ -70,12 +70,15 @@ def first_kept(db: Transaction) -> int:
 
 
 def first_scored_by(db: Transaction, version: int) -> int | None:
-    return db.scalar(sa.select(sa.func.min(predictions.c.start)).where(predictions.c.version == version))
+    earliest = sa.select(sa.func.min(predictions.c.start)).where(predictions.c.version == version)
+    first: int | None = db.scalar(earliest)
+    return first
 
 
 def arrival(db: Transaction, position: int) -> float | None:
     holding = sa.select(batches.c.arrived).where(batches.c.stop > position)
-    return db.scalar(holding.order_by(batches.c.stop).limit(1))
+    arrived: float | None = db.scalar(holding.order_by(batches.c.stop).limit(1))
+    return arrived
 
 
 def clock(db: Transaction, start: int, stop: int, *, timed: bool) -> tuple[Array | None, Array]:

@@ -30,7 +30,8 @@ def count_early_labels(db: Transaction) -> int:
 
 def first_unlabelled(db: Transaction, start: int) -> int | None:
     waiting = sa.select(rows.c.position).where(rows.c.position >= start, rows.c.label.is_(None))
-    return db.scalar(waiting.order_by(rows.c.position).limit(1))
+    first: int | None = db.scalar(waiting.order_by(rows.c.position).limit(1))
+    return first
 
 
 def find(db: Transaction, column: str, values: Sequence[str]) -> pd.DataFrame:

@@ -23,8 +23,9 @@ class Closed:
     alarm: bool = False
 
     def remeasured(self, again: "Closed") -> "Closed":
-        """With a new record for the charts. What decisions rested on stays."""
-        return replace(self, record=again.record, measured=again.measured)
+        """With new scores for the charts. What decisions rested on stays, and drift needs no labels."""
+        record = again.record.model_copy(update={"drift": self.record.drift})
+        return replace(self, record=record, measured=again.measured)
 
 
 def save(db: Transaction, closed: list[Closed]) -> None:
@@ -34,7 +35,8 @@ def save(db: Transaction, closed: list[Closed]) -> None:
         | {"record": window.record.model_dump(mode="json")}
         for window in closed
     ]
-    db.execute(windows.delete().where(windows.c.number.between(values[0]["number"], values[-1]["number"])))
+    numbers = [{"old": window.record.number} for window in closed]
+    db.execute(windows.delete().where(windows.c.number == sa.bindparam("old")), numbers)
     db.execute(windows.insert(), values)
 
 

@@ -86,7 +86,7 @@ def _save(tracker: Tracker, record: ModelRecord, file: bytes, folder: Path) -> P
     (folder / "columns.json").write_text(json.dumps(description))
     (folder / "pipeline.skops").write_bytes(file)
     # Typed columns would refuse whole numbers, or else the blanks among them, so the model casts them itself.
-    inputs = Schema([ColSpec(AnyType(), name) for name in columns.features])
+    inputs = Schema([ColSpec(AnyType(), name) for name in columns.features])  # type: ignore[no-untyped-call]
     kind = "double" if not labels else "long" if isinstance(labels[0], int) else "string"
     shares = probability_columns(columns)
     outputs = [ColSpec(kind, "prediction"), *(ColSpec("double", name, required=False) for name in shares)]
@@ -96,7 +96,7 @@ def _save(tracker: Tracker, record: ModelRecord, file: bytes, folder: Path) -> P
             str(folder / "model"),
             python_model=str(Path(__file__).with_name("served_model.py")),
             artifacts={name: str(folder / name) for name in ("columns.json", "pipeline.skops")},
-            signature=ModelSignature(inputs, Schema(outputs)),
+            signature=ModelSignature(inputs, Schema([*outputs])),
             pip_requirements=requirements,
             code_paths=code or None,
         )

@@ -26,7 +26,7 @@ class Run:
 
     def params(self, values: Mapping[str, Any]) -> None:
         params = [
-            Param(safe_name(name), without_secrets(str(value))[:_LONGEST_VALUE])  # type: ignore[no-untyped-call]
+            Param(safe_name(name), without_secrets(str(value))[:_LONGEST_VALUE])
             for name, value in values.items()
             if value is not None
         ]

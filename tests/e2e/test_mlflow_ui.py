@@ -1,0 +1,52 @@
+"""The runs as a person meets them in MLflow's own UI."""
+
+import json
+from urllib.parse import quote
+
+import pytest
+
+from support.browser import browser  # noqa: F401
+from support.projects import arrivals, customers
+from support.servers import Process, free_ports, wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def test_candidates_compare_and_production_is_charted(project, prefect_api, browser):  # noqa: F811
+    names = ["baseline", "naive_bayes", "logistic"]
+    done = project.train(
+        customers(2000), selection={"candidates": names}, validation={"technique": "kfold(5)"}
+    )
+    assert project.feed(arrivals(1800, change=600))["champion"] == 2
+    project.feed(arrivals(800, change=0, seed=2))
+    children = [
+        run.info for run in project.runs("candidate") if run.data.tags["mlflow.parentRunId"] == done["run_id"]
+    ]
+    experiment, production = children[0].experiment_id, project.runs("production")[0].info.run_id
+
+    [port] = free_ports(1)
+    with Process(
+        ["truegauge", "up", "--mlflow-port", port], project.folder, {"PREFECT_API_URL": prefect_api}
+    ) as up:
+        wait_for(lambda: "Ctrl-C" in up.output, up)
+        ui = f"http://127.0.0.1:{port}"
+        page = browser.new_page(viewport={"width": 1400, "height": 1400})
+        page.set_default_timeout(300_000)
+        page.route(lambda url: not url.startswith(ui), lambda route: route.abort())
+
+        runs = quote(json.dumps([run.run_id for run in children]))
+        page.goto(f"{ui}/#/compare-runs?runs={runs}&experiments={quote(json.dumps([experiment]))}")
+        auc = page.locator("tr", has=page.get_by_text("roc_auc", exact=True)).last
+        auc.wait_for()
+        shown = [float(cell) for cell in auc.locator("td").all_inner_texts()[1:]]
+        expected = {
+            candidate["name"]: candidate["metrics"]["roc_auc"]["value"] for candidate in done["candidates"]
+        }
+        assert shown == pytest.approx([expected[run.run_name] for run in children], abs=1e-3)
+
+        page.goto(f"{ui}/#/experiments/{experiment}/runs/{production}/model-metrics")
+        page.get_by_placeholder("Search metric charts").fill("roc_auc")
+        page.locator(".js-plotly-plot .js-line").first.wait_for(state="attached")
+
+        page.goto(f"{ui}/#/experiments/{experiment}/runs/{production}/artifacts/monitor.html")
+        page.frame_locator("iframe").get_by_text("is promoted").wait_for()

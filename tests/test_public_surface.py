@@ -1,0 +1,107 @@
+"""What is public is promised. A line may be added to public_surface.txt, and none removed or changed."""
+
+import inspect
+import typing
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import truegauge as tg
+from support.projects import arrivals, customers
+from truegauge.config.project import Settings
+from truegauge.config.section import Section
+from truegauge.config.validation import TECHNIQUE_SETTINGS
+from truegauge.metrics.registry import METRICS
+from truegauge.selection.candidates import BUILT_IN
+from truegauge_flows.cli import COMMANDS, build_app
+
+PINNED = Path(__file__).with_name("public_surface.txt").read_text().splitlines()
+# The keys of these objects are users' own names.
+BY_NAME = {"metrics", "params", "units", "classes", "business", "split", "policies", "settings"}
+
+
+def assert_pinned(kind, found):
+    pinned = {line.removeprefix(f"{kind} ") for line in PINNED if line.startswith(f"{kind} ")}
+    assert not pinned - set(found), "a promise is broken"
+    new = sorted(f"{kind} {line}" for line in set(found) - pinned)
+    assert not new, "pin these, or make them private:\n" + "\n".join(new)
+
+
+def test_python_names_and_arguments():
+    found = [*tg.__all__]
+    for name in set(tg.__all__) - {"InputError"}:
+        for at, argument in enumerate(inspect.signature(getattr(tg, name)).parameters.values()):
+            place = "" if argument.kind is argument.KEYWORD_ONLY else f"{at}:"
+            default = argument.default
+            shown = "" if default is argument.empty else "=..." if callable(default) else f"={default!r}"
+            found.append(f"{name}({place}{argument.name}{shown})")
+    assert_pinned("python", found)
+
+
+def test_names_of_metrics_techniques_and_candidates():
+    assert_pinned("metric", METRICS)
+    assert_pinned("technique", TECHNIQUE_SETTINGS)
+    assert_pinned("candidate", BUILT_IN)
+
+
+def test_flags():
+    app = build_app()
+    arguments = {name: app[name].assemble_argument_collection() for name in COMMANDS}
+    flags = [f"{command} {name}" for command, each in arguments.items() for one in each for name in one.names]
+    assert_pinned("flag", [flag for flag in flags if not flag.endswith("*")])
+
+
+def keys(section, prefix=""):
+    def sections(annotation):
+        if (
+            inspect.isclass(annotation)
+            and not typing.get_args(annotation)
+            and issubclass(annotation, Section)
+        ):
+            yield annotation
+        for inner in typing.get_args(annotation):
+            yield from sections(inner)
+
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        for inner in sections(field.annotation):
+            yield from keys(inner, f"{prefix}{name}.")
+
+
+def test_project_file_keys():
+    assert_pinned("key", list(keys(Settings)))
+
+
+def paths(value, prefix, by_name=False):
+    for item in value if isinstance(value, list) else [value]:
+        for key, inner in item.items() if isinstance(item, dict) else ():
+            path = f"{prefix}.{'*' if by_name else key}"
+            yield from [] if by_name else [path]
+            yield from paths(inner, path, not by_name and key in BY_NAME)
+
+
+@pytest.mark.slow
+def test_json_keys(trained):
+    random = np.random.default_rng(0)
+    trained.write("log.csv", pd.DataFrame({"arm": random.choice(["a", "b"], 200), "y": random.random(200)}))
+    trained.write("incoming/rows.csv", arrivals(200))
+    trained.write("small.csv", customers(300).assign(blank=None))
+    linear = "history.csv --target y --candidates logistic"
+    lines = [
+        "init small.csv --target y --config other.toml",
+        "monitor",
+        "evaluate --technique holdout",
+        "predict history.csv --output scores.csv",
+        "promote 2",
+        "rollback",
+        "status",
+        "ab log.csv --arm arm --control a --metric y",
+        "power --baseline 0.1 --effect 0.02",
+        f"audit {linear} --repetitions 3 --epv 10 --no-track",
+        f"replay {linear} --window 400 --start 2",
+    ]
+    assert_pinned(
+        "json", [path for line in lines for path in paths(trained.run(*line.split()), line.split()[0])]
+    )

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.auditing.design import TWELVE, AuditSettings, Design
-from truegauge.auditing.outcome import conclude, percent
+from truegauge.auditing.outcome import conclude
 from truegauge.auditing.tally import log_ratios, overall, relative
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings
@@ -30,7 +30,7 @@ ROUNDS = 2_000
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--repetitions", type=int, default=100)
+    parser.add_argument("--repetitions", type=int, default=30)
     parser.add_argument("--forest-repetitions", type=int, default=20)
     parser.add_argument("--checkpoints", type=Path, default=Path(".truegauge/audit"))
     parser.add_argument("--n-jobs", type=int, default=-1)
@@ -63,6 +63,7 @@ def main() -> None:
     for title, part in parts.items():
         show_ranking(title, part)
     show_by_metric(results[~by_forest])
+    show_coverage(results[~by_forest])
     show_signed(results[shared & (results["epv"] == 3) & (results["metric"] == "roc_auc")])
 
 
@@ -107,7 +108,6 @@ def show_ranking(title: str, results: pd.DataFrame) -> None:
             f"{row.variance_rank:.0f}",
             variance[name],
             f"{ranks.loc[name].mean():.2f}",
-            percent(row.coverage),
             f"{row.undefined_share:.1%}",
         ]
         for name, row in overall(results).iterrows()
@@ -119,7 +119,6 @@ def show_ranking(title: str, results: pd.DataFrame) -> None:
         "Variance rank",
         "Variance",
         "Balance",
-        "Coverage",
         "Undefined",
     ]
     show(f"{title} ({results['dataset'].nunique()} systems, {counts} repetitions)", header, rows)
@@ -140,6 +139,13 @@ def show_by_metric(results: pd.DataFrame) -> None:
         "Bias of the two holdouts", "Their variance",
     ]  # fmt: skip
     show("By metric (naive Bayes and logistic regression)", header, rows)
+
+
+def show_coverage(results: pd.DataFrame) -> None:
+    shares = results.groupby(["technique", "epv"], sort=False)["coverage"].mean().unstack(sort=False).dropna()
+    rows = [[f"`{name}`", *row.map("{:.0%}".format)] for name, row in shares.iterrows()]
+    header = ["Technique", *(f"EPV {epv:g}" for epv in shares.columns)]
+    show("Coverage of the 95% intervals (naive Bayes and logistic regression)", header, rows)
 
 
 def show_signed(results: pd.DataFrame) -> None:

@@ -40,19 +40,21 @@ def design_study(
     for name in only or ():
         if name not in tables:
             raise unknown_name("data set", name, tables)
-    names, designs = list(dict.fromkeys(only or tables)), []
+    names = list(dict.fromkeys(only or tables))
+    cases: list[Case] = []
+    notes: dict[str, list[str]] = {}
     for done, name in enumerate(names):
         progress("Reading the data sets", done, len(names))
         data = tables[name]
         try:
             frame = read_table(str(data.source), data, folder=folder, expect=data.named_columns)
-            designs.append(make_design(build_dataset(frame, data), settings, selection, table=name))
+            design = make_design(build_dataset(frame, data), settings, selection, table=name)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
-    return Design(
-        tuple(case for each in designs for case in each.cases),
-        tuple(note for each in designs for note in each.notes),
-    )
+        cases += design.cases
+        for note in design.notes:
+            notes.setdefault(note, []).append(name)
+    return Design(tuple(cases), tuple(f"{', '.join(about)}: {note}" for note, about in notes.items()))
 
 
 def _index(folder: Path) -> dict[str, DataSettings]:

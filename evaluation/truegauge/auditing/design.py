@@ -106,7 +106,7 @@ def make_design(
             Case(table, dataset, size, recipe, estimator, batched, techniques, metrics, repetitions)
             for size in sizes
         ]
-    return Design(tuple(cases), tuple(f"{table}: {note}" if table else note for note in notes))
+    return Design(tuple(cases), tuple(notes))
 
 
 def _label(technique: str) -> str:
@@ -134,7 +134,7 @@ def _sizes(dataset: Dataset, settings: AuditSettings) -> tuple[list[Size], list[
         fitting = {max(min(rows, len(dataset) // 2), FEWEST_ROWS) for rows in _ROWS}
         sizes = [size_for_rows(dataset, rows) for rows in sorted(fitting)]
     notes += [
-        f"At {size} only {len(dataset) - size.rows:,} rows stay unseen, so the truth is itself noisy: "
+        f"At {size} fewer rows stay unseen than are sampled, so the truth is itself noisy: "
         "every bias looks larger, and every coverage lower, than it is."
         for size in sizes
         if len(dataset) < 2 * size.rows

@@ -1,9 +1,8 @@
 """The retrain flow: train the challenger that the policy asked for, and let the policy judge it."""
 
-from truegauge.report.evaluation import evaluation_page
-
 from truegauge.arrays import Progress
 from truegauge.errors import InputError
+from truegauge.report.evaluation import evaluation_page
 from truegauge.retraining.challenge import Challenger, challenge
 from truegauge.retraining.state import Retrain, RetrainFailed
 from truegauge.retraining.timeline import Fits

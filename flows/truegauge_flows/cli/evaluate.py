@@ -86,7 +86,6 @@ def show(done: "Evaluation") -> None:
 
 def _untracked(project: "Project", history: "Dataset", *, json: bool) -> None:
     from truegauge.report.evaluation import evaluation_page
-
     from truegauge.selection.select import run_selection
     from truegauge_flows.cli import leaderboard
     from truegauge_tasks.deadline import deadline

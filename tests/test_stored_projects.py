@@ -91,8 +91,9 @@ def test_it_opens_whole_and_goes_on(project, file):
     assert said == pytest.approx(stored["probabilities"], abs=1e-6)
 
     project.write("log.csv", log(2000))
+    project.write("incoming/rows.csv", without_ids(arrivals(1050, change=0)))
     outcome = project.feed(without_ids(arrivals(150, change=0, seed=2)))
-    assert (outcome["scored"], outcome["windows"], outcome["problems"]) == (150, 1, [])
+    assert [outcome[key] for key in ("scored", "labelled", "windows", "problems")] == [150, 180, 1, []]
     assert project.run("status")["experiments"][0]["look"] == 2
     assert project.run("rollback")["champion"] == 1
     assert project.feed(without_ids(arrivals(1000, change=0, seed=3)))["champion"] == 3

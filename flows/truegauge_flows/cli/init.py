@@ -47,6 +47,7 @@ _SUGGESTIONS = {
 
 def init(
     data: Annotated[str, Parameter(help="A file, folder, glob, remote path or SQL URL.")],
+    /,
     *,
     columns: DataFlags | None = None,
     reading: ReadFlags | None = None,

@@ -17,6 +17,7 @@ from truegauge_flows.cli.options import (
 
 def replay(
     data: Data = None,
+    /,
     *,
     window: str | None = None,
     start: int | None = None,

@@ -29,7 +29,10 @@ class Metric:
     custom: bool = False  # a user's function, with no formula for its variance
 
     def distance(self, value: Any) -> Any:
-        """How far a value, or each of an array, falls short of the ideal. Lower is better."""
+        """How far a value, or each of an array, falls short of the ideal. Lower is better.
+
+        A user's metric, such as a profit, can pass its ideal: take `abs` before taking a share.
+        """
         if self.better == "closer":
             return abs(value - self.ideal)
         return self.ideal - value if self.better == "higher" else value - self.ideal

@@ -1,6 +1,9 @@
 """Truth, prediction and weight per row. Resamples and production windows both produce it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from truegauge.arrays import Array, Floats
 
@@ -30,3 +33,16 @@ class Predictions:
             None if self.weights is None else self.weights[rows],
             self.n_classes,
         )
+
+
+def joined(parts: Sequence[Predictions]) -> Predictions:
+    """The parts, end to end."""
+    probabilities = [part.probabilities for part in parts if part.probabilities is not None]
+    weights = [part.weights for part in parts if part.weights is not None]
+    return Predictions(
+        np.concatenate([part.truth for part in parts]),
+        np.concatenate([part.predicted for part in parts]),
+        np.concatenate(probabilities) if probabilities else None,
+        np.concatenate(weights) if weights else None,
+        parts[0].n_classes,
+    )

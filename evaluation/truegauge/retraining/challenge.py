@@ -10,7 +10,7 @@ from truegauge.arrays import Array
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
-from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.predictions import Predictions, joined
 from truegauge.metrics.registry import Metric, default_metric, get_metric
 from truegauge.metrics.score import score
 from truegauge.monitoring.windows import reference_scores
@@ -159,7 +159,8 @@ class _Work:
         windows = unseen[-_BACKTEST_WINDOWS:] or self.numbers[-1:]
         recent, everything = self.distance(recipe, "recent", windows), self.distance(recipe, "all", windows)
         # As a share, so that neither the metric's scale nor one wild stretch settles it for good.
-        verdict = (everything - recent) / (everything + recent) if everything + recent > 0 else 0.0
+        both = abs(everything) + abs(recent)
+        verdict = (everything - recent) / both if both > 0 else 0.0
         lead = lead * _MEMORY ** len(unseen) + (verdict * len(windows) if math.isfinite(verdict) else 0.0)
         return "recent" if lead > 0 else "all", lead
 
@@ -185,7 +186,7 @@ class _Work:
         if span == "since_change":
             windows = [number for number in windows if self.rows(span, number - 1).start]
         windows = windows or self.numbers[-1:]
-        predictions = gate.joined([self.predict(recipe, span, [number]) for number in windows])
+        predictions = joined([self.predict(recipe, span, [number]) for number in windows])
         start, times = self.timeline.start(windows[0]), self.timeline.dataset.times
         rows = np.arange(start, start + len(predictions))
         return _baseline(predictions, rows if times is None else times[rows], self.metric, self.settings)

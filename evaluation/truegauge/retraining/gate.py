@@ -1,19 +1,17 @@
 """Champion against challenger, on rows that neither learned from."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from truegauge.config.project import Settings
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.dataset import Dataset
-from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.predictions import Predictions, joined
 from truegauge.metrics.registry import Metric
-from truegauge.metrics.score import influence
 from truegauge.retraining.state import Gate, Tracked
 from truegauge.retraining.timeline import Timeline
 from truegauge.selection.model import Model, fit
 from truegauge.selection.recipe import Recipe
+from truegauge.validation.comparison import paired_terms
 from truegauge.validation.plan import make_plan
 
 _FOLDS = 5
@@ -27,15 +25,15 @@ def can_score(champion: Model, serving: Tracked, timeline: Timeline, window: int
 
 
 def paired(metric: Metric, old: Predictions, new: Predictions, against: int, basis: str) -> Gate:
-    (champion, old_terms), (challenger, new_terms) = influence(metric, old), influence(metric, new)
-    error = float(np.linalg.norm(new_terms - old_terms))
+    champion, challenger, terms = paired_terms(metric, old, new)
+    error = float(np.linalg.norm(terms))
     return Gate(against=against, champion=champion, challenger=challenger, standard_error=error, basis=basis)
 
 
 def clearly_better(metric: Metric, new: Predictions, old: Predictions, tolerance: float) -> bool:
-    (new_value, new_terms), (old_value, old_terms) = influence(metric, new), influence(metric, old)
-    error = np.nan_to_num(np.linalg.norm(new_terms - old_terms))
-    return bool(metric.distance(new_value) + 2 * error < metric.distance(old_value) * (1 - tolerance))
+    new_value, old_value, terms = paired_terms(metric, new, old)
+    error, to_beat = np.nan_to_num(np.linalg.norm(terms)), metric.distance(old_value)
+    return bool(metric.distance(new_value) + 2 * error < to_beat - tolerance * abs(to_beat))
 
 
 def on_resamples(
@@ -58,15 +56,3 @@ def on_resamples(
 
     before = out_of_sample(old)
     return paired(metric, before, before if new == old else out_of_sample(new), against, "shared resamples")
-
-
-def joined(parts: Sequence[Predictions]) -> Predictions:
-    probabilities = [part.probabilities for part in parts if part.probabilities is not None]
-    weights = [part.weights for part in parts if part.weights is not None]
-    return Predictions(
-        np.concatenate([part.truth for part in parts]),
-        np.concatenate([part.predicted for part in parts]),
-        np.concatenate(probabilities) if probabilities else None,
-        np.concatenate(weights) if weights else None,
-        parts[0].n_classes,
-    )

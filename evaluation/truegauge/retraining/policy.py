@@ -187,7 +187,8 @@ def _judge(turn: Turn, gate: Gate | None, metric_name: str) -> tuple[bool, str]:
     finding = f" Its {metric.label} on {gate.basis} is {scores}."
     if gate.challenger is None or gate.champion is None:
         return gate.challenger is not None, finding
-    allowed = metric.distance(gate.champion) * (1 + turn.settings.alarm.tolerance)
+    level = metric.distance(gate.champion)
+    allowed = level + turn.settings.alarm.tolerance * abs(level)
     return bool(metric.distance(gate.challenger) <= allowed + (gate.standard_error or 0.0)), finding
 
 

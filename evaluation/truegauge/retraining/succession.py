@@ -72,7 +72,7 @@ def _compare_with_shadow(turn: Turn, window: WindowClosed, champion: int, previo
     if len(leads) < _FIRST_LOOK or not turn.settings.retrain.rollback:
         return
     lead, error = np.mean(leads), np.std(leads, ddof=1) / np.sqrt(len(leads))
-    matters = lead > turn.settings.alarm.tolerance * metric.distance(old)
+    matters = lead > turn.settings.alarm.tolerance * abs(metric.distance(old))
     if matters and lead > stdtrit(len(leads) - 1, 1 - _LEVEL) * error:
         by = f"by {number(float(lead))} on average over {windows(len(leads))}"
         roll_back(turn, f"In shadow, its {metric.label} was better than that of version {champion} {by}.")

@@ -15,7 +15,7 @@ from truegauge.data.text import as_text
 from truegauge.metrics.predictions import Predictions
 from truegauge.selection.model import Model, fit
 from truegauge.selection.recipe import Recipe
-from truegauge.selection.select import Selection, run_selection
+from truegauge.selection.select import Selection, never, run_selection
 
 Rows = range  # consecutive positions; unlike a slice, it can be a key
 
@@ -100,7 +100,7 @@ T = TypeVar("T")
 class Fits:
     """Fits and selections by position in one timeline, each made once. Replay's policies share them."""
 
-    out_of_time: Callable[[], bool] = lambda: False
+    out_of_time: Callable[[], bool] = never
     progress: Progress = silent
     recipes: Sequence[Recipe] | None = None  # replace the candidates that the settings name
     used: dict[Fit, int] = field(default_factory=dict)  # what was asked for, and the fits it takes

@@ -78,7 +78,7 @@ def _underfitting(selection: Selection, contest: Contest, baseline: Validation) 
     proven = gain.verdict == "better" and min(abs(gain.low), abs(gain.high)) >= luck
     # A test on few resamples proves little, which is no evidence against a large gain.
     improvement = (gain.effect if metric.better == "higher" else -gain.effect) - luck
-    if not (proven or improvement > _LARGE_GAIN * metric.distance(guess)):
+    if not (proven or improvement > _LARGE_GAIN * abs(metric.distance(guess))):
         yield Finding(
             "underfitting",
             f"The winner is not clearly better than a constant guess: its {metric.label} is {estimate}, "

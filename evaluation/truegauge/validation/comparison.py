@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from truegauge.arrays import Ints
+from truegauge.arrays import Floats, Ints
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence
@@ -77,13 +77,19 @@ def compare_predictions(
     a: Predictions, b: Predictions, metric: Metric, groups: Ints | None = None
 ) -> Comparison:
     """Two models on the same test rows. For AUC this is DeLong's test."""
-    (value_a, terms_a), (value_b, terms_b) = influence(metric, a), influence(metric, b)
+    value_a, value_b, terms = paired_terms(metric, a, b)
     effect = _oriented(metric, value_a, value_a) - _oriented(metric, value_b, value_b)
     test = "DeLong's test" if metric.name == "roc_auc" and groups is None else "paired test on the test rows"
     if not math.isfinite(effect):
         return _judge(metric, math.nan, math.nan, 0, len(a), test)
-    error, degrees = summed_error(_side(metric, value_a) * terms_a - _side(metric, value_b) * terms_b, groups)
+    error, degrees = summed_error(terms, groups)
     return _judge(metric, effect, error, degrees, len(a), test)
+
+
+def paired_terms(metric: Metric, a: Predictions, b: Predictions) -> tuple[float, float, Floats]:
+    """Both values, and a term per row whose squares sum to the variance of one model's lead."""
+    (value_a, terms_a), (value_b, terms_b) = influence(metric, a), influence(metric, b)
+    return value_a, value_b, _side(metric, value_a) * terms_a - _side(metric, value_b) * terms_b
 
 
 def _side(metric: Metric, value: float) -> int:

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from truegauge.arrays import Array, Ints
-from truegauge.metrics.predictions import Predictions
+from truegauge.arrays import Ints
+from truegauge.metrics.predictions import Predictions, joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,21 +22,10 @@ class OutOfSample:
     def join(cls, parts: Sequence["OutOfSample"]) -> "OutOfSample":
         # A part whose fits all failed cannot know whether the model gives probabilities.
         filled = [part.predictions for part in parts if len(part.rows)] or [parts[0].predictions]
-
-        def joined(field: str) -> Array:
-            return np.concatenate([getattr(each, field) for each in filled])
-
-        predictions = Predictions(
-            joined("truth"),
-            joined("predicted"),
-            None if filled[0].probabilities is None else joined("probabilities"),
-            None if filled[0].weights is None else joined("weights"),
-            filled[0].n_classes,
-        )
         rows, sizes = (
             np.concatenate([getattr(part, field) for part in parts]) for field in ("rows", "sizes")
         )
-        return cls(rows, predictions, sizes)
+        return cls(rows, joined(filled), sizes)
 
     @property
     def starts(self) -> Ints:

@@ -93,6 +93,15 @@ def test_recent_rows_win_only_when_the_past_misleads():
     assert retrained(wide, settings, "refresh").offer.card.span == "all"
 
 
+def profit(y_true, y_pred):
+    return float(np.sum(y_pred * (2 * y_true - 1)))
+
+
+def test_recent_rows_can_win_on_a_metric_beyond_its_ideal():
+    settings = project(retrain={"recent_windows": 2}, selection={"metric": f"{__name__}:profit"})
+    assert retrained(stream(HISTORY + 1600, change=HISTORY), settings, "refresh").offer.card.span == "recent"
+
+
 def test_recent_rows_never_borrow_from_a_history_that_has_no_order():
     frame = stream(HISTORY + 3 * WINDOW)
     sizes = [
@@ -146,6 +155,8 @@ def test_evaluate_never_tests_the_champion_on_rows_that_it_learned_from(time):
 
     seen, unseen = gate(timeline.until(0), state.but(window=0)), gate(timeline, state)
     assert (seen.basis, unseen.basis) == ("shared resamples", "window 1")
+    learned = state.but(champion=state.champion.but(card=state.champion.card.but(through=1)))
+    assert gate(timeline, learned).basis == "shared resamples"
     assert seen.champion < 0.8 < seen.challenger and unseen.champion < unseen.challenger
 
 

@@ -31,18 +31,19 @@ def reading(value):
     return Reading(value=value, variance=1e-4)
 
 
-def card(level=0.8, count=10, **more):
+def card(level=0.8, count=10, metric="roc_auc", **more):
     baseline = [reading(level + 0.005 * (-1) ** i) for i in range(count)]
-    return Card(metric="roc_auc", baseline=baseline, **more)
+    return Card(metric=metric, baseline=baseline, **more)
 
 
 class Project:
     """Drives `decide` as the live flow does: all of it passes through JSON."""
 
-    def __init__(self, first=1, baseline=10, **settings):
+    def __init__(self, first=1, baseline=10, metric="roc_auc", **settings):
+        self.metric = metric
         self.settings, self.state, self.log, self.version = Settings.parse(**settings), State(), [], 1
         if first is not None:
-            self.tell(Offered(version=first, offer=Offer(card=card(count=baseline))))
+            self.tell(Offered(version=first, offer=Offer(card=card(count=baseline, metric=metric))))
         self.log.clear()
 
     def tell(self, evidence):
@@ -61,7 +62,7 @@ class Project:
             values = scores or {version: champion if version == scoring[0] else others for version in scoring}
             readings = {version: reading(value) for version, value in values.items()}
             number = self.state.window + 1
-            kinds += self.tell(WindowClosed(number=number, metric="roc_auc", scores=readings, **more))
+            kinds += self.tell(WindowClosed(number=number, metric=self.metric, scores=readings, **more))
         return kinds
 
     def offered(self, score=0.8, champion=0.6, error=0.0, **more):
@@ -70,7 +71,7 @@ class Project:
         pending, serving = self.state.pending, self.state.champion.version
         refreshes = serving if pending and pending.cause == "refresh" else None
         offer = Offer(
-            card=card(score or 0.8, through=self.state.window, refreshes=refreshes),
+            card=card(score or 0.8, metric=self.metric, through=self.state.window, refreshes=refreshes),
             cause=pending.cause if pending else "evaluate",
             retrain=pending and pending.number,
             gate=Gate(against=serving, champion=champion, challenger=score, standard_error=error, basis="it"),
@@ -249,6 +250,29 @@ def test_a_better_shadow_returns_with_its_baseline_and_a_cooldown():
     assert project.state.champion.record[:10] == card().baseline
     assert project.windows(3) == []
     assert project.windows(1) == ["retrain"]
+
+
+@pytest.mark.parametrize(
+    "champion",
+    [[0.795] * 12, [0.7, 0.86] * 6, [0.8] * 12 + [0.76] * 12],
+    ids=["within the tolerance", "within the noise", "after the last look"],
+)
+def test_a_shadow_needs_a_lead_that_is_large_sure_and_timely(champion):
+    project = Project(retrain={"on_alarm": False})
+    project.offer()
+    for value in champion:
+        assert "rollback" not in project.windows(1, scores={2: value, 1: 0.8})
+
+
+def profit(y_true, y_pred):
+    return float(np.sum(y_pred * (2 * y_true - 1)))
+
+
+def test_the_tolerance_keeps_its_direction_for_a_metric_beyond_its_ideal():
+    project = Project(metric=f"{__name__}:profit")
+    assert project.offer(90, 100) == ["reject"]
+    assert project.offer(98, 100) == ["promote"]
+    assert project.windows(4, 98, 100) == []
 
 
 def test_rollback_can_be_left_to_a_person():

@@ -74,6 +74,14 @@ def test_no_signal_is_underfitting():
     assert "underfitting" in codes(linear(*classes(strength=0), metric="precision"))
 
 
+def percent_right(y_true, y_pred):
+    return 100 * np.mean(y_true == y_pred)
+
+
+def test_no_signal_is_underfitting_on_a_metric_beyond_its_ideal():
+    assert "underfitting" in codes(linear(*classes(strength=0), metric=f"{__name__}:percent_right"))
+
+
 def test_a_weak_test_of_a_large_gain_is_not_underfitting():
     X, y = numbers()
     growing = y * np.geomspace(1, 30, len(y))

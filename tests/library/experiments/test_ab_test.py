@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import truegauge as tg
 
@@ -29,6 +30,29 @@ def test_verdicts_follow_the_direction():
     log = simulated(effect=0.3)
     assert (run(log).outcome, run(log, lower_is_better="y").outcome) == ("won", "lost")
     assert run(log).summary.startswith("new is better than old on y")
+
+
+def test_the_verdict_follows_the_corrected_p_value():
+    # Both arms hold the same values, so the shift is the effect: about 2.1 standard errors.
+    values, new = np.tile([-1.0, -1.0, 1.0, 1.0], 100), np.arange(400) % 2
+    log = pd.DataFrame({"arm": np.where(new, "new", "old"), "y": values + 0.21 * new, "other": values})
+    assert run(log, metrics=["y", "other"], correction="none").results[0].verdict == "better"
+    assert run(log, metrics=["y", "other"]).results[0].verdict == "inconclusive"
+
+
+def test_a_small_arm_that_has_met_no_big_spender_is_no_loser():
+    random = np.random.default_rng(0)
+    old, new = random.random(3000) + 100 * (np.arange(3000) < 30), random.random(100)
+    log = pd.DataFrame({"arm": ["old"] * 3000 + ["new"] * 100, "y": np.r_[old, new]})
+    assert stats.ttest_ind(old, new, equal_var=False).pvalue < 0.001
+    assert run(log, split={"old": 30 / 31, "new": 1 / 31}).results[0].verdict == "inconclusive"
+
+
+def test_the_repeated_sample_ratio_check_is_one_over_a_bayes_factor():
+    log = simulated(1000).assign(arm=["new"] * 550 + ["old"] * 450)
+    likelihood = np.mean([stats.betabinom.pmf(550, 1000, prior, prior) for prior in (500, 5)])
+    expected = stats.binom.pmf(550, 1000, 0.5) / likelihood
+    assert run(log, sequential=True).srm.p_value == pytest.approx(expected)
 
 
 def test_a_covariate_narrows_the_interval_as_theory_says():

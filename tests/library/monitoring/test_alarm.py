@@ -91,6 +91,12 @@ def test_the_alarm_clears_on_recovery_and_can_fire_again():
     assert drop.before == pytest.approx(0.8, abs=0.01)
 
 
+@pytest.mark.parametrize(("level", "stands"), [(0.795, False), (0.785, True)])
+def test_the_alarm_clears_once_the_metric_is_back_within_the_tolerance(level, stands):
+    drop = judge([0.8] * 20 + [0.6] * 5 + [level] * 20, 1e-4)
+    assert (drop.alarms[24], drop.alarm) == (True, stands)
+
+
 def test_later_windows_never_change_an_earlier_verdict():
     swings = 0.12 * (np.arange(90) // 15 % 3 == 2)
     for values in years(4, sd=0.02, ar=0.5, windows=90) - swings:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import skops.io
@@ -13,7 +15,7 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.selection.candidates import default_candidates
 from truegauge.selection.model import Recipe, fit
 from truegauge.selection.select import run_selection
-from truegauge.selection.threshold import choose_threshold
+from truegauge.selection.threshold import choose_threshold, with_threshold
 
 
 def test_a_recipe_survives_json_and_refits_the_same_model():
@@ -88,6 +90,20 @@ def test_the_threshold_is_the_best_of_all_cuts(goal, merit):
     y = (rng.random(200) < positive) * 1
     chosen = choose_threshold(Predictions(y, y, np.c_[1 - positive, positive], n_classes=2), goal)
     assert merit(y, positive >= chosen) == max(merit(y, positive >= cut) for cut in np.unique(positive))
+
+
+def test_a_rows_own_label_has_no_part_in_its_threshold():
+    result = tg.validate(GaussianNB(), *classes(40), technique="kfold(2)", metrics="f1")
+    held_out = result.out_of_sample
+
+    def labels(truth):
+        changed = replace(held_out, predictions=replace(held_out.predictions, truth=truth))
+        validation = replace(result, evidence=replace(result.evidence, out_of_sample=changed))
+        return with_threshold(validation, "f1", np.arange(40)).out_of_sample.predictions.predicted
+
+    truth = held_out.predictions.truth
+    with_own_flipped = [labels(truth ^ (np.arange(40) == row))[row] for row in range(40)]
+    assert with_own_flipped == labels(truth).tolist()
 
 
 def test_a_least_recall_holds_on_new_rows_and_the_figures_show_it():

@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from statsmodels.stats.proportion import proportion_confint
@@ -74,6 +75,31 @@ def test_accuracy_on_a_holdout_has_wilsons_interval():
     estimate = tg.validate(GaussianNB(), *sample(0), technique="holdout")["accuracy"]
     expected = proportion_confint(estimate.value * 44, 44, method="wilson")  # 45 rows, less one degree
     assert (estimate.low, estimate.high) == pytest.approx(expected)
+
+
+def test_stratified_folds_do_not_hide_that_the_class_shares_are_a_sample():
+    # Always saying "no" scores exactly 0.8 in every fold.
+    y = np.arange(500) % 5 == 0
+    estimate = tg.validate(DummyClassifier(), np.zeros((500, 1)), y, technique="kfold")["accuracy"]
+    expected = proportion_confint(400, 500, 2 * stats.norm.sf(stats.t.ppf(0.975, 9)), "wilson")
+    assert (estimate.low, estimate.high) == pytest.approx(expected, abs=1e-3)
+
+
+def test_rolling_gives_a_prediction_interval_for_the_next_block():
+    result = tg.validate(Ridge(), *sample(0, 400), technique="rolling(5)", metrics="calibration_slope")
+    scores, estimate = result.scores["calibration_slope"], result["calibration_slope"]
+    expected = stats.t.interval(0.95, 4, scores.mean(), scores.std(ddof=1) * np.sqrt(1 + 1 / 5))
+    assert (estimate.low, estimate.high) == pytest.approx(expected)
+
+
+def test_the_point632_weights_and_the_clip_for_a_model_worse_than_chance():
+    # Each row's neighbours are of the other class.
+    X, y = np.arange(60.0)[:, None], np.arange(60) % 2
+    result = tg.validate(KNeighborsClassifier(1), X, y, technique="bootstrap_632plus(5)", metrics="accuracy")
+    held_out = result.scores["accuracy"].mean()
+    assert held_out < 0.4
+    assert result.as_technique("bootstrap_632")["accuracy"].value == pytest.approx(0.368 + 0.632 * held_out)
+    assert result["accuracy"].value == pytest.approx(0.368 * 0.5 + 0.632 * held_out)
 
 
 def test_copies_within_groups_add_no_certainty():

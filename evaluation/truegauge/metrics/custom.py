@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -39,8 +40,10 @@ def custom_metric(function: Callable[..., float], name: str) -> Metric:
     if len(arguments) < 2 or arguments[0] == "estimator":
         raise InputError(f"The metric {name!r} must be a function of (y_true, y_pred), and not a scorer.")
     label = getattr(function, "__name__", name)
-    higher = getattr(function, "greater_is_better", not label.endswith(_LOSS_ENDINGS))
     needs = _NEEDS_BY_ARGUMENT.get(arguments[1], "values")
+    higher = getattr(function, "greater_is_better", None)
+    if higher is None:
+        higher = _rewards_right_answers(function, label, needs)
     return Metric(
         name,
         label,
@@ -52,6 +55,22 @@ def custom_metric(function: Callable[..., float], name: str) -> Metric:
         undefined="the function gave no finite number for these rows",
         custom=True,
     )
+
+
+def _rewards_right_answers(function: Callable[..., float], label: str, needs: Needs) -> bool:
+    """Whether right answers score above wrong ones. The name decides where that cannot be seen."""
+    truth = np.arange(20) % 2
+    # Classes first, then numbers that no metric of errors divides by zero.
+    trials = [(truth, truth, 1 - truth), (truth + 1.0, truth + 1.0, 2.0 - truth)]
+    for actual, right, wrong in (
+        trials if needs == "values" else [(truth, 0.1 + 0.8 * truth, 0.9 - 0.8 * truth)]
+    ):
+        # These rows may not suit a user's function, and it may object in any way.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            gain = float(function(actual, right)) - float(function(actual, wrong))
+            if np.isfinite(gain) and gain:
+                return gain > 0
+    return not label.endswith(_LOSS_ENDINGS)
 
 
 def _measure(

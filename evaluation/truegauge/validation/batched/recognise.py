@@ -60,15 +60,16 @@ def _batch_fit(model: Any, problem: Problem) -> BatchFit | None:
         return ridge.Ridge(problem, 0.0, max(4 * model.tol**2, 1e-20))
     if type(model) is Ridge and _at_least(model.alpha, 0) and model.solver in ("auto", "cholesky", "svd"):
         return ridge.Ridge(problem, float(model.alpha), 1e-20)
+    penalty = getattr(model, "penalty", "l2")  # gone in scikit-learn 1.10
     if (
         type(model) is LogisticRegression
         and model.solver == "newton-cholesky"
-        and model.penalty in ("deprecated", "l2", None)
+        and penalty in ("deprecated", "l2", None)
         and _at_least(model.C, 1e-12)
         and _at_least(model.tol, 1e-14)
         and _at_least(model.max_iter, logistic.MOST_STEPS)
     ):
-        strength = 0.0 if model.penalty is None else 1 / model.C
+        strength = 0.0 if penalty is None else 1 / model.C
         small = problem.n_classes * len(problem.design.base) <= _MOST_COEFFICIENTS
         if problem.n_classes == 2 or (small and strength):
             return logistic.Logistic(problem, strength, model.tol)

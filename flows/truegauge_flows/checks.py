@@ -46,12 +46,15 @@ def check_monitor(project: Project) -> None:
     task = None
     if production.source is not None and production.prediction is None:
         store = store_with_models(project)
+        from truegauge_tasks.production.roles import check_roles
         from truegauge_tasks.production.watch import trial_plan
-        from truegauge_tasks.store import models
+        from truegauge_tasks.store import facts, models, rows
 
         with store.transaction() as db:
-            record = models.get(db, models.versions(db)[-1])
+            record = models.get(db, facts.get(db, "serving") or models.versions(db)[-1])
+            stored = rows.count(db)
         assert record is not None
+        check_roles(settings.data, record.columns, stored)
         task = record.columns.task
         trial_plan(settings, settings.selection.metric or record.offer.card.metric)
     for name in filter(None, [settings.selection.metric, *production.metrics]):

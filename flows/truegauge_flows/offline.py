@@ -58,7 +58,7 @@ def evaluate(project: Project, history: Dataset, progress: Progress) -> Evaluati
         inputs = training.inputs_digest(selection, settings)
         with store.transaction() as db:
             earlier, last_action = models.made_from(db, inputs), decisions.latest_id(db)
-        version = earlier = earlier if earlier and _usable(store, earlier) else None
+        version = earlier = earlier if earlier and not change and _usable(store, earlier) else None
         if version is None:
             progress("Logging to MLflow", 0, 1)
             model, state = selection.model, State() if change else state

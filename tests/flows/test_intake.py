@@ -157,3 +157,53 @@ def test_late_labels_change_only_the_windows_that_hold_them(trained):
     after = trained.run("status")["latest_windows"]
     assert [window["labelled"] for window in before + after] == [200, 199, 200, 198, 200, 200, 200, 199]
     assert [old == new for old, new in zip(before, after, strict=True)] == [True, False, True, False]
+
+
+def test_a_new_business_column_does_not_make_old_rows_without_an_id_new(project):
+    project.train(customers(300).drop(columns="id"), data={"id": None})
+    rows = arrivals(60).drop(columns="id").assign(revenue=range(60))
+    project.write("incoming/today.csv", rows[:40])
+    assert counts(project.run("monitor")) == (40, 40)
+    project.configure(alarm={"business": [{"column": "revenue"}]})
+    project.write("incoming/today.csv", rows)
+    assert counts(project.run("monitor")) == (20, 20)
+
+
+def test_a_column_that_only_the_old_champion_needs_may_go(trained):
+    trained.configure(data={"ignore": ["c"]})
+    assert trained.run("evaluate")["champion"] == 2
+    outcome = trained.feed(arrivals(200).drop(columns="c"))
+    assert (outcome["scored"], outcome["windows"], outcome["problems"]) == (200, 1, [])
+
+
+def test_a_key_that_the_champion_does_not_have_is_refused_until_evaluate_has_run(trained):
+    trained.write("history.csv", customers(2000).rename(columns={"id": "customer"}))
+    trained.configure(data={"id": "customer"})
+    refused = trained.cli("monitor")
+    assert (refused.status, "truegauge evaluate" in refused.err) == (2, True)
+    assert trained.run("evaluate")["champion"] == 2
+    assert trained.feed(arrivals(10).rename(columns={"id": "customer"}))["scored"] == 10
+
+
+def test_a_model_served_elsewhere_gets_past_a_bad_start_and_an_outage(project, monkeypatch):
+    from truegauge_tasks.errors import Unavailable
+    from truegauge_tasks.tracking.client import Tracker
+
+    def away(_):
+        raise Unavailable("MLflow is away.")
+
+    for number in range(10):
+        project.write(f"incoming/0-{number}.csv", arrivals(0).assign(guess=0, score=0.5))
+    rows = arrivals(400).assign(guess=lambda rows: rows.y, score=lambda rows: 0.25 + rows.y / 2)
+    project.write("incoming/rows.csv", rows[:200])
+    project.configure(production={"prediction": "guess"}, selection={"metric": "roc_auc"})
+    assert "needs probabilities" in project.cli("monitor").err
+    project.configure(production={"prediction": "score"})
+    assert project.run("monitor")["scored"] == 200
+
+    project.configure(data={"positive": "0"})
+    assert "200 production rows" in project.cli("monitor").err
+    project.configure(data={"positive": "1.0"})
+    monkeypatch.setattr(Tracker, "client", property(away))
+    outcome = project.feed(rows[200:])
+    assert (outcome["windows"], len(outcome["problems"])) == (1, 1)

@@ -182,3 +182,14 @@ def test_a_users_own_pipeline_and_metric_reach_mlflow(project):
     project.write("elsewhere/new.csv", rows[:3])
     command = [sys.executable, "-c", PLAIN_MLFLOW, project.mlflow_uri]
     assert len(json.loads(subprocess.check_output(command, cwd=elsewhere))) == 3
+
+
+def test_a_version_deleted_in_mlflow_is_not_promoted_and_blocks_no_other(trained):
+    for candidate in ("baseline", "naive_bayes"):
+        trained.run("evaluate", "--candidates", candidate)
+    trained.run("promote", 2)
+    trained.mlflow.delete_model_version("shop", "2")
+    assert trained.run("promote", 1)["champion"] == trained.alias() == 1
+    before = trained.run("status")
+    assert trained.cli("promote", 2).status == trained.cli("rollback").status == 1
+    assert trained.run("status") == before

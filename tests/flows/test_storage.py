@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 import skops.io
@@ -109,3 +110,29 @@ def test_a_model_file_cannot_bring_in_a_type_that_training_did_not(trained):
     outcome = trained.feed(arrivals(50))
     assert not hasattr(Planted, "loaded")
     assert "Untrusted types" in outcome["actions"][0]["reason"]
+
+
+def test_rows_stored_under_other_settings_take_todays_weight_and_group(tmp_path):
+    import numpy as np
+
+    from truegauge.config.data import DataSettings
+    from truegauge.data.build import build_dataset
+    from truegauge_tasks.store import batches, rows
+
+    frame = arrivals(40).assign(w=2.0, shop=list("ab") * 20)
+    plain = build_dataset(frame, DataSettings(target="y", id="id", ignore=("w", "shop")))
+    weighted = build_dataset(frame, DataSettings(target="y", id="id", weight="w", group="shop"))
+    with database.Store(Project(Settings(), tmp_path / "truegauge.toml")).transaction() as db:
+        for start, part in ((0, plain), (40, weighted)):
+            rows.add(
+                db,
+                start,
+                np.array([f"{start}{id}" for id in part.ids], object),
+                None,
+                np.full(40, "1", object),
+            )
+            batches.add(db, start, replace(part, y=part.y.astype(float)), 1, {})
+        now, back = (batches.for_training(db, each.schema)[1] for each in (weighted, plain))
+    assert now.weights.tolist() == [1] * 40 + [2] * 40
+    assert now.groups.tolist() == [""] * 40 + frame.shop.tolist()
+    assert (back.weights, back.groups) == (None, None)

@@ -34,16 +34,11 @@ def settle(store: Store, tracker: Tracker, *, insist: bool = False) -> str | Non
         with store.transaction() as db:
             champion, moves = decisions.state(db).champion, decisions.undone(db, *decisions.MOVES_ALIAS)
             ours = models.get(db, champion.version) if champion else None
+        alias = registry.champion(tracker)  # asked first, since it shows whether MLflow is there
         if champion and champion.version == ELSEWHERE:
             return None
-        alias = registry.champion(tracker)
         if champion and ours and (moves or alias is None or insist):
-            if registry.key_of(tracker, champion.version) != ours.key:
-                raise Unavailable(
-                    f"MLflow at {without_secrets(tracker.uri)} does not hold this project's version "
-                    f"{champion.version}. Point MLFLOW_TRACKING_URI at the one that does, or give the "
-                    "project another name to start afresh."
-                )
+            check_held(tracker, champion.version, ours.key)
             registry.set_champion(tracker, champion.version)
             with store.transaction() as db:
                 decisions.update(db, moves, done=True)
@@ -60,6 +55,15 @@ def settle(store: Store, tracker: Tracker, *, insist: bool = False) -> str | Non
                 decisions.submit(db, store.project.settings, moved)
                 facts.put(db, "serving", alias.version)
     return None
+
+
+def check_held(tracker: Tracker, version: int, key: str) -> None:
+    if registry.key_of(tracker, version) != key:
+        raise Unavailable(
+            f"MLflow at {without_secrets(tracker.uri)} does not hold this project's version {version}. "
+            "Point MLFLOW_TRACKING_URI at the one that does, promote another version, or give the "
+            "project another name to start afresh."
+        )
 
 
 def serving(store: Store, tracker: Tracker) -> int | None:

@@ -21,10 +21,11 @@ from truegauge.monitoring.drift import make_profile
 from truegauge.monitoring.windows import reference_scores
 from truegauge.retraining.state import ELSEWHERE, Card, Offer, Offered, Reading
 from truegauge_tasks.production.feeds import feeds
+from truegauge_tasks.production.roles import check_roles
 from truegauge_tasks.production.watch import Watch
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.read import read_table
-from truegauge_tasks.store import batches, decisions, facts
+from truegauge_tasks.store import batches, decisions, facts, rows
 from truegauge_tasks.store.database import Store
 from truegauge_tasks.store.sources import Role
 
@@ -41,8 +42,8 @@ def watch_elsewhere(store: Store, column: str) -> Watch | None:
             settings.production.reference, settings.data, folder=project.folder, expect=expect
         )
     with store.transaction() as db:
-        known = facts.get(db, "elsewhere")
-    if known is None:
+        known, stored = facts.get(db, "elsewhere"), rows.count(db)
+    if known is None or not stored:  # until a row is stored, a wrong setting can simply be corrected
         if (known := _learn(project, column, reference)) is None:
             return None
         with store.transaction() as db:
@@ -51,6 +52,7 @@ def watch_elsewhere(store: Store, column: str) -> Watch | None:
         Schema.model_validate(known["schema"]).reading(settings.data),
         known["probabilities"],
     )
+    check_roles(settings.data, schema, stored)
     labels_only = bool(schema.classes) and not probabilities
     name = settings.selection.metric or ("accuracy" if labels_only else default_metric(schema.task))
     metric = get_metric(name, schema.task)
@@ -65,13 +67,13 @@ def watch_elsewhere(store: Store, column: str) -> Watch | None:
 
     card, profile = Card(metric=name), None
     if reference is not None:
-        rows = conform(reference, schema)
-        order = np.arange(len(rows)) if rows.times is None else np.argsort(rows.times, kind="stable")
-        order = order[~np.isnan(rows.y[order])]
-        rows, said = rows.take(order), read(reference, rows).take(order)
-        scores = reference_scores(said, rows.times, metric, settings.production, settings.alarm.reference)
+        past = conform(reference, schema)
+        order = np.arange(len(past)) if past.times is None else np.argsort(past.times, kind="stable")
+        order = order[~np.isnan(past.y[order])]
+        past, said = past.take(order), read(reference, past).take(order)
+        scores = reference_scores(said, past.times, metric, settings.production, settings.alarm.reference)
         card = card.but(baseline=tuple(Reading(value=each.value, variance=each.variance) for each in scores))
-        profile = make_profile(rows.X, said)
+        profile = make_profile(past.X, said)
     with store.transaction() as db:
         decisions.submit(db, settings, Offered(version=ELSEWHERE, offer=Offer(card=card)))
 
@@ -102,16 +104,20 @@ def _learn(project: Project, column: str, reference: pd.DataFrame | None) -> dic
 
 
 def _readable(project: Project, role: Role, column: str) -> list[pd.DataFrame]:
-    """Some first tables. A bad file is reported when it is read for scoring."""
-    frames, errors = [], []
-    for feed in feeds(project, role, [*project.settings.data.named_columns, column])[:_FILES_TO_LEARN_FROM]:
+    """The first few tables that have rows. A bad file is reported when it is read for scoring."""
+    frames: list[pd.DataFrame] = []
+    errors = []
+    for feed in feeds(project, role, [*project.settings.data.named_columns, column]):
         try:
-            frames.append(feed.read())
+            if len(frame := feed.read()):
+                frames.append(frame)
         except InputError as error:
             errors.append(error)
+        if len(frames) == _FILES_TO_LEARN_FROM:
+            break
     if errors and not frames and role == "rows":
         raise errors[0]
-    return [frame for frame in frames if len(frame)]
+    return frames
 
 
 def _predictions(column: pd.Series, dataset: Dataset, probabilities: bool) -> Predictions:

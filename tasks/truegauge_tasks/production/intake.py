@@ -1,5 +1,6 @@
 """Scores new rows and joins labels. Whatever is read twice counts once."""
 
+import json
 import time
 from dataclasses import replace
 from functools import partial
@@ -53,8 +54,7 @@ def _take_rows(
     said: list[dict[int, pd.DataFrame]] = []
     for part in parts:
         progress("Scoring new rows", len(said), 2 * len(parts))
-        typed = dataset.take(part)
-        said.append({version: score(frame.iloc[part], typed) for version, score in watch.scorers.items()})
+        said.append(watch.score(frame.iloc[part], dataset.take(part)))
 
     stored, labelled = len(known), 0
     for done, part in enumerate(parts):
@@ -94,13 +94,15 @@ def _recognise(
     if dataset.ids is not None:
         keys = identity_keys(dataset.ids, dataset.times)
         return keys, rows.find(db, "key", list(dict.fromkeys(keys))), mark
-    hashes = contents(frame, [watch.schema.target, *watch.carried])
+    # A table keeps the columns that its keys were made of, or a new business column would change them all.
+    left_out = json.loads(mark.digest) if mark.digest else watch.carried
+    mark = replace(mark, digest=json.dumps(left_out))
+    hashes = contents(frame, [watch.schema.target, *left_out])
     keys = content_keys(hashes, mark)
     known = rows.find(db, "key", keys.tolist() if mark.rows else [])
     if same_table(hashes, len(known), mark):
         return keys, known, mark
-    mark = replace(mark, edition=mark.edition + 1, rows=0)
-    return content_keys(hashes, mark), known[:0], mark
+    return _recognise(db, frame, dataset, watch, replace(mark, edition=mark.edition + 1, rows=0, digest=None))
 
 
 def _take_labels(

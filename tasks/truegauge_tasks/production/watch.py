@@ -34,6 +34,18 @@ class Watch:
     scorers: dict[int, Scorer]
     metric: str  # the deciding one, as `get_metric` takes it
     probabilities: bool = True
+    shadow: int | None = None  # the old champion, while it scores for a rollback
+
+    def score(self, frame: pd.DataFrame, dataset: Dataset) -> dict[int, pd.DataFrame]:
+        """What each version says. An old champion that needs a column which has gone sits out."""
+        said = {}
+        for version, scorer in self.scorers.items():
+            try:
+                said[version] = scorer(frame, dataset)
+            except InputError:
+                if version != self.shadow:
+                    raise
+        return said
 
     @property
     def metrics(self) -> list[Metric]:
@@ -67,7 +79,8 @@ def watch_models(store: Store, serving: int) -> Watch:
     """Load the champion, and the models in shadow or on trial."""
     settings = store.project.settings
     with store.transaction() as db:
-        others = [version for version in decisions.state(db).scoring if version != serving]
+        state = decisions.state(db)
+    others = [version for version in state.scoring if version != serving]
     champion, record = load(store, serving)
     schema = record.columns.reading(settings.data)
     models = {serving: champion}
@@ -77,7 +90,8 @@ def watch_models(store: Store, serving: int) -> Watch:
             models[version] = load(store, version)[0]
     scorers = {version: _scorer(model, settings, champion.schema) for version, model in models.items()}
     metric = settings.selection.metric or record.offer.card.metric
-    return Watch(settings, serving, schema, record.profile, scorers, metric)
+    shadow = state.previous.version if state.previous and state.previous.version != serving else None
+    return Watch(settings, serving, schema, record.profile, scorers, metric, shadow=shadow)
 
 
 def features_only(schema: Schema, settings: Settings) -> Schema:

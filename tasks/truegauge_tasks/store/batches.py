@@ -125,6 +125,11 @@ def _dataset(found: list[sa.Row[Any]], start: int, y: Floats, schema: Schema) ->
     # The labels that came with the rows have since been corrected, and may name other classes.
     if "label" in frame:
         frame = frame.assign(label=None)
+    # Rows stored under other settings count as rows whose weight or group is blank.
+    for role, named, blank in (("weights", schema.weight, 1.0), ("groups", schema.group, "")):
+        values = frame.pop(role).fillna(blank) if role in frame else blank
+        if named:
+            frame = frame.assign(**{role: values})
     absent = [f"x:{name}" for name in schema.features if f"x:{name}" not in frame]
     return replace(Dataset.from_frame(frame.assign(**dict.fromkeys(absent, np.nan)), schema), y=y)
 

@@ -15,7 +15,7 @@ class Mark:
     name: str
     fingerprint: str | None = None  # of the content that was last read in full
     rows: int = 0
-    digest: str | None = None  # of those rows
+    digest: str | None = None  # of those labels; for rows without an id, the columns left out of their keys
     edition: int = 0  # how often the content was replaced by other rows
 
 

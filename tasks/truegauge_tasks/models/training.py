@@ -27,8 +27,8 @@ def timeline(store: Store, history: Dataset) -> tuple[Timeline, State]:
     joined = Timeline.of(history, production, numbers)
     if joined.dataset.times is None:
         return joined, state
-    # Rows stay in the order of their windows, so one that came late counts as of the time it came.
-    in_order = replace(joined.dataset, times=np.maximum.accumulate(joined.dataset.times))
+    # Rows stay in the order of their windows, and validation wants their times ascending.
+    in_order = replace(joined.dataset, times=np.sort(joined.dataset.times))
     return replace(joined, dataset=in_order), state
 
 

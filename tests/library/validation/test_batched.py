@@ -27,6 +27,7 @@ MODELS = {
     "logistic": newton(),
     "loose_logistic": newton(tol=1e-4),
     "strong_logistic": newton(C=0.01),
+    "weak_logistic": newton(**{"alpha": 0.1} if hasattr(LogisticRegression(), "alpha") else {"C": 10}),
     "unpenalised_logistic": newton(C=np.inf),
     "ridge": Ridge(alpha=3),
     "least_squares": LinearRegression(),

@@ -28,7 +28,8 @@ _FREE: dict[type, set[str]] = {
     GaussianNB: {"var_smoothing"},
     LinearRegression: {"copy_X", "n_jobs", "tol"},
     Ridge: {"alpha", "copy_X", "max_iter", "random_state", "solver", "tol"},
-    LogisticRegression: {"C", "max_iter", "n_jobs", "penalty", "random_state", "solver", "tol", "warm_start"},
+    LogisticRegression: {"C", "alpha", "penalty"}
+    | {"max_iter", "n_jobs", "random_state", "solver", "tol", "warm_start"},
 }
 _MOST_COEFFICIENTS = 400
 
@@ -60,20 +61,27 @@ def _batch_fit(model: Any, problem: Problem) -> BatchFit | None:
         return ridge.Ridge(problem, 0.0, max(4 * model.tol**2, 1e-20))
     if type(model) is Ridge and _at_least(model.alpha, 0) and model.solver in ("auto", "cholesky", "svd"):
         return ridge.Ridge(problem, float(model.alpha), 1e-20)
-    penalty = getattr(model, "penalty", "l2")  # gone in scikit-learn 1.10
     if (
         type(model) is LogisticRegression
         and model.solver == "newton-cholesky"
-        and penalty in ("deprecated", "l2", None)
-        and _at_least(model.C, 1e-12)
+        and (strength := _l2_strength(model)) is not None
         and _at_least(model.tol, 1e-14)
         and _at_least(model.max_iter, logistic.MOST_STEPS)
     ):
-        strength = 0.0 if penalty is None else 1 / model.C
         small = problem.n_classes * len(problem.design.base) <= _MOST_COEFFICIENTS
         if problem.n_classes == 2 or (small and strength):
             return logistic.Logistic(problem, strength, model.tol)
     return None
+
+
+def _l2_strength(model: Any) -> float | None:
+    """1/C. From scikit-learn 1.10 on it is `alpha`, unless `C` is given, and `penalty` is gone."""
+    penalty, alpha = getattr(model, "penalty", "l2"), getattr(model, "alpha", 1.0)
+    if isinstance(model.C, str):
+        return float(alpha) if model.C == "deprecated" and _at_least(alpha, 0) and alpha <= 1e12 else None
+    if penalty not in ("deprecated", "l2", None) or alpha != 1 or not _at_least(model.C, 1e-12):
+        return None
+    return 0.0 if penalty is None else float(1 / model.C)
 
 
 def _design(step: Any, X: Any, *, centred: bool) -> Design | None:

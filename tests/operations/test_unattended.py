@@ -1,14 +1,14 @@
 """The deployed flows, called in this process."""
 
 import json
+import time
 from datetime import timedelta
 
 import pytest
-from filelock import FileLock
 
 from support.projects import customers
 from support.recovery import decayed
-from support.servers import Prefect, wait_for
+from support.servers import PATIENCE, Prefect, wait_for
 from truegauge_tasks.project import load_project
 
 pytestmark = pytest.mark.slow
@@ -34,12 +34,13 @@ def test_a_project_file_that_breaks_alerts_once_and_once_when_it_is_repaired(tra
     assert "truegauge.toml" in receiver.alerts[0]["message"]
 
 
-def test_a_run_that_hangs_is_ended_and_alerted(trained, receiver):
+def test_a_run_that_hangs_is_ended_and_alerted(trained, receiver, monkeypatch):
     from truegauge_flows import deploy
 
     trained.configure(alerts={"urls": [receiver.url]})
-    with FileLock(trained.folder / ".truegauge" / "shop.monitor.lock"):
-        state = deploy.monitor.with_options(timeout_seconds=3)(str(trained.folder), return_state=True)
+    with monkeypatch.context() as stuck:
+        stuck.setattr("truegauge_flows.online.score_new_rows", lambda *_: time.sleep(PATIENCE))
+        state = deploy.monitor.with_options(timeout_seconds=5)(str(trained.folder), return_state=True)
     assert (state.name, receiver.titles) == ("TimedOut", ["monitor failed"])
     assert scheduled("monitor", trained).is_completed()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from truegauge.data.build import ends_with_totals
 from truegauge.data.columns import find_column, match_columns
 from truegauge.data.conform import conform
 from truegauge.data.text import as_text
@@ -27,6 +28,7 @@ def score_table(project: Project, source: str, query: str | None) -> tuple[pd.Da
     frame = read_table(
         source, settings.data, folder=Path.cwd(), query=query, expect=last_known.columns.columns
     )
+    frame = frame.iloc[:-1] if ends_with_totals(frame) else frame
     conform(frame.head(1), features_only(last_known.columns, settings))  # fails sooner than MLflow loads
 
     from truegauge_tasks.models.champion import no_champion, serving

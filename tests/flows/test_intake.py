@@ -207,3 +207,10 @@ def test_a_model_served_elsewhere_gets_past_a_bad_start_and_an_outage(project, m
     monkeypatch.setattr(Tracker, "client", property(away))
     outcome = project.feed(rows[200:])
     assert (outcome["windows"], len(outcome["problems"])) == (1, 1)
+
+
+def test_a_last_row_of_totals_is_no_row(trained):
+    rows = arrivals(30)
+    totals = rows[["a", "b", "c"]].sum().to_frame().T.assign(id="Total")
+    assert counts(trained.feed(pd.concat([rows, totals]))) == (30, 30)
+    assert trained.run("predict", "incoming/0001.csv", "--output", "scores.csv")["rows"] == 30

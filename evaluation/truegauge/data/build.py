@@ -32,7 +32,7 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
         raise InputError("The table has no rows. Check the export, or the query.")
     frame = frame.set_axis(unique_names(frame.columns), axis=1).reset_index(drop=True)
     findings = []
-    if _ends_with_totals(frame):
+    if ends_with_totals(frame):
         frame = frame.iloc[:-1]
         findings.append(
             Finding("totals_row", "Dropped the last row, which holds totals.", "Export without it.")
@@ -186,7 +186,7 @@ def _repeated_ids(ids: Array) -> list[Finding]:
     return [Finding("repeated_ids", message, "Name the column as `group` (--group) too, or set `time`.")]
 
 
-def _ends_with_totals(frame: pd.DataFrame) -> bool:
+def ends_with_totals(frame: pd.DataFrame) -> bool:
     """Whether the last row says "total", and holds the sum of some column."""
     if len(frame) < 3 or not as_text(frame.iloc[-1]).str.fullmatch(_TOTALS).any():
         return False

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Progress, silent
+from truegauge.data.build import ends_with_totals
 from truegauge.data.conform import conform, conform_labels
 from truegauge.data.dataset import Dataset
 from truegauge.data.text import shown
@@ -37,6 +38,7 @@ def join_labels(store: Store, watch: Watch) -> Intake:
 def _take_rows(
     store: Store, watch: Watch, progress: Progress, frame: pd.DataFrame, mark: Mark, fingerprint: str | None
 ) -> Intake:
+    frame = frame.iloc[:-1] if ends_with_totals(frame) else frame
     dataset, read_before = _typed(frame, watch), mark.rows > 0
     labels = rows.as_labels(dataset.y, watch.schema)
     with store.transaction() as db:

@@ -1,6 +1,7 @@
 """The runs as a person meets them in MLflow's own UI."""
 
 import json
+import re
 from urllib.parse import quote
 
 import pytest
@@ -12,7 +13,7 @@ from support.servers import Process, free_ports, wait_for
 pytestmark = pytest.mark.slow
 
 
-def test_candidates_compare_and_production_is_charted(project, prefect_api, browser):  # noqa: F811
+def test_candidates_compare_and_production_is_charted(project, browser):  # noqa: F811
     names = ["baseline", "naive_bayes", "logistic"]
     done = project.train(
         customers(2000), selection={"candidates": names}, validation={"technique": "kfold(5)"}
@@ -24,24 +25,22 @@ def test_candidates_compare_and_production_is_charted(project, prefect_api, brow
     ]
     experiment, production = children[0].experiment_id, project.runs("production")[0].info.run_id
 
-    [port] = free_ports(1)
-    with Process(
-        ["truegauge", "up", "--mlflow-port", port], project.folder, {"PREFECT_API_URL": prefect_api}
-    ) as up:
+    port, other = free_ports(2)
+    command = ["truegauge", "up", "--mlflow-port", port, "--prefect-port", other]
+    with Process(command, project.folder, {"PREFECT_HOME": str(project.folder / "prefect")}) as up:
         wait_for(lambda: "Ctrl-C" in up.output, up)
         ui = f"http://127.0.0.1:{port}"
-        page = browser.new_page(viewport={"width": 1400, "height": 1400})
+        page = browser.new_page(viewport={"width": 1400, "height": 2400})
         page.set_default_timeout(300_000)
         page.route(lambda url: not url.startswith(ui), lambda route: route.abort())
 
         runs = quote(json.dumps([run.run_id for run in children]))
         page.goto(f"{ui}/#/compare-runs?runs={runs}&experiments={quote(json.dumps([experiment]))}")
-        auc = page.locator("tr", has=page.get_by_text("roc_auc", exact=True)).last
-        auc.wait_for()
-        shown = [float(cell) for cell in auc.locator("td").all_inner_texts()[1:]]
-        expected = {
-            candidate["name"]: candidate["metrics"]["roc_auc"]["value"] for candidate in done["candidates"]
-        }
+        # The table of metrics draws only the rows in view, and accuracy comes first.
+        page.get_by_role("link", name="accuracy_low", exact=True).wait_for()
+        cells = page.get_by_role("grid").get_by_text(re.compile(r"^[01]\.\d+$"))
+        shown = [float(cells.nth(column).inner_text()) for column in range(len(children))]
+        expected = {each["name"]: each["metrics"]["accuracy"]["value"] for each in done["candidates"]}
         assert shown == pytest.approx([expected[run.run_name] for run in children], abs=1e-3)
 
         page.goto(f"{ui}/#/experiments/{experiment}/runs/{production}/model-metrics")

@@ -14,6 +14,9 @@ REAL_DATA = Path(os.environ.get("TRUEGAUGE_DATA") or Path(__file__).parents[2] /
 # Tests never reach the servers or the Prefect home of whoever runs them.
 for _name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
     os.environ.pop(_name, None)
+# Tests run side by side, and threads that spin for a busy core make small fits many times slower.
+for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ.setdefault(_name, "1")
 _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="truegauge-prefect-")
 os.environ["PREFECT_HOME"] = os.environ.get("TRUEGAUGE_TEST_PREFECT_HOME") or _PREFECT_HOME.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"

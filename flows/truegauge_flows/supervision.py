@@ -10,8 +10,9 @@ from uuid import UUID
 
 from filelock import FileLock, Timeout
 from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
+from prefect.client.schemas.filters import FlowFilter, FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
+from prefect.events.worker import EventsWorker
 from prefect.states import Crashed
 
 from truegauge_tasks import failures
@@ -29,9 +30,11 @@ def supervised(project: Project, run: str | UUID) -> Iterator[None]:
     file = _folder(project) / f"{run}.lock"
     with _guard(project):
         _close_dead_runs(project)
+        _close_late_tasks()
         held = FileLock(file).acquire()
     with held:
         yield
+        EventsWorker.drain_all(timeout=30)  # tasks report by events, which a kill would lose
         with _guard(project):
             file.unlink(missing_ok=True)
 
@@ -71,6 +74,18 @@ def _close_dead_runs(project: Project) -> None:
     with suppress(Unavailable):  # the last file stays until MLflow is back
         end_abandoned_runs(Tracker(project))
         dead[0].unlink()
+
+
+def _close_late_tasks() -> None:
+    """Prefect records tasks with a delay, so one may appear as running after its run was closed."""
+    crashed = {"state": {"type": {"any_": ["CRASHED"]}}}
+    with get_client(sync_client=True) as client:
+        for task in client.read_task_runs(
+            flow_filter=FlowFilter.model_validate({"name": {"like_": FLOW_PREFIX}}),
+            flow_run_filter=FlowRunFilter.model_validate(crashed),
+            task_run_filter=TaskRunFilter.model_validate(_UNDER_WAY),
+        ):
+            client.set_task_run_state(task.id, Crashed(message=DIED), force=True)
 
 
 def _held(file: Path) -> bool:

@@ -65,8 +65,14 @@ def test_monitoring_retraining_and_promotion_survive_a_kill_at_every_step(traine
     assert sorted(alerts) == ["alarm", "promoted", "resolved"]
     runs = [run for run in prefect.runs("shop") if run["id"] not in earlier]
     assert {run["state_type"] for run in runs} == {"COMPLETED", "CRASHED"}
-    tasks = prefect.find("task_runs", flow_runs={"id": {"any_": [run["id"] for run in runs]}})
-    assert {task["state_type"] for task in tasks} == {"COMPLETED", "CRASHED"}
+
+    def task_states():
+        """Prefect records tasks with a delay, and any later run closes those that came late."""
+        assert Launched(prefect_api, trained.folder, "monitor").wait().status == 0
+        tasks = prefect.find("task_runs", flow_runs={"id": {"any_": [run["id"] for run in runs]}})
+        return {task["state_type"] for task in tasks}
+
+    assert any(task_states() == {"COMPLETED", "CRASHED"} for _ in range(10))
 
 
 def test_a_promotion_by_hand_survives_a_kill_at_every_step(trained, sweep):

@@ -38,9 +38,10 @@ def test_a_run_that_hangs_is_ended_and_alerted(trained, receiver, monkeypatch):
     from truegauge_flows import deploy
 
     trained.configure(alerts={"urls": [receiver.url]})
+    assert scheduled("monitor", trained).is_completed()  # so that the next reaches the hang at once
     with monkeypatch.context() as stuck:
         stuck.setattr("truegauge_flows.online.score_new_rows", lambda *_: time.sleep(PATIENCE))
-        state = deploy.monitor.with_options(timeout_seconds=5)(str(trained.folder), return_state=True)
+        state = deploy.monitor.with_options(timeout_seconds=30)(str(trained.folder), return_state=True)
     assert (state.name, receiver.titles) == ("TimedOut", ["monitor failed"])
     assert scheduled("monitor", trained).is_completed()
 

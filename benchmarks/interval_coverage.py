@@ -17,8 +17,8 @@ from truegauge.config.validation import ValidationSettings
 from truegauge.data.build import build_dataset
 from truegauge.data.dataset import Dataset
 from truegauge.metrics.registry import get_metric
+from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import build_estimator
-from truegauge.selection.recipe import Recipe
 from truegauge.validation.engine import Validation, prepare
 from truegauge.validation.plan import make_plan
 from truegauge_tasks.sources.read import read_table

@@ -14,9 +14,9 @@ import numpy as np
 
 from truegauge.config.project import Settings
 from truegauge.metrics.registry import get_metric
+from truegauge.replaying.simulation import cut, policies, simulate
 from truegauge.result import number
-from truegauge.retraining.simulation import cut, policies, simulate
-from truegauge.retraining.timeline import Fits
+from truegauge.retraining.fits import Fits
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.read import load_dataset
 
@@ -42,7 +42,9 @@ class StoredFits(Fits):
     folder: Path = Path()
 
     def fit(self, recipe, timeline, train):
-        return self.stored((recipe.model_dump_json(), train), super().fit, recipe, timeline, train)
+        return self.stored(
+            (recipe.model_dump_json(), joblib.hash(train)), super().fit, recipe, timeline, train
+        )
 
     def select(self, timeline, rows, settings):
         return self.stored(

@@ -9,9 +9,9 @@ from sklearn import ensemble
 from selection_data import catalogue, load
 from truegauge.config.project import Settings
 from truegauge.config.validation import ValidationSettings
+from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import build_estimator
 from truegauge.selection.outcome import Selection
-from truegauge.selection.recipe import Recipe
 from truegauge.selection.select import run_selection
 from truegauge.validation.comparison import compare_validations
 from truegauge.validation.engine import run

@@ -39,7 +39,9 @@ keep_rows = 20_000
 """
 UNFINISHED = {"flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}}
 FORK = multiprocessing.get_context("forkserver")
-FORK.set_forkserver_preload(["truegauge_flows.online", "truegauge_flows.retrain", "truegauge.report.monitor"])
+FORK.set_forkserver_preload(
+    ["truegauge_flows.monitor", "truegauge_flows.retrain", "truegauge.report.monitor"]
+)
 
 
 def simulate(days: np.ndarray, random: np.random.Generator) -> pd.DataFrame:
@@ -181,7 +183,7 @@ def main() -> None:
         os.environ.update(PREFECT_HOME=f"{folder}/prefect", PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
         from prefect.settings import get_current_settings
 
-        from truegauge_flows.runtime import prefect_server
+        from truegauge_flows.local.prefect_server import prefect_server
 
         for name in ("incoming", "labels"):
             (folder / name).mkdir()

@@ -29,8 +29,8 @@ import truegauge as tg
 from selection_data import load
 from truegauge.config.validation import ValidationSettings
 from truegauge.metrics.registry import default_metrics, get_metric
+from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import build_estimator, default_candidates
-from truegauge.selection.recipe import Recipe
 from truegauge.validation.engine import run
 from truegauge.validation.intervals import bootstrap_interval
 from truegauge.validation.plan import make_plan

@@ -27,7 +27,7 @@ def prefect_api():
     """One Prefect server for all the flows that this process runs. Gives its URL."""
     from prefect.settings import get_current_settings
 
-    from truegauge_flows.runtime import prefect_server
+    from truegauge_flows.local.prefect_server import prefect_server
 
     with prefect_server():
         yield get_current_settings().api.url
@@ -79,9 +79,14 @@ def empty_mlflow(tmp_path_factory):
 
 
 @pytest.fixture
-def project(cli, tmp_path, prefect_api, empty_mlflow):
-    from support.projects import Project
+def project(cli, tmp_path, empty_mlflow, request, monkeypatch):
+    """In a test marked `direct`, its flows run as plain functions and draw no charts."""
+    from support.projects import Project, run_directly
 
+    if request.node.get_closest_marker("direct"):
+        run_directly(monkeypatch)
+    else:
+        request.getfixturevalue("prefect_api")
     (tmp_path / ".truegauge").mkdir()
     shutil.copy(empty_mlflow, tmp_path / ".truegauge")
     return Project(tmp_path, cli)

@@ -3,6 +3,7 @@
 To add this release's: TRUEGAUGE_STORE_AS=VERSION pytest tests/test_stored_projects.py
 """
 
+import io
 import json
 import lzma
 import os
@@ -14,9 +15,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support.projects import arrivals, customers
+from support.projects import arrivals, customers, kinds
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
 STORED = Path(__file__).with_name("stored")
 STORE = ".truegauge/shop.store.db"
@@ -70,22 +71,28 @@ def holds(now, then):
     return len(now) == len(then) and all(map(holds, now, then)) if isinstance(then, list) else now == then
 
 
-@pytest.mark.parametrize("file", sorted(STORED.glob("*.json.xz")), ids=lambda file: file.name)
-def test_it_opens_whole_and_goes_on(project, file):
+def restore(project, file):
+    """Lays out a stored project, and checks that `status` says all that it said then."""
     stored = json.loads(lzma.decompress(file.read_bytes()))
-    (project.folder / "incoming").mkdir()
     for name, text in stored["files"].items():
+        (project.folder / name).parent.mkdir(exist_ok=True)
         (project.folder / name).write_text(text)
     with closing(sqlite3.connect(project.folder / STORE)) as db:
         db.executescript(stored["store"])
-        keys = db.execute("SELECT key FROM models ORDER BY version").fetchall()
+        keys = db.execute("SELECT key FROM models WHERE version > 0 ORDER BY version").fetchall()
     # MLflow answers for its own database. This is what we rely on in it.
     project.mlflow.create_registered_model("shop")
     for (key,) in keys:
         project.mlflow.create_model_version("shop", "model", tags={"truegauge.key": key})
-    project.mlflow.set_registered_model_alias("shop", "champion", "2")
-
+    if keys:
+        project.mlflow.set_registered_model_alias("shop", "champion", str(stored["status"]["champion"]))
     assert holds(project.run("status"), stored["status"])
+    return stored
+
+
+@pytest.mark.parametrize("file", sorted(STORED.glob("*.json.xz")), ids=lambda file: file.name)
+def test_it_opens_whole_and_goes_on(project, file):
+    stored = restore(project, file)
     project.run("predict", "incoming/rows.csv", "--output", "scores.csv")
     said = pd.read_csv(project.folder / "scores.csv").probability[:5].tolist()
     assert said == pytest.approx(stored["probabilities"], abs=1e-6)
@@ -97,3 +104,64 @@ def test_it_opens_whole_and_goes_on(project, file):
     assert project.run("status")["experiments"][0]["look"] == 2
     assert project.run("rollback")["champion"] == 1
     assert project.feed(without_ids(arrivals(1000, change=0, seed=3)))["champion"] == 3
+
+
+def caught_in(project, situation):
+    """A project that format 0001 stored in some situation. It predicts as it did, and has nothing to do."""
+    stored = restore(project, STORED / "0001" / f"{situation}.json.xz")
+    if stored["scores"]:
+        project.run("predict", "probe.csv", "--output", "scores.csv")
+        pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), pd.read_csv(io.StringIO(stored["scores"])))
+    for file in project.folder.glob("*/*.csv"):  # each is read again
+        file.touch()
+    if stored["status"]["scored"]:
+        outcome = project.run("monitor")
+        assert [outcome[key] for key in ("scored", "labelled", "actions")] == [0, 0, []]
+        assert holds(project.run("status"), stored["status"])
+    return stored
+
+
+def test_an_incident_under_a_rule_goes_on(project):
+    """Labels of 1 or 5, of which >3 is positive. Version 2 waits for a person, and a label was corrected."""
+    before = caught_in(project, "incident")["status"]["latest_windows"]
+    rows = arrivals(1400, change=0).round(2).assign(y=lambda rows: rows.y * 4 + 1)
+    project.write("incoming/1.csv", rows.drop(columns="y"))
+    project.write("labels/3.csv", pd.concat([rows[1000:1090], rows[1100:]])[["id", "y"]])
+    outcome = project.run("monitor")
+    assert [outcome[key] for key in ("scored", "labelled", "windows", "alarm")] == [350, 400, 2, True]
+
+    # Window 2 is measured again, from labels and predictions that were stored before.
+    for label in (6 - rows.y[200], rows.y[200]):
+        project.feed(rows[200:201][["id"]].assign(y=label), "labels")
+    assert holds(project.run("status")["latest_windows"][:5], before)
+    assert kinds(project.run("promote", 2)) == ["promote", "resolved"]
+    assert project.run("rollback")["champion"] == 1
+    assert kinds(done := project.run("evaluate")) == ["hold"]
+    assert done["rows"] == 2000
+
+
+def test_a_shadow_trial_goes_on(project):
+    assert caught_in(project, "trial")["status"]["trial"]["mode"] == "shadow"
+    rows = arrivals(2400, change=0, seed=2).round(2)
+    rows = rows.assign(at=pd.date_range("2025-09-01", periods=len(rows), freq="h"), plan="Gold")
+    assert (
+        project.feed(rows.assign(y=rows.y.map({0: "stay", 1: "churn"})))["champion"] == project.alias() == 2
+    )
+    assert project.run("rollback")["champion"] == 1
+
+
+def test_a_model_served_elsewhere_goes_on(project):
+    caught_in(project, "logged")
+    rows = arrivals(350, change=0, seed=2).assign(score=lambda rows: 1 / (1 + np.exp(-2 * rows.a - rows.b)))
+    outcome = project.feed(rows)
+    assert [outcome[key] for key in ("windows", "alarm", "champion", "actions")] == [2, True, None, []]
+
+
+def test_a_champion_with_own_code_is_frozen_and_can_be_compared_without_production_rows(project):
+    stored = caught_in(project, "code")
+    module = project.folder / "team_model.py"
+    module.write_text(module.read_text().replace("X.a / 2", "X.c"))
+    project.run("predict", "probe.csv", "--output", "scores.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), pd.read_csv(io.StringIO(stored["scores"])))
+    assert kinds(project.run("evaluate")) == ["reject"]
+    assert kinds(project.run("evaluate", "--candidates", "logistic")) == ["promote"]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from truegauge.experiments.assignment import assign_arm
     from truegauge.experiments.planning import power
     from truegauge.monitoring.alarm import detect_drop
-    from truegauge.retraining.api import replay
+    from truegauge.replaying.api import replay
     from truegauge.selection.api import select
     from truegauge.validation.api import compare, validate
 
@@ -26,7 +26,7 @@ _HOMES = {
     "compare": "validation.api",
     "detect_drop": "monitoring.alarm",
     "power": "experiments.planning",
-    "replay": "retraining.api",
+    "replay": "replaying.api",
     "select": "selection.api",
     "validate": "validation.api",
 }

@@ -3,43 +3,27 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from truegauge.arrays import Progress
 from truegauge.auditing.design import Design
 from truegauge.auditing.outcome import Audit
-from truegauge_flows.runtime import step
-from truegauge_tasks.audits import run_audit, write_page
-from truegauge_tasks.project import Project
-from truegauge_tasks.tracking.client import Tracker
-from truegauge_tasks.tracking.runs import Run, new_run
+from truegauge_flows.running import job, opened
+from truegauge_tasks import audits
+from truegauge_tasks.task import task, whole
+from truegauge_tasks.tracking.audit import log_audit
+from truegauge_tasks.tracking.runs import new_run
+
+_repeat = task("Repeat and rank")(audits.run_audit)
+_write_report = task("Write the report")(audits.write_page)
+_log = task("Log to MLflow")(log_audit)
 
 
-def audit(
-    project: Project, design: Design, name: str, tell: Callable[[str], None], progress: Progress
+@job("audit", validate_parameters=False)
+def audit_flow(
+    config: str, design: Design, name: str, tell: Callable[[str], None]
 ) -> tuple[Audit, Path, str]:
-    """The result, its page, and the id of its MLflow run."""
+    """The result, its page, and the id of its MLflow run. Only the command starts it."""
     # The run opens first, so that an MLflow that is down is noticed before the long part.
-    with new_run(Tracker(project), "audit", "audit") as run:
-        found = step("Repeat and rank", run_audit, project, design, tell=tell, progress=progress)
-        report = step("Write the report", write_page, project, found, name)
-        step("Log to MLflow", _log, run, project, found, report)
+    with opened("audit", config) as work, new_run(work.tracker, "audit", "audit") as run:
+        found = _repeat(whole(work.project), whole(design), tell=tell, progress=work.progress)
+        report = _write_report(whole(work.project), whole(found), name)
+        _log(run, whole(found), report)
     return found, report, run.id
-
-
-def _log(run: Run, project: Project, found: Audit, report: Path) -> None:
-    results, data = found.results, project.settings.data
-    varied = ["dataset", "candidate", "metric", "technique", "epv", "rows", "repetitions"]
-    run.params(
-        {column: ", ".join(map(str, results[column].dropna().unique())) or None for column in varied}
-        | {"source": data.source, "target": data.target, "seed": project.settings.selection.seed}
-    )
-    run.tag("recommended", found.recommended)
-    run.metrics(
-        {
-            # MLflow takes no brackets in a name.
-            f"{column}/{technique.replace('(', ' ').rstrip(')')}": value
-            for column, values in found.ranking.astype(float).items()
-            for technique, value in values.items()
-        }
-    )
-    run.text("audit.html", report.read_text(encoding="utf-8"))
-    run.text("results.json", results.to_json(orient="records", indent=2))

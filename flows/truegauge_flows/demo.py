@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Progress
+from truegauge.data.table import Table
 from truegauge.experiments.analysis import ABTest
 from truegauge.experiments.api import ab_test
 from truegauge.experiments.assignment import assign_arms
-from truegauge_flows import offline, online
-from truegauge_flows.checks import training_rows
 from truegauge_flows.demo_data import PROJECT_FILE, Subscribers
-from truegauge_flows.runtime import run_flow
-from truegauge_tasks.models import files
-from truegauge_tasks.production.watch import predict_frame
+from truegauge_flows.evaluate import Evaluation, evaluate_flow
+from truegauge_flows.local.prefect_server import run_flow
+from truegauge_flows.monitor import Monitoring, monitor_flow
+from truegauge_tasks import versions
 from truegauge_tasks.project import FILE_NAME, load_project
-from truegauge_tasks.store.database import Store
+from truegauge_tasks.workspace import Workspace
 
 _WEEK = 500
 
@@ -30,25 +30,23 @@ class Demo:
         self.project = load_project(folder)
         self._subscribers, self._weeks = Subscribers(), count(1)
 
-    def evaluate(self, progress: Progress) -> offline.Evaluation:
+    def evaluate(self, progress: Progress) -> Evaluation:
         self._subscribers(5000).to_csv(self.project.folder / "history.csv", index=False)
-        history = training_rows(self.project)
-        return run_flow(self.project, "evaluate", lambda: offline.evaluate(self.project, history, progress))
+        return run_flow(evaluate_flow, Workspace(self.project, progress))
 
-    def run_for(self, weeks: int, progress: Progress, *, rival: bool) -> online.Monitoring:
+    def run_for(self, weeks: int, progress: Progress, *, rival: bool) -> Monitoring:
         for _ in range(weeks):
             name, rows = f"week-{next(self._weeks):02}.csv", self._subscribers(_WEEK, rival=rival)
             rows.drop(columns="churned").to_csv(self.project.folder / "incoming" / name, index=False)
             rows[["customer", "churned"]].to_csv(self.project.folder / "labels" / name, index=False)
-        return run_flow(self.project, "monitor", lambda: online.monitor(self.project, progress))
+        return run_flow(monitor_flow, Workspace(self.project, progress))
 
     def compare(self, old: int, new: int) -> ABTest:
         """Each new customer is scored by one of the two models. Which is right more often?"""
-        rows, store = self._subscribers(4000, rival=True), Store(self.project)
+        rows, work = self._subscribers(4000, rival=True), Workspace(self.project)
         arms = assign_arms(rows["customer"], salt="demo", split={"old": 0.5, "new": 0.5})
         by_old, by_new = (
-            predict_frame(files.load(store, version)[0], rows, self.project.settings).predicted
-            for version in (old, new)
+            versions.predictor(work, version).score(Table(rows)).predicted for version in (old, new)
         )
         right = np.where(arms == "new", by_new, by_old) == (rows["churned"] == "yes")
         log = pd.DataFrame({"customer": rows["customer"], "model": arms, "predicted_right": right})

@@ -11,7 +11,7 @@ from typing import Any
 
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
-from truegauge_tasks.errors import variables_read
+from truegauge_tasks.secrets import variables_read
 
 FILE_NAME = "truegauge.toml"
 
@@ -28,6 +28,10 @@ class Project:
     @property
     def state(self) -> Path:
         return self.folder / ".truegauge"
+
+    @property
+    def store_file(self) -> Path:
+        return self.state / f"{self.settings.name}.store.db"
 
     def report(self, name: str) -> Path:
         return self.state / "reports" / name

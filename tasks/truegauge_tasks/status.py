@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from truegauge.retraining.state import State
-from truegauge_tasks.production.experiments import experiment_problem, experiment_state
-from truegauge_tasks.production.trials import trial_state
+from truegauge.policy.state import State
 from truegauge_tasks.project import Project
-from truegauge_tasks.store import decisions, facts, rows, windows
+from truegauge_tasks.store import decisions, rows, windows
 from truegauge_tasks.store.database import Store, Transaction
+from truegauge_tasks.store.looks import experiment_problem, experiment_state, trial_state
 
 _WINDOWS_SHOWN = 12
 _ACTIONS_SHOWN = 20
@@ -25,6 +24,7 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
         "name": project.settings.name,
         "champion": None,
         "challenger": state.challenger.version if state.challenger else None,
+        "challenger_at_gate": state.waiting is not None,
         "shadow": state.previous.version if state.previous and state.shadow is not None else None,
         "metric": state.champion.card.metric if state.champion else None,
         "scored": 0,
@@ -50,7 +50,7 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
 def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
     latest = decisions.since(db, decisions.latest_id(db) - _ACTIONS_SHOWN)
     return {
-        "champion": facts.get(db, "serving"),
+        "champion": state.serving,
         "scored": rows.count(db),
         "labelled": rows.count_labelled(db),
         "unmatched_labels": rows.count_early_labels(db),

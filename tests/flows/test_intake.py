@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from support.projects import arrivals, customers, kinds
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
 
 def counts(outcome):

@@ -8,7 +8,7 @@ import pytest
 
 from support.projects import customers, kinds
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
 PLAIN_MLFLOW = """
 import sys

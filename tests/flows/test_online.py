@@ -31,6 +31,7 @@ def test_a_drop_is_alerted_retrained_promoted_and_resolved(trained, receiver):
     assert scores[9] < 0.5 < 0.8 < scores[10]
 
 
+@pytest.mark.direct
 def test_promotion_can_wait_for_a_person_while_the_alarm_fails_the_command(trained):
     trained.configure(promotion={"mode": "manual"})
     assert kinds(trained.feed(arrivals(1200, change=0))) == ["alarm", "retrain", "hold"]
@@ -47,6 +48,7 @@ def test_a_retrain_that_fails_says_why_and_the_champion_stays(trained):
     assert "no_such_module" in outcome["actions"][-1]["reason"]
 
 
+@pytest.mark.direct
 def test_the_old_champion_returns_when_it_is_better_in_shadow(trained):
     assert trained.feed(arrivals(1200, change=0))["champion"] == 2
     back = trained.feed(arrivals(1000, seed=2))
@@ -54,14 +56,16 @@ def test_the_old_champion_returns_when_it_is_better_in_shadow(trained):
     assert back["champion"] == trained.alias() == 1
 
 
+@pytest.mark.direct
 def test_evaluate_learns_from_labelled_production_rows_too(trained):
     trained.configure(data={"segments": ["c"]})
     trained.feed(arrivals(450).assign(y=lambda rows: rows.y.where(rows.index >= 5)))
     done = trained.run("evaluate")
-    assert (done["rows"], done["model_version"]) == (2445, 2)
+    assert (done["rows"], done["model_version"]) == (2395, 2)  # the last 50 are in no closed window
     assert "window 2" in done["actions"][0]["reason"]
 
 
+@pytest.mark.direct
 def test_silence_raises_an_alarm_that_new_rows_end(trained):
     trained.feed(arrivals(10))
     trained.configure(alarm={"no_rows_for": "1s"})
@@ -72,6 +76,7 @@ def test_silence_raises_an_alarm_that_new_rows_end(trained):
     assert trained.feed(arrivals(10, seed=2))["alarm"] is False
 
 
+@pytest.mark.direct
 def test_drift_warns_without_labels_and_never_retrains(trained):
     outcome = trained.feed(arrivals(1000).drop(columns="y").assign(c=lambda rows: rows.c + 3))
     assert [action["kind"] for action in outcome["actions"]] == ["drift"]
@@ -79,6 +84,7 @@ def test_drift_warns_without_labels_and_never_retrains(trained):
     assert (outcome["alarm"], trained.run("status")["retrains"]) == (False, 0)
 
 
+@pytest.mark.direct
 def test_a_business_column_is_charted_and_carries_an_alarm(trained):
     trained.configure(alarm={"business": [{"column": "revenue", "alarm": True}]}, retrain={"on_alarm": False})
     revenue = np.random.default_rng(0).exponential(np.repeat([10.0, 5.0], [2400, 1000]))
@@ -90,14 +96,15 @@ def test_a_business_column_is_charted_and_carries_an_alarm(trained):
 
 
 @pytest.mark.parametrize("reference", [True, False])
+@pytest.mark.direct
 def test_a_model_served_elsewhere_alerts_and_emits_an_event(project, receiver, monkeypatch, reference):
-    from truegauge_flows import online
+    from truegauge_tasks import notify
 
     def served(rows):
         return rows.assign(score=expit(2 * rows.a + rows.b))
 
     events = []
-    monkeypatch.setattr(online, "emit_event", lambda event, *_, **__: events.append(event))
+    monkeypatch.setattr(notify, "emit_event", lambda event, *_, **__: events.append(event))
     project.configure(
         data={"source": None}, production={"prediction": "score"}, alerts={"urls": [receiver.url]}
     )
@@ -114,6 +121,7 @@ def test_a_model_served_elsewhere_alerts_and_emits_an_event(project, receiver, m
     assert (events, receiver.titles) == (["truegauge.alarm"], ["alarm"])
 
 
+@pytest.mark.direct
 def test_a_shadow_trial_promotes_a_better_challenger(trained):
     trained.configure(promotion={"mode": "shadow"})
     rows = arrivals(3200, change=0)
@@ -125,6 +133,7 @@ def test_a_shadow_trial_promotes_a_better_challenger(trained):
 
 
 @pytest.mark.parametrize(("better", "champion"), [(True, 2), (False, 1)])
+@pytest.mark.direct
 def test_a_live_split_promotes_a_better_challenger_and_stops_a_worse_one(trained, better, champion):
     trained.configure(promotion={"mode": "split"}, trial={"metric": "profit"})
     assert kinds(trained.feed(arrivals(1200, change=0).assign(profit=0)))[-1] == "trial"
@@ -175,8 +184,9 @@ def test_an_experiment_spends_alpha_across_runs_and_concludes_once(project, rece
     ]
 
 
+@pytest.mark.direct
 def test_replay_and_the_live_flow_decide_alike(project):
-    from truegauge.retraining.simulation import run_replay
+    from truegauge.replaying.simulation import run_replay
     from truegauge_tasks.project import load_project
     from truegauge_tasks.sources.read import load_dataset
 

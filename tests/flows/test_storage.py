@@ -2,18 +2,19 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 import skops.io
 
-from support.projects import arrivals, kinds
+from support.projects import arrivals, customers, kinds
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.store import database
+from truegauge_tasks.store.models import ModelRecord
 from truegauge_tasks.store.tables import metadata
 
+pytestmark = pytest.mark.direct
 slow = pytest.mark.slow
 
 
@@ -52,9 +53,11 @@ def test_retention_drops_old_rows_but_no_key_and_no_rows_that_a_model_needs(trai
     assert sql(trained.folder, "SELECT min(start), max(stop) FROM batches") == [(1200, 2000)]
     assert sql(trained.folder, "SELECT min(start) FROM predictions") == [(1200,)]
     status = trained.run("status")
-    kept = sql(trained.folder, "SELECT version, file IS NOT NULL, training_rows IS NOT NULL FROM models")
+    kept = sql(trained.folder, "SELECT version, record FROM models WHERE file IS NOT NULL")
     assert status["champion"] > 3
-    assert {(status["champion"], 1, 1), (status["shadow"], 1, 1), (1, 0, 1), (2, 0, 0)} <= set(kept)
+    assert [version for version, _ in kept] == [status["shadow"], status["champion"]]
+    needed = {blob for _, record in kept for blob in ModelRecord.model_validate_json(record).blobs}
+    assert {digest for (digest,) in sql(trained.folder, "SELECT digest FROM blobs")} == needed
     assert trained.cli("promote", 2).status == 2
 
     again = trained.feed(rows.assign(y=1 - rows.y)[:100])
@@ -112,27 +115,35 @@ def test_a_model_file_cannot_bring_in_a_type_that_training_did_not(trained):
     assert "Untrusted types" in outcome["actions"][0]["reason"]
 
 
-def test_rows_stored_under_other_settings_take_todays_weight_and_group(tmp_path):
-    import numpy as np
+@slow
+def test_stored_rows_take_todays_columns_weight_and_group(project):
+    """They are kept as they came, so a column that was ignored then can be learned from now."""
+    from truegauge_tasks import timelines
+    from truegauge_tasks.project import load_project
+    from truegauge_tasks.workspace import Workspace
 
-    from truegauge.config.data import DataSettings
-    from truegauge.data.build import build_dataset
-    from truegauge_tasks.store import batches, rows
+    def with_roles(rows):
+        return rows.assign(w=2.0, shop=list("ab") * (len(rows) // 2))
 
-    frame = arrivals(40).assign(w=2.0, shop=list("ab") * 20)
-    plain = build_dataset(frame, DataSettings(target="y", id="id", ignore=("w", "shop")))
-    weighted = build_dataset(frame, DataSettings(target="y", id="id", weight="w", group="shop"))
-    with database.Store(Project(Settings(), tmp_path / "truegauge.toml")).transaction() as db:
-        for start, part in ((0, plain), (40, weighted)):
-            rows.add(
-                db,
-                start,
-                np.array([f"{start}{id}" for id in part.ids], object),
-                None,
-                np.full(40, "1", object),
-            )
-            batches.add(db, start, replace(part, y=part.y.astype(float)), 1, {})
-        now, back = (batches.for_training(db, each.schema)[1] for each in (weighted, plain))
-    assert now.weights.tolist() == [1] * 40 + [2] * 40
-    assert now.groups.tolist() == [""] * 40 + frame.shop.tolist()
-    assert (back.weights, back.groups) == (None, None)
+    project.train(with_roles(customers(300)), data={"ignore": ["a", "w", "shop"]})
+    rows = arrivals(400)
+    project.feed(rows[:200])
+    project.feed(with_roles(rows[200:]))
+    project.configure(data={"ignore": [], "weight": "w", "group": "shop"})
+    work = Workspace(load_project(project.folder))
+    with work.store.transaction() as db:
+        live = timelines.with_history(db, work.history).take(range(300, 700))
+    assert live.X.a.tolist() == rows.a.tolist()
+    assert live.weights.tolist() == [1] * 200 + [2] * 200
+    assert live.groups.tolist() == [""] * 200 + list("ab") * 100
+
+
+@slow
+def test_training_rows_are_stored_in_parts_that_versions_share(project, monkeypatch):
+    monkeypatch.setattr("truegauge_tasks.store.blobs._CELLS_PER_PART", 1400)
+    project.train(customers(1000), retrain={"refresh": 1, "history": "all"})
+    assert project.feed(arrivals(200))["champion"] == 2
+    records = sql(project.folder, "SELECT record FROM models ORDER BY version")
+    first, second = (ModelRecord.model_validate_json(record) for (record,) in records)
+    assert (len(first.learned), len(second.learned)) == (5, 6)
+    assert (second.learned[:5], second.history) == (first.learned, first.history)

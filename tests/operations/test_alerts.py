@@ -6,7 +6,7 @@ import pytest
 
 from support.projects import write_settings
 from support.receivers import HttpReceiver, SmtpReceiver
-from truegauge_tasks import alerts, failures, outbox
+from truegauge_tasks.alerts import delivery, failures, outbox
 from truegauge_tasks.project import load_alerts, load_project
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Store
@@ -47,7 +47,7 @@ def test_a_missing_or_unknown_address_is_refused_without_quoting_it(cli, tmp_pat
 )
 def test_users_text_becomes_no_header_or_markup_in_a_mail(options, kind, bold):
     with SmtpReceiver() as server:
-        assert alerts.send(server.url + options, HOSTILE, HOSTILE)
+        assert delivery.send(server.url + options, HOSTILE, HOSTILE)
     [mail] = server.mails
     assert (server.recipients, mail["Bcc"]) == (["team@example.com"], None)
     assert mail.get_body().get_content_type() == kind
@@ -55,7 +55,7 @@ def test_users_text_becomes_no_header_or_markup_in_a_mail(options, kind, bold):
 
 
 def test_users_text_becomes_no_mention_or_link_in_a_chat(receiver):
-    assert alerts.send(receiver.url, HOSTILE, HOSTILE + " long" * 1000)
+    assert delivery.send(receiver.url, HOSTILE, HOSTILE + " long" * 1000)
     [alert] = receiver.alerts
     for text in (alert["title"], alert["message"]):
         assert not any(live in text for live in ("<!channel", "@everyone", "<b>", "](", "*a", "`b", "\r"))
@@ -65,17 +65,18 @@ def test_users_text_becomes_no_mention_or_link_in_a_chat(receiver):
 
 def test_alerts_wait_in_order_for_the_receiver_that_is_away_and_for_no_other(tmp_path, receiver, monkeypatch):
     with HttpReceiver() as away:
-        store = Store(alerting(tmp_path, away.url, receiver.url))
+        project = alerting(tmp_path, away.url, receiver.url)
+        store = Store(project)
         away.status = 503
         for kind in ("alarm", "resolved"):
             with store.transaction() as db:
                 decisions.record(db, kind, "Why.", alert=True)
-            outbox.deliver(store)
+            outbox.deliver(store, project.settings)
         assert (away.titles, receiver.titles) == ([], ["alarm", "resolved"])
         away.status, tomorrow = 200, time.time() + 86_400
-        monkeypatch.setattr(alerts, "time", type("Clock", (), {"time": lambda: tomorrow}))
-        outbox.deliver(store)
-        outbox.deliver(store)
+        monkeypatch.setattr(delivery, "time", type("Clock", (), {"time": lambda: tomorrow}))
+        outbox.deliver(store, project.settings)
+        outbox.deliver(store, project.settings)
     assert away.titles == receiver.titles == ["alarm", "resolved"]
     assert re.fullmatch(r"From \d{4}-\d\d-\d\d \d\d:\d\d UTC: Why\.", away.alerts[0]["message"])
     with store.transaction() as db:

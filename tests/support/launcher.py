@@ -15,9 +15,8 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         "truegauge_flows.deploy",
-        "truegauge_flows.online",
-        "truegauge_flows.retrain",
-        "truegauge_flows.by_hand",
+        "truegauge_flows.local.prefect_server",
+        "truegauge_tasks.promotion",
         "truegauge.report.monitor",
         "mlflow.pyfunc",
         "mlflow.store.tracking.sqlalchemy_store",
@@ -58,13 +57,14 @@ def _run(api, folder, arguments, logs, kill_at, room):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     from truegauge.report import monitor
-    from truegauge_flows import cli, deploy, retrain
+    from truegauge_flows import cli, deploy
+    from truegauge_tasks import train
 
     os.chdir(folder)
     for stream, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(logs / name, os.O_WRONLY | os.O_CREAT), stream)
     # Drawing the pages is half of a run's time, and none of what these tests look at.
-    retrain.evaluation_page = monitor.monitor_page = lambda *_, **__: "<html></html>"
+    train.explain = train.evaluation_page = monitor.monitor_page = lambda *_, **__: "<html></html>"
     _watch_steps(logs / "steps", kill_at)
     if room is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

@@ -30,6 +30,33 @@ def _toml(value):
     return "[" + ", ".join(map(_toml, value)) + "]" if isinstance(value, list) else json.dumps(value)
 
 
+def run_directly(monkeypatch):
+    """Flows and tasks become the plain functions that they wrap. The store and MLflow stay real."""
+    from prefect import Flow, Task
+
+    from truegauge.report.page import Picture
+    from truegauge_flows import evaluate, monitor, retrain
+    from truegauge_flows.local import prefect_server
+    from truegauge_tasks import train
+
+    def call(self, *arguments, **options):
+        return self.fn(*arguments, **options)
+
+    def run_flow(flow, work):
+        with work.handed_on():
+            return flow.fn(work.project.file)
+
+    monkeypatch.setattr(Task, "__call__", call)
+    monkeypatch.setattr(Flow, "__call__", call)
+    monkeypatch.setattr(prefect_server, "run_flow", run_flow)
+    monkeypatch.setattr("truegauge_tasks.task.quote", lambda value: value)
+    monkeypatch.setattr(monitor, "hand_over", lambda: False)
+    for flow in (evaluate, monitor, retrain):
+        monkeypatch.setattr(flow, "summarise", lambda *_: None)
+    monkeypatch.setattr(Picture, "source", "")
+    monkeypatch.setattr(train, "write_report", lambda *_: "<html></html>")
+
+
 class Project:
     """By default: a logistic model of `y`, and windows of 200 rows from incoming/."""
 

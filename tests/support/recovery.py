@@ -25,7 +25,7 @@ def outcome(folder):
         "windows": "SELECT number, start, stop, scores, alarm, logged FROM windows",
         "models": "SELECT version FROM models",
         "actions": "SELECT kind, version, done, alert_due FROM actions ORDER BY id",
-        "serving": "SELECT value FROM facts WHERE name = 'serving'",
+        "serving": "SELECT json_extract(value, '$.champion.version') FROM facts WHERE name = 'policy'",
     }
     tracked = {
         "versions": "SELECT version FROM model_versions",

@@ -15,7 +15,8 @@ from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
 from truegauge.data.values import as_numbers
 from truegauge.errors import InputError
-from truegauge_tasks.sources.read import read_table, write_table
+from truegauge_tasks.sources.read import read_table
+from truegauge_tasks.sources.write import write_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -12,8 +12,9 @@ import pytest
 from truegauge.config.data import DataSettings
 from truegauge.data.values import as_numbers, as_text
 from truegauge.errors import InputError
-from truegauge_tasks.sources.read import list_files, read_table, redact
-from truegauge_tasks.sources.urls import scrub
+from truegauge_tasks.secrets import detail, redact
+from truegauge_tasks.sources.files import list_files
+from truegauge_tasks.sources.read import read_table
 
 
 def write(folder, files):
@@ -117,4 +118,4 @@ def test_redaction():
     assert redact("postgresql://me:p%40ss@db:5432/shop") == "postgresql://me:***@db:5432/shop"
     assert redact("https://token@host/a.csv?sig=abc&se=1") == "https://***@host/a.csv?sig=***&se=***"
     assert redact("s3://bucket/day=1/a.csv") == "s3://bucket/day=1/a.csv"
-    assert scrub("no login for p@ss1\nmore", "postgresql://me:p%40ss1@db/shop") == "no login for ***"
+    assert detail("no login for p@ss1\nmore", "postgresql://me:p%40ss1@db/shop") == "no login for ***"

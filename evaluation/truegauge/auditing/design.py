@@ -15,8 +15,8 @@ from truegauge.config.validation import TECHNIQUE_SETTINGS, ValidationSettings, 
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.metrics.registry import Metric, get_metric
+from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import build_estimator, default_recipes
-from truegauge.selection.recipe import Recipe
 
 TWELVE = (
     "holdout(0.5)", "holdout(0.7)", "repeated_holdout(0.5x100)", "repeated_holdout(0.7x100)",

@@ -138,6 +138,7 @@ def from_arrays(
 
 def _for_training(rows: Dataset, findings: list[Finding]) -> Dataset:
     schema = rows.schema
+    rows = replace(rows, source_rows=np.arange(len(rows)))
     keep = np.ones(len(rows), dtype=bool)
     needs: list[tuple[str, Array | None, Sequence[str]]] = [
         ("missing_target", rows.y, [schema.target]),

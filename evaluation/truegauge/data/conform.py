@@ -24,7 +24,7 @@ def conform(
     The features and `carry` must be there. With `keyed`, so must the id and time of every row.
     """
     keys = [name for name in (schema.id, *schema.time) if name and keyed]
-    columns = _columns(frame, [*schema.columns, *carry], required=[*schema.features, *carry, *keys])
+    columns = find_columns(frame, [*schema.columns, *carry], required=[*schema.features, *carry, *keys])
     reading = schema
     if not schema.decimal_is_set:
         # A file that shows its own decimal mark is believed, as another program may have written it.
@@ -33,7 +33,10 @@ def conform(
     blank = pd.Series(index=frame.index, dtype="str")
 
     def text(name: str) -> pd.Series:
-        values = as_text(columns.get(name, blank), missing=schema.missing)
+        column = columns.get(name, blank)
+        if column.dtype.kind in "iuf":
+            _refuse_merged_codes(column, schema.categories.get(name, ()))
+        values = as_text(column, missing=schema.missing)
         return respell(values, schema.categories[name]) if name in schema.categories else values
 
     ids, times = _keys(columns, reading, complete=keyed)
@@ -60,13 +63,16 @@ def conform_labels(frame: pd.DataFrame, schema: Schema) -> tuple[Array, Array | 
     """The ids, times (where the frame has them) and y of labels that come apart from their rows."""
     if schema.id is None:
         raise InputError("Labels that come apart from their rows need an id. Set `id` in [data].")
-    columns = _columns(frame, [schema.id, schema.target, *schema.time], required=[schema.id, schema.target])
+    columns = find_columns(
+        frame, [schema.id, schema.target, *schema.time], required=[schema.id, schema.target]
+    )
     ids, times = _keys(columns, schema, complete=True)
     assert ids is not None
     return ids, times, read_target(columns[schema.target], schema)
 
 
-def _columns(frame: pd.DataFrame, names: Sequence[str], required: Sequence[str]) -> dict[str, pd.Series]:
+def find_columns(frame: pd.DataFrame, names: Sequence[str], required: Sequence[str]) -> dict[str, pd.Series]:
+    """The columns that are there, under these names. The `required` ones must be."""
     found = match_columns(frame.columns, names)
     if absent := [name for name in required if name not in found]:
         unused = [column for column in frame.columns if column not in found.values()]
@@ -96,6 +102,14 @@ def _refuse_numbers(text: pd.Series, known: Sequence[str]) -> None:
     if known and len(values) and all(map(is_number, values)) and not any(map(is_number, known)):
         problem = f"but in training it held words such as {listed(known[:3])}. Export it as it was then."
         raise bad_cell(text, text.notna(), problem)
+
+
+def _refuse_merged_codes(column: pd.Series, known: Sequence[str]) -> None:
+    """Codes such as 01 and 1 are different categories, and a column of numbers cannot tell them apart."""
+    values = pd.to_numeric(pd.Series(known, dtype="str"), errors="coerce").dropna()
+    merged = column.isin(values[values.duplicated()])
+    if merged.any():
+        raise bad_cell(column, merged, "which as a number stands for several categories. Read it as text.")
 
 
 def _keys(

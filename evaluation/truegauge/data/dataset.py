@@ -7,12 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Floats
+from truegauge.arrays import Array, Floats, Ints
 from truegauge.data.finding import Finding
-from truegauge.data.numbers import as_numbers
 from truegauge.data.schema import Schema
-from truegauge.data.text import as_text, respell
-from truegauge.errors import InputError
 
 _ROLES = ("y", "ids", "times", "groups", "weights")
 
@@ -30,6 +27,7 @@ class Dataset:
     weights: Floats | None = None
     extra: pd.DataFrame | None = None  # text columns carried along: segments, business metrics
     findings: tuple[Finding, ...] = ()
+    source_rows: Ints | None = None  # of training rows: where each stands among the rows as they came
 
     def __len__(self) -> int:
         return len(self.y)
@@ -46,6 +44,7 @@ class Dataset:
             times=pick(self.times),
             groups=pick(self.groups),
             weights=pick(self.weights),
+            source_rows=pick(self.source_rows),
             extra=None if self.extra is None else self.extra.iloc[rows].reset_index(drop=True),
         )
 
@@ -54,29 +53,18 @@ class Dataset:
         roles = {role: values for role in _ROLES if (values := getattr(self, role)) is not None}
         if self.schema.classes:
             positions = np.nan_to_num(self.y, nan=-1).astype(np.intp)
-            roles["label"] = pd.array(_labels(self.schema), dtype="str").take(positions, allow_fill=True)
+            roles["label"] = pd.array(self.schema.class_names, dtype="str").take(positions, allow_fill=True)
         tables = {"x:": self.X, "extra:": self.extra}
         parts = [t.add_prefix(prefix).reset_index(drop=True) for prefix, t in tables.items() if t is not None]
         return pd.concat([*parts, pd.DataFrame(roles)], axis=1)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, schema: Schema) -> "Dataset":
-        """The reverse of to_frame, also under a later schema; InputError if the rows cannot serve it."""
-        frame = frame.reset_index(drop=True)
-        X = pd.DataFrame(
-            {name: _stored_feature(frame, name, schema) for name in schema.features}, frame.index
-        )
+        """The reverse of to_frame."""
         carried = [name for name in frame.columns if name.startswith("extra:")]
         extra = frame[carried].rename(columns=lambda name: name.removeprefix("extra:")) if carried else None
+        X = frame[[f"x:{name}" for name in schema.features]].set_axis(schema.features, axis=1)
         roles = {role: frame[role].to_numpy(copy=True) for role in _ROLES if role in frame}
-        if bool(schema.classes) != ("label" in frame):
-            raise InputError(f"The stored rows were not read for a {schema.task} task.")
-        if schema.classes:
-            positions = pd.Index(_labels(schema)).get_indexer(frame["label"])
-            if (unknown := (positions < 0) & frame["label"].notna()).any():
-                label = frame["label"][unknown].iloc[0]
-                raise InputError(f"The stored rows have the class {label!r}, which the model does not know.")
-            roles["y"] = np.where(positions < 0, np.nan, positions).astype(roles["y"].dtype)
         return cls(schema, X, extra=extra, **roles)
 
     def digest(self) -> str:
@@ -106,18 +94,6 @@ def concat(datasets: Sequence[Dataset]) -> Dataset:
         times=np.arange(len(y)) if schema.time_kind == "row" else join("times"),
         groups=join("groups"),
         weights=join("weights"),
+        source_rows=join("source_rows"),
         extra=extra if len(extra.columns) else None,
     )
-
-
-def _labels(schema: Schema) -> list[str]:
-    return [f"not {schema.rule}", schema.rule] if schema.rule else list(schema.classes)
-
-
-def _stored_feature(frame: pd.DataFrame, name: str, schema: Schema) -> pd.Series:
-    if f"x:{name}" not in frame:
-        raise InputError(f"The stored rows lack the feature {name!r}.")
-    stored = frame[f"x:{name}"].rename(name)
-    if name in schema.categorical:
-        return respell(as_text(stored), schema.categories.get(name, ()))
-    return pd.Series(as_numbers(stored, "."))

@@ -44,6 +44,14 @@ def as_numbers(
     return numbers
 
 
+def numbers_or_blank(series: pd.Series, decimal: Decimal | None, missing: Sequence[str] = ()) -> Floats:
+    """For rows that are stored already, where a stray word must stop nothing."""
+    try:
+        return as_numbers(series, decimal, missing=missing)
+    except InputError:
+        return parse_numbers(series, decimal, missing=missing)[0]
+
+
 def is_boolean(numbers: Floats) -> bool:
     return bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())
 

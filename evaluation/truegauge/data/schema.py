@@ -49,8 +49,27 @@ class Schema(BaseModel):
         """The positive label or rule, as the setting `positive` would give it."""
         return self.rule or (self.classes[1] if self.task == "binary" else None)
 
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The classes as they are stored, where 0 and 1 would pass for values that a rule applies to."""
+        return (f"not {self.rule}", self.rule) if self.rule else self.classes
+
+    def features_only(self) -> "Schema":
+        roles = {"target": "", "id": None, "time": (), "time_kind": None, "group": None, "weight": None}
+        return self.model_copy(update=roles | {"segments": ()})
+
+    def without_features(self) -> "Schema":
+        return self.model_copy(update={"numeric": (), "boolean": (), "categorical": ()})
+
+    def with_keys_of(self, other: "Schema") -> "Schema":
+        return self.model_copy(update=other.model_dump(include={"id", "time", "time_kind", "date_format"}))
+
     def reading(self, settings: DataSettings) -> "Schema":
         """With today's `decimal`, `date_format` and `missing`, so that setting one needs no retraining."""
-        given = {name: getattr(settings, name) for name in ("decimal", "date_format", "missing")}
-        given["decimal_is_set"] = settings.decimal is not None
+        given = {
+            "decimal": settings.decimal,
+            "decimal_is_set": settings.decimal is not None,
+            "date_format": settings.date_format,
+            "missing": tuple(dict.fromkeys([*self.missing, *settings.missing])),
+        }
         return self.model_copy(update={name: value for name, value in given.items() if value})

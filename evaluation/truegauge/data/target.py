@@ -87,18 +87,28 @@ def read_target(series: pd.Series, schema: Schema) -> Floats:
     """Class positions or numbers, NaN where there is no label."""
     if schema.task == "regression" or schema.rule:
         numbers = as_numbers(series, schema.decimal, missing=schema.missing, truths=bool(schema.rule))
-        if schema.rule and (rule := _RULE.fullmatch(schema.rule)):
-            return np.where(np.isnan(numbers), np.nan, _COMPARISONS[rule[1]](numbers, float(rule[2])))
+        if schema.rule:
+            return apply_rule(numbers, schema.rule)
         return np.where(np.isinf(numbers), np.nan, numbers)
     codes, labels = as_text(series, missing=schema.missing).factorize()
-    known = _positions(schema)
-    positions = [known.get(_key(label), -1.0) for label in labels.tolist()]
-    y = np.array([*positions, np.nan])[codes]
+    y = np.append(class_positions(labels.tolist(), schema), np.nan)[codes]
     if (y == -1).any():
         classes = listed((*(schema.negatives or schema.classes[:1]), *schema.classes[1:]))
         way_out = "Correct it, or list it in `missing` if it stands for no label."
         raise bad_cell(series, y == -1, f"which is none of the classes {classes}. {way_out}")
     return np.asarray(y)
+
+
+def apply_rule(numbers: Floats, rule: str) -> Floats:
+    found = _RULE.fullmatch(rule)
+    assert found is not None
+    return np.where(np.isnan(numbers), np.nan, _COMPARISONS[found[1]](numbers, float(found[2])))
+
+
+def class_positions(labels: Sequence[str], schema: Schema) -> Floats:
+    """However each label is spelled; NaN where it stands for no label, and -1 where it is no class."""
+    known = _positions(schema)
+    return np.array([known.get(_key(label), -1) for label in labels], float)
 
 
 def doubtful_classes(schema: Schema) -> list[Finding]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -93,8 +94,23 @@ def respell(text: pd.Series, known: Sequence[str]) -> pd.Series:
     if set(known).issuperset(labels := labels.tolist()):
         return text
     spellings = truth_spellings(known) | {label_key(label): label for label in known}
-    respelled = pd.array([spellings.get(label_key(label), label) for label in labels], dtype="str")
+    by_value: dict[Decimal | None, list[str]] = {}
+    for label in known:
+        by_value.setdefault(_value(label), []).append(label)
+
+    def spelling(label: str) -> str:
+        if label_key(label) in spellings:
+            return spellings[label_key(label)]
+        # A program that took the code 01067 for a number has made it 1067.
+        alike = [] if _value(label) is None else by_value.get(_value(label), [])
+        return alike[0] if len(alike) == 1 else label
+
+    respelled = pd.array([spelling(label) for label in labels], dtype="str")
     return pd.Series(respelled.take(codes, allow_fill=True), index=text.index, name=text.name)
+
+
+def _value(label: str) -> Decimal | None:
+    return Decimal(label) if re.fullmatch(r"[+-]?\d+(\.\d+)?", label) else None
 
 
 def shown(value: object) -> str:
@@ -108,11 +124,28 @@ def listed(values: Sequence[object], most: int = 8) -> str:
     return ", ".join(map(shown, values[:most])) + more
 
 
-def bad_cell(series: pd.Series, bad: object, problem: str) -> InputError:
+class BadCells(InputError):
+    """Cells of one column that cannot be read, so that their rows can be told from the others."""
+
+    cells: pd.Series
+    problem: str
+
+    def reasons(self) -> dict[int, str]:
+        """For each row, by its label in the frame."""
+        name = self.cells.name
+        return {row: f"Column {name!r} has {_held(cell)}, {self.problem}" for row, cell in self.cells.items()}
+
+
+def bad_cell(series: pd.Series, bad: object, problem: str) -> BadCells:
     """The error for the first cell that the mask `bad` marks. Rows count from 1, below the header."""
     positions = np.flatnonzero(np.asarray(bad))
     label, value = series.index[positions[0]], series.iloc[positions[0]]
     row = (label if isinstance(label, int | np.integer) else positions[0]) + 1
     others = f" (and {len(positions) - 1:,} more like it)" if len(positions) > 1 else ""
-    held = "a blank" if pd.isna(value) or not str(value).strip() else shown(value)
-    return InputError(f"Column {series.name!r} has {held} in row {row}{others}, {problem}")
+    error = BadCells(f"Column {series.name!r} has {_held(value)} in row {row}{others}, {problem}")
+    error.cells, error.problem = series.iloc[positions], problem
+    return error
+
+
+def _held(value: object) -> str:
+    return "a blank" if pd.isna(value) is True or not str(value).strip() else shown(value)

@@ -24,14 +24,15 @@ _NEEDS_BY_ARGUMENT: dict[str, Needs] = {
 _JACKKNIFE_PARTS = 20
 
 
-def import_object(path: str, kind: str) -> Any:
-    """The object at `package.module:name` or `package.module.name`."""
+def import_object(path: str, kind: str, within: str | None = None) -> Any:
+    """The object at `package.module:name` or `package.module.name`, perhaps `within` a frozen package."""
+    prefix = f"{within}." if within else ""
     try:
-        return pkgutil.resolve_name(path)
+        return pkgutil.resolve_name(prefix + path)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
-            f"Cannot import the {kind} {path!r}: {error}. Write it as 'package.module:name', "
-            "and install the package or put its folder on PYTHONPATH."
+            f"Cannot import the {kind} {path!r}: {str(error).replace(prefix, '')}. "
+            "Write it as 'package.module:name', and install the package or put its folder on PYTHONPATH."
         ) from None
 
 

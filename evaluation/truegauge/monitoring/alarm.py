@@ -72,6 +72,18 @@ def business_drop(
     return _judge(business.column, *_series(values, variances), rule)
 
 
+def rise_since(
+    values: ArrayLike, variances: ArrayLike, metric: Metric, settings: AlarmSettings
+) -> int | None:
+    """The alarm turned round: the position from which the metric has been clearly better, if it has."""
+
+    def nearness(value: Floats) -> Floats:
+        return np.asarray(-metric.distance(value))
+
+    rule = Rule(nearness, settings.reference, settings.alpha, settings.tolerance)
+    return _judge(metric.name, *_series(values, variances), rule).since
+
+
 def floor_breach(value: float, metric: Metric, floor: float | None) -> bool:
     """Whether one window's value is past the hard floor. An undefined value breaches nothing."""
     return floor is not None and bool(metric.distance(value) > metric.distance(floor))

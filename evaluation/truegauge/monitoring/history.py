@@ -10,9 +10,8 @@ import pandas as pd
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.config.alarm import AlarmSettings
 from truegauge.data.dataset import Dataset
-from truegauge.data.numbers import as_numbers, parse_numbers
+from truegauge.data.numbers import numbers_or_blank
 from truegauge.data.schema import Schema
-from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import score_blocks
@@ -124,10 +123,7 @@ def _means(column: pd.Series | None, schema: Schema, window: Ints, count: int) -
     blank = Reading(reason="No row of this window holds a number.")
     if column is None:
         return [blank] * count
-    try:
-        numbers = as_numbers(column, schema.decimal, missing=schema.missing)
-    except InputError:  # the rows are already stored, so a stray word must not keep their window open
-        numbers = parse_numbers(column, schema.decimal, missing=schema.missing)[0]
+    numbers = numbers_or_blank(column, schema.decimal, schema.missing)
     groups = pd.Series(np.where(np.isfinite(numbers), numbers, np.nan)).groupby(window)
     return [
         Reading(value=mean, variance=variance / rows if rows > 1 else None) if rows else blank

@@ -2,29 +2,46 @@
 
 import math
 from datetime import datetime
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from truegauge.metrics.score import Score
+
+
+def _defined(value: Any) -> Any:
+    return None if value is None or not math.isfinite(value) else value
+
+
+Number = Annotated[float | None, BeforeValidator(_defined)]  # JSON has no NaN
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
 
 class Reading(Record):
     """A value with its sampling variance, or None with the reason why it is undefined."""
 
-    value: float | None = None
-    variance: float | None = None
+    value: Number = None
+    variance: Number = None
     reason: str | None = None
 
     @classmethod
     def of(cls, score: Score) -> Self:
         if not math.isfinite(score.value):
             return cls(reason=score.reason or "The value is not finite.")
-        return cls(value=score.value, variance=score.variance if math.isfinite(score.variance) else None)
+        return cls(value=score.value, variance=score.variance)
+
+
+class Point(Reading):
+    """A reading's place in a model's record. In a baseline, the window is 0."""
+
+    window: int = 0
+    label: str = ""  # when the window began, for people
 
 
 class Segment(Record):

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from truegauge.arrays import Progress, silent
 from truegauge.metrics.registry import METRICS
 from truegauge.metrics.score import score
 from truegauge.report import evaluation_charts as charts
@@ -12,7 +11,7 @@ from truegauge.report import prediction_charts
 from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, page
 from truegauge.result import number
 from truegauge.selection.candidates import BASELINE
-from truegauge.selection.explain import MOST_FEATURES, Explanation, explain, segments
+from truegauge.selection.explain import MOST_FEATURES, Explanation, segments
 from truegauge.selection.outcome import Candidate, Selection
 from truegauge.validation.intervals import Estimate
 
@@ -21,8 +20,7 @@ _TRIALS_LISTED = 100
 _SEGMENTS_DRAWN = 10  # columns; the rest get only their table
 
 
-def evaluation_page(selection: Selection, *, name: str, progress: Progress = silent) -> str:
-    explanation = explain(selection, progress)
+def evaluation_page(selection: Selection, explanation: Explanation, *, name: str) -> str:
     sections = [
         Section("Leaderboard", _leaderboard(selection)),
         Section("Findings", _findings(selection)),

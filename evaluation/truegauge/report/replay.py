@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from truegauge.replaying.outcome import Replay
 from truegauge.report import style
 from truegauge.report.page import Code, Note, Picture, Section, Table, page
-from truegauge.retraining.outcome import Replay
 
 _COLOURS = {"never": style.GREY, "always": style.ORANGE, "on_drop": style.GREEN, "refresh": style.BLUE}
 _MARKS = {

@@ -1,1 +1,1 @@
-"""The retraining policy, challengers, and replay."""
+"""Training a challenger, and gathering the evidence for its gate."""

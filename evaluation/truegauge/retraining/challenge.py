@@ -1,208 +1,210 @@
-"""Trains a challenger and gathers the evidence for its gate, for the online flow and `replay` alike."""
+"""Trains a challenger and takes it to the gate, for `evaluate`, a retrain and `replay` alike."""
 
 import math
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from truegauge.arrays import Array
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
-from truegauge.metrics.predictions import Predictions, joined
+from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric, default_metric, get_metric
 from truegauge.metrics.score import score
-from truegauge.monitoring.windows import reference_scores
-from truegauge.retraining import gate
-from truegauge.retraining.state import ELSEWHERE, Card, Offer, Reading, Span, State
-from truegauge.retraining.timeline import Fits, Rows, Timeline
-from truegauge.selection.model import Model
-from truegauge.selection.recipe import Recipe
+from truegauge.models.version import Version
+from truegauge.policy import gate
+from truegauge.policy.state import Card, Offer, Span, State
+from truegauge.retraining import baseline, evidence
+from truegauge.retraining.fits import Fits
+from truegauge.retraining.timeline import Timeline
+from truegauge.retraining.trainer import Trainer
 from truegauge.selection.select import Selection, misses_minimum
 
 _BACKTEST_WINDOWS = 4
 _MEMORY = 0.9  # the weight that a window's verdict on recent rows keeps from one window to the next
+_TYPICAL_ROWS = 5000
 
 
 @dataclass(frozen=True)
 class Challenger:
-    model: Model  # fitted on `rows`, which include the held-back window
-    rows: Dataset
+    version: Version  # it has also learned the rows that it met the champion on
     selection: Selection | None
     offer: Offer
+
+    def typical_predictions(self) -> Predictions:
+        """What drift is measured against."""
+        if self.selection is not None and self.offer.card.span == "all":
+            return self.selection.out_of_sample
+        rows = self.version.learned
+        step = math.ceil(len(rows) / _TYPICAL_ROWS)
+        return self.version.model.predict(rows.take(slice(None, None, step)))
 
 
 def metric_name(settings: Settings, dataset: Dataset) -> str:
     return settings.selection.metric or default_metric(dataset.schema.task)
 
 
-def offer_selection(
+def from_selection(
     selection: Selection,
     timeline: Timeline,
-    champion: Model | None,
+    champion: Version | None,
     state: State,
     settings: Settings,
     fits: Fits | None = None,
-) -> Offer:
-    """The offer of a selection that ran on all of `timeline.dataset`: a first model, or `evaluate`."""
-    dataset, metric, recipe = timeline.dataset, selection.metric, selection.model.recipe
-    times = None if dataset.times is None else dataset.times[selection.out_of_sample_rows]
+) -> Challenger:
+    """The winner of a selection that ran on the whole timeline: a first model, or that of `evaluate`."""
+    metric, numbers = selection.metric, timeline.numbers(state.window)
+    trainer = Trainer(selection.model.recipe, timeline, settings, fits or Fits(), since=state.dropped_since)
     card = Card(
-        metric=metric_name(settings, dataset),
-        baseline=_baseline(selection.out_of_sample, times, metric, settings),
-        through=int(timeline.windows[-1]),
+        metric=metric_name(settings, timeline.dataset), baseline=baseline.from_selection(selection, settings)
     )
-    description = _describe(recipe, "all", len(dataset))
-    offer = Offer(card=card, description=description, blocked=selection.blocked)
-    serving = state.champion
-    if champion is None or serving is None or serving.version == ELSEWHERE:
-        return offer
-    if champion.schema.task != dataset.schema.task or selection.blocked or not settings.retrain.gate:
-        return offer
-    for latest in timeline.numbers(state.window)[-1:]:
-        if gate.can_score(champion, serving, timeline, latest):
-            held = timeline.window(latest)
-            old = champion.predict(timeline.take(held))
-            new = (fits or Fits()).predict(timeline, recipe, range(held.start), held)
-            return offer.but(gate=gate.paired(metric, old, new, serving.version, f"window {latest}"))
-    shared = gate.on_resamples(metric, champion.recipe, recipe, dataset, serving.version, settings)
-    return offer.but(gate=shared)
+    if not numbers:
+        version = Version(selection.model, timeline.dataset, timeline.windows, trainer.test_on_history())
+    else:
+        trainer = _choose_span(trainer, numbers, state, metric)[0]
+        if _may_start_at_change(trainer, numbers):
+            fresh = replace(trainer, span="since_change")
+            trainer = fresh if _clearly_better(fresh, trainer, numbers[-1], metric) else trainer
+        settled = baseline.settled_windows(trainer, numbers, metric)
+        version = _fit(trainer, settled)
+        card = card.but(through=numbers[-1], span=_span(trainer, numbers[-1]))
+        # The selection's scores are mostly of the history, which may be another world by now.
+        if state.alarm or card.span != "all" or len(numbers) >= settings.alarm.reference:
+            card = card.but(baseline=baseline.from_windows(trainer, settled, metric))
+    offer = Offer(card=card, description=_describe(version, card.span), blocked=selection.blocked)
+    return Challenger(version, selection, _at_the_gate(offer, trainer, champion, state, metric))
 
 
-def challenge(
-    timeline: Timeline, champion: Model, state: State, settings: Settings, fits: Fits | None = None
+def retrain(
+    timeline: Timeline, champion: Version, state: State, settings: Settings, fits: Fits | None = None
 ) -> Challenger:
     """Carry out `state.pending`, on the windows that have closed. The same rows give the same result."""
-    retrain, serving = state.pending, state.champion
-    assert retrain is not None and serving is not None
-    numbers = timeline.numbers(state.window)
+    pending, serving = state.pending, state.champion
+    assert pending is not None and serving is not None
+    timeline, numbers = timeline.until(state.window), timeline.numbers(state.window)
     if not numbers:
-        raise InputError("No closed window holds a labelled row, so there is nothing new to learn from.")
-    name = metric_name(settings, timeline.dataset)
+        raise InputError(
+            "There is nothing new to learn from: no closed window holds labels, or they are all of one class."
+        )
+    name, latest = metric_name(settings, timeline.dataset), numbers[-1]
     metric = get_metric(name, timeline.dataset.schema.task)
-    work = _Work(timeline, numbers, metric, settings, fits or Fits(), retrain.since)
-    latest, held = numbers[-1], timeline.window(numbers[-1])
+    trainer = Trainer(champion.model.recipe, timeline, settings, fits or Fits(), since=pending.since)
 
-    selection = work.select("all") if retrain.cause == "alarm" else None
-    recipe = selection.model.recipe if selection else champion.recipe
-    span, lead = work.choose_span(recipe, state.recent_lead, serving.card.through)
-    if selection and (fresh := work.select_since_change()):
-        rival = work.predict(fresh.model.recipe, "since_change", [latest])
-        # A model of so few rows has seen little of the world, so a narrow win is not enough.
-        if gate.clearly_better(metric, rival, work.predict(recipe, span, [latest]), settings.alarm.tolerance):
-            selection, recipe, span = fresh, fresh.model.recipe, "since_change"
+    selection = None
+    if pending.cause == "alarm":
+        trainer, selection = _select(trainer, latest)
+    trainer, lead = _choose_span(trainer, numbers, state, metric)
+    if selection and _may_start_at_change(trainer, numbers):
+        trainer, selection = _since_change_if_better(trainer, selection, latest, metric)
 
-    new = work.predict(recipe, span, [latest])
-    if gate.can_score(champion, serving, timeline, latest):
-        old = champion.predict(timeline.take(held))
-    else:
-        old = work.predict(champion.recipe, "all" if serving.card.span == "all" else "recent", [latest])
-    figures = gate.paired(metric, old, new, serving.version, f"window {latest}")
-
-    rows = work.rows(span, latest)
-    span = span if rows.start else "all"
-    card = Card(metric=name, through=latest, span=span)
+    card = Card(metric=name, through=latest, span=_span(trainer, latest))
     if selection:
-        card = card.but(baseline=work.baseline(recipe, span))
+        settled = baseline.settled_windows(trainer, numbers, metric)
+        card = card.but(baseline=baseline.from_windows(trainer, settled, metric))
     else:
+        settled = [latest]
         card = card.but(baseline=serving.record[-settings.alarm.reference :], refreshes=serving.version)
-    # The selection's own estimate is mostly about the time before the drop, so the latest window decides.
-    blocked = misses_minimum(metric, score(metric, new).value, settings.selection.minimum_score)
-    findings = selection.findings if selection else ()
-    leaks = [each.message for each in findings if each.blocks_promotion and each.code != "below_minimum"]
+    version = _fit(trainer, settled)
     offer = Offer(
         card=card,
-        cause=retrain.cause,
-        retrain=retrain.number,
-        description=_describe(recipe, span, len(rows)),
-        gate=figures,
-        blocked=leaks[0] if leaks else blocked,
+        cause=pending.cause,
+        retrain=pending.number,
+        description=_describe(version, card.span),
+        blocked=_blocked(trainer, selection, latest, metric),
         recent_lead=lead,
     )
-    return Challenger(work.fits.model(timeline, recipe, rows), timeline.take(rows), selection, offer)
+    return Challenger(version, selection, _at_the_gate(offer, trainer, champion, state, metric))
 
 
-@dataclass(frozen=True)
-class _Work:
-    timeline: Timeline
-    numbers: list[int]  # the closed windows
-    metric: Metric
-    settings: Settings
-    fits: Fits
-    since: int | None
-
-    def rows(self, span: Span, through: int) -> Rows:
-        """What a model learns from, up to a window. A stretch too thin to learn from gives way to all."""
-        everything = range(self.timeline.start(through + 1))
-        if span == "all":
-            return everything
-        if span == "recent":
-            rows = self.timeline.recent(through, self.settings.retrain.recent_windows)
-        else:
-            rows = range(self.timeline.start(self.since or 0), everything.stop)
-        return rows if self.timeline.learnable(rows) else everything
-
-    def predict(self, recipe: Recipe, span: Span, windows: list[int]) -> Predictions:
-        """Some consecutive windows, by a model that learned from the rows before them."""
-        test = range(self.timeline.start(windows[0]), self.timeline.start(windows[-1] + 1))
-        return self.fits.predict(self.timeline, recipe, self.rows(span, windows[0] - 1), test)
-
-    def distance(self, recipe: Recipe, span: Span, windows: list[int]) -> float:
-        return float(self.metric.distance(score(self.metric, self.predict(recipe, span, windows)).value))
-
-    def choose_span(self, recipe: Recipe, lead: float, learned_through: int) -> tuple[Span, float]:
-        """Recent rows or all: whichever has given the better models on the windows that followed."""
-        if self.settings.retrain.history != "auto":
-            return self.settings.retrain.history, lead
-        unseen = [number for number in self.numbers if number > learned_through]
-        windows = unseen[-_BACKTEST_WINDOWS:] or self.numbers[-1:]
-        recent, everything = self.distance(recipe, "recent", windows), self.distance(recipe, "all", windows)
-        # As a share, so that neither the metric's scale nor one wild stretch settles it for good.
-        both = abs(everything) + abs(recent)
-        verdict = (everything - recent) / both if both > 0 else 0.0
-        lead = lead * _MEMORY ** len(unseen) + (verdict * len(windows) if math.isfinite(verdict) else 0.0)
-        return "recent" if lead > 0 else "all", lead
-
-    def select(self, span: Span) -> Selection:
-        """Selection within the retrain's budget, blind to the held-back window."""
-        search, budget = self.settings.search, self.settings.retrain.trials
-        search = search.model_copy(update={"trials": min(search.trials or budget, budget)})
-        settings = self.settings.model_copy(update={"search": search})
-        return self.fits.selection(self.timeline, self.rows(span, self.numbers[-1] - 1), settings)
-
-    def select_since_change(self) -> Selection | None:
-        """After an abrupt change, another kind of model may suit the new rows."""
-        if self.settings.retrain.history == "auto" and self.rows("since_change", self.numbers[-1] - 1).start:
-            # Rows that are too few for the project's validation technique only rule out this contender.
-            with suppress(InputError):
-                return self.select("since_change")
-        return None
-
-    def baseline(self, recipe: Recipe, span: Span) -> tuple[Reading, ...]:
-        """The recipe's scores one window ahead. Windows from before the change describe another world."""
-        first = (self.since or 0) + (span == "since_change")
-        windows = [number for number in self.numbers if number >= first][-self.settings.alarm.reference :]
-        if span == "since_change":
-            windows = [number for number in windows if self.rows(span, number - 1).start]
-        windows = windows or self.numbers[-1:]
-        predictions = joined([self.predict(recipe, span, [number]) for number in windows])
-        start, times = self.timeline.start(windows[0]), self.timeline.dataset.times
-        rows = np.arange(start, start + len(predictions))
-        return _baseline(predictions, rows if times is None else times[rows], self.metric, self.settings)
+def _at_the_gate(
+    offer: Offer, trainer: Trainer, champion: Version | None, state: State, metric: Metric
+) -> Offer:
+    serving = state.champion
+    if serving is None or offer.blocked or not trainer.settings.retrain.gate:
+        return offer
+    if champion is None:
+        return offer.but(
+            unopposed=f"Version {serving.version} can no longer be loaded, so they did not meet."
+        )
+    return offer.but(gate=evidence.meet(trainer, champion, serving, metric))
 
 
-def _baseline(
-    predictions: Predictions, times: Array | None, metric: Metric, settings: Settings
-) -> tuple[Reading, ...]:
-    scores = reference_scores(predictions, times, metric, settings.production, settings.alarm.reference)
-    return tuple(Reading(value=each.value, variance=each.variance) for each in scores)
+def _fit(trainer: Trainer, tested_on: list[int]) -> Version:
+    timeline, rows = trainer.timeline, trainer.rows(tested_on[-1])
+    model = trainer.fits.model(timeline, trainer.recipe, rows)
+    windows = timeline.windows[rows.start : rows.stop]
+    return Version(model, timeline.take(rows), windows, trainer.test_on_windows(tested_on))
 
 
-def _describe(recipe: Recipe, span: Span, rows: int) -> str:
+def _select(trainer: Trainer, latest: int) -> tuple[Trainer, Selection]:
+    """Selection within a retrain's budget, blind to the latest window."""
+    search, budget = trainer.settings.search, trainer.settings.retrain.trials
+    search = search.model_copy(update={"trials": min(search.trials or budget, budget)})
+    settings = trainer.settings.model_copy(update={"search": search})
+    selection = trainer.fits.selection(trainer.timeline, trainer.rows(latest - 1), settings)
+    return replace(trainer, recipe=selection.model.recipe), selection
+
+
+def _choose_span(trainer: Trainer, numbers: list[int], state: State, metric: Metric) -> tuple[Trainer, float]:
+    """Recent rows or all: whichever has given the better models on the windows that followed."""
+    wanted, lead = trainer.settings.retrain.history, state.recent_lead
+    if wanted != "auto":
+        return replace(trainer, span=wanted), lead
+    learned_through = state.champion.card.through if state.champion else 0
+    unseen = [number for number in numbers if number > learned_through]
+    windows = unseen[-_BACKTEST_WINDOWS:] or numbers[-1:]
+
+    def distance(span: Span) -> float:
+        said = replace(trainer, span=span).ahead(windows[0], windows[-1])
+        return float(metric.distance(score(metric, said).value))
+
+    recent, everything = distance("recent"), distance("all")
+    # As a share, so that neither the metric's scale nor one wild stretch settles it for good.
+    both = abs(everything) + abs(recent)
+    lead *= _MEMORY ** len(unseen)
+    if math.isfinite(both) and both > 0:
+        lead += (everything - recent) / both * len(windows)
+    return replace(trainer, span="recent" if lead > 0 else "all"), lead
+
+
+def _may_start_at_change(trainer: Trainer, numbers: list[int]) -> bool:
+    since_change = replace(trainer, span="since_change").rows(numbers[-1] - 1)
+    return trainer.settings.retrain.history == "auto" and since_change.start > 0 and bool(trainer.since)
+
+
+def _since_change_if_better(
+    trainer: Trainer, selection: Selection, latest: int, metric: Metric
+) -> tuple[Trainer, Selection]:
+    """After an abrupt change, another kind of model may suit the new rows."""
+    try:
+        fresh, chosen = _select(replace(trainer, span="since_change"), latest)
+    except InputError:  # rows too few for the project's validation technique only rule out this contender
+        return trainer, selection
+    return (fresh, chosen) if _clearly_better(fresh, trainer, latest, metric) else (trainer, selection)
+
+
+def _clearly_better(fresh: Trainer, usual: Trainer, window: int, metric: Metric) -> bool:
+    """A model of few rows has seen little of the world, so a narrow win is not enough."""
+    met = gate.compare(metric, usual.ahead(window), fresh.ahead(window), against=0, basis="")
+    return gate.clearly_better(met, metric, usual.settings.alarm.tolerance)
+
+
+def _blocked(trainer: Trainer, selection: Selection | None, latest: int, metric: Metric) -> str | None:
+    for finding in selection.findings if selection else ():
+        if finding.blocks_promotion and finding.code != "below_minimum":
+            return finding.message
+    # The selection's own estimate is mostly about the time before the drop, so the latest window decides.
+    value = score(metric, trainer.ahead(latest)).value
+    return misses_minimum(metric, value, trainer.settings.selection.minimum_score)
+
+
+def _span(trainer: Trainer, through: int) -> Span:
+    return trainer.span if trainer.rows(through).start else "all"
+
+
+def _describe(version: Version, span: Span) -> str:
+    rows = f"{len(version.learned):,} rows"
     which = {
-        "all": "all {} rows",
-        "recent": "the latest {} rows",
-        "since_change": "the {} rows since the change",
+        "all": f"all {rows}",
+        "recent": f"the latest {rows}",
+        "since_change": f"the {rows} since the change",
     }
-    return f"{recipe.candidate} on {which[span].format(f'{rows:,}')}"
+    return f"{version.model.recipe.candidate} on {which[span]}"

@@ -1,59 +1,71 @@
-"""All labelled rows in order, history first, and the fits made on stretches of them."""
+"""The rows that a model may learn from, in order: the history, then the closed windows."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Ints, Progress, silent
-from truegauge.config.project import Settings
+from truegauge.arrays import Array, Ints
 from truegauge.data.dataset import Dataset, concat
+from truegauge.data.table import Table
 from truegauge.data.text import as_text
+from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
-from truegauge.selection.model import Model, fit
-from truegauge.selection.recipe import Recipe
-from truegauge.selection.select import Selection, never, run_selection
+from truegauge.models.outputs import by_name, for_rows
+from truegauge.models.predictor import Predictor
 
-Rows = range  # consecutive positions; unlike a slice, it can be a key
+Rows = range | Ints  # positions in a timeline, ascending
 
 _FEWEST_ROWS = 20  # outside the commonest class, where there are classes
-_MODELS_KEPT = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Timeline:
-    dataset: Dataset
+    dataset: Dataset  # typed for the model that is to learn
     windows: Ints  # each row's window, ascending; 0 for history
+    # Rows as they came, for other models to score. Each table is filed under the `source_rows` of its
+    # first row. None where all models type rows alike.
+    raw: Mapping[int, Table] | None = None
+    current: bool = True  # whether the latest production rows have the columns of `dataset`
 
     @classmethod
     def of(
         cls, history: Dataset, production: Dataset | None = None, windows: Array | None = None
     ) -> "Timeline":
-        """`windows` numbers each production row. Rows without a label are left out."""
+        """`windows` numbers each production row. Only sound rows are kept."""
         if production is None or windows is None:
             return cls(history, np.zeros(len(history), np.intp))
         labelled = np.flatnonzero(~np.isnan(production.y))
         production = production.take(labelled)
         production = replace(production, y=production.y.astype(history.y.dtype), extra=_segments(production))
-        history = _without(replace(history, extra=_segments(history)), production)
-        numbers = np.concatenate([np.zeros(len(history), np.intp), np.asarray(windows, np.intp)[labelled]])
-        return cls(replace(concat([history, production]), findings=history.findings), numbers)
+        live = cls(production, np.asarray(windows, np.intp)[labelled]).sound()
+        if not len(live.dataset):
+            return cls.of(history)
+        history = _without(replace(history, extra=_segments(history)), live.dataset)
+        numbers = np.concatenate([np.zeros(len(history), np.intp), live.windows])
+        return cls(replace(concat([history, live.dataset]), findings=history.findings), numbers)
+
+    def sound(self) -> "Timeline":
+        """Less the windows whose labels are all of one class, as when only the positives have come yet."""
+        if not self.dataset.schema.classes:
+            return self
+        mixed = pd.Series(self.dataset.y).groupby(self.windows).transform("nunique").to_numpy() > 1
+        kept = np.flatnonzero(mixed | (self.windows == 0))
+        return replace(self, dataset=self.take(kept), windows=self.windows[kept])
 
     def start(self, window: int) -> int:
         return int(np.searchsorted(self.windows, window))
 
-    def window(self, number: int) -> Rows:
+    def window(self, number: int) -> range:
         return range(self.start(number), self.start(number + 1))
 
     def numbers(self, through: int) -> list[int]:
-        """The windows up to that one which hold a labelled row."""
+        """The windows up to that one which hold a row."""
         numbers: list[int] = np.unique(self.windows[self.start(1) : self.start(through + 1)]).tolist()
         return numbers
 
-    def recent(self, through: int, count: int) -> Rows:
+    def recent(self, through: int, count: int) -> range:
         """The last `count` windows up to that one. The end of an ordered history makes up for any missing."""
         numbers, history = self.numbers(through), self.start(1)
         if len(numbers) >= count:
@@ -62,17 +74,43 @@ class Timeline:
         borrowed = 0 if self.dataset.times is None else (count - len(numbers)) * size
         return range(max(history - borrowed, 0), self.start(through + 1))
 
-    def learnable(self, rows: Rows) -> bool:
+    def learnable(self, rows: range) -> bool:
         y = self.dataset.y[rows.start : rows.stop]
         commonest = np.bincount(y, minlength=1).max() if self.dataset.schema.classes else 0
         return bool(len(y) - commonest >= _FEWEST_ROWS)
 
     def until(self, window: int) -> "Timeline":
         stop = self.start(window + 1)
-        return Timeline(self.take(range(stop)), self.windows[:stop])
+        return replace(self, dataset=self.take(range(stop)), windows=self.windows[:stop])
 
     def take(self, rows: Rows) -> Dataset:
-        return self.dataset.take(slice(rows.start, rows.stop))
+        return self.dataset.take(slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
+
+    def in_time_order(self, rows: range) -> Dataset:
+        """For validation, which splits by time. A late row arrives after newer ones."""
+        dataset = self.take(rows)
+        if dataset.times is None or (dataset.times[:-1] <= dataset.times[1:]).all():
+            return dataset
+        return dataset.take(np.argsort(dataset.times, kind="stable"))
+
+    def scored_by(self, predictor: Predictor, rows: Rows) -> Predictions:
+        """By any model, from the rows as they came. InputError if it cannot read them."""
+        dataset = self.take(rows)
+        said = [by_name(predictor.score(table), predictor.schema) for table in self._as_they_came(dataset)]
+        return for_rows(pd.concat(said, ignore_index=True), dataset)
+
+    def _as_they_came(self, dataset: Dataset) -> list[Table]:
+        if self.raw is None or dataset.source_rows is None:
+            return [Table(dataset.X)]
+        tables = []
+        for first, table in sorted(self.raw.items()):
+            wanted = dataset.source_rows - first
+            wanted = wanted[(wanted >= 0) & (wanted < len(table))]
+            if len(wanted):
+                tables.append(table.take(wanted))
+        if sum(map(len, tables)) < len(dataset):
+            raise InputError("These rows are too old to be scored again.")
+        return tables
 
 
 def _segments(rows: Dataset) -> pd.DataFrame:
@@ -85,68 +123,9 @@ def _without(history: Dataset, production: Dataset) -> Dataset:
     """History less the rows that production has too, or the gate would test on rows it trained on."""
     if history.ids is None or production.ids is None:
         return history
+    timed = history.times is not None and production.times is not None
 
     def keys(rows: Dataset) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([rows.ids] if production.times is None else [rows.ids, rows.times])
+        return pd.MultiIndex.from_arrays([rows.ids, rows.times] if timed else [rows.ids])
 
     return history.take(np.flatnonzero(~keys(history).isin(keys(production))))
-
-
-Fit = tuple[str, Rows]
-T = TypeVar("T")
-
-
-@dataclass
-class Fits:
-    """Fits and selections by position in one timeline, each made once. Replay's policies share them."""
-
-    out_of_time: Callable[[], bool] = never
-    progress: Progress = silent
-    recipes: Sequence[Recipe] | None = None  # replace the candidates that the settings name
-    used: dict[Fit, int] = field(default_factory=dict)  # what was asked for, and the fits it takes
-    _models: OrderedDict[Fit, Model] = field(default_factory=OrderedDict)
-    _predictions: dict[tuple[Fit, Rows], Predictions] = field(default_factory=dict)
-    _selections: OrderedDict[Fit, Selection] = field(default_factory=OrderedDict)
-
-    def model(self, timeline: Timeline, recipe: Recipe, train: Rows) -> Model:
-        key = self._key(recipe, train)
-        return _kept(self._models, key, lambda: self.fit(recipe, timeline, train))
-
-    def fit(self, recipe: Recipe, timeline: Timeline, train: Rows) -> Model:
-        return fit(recipe, timeline.take(train))
-
-    def predict(self, timeline: Timeline, recipe: Recipe, train: Rows, test: Rows) -> Predictions:
-        key = self._key(recipe, train), test
-        if key not in self._predictions:
-            self._predictions[key] = self.model(timeline, recipe, train).predict(timeline.take(test))
-        return self._predictions[key]
-
-    def selection(self, timeline: Timeline, rows: Rows, settings: Settings) -> Selection:
-        key = settings.search.model_dump_json(), rows
-        selection = _kept(self._selections, key, lambda: self.select(timeline, rows, settings))
-        self.used[key] = selection.fits
-        return selection
-
-    def select(self, timeline: Timeline, rows: Rows, settings: Settings) -> Selection:
-        return run_selection(
-            timeline.take(rows),
-            settings,
-            recipes=self.recipes,
-            out_of_time=self.out_of_time,
-            progress=self.progress,
-        )
-
-    def _key(self, recipe: Recipe, train: Rows) -> Fit:
-        key = recipe.model_dump_json(), train
-        self.used[key] = 1
-        return key
-
-
-def _kept(cache: OrderedDict[Fit, T], key: Fit, make: Callable[[], T]) -> T:
-    """Models can be large, so only those used last are kept."""
-    if key not in cache:
-        cache[key] = make()
-    cache.move_to_end(key)
-    if len(cache) > _MODELS_KEPT:
-        cache.popitem(last=False)
-    return cache[key]

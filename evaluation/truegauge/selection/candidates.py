@@ -1,10 +1,13 @@
 """Who competes: the built-in candidates and users' own estimators."""
 
 import re
+import warnings
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
@@ -14,7 +17,9 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.custom import import_object
-from truegauge.selection.recipe import Recipe
+from truegauge.models.model import Model
+from truegauge.models.recipe import Recipe
+from truegauge.validation import fitting
 from truegauge.validation.preprocessing import Kind, preprocessor
 
 BASELINE = "baseline"
@@ -105,6 +110,20 @@ def sized(recipe: Recipe, dataset: Dataset) -> Recipe:
     return recipe
 
 
+def fit(recipe: Recipe, dataset: Dataset) -> Model:
+    schema = dataset.schema
+    with warnings.catch_warnings(action="ignore"):
+        pipeline = fitting.fit_model(
+            build_estimator(recipe, schema),
+            dataset.X,
+            dataset.y.astype(np.intp) if schema.classes else dataset.y,
+            dataset.weights,
+            seed=recipe.seed,
+            units=None if dataset.groups is None else pd.factorize(dataset.groups)[0],
+        )
+    return Model(pipeline, schema, recipe)
+
+
 def build_estimator(recipe: Recipe, schema: Schema) -> Pipeline:
     """An unfitted pipeline that takes Dataset.X and holds no class of ours."""
     built_in = recipe.candidate in BUILT_IN and recipe.estimator is None
@@ -135,7 +154,7 @@ def _built_in(name: str, task: Task) -> Any:
 
 def _users_own(recipe: Recipe, task: Task) -> Any:
     name = recipe.candidate
-    found = _import(name) if recipe.estimator is None else recipe.estimator
+    found = _import(name, recipe.code) if recipe.estimator is None else recipe.estimator
     if isinstance(found, type) or (callable(found) and not hasattr(found, "fit")):
         try:
             found = found()
@@ -155,10 +174,10 @@ def _users_own(recipe: Recipe, task: Task) -> Any:
     return clone(found)
 
 
-def _import(path: str) -> Any:
+def _import(path: str, package: str | None) -> Any:
     if "." not in path and ":" not in path:
         raise unknown_name("candidate", path, BUILT_IN)
-    return import_object(path, "candidate")
+    return import_object(path, "candidate", package)
 
 
 def _tame_lightgbm(model: Any) -> None:

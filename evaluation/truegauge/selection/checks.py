@@ -12,8 +12,8 @@ from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score
+from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN, build_estimator
-from truegauge.selection.recipe import Recipe
 from truegauge.validation.fitting import check_takes_weights
 
 _FEWEST_ROWS = 5

@@ -8,8 +8,8 @@ import numpy as np
 
 from truegauge.arrays import Floats, Ints
 from truegauge.errors import InputError
+from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN
-from truegauge.selection.recipe import Recipe
 from truegauge.selection.threshold import choose_threshold
 from truegauge.selection.trials import Contest, Trial
 from truegauge.validation.intervals import Estimate

@@ -17,8 +17,10 @@ from truegauge.data.numbers import parse_numbers
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence, score
+from truegauge.models.model import Model
+from truegauge.models.recipe import Recipe
 from truegauge.result import number
-from truegauge.selection.model import Model, Recipe, fit
+from truegauge.selection.candidates import fit
 from truegauge.selection.outcome import Selection
 from truegauge.validation.intervals import Estimate, critical_value, on_test_set, summed_error
 from truegauge.validation.plan import make_plan

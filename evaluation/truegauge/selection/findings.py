@@ -12,12 +12,12 @@ from truegauge.data.finding import Finding
 from truegauge.metrics.curves import calibration_curve
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
+from truegauge.models.recipe import Recipe
 from truegauge.result import number
 from truegauge.selection.candidates import BASELINE
 from truegauge.selection.data_findings import data_findings
 from truegauge.selection.leaks import leaks
 from truegauge.selection.outcome import Selection
-from truegauge.selection.recipe import Recipe
 from truegauge.selection.trials import Contest
 from truegauge.validation.comparison import compare_validations
 from truegauge.validation.outcome import Validation

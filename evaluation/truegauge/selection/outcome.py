@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
+from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
+from truegauge.models.model import Model
+from truegauge.models.recipe import Recipe
 from truegauge.result import Result, number
-from truegauge.selection.model import Model
-from truegauge.selection.recipe import Recipe
 from truegauge.selection.trials import Trial
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.plan import Plan
@@ -110,7 +110,7 @@ class Selection(Result):
 
     def predict_proba(self, X: Any) -> pd.DataFrame:
         """The winner's probabilities for new rows, with a column for each class."""
-        if not hasattr(self.model.pipeline, "predict_proba"):
+        if not self.model.gives_probabilities:
             raise InputError(f"The winner, {self.winner.name}, gives no probabilities. Use predict.")
         probabilities: Floats | None = self._predict(X).probabilities
         return pd.DataFrame(probabilities, X.index if isinstance(X, pd.DataFrame) else None, self._classes)
@@ -120,13 +120,9 @@ class Selection(Result):
         return np.array(self.model.schema.classes, object) if self.labels is None else self.labels
 
     def _predict(self, X: Any) -> Predictions:
-        schema = self.model.schema
         if not isinstance(X, pd.DataFrame):
             X = pd.DataFrame(X).add_prefix("x")
-        features_only = schema.model_copy(
-            update={"group": None, "weight": None, "time": (), "time_kind": None}
-        )
-        return self.model.predict(conform(X.rename(columns=str).reset_index(drop=True), features_only))
+        return self.model.score(Table.of(X.rename(columns=str).reset_index(drop=True), self.model.schema))
 
     def to_frame(self) -> pd.DataFrame:
         def line(candidate: Candidate) -> dict[str, Any]:

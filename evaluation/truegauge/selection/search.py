@@ -10,8 +10,8 @@ from truegauge.arrays import Progress
 from truegauge.config.project import Settings
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError
+from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN, build_estimator
-from truegauge.selection.recipe import Recipe
 from truegauge.selection.spaces import METHODS, Proposals, grid_size
 from truegauge.selection.trials import Contest
 

@@ -13,13 +13,13 @@ from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.registry import default_metric, default_metrics, get_metric
 from truegauge.metrics.score import score, score_blocks
-from truegauge.selection.candidates import default_recipes, sized
+from truegauge.models.model import Model
+from truegauge.models.recipe import Recipe
+from truegauge.selection.candidates import default_recipes, fit, sized
 from truegauge.selection.checks import check_selection
 from truegauge.selection.choice import bias_corrected, final_recipe, winning_recipe
 from truegauge.selection.findings import findings, misses_minimum
-from truegauge.selection.model import Model, fit
 from truegauge.selection.outcome import Candidate, EstimateMethod, Selection
-from truegauge.selection.recipe import Recipe
 from truegauge.selection.search import plan_search, search
 from truegauge.selection.trials import Contest
 from truegauge.validation.comparison import compare_validations
@@ -104,9 +104,8 @@ def run_selection(
     return replace(selection, findings=findings(selection, contest))
 
 
-def check(dataset: Dataset, settings: Settings) -> None:
+def check(dataset: Dataset, settings: Settings, recipes: Sequence[Recipe]) -> None:
     """Raises the InputError that run_selection would raise for these settings, without fitting anything."""
-    recipes = default_recipes(settings.selection, dataset.schema)
     check_selection(dataset, settings, recipes, _metrics(dataset, settings)[0])
     plan_search(recipes, settings, dataset.schema)
     _plan(dataset, settings)

@@ -14,8 +14,8 @@ from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.score import influence
+from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import build_estimator
-from truegauge.selection.recipe import Recipe
 from truegauge.selection.threshold import with_threshold
 from truegauge.validation.engine import run
 from truegauge.validation.outcome import Validation, join

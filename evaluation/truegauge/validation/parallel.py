@@ -8,6 +8,7 @@ from typing import TypeVar
 from joblib import Parallel, delayed, parallel_config
 
 from truegauge.errors import InputError
+from truegauge.frozen import with_code
 
 T = TypeVar("T")
 _SECONDS_TO_CONNECT = 10
@@ -40,7 +41,7 @@ def run_calls(
         if dask:
             _join_cluster(dask, stack)
         yield from Parallel(n_jobs=-1 if dask else n_jobs, return_as="generator")(
-            delayed(call)() for call in calls
+            delayed(with_code(call))() for call in calls
         )
 
 

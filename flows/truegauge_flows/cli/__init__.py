@@ -7,7 +7,8 @@ from importlib import import_module
 from cyclopts import App, CycloptsError
 
 from truegauge.errors import InputError
-from truegauge_tasks.errors import Unavailable, without_secrets
+from truegauge_tasks.errors import Unavailable
+from truegauge_tasks.secrets import without_secrets
 
 _EXAMPLES = """\
 Examples:

@@ -111,11 +111,14 @@ def audit(
             report, run_id = audits.write_page(project, found, name), None
         else:
             progress("Starting Prefect and MLflow", 0, 1)
-            from truegauge_flows.audit import audit as flow
-            from truegauge_flows.runtime import run_flow
+            from truegauge_flows.audit import audit_flow
+            from truegauge_flows.local.prefect_server import run_flow
+            from truegauge_tasks.task import whole
+            from truegauge_tasks.workspace import Workspace
 
+            work = Workspace(project, progress)
             found, report, run_id = run_flow(
-                project, "audit", lambda: flow(project, design, name, output.note, progress)
+                audit_flow, work, design=whole(design), name=name, tell=output.note
             )
     if json:
         output.emit(found.to_dict() | {"run_id": run_id, "report": report})

@@ -40,7 +40,7 @@ def _tell(folder: Path) -> dict[str, Any]:
     with output.progress() as progress:
         progress("Starting Prefect and MLflow", 0, 1)
         from truegauge_flows.demo import Demo
-        from truegauge_flows.runtime import prefect_server
+        from truegauge_flows.local.prefect_server import prefect_server
 
     with prefect_server():
         story = Demo(folder)

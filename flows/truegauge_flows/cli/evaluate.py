@@ -15,9 +15,8 @@ from truegauge_flows.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from truegauge.data.dataset import Dataset
-    from truegauge_flows.offline import Evaluation
-    from truegauge_tasks.project import Project
+    from truegauge_flows.evaluate import Evaluation
+    from truegauge_tasks.workspace import Workspace
 
 
 def evaluate(
@@ -48,23 +47,22 @@ def evaluate(
         selection=(models or ModelFlags()).settings(),
         validation={"technique": technique} if technique else {},
     )
-    from truegauge_flows.checks import training_rows
+    from truegauge_tasks.checks import check_evaluate
+    from truegauge_tasks.workspace import Workspace
 
-    history = training_rows(project, tracked=not no_track)
+    work = Workspace(project)
+    check_evaluate(work, tracked=not no_track)
     if no_track:
-        _untracked(project, history, json=json)
+        _untracked(work, json=json)
         return
-    with output.progress() as progress:
-        progress("Starting Prefect and MLflow", 0, 1)
-        from truegauge_flows import offline
-        from truegauge_flows.runtime import run_flow
+    with output.progress() as work.progress:
+        work.progress("Starting Prefect and MLflow", 0, 1)
+        from truegauge_flows.evaluate import evaluate_flow
+        from truegauge_flows.local.prefect_server import run_flow
 
-        done = run_flow(project, "evaluate", lambda: offline.evaluate(project, history, progress))
+        done = run_flow(evaluate_flow, work)
     if json:
-        actions = [action.to_dict() for action in done.actions]
-        tracked = {"model_version": done.version, "run_id": done.run_id, "report": done.report}
-        outcome = {"registered": done.registered, "champion": done.champion, "actions": actions}
-        output.emit(done.selection.to_dict() | tracked | outcome)
+        output.emit(done.to_dict())
     else:
         show(done)
 
@@ -76,7 +74,7 @@ def show(done: "Evaluation") -> None:
     output.say()
     if not done.registered:
         output.say(
-            f"The data and settings are those of version {done.version}, so nothing new is registered."
+            f"The data, settings and code are those of version {done.version}, so nothing new is registered."
         )
     for action in done.actions:
         output.say(action.reason)
@@ -84,16 +82,20 @@ def show(done: "Evaluation") -> None:
     output.say(f"MLflow: {done.link or 'run `truegauge up` to compare the candidates'}")
 
 
-def _untracked(project: "Project", history: "Dataset", *, json: bool) -> None:
+def _untracked(work: "Workspace", *, json: bool) -> None:
     from truegauge.report.evaluation import evaluation_page
+    from truegauge.selection.explain import explain
     from truegauge.selection.select import run_selection
     from truegauge_flows.cli import leaderboard
-    from truegauge_tasks.deadline import deadline
+    from truegauge_tasks.freezing import frozen_recipes
 
-    settings = project.settings
+    project, settings, dataset = work.project, work.settings, work.history.dataset
+    recipes = frozen_recipes(settings.selection, dataset.schema, project.folder)
     with output.progress() as progress:
-        selection = run_selection(history, settings, out_of_time=deadline(settings), progress=progress)
-        page = evaluation_page(selection, name=settings.name, progress=progress)
+        selection = run_selection(
+            dataset, settings, recipes=recipes, out_of_time=work.search_deadline(), progress=progress
+        )
+        page = evaluation_page(selection, explain(selection, progress), name=settings.name)
     report = project.write_report("evaluation.html", page)
     if json:
         tracked = {"model_version": None, "run_id": None, "report": report}

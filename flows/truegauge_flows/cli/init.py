@@ -91,7 +91,7 @@ def init(
 
 def _portable(data: str, folder: Path) -> str:
     """The source as the project file gives it: relative to its folder, and without secrets."""
-    from truegauge_tasks.sources.urls import redact
+    from truegauge_tasks.secrets import redact
 
     scheme, local, path = data.rpartition("sqlite:///")
     if "://" in path:

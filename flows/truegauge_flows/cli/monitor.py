@@ -8,7 +8,7 @@ from truegauge_flows.cli import output
 from truegauge_flows.cli.options import Config, Json
 
 if TYPE_CHECKING:
-    from truegauge_flows.online import Monitoring
+    from truegauge_flows.monitor import Monitoring
 
 
 def monitor(
@@ -26,43 +26,32 @@ def monitor(
     fail_on_alarm
         Exit with status 3 while an alarm stands.
     """
-    from truegauge_flows.checks import check_monitor
+    from truegauge_tasks.checks import check_monitor
     from truegauge_tasks.project import load_project
+    from truegauge_tasks.workspace import Workspace
 
-    project = load_project(config)
-    check_monitor(project)
-    from truegauge_flows import online
-    from truegauge_flows.runtime import run_flow
+    work = Workspace(load_project(config))
+    check_monitor(work)
+    from truegauge_flows.local.prefect_server import run_flow
+    from truegauge_flows.monitor import monitor_flow
 
-    with output.progress() as progress:
-        done = run_flow(project, "monitor", lambda: online.monitor(project, progress))
-    alarm = bool(done.state.alarm_reasons)
+    with output.progress() as work.progress:
+        done = run_flow(monitor_flow, work)
     if json:
-        output.emit(
-            {
-                "scored": done.intake.scored,
-                "labelled": done.intake.labelled,
-                "repeated": done.intake.repeated,
-                "windows": done.windows,
-                "alarm": alarm,
-                "champion": done.champion,
-                "actions": [action.to_dict() for action in done.actions],
-                "problems": [problem.reason for problem in done.state.problems],
-                "alerts_waiting": done.alerts_waiting,
-            }
-        )
+        output.emit(done.to_dict())
     else:
         show(done)
-    return 3 if fail_on_alarm and alarm else 0
+    return 3 if fail_on_alarm and done.alarm else 0
 
 
 def show(done: "Monitoring") -> None:
     output.say(done.summary)
-    reasons = [action.reason for action in done.actions]
+    standing = done.standing
+    reasons = [action.reason for action in standing.actions]
     for reason in reasons:
         output.say(reason)
-    for trouble in done.state.troubles:
+    for trouble in standing.state.troubles:
         if not any(trouble in reason for reason in reasons):
             output.say(f"Still the case: {trouble}")
-    if done.alerts_waiting:
-        output.say(f"Alerts not delivered yet: {done.alerts_waiting}. The next run tries again.")
+    if standing.alerts_waiting:
+        output.say(f"Alerts not delivered yet: {standing.alerts_waiting}. The next run tries again.")

@@ -33,12 +33,17 @@ def predict(
     project, flags = load_project(config, required=False), (reading or ReadFlags()).settings()
     if output.exists() and Path(data).exists() and output.samefile(data):
         raise InputError(f"--output is {output}, which would overwrite the input. Name another file.")
-    from truegauge_flows.scoring import score_table
+    from truegauge_tasks.checks import check_trained
     from truegauge_tasks.sources.write import table_format, write_table
+    from truegauge_tasks.workspace import Workspace
 
     table_format(output)
     settings = project.settings.model_copy(update={"data": project.settings.data.updated(**flags)})
-    scores, champion = score_table(Project(settings, project.file), data, flags.get("query"))
+    work = Workspace(Project(settings, project.file))
+    check_trained(work)
+    from truegauge_tasks.score import score_table
+
+    scores, champion = score_table(work, data, flags.get("query"))
     write_table(scores, output)
     if json:
         emit({"rows": len(scores), "output": output.resolve(), "champion": champion})

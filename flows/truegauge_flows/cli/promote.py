@@ -22,12 +22,13 @@ def promote(version: int, /, *, config: Config = None, json: Json = False) -> No
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)
-    from truegauge_flows import by_hand
+    from truegauge_tasks import promotion
+    from truegauge_tasks.workspace import Workspace
 
-    show(*by_hand.promote(project, version), json=json)
+    show(*promotion.promote(Workspace(project), version), json=json)
 
 
-def show(champion: int, actions: "list[Entry]", *, json: bool) -> None:
+def show(champion: int | None, actions: "list[Entry]", *, json: bool) -> None:
     if json:
         output.emit({"champion": champion, "actions": [action.to_dict() for action in actions]})
     else:

@@ -57,8 +57,8 @@ def replay(
 
     dataset = load_dataset(project)
 
+    from truegauge.replaying.simulation import run_replay
     from truegauge.report.replay import replay_page
-    from truegauge.retraining.simulation import run_replay
 
     with output.progress() as progress:
         result = run_replay(

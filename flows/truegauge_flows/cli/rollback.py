@@ -12,6 +12,7 @@ def rollback(*, config: Config = None, json: Json = False) -> None:
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)
-    from truegauge_flows import by_hand
+    from truegauge_tasks import promotion
+    from truegauge_tasks.workspace import Workspace
 
-    show(*by_hand.roll_back(project), json=json)
+    show(*promotion.roll_back(Workspace(project)), json=json)

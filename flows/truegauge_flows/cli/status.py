@@ -15,17 +15,16 @@ def status(*, config: Config = None, json: Json = False) -> None:
 
     project = load_project(config, required=False)
     from truegauge_tasks.status import project_status
-    from truegauge_tasks.store.database import Store
+    from truegauge_tasks.workspace import Workspace
 
-    store = Store.existing(project)
-    if store is None:
-        load_project(config)  # with neither a store nor a project file, this is the wrong folder
+    work = Workspace(project)
+    if work.has_store:
+        from truegauge_tasks import alias
+
+        alias.follow(work)
     else:
-        from truegauge_tasks.models.champion import serving
-        from truegauge_tasks.tracking.client import Tracker
-
-        serving(store, Tracker(project))
-    found = project_status(project, store)
+        load_project(config)  # with neither a store nor a project file, this is the wrong folder
+    found = project_status(project, work.store if work.has_store else None)
     if json:
         output.emit(found)
     else:
@@ -79,6 +78,10 @@ def _notices(found: dict[str, Any]) -> list[str]:
     if trial:
         salt = f" Salt {trial['salt']!r}, split {trial['split']}." if trial["salt"] else ""
         lines.append(f"Version {challenger} is in a {trial['mode']} trial. {trial['summary']}{salt}")
+    elif found["challenger_at_gate"]:
+        lines.append(
+            f"Version {challenger} waits at the gate. To serve it anyway: truegauge promote {challenger}"
+        )
     elif challenger:
         lines.append(f"Version {challenger} waits for a person: truegauge promote {challenger}")
     if found["shadow"]:

@@ -12,7 +12,7 @@ from truegauge_flows.cli import output
 from truegauge_flows.cli.options import Config, Json
 
 if TYPE_CHECKING:
-    from truegauge_flows.servers import Running
+    from truegauge_flows.local.servers import Running
     from truegauge_tasks.project import Project
 
 Port = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))]
@@ -32,7 +32,7 @@ def up(
     mlflow_port
         The port of MLflow's server. None is started if MLFLOW_TRACKING_URI names one.
     """
-    from truegauge_tasks import alerts, failures
+    from truegauge_tasks.alerts import delivery, failures
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)
@@ -40,9 +40,9 @@ def up(
         load_project(config)  # with neither a project file nor earlier runs, this is the wrong folder
     if sys.platform == "win32":
         raise InputError("`truegauge up` needs Linux or macOS. On Windows, run it under WSL.")
-    alerts.check(project.settings.alerts.urls)
+    delivery.check(project.settings.alerts.urls)
     output.note("Starting. This can take a minute.")
-    from truegauge_flows import servers
+    from truegauge_flows.local import servers
 
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)

@@ -20,7 +20,9 @@ _ENDINGS_KEPT = 1_000
 csv.field_size_limit(2**31 - 1)
 
 
-def read_delimited(text: Iterator[str], settings: DataSettings, expect: Collection[str]) -> pd.DataFrame:
+def read_delimited(
+    text: Iterator[str], settings: DataSettings, expect: Collection[str], *, verbatim: bool
+) -> pd.DataFrame:
     head = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
     if not head:
         raise InputError("It is empty.")
@@ -33,7 +35,7 @@ def read_delimited(text: Iterator[str], settings: DataSettings, expect: Collecti
     # Between commas, a surplus field may be a decimal comma. R puts its row names in quotes.
     row_names = separator != "," or bool(re.match(r'"[^"]*",', head[min(1, len(head) - 1)]))
     lines = _lines(chain(head, text), separator)
-    return to_frame(lines, header=settings.header, expect=expect, row_names=row_names)
+    return to_frame(lines, header=settings.header, expect=expect, row_names=row_names, verbatim=verbatim)
 
 
 def _find_separator(head: list[str], expect: Collection[str]) -> str:

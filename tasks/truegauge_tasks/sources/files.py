@@ -13,7 +13,7 @@ from typing import Any
 import fsspec
 
 from truegauge.errors import InputError
-from truegauge_tasks.sources.urls import redact, scrub
+from truegauge_tasks.secrets import detail, redact
 
 # Hidden files, lock files, markers such as _SUCCESS, and copies still under way.
 _SKIPPED_STARTS = (".", "_", "~$")
@@ -69,7 +69,7 @@ def remote_errors(url: str) -> Iterator[None]:
     except Exception as error:
         if "://" not in url:
             raise
-        reason = scrub(error, url) or type(error).__name__
+        reason = detail(error, url) or type(error).__name__
         raise InputError(f"Cannot read {redact(url)}: {reason}") from None
 
 

@@ -66,7 +66,7 @@ def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str
     best = [name for name in sheets if fits[name] == max(fits.values())]
     if len(best) > 1:
         raise InputError(f"The table may be on any of the sheets {best}. Choose one with `sheet` (--sheet).")
-    return to_frame(lines(best[0]), header=settings.header, expect=expect)
+    return to_frame(lines(best[0]), header=settings.header, expect=expect, verbatim=True)
 
 
 def _cell(value: object) -> str:

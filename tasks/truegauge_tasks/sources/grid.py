@@ -38,11 +38,17 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 
 def to_frame(
-    lines: Iterable[Line], *, header: bool, expect: Collection[str], row_names: bool = False
+    lines: Iterable[Line],
+    *,
+    header: bool,
+    expect: Collection[str],
+    row_names: bool = False,
+    verbatim: bool = False,
 ) -> pd.DataFrame:
     """Finds the header among the first rows, and reads the rows below it.
 
     With `row_names`, rows that are all one field longer than the header begin with R's row names.
+    Unless `verbatim`, a large table's columns of long decimals become floats, to save memory.
     """
     filled = (line for line in lines if not is_blank(line[1]))
     head = list(islice(filled, HEAD_ROWS))
@@ -50,7 +56,8 @@ def to_frame(
         raise InputError("It is empty.")
     rows = [row for _, row in head]
     if not header:
-        return collect(chain(head, filled), [str(position + 1) for position in range(usual_width(rows))])
+        numbered = [str(position + 1) for position in range(usual_width(rows))]
+        return collect(chain(head, filled), numbered, verbatim=verbatim)
     start = _header_position(rows, expect)
     names, below = rows[start], rows[start + 1 :]
     if below and is_blank(names[usual_width(below) :]):
@@ -58,12 +65,14 @@ def to_frame(
     longer = all(len(row) == len(names) + 1 for row in below) and any(row[-1].strip() for row in below)
     if row_names and longer and len({row[0] for row in below}) == len(below):
         names = ["", *names]
-    frame = collect(chain(head[start + 1 :], filled), names, repeated_header=rows[start])
+    frame = collect(chain(head[start + 1 :], filled), names, repeated_header=rows[start], verbatim=verbatim)
     unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
     return frame.drop(columns=[column for column in unnamed if as_text(frame[column]).isna().all()])
 
 
-def collect(lines: Iterable[Line], names: Row, repeated_header: Row | None = None) -> pd.DataFrame:
+def collect(
+    lines: Iterable[Line], names: Row, repeated_header: Row | None = None, *, verbatim: bool = True
+) -> pd.DataFrame:
     """The columns, built in chunks so that few Python strings exist at once."""
     check_size(0, len(names))
     columns: list[list[pa.Array]] = [[] for _ in names]
@@ -71,7 +80,7 @@ def collect(lines: Iterable[Line], names: Row, repeated_header: Row | None = Non
     for cells in _chunks(lines, len(names), repeated_header):
         count += len(cells) // len(names)
         check_size(count, len(names))
-        large = count * len(names) > _CELLS_KEPT_AS_TEXT
+        large = not verbatim and count * len(names) > _CELLS_KEPT_AS_TEXT
         for position, chunks in enumerate(columns):
             text = pa.array(cells[position :: len(names)], pa.large_string(), memory_pool=_POOL)
             chunks.append(_compacted(text) if large else text)

@@ -4,11 +4,13 @@ import io
 import lzma
 import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 from zipfile import BadZipFile, ZipFile
 
 import fsspec
+import numpy as np
 import pandas as pd
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
@@ -18,28 +20,48 @@ from truegauge.data.build import build_dataset
 from truegauge.data.columns import match_columns, name_key
 from truegauge.data.dataset import Dataset
 from truegauge.data.limits import check_size
+from truegauge.data.table import Notation, Table
 from truegauge.data.text import listed
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
+from truegauge_tasks.secrets import detail, redact
 from truegauge_tasks.sources.delimited import read_delimited
 from truegauge_tasks.sources.files import SourceFile, is_data, list_files, no_files, remote_errors
 from truegauge_tasks.sources.formats import read_arff, read_excel, read_json, read_parquet
-from truegauge_tasks.sources.urls import redact, scrub
-from truegauge_tasks.sources.write import write_table
-
-__all__ = ["SourceFile", "list_files", "load_dataset", "read_file", "read_table", "redact", "write_table"]
 
 _DATABASES = ("sqlite", "postgres", "mysql", "mariadb", "mssql", "oracle")
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def load_dataset(project: Project, *, carry: Sequence[str] = ()) -> Dataset:
+@dataclass(frozen=True)
+class History:
+    """The rows of [data], typed and as they came. Both are in the same order."""
+
+    dataset: Dataset
+    table: Table
+
+
+def load_dataset(project: Project) -> Dataset:
     """The training rows that [data] names."""
+    return build_dataset(_training_cells(project), project.settings.data)
+
+
+def load_history(project: Project) -> History:
+    cells = _training_cells(project)
+    dataset = build_dataset(cells, project.settings.data)
+    order = np.arange(len(dataset))
+    if len(cells) > len(dataset) or (dataset.source_rows != order).any():
+        cells = cells.iloc[dataset.source_rows].reset_index(drop=True)
+    return History(
+        replace(dataset, source_rows=order), Table(cells, Notation.of(dataset.schema), dataset.times)
+    )
+
+
+def _training_cells(project: Project) -> pd.DataFrame:
     data = project.settings.data
     if data.source is None:
         raise InputError("Name the training table with `source` in [data].")
-    frame = read_table(data.source, data, folder=project.folder, query=data.query, expect=data.named_columns)
-    return build_dataset(frame, data, carry=carry)
+    return read_table(data.source, data, folder=project.folder, query=data.query, expect=data.named_columns)
 
 
 def read_table(
@@ -80,8 +102,9 @@ def read_file(
     expect: Sequence[str] = (),
     *,
     columns: Sequence[str] | None = None,
+    verbatim: bool = False,
 ) -> pd.DataFrame:
-    """One file. A corrupt, truncated or ragged one raises InputError."""
+    """One file. A corrupt, truncated or ragged one raises InputError. With `verbatim`, text stays text."""
     name = PurePosixPath(file.name.partition("?")[0] if "://" in file.name else file.name.lower())
     compression = infer_compression(name.name)
     suffix = (name.with_suffix("") if compression else name).suffix.lower()
@@ -89,7 +112,7 @@ def read_file(
     with remote_errors(file.path):
         try:
             with _open(file.path) as raw:
-                return _read(_unpacked(raw, compression), suffix, settings, keys, columns)
+                return _read(_unpacked(raw, compression), suffix, settings, keys, columns, verbatim)
         except UnicodeError:
             problem = (
                 f"It is not {settings.encoding.removesuffix('-sig')} text. Unless it is damaged, set "
@@ -98,7 +121,7 @@ def read_file(
         except (EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
             problem = f"It is damaged or cut short ({error})."
         except OSError as error:
-            problem = f"{scrub(error.strerror or error, file.path)}."
+            problem = f"{detail(error.strerror or error, file.path)}."
         except InputError as error:
             problem = str(error)
     raise InputError(f"Cannot read {file.name}. {problem}")
@@ -123,7 +146,12 @@ def _unpacked(raw: IO[bytes], compression: str | None) -> IO[bytes]:
 
 
 def _read(
-    stream: IO[bytes], suffix: str, settings: DataSettings, expect: set[str], columns: Sequence[str] | None
+    stream: IO[bytes],
+    suffix: str,
+    settings: DataSettings,
+    expect: set[str],
+    columns: Sequence[str] | None,
+    verbatim: bool,
 ) -> pd.DataFrame:
     start = stream.read(4)
     stream.seek(0)
@@ -136,7 +164,7 @@ def _read(
             return read_arff(text)
         if suffix in (".jsonl", ".ndjson", ".json"):
             return read_json(text)
-        return read_delimited(text, settings, expect)
+        return read_delimited(text, settings, expect, verbatim=verbatim)
 
 
 def _aligned(

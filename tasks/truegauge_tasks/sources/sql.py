@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from truegauge.data.columns import unique_names
 from truegauge.data.limits import check_size
 from truegauge.errors import InputError
-from truegauge_tasks.sources.urls import redact, scrub
+from truegauge_tasks.secrets import detail, redact
 
 _ROWS_PER_CHUNK = 50_000
 
@@ -34,7 +34,7 @@ def read_sql(url: str, query: str, folder: Path) -> pd.DataFrame:
             "For PostgreSQL: pip install 'truegauge[postgres]'"
         ) from None
     except (sa.exc.SQLAlchemyError, ValueError) as error:
-        reason = scrub(getattr(error, "orig", None) or error, url)
+        reason = detail(getattr(error, "orig", None) or error, url)
         raise InputError(f"The query on {redact(url)} failed: {reason}") from None
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)
 

@@ -1,66 +1,52 @@
-"""The columns of production rows, and what each model said of them, in the batches that they came in."""
+"""Production rows as they came, and what each model said of them, in the batches that they came in."""
 
+import io
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import sqlalchemy as sa
 
-from truegauge.arrays import Array, Floats
-from truegauge.data.dataset import Dataset
-from truegauge.data.schema import Schema
-from truegauge.metrics.predictions import Predictions
+from truegauge.arrays import Array
+from truegauge.data.table import Notation, Table
 from truegauge_tasks.store import rows
+from truegauge_tasks.store.blobs import pack, unpack
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.parquet import column_names, pack, unpack
 from truegauge_tasks.store.tables import batches, predictions
 
+TIME = " time"  # no user's column has this name, since readers strip spaces from names
+_ROWS_JOINED = 50_000
 
-@dataclass(frozen=True)
-class Logged:
-    """A stretch of production rows with today's labels and the predictions that were logged for them."""
 
-    dataset: Dataset
-    champions: Array  # the version that served each row
-    said: dict[int, pd.DataFrame]  # by version, indexed by the rows that it scored
+def to_frame(table: Table) -> pd.DataFrame:
+    return table.cells if table.times is None else table.cells.assign(**{TIME: table.times})
 
-    def scored_by(self, version: int) -> Array:
-        return np.isin(np.arange(len(self.dataset)), self.said[version].index)
 
-    def predictions(self, versions: int | Array | None = None) -> Predictions:
-        """Each row by the given version, or by the one that served it. Rows it never scored hold zeros."""
-        wanted = np.broadcast_to(self.champions if versions is None else versions, len(self.dataset))
-        parts = [frame[wanted[frame.index] == version] for version, frame in self.said.items()]
-        frame = pd.concat(parts).reindex(range(len(self.dataset)))
-        y, weights, classes = self.dataset.y, self.dataset.weights, self.dataset.schema.classes
-        if not classes:
-            return Predictions(y, frame["predicted"].fillna(0.0).to_numpy(float), None, weights)
-        predicted = np.maximum(pd.Index(classes).get_indexer(frame["predicted"]), 0)
-        shares = frame.reindex(columns=[f"p:{name}" for name in classes]).fillna(0.0).to_numpy(float)
-        return Predictions(y, predicted, shares if frame.shape[1] > 1 else None, weights, len(classes))
+def from_frame(frame: pd.DataFrame, notation: Notation) -> Table:
+    times = frame.pop(TIME).to_numpy() if TIME in frame else None
+    return Table(frame, notation, times)
 
 
 def add(
-    db: Transaction, start: int, dataset: Dataset, champion: int, said: Mapping[int, pd.DataFrame]
+    db: Transaction, start: int, table: Table, source: str, champion: int, said: Mapping[int, pd.DataFrame]
 ) -> None:
-    content = pack(dataset.to_frame())
-    batch = {"start": start, "stop": start + len(dataset), "arrived": time.time(), "champion": champion}
-    db.execute(batches.insert().values(**batch, content=content))
+    db.execute(
+        batches.insert().values(
+            start=start,
+            stop=start + len(table),
+            arrived=time.time(),
+            champion=champion,
+            content=pack(to_frame(table)),
+            source=source,
+            notation=table.notation.model_dump(mode="json"),
+        )
+    )
     for version, frame in said.items():
         db.execute(predictions.insert().values(start=start, version=version, content=pack(frame)))
-
-
-def as_frame(said: Predictions, schema: Schema) -> pd.DataFrame:
-    """Predictions by the names of their classes, which another model may order differently."""
-    if not schema.classes:
-        return pd.DataFrame({"predicted": said.predicted.astype(float)})
-    frame = pd.DataFrame(said.probabilities, columns=[f"p:{name}" for name in schema.classes])
-    predicted = pd.DataFrame({"predicted": np.array(schema.classes)[said.predicted]})
-    return predicted if said.probabilities is None else predicted.join(frame)
 
 
 def first_kept(db: Transaction) -> int:
@@ -81,64 +67,65 @@ def arrival(db: Transaction, position: int) -> float | None:
     return arrived
 
 
-def clock(db: Transaction, start: int, stop: int, *, timed: bool) -> tuple[Array | None, Array]:
-    """The rows' own times, and when they arrived."""
-    found = _overlapping(db, start, stop)
-    cut = slice(start - found[0].start, stop - found[0].start)
-    arrived = (_per_row(found, "arrived")[cut] * 1e6).astype("datetime64[us]")
-    if not timed:
-        return None, arrived
-    return pd.concat([unpack(batch.content, ["times"]) for batch in found])["times"].to_numpy()[cut], arrived
+def arrivals(db: Transaction, start: int, stop: int) -> Array:
+    return (_per_row(db, start, stop, batches.c.arrived) * 1e6).astype("datetime64[us]")
 
 
-def for_training(db: Transaction, schema: Schema) -> tuple[int, Dataset | None]:
-    """The position of the first row, and all rows since the last that lacks one of the features."""
-    found = list(db.execute(batches.select().order_by(batches.c.start)))
-    wanted = {f"x:{name}" for name in schema.features}
-    found = list(takewhile(lambda batch: wanted <= set(column_names(batch.content)), found[::-1]))[::-1]
-    if not found:
-        return rows.count(db), None
-    start = found[0].start
-    return start, _dataset(found, start, rows.truth(db, start, found[-1].stop, schema), schema)
+def champions(db: Transaction, start: int, stop: int) -> Array:
+    """The version that served each row."""
+    return _per_row(db, start, stop, batches.c.champion)
 
 
-def logged(db: Transaction, start: int, stop: int, schema: Schema) -> Logged:
-    found = _overlapping(db, start, stop)
-    first = found[0].start
+def times(db: Transaction, start: int, stop: int) -> Array:
+    found = _overlapping(db, start, stop, batches.c.content).all()
+    joined = np.concatenate([unpack(batch.content, [TIME])[TIME].to_numpy() for batch in found])
+    return joined[start - found[0].start : stop - found[0].start]
+
+
+def tables(db: Transaction, start: int, stop: int) -> Iterator[tuple[int, Table]]:
+    """The rows, each table with the position of its first. Small batches that are alike come as one."""
+    if start >= stop:
+        return
+    alike: list[pa.Table] = []
+    notation, joined = None, 0
+    for batch in _overlapping(db, start, stop, batches.c.content, batches.c.notation):
+        part = pq.read_table(io.BytesIO(batch.content))
+        part = part.slice(0, stop - batch.start).slice(max(start - batch.start, 0))
+        if alike and (part.schema != alike[0].schema or batch.notation != notation or joined >= _ROWS_JOINED):
+            yield start, _joined(alike, notation)
+            start, alike, joined = start + joined, [], 0
+        alike.append(part)
+        notation, joined = batch.notation, joined + len(part)
+    if alike:
+        yield start, _joined(alike, notation)
+
+
+def said(db: Transaction, start: int, stop: int) -> dict[int, pd.DataFrame]:
+    """By version, indexed by the rows that it scored, counted from `start`."""
     parts: dict[int, list[pd.DataFrame]] = {}
-    for row in db.execute(predictions.select().where(predictions.c.start.between(first, stop - 1))):
+    overlapping = predictions.select().where(predictions.c.start.between(_holding(start), stop - 1))
+    for row in db.execute(overlapping.order_by(predictions.c.start)):
         frame = unpack(row.content)
         parts.setdefault(row.version, []).append(frame.set_axis(frame.index + row.start - start))
-    said = {
-        version: pd.concat(frames).sort_index().loc[0 : stop - start - 1] for version, frames in parts.items()
-    }
-    return Logged(
-        _dataset(found, start, rows.truth(db, start, stop, schema), schema),
-        _per_row(found, "champion")[start - first : stop - first],
-        said,
+    return {version: pd.concat(frames).loc[0 : stop - start - 1] for version, frames in parts.items()}
+
+
+def _joined(parts: list[pa.Table], notation: Any) -> Table:
+    return from_frame(pa.concat_tables(parts).to_pandas(), Notation(**notation))
+
+
+def _holding(position: int) -> sa.ScalarSelect[Any]:
+    """The start of the batch that holds a row."""
+    return sa.select(sa.func.max(batches.c.start)).where(batches.c.start <= position).scalar_subquery()
+
+
+def _overlapping(db: Transaction, start: int, stop: int, *columns: sa.Column[Any]) -> sa.CursorResult[Any]:
+    wanted = sa.select(batches.c.start, batches.c.stop, *columns).order_by(batches.c.start)
+    return db.execute(
+        wanted.where(batches.c.start >= _holding(start).correlate(None), batches.c.start < stop)
     )
 
 
-def _dataset(found: list[sa.Row[Any]], start: int, y: Floats, schema: Schema) -> Dataset:
-    frame = pd.concat([unpack(batch.content) for batch in found], ignore_index=True)
-    frame = frame.iloc[start - found[0].start :].iloc[: len(y)]
-    # The labels that came with the rows have since been corrected, and may name other classes.
-    if "label" in frame:
-        frame = frame.assign(label=None)
-    # Rows stored under other settings count as rows whose weight or group is blank.
-    for role, named, blank in (("weights", schema.weight, 1.0), ("groups", schema.group, "")):
-        values = frame.pop(role).fillna(blank) if role in frame else blank
-        if named:
-            frame = frame.assign(**{role: values})
-    absent = [f"x:{name}" for name in schema.features if f"x:{name}" not in frame]
-    return replace(Dataset.from_frame(frame.assign(**dict.fromkeys(absent, np.nan)), schema), y=y)
-
-
-def _overlapping(db: Transaction, start: int, stop: int) -> list[sa.Row[Any]]:
-    first = sa.select(sa.func.max(batches.c.start)).where(batches.c.start <= start).scalar_subquery()
-    stretch = batches.select().where(batches.c.start >= first, batches.c.start < stop)
-    return list(db.execute(stretch.order_by(batches.c.start)))
-
-
-def _per_row(found: list[sa.Row[Any]], column: str) -> Array:
-    return np.repeat([getattr(batch, column) for batch in found], [b.stop - b.start for b in found])
+def _per_row(db: Transaction, start: int, stop: int, column: sa.Column[Any]) -> Array:
+    starts, stops, values = zip(*_overlapping(db, start, stop, column), strict=True)
+    return np.repeat(values, np.subtract(stops, starts))[start - starts[0] : stop - starts[0]]

@@ -11,13 +11,14 @@ from filelock import FileLock, Timeout
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from truegauge.errors import InputError
-from truegauge_tasks.errors import Unavailable, detail
+from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
+from truegauge_tasks.secrets import detail
 
 Transaction = sa.Connection
 
 # The newest file in migrations/versions. Comparing with it spares most runs the loading of alembic.
-REVISION = "0001"
+REVISION = "0002"
 _SQLITE_WAIT_SECONDS = 300
 
 
@@ -25,23 +26,14 @@ class Store:
     """One SQLite file per project, or one PostgreSQL schema."""
 
     def __init__(self, project: Project) -> None:
-        self.project = project
+        self._state = project.state
         self._name = project.settings.name
         self._url = project.settings.store.url
-        self._engine = _postgresql(self._url, self._name) if self._url else _sqlite(self._file(project))
+        self._engine = _postgresql(self._url, self._name) if self._url else _sqlite(project.store_file)
         with self.transaction() as db:
             found = _revision(db)
         if found != REVISION:
             self._migrate(found)
-
-    @staticmethod
-    def _file(project: Project) -> Path:
-        return project.state / f"{project.settings.name}.store.db"
-
-    @classmethod
-    def existing(cls, project: Project) -> "Store | None":
-        """The store, unless opening it would create a file."""
-        return cls(project) if project.settings.store.url or cls._file(project).is_file() else None
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -61,7 +53,7 @@ class Store:
                 db.commit()
                 yield taken  # closing the connection frees it
             return
-        lock = FileLock(self.project.state / f"{self._name}.{name}.lock")
+        lock = FileLock(self._state / f"{self._name}.{name}.lock")
         try:
             lock.acquire(blocking=wait)
         except Timeout:

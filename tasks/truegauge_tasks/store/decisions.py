@@ -7,9 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from truegauge.config.project import Settings
-from truegauge.retraining.policy import decide
-from truegauge.retraining.state import Evidence, State
+from truegauge.policy.state import State
 from truegauge_tasks.store import facts
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import actions
@@ -41,17 +39,8 @@ def state(db: Transaction) -> State:
     return State.model_validate(facts.get(db, "policy") or {})
 
 
-def submit(db: Transaction, settings: Settings, *evidence: Evidence) -> list[State]:
-    """Decide on each piece of evidence in turn and record the actions. Returns the state after each."""
-    states = [state(db)]
-    for piece in evidence:
-        after, decided = decide(states[-1], piece, settings)
-        states.append(after)
-        for action in decided:
-            record(db, action.kind, action.reason, action.version, alert=action.alert, window=after.window)
-    if states[-1] != states[0]:
-        facts.put(db, "policy", states[-1].model_dump(mode="json"))
-    return states[1:]
+def save_state(db: Transaction, state: State) -> None:
+    facts.put(db, "policy", state.model_dump(mode="json"))
 
 
 def record(

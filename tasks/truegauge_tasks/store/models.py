@@ -1,23 +1,16 @@
 """Our own copy of each model, with all that it takes to fit it again."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict
 
 from truegauge.data.schema import Schema
+from truegauge.models.recipe import Recipe
 from truegauge.monitoring.drift import Profile
-from truegauge.retraining.state import Offer
-from truegauge.selection.recipe import Recipe
+from truegauge.policy.state import Offer
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import models
-
-
-class History(NamedTuple):
-    """Where the rows of [data] lie that a model's successors learn from: first among one model's rows."""
-
-    key: str
-    rows: int
 
 
 class ModelRecord(BaseModel):
@@ -27,19 +20,36 @@ class ModelRecord(BaseModel):
 
     key: str  # also a tag of the version in MLflow
     columns: Schema
-    recipe: Recipe
     offer: Offer
-    profile: Profile
-    run_id: str
-    history: History
+    profile: Profile | None = None
+    run_id: str = ""
+    format: int = 2  # of the store that it was trained in
+
+    # Of a model that was trained here.
+    recipe: Recipe | None = None
     inputs: str | None = None  # a digest of the data and settings that `evaluate` was given
-    scikit_learn: str  # the version that wrote the file
-    trusted_types: tuple[str, ...]  # what the model held when this project trained it
-    probe: list[list[float]]  # its answers on some training rows
+    scikit_learn: str = ""  # the version that wrote the file
+    trusted_types: tuple[str, ...] = ()  # what the model held when this project trained it
+    probe: list[list[float]] = []  # its answers on some training rows
+
+    # Digests of blobs.
+    history: tuple[str, ...] = ()  # the rows of [data] as they came, which its successors learn from
+    learned: tuple[str, ...] = ()  # the rows that it learned from, as it typed them
+    tested: tuple[str, ...] = ()  # what it predicted for some of those before it learned them
+    code: str | None = None
+
+    # Of a model served elsewhere.
+    prediction: str | None = None  # the column that holds its predictions
+    probabilities: bool = True
+
+    @property
+    def blobs(self) -> list[str]:
+        return [*self.history, *self.learned, *self.tested, *([self.code] if self.code else [])]
 
 
-def add_draft(db: Transaction, record: ModelRecord, file: bytes, training_rows: bytes) -> None:
-    values = {"record": record.model_dump(mode="json"), "file": file, "training_rows": training_rows}
+def add(db: Transaction, record: ModelRecord, *, file: bytes | None, version: int | None = None) -> None:
+    """Without a version it is a draft."""
+    values = {"record": record.model_dump(mode="json"), "file": file, "version": version}
     db.execute(models.insert().values(key=record.key, **values))
 
 
@@ -59,9 +69,15 @@ def get(db: Transaction, version: int) -> ModelRecord | None:
     return None if record is None else ModelRecord.model_validate(record)
 
 
-def content(db: Transaction, key: str, part: Literal["file", "training_rows"]) -> bytes | None:
+def newest(db: Transaction) -> ModelRecord | None:
+    registered = sa.select(models.c.record).where(models.c.version.is_not(None))
+    record = db.scalar(registered.order_by(models.c.version.desc()).limit(1))
+    return None if record is None else ModelRecord.model_validate(record)
+
+
+def file(db: Transaction, key: str) -> bytes | None:
     """None once retention has dropped it."""
-    found: bytes | None = db.scalar(sa.select(models.c[part]).where(models.c.key == key))
+    found: bytes | None = db.scalar(sa.select(models.c.file).where(models.c.key == key))
     return found
 
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from truegauge_tasks.store import decisions, facts, rows, windows
+from truegauge_tasks.store import blobs, decisions, rows, windows
 from truegauge_tasks.store.batches import first_scored_by
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.models import ModelRecord
@@ -22,12 +22,7 @@ def prune(db: Transaction, keep_rows: int) -> None:
     if state.champion is not None:
         # Versions newer than the champion may yet be promoted by hand.
         in_use = [model.version for model in (state.champion, state.challenger, state.previous) if model]
-        retired = (
-            models.c.version < state.champion.version,
-            models.c.version.not_in([*in_use, facts.get(db, "serving") or 0]),
-        )
-        db.execute(models.update().where(*retired, models.c.file.is_not(None)).values(file=None))
-        kept = db.scalars(sa.select(models.c.record).where(models.c.file.is_not(None)))
-        histories = [ModelRecord.model_validate(record).history.key for record in kept]
-        unused = models.c.key.not_in(histories), models.c.training_rows.is_not(None)
-        db.execute(models.update().where(models.c.file.is_(None), *unused).values(training_rows=None))
+        retired = models.c.version < state.champion.version, models.c.version.not_in(in_use)
+        if db.execute(models.update().where(*retired, models.c.file.is_not(None)).values(file=None)).rowcount:
+            kept = db.scalars(sa.select(models.c.record).where(models.c.file.is_not(None)))
+            blobs.keep_only(db, {blob for record in kept for blob in ModelRecord(**record).blobs})

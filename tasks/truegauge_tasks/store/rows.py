@@ -1,14 +1,14 @@
-"""The key and label of every production row. Labels are text, so they outlive a model's class list."""
+"""The key and label of every production row."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from truegauge.arrays import Array, Floats
-from truegauge.data.schema import Schema
+from truegauge.arrays import Array
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import early_labels, rows, windows
 
@@ -49,12 +49,12 @@ def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Arr
         for names in (keys,) if ids is None else (ids, keys):
             early = _take_early_labels(db, names.tolist())
             labels[:] = [early.pop(name, label) for name, label in zip(names, labels, strict=True)]
-    each = zip(keys, [None] * len(keys) if ids is None else ids, labels, strict=True)
-    new = [
-        {"position": position, "key": key, "id": id, "label": label}
-        for position, (key, id, label) in enumerate(each, start)
-    ]
-    db.execute(rows.insert(), new)
+    new = zip(
+        range(start, start + len(keys)), keys, repeat(None) if ids is None else ids, labels, strict=False
+    )
+    # Straight to the driver, which takes a fraction of the time for many rows.
+    places = ", ".join(["?" if db.dialect.name == "sqlite" else "%s"] * 4)
+    db.exec_driver_sql(f"INSERT INTO rows (position, key, id, label) VALUES ({places})", list(new))
     return int(pd.notna(labels).sum())
 
 
@@ -87,20 +87,16 @@ def keep_early_labels(db: Transaction, keys: Array, labels: Array) -> None:
         db.execute(early_labels.insert(), [{"key": k, "label": v} for k, v in zip(keys, labels, strict=True)])
 
 
-def truth(db: Transaction, start: int, stop: int, schema: Schema) -> Floats:
-    """The labels of a stretch of rows, as `Dataset.y` holds them."""
+def labels(db: Transaction, start: int, stop: int) -> Array:
+    """Of a stretch of rows, with None where there is none."""
     stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
-    labels = pd.Series(db.scalars(stretch.order_by(rows.c.position)).all(), dtype=object)
-    if schema.classes:
-        labels = labels.map({name: position for position, name in enumerate(schema.classes)})
-    return np.asarray(labels.astype(float).to_numpy(copy=True))
+    return np.array(db.scalars(stretch.order_by(rows.c.position)).all(), object)
 
 
-def as_labels(y: Floats, schema: Schema) -> Array:
-    """The reverse of `truth`, with None where there is no label."""
-    if schema.classes:
-        return np.array([*schema.classes, None], object)[np.nan_to_num(y, nan=-1).astype(np.intp)]
-    return np.array([repr(value) if value == value else None for value in y.tolist()], object)
+def rekey(db: Transaction, old: Sequence[str], new: Sequence[str]) -> None:
+    if old:
+        change = rows.update().where(rows.c.key == sa.bindparam("old")).values(key=sa.bindparam("new"))
+        db.execute(change, [{"old": was, "new": now} for was, now in zip(old, new, strict=True)])
 
 
 def _take_early_labels(db: Transaction, keys: Sequence[str]) -> dict[str, str]:

@@ -1,29 +1,47 @@
 """How far each production file or query has been read."""
 
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass, fields
+from typing import Any
 
+import numpy as np
+import sqlalchemy as sa
+
+from truegauge.arrays import Array
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import sources
 
-Role = Literal["rows", "labels"]
+_HASH = np.dtype("<u8")
 
 
 @dataclass(frozen=True)
 class Mark:
-    role: Role
+    role: str
     name: str
     fingerprint: str | None = None  # of the content that was last read in full
     rows: int = 0
-    digest: str | None = None  # of those labels; for rows without an id, the columns left out of their keys
     edition: int = 0  # how often the content was replaced by other rows
+    key_columns: list[str] | None = None  # what the keys of its rows are made of, where they have no id
+    format_0001: str | None = None  # what that format remembered of it
+    cursor: Any = None  # where a query resumes
 
 
-def marks(db: Transaction, role: Role) -> dict[str, Mark]:
-    found = db.execute(sources.select().where(sources.c.role == role))
-    return {row["name"]: Mark(**row) for row in found.mappings()}
+def marks(db: Transaction, role: str) -> dict[str, Mark]:
+    wanted = sa.select(*(sources.c[field.name] for field in fields(Mark))).where(sources.c.role == role)
+    return {row["name"]: Mark(**row) for row in db.execute(wanted).mappings()}
 
 
 def save(db: Transaction, mark: Mark) -> None:
-    db.execute(sources.delete().where(sources.c.role == mark.role, sources.c.name == mark.name))
-    db.execute(sources.insert().values(asdict(mark)))
+    if not db.execute(sources.update().where(*_of(mark)).values(asdict(mark))).rowcount:
+        db.execute(sources.insert().values(asdict(mark)))
+
+
+def labels_seen(db: Transaction, mark: Mark) -> Array:
+    return np.frombuffer(db.scalar(sa.select(sources.c.labels_seen).where(*_of(mark))) or b"", _HASH)
+
+
+def save_labels_seen(db: Transaction, mark: Mark, hashes: Array) -> None:
+    db.execute(sources.update().where(*_of(mark)).values(labels_seen=hashes.astype(_HASH).tobytes()))
+
+
+def _of(mark: Mark) -> tuple[sa.ColumnElement[bool], ...]:
+    return sources.c.role == mark.role, sources.c.name == mark.name

@@ -34,8 +34,11 @@ sources = Table(
     Column("name", Text, primary_key=True),
     Column("fingerprint", Text),
     Column("rows", BigInteger, nullable=False),
-    Column("digest", Text),
     Column("edition", Integer, nullable=False),
+    Column("key_columns", JSON),
+    Column("format_0001", Text),
+    Column("cursor", JSON),
+    Column("labels_seen", LargeBinary),  # a hash of each key and label that it last held
 )
 
 # Every production row ever scored, numbered from 0 in the order of prediction.
@@ -45,7 +48,7 @@ rows = Table(
     Column("position", Position, primary_key=True, autoincrement=False),
     Column("key", Text, nullable=False, unique=True),
     Column("id", Text, index=True),  # set where the key also holds a time
-    Column("label", Text),
+    Column("label", Text),  # as it came
 )
 
 # Labels that came before their rows.
@@ -56,7 +59,7 @@ early_labels = Table(
     Column("label", Text, nullable=False),
 )
 
-# The columns of the rows from start up to stop, as Parquet.
+# The rows from start up to stop as they came, as Parquet.
 batches = Table(
     "batches",
     metadata,
@@ -65,6 +68,31 @@ batches = Table(
     Column("arrived", Double, nullable=False),
     Column("champion", Integer, nullable=False),
     Column("content", LargeBinary, nullable=False),
+    Column("source", Text),  # empty for rows from format 0001
+    Column("notation", JSON),
+)
+
+# Rows that could not be scored, for as long as their source holds them.
+quarantine = Table(
+    "quarantine",
+    metadata,
+    Column("role", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("line", BigInteger, nullable=False),
+    Column("arrived", Double, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("cells", JSON, nullable=False),
+)
+
+# Stretches of rows that feed no training, gate or baseline.
+exclusions = Table(
+    "exclusions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("start", BigInteger, nullable=False),
+    Column("stop", BigInteger, nullable=False),
+    Column("cause", Text, nullable=False),
 )
 
 # What one model said of one batch, as Parquet.
@@ -98,7 +126,14 @@ models = Table(
     Column("version", Integer, unique=True),  # empty until MLflow has registered it
     Column("record", JSON, nullable=False),
     Column("file", LargeBinary),
-    Column("training_rows", LargeBinary),
+)
+
+# Parts of models' rows and code. Versions share those that are equal.
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
 )
 
 # The record of decisions. Each is written before it is carried out.

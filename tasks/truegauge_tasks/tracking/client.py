@@ -14,8 +14,9 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from truegauge_tasks.addresses import announced
-from truegauge_tasks.errors import Unavailable, detail, without_secrets
+from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
+from truegauge_tasks.secrets import detail, without_secrets
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
 

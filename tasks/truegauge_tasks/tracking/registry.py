@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 from mlflow.exceptions import MlflowException
 
-from truegauge_tasks.outputs import output_labels, probability_columns
+from truegauge.frozen import Code
+from truegauge.models.outputs import output_labels, probability_columns
+from truegauge_tasks import freezing
 from truegauge_tasks.store.models import ModelRecord
 from truegauge_tasks.tracking.client import Tracker
 
 ALIAS = "champion"
 _KEY = "truegauge.key"
-_ALWAYS_NEEDED = ("mlflow", "numpy", "pandas", "scikit-learn", "scipy", "skops")
+_ALWAYS_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn", "scipy", "skops")
 
 
 class Aliased(NamedTuple):
@@ -25,14 +27,14 @@ class Aliased(NamedTuple):
     key: str | None
 
 
-def register(tracker: Tracker, record: ModelRecord, file: bytes) -> int:
+def register(tracker: Tracker, record: ModelRecord, file: bytes, code: Code | None) -> int:
     """The model's version. Called again for the same model, it finds the one that it made."""
     with tracker.reachable():
         client = tracker.client
         if found := client.search_model_versions(f"run_id = '{record.run_id}'"):
             return int(found[0].version)
         with tempfile.TemporaryDirectory() as folder:
-            client.log_artifacts(record.run_id, str(_save(tracker, record, file, Path(folder))), "model")
+            client.log_artifacts(record.run_id, str(_save(record, file, code, Path(folder))), "model")
         if not client.search_registered_models(f"name = '{tracker.name}'"):
             client.create_registered_model(tracker.name)
         source = f"{client.get_run(record.run_id).info.artifact_uri}/model"
@@ -69,46 +71,43 @@ def set_champion(tracker: Tracker, version: int) -> None:
         tracker.client.set_registered_model_alias(tracker.name, ALIAS, str(version))
 
 
-def _save(tracker: Tracker, record: ModelRecord, file: bytes, folder: Path) -> Path:
+def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> Path:
     from mlflow.models import ModelSignature
     from mlflow.pyfunc import save_model
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
-    columns, labels = record.columns, output_labels(record.columns)
+    assert record.recipe is not None
+    columns, labels, scoring = record.columns, output_labels(record.columns), freezing.scoring_code()
     description = {
-        "numeric": columns.numeric,
-        "categories": {name: columns.categories.get(name, ()) for name in columns.categorical},
-        "missing": columns.missing,
-        "labels": labels,
-        "threshold": record.recipe.threshold,
+        "schema": columns.model_dump(mode="json"),
+        "recipe": record.recipe.model_dump(mode="json", exclude={"params"}),
         "trusted_types": record.trusted_types,
+        "scoring": f"{scoring.package}.{freezing.SCORING_MODULE}",
     }
-    (folder / "columns.json").write_text(json.dumps(description))
+    (folder / "description.json").write_text(json.dumps(description))
     (folder / "pipeline.skops").write_bytes(file)
     # Typed columns would refuse whole numbers, or else the blanks among them, so the model casts them itself.
     inputs = Schema([ColSpec(AnyType(), name) for name in columns.features])  # type: ignore[no-untyped-call]
     kind = "double" if not labels else "long" if isinstance(labels[0], int) else "string"
     shares = probability_columns(columns)
     outputs = [ColSpec(kind, "prediction"), *(ColSpec("double", name, required=False) for name in shares)]
-    requirements, code = _needs(tracker, record)
     with warnings.catch_warnings(action="ignore"):
         save_model(
             str(folder / "model"),
             python_model=str(Path(__file__).with_name("served_model.py")),
-            artifacts={name: str(folder / name) for name in ("columns.json", "pipeline.skops")},
+            artifacts={name: str(folder / name) for name in ("description.json", "pipeline.skops")},
             signature=ModelSignature(inputs, Schema([*outputs])),
-            pip_requirements=requirements,
-            code_paths=code or None,
+            pip_requirements=_requirements(record, code),
+            code_paths=[str(each.unpack(folder)) for each in (scoring, code) if each],
         )
     return folder / "model"
 
 
-def _needs(tracker: Tracker, record: ModelRecord) -> tuple[list[str], list[str]]:
-    """The distributions that the model needs, and the modules of it that lie beside the project file."""
+def _requirements(record: ModelRecord, code: Code | None) -> list[str]:
     packages = {name.partition(".")[0] for name in record.trusted_types}
+    if code is not None:
+        packages |= freezing.libraries(code)
     packages -= {"sklearn", *_ALWAYS_NEEDED, *sys.stdlib_module_names}
-    beside = [tracker.project.folder / f"{name}{ending}" for name in packages for ending in ("", ".py")]
-    distributions = packages_distributions() if packages else {}
+    distributions = packages_distributions() if packages else {}  # slow, and seldom needed
     names = {*_ALWAYS_NEEDED, *(name for package in packages for name in distributions.get(package, ()))}
-    requirements = [f"{name}=={installed(name)}" for name in sorted(names)]
-    return requirements, [str(path) for path in beside if path.exists()]
+    return [f"{name}=={installed(name)}" for name in sorted(names)]

@@ -11,7 +11,7 @@ from typing import Any
 
 from mlflow.entities import Metric, Param
 
-from truegauge_tasks.errors import without_secrets
+from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.tracking.client import Tracker
 
 KIND = "truegauge.kind"
@@ -75,6 +75,11 @@ def lasting_run(tracker: Tracker, name: str, kind: str) -> Iterator[Run]:
             return
     with new_run(tracker, name, kind) as run:
         yield run
+
+
+def attach(tracker: Tracker, run_id: str, file_name: str, text: str) -> None:
+    with tracker.reachable():
+        Run(tracker, run_id).text(file_name, text)
 
 
 def end_abandoned_runs(tracker: Tracker) -> None:

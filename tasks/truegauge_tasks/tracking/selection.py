@@ -6,10 +6,13 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput
 
 from truegauge.config.project import Settings
+from truegauge.retraining.challenge import Challenger
 from truegauge.selection.outcome import Selection
 from truegauge.validation.intervals import Estimate
+from truegauge_tasks.tracking.client import Tracker
 from truegauge_tasks.tracking.runs import Run, new_run
 
+_RUN_KINDS = {"evaluate": "evaluate", "alarm": "retrain", "refresh": "refresh"}
 _LOGGED_SETTINGS: Any = {"data": True, "validation": True, "selection": True, "search": True}
 
 
@@ -53,6 +56,21 @@ def log_selection(run: Run, selection: Selection, settings: Settings) -> None:
                     {"candidate": candidate.name, "dropped": trial.dropped} | _model_params(trial.params)
                 )
                 leaf.metrics({selection.metric.name: trial.value, "resamples": trial.resamples})
+
+
+def log_challenger(tracker: Tracker, challenger: Challenger) -> str:
+    """The id of its run. A refresh chooses nothing, so its run has no children."""
+    version, offer = challenger.version, challenger.offer
+    kind, recipe = _RUN_KINDS[offer.cause], version.model.recipe
+    with new_run(tracker, f"{kind}: {recipe.candidate}", kind) as run:
+        if challenger.selection is not None:
+            log_selection(run, challenger.selection, tracker.project.settings)
+        else:
+            learned = {"rows": len(version.learned), "data_digest": version.learned.digest()}
+            run.params({"winner": recipe.candidate, "seed": recipe.seed} | learned)
+        if offer.gate is not None:
+            run.metrics({"gate_champion": offer.gate.champion, "gate_challenger": offer.gate.challenger})
+    return run.id
 
 
 def _figures(estimates: Mapping[str, Estimate]) -> dict[str, float]:

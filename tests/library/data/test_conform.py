@@ -126,13 +126,14 @@ def test_rows_survive_storage(training, schema):
     assert again.digest() == rows.digest() != rows.take(slice(2)).digest()
 
 
-def test_stored_rows_serve_a_later_schema_or_say_why_not(training, schema):
-    later = schema.model_copy(update={"classes": ("yes", "no"), "numeric": (), "categorical": ("count",)})
-    rows = Dataset.from_frame(training.to_frame(), later)
-    assert (rows.y.tolist(), rows.X["count"].tolist()) == ([1, 0], ["3", "4"])
-    for change in ({"numeric": ("age",)}, {"classes": ("a", "b")}, {"rule": ">1"}, {"classes": ()}):
-        with pytest.raises(InputError, match="stored rows"):
-            Dataset.from_frame(training.to_frame(), schema.model_copy(update=change))
+def test_a_code_is_known_by_its_value_unless_that_is_ambiguous():
+    history = pd.DataFrame({"zip": ["01067", "1.50", "07", "7"], "y": [0, 1, 0, 1]})
+    schema = build_dataset(history, DataSettings(target="y", categorical=("zip",))).schema
+    for cells in (["1067", "1.5", "8"], [1067, 1.5, 8]):
+        assert conform(pd.DataFrame({"zip": cells}), schema).X.zip.tolist() == ["01067", "1.50", "8"]
+    assert conform(pd.DataFrame({"zip": ["07", "7"]}), schema).X.zip.tolist() == ["07", "7"]
+    with pytest.raises(InputError, match="'zip' has '7' in row 1, which as a number stands for several"):
+        conform(pd.DataFrame({"zip": [7]}), schema)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
 from truegauge.report.audit import audit_page
 from truegauge.report.evaluation import evaluation_page
+from truegauge.selection.explain import explain
 from truegauge.selection.select import run_selection
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
@@ -35,13 +36,17 @@ def pictures(page):
     return page.locator("figure h3").all_inner_texts()
 
 
+def explained_page(selection, name):
+    return evaluation_page(selection, explain(selection), name=name)
+
+
 def test_two_classes_with_a_search(visit):  # noqa: F811
     selection = selection_of(
         lambda x, noise: np.where(x + noise > 1, SCRIPT, FORMULA),
         candidates=["baseline", "logistic"],
         search={"method": "grid"},
     )
-    page = visit(evaluation_page(selection, name="churn"))
+    page = visit(explained_page(selection, name="churn"))
     assert page.locator(".lead").inner_text().startswith(f"Use logistic: expect AUC {selection.estimate}")
     assert pictures(page)[1:] == [
         *FOR_CLASSES,
@@ -59,21 +64,21 @@ def test_many_classes_on_a_phone(visit):  # noqa: F811
         lambda x, noise: [f"class {each}" for each in np.digitize(x + noise / 3, np.linspace(-2, 2, 24))],
         candidates=["naive_bayes"],
     )
-    page = visit(evaluation_page(selection, name="kinds"), width=400)
+    page = visit(explained_page(selection, name="kinds"), width=400)
     assert pictures(page)[1:5] == FOR_CLASSES
     assert "The 20 commonest of 25 classes" in page.inner_text("main")
     assert selection.plot().axes[0].get_yticklabels()[0].get_text() == "naive_bayes"
 
 
 def test_a_large_regression_makes_a_small_page(visit):  # noqa: F811
-    html = evaluation_page(selection_of(np.add, rows=100_000, candidates=["ridge"]), name="prices")
+    html = explained_page(selection_of(np.add, rows=100_000, candidates=["ridge"]), name="prices")
     assert len(html.encode()) < 500_000
     assert pictures(visit(html))[1:3] == ["Actual against predicted", "Residuals"]
 
 
 def test_a_leak_leads_the_page(visit):  # noqa: F811
     selection = selection_of(lambda x, _: x > 0, candidates=["logistic"])
-    lead = visit(evaluation_page(selection, name="leak")).locator(".lead").inner_text()
+    lead = visit(explained_page(selection, name="leak")).locator(".lead").inner_text()
     assert lead.startswith("Do not use logistic yet")
     assert selection.blocked in lead
 

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 import truegauge as tg
 from support.streams import stream
 from truegauge.config.project import Settings
-from truegauge.retraining.simulation import policies
+from truegauge.replaying.simulation import policies
 
 WINDOW, START = 150, 8
 

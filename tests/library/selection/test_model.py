@@ -12,8 +12,8 @@ from truegauge.config.project import Settings
 from truegauge.config.selection import Threshold
 from truegauge.data.build import from_arrays
 from truegauge.metrics.predictions import Predictions
-from truegauge.selection.candidates import default_candidates
-from truegauge.selection.model import Recipe, fit
+from truegauge.models.recipe import Recipe
+from truegauge.selection.candidates import default_candidates, fit
 from truegauge.selection.select import run_selection
 from truegauge.selection.threshold import choose_threshold, with_threshold
 

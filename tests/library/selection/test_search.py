@@ -8,7 +8,7 @@ import truegauge as tg
 from support.selection import classes, codes, numbers
 from truegauge.config.selection import Range
 from truegauge.selection import spaces
-from truegauge.selection.model import fit
+from truegauge.selection.candidates import fit
 
 PENALTIES = {"logistic": {"C": {"low": 1e-4, "high": 10.0, "log": True, "steps": 12}}}
 

@@ -1,0 +1,98 @@
+"""Rows as they came, before any model has typed them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from truegauge.arrays import Array, Ints
+from truegauge.data.columns import match_columns
+from truegauge.data.conform import conform
+from truegauge.data.dataset import Dataset
+from truegauge.data.numbers import decimal_mark
+from truegauge.data.schema import Schema
+from truegauge.data.text import BadCells
+
+T = TypeVar("T")
+
+
+class Notation(BaseModel):
+    """How a source writes numbers and blanks. It is stored with the rows, since settings change."""
+
+    model_config = ConfigDict(frozen=True)
+
+    decimal: Literal[".", ","] | None = None
+    decimal_is_set: bool = False
+    missing: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, schema: Schema) -> "Notation":
+        return cls(decimal=schema.decimal, decimal_is_set=schema.decimal_is_set, missing=schema.missing)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    cells: pd.DataFrame
+    notation: Notation = Notation()  # noqa: RUF009 (frozen)
+    times: Array | None = None  # read once, as the rows arrive, because they are part of each row's key
+
+    @classmethod
+    def of(cls, cells: pd.DataFrame, schema: Schema) -> "Table":
+        """A whole file. One that shows its own decimal mark is believed, unless a mark is set."""
+        notation = Notation.of(schema)
+        if not schema.decimal_is_set:
+            numeric = match_columns(cells.columns, [*schema.numeric, schema.target]).values()
+            shown = decimal_mark(cells[name] for name in numeric)
+            notation = notation.model_copy(update={"decimal": shown or schema.decimal})
+        return cls(cells, notation)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def take(self, rows: Array | slice) -> "Table":
+        times = None if self.times is None else self.times[rows]
+        return replace(self, cells=self.cells.iloc[rows], times=times)
+
+    def reading(self, schema: Schema) -> Schema:
+        """A model's schema, told how this table is written."""
+        missing = tuple(dict.fromkeys([*schema.missing, *self.notation.missing]))
+        decimal = self.notation.model_dump(exclude={"missing"}) if self.notation.decimal else {}
+        return schema.model_copy(update=decimal | {"missing": missing})
+
+    def features(self, schema: Schema) -> Dataset:
+        """For scoring, where no other column can be at fault."""
+        return conform(self.cells, self.reading(schema).features_only())
+
+    def typed(self, schema: Schema, y: Array, carry: Sequence[str] = ()) -> Dataset:
+        """Stored rows, whose labels and times are kept beside their cells."""
+        cells_only = self.reading(schema).model_copy(update={"target": "", "time": (), "time_kind": None})
+        return replace(conform(self.cells, cells_only, carry=carry), schema=schema, y=y, times=self.times)
+
+
+def typed_or_blank(table: Table, schema: Schema, y: Array, carry: Sequence[str] = ()) -> Dataset:
+    """For measuring rows that another model took in. What this one cannot read counts as blank."""
+    wanted = list(dict.fromkeys([*schema.columns, *carry]))
+    found = match_columns(table.cells.columns, wanted)
+    cells = table.cells[list(found.values())].set_axis(list(found), axis=1).reindex(columns=wanted)
+    cells = cells.reset_index(drop=True)
+    while True:
+        try:
+            return replace(table, cells=cells).typed(schema, y, carry)
+        except BadCells as error:
+            column = cells[error.cells.name]
+            cells[error.cells.name] = column.mask(column.index.isin(error.cells.index))
+
+
+def readable(table: Table, read: Callable[[Table, Ints], T]) -> tuple[T, Ints, dict[int, str]]:
+    """What `read` makes of the rows that it can read, their positions, and why it cannot read each other."""
+    kept, reasons = np.arange(len(table)), dict[int, str]()
+    table = replace(table, cells=table.cells.reset_index(drop=True))
+    while True:
+        try:
+            return read(table.take(kept) if reasons else table, kept), kept, reasons
+        except BadCells as error:
+            reasons |= error.reasons()
+            kept = kept[~np.isin(kept, error.cells.index)]

@@ -1,0 +1,1 @@
+"""Fitted models, and what a registered version keeps."""

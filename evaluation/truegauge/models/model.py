@@ -1,0 +1,52 @@
+"""A fitted model, and the recipe that made it."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from truegauge.data.dataset import Dataset
+from truegauge.data.schema import Schema
+from truegauge.data.table import Table
+from truegauge.metrics.predictions import Predictions
+from truegauge.models.recipe import Recipe
+from truegauge.validation import fitting
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Our own kind of Predictor.
+
+    `pipeline` takes Dataset.X, predicts class positions or numbers, and holds no class of ours.
+    """
+
+    pipeline: Any
+    schema: Schema
+    recipe: Recipe
+
+    @property
+    def threshold(self) -> float | None:
+        """The positive class is predicted at this probability or above. None leaves it to the pipeline."""
+        return self.recipe.threshold
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return hasattr(self.pipeline, "predict_proba")
+
+    def score(self, table: Table) -> Predictions:
+        """Raw rows, typed as the rows that it learned from were."""
+        return self.predict(table.features(self.schema))
+
+    def predict(self, dataset: Dataset) -> Predictions:
+        classes = len(self.schema.classes)
+        if not len(dataset):
+            nothing = np.empty(0, np.intp if classes else float)
+            return Predictions(dataset.y, nothing, np.empty((0, classes)) if classes else None, None, classes)
+        with warnings.catch_warnings(action="ignore"):
+            predicted, probabilities = fitting.predict(
+                self.pipeline, dataset.X[self.schema.features], classes
+            )
+        if self.threshold is not None and probabilities is not None:
+            predicted = (probabilities[:, 1] >= self.threshold).astype(np.intp)
+        return Predictions(dataset.y, predicted, probabilities, dataset.weights, classes)

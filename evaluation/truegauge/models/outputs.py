@@ -1,0 +1,64 @@
+"""Predictions as frames: the columns that users get, and those that are stored."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from truegauge.data.dataset import Dataset
+from truegauge.data.labels import read_labels
+from truegauge.data.schema import Schema
+from truegauge.data.table import Table
+from truegauge.metrics.predictions import Predictions
+from truegauge.models.predictor import Predictor
+
+_SHARE = "p:"
+
+
+def output_labels(schema: Schema) -> list[str] | list[int]:
+    """The classes, as whole numbers where all of them are."""
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in schema.classes):
+        return [int(name) for name in schema.classes]
+    return list(schema.classes)
+
+
+def probability_columns(schema: Schema) -> list[str]:
+    return ["probability"] if schema.task == "binary" else [f"probability_{name}" for name in schema.classes]
+
+
+def answers(predictor: Predictor, table: Table) -> pd.DataFrame:
+    """What `predict` writes, and what the model answers in MLflow."""
+    said, schema = predictor.score(table), predictor.schema
+    if not schema.classes:
+        return pd.DataFrame({"prediction": said.predicted})
+    frame = pd.DataFrame({"prediction": np.array(output_labels(schema))[said.predicted]})
+    if said.probabilities is None or not predictor.gives_probabilities:
+        return frame
+    names = probability_columns(schema)
+    return frame.join(pd.DataFrame(said.probabilities[:, -len(names) :], columns=names))
+
+
+def by_name(said: Predictions, schema: Schema) -> pd.DataFrame:
+    """Predictions by the names of their classes, which another model may order or spell differently."""
+    if not schema.classes:
+        return pd.DataFrame({"predicted": said.predicted.astype(float)})
+    predicted = pd.DataFrame({"predicted": np.array(schema.class_names)[said.predicted]})
+    if said.probabilities is None:
+        return predicted
+    return predicted.join(pd.DataFrame(said.probabilities, columns=schema.class_names).add_prefix(_SHARE))
+
+
+def for_rows(said: pd.DataFrame, rows: Dataset) -> Predictions:
+    """The reverse of `by_name`, with the classes, truth and weights of the rows that were predicted."""
+    schema, classes = rows.schema, len(rows.schema.classes)
+    if not classes:
+        return Predictions(rows.y, said["predicted"].to_numpy(float), None, rows.weights)
+    predicted = read_labels(said["predicted"].to_numpy(object), schema)
+    # A class that these rows do not have is a wrong answer.
+    predicted = np.where(np.isnan(predicted), rows.y == 0, predicted).astype(np.intp)
+    columns = said.columns[1:]
+    if columns.empty:
+        return Predictions(rows.y, predicted, None, rows.weights, classes)
+    positions = read_labels(columns.str.removeprefix(_SHARE).to_numpy(object), schema)
+    probabilities = said[columns].fillna(0.0).to_numpy(float) @ (positions[:, None] == np.arange(classes))
+    return Predictions(rows.y, predicted, probabilities, rows.weights, classes)

@@ -1,0 +1,20 @@
+"""All that is needed to fit a model again."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Recipe(BaseModel):
+    """Stored as JSON with every registered model."""
+
+    model_config = ConfigDict(frozen=True)
+
+    candidate: str  # a built-in name or an import path
+    params: dict[str, Any] = Field(default_factory=dict)
+    seed: int = 0
+    calibration: Literal["sigmoid", "isotonic"] | None = None
+    threshold: float | None = None  # predict the positive class at this probability or above
+    code: str | None = None  # the frozen package that holds the user's modules
+    # An object handed to `truegauge.select`, which has no import path and is never stored.
+    estimator: Any = Field(None, exclude=True, repr=False)

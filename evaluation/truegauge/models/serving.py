@@ -1,0 +1,30 @@
+"""A version inside MLflow. This module and all that it imports are copied into each one."""
+
+from typing import Any
+
+import pandas as pd
+
+from truegauge.data.schema import Schema
+from truegauge.data.table import Table
+from truegauge.errors import InputError
+from truegauge.models.model import Model
+from truegauge.models.outputs import answers
+from truegauge.models.recipe import Recipe
+
+# Categories that pandas.read_csv turns into blanks, unless it is told not to.
+_LOST_BY_PANDAS = {"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A"}
+
+
+def restore(pipeline: Any, description: dict[str, Any]) -> Model:
+    return Model(pipeline, Schema(**description["schema"]), Recipe(**description["recipe"]))
+
+
+def serve(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
+    for name, categories in model.schema.categories.items():
+        lost = _LOST_BY_PANDAS.intersection(categories)
+        if lost and rows[name].hasnans:
+            raise InputError(
+                f"Column {name!r} has nulls, which may be blanks or the category {min(lost)!r}. Send a blank "
+                "as an empty text, and read a file with pandas.read_csv(dtype=str, keep_default_na=False)."
+            )
+    return answers(model, Table.of(rows, model.schema)).set_axis(rows.index)

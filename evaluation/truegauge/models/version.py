@@ -1,0 +1,35 @@
+"""A version: a fitted model, and the evidence that lets a successor be compared with it fairly."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from truegauge.arrays import Ints
+from truegauge.data.dataset import Dataset
+from truegauge.models.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """What was predicted for some of a version's rows before it learned them."""
+
+    rows: Ints  # positions among the rows that it learned from
+    folds: Ints  # the rows of one fold were left out together
+    said: pd.DataFrame  # as `outputs.by_name` gives it
+    forward: bool  # each fold was predicted from earlier rows alone
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.said.assign(row=self.rows, fold=self.folds, forward=self.forward)
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> "Tested":
+        said = frame.drop(columns=["row", "fold", "forward"])
+        return cls(frame["row"].to_numpy(), frame["fold"].to_numpy(), said, bool(frame["forward"].all()))
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    model: Model
+    learned: Dataset  # as it typed them
+    windows: Ints  # of those rows; 0 for history
+    tested: Tested | None  # None where the rows are too few to leave any out

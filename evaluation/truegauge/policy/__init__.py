@@ -1,0 +1,1 @@
+"""When to alert, retrain, promote and roll back."""

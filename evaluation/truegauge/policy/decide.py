@@ -1,0 +1,110 @@
+"""The one function that decides. The online flow and `replay` both call it."""
+
+from truegauge.config.project import Settings
+from truegauge.errors import InputError
+from truegauge.policy import incidents, offers, succession
+from truegauge.policy.decision import Decision, sentence, windows
+from truegauge.policy.state import (
+    Action,
+    AliasMoved,
+    Compared,
+    Evidence,
+    Health,
+    Offered,
+    PromotedByHand,
+    Retrain,
+    RetrainFailed,
+    RolledBackByHand,
+    State,
+    TrialEnded,
+    WindowClosed,
+)
+
+
+def decide(state: State, evidence: Evidence, settings: Settings) -> tuple[State, list[Action]]:
+    """The next state, and what to do. Pure; evidence that was already given changes nothing."""
+    decision = Decision(state, settings)
+    match evidence:
+        case WindowClosed() if evidence.number > state.window:
+            decision.set(window=evidence.number)
+            succession.record_window(decision, evidence)
+            incidents.record_business(decision, evidence)
+        case Offered() if evidence.offer.card.external:
+            succession.watch_external(decision, evidence.version, evidence.offer.card)
+        case Offered() if evidence.version not in state.offered:
+            offers.offered(decision, evidence.version, evidence.offer)
+        case Compared():
+            offers.compared(decision, evidence)
+        case RetrainFailed() if state.pending and state.pending.number == evidence.retrain:
+            decision.set(pending=None)
+            decision.cool_down()
+            failure = f"Retrain {evidence.retrain} failed: {sentence(evidence.reason)}"
+            decision.act("failed", f"{failure} {offers.champion_stays(decision)}", alert=True)
+        case TrialEnded() if state.trial:
+            offers.trial_ended(decision, evidence)
+        case PromotedByHand() | AliasMoved():
+            succession.promote_by_hand(decision, evidence)
+        case RolledBackByHand():
+            if state.previous is None:
+                raise InputError(
+                    "There is no earlier champion to go back to. Name one with: truegauge promote VERSION"
+                )
+            succession.roll_back(decision, "It was rolled back by hand.")
+        case Health():
+            incidents.review_health(decision, evidence)
+
+    recorded = decision.state.window != state.window or decision.state.champion is not state.champion
+    opened = incidents.review_alarms(decision, state.champion) if recorded else []
+    retrain = _start_retrain(decision) if isinstance(evidence, WindowClosed | Health | Compared) else None
+    if opened:
+        incidents.announce(decision, opened, _what_happens_next(decision))
+    return decision.state, decision.actions + ([retrain] if retrain else [])
+
+
+def _obstacle(decision: Decision) -> str | None:
+    """Why no retrain can start now."""
+    state, challenger = decision.state, decision.state.challenger
+    if state.champion is None or state.champion.card.external:
+        return "The model is served elsewhere, so an event is emitted for your own retraining."
+    if state.pending:
+        return "A challenger is being trained."
+    if state.problems:
+        return "Nothing is retrained until the input is repaired."
+    if challenger and state.trial:
+        return f"Version {challenger.version} is on trial; retraining waits for the result."
+    if challenger:
+        # One that does not get through gives way when it has grown stale, or predates the trouble.
+        fresh = state.window - challenger.card.through < decision.settings.retrain.recent_windows
+        if fresh and all(alarm.opened <= challenger.card.through for alarm in state.alarms):
+            return f"Version {challenger.version} is waiting: truegauge promote {challenger.version}"
+    if state.window < state.cooldown:
+        return f"Retraining waits {windows(state.cooldown - state.window)} more."
+    return None
+
+
+def _start_retrain(decision: Decision) -> Action | None:
+    state, settings = decision.state, decision.settings.retrain
+    if state.champion is None or _obstacle(decision):
+        return None
+    # With late labels, an alarm may stand before any window of the new champion has closed.
+    seen = any(reading.window for reading in state.champion.record[-1:])
+    age = state.window - state.refreshed
+    if settings.on_alarm and state.alarms and seen:
+        retrain = Retrain(number=state.started + 1, cause="alarm", since=state.dropped_since)
+        reason = "An alarm stands, so selection runs again with the labelled production rows."
+    elif settings.refresh and age >= settings.refresh:
+        retrain = Retrain(number=state.started + 1, cause="refresh")
+        reason = "A refresh is due, so the champion's recipe is fitted again with the latest labels."
+    else:
+        return None
+    decision.set(pending=retrain, started=retrain.number, refreshed=state.window)
+    return Action(kind="retrain", reason=reason, version=state.champion.version, retrain=retrain.number)
+
+
+def _what_happens_next(decision: Decision) -> str:
+    champion, settings = decision.state.champion, decision.settings.retrain
+    if champion and not champion.card.external and not settings.on_alarm and not decision.state.pending:
+        if settings.refresh:
+            return "Alarms start no retrain (retrain.on_alarm); the periodic refresh goes on."
+        return "Alarms start no retrain (retrain.on_alarm). To train a challenger: truegauge evaluate"
+    return _obstacle(decision) or "Retraining starts with the next window that the champion scored."

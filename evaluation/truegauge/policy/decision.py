@@ -1,0 +1,39 @@
+"""One call of `decide` in progress."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from truegauge.config.project import Settings
+from truegauge.policy.state import Action, Kind, State, Tracked
+
+
+@dataclass
+class Decision:
+    state: State
+    settings: Settings
+    actions: list[Action] = field(default_factory=list)
+
+    def set(self, **changes: Any) -> None:
+        self.state = self.state.but(**changes)
+
+    def act(self, kind: Kind, reason: str, version: int | None = None, *, alert: bool = False) -> None:
+        self.actions.append(Action(kind=kind, reason=reason, version=version, alert=alert))
+
+    def reference(self, model: Tracked) -> int:
+        """How many of the first windows in a model's record are its baseline."""
+        return model.reference or self.settings.alarm.reference
+
+    def dismiss_challenger(self) -> None:
+        self.set(challenger=None, waiting=None, trial=None)
+
+    def cool_down(self) -> None:
+        self.set(cooldown=self.state.window + self.settings.retrain.cooldown)
+
+
+def sentence(text: str) -> str:
+    text = text.strip()
+    return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def windows(count: int) -> str:
+    return "1 window" if count == 1 else f"{count:,} windows"

@@ -1,0 +1,239 @@
+"""What the policy remembers, what it is told, and what it decides. All of it is stored as JSON.
+
+Closed windows are numbered from 1, in order; window 0 stands for "before the first".
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from truegauge.monitoring.records import Number, Point, Reading, Record
+
+Cause = Literal["alarm", "refresh", "evaluate"]
+Span = Literal["all", "recent", "since_change"]
+
+
+class Stored(Record):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Card(Stored):
+    """What the policy needs to know of a model. Keep it with the version, to promote that by hand."""
+
+    metric: str  # as `get_metric` takes it
+    baseline: tuple[Point, ...] = ()
+    through: int = 0  # the last window whose rows it learned from
+    span: Span = "all"
+    refreshes: int | None = None  # the version whose recipe it refits, and whose record it carries on
+    external: bool = False  # served elsewhere: it is watched, but never retrained
+
+
+class Tracked(Stored):
+    """A model version and its record."""
+
+    version: int
+    card: Card
+    record: tuple[Point, ...] = ()  # the reference windows, then the latest live ones
+    lineage: tuple[int, ...] = ()  # earlier refits of its recipe, newest first: their windows count too
+    provisional: bool = False  # its baseline comes from a stretch of production that may have been bad
+    reference: int | None = None  # how many windows form its baseline, once that has risen
+
+
+class Alarm(Stored):
+    kind: Literal["drop", "floor", "business"]
+    subject: str  # the metric or column
+    reason: str
+    opened: int  # the window that raised it
+    since: int  # the first window after the change
+
+
+class Retrain(Stored):
+    number: int
+    cause: Literal["alarm", "refresh"]
+    since: int | None = None  # the first window after the change, where an alarm dates it
+
+
+class Notice(Stored):
+    key: str  # the same for as long as it is the same trouble
+    reason: str
+
+
+class Gate(Stored):
+    """Champion and challenger on rows that neither learned from."""
+
+    against: int  # the champion's version
+    champion: Number
+    challenger: Number
+    standard_error: Number = 0.0  # of their difference; None where the rows are too few to tell
+    basis: str  # such as "window 12"
+    rows: int = 0
+
+
+class Offer(Stored):
+    """A trained model, before it has a version."""
+
+    card: Card
+    cause: Cause = "evaluate"
+    retrain: int | None = None  # the number of the retrain that made it
+    description: str = ""
+    gate: Gate | None = None  # None where no rows allow a fair comparison
+    unopposed: str | None = None  # why it need not meet the champion
+    last_rows: bool = False  # no production rows will come to compare them on
+    blocked: str | None = None  # why it may not be promoted, except by hand
+    recent_lead: float | None = None  # the new State.recent_lead
+
+
+class Waiting(Stored):
+    """A challenger on which the gate could not decide yet."""
+
+    offer: Offer
+    since: int  # the latest closed window when it began to wait,
+    looked: int  # and when it last met the champion
+
+
+class State(Stored):
+    window: int = 0  # the latest closed
+    champion: Tracked | None = None
+    challenger: Tracked | None = None  # at the gate, on trial, or waiting for a person
+    waiting: Waiting | None = None
+    trial: Literal["shadow", "split"] | None = None
+    previous: Tracked | None = None  # what a rollback restores
+    shadow: tuple[float, ...] | None = None  # while it is in shadow: its lead on each shared window
+    alarms: tuple[Alarm, ...] = ()
+    warming_up: int = 0  # windows still missing from the champion's reference
+    business: dict[str, tuple[Point, ...]] = Field(default_factory=dict)
+    problems: tuple[Notice, ...] = ()
+    silences: tuple[Notice, ...] = ()
+    drifts: tuple[Notice, ...] = ()
+    pending: Retrain | None = None
+    started: int = 0  # the number of the latest retrain
+    retried: int = 0  # the number of the retrain that is a rejected refresh's second try
+    retrains: int = 0  # challengers trained
+    refreshed: int = 0  # the window from which the next refresh is counted
+    cooldown: int = 0  # the window before which nothing is retrained
+    recent_lead: float = 0.0  # how far models of recent rows have beaten models of all rows
+    offered: tuple[int, ...] = ()  # the latest versions judged, so that none is judged twice
+
+    @property
+    def alarm(self) -> bool:
+        return bool(self.alarms)
+
+    @property
+    def serving(self) -> int | None:
+        """The champion's version, unless it is served elsewhere."""
+        return None if self.champion is None or self.champion.card.external else self.champion.version
+
+    @property
+    def dropped_since(self) -> int | None:
+        """The first window after the change, where a standing alarm dates it."""
+        return min((alarm.since for alarm in self.alarms if alarm.kind == "drop"), default=None)
+
+    @property
+    def alarm_reasons(self) -> list[str]:
+        """Of every alarm that people hear of, silence too, though that starts no retrain."""
+        return [alarm.reason for alarm in self.alarms] + [silence.reason for silence in self.silences]
+
+    @property
+    def troubles(self) -> list[str]:
+        return self.alarm_reasons + [problem.reason for problem in self.problems]
+
+    @property
+    def scoring(self) -> tuple[int, ...]:
+        """The versions that must score each new row, the champion first."""
+        models = (
+            self.champion,
+            self.challenger if self.trial else None,
+            self.previous if self.shadow is not None else None,
+        )
+        return tuple(dict.fromkeys(model.version for model in models if model))
+
+
+class WindowClosed(Stored):
+    kind: Literal["window"] = "window"
+    number: int = Field(ge=1)
+    metric: str
+    scores: dict[int, Reading]  # by model version, for those that scored every row of it
+    business: dict[str, Reading] = Field(default_factory=dict)  # the mean of each column
+    label: str = ""  # when it began, for people
+
+
+class Offered(Stored):
+    kind: Literal["offered"] = "offered"
+    version: int
+    offer: Offer
+
+
+class Compared(Stored):
+    """The waiting challenger against the champion, on all windows that are newer than both."""
+
+    kind: Literal["compared"] = "compared"
+    version: int
+    gate: Gate | None
+
+
+class RetrainFailed(Stored):
+    kind: Literal["retrain_failed"] = "retrain_failed"
+    retrain: int
+    reason: str
+
+
+class TrialEnded(Stored):
+    kind: Literal["trial_ended"] = "trial_ended"
+    version: int
+    won: bool
+    reason: str
+
+
+class PromotedByHand(Stored):
+    kind: Literal["promoted"] = "promoted"
+    version: int
+    card: Card
+
+
+class RolledBackByHand(Stored):
+    kind: Literal["rolled_back"] = "rolled_back"
+
+
+class AliasMoved(Stored):
+    kind: Literal["alias_moved"] = "alias_moved"
+    version: int
+    card: Card
+
+
+class Health(Stored):
+    """All that is wrong with the input at present. What is no longer listed has ended."""
+
+    kind: Literal["health"] = "health"
+    problems: tuple[Notice, ...] = ()
+    silences: tuple[Notice, ...] = ()
+    drifts: tuple[Notice, ...] = ()
+
+
+Evidence = Annotated[
+    WindowClosed
+    | Offered
+    | Compared
+    | RetrainFailed
+    | TrialEnded
+    | PromotedByHand
+    | RolledBackByHand
+    | AliasMoved
+    | Health,
+    Field(discriminator="kind"),
+]
+
+Kind = Literal[
+    # To be carried out.
+    "promote", "rollback", "retrain", "trial", "event",
+    # For the record.
+    "alarm", "resolved", "reject", "hold", "failed", "adopt", "baseline", "problem", "silence", "drift",
+    "wait",
+]  # fmt: skip
+
+
+class Action(Stored):
+    kind: Kind
+    reason: str
+    version: int | None = None
+    alert: bool = False
+    retrain: int | None = None  # the number of the retrain to start

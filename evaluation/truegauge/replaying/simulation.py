@@ -1,0 +1,230 @@
+"""Plays a history forward, window by window, as the online flow would have met it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from truegauge.arrays import Ints, Progress, silent
+from truegauge.config.project import Settings
+from truegauge.data.dataset import Dataset
+from truegauge.data.finding import Finding
+from truegauge.errors import InputError
+from truegauge.metrics.registry import Metric, get_metric
+from truegauge.metrics.score import score
+from truegauge.models.model import Model
+from truegauge.models.recipe import Recipe
+from truegauge.models.version import Version
+from truegauge.monitoring.records import Reading
+from truegauge.monitoring.windows import closed_windows
+from truegauge.policy.decide import decide
+from truegauge.policy.decision import windows
+from truegauge.policy.state import (
+    Action,
+    Compared,
+    Evidence,
+    Offered,
+    PromotedByHand,
+    RetrainFailed,
+    State,
+    WindowClosed,
+)
+from truegauge.replaying.outcome import Outcome, Replay
+from truegauge.retraining import challenge, evidence
+from truegauge.retraining.challenge import metric_name
+from truegauge.retraining.fits import Fits
+from truegauge.retraining.timeline import Timeline
+
+_REFRESH = 4
+_START = 10
+_FEWEST_WINDOWS = 2
+_MOST_WINDOWS = 1000
+
+
+def policies(settings: Settings) -> dict[str, Settings]:
+    """The project's settings, changed only in what sets each policy apart."""
+    changes: dict[str, dict[str, object]] = {
+        "never": {"on_alarm": False, "refresh": None},
+        "always": {"on_alarm": False, "refresh": 1, "cooldown": 0, "gate": False, "rollback": False},
+        "on_drop": {"on_alarm": True, "refresh": None},
+        "refresh": {"on_alarm": True, "refresh": settings.retrain.refresh or _REFRESH},
+    }
+    return {
+        name: settings.model_copy(update={"retrain": settings.retrain.model_copy(update=change)})
+        for name, change in changes.items()
+    }
+
+
+def run_replay(
+    dataset: Dataset,
+    settings: Settings,
+    *,
+    start: int | None = None,
+    label_delay: int = 0,
+    recipes: Sequence[Recipe] | None = None,
+    progress: Progress = silent,
+) -> Replay:
+    """The four policies on a data set. Without a time, its rows are taken to be in order."""
+    if label_delay < 0:
+        raise InputError(f"The label delay is {label_delay}. Give a number of windows, 0 or more.")
+    # Nobody is there to promote or to run a trial, and business outcomes depend on the model that served.
+    cheap = ("ridge" if dataset.schema.task == "regression" else "logistic", "gradient_boosting")
+    settings = settings.updated(
+        selection=settings.selection.updated(candidates=settings.selection.candidates or cheap),
+        alarm=settings.alarm.updated(business=()),
+        promotion={"mode": "automatic"},
+    )
+    metric = get_metric(metric_name(settings, dataset), dataset.schema.task)
+    timeline = cut(dataset, settings, start)
+    if label_delay >= timeline.windows[-1]:
+        raise InputError(
+            f"With a label delay of {label_delay}, none of the {timeline.windows[-1]} windows would ever "
+            "get its labels. Give the delay in windows, or use a longer history."
+        )
+    fits = Fits(recipes=recipes)
+    outcomes, findings = simulate(timeline, metric, policies(settings), label_delay, fits, progress)
+    notes = [
+        f if f in dataset.findings else replace(f, message=f"First model: {f.message}") for f in findings
+    ]
+    return Replay(
+        metric=metric.name,
+        policies=outcomes,
+        history_rows=timeline.start(1),
+        label_delay=label_delay,
+        findings=(*_grown(timeline, settings), *notes),
+        _metric=metric,
+        _settings=settings,
+    )
+
+
+def cut(dataset: Dataset, settings: Settings, start: int | None) -> Timeline:
+    """History, then the windows that the monitor would cut. Rows that fill no last window are left over."""
+    window, classes = settings.production.window, len(dataset.schema.classes)
+    if isinstance(window, str) and (dataset.times is None or dataset.times.dtype.kind != "M"):
+        raise InputError(f"Windows of a {window} need dates. Name their column with `time` (--time).")
+    if start is not None and start < 1:
+        raise InputError(f"The start is {start}. The first model needs at least 1 window of history.")
+    if dataset.times is None:
+        schema = dataset.schema.model_copy(update={"time_kind": "row"})
+        dataset = replace(dataset, schema=schema, times=np.arange(len(dataset)))
+
+    def stops(first: int) -> list[int]:
+        rest = dataset.take(slice(first, None))
+        cuts = closed_windows(rest.y.astype(float), rest.times, None, None, settings.production, classes)
+        return [first + rows.stop for rows in cuts]
+
+    whole = list(range(window, len(dataset) + 1, window)) if isinstance(window, int) else stops(0)
+    start = start or max(min(_START, len(whole) // 3), 1)
+    ends = [whole[start - 1], *stops(whole[start - 1])] if start <= len(whole) else [0]
+    if ends[0] and np.ptp(dataset.y[: ends[0]]) == 0:
+        raise InputError(
+            f"The first {ends[0]:,} rows all have the same {dataset.schema.target!r}, so there is nothing to "
+            "learn. If the rows are not in time order, name the time (--time); or use a larger start."
+        )
+    count = len(ends) - 1
+    if not _FEWEST_WINDOWS <= count <= _MOST_WINDOWS:
+        way_out = "a larger window" if count > _MOST_WINDOWS else "a smaller window or start, or more rows"
+        rare = f", each with {settings.production.rare_rows} rows of the rarer class" if classes else ""
+        raise InputError(
+            f"With window = {window} and start = {start}, the {len(dataset):,} rows leave {windows(count)} "
+            f"to replay{rare}. Replay takes from {_FEWEST_WINDOWS} to {_MOST_WINDOWS:,}: use {way_out}."
+        )
+    numbers = np.repeat(np.arange(count + 1), np.diff(ends, prepend=0))
+    return Timeline(dataset.take(slice(ends[-1])), numbers)
+
+
+def _grown(timeline: Timeline, settings: Settings) -> list[Finding]:
+    window, size = settings.production.window, np.bincount(timeline.windows)[1:].mean()
+    if isinstance(window, str) or size < 1.1 * window:
+        return []
+    message = f"Windows grew from {window:,} to {size:,.0f} rows on average, to hold enough rows to score."
+    return [Finding("windows_grew", message, "Lower `rare_rows` in [production] to keep them small.")]
+
+
+def simulate(
+    timeline: Timeline,
+    metric: Metric,
+    settings: Mapping[str, Settings],
+    label_delay: int,
+    fits: Fits,
+    progress: Progress = silent,
+) -> tuple[dict[str, Outcome], tuple[Finding, ...]]:
+    """Each policy's outcome, and what the first selection found. They move in step to share their fits."""
+    count, shared = int(timeline.windows[-1]), next(iter(settings.values()))
+    progress("Selecting the first model", 0, 1)
+    selection = fits.selection(timeline, timeline.window(0), shared)
+    first = challenge.from_selection(selection, timeline.until(0), None, State(), shared, fits)
+    offer, sound = first.offer, timeline.sound()
+    runs = {name: _Run(each, metric, {1: first.version}, selection.fits) for name, each in settings.items()}
+    for run in runs.values():
+        run.tell(Offered(version=1, offer=offer))
+        # A blocked first model is reported as a finding; without one there is nothing to replay.
+        run.tell(PromotedByHand(version=1, card=offer.card))
+
+    for number in range(1, count + 1):
+        progress("Replaying windows", number - 1, count)
+        rows = timeline.take(timeline.window(number))
+        serving = {id(run.model(v)): run.model(v) for run in runs.values() for v in run.state.scoring}
+        scores = {key: score(metric, model.predict(rows)) for key, model in serving.items()}
+        readings = {key: Reading(value=each.value, variance=each.variance) for key, each in scores.items()}
+        for run in runs.values():
+            run.logged.append({version: readings[id(run.model(version))] for version in run.state.scoring})
+            if (labelled := number - label_delay) >= 1:
+                run.close(labelled, sound, fits)
+    sizes = np.bincount(timeline.windows)[1:]
+    return {name: run.outcome(sizes) for name, run in runs.items()}, tuple(selection.findings)
+
+
+@dataclass
+class _Run:
+    """One policy's project."""
+
+    settings: Settings
+    metric: Metric
+    versions: dict[int, Version]  # while they may still be needed
+    fits: int
+    state: State = field(default_factory=State)
+    logged: list[dict[int, Reading]] = field(default_factory=list)  # per window, the champion first
+    actions: dict[int, tuple[Action, ...]] = field(default_factory=dict)
+
+    def tell(self, evidence: Evidence) -> None:
+        self.state, actions = decide(self.state, evidence, self.settings)
+        if actions:
+            self.actions[self.state.window] = (*self.actions.get(self.state.window, ()), *actions)
+
+    def model(self, version: int) -> Model:
+        return self.versions[version].model
+
+    def close(self, number: int, timeline: Timeline, fits: Fits) -> None:
+        name = metric_name(self.settings, timeline.dataset)
+        self.tell(WindowClosed(number=number, metric=name, scores=self.logged[number - 1]))
+        # Later windows are cut off, so that no challenger can see a label before its time.
+        if self.state.waiting:
+            self._meet_again(timeline.until(number))
+        if self.state.pending:
+            self._retrain(self.state.pending.number, timeline.until(number), fits)
+        needed = {*self.state.scoring, self.state.challenger and self.state.challenger.version}
+        self.versions = {version: kept for version, kept in self.versions.items() if version in needed}
+
+    def _meet_again(self, timeline: Timeline) -> None:
+        old, new = self.state.champion, self.state.challenger
+        assert old is not None and new is not None
+        models = self.model(new.version), self.model(old.version)
+        met = evidence.meet_again(timeline, *models, self.state, self.metric)
+        self.tell(Compared(version=new.version, gate=met))
+
+    def _retrain(self, retrain: int, timeline: Timeline, fits: Fits) -> None:
+        fits.used = {}
+        champion, version = self.versions[self.state.scoring[0]], self.state.retrains + 2
+        try:
+            challenger = challenge.retrain(timeline, champion, self.state, self.settings, fits)
+        except ValueError as error:
+            self.tell(RetrainFailed(retrain=retrain, reason=str(error)))
+        else:
+            self.versions[version] = challenger.version
+            self.tell(Offered(version=version, offer=challenger.offer))
+        self.fits += sum(fits.used.values())
+
+    def outcome(self, sizes: Ints) -> Outcome:
+        values = np.array([next(iter(scores.values())).value for scores in self.logged], dtype=float)
+        return Outcome(values, self.state.retrains, self.fits, self.actions, sizes, self.settings.retrain)

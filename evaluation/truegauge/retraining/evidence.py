@@ -1,0 +1,174 @@
+"""The rows on which a challenger meets the champion, and what each predicts for them.
+
+The champion is always the very model that serves: it scores rows that are newer than all it learned
+from, or else it brings the predictions that it made for its own rows before it learned them.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from truegauge.arrays import Ints
+from truegauge.data.identity import find_rows
+from truegauge.errors import InputError
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions, joined
+from truegauge.models.outputs import for_rows
+from truegauge.models.predictor import Predictor
+from truegauge.models.version import Version
+from truegauge.policy import gate
+from truegauge.policy.state import Gate, State, Tracked
+from truegauge.retraining.timeline import Timeline
+from truegauge.retraining.trainer import Trainer
+
+MOST_WINDOWS = 8
+_ROWS_TO_STAND_ALONE = 200
+
+
+class Test(NamedTuple):
+    rows: Ints
+    champion: Predictions
+    challenger: Predictions
+
+
+def meet(trainer: Trainer, champion: Version, serving: Tracked, metric: Metric) -> Gate | None:
+    """On the latest rows, and on more for as long as those leave it open. None if no rows will do."""
+    timeline = trainer.timeline
+    if not timeline.current:
+        return None
+    for rounds in (_new_windows, _older_rows):
+        tests: list[Test] = []
+        met = None
+        for more in rounds(trainer, champion, serving):
+            tests += more
+            met = _compare(timeline, tests, metric, serving.version)
+            if gate.verdict(met, metric, trainer.settings.alarm.tolerance) != "undecided":
+                break
+        if met is not None:
+            return met
+    return None
+
+
+def meet_again(
+    timeline: Timeline, challenger: Predictor, champion: Predictor, state: State, metric: Metric
+) -> Gate | None:
+    """The challenger that waits, on the windows that have closed since it was trained."""
+    assert state.champion is not None and state.challenger is not None
+    tests = []
+    for number in _windows_after(timeline, max(state.champion.card.through, state.challenger.card.through)):
+        rows = np.array(timeline.window(number))
+        try:
+            tests.append(Test(rows, timeline.scored_by(champion, rows), timeline.scored_by(challenger, rows)))
+        except InputError:  # a column that one of them needs has not always been there
+            break
+    return _compare(timeline, tests, metric, state.champion.version) if tests else None
+
+
+def _windows_after(timeline: Timeline, after: int) -> list[int]:
+    """The latest first."""
+    numbers = np.unique(timeline.windows[timeline.start(after + 1) :])
+    return [int(number) for number in numbers[::-1][:MOST_WINDOWS]]
+
+
+def _new_windows(trainer: Trainer, champion: Version, serving: Tracked) -> Iterator[list[Test]]:
+    timeline = trainer.timeline
+    for number in _windows_after(timeline, serving.card.through):
+        rows = np.array(timeline.window(number))
+        unseen = np.ones(len(rows), bool)
+        if timeline.dataset.ids is not None:  # its history may have held some of these rows
+            found = find_rows(timeline.take(rows), champion.learned, timeline.windows[rows], champion.windows)
+            unseen = found < 0
+        if not unseen.any():
+            continue
+        try:
+            said = timeline.scored_by(champion.model, rows[unseen])
+        except InputError:
+            return
+        yield [Test(rows[unseen], said, trainer.ahead(number).take(unseen))]
+
+
+def _older_rows(trainer: Trainer, champion: Version, serving: Tracked) -> Iterator[list[Test]]:
+    timeline = trainer.timeline
+    found = find_rows(champion.learned, timeline.dataset, champion.windows, timeline.windows)
+    added = _tests_on_added_history(trainer, champion, serving, found)
+    if sum(len(test.rows) for test in added) >= _ROWS_TO_STAND_ALONE:
+        yield added
+        added = []
+    kept = _tests_on_kept_predictions(trainer, champion, found)
+    if serving.card.through:
+        yield from ([test] for test in kept)
+    elif tests := [*added, *kept]:
+        yield tests
+
+
+def _tests_on_added_history(trainer: Trainer, champion: Version, serving: Tracked, found: Ints) -> list[Test]:
+    """Rows that the history has gained. Old ones that the champion skipped do not count."""
+    now, then = trainer.timeline.dataset, champion.learned
+    added = trainer.timeline.windows == 0
+    added[found[found >= 0]] = False
+    if now.schema.time and now.schema.time == then.schema.time:
+        assert now.times is not None and then.times is not None
+        added &= now.times >= np.sort(then.times)[len(then) * 99 // 100]  # a stray date sets no limit
+    elif serving.card.through:
+        return []
+    elif now.groups is not None and then.groups is not None:
+        added &= ~np.isin(now.groups, then.groups)
+    if not added.any():
+        return []
+    try:
+        return [
+            Test(
+                fold,
+                trainer.timeline.scored_by(champion.model, fold),
+                trainer.without(fold, forward=now.times is not None, by_group=True),
+            )
+            for fold in trainer.folds(np.flatnonzero(added))
+        ]
+    except ValueError:  # the champion cannot read them, or too few rows are left to fit on
+        return []
+
+
+def _tests_on_kept_predictions(trainer: Trainer, champion: Version, found: Ints) -> Iterator[Test]:
+    tested = champion.tested
+    if tested is None:
+        return
+    positions = found[tested.rows]
+    for fold in np.unique(tested.folds):
+        paired = np.flatnonzero((tested.folds == fold) & (positions >= 0))
+        paired = paired[np.argsort(positions[paired])]
+        if not len(paired):
+            continue
+        rows = positions[paired]
+        try:
+            said = trainer.without(rows, forward=tested.forward, by_group=champion.learned.groups is not None)
+        except ValueError:  # too few rows are left to fit on
+            continue
+        yield Test(rows, for_rows(tested.said.iloc[paired], trainer.timeline.take(rows)), said)
+
+
+def _compare(timeline: Timeline, tests: list[Test], metric: Metric, against: int) -> Gate:
+    rows = np.concatenate([test.rows for test in tests])
+    order = np.argsort(rows)
+    rows, dataset = rows[order], timeline.dataset
+    return gate.compare(
+        metric,
+        joined([test.champion for test in tests]).take(order),
+        joined([test.challenger for test in tests]).take(order),
+        against=against,
+        basis=_describe(np.unique(timeline.windows[rows]).tolist()),
+        groups=None if dataset.groups is None else _groups(dataset.groups[rows]),
+        ordered=dataset.times is not None or bool(timeline.windows[rows[0]]),
+    )
+
+
+def _groups(names: Iterable[str]) -> Ints:
+    """A row whose group is blank is a group of its own."""
+    named = [name or f"\0{row}" for row, name in enumerate(names)]
+    return np.unique(np.array(named, object), return_inverse=True)[1]
+
+
+def _describe(windows: list[int]) -> str:
+    if windows[0] == 0:
+        return "the history" if len(windows) == 1 else f"the history and {_describe(windows[1:])}"
+    return f"window {windows[0]}" if len(windows) == 1 else f"windows {windows[0]} to {windows[-1]}"

@@ -1,0 +1,74 @@
+"""The offline flow: validate, select, refit, meet the champion, log and register."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from truegauge.selection.outcome import Selection
+from truegauge_flows.running import job, opened, summarise
+from truegauge_tasks import decide, notify, register, train
+from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.task import whole
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    selection: Selection
+    report: Path
+    version: int
+    registered: bool  # False when an earlier run made this version from the same data and settings
+    run_id: str
+    link: str | None
+    champion: int | None
+    actions: list[Entry]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys of `evaluate --json`."""
+        return self.selection.to_dict() | {
+            "model_version": self.version,
+            "run_id": self.run_id,
+            "report": str(self.report),
+            "registered": self.registered,
+            "champion": self.champion,
+            "actions": [action.to_dict() for action in self.actions],
+        }
+
+
+@job("evaluate")
+def evaluate_flow(config: str | Path) -> Evaluation:
+    """Validate candidates, choose one, refit it on all rows and register it.
+
+    Args:
+        config: The path of the project file.
+    """
+    with opened("evaluate", config) as work:
+        train.read_history(work)
+        with work.store.lock("training"):
+            register.claim_alias(work)  # before any training, since it also fails if MLflow is away
+            register.register_drafts(work)  # those of a run that was cut short
+            before = decide.standing(work)
+            rows = train.gather_rows(work)
+            selection = train.select_model(work, whole(rows))
+            version = None if rows.new_question else train.same_version(work, whole(selection))
+            is_new = version is None
+            if is_new:
+                challenger = train.meet_champion(work, whole(rows), whole(selection))
+                inputs = train.inputs_digest(work, selection)
+                register.save_challenger(
+                    work, whole(challenger), inputs=inputs, new_question=rows.new_question
+                )
+                version = register.register_drafts(work)
+            register.claim_alias(work)
+        assert version is not None
+        notify.send_alerts(work)
+
+        run_id, link = register.run_of(work, version)
+        page = train.write_report(work, whole(selection))
+        report = work.project.write_report(train.REPORT, page)
+        if is_new:
+            register.attach_page(work, run_id, train.REPORT, page)
+        after = decide.standing(work, before.last_action)
+        summarise(work, "evaluate", [selection.summary, *(action.reason for action in after.actions)], link)
+        return Evaluation(
+            selection, report, version, is_new, run_id, link, after.state.serving, after.actions
+        )

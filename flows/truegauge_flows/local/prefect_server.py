@@ -1,0 +1,107 @@
+"""Running a flow from the command line, with a temporary server when no other is set."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar, cast
+from uuid import uuid4
+
+import httpx
+from filelock import FileLock
+from prefect import Flow, flow_engine
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import State
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.states import Pending
+
+from truegauge_flows.local.supervision import supervised
+from truegauge_tasks.addresses import announced
+from truegauge_tasks.errors import Unavailable
+from truegauge_tasks.project import Project
+from truegauge_tasks.secrets import detail, without_secrets
+from truegauge_tasks.workspace import Workspace
+
+R = TypeVar("R")
+
+
+def run_flow(flow: Flow[..., R], work: Workspace, **arguments: Any) -> R:
+    """Run a flow for a command, in this process. Prefect stores none of the `arguments`."""
+    project = work.project
+    name, stored = f"{project.settings.name}-{uuid4().hex[:12]}", {"config": str(project.file)}
+    with prefect_server(project), supervised(project, name), work.handed_on():
+        # Named from its first moment, so that it can be found whenever its process dies.
+        with get_client(sync_client=True) as client:
+            created = client.create_flow_run(flow, name=name, parameters=stored, state=Pending())
+        state = cast(State[R], flow_engine.run_flow(flow, created, stored | arguments, return_type="state"))
+        if not state.is_completed() and not state.is_failed():
+            raise Unavailable("Prefect did not let this run finish. Its UI says why.")
+        return state.result()
+
+
+@contextmanager
+def prefect_server(project: Project | None = None) -> Iterator[None]:
+    """Make sure that a Prefect API answers: the user's, that of the project's `up`, or a temporary one."""
+    with ExitStack() as stack:
+        if (url := get_current_settings().api.url) is None:
+            url = announced(project, "prefect") if project else None
+            if not (url and answers(f"{url}/health")):
+                url = stack.enter_context(_temporary_server())
+            stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
+        try:
+            with get_client(sync_client=True) as client:
+                client.hello()
+            yield
+        except httpx.HTTPError as error:
+            refused = isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403)
+            way_out = (
+                "Check PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
+                if refused
+                else "Start it, or unset PREFECT_API_URL to run without a server."
+            )
+            raise Unavailable(
+                f"Prefect failed at {without_secrets(url)} ({detail(error)}). {way_out}"
+            ) from None
+
+
+def answers(url: str) -> bool:
+    """For servers on this machine, so no proxy is used."""
+    try:
+        return httpx.get(url, trust_env=False, timeout=10).is_success
+    except httpx.HTTPError:
+        return False
+
+
+def prefect_database_lock() -> FileLock:
+    """Two servers that create Prefect's database at once crash each other."""
+    home = get_current_settings().home
+    home.mkdir(parents=True, exist_ok=True)
+    return FileLock(home / "truegauge.lock")
+
+
+@contextmanager
+def _temporary_server() -> Iterator[str]:
+    """Prefect's temporary server, in a thread. As a subprocess it imports all again and outlives a kill."""
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    app = create_app(ephemeral=True, ignore_cache=True)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="on"))
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    with prefect_database_lock():
+        thread.start()
+        while not server.started:
+            thread.join(0.02)
+            if not thread.is_alive():
+                home = get_current_settings().home
+                raise Unavailable(f"Prefect's temporary server did not start. Check the folder {home}.")
+    try:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    finally:
+        EventsWorker.drain_all()
+        APILogWorker.drain_all()
+        server.should_exit = True
+        thread.join()

@@ -1,0 +1,94 @@
+"""What every flow shares: opening the project, telling how the run went, and alerting when it fails."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Flow, flow
+from prefect.artifacts import create_markdown_artifact
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.context import FlowRunContext
+
+from truegauge_flows.local.supervision import FLOW_PREFIX, supervised
+from truegauge_tasks.alerts import failures
+from truegauge_tasks.errors import Unloadable, safe_copy
+from truegauge_tasks.project import load_alerts, load_project
+from truegauge_tasks.secrets import without_secrets
+from truegauge_tasks.workspace import Workspace
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def job(name: str, **options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
+    """A flow of ours. Prefect stores its parameters, so it takes only the project file's path."""
+    hooks: Any = {"on_crashed": [_crashed], "on_failure": [_timed_out]}
+    decorator: Callable[[Callable[P, R]], Flow[P, R]] = flow(
+        name=FLOW_PREFIX + name, persist_result=False, **hooks, **options
+    )
+    return decorator
+
+
+@contextmanager
+def opened(name: str, config: str | Path) -> Iterator[Workspace]:
+    """The workspace of a flow's run. A command or a parent flow hands on its own, and reports failures."""
+    work = Workspace.handed()
+    if work is not None:
+        try:
+            yield work
+        except Exception as error:  # raised again, as a copy
+            raise safe_copy(error) from None
+        return
+    project = load_alerts(config)
+    try:
+        project = load_project(config)
+        work = Workspace(project)
+        with supervised(project, this_run().id), work.handed_on():
+            yield work
+    except Exception as error:  # whatever it is, someone has to hear of it
+        failure = safe_copy(error)
+        _print(name, f"Failed: {failure}")
+        if name != "monitor" or not isinstance(error, Unloadable):  # monitoring has its own alert for that
+            failures.failed(project, name, f"A scheduled run failed: {failure}")
+        raise failure from None
+    failures.worked(project, name)
+
+
+def summarise(work: Workspace, name: str, lines: Iterable[str], link: str | None = None) -> None:
+    """Show the run's outcome in Prefect's UI, in a code block, where users' text is inert."""
+    lines = [" ".join(without_secrets(line).split()) for line in lines]
+    parts = [f"    {line}" for line in lines]
+    if link is not None:
+        parts.insert(0, f"[Open in MLflow]({link})")
+    key = re.sub(r"[^a-z0-9]", "-", f"{FLOW_PREFIX}{name}-{work.settings.name}".lower())
+    create_markdown_artifact("\n\n".join(parts), key=key)
+    if this_run().deployment_id is not None:
+        _print(name, " ".join(lines))
+
+
+def this_run() -> FlowRun:
+    context = FlowRunContext.get()
+    assert context is not None and context.flow_run is not None
+    return context.flow_run
+
+
+def _print(name: str, outcome: str) -> None:
+    print(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC  {name}: {outcome}", file=sys.stderr, flush=True)
+
+
+def _crashed(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Prefect calls this in the runner or worker when a run's process has died."""
+    if Workspace.handed() is None:
+        reason = f"A scheduled run was cut short. {state.message}"
+        failures.failed(
+            load_alerts(flow_run.parameters["config"]), flow.name.removeprefix(FLOW_PREFIX), reason
+        )
+
+
+def _timed_out(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
+    if state.name == "TimedOut":
+        _crashed(flow, flow_run, state)

@@ -1,0 +1,1 @@
+"""Alerts: sending them, and keeping them until they are delivered."""

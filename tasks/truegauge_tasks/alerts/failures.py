@@ -1,0 +1,64 @@
+"""Alerts for work that nobody watches: one when a job starts to fail, and one when it works again.
+
+They are kept in a file and not in the store, which may be what failed.
+"""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from filelock import FileLock
+
+from truegauge_tasks.alerts.delivery import LONGEST_BODY, Courier
+from truegauge_tasks.project import Project
+
+_MOST_WAITING = 10
+_FILE_BYTES = 32_768
+
+
+def failed(project: Project, job: str, reason: str) -> None:
+    with _record(project) as record:
+        if job not in record["failing"]:
+            record["failing"].append(job)
+            body = f"{reason.rstrip('.')}. No more alerts follow until it works again."
+            _add(record, f"{job} failed", body)
+
+
+def worked(project: Project, job: str) -> None:
+    with _record(project) as record:
+        if job in record["failing"]:
+            record["failing"].remove(job)
+            _add(record, f"{job} works again", f"The failure of {job} has ended.")
+
+
+def _add(record: dict[str, Any], subject: str, body: str) -> None:
+    alert = {"subject": subject, "body": body[:LONGEST_BODY], "at": time.time(), "delivered": []}
+    record["waiting"] = [*record["waiting"], alert][-_MOST_WAITING:]
+
+
+@contextmanager
+def _record(project: Project) -> Iterator[dict[str, Any]]:
+    """Afterwards, delivers what waits. Where no file can be kept, every failure is news."""
+    record: dict[str, Any] = {"failing": [], "waiting": []}
+    path, file = project.state / "failures.json", None
+    with ExitStack() as stack:
+        with suppress(OSError, ValueError):
+            project.state.mkdir(exist_ok=True)
+            stack.enter_context(FileLock(path.with_suffix(".lock")))
+            path.touch()
+            file = stack.enter_context(path.open("r+b", buffering=0))
+            record = json.loads(file.read())
+        yield record
+        courier, waiting = Courier(project.settings), []
+        for alert in record["waiting"]:
+            alert["delivered"] += courier.deliver(**alert)
+            if courier.owes(alert["delivered"]):
+                waiting.append(alert)
+        if file is not None:
+            # Padded and overwritten in place, which takes no new room on a full disk.
+            with suppress(OSError):
+                file.seek(0)
+                file.write(json.dumps(record | {"waiting": waiting}).encode().ljust(_FILE_BYTES))
+                file.truncate()

@@ -1,0 +1,117 @@
+"""Refuses bad input before Prefect or MLflow is loaded, and before anything is stored."""
+
+from typing import TYPE_CHECKING, Any
+
+from truegauge.errors import InputError
+from truegauge_tasks.alerts import delivery
+from truegauge_tasks.workspace import Workspace
+
+if TYPE_CHECKING:
+    from truegauge.data.schema import Schema
+
+QUESTION = ("target", "task", "positive")  # a model answers one; models that differ in it cannot be compared
+_ROLES = (*QUESTION, "id", "time")
+
+
+def check_evaluate(work: Workspace, *, tracked: bool = True) -> None:
+    dataset, settings = work.history.dataset, work.settings
+    from truegauge.selection.select import check
+    from truegauge_tasks.freezing import frozen_recipes
+
+    check(dataset, settings, frozen_recipes(settings.selection, dataset.schema, work.project.folder))
+    if not tracked:
+        return
+    if settings.production.prediction is not None:
+        raise InputError(
+            "This project monitors a model served elsewhere (production.prediction), so it registers "
+            "none. Add --no-track to validate candidates all the same."
+        )
+    delivery.check(settings.alerts.urls)
+    if work.has_store:
+        check_roles(work, roles_of(dataset.schema))
+
+
+def check_monitor(work: Workspace) -> None:
+    settings, production = work.settings, work.settings.production
+    if production.source is None and not settings.experiments:
+        raise InputError(
+            f"There is nothing to monitor. Set `source` in [production] of {work.project.file.name}."
+        )
+    if (production.labels or production.labels_query) and settings.data.id is None:
+        raise InputError("Labels that come apart from their rows need an id. Set `id` in [data].")
+    delivery.check(settings.alerts.urls)
+    from truegauge.metrics.registry import get_metric
+
+    task = None
+    if production.source is not None and production.prediction is None:
+        check_trained(work)
+        from truegauge_tasks.production import Production
+
+        with work.store.transaction() as db:
+            watched = Production.of(db, settings)
+        change = check_roles(work, declared_roles(work))
+        if change:
+            raise InputError(f"{change}. Train a model with the new setting: truegauge evaluate")
+        task = watched.schema.task
+        watched.trial_plan()
+    for name in filter(None, [settings.selection.metric, *production.metrics]):
+        get_metric(name, task)
+
+
+def check_trained(work: Workspace) -> None:
+    if work.has_store:
+        from truegauge_tasks.store import models
+
+        with work.store.transaction() as db:
+            if models.versions(db):
+                return
+    raise InputError("This project has no model yet. Train one with: truegauge evaluate")
+
+
+def roles_of(schema: "Schema", roles: tuple[str, ...] = _ROLES) -> dict[str, Any]:
+    return {role: getattr(schema, role) for role in roles}
+
+
+def declared_roles(work: Workspace) -> dict[str, Any]:
+    """Those in the project file. One that is absent may have been a flag."""
+    data = work.settings.data
+    declared = {role: getattr(data, role) for role in _ROLES if getattr(data, role)}
+    return declared | ({"time": data.time_columns} if data.time else {})
+
+
+def check_roles(work: Workspace, roles: dict[str, Any]) -> str | None:
+    """How these differ from the project's present ones. With production rows stored, they may not."""
+    from truegauge_tasks.production import present_schema
+    from truegauge_tasks.store import rows
+
+    with work.store.transaction() as db:
+        schema, stored = present_schema(db), rows.count(db)
+    for role, value in roles.items():
+        if schema is None or _unchanged(role, value, schema):
+            continue
+        change = f"`{role}` in [data] was {_shown(getattr(schema, role))} and is now {_shown(value)}"
+        if stored:
+            raise InputError(
+                f"{change}, but {stored:,} production rows are stored under the old setting. "
+                "Restore it, or give the project another `name` to start afresh."
+            )
+        return change
+    return None
+
+
+def _unchanged(role: str, value: Any, schema: "Schema") -> bool:
+    from truegauge.data.columns import name_key
+    from truegauge.data.target import class_positions
+
+    if role == "time":
+        return [*map(name_key, value)] == [*map(name_key, schema.time)]
+    if role != "positive" or not value or schema.task != "binary" or schema.rule:
+        return name_key(value) == name_key(getattr(schema, role))
+    # It may be another spelling, such as true for yes.
+    return bool((class_positions([value.strip(), value.strip().removeprefix("==")], schema) == 1).any())
+
+
+def _shown(value: Any) -> str:
+    if not value:
+        return "not set"
+    return repr(", ".join(value) if isinstance(value, tuple) else value)

@@ -1,0 +1,109 @@
+"""Tells the policy what it needs beside the windows, and reads back what it has decided."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from truegauge.config.alarm import AlarmSettings
+from truegauge.metrics.registry import get_metric
+from truegauge.monitoring.drift import drift, drift_warning
+from truegauge.monitoring.silence import silences
+from truegauge.policy.state import Compared, Health, Notice, State
+from truegauge.retraining.evidence import meet_again
+from truegauge_tasks import timelines, versions
+from truegauge_tasks.errors import Unloadable
+from truegauge_tasks.policy import submit
+from truegauge_tasks.production import Production
+from truegauge_tasks.store import batches, decisions, facts, models, rows, windows
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.task import service_task
+from truegauge_tasks.workspace import Workspace
+
+_DRIFT_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where the project stands, and what was decided since some earlier standing."""
+
+    state: State
+    last_action: int
+    actions: list[Entry]
+    alerts_waiting: int
+    retrain_due: bool
+    alias_due: bool  # a promotion or rollback has yet to reach MLflow
+
+
+def standing(work: Workspace, since: int | None = None) -> Standing:
+    """`since` is the `last_action` of an earlier one."""
+    with work.store.transaction() as db:
+        state = decisions.state(db)
+        return Standing(
+            state,
+            decisions.latest_id(db),
+            [] if since is None else decisions.since(db, since),
+            len(decisions.alerts_due(db)),
+            retrain_due=not state.problems and bool(state.pending or models.drafts(db)),
+            alias_due=bool(decisions.undone(db, *decisions.MOVES_ALIAS)),
+        )
+
+
+@service_task("Check the input")
+def review_input(work: Workspace, problems: tuple[Notice, ...], *, new_rows: bool) -> None:
+    """Bad files, silence and drift."""
+    with work.store.transaction() as db:
+        drifts = _drifts(db, Production.of(db, work.settings)) if new_rows else decisions.state(db).drifts
+        silent = _silences(db, work.settings.alarm)
+        submit(db, work.settings, Health(problems=problems, silences=silent, drifts=drifts))
+
+
+@service_task("Look at the gate")
+def look_at_gate(work: Workspace) -> None:
+    """A challenger that waits meets the champion on the windows that have closed since."""
+    with work.store.transaction() as db:
+        production = Production.of(db, work.settings)
+        state, challenger = production.state, production.state.challenger
+        if state.waiting is None or challenger is None or state.waiting.looked == state.window:
+            return
+        timeline = timelines.after_window(db, production.schema, challenger.card.through)
+    met = None
+    with suppress(Unloadable):  # one that no longer loads runs out of time
+        if timeline is not None:
+            new, old = (versions.predictor(work, each) for each in (challenger.version, production.champion))
+            metric = get_metric(state.waiting.offer.card.metric, production.schema.task)
+            met = meet_again(timeline, new, old, state, metric)
+    with work.store.transaction() as db:
+        submit(db, work.settings, Compared(version=challenger.version, gate=met))
+
+
+def _silences(db: Transaction, settings: AlarmSettings) -> tuple[Notice, ...]:
+    def moment(at: float | None) -> datetime | None:
+        return None if at is None else datetime.fromtimestamp(at, UTC)
+
+    since = facts.get(db, "watching_since")
+    if since is None:
+        since = time.time()
+        facts.put(db, "watching_since", since)
+    waiting = rows.first_unlabelled(db, windows.open_from(db))
+    found = silences(
+        settings,
+        now=datetime.now(UTC),
+        last_row=datetime.fromtimestamp(batches.arrival(db, rows.count(db) - 1) or since, UTC),
+        last_label=moment(facts.get(db, "last_label")),
+        oldest_unlabelled=None if waiting is None else moment(batches.arrival(db, waiting)),
+    )
+    return tuple(Notice(key=key, reason=reason) for key, reason in found.items())
+
+
+def _drifts(db: Transaction, production: Production) -> tuple[Notice, ...]:
+    """Of the latest rows, so that it warns before any label has come."""
+    profile, stop = production.record.profile, rows.count(db)
+    if profile is None:
+        return ()
+    latest = production.stretch(db, max(stop - _DRIFT_ROWS, batches.first_kept(db)), stop)
+    # A warning ends only well below where it began, so that it does not come and go.
+    threshold = production.settings.alarm.drift * (0.5 if production.state.drifts else 1)
+    warning = drift_warning(drift(profile, latest.dataset.X, latest.predictions()), threshold)
+    return () if warning is None else (Notice(key="drift", reason=warning),)

@@ -1,0 +1,144 @@
+"""Closes windows, measures them and hands them to the policy."""
+
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import groupby, pairwise
+from statistics import fmean
+
+import numpy as np
+
+from truegauge.data.labels import read_labels, with_classes
+from truegauge.monitoring.history import measure_windows
+from truegauge.monitoring.records import Reading, Window
+from truegauge.monitoring.windows import closed_windows
+from truegauge.policy.state import State, WindowClosed
+from truegauge_tasks.policy import submit
+from truegauge_tasks.production import Production, Stretch
+from truegauge_tasks.store import batches, decisions, rows, windows
+from truegauge_tasks.store.database import Store
+from truegauge_tasks.store.windows import Closed, Scores
+from truegauge_tasks.task import service_task
+from truegauge_tasks.workspace import Workspace
+
+_ROWS_AT_ONCE = 200_000
+
+
+@service_task("Close windows")
+def close_windows(work: Workspace) -> None:
+    store = work.store
+    with store.transaction() as db:
+        production = Production.of(db, work.settings)
+    _follow_corrections(store, production)
+    cuts = _ready(store, production)
+    for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
+        some = list(group)
+        if len(some) < len(cuts):
+            work.progress("Closing windows", cuts.index(some[0]), len(cuts))
+        with store.transaction() as db:
+            number = decisions.state(db).window + 1
+        closed = _measure(store, production, some, number)
+        # A window and the decisions on it are stored together, or neither is.
+        with store.transaction() as db:
+            states = submit(db, work.settings, *(_evidence(production, window) for window in closed))
+            judged = [
+                replace(window, baseline=_baseline(before, production), alarm=after.alarm)
+                for window, (before, after) in zip(closed, pairwise(states), strict=True)
+            ]
+            windows.save(db, judged)
+
+
+def _ready(store: Store, production: Production) -> list[slice]:
+    settings = production.settings.production
+    with store.transaction() as db:
+        start, stop = windows.open_from(db), rows.count(db)
+        if start == stop:
+            return []
+        labels, arrived = rows.labels(db, start, stop), batches.arrivals(db, start, stop)
+        by_date = isinstance(settings.window, str) and production.schema.time
+        times = batches.times(db, start, stop) if by_date else None
+    schema = with_classes(production.schema, labels)
+    y = read_labels(labels, schema)
+    cuts = closed_windows(y, times, arrived, datetime.now(UTC), settings, len(schema.classes))
+    return [slice(start + cut.start, start + cut.stop) for cut in cuts]
+
+
+def _follow_corrections(store: Store, production: Production) -> None:
+    with store.transaction() as db:
+        stale = windows.stale(db, batches.first_kept(db))
+        stops = windows.stops(db) if stale else []
+    for _, group in groupby(stale, lambda window: window.start // _ROWS_AT_ONCE):
+        some = list(group)
+        first, last = some[0].record.number, some[-1].record.number
+        # With the windows between them, so that each stored batch is read once.
+        cuts = [slice(*edges) for edges in pairwise([some[0].start, *stops[first - 1 : last]])]
+        again = _measure(store, production, cuts, first)
+        with store.transaction() as db:
+            windows.save(db, [window.remeasured(again[window.record.number - first]) for window in some])
+
+
+def _measure(store: Store, production: Production, cuts: list[slice], number: int) -> list[Closed]:
+    start = cuts[0].start
+    with store.transaction() as db:
+        stretch = production.stretch(db, start, cuts[-1].stop)
+    local = [slice(cut.start - start, cut.stop - start) for cut in cuts]
+    records = measure_windows(
+        stretch.dataset,
+        stretch.predictions(),
+        local,
+        metrics=production.metrics,
+        first_number=number,
+        business=production.business,
+        segments=production.schema.segments,
+        profile=production.record.profile,
+    )
+    scores = _by_version(production, stretch, local, records)
+    served = [", ".join(map(str, np.unique(stretch.champions[cut]))) for cut in local]
+    return [
+        Closed(record.but(model_version=by), cut.start, cut.stop, time.time(), by_version)
+        for record, cut, by_version, by in zip(records, cuts, scores, served, strict=True)
+    ]
+
+
+def _by_version(
+    production: Production, stretch: Stretch, cuts: list[slice], served: list[Window]
+) -> list[Scores]:
+    """For each window, the metrics that decide, of each version that scored all its rows."""
+    plan = production.trial_plan()
+    deciding = {production.metric: production.metrics[0]} | (plan.metrics if plan else {})
+    scores: list[Scores] = [{} for _ in cuts]
+    for version in stretch.said:
+        own = served
+        if plan or (stretch.champions != version).any():
+            own = measure_windows(
+                stretch.dataset, stretch.predictions(version), cuts, metrics=[*deciding.values()]
+            )
+        scored = stretch.scored_by(version)
+        for window, cut, record in zip(scores, cuts, own, strict=True):
+            if scored[cut].all():
+                readings = {name: record.metrics[metric.name] for name, metric in deciding.items()}
+                window[str(version)] = {name: (each.value, each.variance) for name, each in readings.items()}
+    return scores
+
+
+def _evidence(production: Production, window: Closed) -> WindowClosed:
+    record, scores = window.record, {}
+    for version, by_metric in window.scores.items():
+        value, variance = by_metric[production.metric]
+        scores[int(version)] = Reading(value=value, variance=variance)
+    return WindowClosed(
+        number=record.number,
+        metric=production.metric,
+        scores=scores,
+        business=record.business,
+        label=f"{record.first_time:%Y-%m-%d}" if record.first_time else "",
+    )
+
+
+def _baseline(state: State, production: Production) -> float | None:
+    if state.champion is None:
+        return None
+    count = state.champion.reference or production.settings.alarm.reference
+    if len(state.champion.record) < count:
+        return None
+    return fmean(point.value or 0.0 for point in state.champion.record[:count])

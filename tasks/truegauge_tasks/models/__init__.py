@@ -1,1 +1,0 @@
-"""Saving, registering and loading models, and keeping MLflow's alias in step."""

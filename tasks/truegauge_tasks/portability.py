@@ -1,0 +1,67 @@
+"""Whether a model with the user's code answers the same in a process that has only its frozen copy."""
+
+import json
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import truegauge
+from truegauge.frozen import Code
+from truegauge.models.model import Model
+from truegauge_tasks.freezing import holds_libraries
+from truegauge_tasks.secrets import detail
+
+_SCRIPT = """\
+import json, sys
+job = json.load(open("job.json"))
+sys.path[:] = job["path"]
+import numpy, pandas, skops.io
+pipeline = skops.io.load("pipeline.skops", trusted=job["trusted"])
+said = getattr(pipeline, job["method"])(pandas.read_parquet("rows.parquet"))
+numpy.save("said.npy", numpy.asarray(said, float))
+"""
+_WHAT_ESCAPES = (
+    "A copy of its code cannot follow importlib.import_module, paths that count from the working folder, "
+    "or globals that fitting sets."
+)
+
+
+def trouble_elsewhere(
+    model: Model, file: bytes, types: tuple[str, ...], code: Code, X: pd.DataFrame
+) -> str | None:
+    """A sentence on what goes wrong, or None."""
+    method = "predict_proba" if model.gives_probabilities else "predict"
+    with warnings.catch_warnings(action="ignore"):
+        here = np.asarray(getattr(model.pipeline, method)(X), float)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        code.unpack(folder)
+        X.to_parquet(folder / "rows.parquet")
+        (folder / "pipeline.skops").write_bytes(file)
+        job = {"path": [name, *_library_folders()], "trusted": types, "method": method}
+        (folder / "job.json").write_text(json.dumps(job))
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", _SCRIPT], cwd=folder, capture_output=True, text=True
+        )
+        if done.returncode:
+            error = detail(done.stderr.strip().rpartition("\n")[2].replace(f"{code.package}.", ""))
+            return f"It fails away from the project's folder ({error}). {_WHAT_ESCAPES}"
+        there = np.load(folder / "said.npy")
+    if np.allclose(here, there, equal_nan=True):
+        return None
+    difference = np.abs(here - there).max()
+    return f"It answers differently in a fresh process, by up to {difference:.3g}. {_WHAT_ESCAPES}"
+
+
+def _library_folders() -> list[str]:
+    standard = sysconfig.get_path("stdlib")
+    folders = [
+        entry for entry in sys.path if entry and (entry.startswith(standard) or holds_libraries(Path(entry)))
+    ]
+    return [*folders, str(Path(truegauge.__file__).parents[1])]

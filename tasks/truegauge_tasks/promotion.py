@@ -1,0 +1,51 @@
+"""A person moves the champion."""
+
+from contextlib import suppress
+
+from truegauge.errors import InputError
+from truegauge.policy.state import Evidence, PromotedByHand, RolledBackByHand
+from truegauge_tasks import checks, versions
+from truegauge_tasks.alerts import outbox
+from truegauge_tasks.errors import Unavailable
+from truegauge_tasks.policy import submit
+from truegauge_tasks.store import decisions, models
+from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.workspace import Workspace
+
+
+def promote(work: Workspace, version: int) -> tuple[int | None, list[Entry]]:
+    """The champion afterwards, and what was recorded."""
+    checks.check_trained(work)
+    with work.store.transaction() as db:
+        known = models.versions(db)
+    if version not in known:
+        raise InputError(f"Version {version} cannot serve. Choose from: {', '.join(map(str, known))}.")
+    record = versions.record_of(work, version)
+    checks.check_roles(work, checks.roles_of(record.columns, checks.QUESTION))
+    return _move(work, PromotedByHand(version=version, card=record.offer.card), version)
+
+
+def roll_back(work: Workspace) -> tuple[int | None, list[Entry]]:
+    checks.check_trained(work)
+    with work.store.transaction() as db:
+        previous = decisions.state(db).previous
+    return _move(work, RolledBackByHand(), previous.version if previous else None)
+
+
+def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int | None, list[Entry]]:
+    from truegauge_tasks import alias
+    from truegauge_tasks.publish import publish
+
+    if version is not None:  # nothing is recorded that cannot be carried out
+        versions.predictor(work, version)
+        alias.check_held(work, version, versions.record_of(work, version).key)
+    with suppress(Unavailable):  # an earlier move to a version that was deleted must not block this one
+        alias.sync(work)
+    with work.store.transaction() as db:
+        last_action = decisions.latest_id(db)
+        submit(db, work.settings, evidence)
+    alias.sync(work, by_hand=True)
+    outbox.deliver(work.store, work.settings)
+    publish.fn(work)
+    with work.store.transaction() as db:
+        return decisions.state(db).serving, decisions.since(db, last_action)

@@ -1,0 +1,99 @@
+"""Logs trained models, registers them in MLflow, offers them to the policy, and loads those that serve."""
+
+from contextlib import suppress
+
+from truegauge.errors import InputError
+from truegauge.policy.state import Notice, Offered, State
+from truegauge.retraining.challenge import Challenger
+from truegauge_tasks import alias, versions
+from truegauge_tasks.errors import Unloadable
+from truegauge_tasks.policy import submit
+from truegauge_tasks.production import Production
+from truegauge_tasks.store import decisions, models
+from truegauge_tasks.task import service_task
+from truegauge_tasks.tracking import registry, runs
+from truegauge_tasks.tracking.selection import log_challenger
+from truegauge_tasks.workspace import Workspace
+
+
+@service_task("Log and store the model")
+def save_challenger(
+    work: Workspace,
+    challenger: Challenger,
+    history: tuple[str, ...] | None = None,
+    *,
+    inputs: str | None = None,
+    new_question: str | None = None,
+) -> str:
+    """The id of its run. `history` names stored blobs, where it did not learn from the rows of [data] now."""
+    work.progress("Logging to MLflow", 0, 1)
+    dumped = versions.dump(
+        challenger.version.model
+    )  # first, so that a model that cannot be saved leaves no run
+    run_id = log_challenger(work.tracker, challenger)
+    if new_question:
+        with work.store.transaction() as db:
+            decisions.save_state(db, State())
+            decisions.record(
+                db, "baseline", f"{new_question}, so the new model is not compared with the champion."
+            )
+    rows = work.history if history is None else history
+    versions.save_draft(work, challenger, dumped, run_id=run_id, history=rows, inputs=inputs)
+    return run_id
+
+
+@service_task("Register")
+def register_drafts(work: Workspace) -> int | None:
+    """Register each trained model once, and offer it to the policy. Hold the training lock.
+
+    Returns the version of the last.
+    """
+    version = None
+    with work.store.transaction() as db:
+        drafts = [
+            (draft, models.file(db, draft.key), versions.code_of(db, draft)) for draft in models.drafts(db)
+        ]
+    for record, file, code in drafts:
+        assert file is not None
+        version = registry.register(work.tracker, record, file, code)
+        with work.store.transaction() as db:
+            models.update(db, record, version=version)
+            submit(db, work.settings, Offered(version=version, offer=record.offer))
+    return version
+
+
+@service_task("Keep the alias in step")
+def sync_alias(work: Workspace) -> tuple[Notice, ...]:
+    trouble = alias.sync(work)
+    return () if trouble is None else (Notice(key="alias", reason=trouble),)
+
+
+@service_task("Check the alias")
+def claim_alias(work: Workspace) -> None:
+    """As `sync_alias`, where going on would be in vain."""
+    trouble = alias.sync(work)
+    if trouble is not None:
+        raise InputError(trouble)
+
+
+@service_task("Load the models")
+def load_models(work: Workspace) -> None:
+    """The champion, and those in shadow or on trial."""
+    with work.store.transaction() as db:
+        production = Production.of(db, work.settings)
+    versions.predictor(work, production.champion)
+    for version in production.state.scoring[1:]:
+        with suppress(Unloadable):  # an old champion that no longer loads must not stop its successor
+            versions.predictor(work, version)
+
+
+@service_task("Find the run")
+def run_of(work: Workspace, version: int) -> tuple[str, str | None]:
+    """The id of the run that made a version, and a link to it."""
+    run_id = versions.record_of(work, version).run_id
+    return run_id, work.tracker.link(run_id)
+
+
+@service_task("Attach the report")
+def attach_page(work: Workspace, run_id: str, name: str, page: str) -> None:
+    runs.attach(work.tracker, run_id, name, page)

@@ -1,0 +1,85 @@
+"""Gathers the rows that a model may learn from, or be tested on, typed as that model types them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from truegauge.arrays import Floats, Ints
+from truegauge.data.columns import match_columns
+from truegauge.data.dataset import Dataset, concat
+from truegauge.data.finding import Finding
+from truegauge.data.labels import read_labels, with_classes
+from truegauge.data.schema import Schema
+from truegauge.data.table import Table, readable
+from truegauge.errors import InputError
+from truegauge.retraining.evidence import MOST_WINDOWS
+from truegauge.retraining.timeline import Timeline
+from truegauge_tasks.sources.read import History
+from truegauge_tasks.store import batches, rows, windows
+from truegauge_tasks.store.database import Transaction
+
+
+def with_history(db: Transaction, history: History) -> Timeline:
+    """The history, and the labelled rows of closed windows. Labels that come early are a biased sample."""
+    dataset, offset = history.dataset, len(history.table)
+    production, numbers, raw, left_out = _closed_rows(db, dataset.schema, 0, offset)
+    if production is not None:
+        dataset = replace(dataset, schema=production.schema)
+    timeline = Timeline.of(replace(dataset, findings=(*dataset.findings, *left_out)), production, numbers)
+    return replace(timeline, raw={0: history.table} | raw, current=_has_features(db, dataset.schema))
+
+
+def after_window(db: Transaction, schema: Schema, window: int) -> Timeline | None:
+    """The closed windows after that one, without their features: each model types those itself."""
+    production, numbers, raw, _ = _closed_rows(db, schema.without_features(), window, 0)
+    if production is None:
+        return None
+    return Timeline(production, numbers, raw).sound()
+
+
+def _closed_rows(
+    db: Transaction, schema: Schema, after: int, offset: int
+) -> tuple[Dataset | None, Ints, dict[int, Table], list[Finding]]:
+    """The labelled rows, their windows, the latest as they came, and a finding on any that were left out."""
+    edges = [0, *windows.stops(db)]
+    start, stop = max(edges[after], batches.first_kept(db)), edges[-1]
+    labels = rows.labels(db, start, stop)
+    schema = with_classes(schema, labels)
+    y = read_labels(labels, schema)
+    parts, raw, unread, why = [], {}, 0, ""
+    for first, table in batches.tables(db, start, stop):
+        if first + len(table) > edges[-MOST_WINDOWS - 1 :][0]:
+            raw[offset + first] = table
+        own = y[first - start :][: len(table)]
+        labelled = np.flatnonzero(~np.isnan(own))
+        part, reason = _typed(table.take(labelled), schema, own[labelled], offset + first + labelled)
+        unread, why = unread + len(labelled) - (0 if part is None else len(part)), reason or why
+        if part is not None and len(part):
+            parts.append(part)
+    message = f"{unread:,} labelled production rows are left out, as this model cannot read them. {why}"
+    findings = [Finding("unreadable_rows", message, "Correct their source, or `ignore` the column.")] * bool(
+        unread
+    )
+    if not parts:
+        return None, np.empty(0, np.intp), raw, findings
+    production = concat(parts)
+    assert production.source_rows is not None
+    return production, np.searchsorted(edges, production.source_rows - offset, side="right"), raw, findings
+
+
+def _typed(table: Table, schema: Schema, y: Floats, addresses: Ints) -> tuple[Dataset | None, str]:
+    """The rows that can be read, and why one of the others cannot."""
+    truth = y.astype(np.intp) if schema.classes else y
+    try:
+        dataset, kept, reasons = readable(table, lambda part, kept: part.typed(schema, truth[kept]))
+    except InputError as error:  # a column is missing
+        return None, str(error).partition(" Add or rename")[0]
+    return replace(dataset, source_rows=addresses[kept]), next(iter(reasons.values()), "")
+
+
+def _has_features(db: Transaction, schema: Schema) -> bool:
+    """Whether the latest production row has them, where there is one."""
+    count = rows.count(db)
+    for _, table in batches.tables(db, max(count - 1, 0), count):
+        return len(match_columns(table.cells.columns, schema.features)) == len(schema.features)
+    return True

@@ -1,0 +1,151 @@
+"""Trains models: for `evaluate`, and when the policy asks for a challenger."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truegauge.models.version import Version
+from truegauge.policy.state import RetrainFailed, State
+from truegauge.report.evaluation import evaluation_page
+from truegauge.retraining import challenge
+from truegauge.retraining.challenge import Challenger
+from truegauge.retraining.fits import Fits
+from truegauge.retraining.timeline import Timeline
+from truegauge.selection.candidates import BUILT_IN
+from truegauge.selection.explain import explain
+from truegauge.selection.outcome import Selection
+from truegauge_tasks import checks, timelines, versions
+from truegauge_tasks.errors import Unloadable
+from truegauge_tasks.freezing import frozen_recipes
+from truegauge_tasks.policy import submit
+from truegauge_tasks.production import Production
+from truegauge_tasks.store import decisions, facts, models
+from truegauge_tasks.task import service_task, task
+from truegauge_tasks.workspace import Workspace
+
+REPORT = "evaluation.html"
+_MOST_ATTEMPTS = 5
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    timeline: Timeline
+    state: State  # of the policy at that same moment
+    new_question: str | None = None  # how the target differs from the champion's
+
+
+@service_task("Read the data")
+def read_history(work: Workspace) -> None:
+    checks.check_evaluate(work)
+
+
+@service_task("Add labelled production rows")
+def gather_rows(work: Workspace) -> TrainingRows:
+    schema = work.history.dataset.schema
+    change = checks.check_roles(work, checks.roles_of(schema, checks.QUESTION))
+    with work.store.transaction() as db:
+        timeline = timelines.with_history(db, work.history)
+        return TrainingRows(timeline, State() if change else decisions.state(db), change)
+
+
+@task("Validate and select")
+def select_model(work: Workspace, rows: TrainingRows) -> Selection:
+    everything = range(len(rows.timeline.dataset))
+    return _fits(work, rows.timeline).selection(rows.timeline, everything, work.settings)
+
+
+@service_task("Look for the same model")
+def same_version(work: Workspace, selection: Selection) -> int | None:
+    """The latest version of `evaluate`, if it was made from the same data, settings and code."""
+    with work.store.transaction() as db:
+        version = models.made_from(db, inputs_digest(work, selection))
+    if version is None:
+        return None
+    try:
+        return version if versions.predictor(work, version).schema == selection.dataset.schema else None
+    except Unloadable:
+        return None
+
+
+@task("Meet the champion")
+def meet_champion(work: Workspace, rows: TrainingRows, selection: Selection) -> Challenger:
+    champion = _champion(work, rows.state)
+    found = challenge.from_selection(selection, rows.timeline, champion, rows.state, work.settings)
+    return replace(found, offer=found.offer.but(last_rows=work.settings.production.source is None))
+
+
+@service_task("Count the attempt")
+def start_retrain(work: Workspace) -> int | None:
+    """The number of the retrain that is due, if one is."""
+    with work.store.transaction() as db:
+        state = decisions.state(db)
+        if state.pending is None or state.serving is None or state.problems:
+            return None
+        number, attempts = facts.get(db, "retrain attempts") or (0, 0)
+        attempts = attempts + 1 if number == state.pending.number else 1
+        facts.put(db, "retrain attempts", (state.pending.number, attempts))
+        if attempts <= _MOST_ATTEMPTS:
+            return state.pending.number
+        # A retrain that kills its process, as by running out of memory, must not do so for ever.
+        reason = f"It was cut short {_MOST_ATTEMPTS} times. Check the machine's memory and disk."
+        submit(db, work.settings, RetrainFailed(retrain=state.pending.number, reason=reason))
+    return None
+
+
+@task("Train a challenger")
+def train_challenger(work: Workspace, retrain: int) -> tuple[Challenger, tuple[str, ...]] | None:
+    """With the blobs of the history that it learned from. None if a person has stepped in."""
+    work.progress("Training a challenger", 0, 1)
+    with work.store.transaction() as db:
+        production = Production.of(db, work.settings)
+    champion, record = versions.with_evidence(work, production.champion), production.record
+    history = versions.history(work, record, record.columns.with_keys_of(production.schema))
+    with work.store.transaction() as db:
+        timeline, state = timelines.with_history(db, history), decisions.state(db)
+    if state.pending is None or state.pending.number != retrain or state.serving != production.champion:
+        return None
+    selection = work.settings.selection.model_copy(update={"metric": production.metric})
+    settings = work.settings.model_copy(update={"selection": selection})
+    fits = _fits(work, timeline) if state.pending.cause == "alarm" else Fits()
+    return challenge.retrain(timeline, champion, state, settings, fits), record.history
+
+
+@service_task("Record the failure")
+def record_failure(work: Workspace, retrain: int, reason: str) -> None:
+    with work.store.transaction() as db:
+        submit(db, work.settings, RetrainFailed(retrain=retrain, reason=reason))
+
+
+@task("Write the report")
+def write_report(work: Workspace, selection: Selection) -> str:
+    return evaluation_page(selection, explain(selection, work.progress), name=work.settings.name)
+
+
+def inputs_digest(work: Workspace, selection: Selection) -> str:
+    """Equal for two evaluations when the second has nothing new to register."""
+    sections = work.settings.model_dump_json(
+        include={"selection": True, "search": True, "validation": True},
+        exclude={"validation": {"n_jobs", "dask"}},
+    )
+    digest = hashlib.sha256(f"{selection.dataset.digest()}{sections}".encode())
+    recipe, said = selection.model.recipe, selection.out_of_sample
+    if recipe.candidate not in BUILT_IN:
+        # Its code can change while the settings do not, and so can a library or file that the code reads.
+        digest.update((recipe.code or "").encode())
+        digest.update(
+            np.float32(said.predicted if said.probabilities is None else said.probabilities).tobytes()
+        )
+    return digest.hexdigest()[:16]
+
+
+def _fits(work: Workspace, timeline: Timeline) -> Fits:
+    recipes = frozen_recipes(work.settings.selection, timeline.dataset.schema, work.project.folder)
+    return Fits(work.search_deadline(), work.progress, recipes)
+
+
+def _champion(work: Workspace, state: State) -> Version | None:
+    try:
+        return None if state.serving is None else versions.with_evidence(work, state.serving)
+    except Unloadable:
+        return None

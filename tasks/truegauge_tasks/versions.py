@@ -1,0 +1,243 @@
+"""Versions into the store and back. No type is loaded that training did not produce."""
+
+import warnings
+from dataclasses import replace
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import sklearn
+import skops.io
+
+from truegauge.arrays import Floats
+from truegauge.data.dataset import Dataset
+from truegauge.data.labels import read_labels, texts_of
+from truegauge.data.schema import Schema
+from truegauge.data.table import Notation
+from truegauge.errors import InputError
+from truegauge.frozen import Code, installed
+from truegauge.models.model import Model
+from truegauge.models.predictor import Logged, Predictor
+from truegauge.models.version import Tested, Version
+from truegauge.monitoring.drift import make_profile
+from truegauge.result import number
+from truegauge.retraining.challenge import Challenger
+from truegauge.selection.candidates import BUILT_IN, fit
+from truegauge_tasks import format_0001
+from truegauge_tasks.errors import Unavailable, Unloadable
+from truegauge_tasks.portability import trouble_elsewhere
+from truegauge_tasks.secrets import detail
+from truegauge_tasks.sources.read import History
+from truegauge_tasks.store import batches, blobs, decisions, facts, models
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.workspace import Workspace
+
+_LABEL, _WINDOW = " label", " window"
+_PROBE_ROWS = 500
+# As a share of the spread of the original's answers. A forest grown anew differs by less.
+_MOST_DIFFERENCE = 0.1
+
+
+def dump(model: Model) -> tuple[bytes, tuple[str, ...]]:
+    """The file, and the types in it that skops does not trust by itself."""
+    try:
+        file = skops.io.dumps(model.pipeline, compression=8)
+        types = tuple(skops.io.get_untrusted_types(data=file))
+        skops.io.loads(file, trusted=list(types))
+    except Exception as error:  # a user's estimator may fail in any way
+        raise InputError(
+            f"{model.recipe.candidate} cannot be saved ({detail(error)}). Define its functions and classes "
+            "at the top level of a module: a lambda or a nested function has no import path."
+        ) from None
+    return file, types
+
+
+def save_draft(
+    work: Workspace,
+    challenger: Challenger,
+    dumped: tuple[bytes, tuple[str, ...]],
+    *,
+    run_id: str,
+    history: History | tuple[str, ...],
+    inputs: str | None = None,
+) -> None:
+    """Store a model that is yet to be registered. `history` is new rows, or the blobs of stored ones."""
+    version, offer, (file, types) = challenger.version, challenger.offer, dumped
+    model, learned = version.model, version.learned
+    code = installed(model.recipe.code) if model.recipe.code else None
+    if code is not None and not offer.blocked:
+        offer = offer.but(blocked=trouble_elsewhere(model, file, types, code, _probe_rows(learned).X))
+    record = ModelRecord(
+        key=uuid4().hex,
+        columns=model.schema,
+        recipe=model.recipe,
+        offer=offer,
+        profile=make_profile(learned.X, challenger.typical_predictions()),
+        run_id=run_id,
+        inputs=inputs,
+        scikit_learn=sklearn.__version__,
+        trusted_types=types,
+        probe=_answers(model, learned).tolist(),
+    )
+    with work.store.transaction() as db:
+        parts = {
+            "history": blobs.put(db, blobs.parts(_history_frame(history)))
+            if isinstance(history, History)
+            else history,
+            "learned": blobs.put(db, blobs.parts(learned.to_frame().assign(**{_WINDOW: version.windows}))),
+            "tested": blobs.put(db, blobs.parts(version.tested.to_frame()) if version.tested else ()),
+            "code": blobs.put(db, [code.archive])[0] if code else None,
+        }
+        models.add(db, record.model_copy(update=parts), file=file)
+
+
+def record_of(work: Workspace, version: int) -> ModelRecord:
+    with work.store.transaction() as db:
+        record = models.get(db, version)
+    if record is None:
+        raise Unloadable(f"Version {version} is not in this project's store.")
+    return record
+
+
+def code_of(db: Transaction, record: ModelRecord) -> Code | None:
+    if record.code is None or record.recipe is None or record.recipe.code is None:
+        return None
+    return Code(record.recipe.code, blobs.get(db, record.code))
+
+
+def predictor(work: Workspace, version: int) -> Predictor:
+    if version not in work.predictors:
+        record = record_of(work, version)
+        if record.prediction is not None:
+            work.predictors[version] = Logged(record.columns, record.prediction, record.probabilities)
+        else:
+            work.predictors[version] = _load(work, version, record)
+    return work.predictors[version]
+
+
+def with_evidence(work: Workspace, version: int) -> Version:
+    """A trained version, with all that the gate needs of a champion."""
+    model = predictor(work, version)
+    if not isinstance(model, Model):
+        raise Unloadable(f"Version {version} was not trained here.")
+    record = record_of(work, version)
+    with work.store.transaction() as db:
+        frame = blobs.frame(db, record.learned)
+        tested = Tested.from_frame(blobs.frame(db, record.tested)) if record.tested else None
+    learned = Dataset.from_frame(frame, record.columns)
+    windows = frame[_WINDOW].to_numpy() if _WINDOW in frame else np.zeros(len(frame), np.intp)
+    if record.format == 1 and not record.offer.card.through:
+        tested = format_0001.kept_predictions(model, learned, work.settings)
+    return Version(model, learned, windows, tested)
+
+
+def history(work: Workspace, record: ModelRecord, schema: Schema) -> History:
+    """The rows of [data], as the `evaluate` that a version descends from read them."""
+    with work.store.transaction() as db:
+        frame = blobs.frame(db, record.history) if record.history else None
+    if frame is None:  # production had every one of its rows
+        frame = pd.DataFrame(columns=[*schema.features, _LABEL], dtype="str")
+    y = read_labels(frame.pop(_LABEL).to_numpy(object), schema)
+    table = batches.from_frame(frame, Notation.of(record.columns))
+    if record.columns.time != schema.time:
+        table = replace(table, times=None)
+    dataset = table.typed(schema, y.astype(np.intp) if schema.classes else y)
+    return History(replace(dataset, source_rows=np.arange(len(table))), table)
+
+
+def _history_frame(history: History) -> pd.DataFrame:
+    labels = texts_of(history.dataset.y, history.dataset.schema)
+    return batches.to_frame(history.table).assign(**{_LABEL: labels})
+
+
+def _load(work: Workspace, version: int, record: ModelRecord) -> Model:
+    """If its file no longer loads, or answers differently, it is fitted again."""
+    with work.store.transaction() as db:
+        file, code = models.file(db, record.key), code_of(db, record)
+    if file is None or record.recipe is None:
+        raise Unloadable(f"Version {version} is not in this project's store.")
+    if code is not None:
+        code.install()
+    elif record.format == 1:
+        record, file = format_0001.with_frozen_code(record, file, work.project.folder)
+    assert record.recipe is not None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            model = Model(
+                skops.io.loads(file, trusted=list(record.trusted_types)), record.columns, record.recipe
+            )
+            # Any other candidate rests on libraries that may have been upgraded.
+            untouched = record.scikit_learn == sklearn.__version__ and record.recipe.candidate in BUILT_IN
+            if untouched or np.allclose(_answers(model, _learned(work, record)), record.probe):
+                if code is None and record.recipe.code:
+                    _save_again(work, record, file)
+                return model
+        why = "its answers have changed"
+    except Unavailable:
+        raise
+    except Exception as error:  # another release of any library in it may fail in any way
+        why = detail(error)
+    return _refit(work, version, record, why)
+
+
+def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Model:
+    assert record.recipe is not None
+    # A refit that has failed would fail again, at the same cost, on every run.
+    attempt = f"failed refit/{version}/{sklearn.__version__}/{record.recipe.code}"
+    with work.store.transaction() as db:
+        if failure := facts.get(db, attempt):
+            raise Unloadable(failure)
+    problem = f"Version {version} cannot be used as it was saved ({why})."
+    way_out = "Restore the code and libraries that it was trained with"
+    if record.scikit_learn != sklearn.__version__:
+        problem += f" That was with scikit-learn {record.scikit_learn}, and this is {sklearn.__version__}."
+        way_out = f"Install scikit-learn=={record.scikit_learn}"
+    way_out += ", or train a new model with: truegauge evaluate"
+    rows = _learned(work, record)
+    try:
+        model = fit(record.recipe, rows)
+        file, types = dump(model)
+    except Exception as error:
+        raise Unloadable(f"{problem} Fitting it again failed ({detail(error)}). {way_out}") from None
+    original, answers = np.array(record.probe), _answers(model, rows)
+    difference = float(np.abs(answers - original).mean())
+    if difference > _MOST_DIFFERENCE * original.std(axis=0).mean() + 1e-9:
+        failure = (
+            f"{problem} Fitted again, its answers on stored rows differ by {number(difference)} on average, "
+            f"so it does not serve. {way_out}"
+        )
+        with work.store.transaction() as db:
+            facts.put(db, attempt, failure)
+        raise Unloadable(failure)
+    renewed = {"scikit_learn": sklearn.__version__, "trusted_types": types, "probe": answers.tolist()}
+    refitted = f"{problem} It was fitted again from its recipe and rows, and scores as the original did."
+    _save_again(work, record.model_copy(update=renewed), file, refit=(version, refitted))
+    return model
+
+
+def _save_again(
+    work: Workspace, record: ModelRecord, file: bytes, refit: tuple[int, str] | None = None
+) -> None:
+    assert record.recipe is not None
+    with work.store.transaction() as db:
+        if record.recipe.code:
+            [digest] = blobs.put(db, [installed(record.recipe.code).archive])
+            record = record.model_copy(update={"code": digest})
+        models.update(db, record, file=file)
+        if refit is not None:
+            decisions.record(db, "refit", refit[1], refit[0], alert=True)
+
+
+def _learned(work: Workspace, record: ModelRecord) -> Dataset:
+    with work.store.transaction() as db:
+        return Dataset.from_frame(blobs.frame(db, record.learned), record.columns)
+
+
+def _probe_rows(rows: Dataset) -> Dataset:
+    return rows.take(slice(None, None, -(-len(rows) // _PROBE_ROWS)))
+
+
+def _answers(model: Model, rows: Dataset) -> Floats:
+    said = model.predict(_probe_rows(rows))
+    return said.predicted[:, None].astype(float) if said.probabilities is None else said.probabilities

@@ -1,0 +1,71 @@
+"""What the tasks of one run share: the project, and its connections, each opened when first needed."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from truegauge.arrays import Progress, silent
+from truegauge_tasks.project import Project
+
+if TYPE_CHECKING:
+    from truegauge.models.predictor import Predictor
+    from truegauge_tasks.sources.read import History
+    from truegauge_tasks.store.database import Store
+    from truegauge_tasks.tracking.client import Tracker
+
+_current: ContextVar["Workspace | None"] = ContextVar("workspace", default=None)
+
+
+class Workspace:
+    """No dataclass, so that Prefect never looks inside: settings hold secrets."""
+
+    def __init__(self, project: Project, progress: Progress = silent) -> None:
+        self.project = project
+        self.settings = project.settings
+        self.progress = progress
+        self.predictors: dict[int, Predictor] = {}  # by version, once loaded
+
+    @cached_property
+    def store(self) -> "Store":
+        from truegauge_tasks.store.database import Store
+
+        return Store(self.project)
+
+    @cached_property
+    def tracker(self) -> "Tracker":
+        from truegauge_tasks.tracking.client import Tracker
+
+        return Tracker(self.project)
+
+    @cached_property
+    def history(self) -> "History":
+        from truegauge_tasks.sources.read import load_history
+
+        return load_history(self.project)
+
+    @property
+    def has_store(self) -> bool:
+        """Whether `store` can be opened without creating a file."""
+        return bool(self.settings.store.url) or self.project.store_file.is_file()
+
+    def search_deadline(self) -> Callable[[], bool]:
+        """Whether the search's budget in seconds, counted from now, is spent. The library has no clock."""
+        end = monotonic() + (self.settings.search.seconds or math.inf)
+        return lambda: monotonic() > end
+
+    @contextmanager
+    def handed_on(self) -> Iterator[None]:
+        """Flows that start inside use this workspace, with whatever flags were laid over its settings."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    @staticmethod
+    def handed() -> "Workspace | None":
+        return _current.get()

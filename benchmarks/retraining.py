@@ -12,27 +12,13 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from truegauge.config.project import Settings
+from streams import DATA, TUNED_ON, load, table
 from truegauge.metrics.registry import get_metric
 from truegauge.replaying.simulation import cut, policies, simulate
 from truegauge.result import number
 from truegauge.retraining.fits import Fits
-from truegauge_tasks.project import Project
-from truegauge_tasks.sources.read import load_dataset
 
 START = 14
-COMMITS = {"target": "bug", "time": "commitdate", "id": "transactionid"}
-BIKE = {"target": "cnt", "time": ["dteday", "hr"], "id": "instant", "ignore": ["casual", "registered"]}
-BEIJING = {"target": "pm2.5", "time": ["year", "month", "day", "hour"], "id": "No"}
-# File, rows per window, metric and columns.
-STREAMS = {
-    "elec2": ("elec2.csv.gz", 336, "accuracy", {"target": "class", "positive": "UP", "ignore": ["date"]}),
-    "bike": ("bike_hour.csv", 168, "mae", BIKE),
-    "beijing": ("beijing_pm25.csv", 504, "mae", BEIJING),
-    "bank": ("bank_marketing_full.csv.gz", 600, "brier", {"target": "y", "ignore": ["duration"]}),
-    "postgres": ("jit_postgres.csv", 300, "brier", COMMITS),
-    "bugzilla": ("jit_bugzilla.csv", 100, "brier", COMMITS),
-}
 
 
 @dataclass
@@ -62,16 +48,8 @@ class StoredFits(Fits):
 
 
 def prepare(name, data, model):
-    file, window, metric, columns = STREAMS[name]
-    linear = "ridge" if metric == "mae" else "logistic"
-    settings = Settings.parse(
-        data={"source": file, **columns},
-        selection={"metric": metric, "candidates": [linear if model == "linear" else model]},
-        validation={"n_jobs": 1},
-        production={"window": window},
-    )
-    dataset = load_dataset(Project(settings, data / "streams" / "truegauge.toml"))
-    return cut(dataset, settings, START), get_metric(metric), settings
+    history, settings = load(name, data, model)
+    return cut(history.dataset, settings, START), get_metric(settings.selection.metric), settings
 
 
 def changed(settings, **retrain):
@@ -91,17 +69,11 @@ def percent(share):
     return "no gain" if np.isnan(share) else f"{round(100 * share)}%"
 
 
-def table(title, header, rows):
-    print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, row))} |")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--cache", type=Path, help="keep the fits here; empty it when models or data change")
-    parser.add_argument("--streams", default=",".join(STREAMS))
+    parser.add_argument("--streams", default=",".join(TUNED_ON))
     parser.add_argument("--model", default="gradient_boosting", help="a candidate, or linear")
     parser.add_argument("--label-delay", type=int, default=0)
     options = parser.parse_args()

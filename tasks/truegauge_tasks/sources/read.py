@@ -50,7 +50,7 @@ def load_history(project: Project) -> History:
     cells = _training_cells(project)
     dataset = build_dataset(cells, project.settings.data)
     order = np.arange(len(dataset))
-    if len(cells) > len(dataset) or (dataset.source_rows != order).any():
+    if len(cells) > len(dataset) or np.any(dataset.source_rows != order):
         cells = cells.iloc[dataset.source_rows].reset_index(drop=True)
     return History(
         replace(dataset, source_rows=order), Table(cells, Notation.of(dataset.schema), dataset.times)

@@ -1,6 +1,6 @@
 """How often the gate lets a worse model through, and how soon a better one, on real streams.
 
-python benchmarks/gate.py [--data FOLDER] [--streams NAMES] [--moments 6] [--save FILE]
+python benchmarks/gate.py [--data FOLDER] [--streams NAMES] [--moments 3] [--shuffled] [--save FILE]
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from streams import DATA, HELD_OUT, STREAMS, TUNED_ON, load, table
+from streams import HELD_OUT, STREAMS, TUNED_ON, add_options, load, table
 from truegauge.config.project import Settings
 from truegauge.data.table import Table
 from truegauge.metrics.registry import get_metric
@@ -89,15 +89,14 @@ def outcome(design, champion, challenger, state, metric):
         score(metric, timeline.scored_by(each.model, future)).value for each in (champion, challenger.version)
     )
     margin = max(3 * settings.alarm.tolerance * metric.distance(old), 0.03 if metric.name == "roc_auc" else 0)
-    gate = challenger.offer.gate
+    gate, seen = challenger.offer.gate, np.nan
+    if gate and gate.challenger is not None and gate.champion is not None:
+        seen = metric.distance(gate.challenger) - metric.distance(gate.champion)
     return {
         "served_after": state.window - first if state.serving == 2 else np.nan,
         "shortfall": (metric.distance(new) - metric.distance(old)) / margin,
-        "seen": (metric.distance(gate.challenger) - metric.distance(gate.champion)) / margin
-        if gate and gate.challenger and gate.champion
-        else np.nan,
+        "seen": seen / margin,
         "error": gate.standard_error / margin if gate and gate.standard_error else np.nan,
-        "rows": gate.rows if gate else 0,
     }
 
 
@@ -134,7 +133,7 @@ def meetings(all_designs, metric):
             yield {"route": route} | outcome(design, first.version, challenger, state, metric)
 
 
-def measure(name, data, moments):
+def measure(name, data, moments, shuffled):
     history, settings = load(name, data, "gradient_boosting")
     rows, size = history.dataset, STREAMS[name].window
     settings = settings.updated(validation={"technique": "holdout", "n_jobs": 1})
@@ -147,6 +146,9 @@ def measure(name, data, moments):
     windows = np.maximum(np.arange(length) // size - HISTORY + 1, 0)
     for start in np.linspace(0, len(rows) - length, min(moments, 2 * len(rows) // length - 1)).astype(int):
         part = replace(rows.take(slice(start, start + length)), source_rows=np.arange(length))
+        if shuffled:  # the world then stands still, so that a model is better or worse for good
+            order = np.random.default_rng(start).permutation(length)
+            part = replace(part.take(order), times=part.times, source_rows=part.source_rows)
         for meeting in meetings(list(designs(part, windows, settings, metric)), metric):
             yield {"stream": name, "start": start} | meeting
 
@@ -159,15 +161,17 @@ def line(name, found):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--streams", default=",".join(STREAMS))
-    parser.add_argument("--moments", type=int, default=6, help="stretches of each stream")
+    add_options(parser)
+    parser.add_argument("--moments", type=int, default=3, help="stretches of each stream")
+    parser.add_argument(
+        "--shuffled", action="store_true", help="put the rows of each stretch in random order"
+    )
     parser.add_argument("--save", type=Path, help="write every meeting to this CSV file")
     options = parser.parse_args()
     found = pd.DataFrame(
         meeting
         for name in options.streams.split(",")
-        for meeting in measure(name, options.data, options.moments)
+        for meeting in measure(name, options.data, options.moments, options.shuffled)
     )
     if options.save:
         found.to_csv(options.save, index=False)
@@ -180,7 +184,12 @@ def main():
     table("By half", header, [line(*half) for half in halves.items()])
     for column in ("route", "stream"):
         table(f"By {column}", header, [line(*group) for group in found.groupby(column, sort=False)])
-    print(f"\nCPU time: {time.process_time():.0f} s")
+    slipped = found[(found.shortfall > 1) & found.served_after.notna()]
+    print(
+        f"\nOf the {len(slipped)} worse ones that were promoted, {(slipped.seen < 0).sum()} had led at the "
+        "gate."
+    )
+    print(f"CPU time: {time.process_time():.0f} s")
 
 
 if __name__ == "__main__":

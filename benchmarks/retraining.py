@@ -29,12 +29,16 @@ class StoredFits(Fits):
 
     def fit(self, recipe, timeline, train):
         return self.stored(
-            (recipe.model_dump_json(), joblib.hash(train)), super().fit, recipe, timeline, train
+            (recipe.model_dump_json(), timeline.key, joblib.hash(train)), super().fit, recipe, timeline, train
         )
 
     def select(self, timeline, rows, settings):
         return self.stored(
-            (settings.selection.model_dump_json(), rows), super().select, timeline, rows, settings
+            (settings.selection.model_dump_json(), timeline.key, rows),
+            super().select,
+            timeline,
+            rows,
+            settings,
         )
 
     def stored(self, key, make, *arguments):
@@ -59,8 +63,9 @@ def changed(settings, **retrain):
 def measure(name, options):
     timeline, metric, settings = prepare(name, options.data, options.model)
     runs = policies(settings)
-    for history in ("recent", "all"):
+    for history in ("recent", "all") if options.spans else ():
         runs[f"always, {history}"] = changed(runs["always"], history=history)
+    runs["refresh, no hold"] = runs["refresh"]  # under this name it looks for no broken columns
     fits = StoredFits(folder=options.cache / name) if options.cache else Fits()
     return metric, simulate(timeline, metric, runs, options.label_delay, fits)[0]
 
@@ -75,6 +80,7 @@ def main():
     parser.add_argument("--cache", type=Path, help="keep the fits here; empty it when models or data change")
     parser.add_argument("--streams", default=",".join(TUNED_ON))
     parser.add_argument("--model", default="gradient_boosting", help="a candidate, or linear")
+    parser.add_argument("--spans", action="store_true", help="add always-policies on recent rows and on all")
     parser.add_argument("--label-delay", type=int, default=0)
     options = parser.parse_args()
     results = {name: measure(name, options) for name in options.streams.split(",")}
@@ -90,10 +96,12 @@ def main():
             gain = loss["never"] - min(loss[name] for name in yardsticks)
             yield (loss["never"] - loss[policy]) / gain if gain > 0 else np.nan
 
-    yardsticks = {"always": ["always"], "best in hindsight": ["always", "always, recent", "always, all"]}
+    yardsticks = {"always": ["always"]}
+    if options.spans:
+        yardsticks["best in hindsight"] = ["always", "always, recent", "always, all"]
     shares = {
         f"{policy}, of {name}": list(share(policy, among))
-        for policy in ("refresh", "on_drop")
+        for policy in ("refresh", "refresh, no hold", "on_drop")
         for name, among in yardsticks.items()
     }
     shares["refresh's retrains, of always's"] = [

@@ -1,5 +1,6 @@
 """The public streams that the benchmarks of the online loop run on."""
 
+from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +56,11 @@ def load(name: str, data: Path, candidate: str = "gradient_boosting") -> tuple[H
         production={"window": stream.window},
     )
     return load_history(Project(settings, data / "streams" / "truegauge.toml")), settings
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--streams", default=",".join(STREAMS))
 
 
 def table(title: str, header: list[str], rows: list[list[Any]]) -> None:

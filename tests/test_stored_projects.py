@@ -117,7 +117,7 @@ def caught_in(project, situation):
     if stored["status"]["scored"]:
         outcome = project.run("monitor")
         assert [outcome[key] for key in ("scored", "labelled", "actions")] == [0, 0, []]
-        assert holds(project.run("status"), stored["status"])
+        assert holds(project.run("status") | {"report": None}, stored["status"])
     return stored
 
 
@@ -165,3 +165,12 @@ def test_a_champion_with_own_code_is_frozen_and_can_be_compared_without_producti
     pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), pd.read_csv(io.StringIO(stored["scores"])))
     assert kinds(project.run("evaluate")) == ["reject"]
     assert kinds(project.run("evaluate", "--candidates", "logistic")) == ["promote"]
+
+
+def test_code_that_was_edited_before_the_upgrade_lets_no_worse_model_in(project):
+    restore(project, STORED / "0001" / "code.json.xz")
+    module = project.folder / "team_model.py"
+    module.write_text(module.read_text().replace("X.a / 2", "X.c"))
+    assert project.cli("predict", "probe.csv", "--output", "scores.csv").status == 1
+    done = project.run("evaluate")
+    assert kinds(done) == ["reject"] and "well short" in done["actions"][0]["reason"]

@@ -9,9 +9,12 @@ from truegauge_flows.handover import hand_over
 from truegauge_flows.running import job, opened, summarise
 from truegauge_tasks import (
     checks,
+    columns,
     decide,
     experiments,
     ingest,
+    intake,
+    labels,
     logged,
     measure,
     notify,
@@ -21,7 +24,8 @@ from truegauge_tasks import (
 )
 from truegauge_tasks.decide import Standing
 from truegauge_tasks.errors import Unavailable, Unloadable
-from truegauge_tasks.ingest import Intake
+from truegauge_tasks.intake import Intake
+from truegauge_tasks.status import broken_columns
 from truegauge_tasks.workspace import Workspace
 
 _MOST_SECONDS = 6 * 3600  # a run that hangs would have every later tick cancelled
@@ -32,6 +36,7 @@ class Monitoring:
     intake: Intake
     windows: int  # closed in this run
     standing: Standing
+    report: Path
 
     @property
     def alarm(self) -> bool:
@@ -45,9 +50,15 @@ class Monitoring:
     def summary(self) -> str:
         rows = self.intake
         counts = {"Rows scored": rows.scored, "Labels joined": rows.labelled, "Windows closed": self.windows}
-        said = " ".join(f"{what}: {count:,}." for what, count in counts.items())
-        repeated = f" Rows passed over, as their id (and time, if set) was scored before: {rows.repeated:,}."
-        return (said if any(counts.values()) else "No new data.") + (repeated if rows.repeated else "")
+        others = {
+            "Rows passed over, as their id (and time, if set) was scored before": rows.repeated,
+            "Rows set aside": rows.quarantined,
+            "Labels corrected": rows.corrected,
+        }
+        counts |= {what: count for what, count in others.items() if count}
+        if not any(counts.values()) and not rows.notes:
+            return "Nothing was scored." if rows.problems else "No new data."
+        return " ".join([*(f"{what}: {count:,}." for what, count in counts.items()), *rows.notes])
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of `monitor --json`."""
@@ -55,12 +66,17 @@ class Monitoring:
             "scored": self.intake.scored,
             "labelled": self.intake.labelled,
             "repeated": self.intake.repeated,
+            "quarantined": self.intake.quarantined,
+            "corrected": self.intake.corrected,
             "windows": self.windows,
             "alarm": self.alarm,
             "champion": self.champion,
             "actions": [action.to_dict() for action in self.standing.actions],
             "problems": [problem.reason for problem in self.standing.state.problems],
             "alerts_waiting": self.standing.alerts_waiting,
+            "unmatched_labels": self.standing.unmatched_labels,
+            "broken_columns": broken_columns(self.standing.state),
+            "report": str(self.report) if self.report.is_file() else None,
         }
 
 
@@ -76,7 +92,7 @@ def monitor_flow(config: str | Path) -> Monitoring:
         with work.store.lock("monitor"):
             before = decide.standing(work)
             try:
-                intake = _watch(work) if work.settings.production.source else Intake()
+                taken = _watch(work) if work.settings.production.source else Intake()
             finally:
                 if work.settings.experiments:
                     experiments.update_experiments(work)
@@ -96,7 +112,9 @@ def monitor_flow(config: str | Path) -> Monitoring:
             publish.prune(work, work.settings.store.keep_rows)
 
         after = decide.standing(work, before.last_action)
-        done = Monitoring(intake, after.state.window - before.state.window, after)
+        done = Monitoring(
+            taken, after.state.window - before.state.window, after, work.project.report(publish.PAGE)
+        )
         reasons = dict.fromkeys([*(action.reason for action in after.actions), *after.state.troubles])
         summarise(work, "monitor", [done.summary, *reasons], link)
         return done
@@ -106,16 +124,20 @@ def _watch(work: Workspace) -> Intake:
     problems = _sync_alias(work)
     column = work.settings.production.prediction
     if column is not None and not logged.register_logged(work, column):
-        decide.review_input(work, problems, new_rows=False)
-        return Intake()
+        nothing = intake.read_changed(
+            work, "rows", (), lambda _: Intake()
+        )  # finds a folder that is not there
+        decide.review_input(work, problems + nothing.problems, new_rows=False)
+        return nothing
     try:
         register.load_models(work)
     except Unloadable as error:
         decide.review_input(work, (*problems, Notice(key="model", reason=str(error))), new_rows=False)
         raise
 
-    intake = ingest.ingest_rows(work) + ingest.ingest_labels(work)
-    decide.review_input(work, problems + intake.problems, new_rows=intake.scored > 0)
+    taken = ingest.ingest_rows(work) + labels.ingest_labels(work)
+    columns.inspect_columns(work)
+    decide.review_input(work, problems + taken.problems, new_rows=taken.scored > 0)
     measure.close_windows(work)
     state = decide.standing(work).state
     if state.waiting:
@@ -124,7 +146,7 @@ def _watch(work: Workspace) -> Intake:
         trials.look_at_trial(work)
     if decide.standing(work).alias_due and not problems:
         _sync_alias(work)
-    return intake
+    return taken
 
 
 def _sync_alias(work: Workspace) -> tuple[Notice, ...]:

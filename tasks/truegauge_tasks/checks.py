@@ -28,6 +28,7 @@ def check_evaluate(work: Workspace, *, tracked: bool = True) -> None:
         )
     delivery.check(settings.alerts.urls)
     if work.has_store:
+        _check_same_question(work, dataset.schema)
         check_roles(work, roles_of(dataset.schema))
 
 
@@ -37,8 +38,13 @@ def check_monitor(work: Workspace) -> None:
         raise InputError(
             f"There is nothing to monitor. Set `source` in [production] of {work.project.file.name}."
         )
-    if (production.labels or production.labels_query) and settings.data.id is None:
-        raise InputError("Labels that come apart from their rows need an id. Set `id` in [data].")
+    if (production.labels or production.labels_query) and not (
+        settings.data.id or settings.data.time_columns
+    ):
+        raise InputError(
+            "Labels that come apart from their rows need an id. Set `id` in [data], or a `time` that no "
+            "two rows share."
+        )
     delivery.check(settings.alerts.urls)
     from truegauge.metrics.registry import get_metric
 
@@ -54,6 +60,7 @@ def check_monitor(work: Workspace) -> None:
             raise InputError(f"{change}. Train a model with the new setting: truegauge evaluate")
         task = watched.schema.task
         watched.trial_plan()
+        watched.default_label()
     for name in filter(None, [settings.selection.metric, *production.metrics]):
         get_metric(name, task)
 
@@ -97,6 +104,26 @@ def check_roles(work: Workspace, roles: dict[str, Any]) -> str | None:
             )
         return change
     return None
+
+
+def _check_same_question(work: Workspace, new: "Schema") -> None:
+    """A stray label or a shift in the classes' shares can change what is inferred, though nobody meant it."""
+    from truegauge.data.target import class_positions
+    from truegauge.data.text import listed
+    from truegauge_tasks.production import present_schema
+
+    with work.store.transaction() as db:
+        old = present_schema(db)
+    data = work.settings.data
+    if old is None or old.task != "binary" or old.rule or data.task == "multiclass" or data.positive:
+        return
+    kept = new.classes and (class_positions([*old.negatives[:1], old.classes[1]], new) >= 0).all()
+    if _unchanged("target", new.target, old) and kept and not _unchanged("positive", new.positive, old):
+        raise InputError(
+            f"The champion predicts whether {old.target!r} is {old.positive!r}, but the history now reads as "
+            f"{new.task}, with the classes {listed(new.classes)}. Correct any stray label, or set `positive` "
+            f"(--positive) to {old.positive!r}. To ask another question, set `task` or `positive` for it."
+        )
 
 
 def _unchanged(role: str, value: Any, schema: "Schema") -> bool:

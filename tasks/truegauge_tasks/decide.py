@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import pandas as pd
+
 from truegauge.config.alarm import AlarmSettings
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.drift import drift, drift_warning
@@ -15,13 +17,15 @@ from truegauge_tasks import timelines, versions
 from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
-from truegauge_tasks.store import batches, decisions, facts, models, rows, windows
+from truegauge_tasks.status import unmatched_labels
+from truegauge_tasks.store import batches, decisions, exclusions, facts, models, rows, windows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
 
 _DRIFT_ROWS = 1000
+_FEWEST_UNMATCHED = 50
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Standing:
     last_action: int
     actions: list[Entry]
     alerts_waiting: int
+    unmatched_labels: int
     retrain_due: bool
     alias_due: bool  # a promotion or rollback has yet to reach MLflow
 
@@ -45,7 +50,10 @@ def standing(work: Workspace, since: int | None = None) -> Standing:
             decisions.latest_id(db),
             [] if since is None else decisions.since(db, since),
             len(decisions.alerts_due(db)),
-            retrain_due=not state.problems and bool(state.pending or models.drafts(db)),
+            rows.count_early_labels(db),
+            retrain_due=not state.problems
+            and state.held_from is None
+            and bool(state.pending or models.drafts(db)),
             alias_due=bool(decisions.undone(db, *decisions.MOVES_ALIAS)),
         )
 
@@ -56,7 +64,11 @@ def review_input(work: Workspace, problems: tuple[Notice, ...], *, new_rows: boo
     with work.store.transaction() as db:
         drifts = _drifts(db, Production.of(db, work.settings)) if new_rows else decisions.state(db).drifts
         silent = _silences(db, work.settings.alarm)
-        submit(db, work.settings, Health(problems=problems, silences=silent, drifts=drifts))
+        submit(
+            db,
+            work.settings,
+            Health(problems=problems, silences=silent, drifts=drifts, warnings=_warnings(db)),
+        )
 
 
 @service_task("Look at the gate")
@@ -76,6 +88,17 @@ def look_at_gate(work: Workspace) -> None:
             met = meet_again(timeline, new, old, state, metric)
     with work.store.transaction() as db:
         submit(db, work.settings, Compared(version=challenger.version, gate=met))
+
+
+def _warnings(db: Transaction) -> tuple[Notice, ...]:
+    """Labels may come early. Many that wait while rows go unlabelled suggest two spellings of an id."""
+    unmatched, waiting = rows.count_early_labels(db), rows.first_unlabelled(db, windows.open_from(db))
+    if unmatched < _FEWEST_UNMATCHED or waiting is None:
+        return ()
+    labels = rows.labels(db, waiting, min(waiting + unmatched, rows.count(db)))
+    if pd.notna(labels).mean() > 0.5 or len(labels) < _FEWEST_UNMATCHED:
+        return ()
+    return (Notice(key="unmatched", reason=unmatched_labels(db)),)
 
 
 def _silences(db: Transaction, settings: AlarmSettings) -> tuple[Notice, ...]:
@@ -99,11 +122,16 @@ def _silences(db: Transaction, settings: AlarmSettings) -> tuple[Notice, ...]:
 
 def _drifts(db: Transaction, production: Production) -> tuple[Notice, ...]:
     """Of the latest rows, so that it warns before any label has come."""
-    profile, stop = production.record.profile, rows.count(db)
+    profile, stop, state = production.profile(db), rows.count(db), production.state
     if profile is None:
         return ()
-    latest = production.stretch(db, max(stop - _DRIFT_ROWS, batches.first_kept(db)), stop)
+    start = max(stop - _DRIFT_ROWS, batches.first_kept(db))
+    latest = production.stretch(db, start, stop).take(~exclusions.unfit(db, start, stop))
+    # A broken column has its own alert.
+    X = latest.dataset.X.drop(columns=[fault.column for fault in state.broken], errors="ignore")
+    if not len(X):
+        return state.drifts
     # A warning ends only well below where it began, so that it does not come and go.
-    threshold = production.settings.alarm.drift * (0.5 if production.state.drifts else 1)
-    warning = drift_warning(drift(profile, latest.dataset.X, latest.predictions()), threshold)
+    threshold = production.settings.alarm.drift * (0.5 if state.drifts else 1)
+    warning = drift_warning(drift(profile, X, latest.predictions()), threshold)
     return () if warning is None else (Notice(key="drift", reason=warning),)

@@ -1,196 +1,197 @@
-"""Reads the files and queries that have changed. New rows are scored and stored, and labels joined."""
+"""Reads the files and queries that have changed, and scores and stores their new rows."""
 
-import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, silent
-from truegauge.data.build import ends_with_totals
-from truegauge.data.columns import find_column
-from truegauge.data.conform import conform, conform_labels, find_columns
-from truegauge.data.dataset import Dataset
+from truegauge.arrays import Array, Ints, silent
+from truegauge.data.columns import match_columns
+from truegauge.data.conform import conform, find_columns
+from truegauge.data.identity import changed_cells
 from truegauge.data.labels import label_texts
-from truegauge.data.table import Table
-from truegauge.data.text import bad_cell, shown
+from truegauge.data.table import Table, typed_or_blank
+from truegauge.data.text import bad_cell
 from truegauge.data.values import as_numbers, as_text
 from truegauge.errors import InputError
-from truegauge.policy.state import Notice
-from truegauge_tasks import format_0001, keys
+from truegauge_tasks import keys, labels
+from truegauge_tasks.intake import Delivery, Intake, edited_lines, new_lines, read_changed, set_aside
 from truegauge_tasks.production import Production
 from truegauge_tasks.score import score_with_all
-from truegauge_tasks.sources.feeds import Role, feeds
-from truegauge_tasks.store import batches, facts, rows, sources
+from truegauge_tasks.store import batches, quarantine, rows, sources
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.sources import Mark
 from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
 
 _BATCH_ROWS = 50_000
+_SAMPLES, _SAMPLE_ROWS = 4, 25
 
 
 @dataclass(frozen=True)
-class Intake:
-    scored: int = 0
-    labelled: int = 0
-    repeated: int = 0  # rows of a new table that had been scored already
-    problems: tuple[Notice, ...] = ()
+class Identified:
+    """The rows of a table whose id and time can be read. Their cells are indexed by their lines."""
 
-    def __add__(self, other: "Intake") -> "Intake":
-        return Intake(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+    table: Table
+    names: Array | None  # what a label may name each by, where that is not its key
+    keyed: keys.Keyed
+
+    @property
+    def keys(self) -> pd.Series:
+        return pd.Series(self.keyed.keys, self.table.cells.index, object)
 
 
 @service_task("Score new rows")
 def ingest_rows(work: Workspace) -> Intake:
     with work.store.transaction() as db:
         production = Production.of(db, work.settings)
-    return _read_changed(work, "rows", production.schema.columns, partial(_take_rows, work, production))
+    return read_changed(work, "rows", production.schema.columns, partial(_take, work, production))
 
 
-@service_task("Join labels")
-def ingest_labels(work: Workspace) -> Intake:
-    with work.store.transaction() as db:
-        production = Production.of(db, work.settings)
-    return _read_changed(
-        work, "labels", work.settings.data.named_columns, partial(_take_labels, work, production)
-    )
-
-
-def _read_changed(
-    work: Workspace, role: Role, expect: Sequence[str], take: Callable[[pd.DataFrame, Mark], Intake]
-) -> Intake:
-    """A bad table stops no other. The mark that `take` gets has the new fingerprint, to store when done."""
-    with work.store.transaction() as db:
-        marks = sources.marks(db, role)
-    try:
-        found = feeds(work.project, role, expect)
-    except InputError as error:
-        return Intake(problems=(Notice(key=role, reason=str(error)),))
-    total = Intake()
-    for feed in found:
-        mark = marks.get(feed.name, Mark(role, feed.name))
-        if feed.fingerprint is not None and feed.fingerprint == mark.fingerprint:
-            continue
-        try:
-            cells = feed.read()
-            if len(cells):
-                total += take(cells, replace(mark, fingerprint=feed.fingerprint))
-        except InputError as error:
-            reason = str(error) if feed.name in str(error) else f"{feed.name}: {error}"
-            total += Intake(problems=(Notice(key=f"{role}/{feed.name}", reason=reason),))
-    return total
-
-
-def _take_rows(work: Workspace, production: Production, cells: pd.DataFrame, mark: Mark) -> Intake:
-    fingerprint, read_before = mark.fingerprint, mark.rows > 0
-    if ends_with_totals(cells):
-        cells = cells.iloc[:-1]
-    table = Table.of(cells, production.schema)
-    roles, labels = _read_roles(table, production)
-    table = replace(table, times=roles.times)
-    with work.store.transaction() as db:
-        if roles.ids is None:
-            row_keys, known, mark = keys.by_content(
-                db, table, mark, production.schema.target, production.carried
-            )
-        else:
-            row_keys = keys.by_id(roles.ids, roles.times)
-            known = rows.find(db, "key", list(dict.fromkeys(row_keys)))
-
-    # Of a row that is there twice, the first copy is scored and the last label counts.
-    latest = _latest_labels(row_keys, labels)
-    index = pd.Index(row_keys, dtype=object)
-    new = np.flatnonzero(~index.duplicated() & ~index.isin(known["key"]))
-    if roles.times is not None:
-        new = new[np.argsort(roles.times[new], kind="stable")]
-    parts = [new[at : at + _BATCH_ROWS] for at in range(0, len(new), _BATCH_ROWS)]
-    progress = work.progress if len(parts) > 1 else silent
-    # All of a table is scored before any is stored, so that a bad one leaves nothing behind.
-    said: list[dict[int, pd.DataFrame]] = []
-    for part in parts:
-        progress("Scoring new rows", len(said), 2 * len(parts))
-        said.append(score_with_all(work, production.state, table.take(part)))
-
-    stored, labelled = len(known), 0
-    for done, part in enumerate(parts):
-        progress("Scoring new rows", len(parts) + done, 2 * len(parts))
-        ids = None if roles.ids is None or roles.times is None else roles.ids[part]
-        part_labels = latest.reindex(row_keys[part]).to_numpy(object, na_value=None)
-        stored += len(part)
-        with work.store.transaction() as db:
-            start = rows.count(db)
-            labelled += _note_labels(db, rows.add(db, start, row_keys[part], ids, part_labels))
-            batches.add(db, start, table.take(part), mark.name, production.champion, said[done])
-            sources.save(db, replace(mark, rows=stored, fingerprint=None))
-    with work.store.transaction() as db:
-        sources.save(db, replace(mark, rows=stored, fingerprint=fingerprint))
-        news = _news(db, mark, latest)
-        if work.settings.production.labels or work.settings.production.labels_query:
-            known = known[known["label"].isna()]  # corrections come from there
-        labelled += _note_labels(db, rows.relabel(db, known, news.reindex(known["key"]).to_numpy(object)))
-    return Intake(len(new), labelled, repeated=0 if read_before else len(cells) - len(new))
-
-
-def _read_roles(table: Table, production: Production) -> tuple[Dataset, Array]:
-    """The ids and times, and the labels. Other roles are checked now, while a fault has a file and a line."""
-    cells, carried = table.cells, production.carried
+def identify(work: Workspace, production: Production, delivery: Delivery) -> Identified:
+    table, carried = Table.of(delivery.cells, production.schema), production.carried
     schema = table.reading(production.schema)
     required = [*schema.features, *carried, *filter(None, [schema.id, *schema.time])]
-    columns = find_columns(cells, [*schema.columns, *carried], required)
-    roles = conform(cells, schema.without_features(), keyed=True)
+    find_columns(table.cells, [*schema.columns, *carried], required)
+    just_keys = schema.features_only().without_features().with_keys_of(schema)
+    read, table = delivery.bad.read(table, lambda part: conform(part.cells, just_keys, keyed=True))
+    table = replace(table, times=read.times)
+    with work.store.transaction() as db:
+        if read.ids is None:
+            names = None if read.times is None else keys.joined(None, read.times)
+            return Identified(table, names, keys.by_content(db, table, delivery.mark, schema.target, carried))
+        names = None if read.times is None else read.ids
+        return Identified(table, names, keys.by_id(db, read.ids, read.times, delivery.mark))
+
+
+def read_labels(production: Production, table: Table) -> Array:
+    """Each row's label. Its other roles are checked too, while a fault still has a file and a line."""
+    schema, carried = table.reading(production.schema), production.carried
+    columns = find_columns(table.cells, [*schema.columns, *carried], carried)
+    if schema.weight:
+        conform(
+            table.cells,
+            schema.features_only().without_features().model_copy(update={"weight": schema.weight}),
+        )
     for name in carried:
         if name != production.settings.trial.unit:
             as_numbers(columns[name], schema.decimal, missing=schema.missing)
         elif (blank := as_text(columns[name]).isna()).any():
             raise bad_cell(columns[name], blank, "but every row needs its unit.")
     if schema.target not in columns:
-        return roles, np.full(len(cells), None)
-    return roles, label_texts(columns[schema.target], schema)
+        return np.full(len(table), None)
+    return label_texts(columns[schema.target], schema)
 
 
-def _take_labels(work: Workspace, production: Production, cells: pd.DataFrame, mark: Mark) -> Intake:
-    schema = production.schema
-    schema = Table.of(cells, schema.without_features()).reading(schema)
-    ids, times, y = conform_labels(cells, schema)
-    row_keys, labels = keys.by_id(ids, times), label_texts(cells[find_column(cells, schema.target)], schema)
-    by = "id" if times is None and schema.time else "key"
+def _take(work: Workspace, production: Production, delivery: Delivery) -> Intake:
+    found = identify(work, production, delivery)
+    known, mark, row_keys = found.keyed.known, found.keyed.mark, found.keys
+    texts, table = delivery.bad.read(found.table, partial(read_labels, production))
+    # Of a row that is there twice, the first copy is scored and the last label counts.
+    readable = row_keys[table.cells.index]
+    latest = labels.latest(readable.to_numpy(), texts)
+    new = np.flatnonzero(~readable.duplicated() & ~readable.isin(known["key"]))
+    if production.schema.id and mark.fingerprint is not None:
+        _refuse_other_rows(work, production, table, readable, known, latest, replaced=mark.rows > 0)
+    parts = _score(work, production, delivery, table, new)
+
+    stored, taken, scored = len(known), Intake(), np.zeros(len(delivery.cells), bool)
+    for part, said in parts:
+        lines = part.cells.index
+        names = None if found.names is None else found.names[row_keys.index.get_indexer(lines)]
+        part_keys = row_keys[lines].to_numpy()
+        part_labels = latest.reindex(part_keys).to_numpy(object, na_value=None)
+        stored, scored[lines] = stored + len(part), True
+        with work.store.transaction() as db:
+            start = rows.count(db)
+            labelled = labels.note_arrival(db, rows.add(db, start, part_keys, names, part_labels))
+            batches.add(db, start, part, mark.name, production.champion, said)
+            quarantine.release_scored(db, start)
+            sources.save(db, replace(mark, rows=stored, fingerprint=None))
+        taken += Intake(scored=len(part), labelled=labelled)
+
     with work.store.transaction() as db:
-        sources.save(db, replace(mark, rows=len(cells), format_0001=None))
-        if mark.format_0001:
-            read = format_0001.lines_read(row_keys, y, schema, mark)
-            _news(db, mark, _latest_labels(row_keys[:read], labels[:read]))
-        news = _news(db, mark, _latest_labels(row_keys, labels))
-        found = rows.find(db, by, news.index.tolist())
-        repeated = found[by][found[by].duplicated()]
-        if len(repeated):
-            raise InputError(
-                f"The id {shown(repeated.iloc[0])} was scored more than once, so its label could belong to "
-                f"several rows. Add {', '.join(schema.time)} to the labels."
-            )
-        labelled = _note_labels(db, rows.relabel(db, found, news[found[by]].to_numpy(object)))
-        early = news[~news.index.isin(found[by])]
-        rows.keep_early_labels(db, early.index.to_numpy(object), early.to_numpy(object))
-    return Intake(labelled=labelled)
+        sources.save(db, replace(mark, rows=stored))
+        news = labels.news(db, mark, latest)
+        if work.settings.production.labels or work.settings.production.labels_query:
+            known = known[known["label"].isna()]  # corrections come from there
+        taken += labels.relabel(db, known, news.reindex(known["key"]).to_numpy(object), production.schema)
+        return taken + _account(db, delivery, found, scored)
 
 
-def _latest_labels(row_keys: Array, labels: Array) -> pd.Series:
-    """The last label of each key that has one."""
-    given = pd.Series(labels, pd.Index(row_keys, dtype=object), object).dropna()
-    return given[~given.index.duplicated(keep="last")]
+def _score(
+    work: Workspace, production: Production, delivery: Delivery, table: Table, new: Ints
+) -> list[tuple[Table, dict[int, pd.DataFrame]]]:
+    """All of a table is scored before any is stored, so that a bad one leaves nothing behind."""
+    if table.times is not None:
+        new = new[np.argsort(table.times[new], kind="stable")]
+    starts = range(0, len(new), _BATCH_ROWS)
+    progress, parts = work.progress if len(starts) > 1 else silent, []
+    for done, start in enumerate(starts):
+        progress("Scoring new rows", done, len(starts))
+        part = table.take(new[start : start + _BATCH_ROWS])
+        said, part = delivery.bad.read(part, partial(score_with_all, work, production.state))
+        if len(part):
+            parts.append((part, said))
+    return parts
 
 
-def _news(db: Transaction, mark: Mark, labels: pd.Series) -> pd.Series:
-    """Those that this source did not hold when it was last read. The others must not undo corrections."""
-    hashes = pd.util.hash_pandas_object(labels, categorize=False).to_numpy()
-    new = ~np.isin(hashes, sources.labels_seen(db, mark))
-    sources.save_labels_seen(db, mark, hashes)
-    return labels[new]
+def _account(db: Transaction, delivery: Delivery, found: Identified, scored: Array) -> Intake:
+    """Count the rows that were not scored: set aside, or repeats that are new to this source."""
+    mark, lines = found.keyed.mark, found.table.cells.index.to_numpy()
+    before = sources.seen(db, mark, "rows")
+    fresh = new_lines(found.keyed.hashes, before)
+    sources.save_seen(db, mark, "rows", found.keyed.hashes)
+    quarantined = set_aside(db, replace(delivery, mark=mark), found.keys, edited_lines(lines, fresh))
+    if delivery.mark.rows and not len(before):  # an earlier run was cut short, or kept no hashes
+        return Intake(quarantined=quarantined)
+    repeated = fresh & ~scored[lines] & ~np.isin(lines, list(delivery.bad.reasons))
+    return Intake(quarantined=quarantined, repeated=int(repeated.sum()))
 
 
-def _note_labels(db: Transaction, count: int) -> int:
-    if count:
-        facts.put(db, "last_label", time.time())
-    return count
+def _refuse_other_rows(
+    work: Workspace,
+    production: Production,
+    table: Table,
+    row_keys: pd.Series,
+    known: pd.DataFrame,
+    latest: pd.Series,
+    *,
+    replaced: bool,
+) -> None:
+    """A file whose ids start again holds other rows. They would go unscored, and relabel the old."""
+    if 2 * len(known) <= len(table):
+        return
+    if not replaced and not labels.corrections(
+        known, latest.reindex(known["key"]).to_numpy(object), production.schema
+    ):
+        return
+    with work.store.transaction() as db:
+        changed = _share_changed(db, production, table, row_keys, known)
+    if 2 * changed * len(known) > len(table):
+        raise InputError(
+            "Most of its rows have ids that were scored before, such as "
+            f"{keys.shown(known['key'].iloc[0])}, but other features. If they are new rows, give them new "
+            "ids. If they correct the old ones: truegauge reread SOURCE"
+        )
+
+
+def _share_changed(
+    db: Transaction, production: Production, table: Table, row_keys: pd.Series, known: pd.DataFrame
+) -> float:
+    """Of the stored rows, judged from a few stretches of them."""
+    schema = production.schema.features_only()
+    if production.record.prediction and not schema.features:
+        schema = schema.model_copy(update={"categorical": (production.record.prediction,)})
+    first_copy = pd.Series(np.arange(len(table)), row_keys.to_numpy()).groupby(level=0).first()
+    line_of = first_copy.reindex(known["key"]).set_axis(known["position"].astype(int)).dropna().sort_index()
+    line_of = line_of.loc[batches.first_kept(db) :].astype(int)
+    changed = []
+    for start in np.unique(line_of.index[:: max(len(line_of) // _SAMPLES, 1)]).tolist():
+        for first, stored in batches.tables(db, start, min(start + _SAMPLE_ROWS, rows.count(db))):
+            pairs = line_of.loc[first : first + len(stored) - 1]
+            shared = list(match_columns(stored.cells.columns, schema.features))
+            both = stored.take(pairs.index.to_numpy() - first), table.take(pairs.to_numpy())
+            old, new = (typed_or_blank(each, schema, np.zeros(len(each))).X[shared] for each in both)
+            changed += changed_cells(old, new).any(axis=1).tolist()
+    return float(np.mean(changed)) if changed else 0.0

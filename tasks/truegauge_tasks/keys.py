@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,55 +12,106 @@ from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
 from truegauge.data.identity import copies_before, row_hashes
 from truegauge.data.table import Table
+from truegauge.errors import InputError
 from truegauge_tasks import format_0001
-from truegauge_tasks.store import rows
+from truegauge_tasks.store import rows, sources
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.sources import Mark
 
 _JOIN = "\x1f"
+_ALIGNED = 0.95  # of rows that stand where they stood
 
 
-def by_id(ids: Array, times: Array | None) -> Array:
+class Keyed(NamedTuple):
+    keys: Array
+    known: pd.DataFrame  # the stored rows that have one of them
+    mark: Mark
+    hashes: Array  # of each row, to tell next time which rows its source held already
+
+
+def by_id(db: Transaction, ids: Array, times: Array | None, mark: Mark) -> Keyed:
+    keys = joined(ids, times)
+    return Keyed(
+        keys,
+        rows.find(db, "key", list(dict.fromkeys(keys))),
+        mark,
+        pd.util.hash_array(keys, categorize=False),
+    )
+
+
+def joined(ids: Array | None, times: Array | None) -> Array:
+    """What a label names its row by: the id, the time, or both."""
     if times is None:
+        assert ids is not None
         return ids
+    if ids is None:
+        ids = np.full(len(times), "", object)
     stamps = (
         times.astype("datetime64[us]").astype(np.int64) if times.dtype.kind == "M" else times.astype(float)
     )
     return np.array([f"{id}{_JOIN}{stamp}" for id, stamp in zip(ids, stamps.tolist(), strict=True)], object)
 
 
+def shown(key: str) -> str:
+    id, _, stamp = key.partition(_JOIN)
+    time = str(pd.Timestamp(int(stamp), unit="us")) if stamp.lstrip("-").isdigit() else stamp
+    return " at ".join(filter(None, [repr(id) if id else "", time]))
+
+
+def content_keys(hashes: Array, mark: Mark) -> Array:
+    copies = zip(hashes.tolist(), copies_before(hashes).tolist(), strict=True)
+    source = _source(mark)
+    return np.array([f"{source}:{value:x}:{copy}" for value, copy in copies], object)
+
+
+def content_hashes(table: Table, mark: Mark) -> Array:
+    found = match_columns(table.cells.columns, mark.key_columns or ())
+    return row_hashes(table.cells[list(found.values())], table.notation.decimal)
+
+
 def by_content(
     db: Transaction, table: Table, mark: Mark, target: str, filled_in_later: Sequence[str]
-) -> tuple[Array, pd.DataFrame, Mark]:
-    """For rows without an id: their source, their cells, and how many rows like them came before.
-
-    Returns the keys, the stored rows that have one of them, and the source's mark.
-    """
+) -> Keyed:
+    """For rows without an id: their source, their cells, and how many rows like them came before."""
     cells = table.cells
     if mark.key_columns is None:
         # A source keeps the columns that its keys were made of, or a new column would change them all.
         left_out = match_columns(cells.columns, [target, *filled_in_later]).values()
         mark = replace(mark, key_columns=[name for name in cells.columns if name not in left_out])
-    found = match_columns(cells.columns, mark.key_columns or ())
-    hashes = row_hashes(cells[list(found.values())], table.notation.decimal)
-    source = hashlib.sha256(f"{mark.name}{_JOIN}{mark.edition}".encode()).hexdigest()[:12]
-    copies = copies_before(hashes)
-    keys = np.array(
-        [f"{source}:{h:x}:{n}" for h, n in zip(hashes.tolist(), copies.tolist(), strict=True)], object
-    )
+    hashes = content_hashes(table, mark)
+    keys = content_keys(hashes, mark)
     known = rows.find(db, "key", keys.tolist() if mark.rows else [])
-    for old_keys in (
-        format_0001.row_keys(cells, target, filled_in_later, source, mark) if mark.format_0001 else ()
-    ):
-        renamed = pd.Series(keys, old_keys)[~pd.Index(keys).isin(known["key"])]
-        stored = rows.find(db, "key", renamed.index.tolist())["key"].tolist()
-        rows.rekey(db, stored, renamed[stored].tolist())
-        known = rows.find(db, "key", keys.tolist())
+    if mark.format_0001:
+        for old_keys in format_0001.row_keys(cells, target, filled_in_later, _source(mark), mark):
+            renamed = pd.Series(keys, old_keys)[~pd.Index(keys).isin(known["key"])]
+            stored = rows.find(db, "key", renamed.index.tolist())["key"].tolist()
+            rows.rekey(db, stored, renamed[stored].tolist())
+            known = rows.find(db, "key", keys.tolist())
+    if not mark.rows or _same_table(hashes, sources.seen(db, mark, "rows"), len(known), mark):
+        return Keyed(keys, known, mark, hashes)
+    replaced = Mark(mark.role, mark.name, mark.fingerprint, edition=mark.edition + 1)
+    return by_content(db, table, replaced, target, filled_in_later)
 
-    # Other rows under the same name match the old ones by chance about as often as they match each other.
-    by_chance = 2 + 3 * int(np.count_nonzero(copies))
-    if len(known) >= min(mark.rows, len(keys), by_chance + 1):
-        return keys, known, mark
-    return by_content(
-        db, table, Mark(mark.role, mark.name, edition=mark.edition + 1), target, filled_in_later
+
+def _same_table(now: Array, before: Array, known: int, mark: Mark) -> bool:
+    """Whether a table is the one read before, grown or edited, and not other rows under its name."""
+    shared = min(len(now), len(before))
+    if shared and np.mean(now[:shared] == before[:shared]) >= _ALIGNED:
+        return True
+    # Other rows match the old ones by chance about as often as either match each other.
+    twins = int(np.count_nonzero(copies_before(now)))
+    twins_before = np.count_nonzero(copies_before(before)) * len(now) / max(len(before), 1)
+    if known > 2 + 3 * max(twins, twins_before):
+        return True
+    if known < min(mark.rows, len(now)):
+        return False
+    if not (twins or twins_before) or not len(before) or (len(now) == len(before) == known):
+        return True
+    raise InputError(
+        "It has changed, and so many of its rows are alike that new ones cannot be told from those that were "
+        "scored. Give the rows an id and set `id` in [data], or deliver each batch under a name of its own."
     )
+
+
+def _source(mark: Mark) -> str:
+    return hashlib.sha256(f"{mark.name}{_JOIN}{mark.edition}".encode()).hexdigest()[:12]

@@ -8,6 +8,7 @@ import pandas as pd
 from truegauge.data.build import build_dataset
 from truegauge.data.columns import find_column
 from truegauge.data.conform import conform
+from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import parse_numbers
 from truegauge.data.served import served_schema
 from truegauge.data.table import Table
@@ -23,7 +24,7 @@ from truegauge_tasks.policy import submit
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.feeds import Role, feeds
 from truegauge_tasks.sources.read import read_table
-from truegauge_tasks.store import models, rows
+from truegauge_tasks.store import blobs, models, rows
 from truegauge_tasks.store.models import ModelRecord
 from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
@@ -50,8 +51,10 @@ def register_logged(work: Workspace, column: str) -> bool:
         model = _learn(work.project, column, reference)
     if model is None:
         return False
-    record = _describe(work, model, reference)
+    record, past = _describe(work, model, reference)
     with work.store.transaction() as db:
+        if past is not None:  # what broken columns are told from
+            record = record.model_copy(update={"learned": blobs.put(db, blobs.parts(past.to_frame()))})
         if known is None:
             models.add(db, record, file=None, version=_VERSION)
         elif record != known:
@@ -60,7 +63,9 @@ def register_logged(work: Workspace, column: str) -> bool:
     return True
 
 
-def _describe(work: Workspace, model: Logged, reference: pd.DataFrame | None) -> ModelRecord:
+def _describe(
+    work: Workspace, model: Logged, reference: pd.DataFrame | None
+) -> tuple[ModelRecord, Dataset | None]:
     settings, schema = work.settings, model.schema
     name = settings.selection.metric or (
         default_metric(schema.task) if model.gives_probabilities else "accuracy"
@@ -71,7 +76,7 @@ def _describe(work: Workspace, model: Logged, reference: pd.DataFrame | None) ->
             f"The metric {name!r} needs probabilities, but the column {model.column!r} holds labels. "
             "Set `metric` in [selection] to one such as accuracy or f1."
         )
-    card, profile = Card(metric=name, external=True), None
+    card, profile, past = Card(metric=name, external=True), None, None
     if reference is not None:
         table = Table.of(reference, schema.reading(settings.data))
         past = conform(reference, table.reading(schema.reading(settings.data)))
@@ -81,7 +86,7 @@ def _describe(work: Workspace, model: Logged, reference: pd.DataFrame | None) ->
         past = past.take(order)
         card = card.but(baseline=baseline.points(said, past.times, metric, settings))
         profile = make_profile(past.X, said)
-    return ModelRecord(
+    record = ModelRecord(
         key="logged",
         columns=schema,
         offer=Offer(card=card),
@@ -89,6 +94,7 @@ def _describe(work: Workspace, model: Logged, reference: pd.DataFrame | None) ->
         prediction=model.column,
         probabilities=model.gives_probabilities,
     )
+    return record, past
 
 
 def _learn(project: Project, column: str, reference: pd.DataFrame | None) -> Logged | None:
@@ -114,9 +120,13 @@ def _readable(project: Project, role: Role, column: str) -> list[pd.DataFrame]:
     """The first few tables that have rows. A bad file is reported when it is read for scoring."""
     frames: list[pd.DataFrame] = []
     errors = []
-    for feed in feeds(project, role, [*project.settings.data.named_columns, column]):
+    try:
+        found = feeds(project, role, [*project.settings.data.named_columns, column])
+    except InputError:  # reported with the other problems
+        return []
+    for feed in found:
         try:
-            if len(frame := feed.read()):
+            if len(frame := feed.read({})):
                 frames.append(frame)
         except InputError as error:
             errors.append(error)

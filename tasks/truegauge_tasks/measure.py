@@ -11,11 +11,11 @@ import numpy as np
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.monitoring.history import measure_windows
 from truegauge.monitoring.records import Reading, Window
-from truegauge.monitoring.windows import closed_windows
+from truegauge.monitoring.windows import closed_windows, on_time
 from truegauge.policy.state import State, WindowClosed
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production, Stretch
-from truegauge_tasks.store import batches, decisions, rows, windows
+from truegauge_tasks.store import batches, decisions, exclusions, rows, windows
 from truegauge_tasks.store.database import Store
 from truegauge_tasks.store.windows import Closed, Scores
 from truegauge_tasks.task import service_task
@@ -40,7 +40,14 @@ def close_windows(work: Workspace) -> None:
         closed = _measure(store, production, some, number)
         # A window and the decisions on it are stored together, or neither is.
         with store.transaction() as db:
-            states = submit(db, work.settings, *(_evidence(production, window) for window in closed))
+            states = submit(
+                db,
+                work.settings,
+                *(
+                    _evidence(production, each, exclusions.covers(db, each.start, each.stop))
+                    for each in closed
+                ),
+            )
             judged = [
                 replace(window, baseline=_baseline(before, production), alarm=after.alarm)
                 for window, (before, after) in zip(closed, pairwise(states), strict=True)
@@ -59,8 +66,20 @@ def _ready(store: Store, production: Production) -> list[slice]:
         times = batches.times(db, start, stop) if by_date else None
     schema = with_classes(production.schema, labels)
     y = read_labels(labels, schema)
+    counted = np.arange(start, stop)
+    timely = on_time(times, settings.window)
+    if timely is not None and times is not None:
+        with store.transaction() as db:
+            exclusions.note_late(db, start, ~timely)
+        y, times, arrived, counted = y[timely], times[timely], arrived[timely], counted[timely]
     cuts = closed_windows(y, times, arrived, datetime.now(UTC), settings, len(schema.classes))
-    return [slice(start + cut.start, start + cut.stop) for cut in cuts]
+    # A window by period ends where a row of the next begins, so it takes the late rows before that along.
+    stops = (
+        [int(np.r_[counted, stop][cut.stop]) for cut in cuts]
+        if timely is not None
+        else [start + cut.stop for cut in cuts]
+    )
+    return [slice(*edges) for edges in pairwise([start, *stops])]
 
 
 def _follow_corrections(store: Store, production: Production) -> None:
@@ -81,7 +100,12 @@ def _measure(store: Store, production: Production, cuts: list[slice], number: in
     start = cuts[0].start
     with store.transaction() as db:
         stretch = production.stretch(db, start, cuts[-1].stop)
-    local = [slice(cut.start - start, cut.stop - start) for cut in cuts]
+        profile = production.profile(db)
+        timely = ~exclusions.mask(db, start, cuts[-1].stop, "late")
+    counted = np.r_[0, np.cumsum(timely)]
+    local = [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
+    if not timely.all():
+        stretch = stretch.take(timely)
     records = measure_windows(
         stretch.dataset,
         stretch.predictions(),
@@ -90,12 +114,18 @@ def _measure(store: Store, production: Production, cuts: list[slice], number: in
         first_number=number,
         business=production.business,
         segments=production.schema.segments,
-        profile=production.record.profile,
+        profile=profile,
     )
     scores = _by_version(production, stretch, local, records)
     served = [", ".join(map(str, np.unique(stretch.champions[cut]))) for cut in local]
     return [
-        Closed(record.but(model_version=by), cut.start, cut.stop, time.time(), by_version)
+        Closed(
+            record.but(model_version=by, late=cut.stop - cut.start - record.rows),
+            cut.start,
+            cut.stop,
+            time.time(),
+            by_version,
+        )
         for record, cut, by_version, by in zip(records, cuts, scores, served, strict=True)
     ]
 
@@ -121,7 +151,7 @@ def _by_version(
     return scores
 
 
-def _evidence(production: Production, window: Closed) -> WindowClosed:
+def _evidence(production: Production, window: Closed, excluded: bool) -> WindowClosed:
     record, scores = window.record, {}
     for version, by_metric in window.scores.items():
         value, variance = by_metric[production.metric]
@@ -131,6 +161,9 @@ def _evidence(production: Production, window: Closed) -> WindowClosed:
         metric=production.metric,
         scores=scores,
         business=record.business,
+        start=window.start,
+        stop=window.stop,
+        excluded=excluded,
         label=f"{record.first_time:%Y-%m-%d}" if record.first_time else "",
     )
 
@@ -139,6 +172,5 @@ def _baseline(state: State, production: Production) -> float | None:
     if state.champion is None:
         return None
     count = state.champion.reference or production.settings.alarm.reference
-    if len(state.champion.record) < count:
-        return None
-    return fmean(point.value or 0.0 for point in state.champion.record[:count])
+    record = state.sound(state.champion.record)
+    return fmean(point.value or 0.0 for point in record[:count]) if len(record) >= count else None

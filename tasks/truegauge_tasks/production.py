@@ -8,17 +8,19 @@ import pandas as pd
 from truegauge.arrays import Array
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset, concat
-from truegauge.data.labels import read_labels, with_classes
+from truegauge.data.labels import label_texts, read_labels, with_classes
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table, typed_or_blank
+from truegauge.data.text import listed
 from truegauge.data.values import numbers_or_blank
 from truegauge.errors import InputError
 from truegauge.experiments.trial import TrialPlan, plan_trial
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric, default_metrics, get_metric
 from truegauge.models.outputs import for_rows
+from truegauge.monitoring.drift import Profile
 from truegauge.policy.state import State
-from truegauge_tasks.store import batches, decisions, models, rows
+from truegauge_tasks.store import batches, decisions, facts, models, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.models import ModelRecord
 
@@ -31,7 +33,9 @@ def present_schema(db: Transaction) -> Schema | None:
     record = models.get(db, state.champion.version)
     if record is None or newest is None:
         return None
-    return record.columns if state.champion.card.external else record.columns.with_keys_of(newest.columns)
+    if state.champion.card.external or newest.offer.new_question:
+        return record.columns
+    return record.columns.with_keys_of(newest.columns)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,15 @@ class Stretch:
     dataset: Dataset
     champions: Array  # the version that served each row
     said: dict[int, pd.DataFrame]  # by version, indexed by the rows that it scored
+
+    def take(self, rows: Array) -> "Stretch":
+        """The rows that a mask marks."""
+        renumbered = np.cumsum(rows) - 1
+        said = {}
+        for version, frame in self.said.items():
+            kept = frame[rows[frame.index]]
+            said[version] = kept.set_axis(renumbered[kept.index])
+        return Stretch(self.dataset.take(rows), self.champions[rows], said)
 
     def scored_by(self, version: int) -> Array:
         return np.isin(np.arange(len(self.dataset)), self.said[version].index)
@@ -97,11 +110,44 @@ class Production:
         plan = self.trial_plan()
         return list(dict.fromkeys([*self.business, *(plan.columns if plan else ())]))
 
+    def profile(self, db: Transaction) -> Profile | None:
+        """What drift is measured against: the champion's training rows, unless later ones were accepted."""
+        accepted = facts.get(db, "accepted profile")
+        if accepted and accepted["version"] == self.champion:
+            return Profile.model_validate(accepted["profile"])
+        return self.record.profile
+
+    def default_label(self) -> str | None:
+        given = self.settings.production.label_default
+        if given is None:
+            return None
+        try:
+            [label] = label_texts(pd.Series([given], name=self.schema.target), self.schema)
+        except InputError:
+            label = None
+        if label is None:
+            expected = (
+                "a number"
+                if self.schema.rule or not self.schema.classes
+                else f"one of {listed(self.schema.classes)}"
+            )
+            raise InputError(f"label_default in [production] is {given!r}. It must be {expected}.")
+        return str(label)
+
     def trial_plan(self) -> TrialPlan | None:
         settings, mode = self.settings, self.settings.promotion.mode
         if mode == "split" and settings.trial.unit is None and settings.data.id is None:
             raise InputError("A split assigns traffic by a unit. Set `unit` in [trial], or `id` in [data].")
         return plan_trial(settings.trial, mode, metric=self.metric) if mode in ("shadow", "split") else None
+
+    def features(self, db: Transaction, start: int, stop: int) -> pd.DataFrame:
+        """Of stored rows, as the champion types them."""
+        schema = self.schema.features_only()
+        parts = [
+            typed_or_blank(table, schema, np.zeros(len(table))).X
+            for _, table in batches.tables(db, start, stop)
+        ]
+        return pd.concat(parts, ignore_index=True)
 
     def stretch(self, db: Transaction, start: int, stop: int) -> Stretch:
         labels = rows.labels(db, start, stop)

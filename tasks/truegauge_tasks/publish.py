@@ -4,8 +4,12 @@ from datetime import UTC, datetime
 
 from truegauge.config.project import Settings
 from truegauge.metrics.registry import get_metric
+from truegauge.monitoring.breaks import sentences
 from truegauge.monitoring.history import Event, History
-from truegauge_tasks.store import decisions, facts, looks, retention, windows
+from truegauge.policy.state import State
+from truegauge_tasks.alerts.outbox import muted_until
+from truegauge_tasks.status import unmatched_labels
+from truegauge_tasks.store import decisions, facts, looks, quarantine, retention, rows, windows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.windows import Closed
 from truegauge_tasks.task import service_task
@@ -23,7 +27,8 @@ def publish(work: Workspace) -> str | None:
     store, tracker = work.store, work.tracker
     with store.lock("publishing"):
         with store.transaction() as db:
-            unlogged, newest, waiting = windows.unlogged(db), decisions.latest_id(db), looks.queued(db)
+            unlogged, waiting = windows.unlogged(db), looks.queued(db)
+            newest = [decisions.latest_id(db), *(text for _, text in _notes(db, decisions.state(db)))]
             changed = unlogged or newest != facts.get(db, "published")
         if changed and (page := draw_page.fn(work)):
             with lasting_run(tracker, "production", "production") as run:
@@ -43,7 +48,7 @@ def publish(work: Workspace) -> str | None:
 
 @service_task("Draw the page")
 def draw_page(work: Workspace) -> str | None:
-    """None until a window has closed."""
+    """None until a model serves."""
     with work.store.transaction() as db:
         history = _history(db, work.settings)
     if history is None:
@@ -63,7 +68,7 @@ def prune(work: Workspace, keep_rows: int) -> None:
 
 def _history(db: Transaction, settings: Settings) -> History | None:
     state, shown = decisions.state(db), windows.latest(db, _WINDOWS_SHOWN)
-    if state.champion is None or not shown:
+    if state.champion is None:
         return None
     events = [
         Event(
@@ -72,7 +77,7 @@ def _history(db: Transaction, settings: Settings) -> History | None:
             window=entry.after_window,
             at=datetime.fromtimestamp(entry.at, UTC),
         )
-        for entry in decisions.since_window(db, shown[0].record.number - 1)
+        for entry in decisions.since_window(db, shown[0].record.number - 1 if shown else 0)
     ]
     return History(
         get_metric(state.champion.card.metric),
@@ -81,7 +86,23 @@ def _history(db: Transaction, settings: Settings) -> History | None:
         events,
         state.troubles,
         settings.alarm,
+        _notes(db, state),
+        set(state.excluded),
     )
+
+
+def _notes(db: Transaction, state: State) -> list[tuple[str, str]]:
+    harmless = sentences([fault for fault in state.broken if not fault.matters])
+    notes = [("Broken, but harmless", sentence) for sentence in harmless]
+    if count := quarantine.count(db):
+        notes.append(
+            ("Set aside", f"Rows that cannot be read: {count:,}. See them with: {quarantine.EXPORT}")
+        )
+    if rows.count_early_labels(db):
+        notes.append(("Unmatched labels", unmatched_labels(db)))
+    if until := muted_until(db):
+        notes.append(("Muted", f"Alerts are held back until {until}. To end that: truegauge mute off"))
+    return notes
 
 
 def _figures(window: Closed) -> dict[str, float | None]:

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 from truegauge.errors import InputError
-from truegauge.policy.state import Notice, Offered, State
+from truegauge.policy.state import Notice, Offered
 from truegauge.retraining.challenge import Challenger
 from truegauge_tasks import alias, versions
 from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
-from truegauge_tasks.store import decisions, models
+from truegauge_tasks.store import models
 from truegauge_tasks.task import service_task
 from truegauge_tasks.tracking import registry, runs
 from truegauge_tasks.tracking.selection import log_challenger
@@ -23,7 +23,7 @@ def save_challenger(
     history: tuple[str, ...] | None = None,
     *,
     inputs: str | None = None,
-    new_question: str | None = None,
+    context: str | None = None,
 ) -> str:
     """The id of its run. `history` names stored blobs, where it did not learn from the rows of [data] now."""
     work.progress("Logging to MLflow", 0, 1)
@@ -31,14 +31,8 @@ def save_challenger(
         challenger.version.model
     )  # first, so that a model that cannot be saved leaves no run
     run_id = log_challenger(work.tracker, challenger)
-    if new_question:
-        with work.store.transaction() as db:
-            decisions.save_state(db, State())
-            decisions.record(
-                db, "baseline", f"{new_question}, so the new model is not compared with the champion."
-            )
     rows = work.history if history is None else history
-    versions.save_draft(work, challenger, dumped, run_id=run_id, history=rows, inputs=inputs)
+    versions.save_draft(work, challenger, dumped, run_id=run_id, history=rows, inputs=inputs, context=context)
     return run_id
 
 
@@ -82,6 +76,7 @@ def load_models(work: Workspace) -> None:
     with work.store.transaction() as db:
         production = Production.of(db, work.settings)
     versions.predictor(work, production.champion)
+    versions.freeze_old_versions(work, production.state)
     for version in production.state.scoring[1:]:
         with suppress(Unloadable):  # an old champion that no longer loads must not stop its successor
             versions.predictor(work, version)

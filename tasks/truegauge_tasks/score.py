@@ -14,6 +14,7 @@ from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.experiments.assignment import assign_arms
 from truegauge.models.outputs import answers, by_name
+from truegauge.models.predictor import checked_score
 from truegauge.policy.state import State
 from truegauge_tasks import versions
 from truegauge_tasks.production import Production
@@ -29,7 +30,7 @@ def score_with_all(work: Workspace, state: State, table: Table) -> dict[int, pd.
             continue
         predictor = work.predictors[version]
         try:
-            said[version] = by_name(predictor.score(table), predictor.schema)
+            said[version] = by_name(checked_score(predictor, table), predictor.schema)
         except InputError:
             if version == state.scoring[0] or state.previous is None or version != state.previous.version:
                 raise
@@ -58,6 +59,7 @@ def score_table(work: Workspace, source: str, query: str | None) -> tuple[pd.Dat
     with work.store.transaction() as db:
         production = Production.of(db, settings)
     state, schema = production.state, production.schema
+    versions.freeze_old_versions(work, state)
     keys = [name for name in (schema.id, *schema.time) if name]
     served_by, arms = np.full(len(cells), production.champion), {}
     if state.trial == "split" and state.challenger:

@@ -3,8 +3,10 @@
 from typing import Any
 
 from truegauge.policy.state import State
+from truegauge_tasks import keys
+from truegauge_tasks.alerts.outbox import muted_until
 from truegauge_tasks.project import Project
-from truegauge_tasks.store import decisions, rows, windows
+from truegauge_tasks.store import decisions, quarantine, rows, windows
 from truegauge_tasks.store.database import Store, Transaction
 from truegauge_tasks.store.looks import experiment_problem, experiment_state, trial_state
 
@@ -37,14 +39,33 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
         "alarm": bool(state.alarm_reasons),
         "alarms": state.alarm_reasons,
         "problems": [problem.reason for problem in state.problems],
-        "warnings": [drift.reason for drift in state.drifts],
+        "warnings": [notice.reason for notice in (*state.warnings, *state.drifts)],
+        "broken_columns": broken_columns(state),
+        "quarantined": 0,
+        "excluded_windows": list(state.excluded),
+        "muted_until": None,
         "alerts_waiting": 0,
         "trial": None,
         "experiments": [],
         "latest_windows": [],
         "actions": [],
-        "report": page if page.is_file() and state.window else None,
+        "report": page if page.is_file() else None,
     } | stored
+
+
+def broken_columns(state: State) -> list[dict[str, Any]]:
+    return [
+        fault.model_dump(include={"column", "kind", "since", "sentence", "matters"}) for fault in state.broken
+    ]
+
+
+def unmatched_labels(db: Transaction) -> str:
+    label, row = rows.examples(db)
+    scored = "" if row is None else f" A scored row is {keys.shown(row)}. Check that both are written alike."
+    return (
+        f"Labels that match no scored row yet: {rows.count_early_labels(db):,}, such as "
+        f"{keys.shown(label or '')}.{scored}"
+    )
 
 
 def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
@@ -54,6 +75,8 @@ def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
         "scored": rows.count(db),
         "labelled": rows.count_labelled(db),
         "unmatched_labels": rows.count_early_labels(db),
+        "quarantined": quarantine.count(db),
+        "muted_until": muted_until(db),
         "alerts_waiting": len(decisions.alerts_due(db)),
         "trial": _trial(db, project, state),
         "experiments": [

@@ -10,12 +10,12 @@ from truegauge.data.dataset import Dataset, concat
 from truegauge.data.finding import Finding
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.data.schema import Schema
-from truegauge.data.table import Table, readable
+from truegauge.data.table import SetAside, Table
 from truegauge.errors import InputError
 from truegauge.retraining.evidence import MOST_WINDOWS
 from truegauge.retraining.timeline import Timeline
 from truegauge_tasks.sources.read import History
-from truegauge_tasks.store import batches, rows, windows
+from truegauge_tasks.store import batches, exclusions, rows, windows
 from truegauge_tasks.store.database import Transaction
 
 
@@ -34,7 +34,8 @@ def after_window(db: Transaction, schema: Schema, window: int) -> Timeline | Non
     production, numbers, raw, _ = _closed_rows(db, schema.without_features(), window, 0)
     if production is None:
         return None
-    return Timeline(production, numbers, raw).sound()
+    timely = numbers > 0
+    return Timeline(production.take(timely), numbers[timely], raw).sound()
 
 
 def _closed_rows(
@@ -46,6 +47,7 @@ def _closed_rows(
     labels = rows.labels(db, start, stop)
     schema = with_classes(schema, labels)
     y = read_labels(labels, schema)
+    y[exclusions.unfit(db, start, stop)] = np.nan
     parts, raw, unread, why = [], {}, 0, ""
     for first, table in batches.tables(db, start, stop):
         if first + len(table) > edges[-MOST_WINDOWS - 1 :][0]:
@@ -64,17 +66,23 @@ def _closed_rows(
         return None, np.empty(0, np.intp), raw, findings
     production = concat(parts)
     assert production.source_rows is not None
-    return production, np.searchsorted(edges, production.source_rows - offset, side="right"), raw, findings
+    positions = production.source_rows - offset
+    numbers = np.searchsorted(edges, positions, side="right")
+    # Rows of a period long past are no news. They join the history.
+    numbers[exclusions.mask(db, start, stop, "late")[positions - start]] = 0
+    order = np.argsort(numbers, kind="stable")
+    return production.take(order) if 0 in numbers else production, numbers[order], raw, findings
 
 
 def _typed(table: Table, schema: Schema, y: Floats, addresses: Ints) -> tuple[Dataset | None, str]:
     """The rows that can be read, and why one of the others cannot."""
-    truth = y.astype(np.intp) if schema.classes else y
+    truth, bad = y.astype(np.intp) if schema.classes else y, SetAside()
+    table = replace(table, cells=table.cells.reset_index(drop=True))
     try:
-        dataset, kept, reasons = readable(table, lambda part, kept: part.typed(schema, truth[kept]))
+        dataset, table = bad.read(table, lambda part: part.typed(schema, truth[part.cells.index]))
     except InputError as error:  # a column is missing
         return None, str(error).partition(" Add or rename")[0]
-    return replace(dataset, source_rows=addresses[kept]), next(iter(reasons.values()), "")
+    return replace(dataset, source_rows=addresses[table.cells.index]), next(iter(bad.reasons.values()), "")
 
 
 def _has_features(db: Transaction, schema: Schema) -> bool:

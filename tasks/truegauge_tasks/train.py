@@ -56,23 +56,30 @@ def select_model(work: Workspace, rows: TrainingRows) -> Selection:
 
 
 @service_task("Look for the same model")
-def same_version(work: Workspace, selection: Selection) -> int | None:
-    """The latest version of `evaluate`, if it was made from the same data, settings and code."""
+def same_version(work: Workspace, state: State, selection: Selection) -> int | None:
+    """The latest version of `evaluate`, if it is this one again and would be judged as it was then."""
     with work.store.transaction() as db:
         version = models.made_from(db, inputs_digest(work, selection))
     if version is None:
         return None
+    record = versions.record_of(work, version)
+    if record.columns != selection.dataset.schema:
+        return None
+    if version not in state.in_use and record.context not in (None, context_digest(work, state)):
+        return None
     try:
-        return version if versions.predictor(work, version).schema == selection.dataset.schema else None
+        versions.predictor(work, version)
     except Unloadable:
         return None
+    return version
 
 
 @task("Meet the champion")
 def meet_champion(work: Workspace, rows: TrainingRows, selection: Selection) -> Challenger:
     champion = _champion(work, rows.state)
     found = challenge.from_selection(selection, rows.timeline, champion, rows.state, work.settings)
-    return replace(found, offer=found.offer.but(last_rows=work.settings.production.source is None))
+    offer = found.offer.but(new_question=rows.new_question, last_rows=work.settings.production.source is None)
+    return replace(found, offer=offer)
 
 
 @service_task("Count the attempt")
@@ -80,7 +87,7 @@ def start_retrain(work: Workspace) -> int | None:
     """The number of the retrain that is due, if one is."""
     with work.store.transaction() as db:
         state = decisions.state(db)
-        if state.pending is None or state.serving is None or state.problems:
+        if state.pending is None or state.serving is None or state.problems or state.held_from is not None:
             return None
         number, attempts = facts.get(db, "retrain attempts") or (0, 0)
         attempts = attempts + 1 if number == state.pending.number else 1
@@ -137,6 +144,11 @@ def inputs_digest(work: Workspace, selection: Selection) -> str:
             np.float32(said.predicted if said.probabilities is None else said.probabilities).tobytes()
         )
     return digest.hexdigest()[:16]
+
+
+def context_digest(work: Workspace, state: State) -> str:
+    rules = work.settings.retrain, work.settings.alarm.tolerance
+    return hashlib.sha256(repr((state.serving, state.trial, state.revision, rules)).encode()).hexdigest()[:16]
 
 
 def _fits(work: Workspace, timeline: Timeline) -> Fits:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from truegauge.experiments.trial import TrialPlan, TrialState, look_at_shadow, look_at_split
-from truegauge.policy.state import TrialEnded
+from truegauge.policy.state import State, TrialEnded
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
 from truegauge_tasks.score import arms_of
-from truegauge_tasks.store import batches, facts, looks, windows
+from truegauge_tasks.store import batches, exclusions, facts, looks, windows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.windows import Closed
 from truegauge_tasks.task import service_task
@@ -33,7 +33,11 @@ def look_at_trial(work: Workspace) -> None:
         if start is None:
             return
         both = {str(champion), str(challenger)}
-        closed = [window for window in windows.from_row(db, start) if both <= set(window.scores)]
+        closed = [
+            window
+            for window in windows.from_row(db, start)
+            if both <= set(window.scores) and _is_sound(window, state)
+        ]
         before = looks.trial_state(db, challenger)
         if len(closed) <= before.windows:
             return
@@ -64,6 +68,7 @@ def _look_at_split(
     closed: list[Closed],
 ) -> TrialState:
     stretch = production.stretch(db, start, closed[-1].stop)
+    stretch = stretch.take(~exclusions.unfit(db, start, closed[-1].stop))
     rows, unit = stretch.dataset, plan.settings.unit
     units = rows.extra[unit].to_numpy(object) if unit and rows.extra is not None else rows.ids
     assert units is not None  # `trial_plan` has checked
@@ -72,6 +77,11 @@ def _look_at_split(
     return look_at_split(
         before, plan, windows=len(closed), units=units, arms=arms, predictions=served, business=rows.extra
     )
+
+
+def _is_sound(window: Closed, state: State) -> bool:
+    broken = state.held_from is not None and window.stop > state.held_from
+    return not broken and window.record.number not in state.excluded
 
 
 def _values(closed: list[Closed], plan: TrialPlan, version: int) -> dict[str, list[float | None]]:

@@ -1,6 +1,7 @@
 """Versions into the store and back. No type is loaded that training did not produce."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from uuid import uuid4
 
@@ -20,6 +21,7 @@ from truegauge.models.model import Model
 from truegauge.models.predictor import Logged, Predictor
 from truegauge.models.version import Tested, Version
 from truegauge.monitoring.drift import make_profile
+from truegauge.policy.state import State
 from truegauge.result import number
 from truegauge.retraining.challenge import Challenger
 from truegauge.selection.candidates import BUILT_IN, fit
@@ -61,6 +63,7 @@ def save_draft(
     run_id: str,
     history: History | tuple[str, ...],
     inputs: str | None = None,
+    context: str | None = None,
 ) -> None:
     """Store a model that is yet to be registered. `history` is new rows, or the blobs of stored ones."""
     version, offer, (file, types) = challenger.version, challenger.offer, dumped
@@ -76,6 +79,7 @@ def save_draft(
         profile=make_profile(learned.X, challenger.typical_predictions()),
         run_id=run_id,
         inputs=inputs,
+        context=context,
         scikit_learn=sklearn.__version__,
         trusted_types=types,
         probe=_answers(model, learned).tolist(),
@@ -114,6 +118,25 @@ def predictor(work: Workspace, version: int) -> Predictor:
         else:
             work.predictors[version] = _load(work, version, record)
     return work.predictors[version]
+
+
+def freeze_old_versions(work: Workspace, state: State) -> None:
+    """A version from format 0001 gets its copy of the user's code when it is loaded, so load all in use."""
+    for version in state.in_use:
+        record = record_of(work, version)
+        if (
+            record.format == 1
+            and record.recipe
+            and record.recipe.candidate not in BUILT_IN
+            and not record.code
+        ):
+            with suppress(Unloadable):
+                predictor(work, version)
+
+
+def learned_rows(work: Workspace, record: ModelRecord) -> Dataset:
+    with work.store.transaction() as db:
+        return Dataset.from_frame(blobs.frame(db, record.learned), record.columns)
 
 
 def with_evidence(work: Workspace, version: int) -> Version:
@@ -169,7 +192,7 @@ def _load(work: Workspace, version: int, record: ModelRecord) -> Model:
             )
             # Any other candidate rests on libraries that may have been upgraded.
             untouched = record.scikit_learn == sklearn.__version__ and record.recipe.candidate in BUILT_IN
-            if untouched or np.allclose(_answers(model, _learned(work, record)), record.probe):
+            if untouched or np.allclose(_answers(model, learned_rows(work, record)), record.probe):
                 if code is None and record.recipe.code:
                     _save_again(work, record, file)
                 return model
@@ -194,7 +217,7 @@ def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Mode
         problem += f" That was with scikit-learn {record.scikit_learn}, and this is {sklearn.__version__}."
         way_out = f"Install scikit-learn=={record.scikit_learn}"
     way_out += ", or train a new model with: truegauge evaluate"
-    rows = _learned(work, record)
+    rows = learned_rows(work, record)
     try:
         model = fit(record.recipe, rows)
         file, types = dump(model)
@@ -227,11 +250,6 @@ def _save_again(
         models.update(db, record, file=file)
         if refit is not None:
             decisions.record(db, "refit", refit[1], refit[0], alert=True)
-
-
-def _learned(work: Workspace, record: ModelRecord) -> Dataset:
-    with work.store.transaction() as db:
-        return Dataset.from_frame(blobs.frame(db, record.learned), record.columns)
 
 
 def _probe_rows(rows: Dataset) -> Dataset:

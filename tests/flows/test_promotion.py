@@ -193,3 +193,28 @@ def test_too_few_rows_to_tell_leave_it_to_a_person(project):
     done = project.run("evaluate", "--candidates", "naive_bayes")
     assert (kinds(done), done["champion"]) == (["wait"], 1)
     assert "truegauge promote 2" in done["actions"][0]["reason"]
+
+
+def test_a_stray_label_does_not_change_the_question(trained):
+    history = customers(2000)
+    history.loc[0, "y"] = 2
+    trained.write("history.csv", history)
+    refused = trained.cli("evaluate", "--ignore", "a")
+    assert (refused.status, "set `positive` (--positive) to '1'" in refused.err) == (2, True)
+    assert kinds(trained.run("evaluate", "--ignore", "a", "--positive", "1")) == ["reject"]
+    assert trained.run("evaluate", "--task", "multiclass", "--technique", "holdout")["champion"] == 3
+
+
+def test_a_blocked_model_of_another_target_leaves_the_champion_alone(trained):
+    trained.write("history.csv", customers(2000).assign(twin=lambda rows: rows.a))
+    done = trained.run("evaluate", "--target", "a", "--candidates", "ridge")
+    assert (kinds(done), done["champion"], trained.feed(arrivals(10))["scored"]) == (["reject"], 1, 10)
+
+
+def test_the_same_model_is_judged_again_only_when_its_judge_has_changed(trained):
+    assert kinds(trained.run("evaluate", "--ignore", "a")) == ["reject"]
+    assert not trained.run("evaluate", "--ignore", "a")["registered"]
+    trained.configure(retrain={"gate": False})
+    assert trained.run("evaluate", "--ignore", "a")["champion"] == 3
+    trained.run("rollback")
+    assert trained.run("evaluate", "--ignore", "a")["champion"] == 1

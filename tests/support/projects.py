@@ -73,6 +73,8 @@ class Project:
         for name, values in sections.items():
             self.sections[name] = self.sections.get(name, {}) | values
         write_settings(self.folder, **self.sections)
+        for name in ("incoming", "labels"):
+            (self.folder / name).mkdir(exist_ok=True)
 
     def write(self, name, frame):
         path = self.folder / name

@@ -27,4 +27,5 @@ class AlarmSettings(Section):
     business: tuple[BusinessMetric, ...] = ()
     no_rows_for: Duration | None = None
     no_labels_for: Duration | None = None
+    hold: int = Field(6, ge=0)
     drift: float = Field(0.2, gt=0, le=1)

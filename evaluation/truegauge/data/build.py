@@ -23,6 +23,7 @@ from truegauge.data.times import learn_time
 from truegauge.errors import InputError
 
 _TOTALS = r"(?i)(grand )?(totals?|sum|summe|gesamt):?"
+_SURE_ADDENDS = 5
 
 
 def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequence[str] = ()) -> Dataset:
@@ -188,11 +189,16 @@ def _repeated_ids(ids: Array) -> list[Finding]:
 
 
 def ends_with_totals(frame: pd.DataFrame) -> bool:
-    """Whether the last row says "total", and holds the sum of some column."""
-    if len(frame) < 3 or not as_text(frame.iloc[-1]).str.fullmatch(_TOTALS).any():
+    """Whether the last row says "total" where no other does, and holds sums that are no accident."""
+    if len(frame) < 3:
+        return False
+    says_total = frame.columns[as_text(frame.iloc[-1]).str.fullmatch(_TOTALS)]
+    if not any(as_text(frame[name]).str.fullmatch(_TOTALS).sum() == 1 for name in says_total):
         return False
     decimal = decimal_mark(series for _, series in frame.items()) or "."
-    columns = (parse_numbers(series, decimal)[0] for _, series in frame.items())
-    return any(
-        values[-1] != 0 and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3) for values in columns
-    )
+    columns = [parse_numbers(series, decimal)[0] for _, series in frame.items()]
+    filled = [values for values in columns if np.isfinite(values[-1]) and values[-1] != 0]
+    sums = [values[:-1] for values in filled if np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3)]
+    addends = [int(np.count_nonzero(np.nan_to_num(values))) for values in sums]
+    # The sum of a few numbers, such as of a rare flag, can match by chance.
+    return max(addends, default=0) >= _SURE_ADDENDS or 2 * sum(count > 1 for count in addends) > len(filled)

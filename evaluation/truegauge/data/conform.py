@@ -59,15 +59,14 @@ def conform(
     )
 
 
-def conform_labels(frame: pd.DataFrame, schema: Schema) -> tuple[Array, Array | None, Floats]:
-    """The ids, times (where the frame has them) and y of labels that come apart from their rows."""
-    if schema.id is None:
+def conform_labels(frame: pd.DataFrame, schema: Schema) -> tuple[Array | None, Array | None, Floats]:
+    """The ids, times and y of labels that come apart from their rows. Without an id, the time joins them."""
+    joined_by = [schema.id] if schema.id else list(schema.time)
+    if not joined_by:
         raise InputError("Labels that come apart from their rows need an id. Set `id` in [data].")
-    columns = find_columns(
-        frame, [schema.id, schema.target, *schema.time], required=[schema.id, schema.target]
-    )
+    wanted = [*joined_by, schema.target]
+    columns = find_columns(frame, [*wanted, *schema.time], required=wanted)
     ids, times = _keys(columns, schema, complete=True)
-    assert ids is not None
     return ids, times, read_target(columns[schema.target], schema)
 
 
@@ -120,6 +119,8 @@ def _keys(
         text = as_text(columns[schema.id])
         if complete and text.hasnans:
             raise bad_cell(text, text.isna(), "but every row needs its id.")
+        if complete and (nul := text.str.contains("\0", regex=False)).any():
+            raise bad_cell(text, nul, "but an id cannot hold the character NUL.")
         ids = _objects(text)
     if schema.time_kind and schema.time_kind != "row" and all(name in columns for name in schema.time):
         parts = [columns[name] for name in schema.time]

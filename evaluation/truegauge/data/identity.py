@@ -10,6 +10,8 @@ from truegauge.data.numbers import Decimal, parse_numbers
 from truegauge.data.text import as_text
 
 _AGREEING_ROWS = 0.95
+_ROUNDING = 1e-3
+_MOST_TWINS = 0.5
 
 
 def row_hashes(cells: pd.DataFrame, decimal: Decimal | None = None) -> Array:
@@ -37,16 +39,26 @@ def copies_before(values: Array) -> Ints:
 def find_rows(rows: Dataset, among: Dataset, windows: Ints, their_windows: Ints) -> Ints:
     """Each row's position among the others, or -1. The two may have been typed by different models."""
     shared = [name for name in rows.X if name in among.X and rows.X[name].dtype == among.X[name].dtype]
+    timed = bool(rows.schema.time) and rows.schema.time == among.schema.time
+    timed = timed and rows.times is not None and among.times is not None
     if rows.ids is not None and among.ids is not None:
-        timed = bool(rows.schema.time) and rows.schema.time == among.schema.time
         found = _match(*(_identities(each, timed=timed) for each in (rows, among)))
+        if (found < 0).all() and rows.schema.id == among.schema.id:
+            return found
         if _agree(rows.X[shared][found >= 0], among.X[shared].iloc[found[found >= 0]]):
             return found
     if not shared:
         return np.full(len(rows), -1)
-    ours = rows.X[shared].assign(**{" y": rows.y, " window": windows})
-    theirs = among.X[shared].assign(**{" y": among.y, " window": their_windows})
-    return _match(row_hashes(ours), row_hashes(theirs))
+    ours, theirs = (_contents(each, shared, timed=timed) for each in (rows, among))
+    # Where most rows have a twin anyway, being alike proves nothing unless they came together.
+    if max(copies_before(each).astype(bool).mean() for each in (ours, theirs)) > _MOST_TWINS:
+        ours, theirs = ours + windows.astype(np.uint64), theirs + their_windows.astype(np.uint64)
+    return _match(ours, theirs)
+
+
+def _contents(rows: Dataset, features: list[str], *, timed: bool) -> Array:
+    times = {" time": rows.times.astype(float)} if timed and rows.times is not None else {}
+    return row_hashes(rows.X[features].assign(**{" y": rows.y}, **times))
 
 
 def _identities(rows: Dataset, *, timed: bool) -> Array:
@@ -66,3 +78,14 @@ def _agree(ours: pd.DataFrame, theirs: pd.DataFrame) -> bool:
         return len(ours) > 0
     same = [np.mean(_cell_hashes(ours[name], ".") == _cell_hashes(theirs[name], ".")) for name in ours]
     return bool(np.median(same) >= _AGREEING_ROWS)
+
+
+def changed_cells(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    """Where two typed frames of the same rows differ by more than the rounding of another program."""
+
+    def changed(name: str) -> Array:
+        if old[name].dtype.kind == "f":
+            return np.asarray(~np.isclose(old[name], new[name], rtol=_ROUNDING, atol=0, equal_nan=True))
+        return np.asarray(old[name].fillna("").to_numpy() != new[name].fillna("").to_numpy())
+
+    return pd.DataFrame({name: changed(name) for name in old}, range(len(old)))

@@ -17,6 +17,7 @@ from truegauge.errors import InputError
 Decimal = Literal[".", ","]
 
 _ROWS_SAMPLED = 1_000
+_STRAY_SHARE = 0.02
 _THOUSANDS: dict[Decimal, str] = {".": ", '’", ",": ". '’"}
 _NUMBER = {
     mark: rf"^[+-]?((\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)(e[+-]?\d+)?$"
@@ -90,6 +91,9 @@ def _parse_text(series: pd.Series, text: pa.ChunkedArray, decimal: Decimal | Non
     fits = {mark: pc.match_substring_regex(text, pattern) for mark, pattern in _NUMBER.items()}
     points, commas = (pc.sum(fits[mark], min_count=0).as_py() for mark in _NUMBER)
     mark: Decimal = "." if points > commas else "," if commas > points else decimal or "."
+    # A stray cell in the other style must not change the meaning of many that read both ways.
+    if decimal is not None and abs(points - commas) < _count(text, _EITHER_WAY):
+        mark = decimal
     if points == commas and decimal is None:
         unclear = pc.and_(pc.match_substring_regex(text, _EITHER_WAY), pc.match_substring(text, ","))
         if points == len(text) - text.null_count and pc.any(unclear).as_py():
@@ -113,8 +117,14 @@ def decimal_mark(columns: Iterable[pd.Series]) -> Decimal | None:
             continue
         text = _tidy(text)
         fitting = [m for m in _NUMBER if pc.all(pc.match_substring_regex(text, _NUMBER[m])).as_py()]
-        marks.update(fitting if len(fitting) == 1 else ())
+        either_way = _count(text, _EITHER_WAY)
+        if len(fitting) == 1 and _count(text, "[.,]") - either_way > _STRAY_SHARE * either_way:
+            marks.update(fitting)
     return marks.pop() if len(marks) == 1 else None
+
+
+def _count(text: pa.ChunkedArray, pattern: str) -> int:
+    return int(pc.sum(pc.match_substring_regex(text, pattern), min_count=0).as_py())
 
 
 def may_mark_thousands(series: pd.Series) -> bool:

@@ -1,5 +1,6 @@
 """Rows as they came, before any model has typed them."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
@@ -8,15 +9,17 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from truegauge.arrays import Array, Ints
+from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
 from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import decimal_mark
 from truegauge.data.schema import Schema
-from truegauge.data.text import BadCells
+from truegauge.data.text import BadRows, bad_cell
 
 T = TypeVar("T")
+
+_LARGEST = float(np.finfo(np.float32).max)  # trees hold their numbers in 32 bits
 
 
 class Notation(BaseModel):
@@ -64,7 +67,13 @@ class Table:
 
     def features(self, schema: Schema) -> Dataset:
         """For scoring, where no other column can be at fault."""
-        return conform(self.cells, self.reading(schema).features_only())
+        rows = conform(self.cells, self.reading(schema).features_only())
+        for name in schema.numeric:
+            too_large = np.abs(rows.X[name].to_numpy()) > _LARGEST
+            if too_large.any():
+                column = rows.X[name].set_axis(self.cells.index)
+                raise bad_cell(column, too_large, "which is too large for a model to read. Correct it.")
+        return rows
 
     def typed(self, schema: Schema, y: Array, carry: Sequence[str] = ()) -> Dataset:
         """Stored rows, whose labels and times are kept beside their cells."""
@@ -81,18 +90,29 @@ def typed_or_blank(table: Table, schema: Schema, y: Array, carry: Sequence[str] 
     while True:
         try:
             return replace(table, cells=cells).typed(schema, y, carry)
-        except BadCells as error:
-            column = cells[error.cells.name]
-            cells[error.cells.name] = column.mask(column.index.isin(error.cells.index))
+        except BadRows as error:
+            cells[error.column] = cells[error.column].mask(cells.index.isin(error.rows))
 
 
-def readable(table: Table, read: Callable[[Table, Ints], T]) -> tuple[T, Ints, dict[int, str]]:
-    """What `read` makes of the rows that it can read, their positions, and why it cannot read each other."""
-    kept, reasons = np.arange(len(table)), dict[int, str]()
-    table = replace(table, cells=table.cells.reset_index(drop=True))
-    while True:
-        try:
-            return read(table.take(kept) if reasons else table, kept), kept, reasons
-        except BadCells as error:
-            reasons |= error.reasons()
-            kept = kept[~np.isin(kept, error.cells.index)]
+class SetAside:
+    """The rows of one table that cannot be read, each with its reason."""
+
+    def __init__(self, most: float = math.inf) -> None:
+        self.most = most
+        self.reasons: dict[int, str] = {}  # by the row's label in its frame
+
+    def add(self, error: BadRows) -> None:
+        """Raises the error if it takes the count past the limit, before any reason is worded."""
+        if len(self.reasons) + len(error.rows) > self.most:
+            raise error
+        self.reasons |= {row: error.why(row) for row in error.rows}
+
+    def read(self, table: Table, read: Callable[[Table], T]) -> tuple[T, Table]:
+        """What `read` makes of the rows that it can read, and those rows."""
+        while True:
+            bad = table.cells.index.isin(list(self.reasons))
+            table = table.take(np.flatnonzero(~bad)) if bad.any() else table
+            try:
+                return read(table), table
+            except BadRows as error:
+                self.add(error)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -124,26 +124,30 @@ def listed(values: Sequence[object], most: int = 8) -> str:
     return ", ".join(map(shown, values[:most])) + more
 
 
-class BadCells(InputError):
-    """Cells of one column that cannot be read, so that their rows can be told from the others."""
+class BadRows(InputError):
+    """A fault in some rows only, so that the others can go on. `rows` are labels in their frame."""
 
-    cells: pd.Series
-    problem: str
+    def __init__(self, message: str, rows: Sequence[int] = (), why: Callable[[int], str] = str) -> None:
+        super().__init__(message)
+        self.rows, self.why = rows, why
+        self.column: str | None = None
 
-    def reasons(self) -> dict[int, str]:
-        """For each row, by its label in the frame."""
-        name = self.cells.name
-        return {row: f"Column {name!r} has {_held(cell)}, {self.problem}" for row, cell in self.cells.items()}
+    def __reduce__(self) -> tuple[type[InputError], tuple[object, ...]]:
+        return InputError, self.args
 
 
-def bad_cell(series: pd.Series, bad: object, problem: str) -> BadCells:
+def bad_cell(series: pd.Series, bad: object, problem: str) -> BadRows:
     """The error for the first cell that the mask `bad` marks. Rows count from 1, below the header."""
     positions = np.flatnonzero(np.asarray(bad))
     label, value = series.index[positions[0]], series.iloc[positions[0]]
     row = (label if isinstance(label, int | np.integer) else positions[0]) + 1
     others = f" (and {len(positions) - 1:,} more like it)" if len(positions) > 1 else ""
-    error = BadCells(f"Column {series.name!r} has {_held(value)} in row {row}{others}, {problem}")
-    error.cells, error.problem = series.iloc[positions], problem
+    error = BadRows(
+        f"Column {series.name!r} has {_held(value)} in row {row}{others}, {problem}",
+        series.index[positions],
+        lambda label: f"Column {series.name!r} has {_held(series[label])}, {problem}",
+    )
+    error.column = series.name
     return error
 
 

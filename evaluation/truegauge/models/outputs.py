@@ -10,7 +10,7 @@ from truegauge.data.labels import read_labels
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.metrics.predictions import Predictions
-from truegauge.models.predictor import Predictor
+from truegauge.models.predictor import Predictor, checked_score
 
 _SHARE = "p:"
 
@@ -28,7 +28,7 @@ def probability_columns(schema: Schema) -> list[str]:
 
 def answers(predictor: Predictor, table: Table) -> pd.DataFrame:
     """What `predict` writes, and what the model answers in MLflow."""
-    said, schema = predictor.score(table), predictor.schema
+    said, schema = checked_score(predictor, table), predictor.schema
     if not schema.classes:
         return pd.DataFrame({"prediction": said.predicted})
     frame = pd.DataFrame({"prediction": np.array(output_labels(schema))[said.predicted]})

@@ -10,8 +10,12 @@ from truegauge.data.numbers import as_numbers
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.data.target import read_target
-from truegauge.data.text import bad_cell
+from truegauge.data.text import BadRows, bad_cell
+from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
+
+_MOST_FAILURES = 100  # each takes a search
+_LONGEST_REASON = 200
 
 
 class Predictor(Protocol):
@@ -24,6 +28,37 @@ class Predictor(Protocol):
 
     def score(self, table: Table) -> Predictions:
         """A prediction for each row, in order. Their truth is NaN."""
+
+
+def checked_score(predictor: Predictor, table: Table) -> Predictions:
+    """Where a model's own code fails on some rows, or gives no number for them, those rows are named."""
+    said = _attempt(predictor, table)
+    if not isinstance(said, str):
+        return said
+    reasons: dict[int, str] = {}
+    failing = [(table, said)]
+    while failing and len(reasons) <= _MOST_FAILURES:
+        part, why = failing.pop()
+        if len(part) <= 1:
+            reasons |= dict.fromkeys(part.cells.index, f"The model fails on it: {why}")
+            continue
+        for half in (part.take(slice(len(part) // 2, None)), part.take(slice(len(part) // 2))):
+            if isinstance(outcome := _attempt(predictor, half), str):
+                failing.append((half, outcome))
+    if failing or not reasons:
+        raise InputError(f"The model fails on these rows: {said}")
+    raise BadRows(f"The model fails on row {min(reasons) + 1}: {said}", list(reasons), reasons.__getitem__)
+
+
+def _attempt(predictor: Predictor, table: Table) -> Predictions | str:
+    try:
+        said = predictor.score(table)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # a user's code may fail in any way
+        return f"{type(error).__name__}: {' '.join(str(error).split())[:_LONGEST_REASON]}"
+    numbers = said.predicted if said.probabilities is None else said.probabilities
+    return said if np.isfinite(numbers).all() else "its prediction is not a number."
 
 
 @dataclass(frozen=True)

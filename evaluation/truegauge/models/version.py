@@ -14,7 +14,7 @@ class Tested:
     """What was predicted for some of a version's rows before it learned them."""
 
     rows: Ints  # positions among the rows that it learned from
-    folds: Ints  # the rows of one fold were left out together
+    folds: Ints  # the rows of one fold were left out together; fold 0 is the latest
     said: pd.DataFrame  # as `outputs.by_name` gives it
     forward: bool  # each fold was predicted from earlier rows alone
 

@@ -1,6 +1,6 @@
 """Measures closed windows, and holds the record of them that `status` and the page show."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -37,6 +37,8 @@ class History:
     events: Sequence[Event] = ()  # oldest first
     standing: Sequence[str] = ()  # the reason for each alarm that stands now
     settings: AlarmSettings = AlarmSettings()  # noqa: RUF009 (frozen)
+    notes: Sequence[tuple[str, str]] = ()  # lesser things that stand now, each a title and a text
+    excluded: Collection[int] = ()  # the numbers of windows
 
 
 def measure_windows(
@@ -72,6 +74,7 @@ def measure_windows(
     scored = replace(scored, truth=truth.astype(np.intp) if scored.n_classes else truth)
     labelled = np.bincount(owner, minlength=len(cuts))
     readings = _readings(metrics, scored, labelled)
+    _undefine_one_sided(readings, scored, owner, labelled < sizes)
 
     extra = pd.DataFrame() if dataset.extra is None else dataset.extra
     means = {name: _means(extra.get(name), dataset.schema, window, len(cuts)) for name in business}
@@ -117,6 +120,22 @@ def _readings(metrics: Sequence[Metric], scored: Predictions, labelled: Ints) ->
             for at, score in zip(filled.tolist(), scores, strict=True):
                 readings[name][at] = Reading.of(score)
     return readings
+
+
+def _undefine_one_sided(
+    readings: dict[str, list[Reading]], scored: Predictions, owner: Ints, partial: Array
+) -> None:
+    """Where only one class was ever reported, any metric but its recall would flatter the model."""
+    if not scored.n_classes or not partial.any():
+        return
+    classes = pd.Series(scored.truth).groupby(owner).nunique()
+    reason = (
+        "Every label is of one class, and the other rows have none. If only that class is ever reported, "
+        "set label_default and label_deadline in [production]."
+    )
+    for window in classes.index[(classes == 1) & partial[classes.index]]:
+        for name in readings.keys() - {"recall"}:
+            readings[name][window] = Reading(reason=reason)
 
 
 def _means(column: pd.Series | None, schema: Schema, window: Ints, count: int) -> list[Reading]:

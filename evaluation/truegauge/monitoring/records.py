@@ -71,6 +71,7 @@ class Window(Record):
     last_time: datetime | None = None
     rows: int
     labelled: int
+    late: int = 0  # further rows that came with it, but are of a period long past
     model_version: str | None = None
     metrics: dict[str, Reading]
     business: dict[str, Reading] = {}

@@ -123,18 +123,35 @@ def _rare_rows(y: Floats, n_classes: int) -> Ints:
     return labelled - commonest
 
 
+def on_time(dates: Array | None, window: int | str) -> Array | None:
+    """Which rows count toward windows by period. One that is over a period late says nothing of the open one.
+
+    The rows begin with a window's first. None where all count.
+    """
+    if isinstance(window, int) or dates is None or not _are_dates(dates) or not len(dates):
+        return None
+    own, current = _periods(dates, window)
+    timely = own >= current - 1
+    return None if timely.all() else np.asarray(timely)
+
+
 def _period_ends(dates: Array | None, period: str) -> Ints:
-    """The first row of each later period. A late row joins the period that is open when it comes."""
+    """The first row of each later period. A row that is a little late joins the period that is open."""
     if dates is None or not len(dates):
         return np.array([], dtype=np.intp)
+    current = _periods(dates, period)[1]
+    return np.flatnonzero(current[1:] > current[:-1]) + 1
+
+
+def _periods(dates: Array, period: str) -> tuple[Array, Array]:
+    """Each row's own period, and the one that is open when it comes."""
     unit = {"hour": "h", "day": "D", "week": "D", "month": "M"}[period]
     # NaT becomes the least integer, so an undated row counts as late.
     periods = dates.astype(f"datetime64[{unit}]").astype(np.int64)
     if period == "week":
         periods = (periods + 3) // 7  # day 0 was a Thursday, and weeks begin on Monday
     ahead = sliding_window_view(np.pad(periods, (0, _STRAY_ROWS), mode="edge"), _STRAY_ROWS + 1).min(axis=1)
-    current = np.maximum.accumulate(ahead)
-    return np.flatnonzero(current[1:] > current[:-1]) + 1
+    return periods, np.maximum.accumulate(ahead)
 
 
 def _labels_moved_on(labelled: Ints, rows: slice, reached: int) -> bool:

@@ -2,13 +2,17 @@
 
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
-from truegauge.policy import incidents, offers, succession
+from truegauge.policy import incidents, offers, succession, trouble
 from truegauge.policy.decision import Decision, sentence, windows
 from truegauge.policy.state import (
+    Accepted,
     Action,
     AliasMoved,
+    ColumnsBroke,
+    ColumnsMended,
     Compared,
     Evidence,
+    Excluded,
     Health,
     Offered,
     PromotedByHand,
@@ -27,8 +31,11 @@ def decide(state: State, evidence: Evidence, settings: Settings) -> tuple[State,
     match evidence:
         case WindowClosed() if evidence.number > state.window:
             decision.set(window=evidence.number)
+            if evidence.excluded:
+                decision.set(excluded=(*state.excluded, evidence.number))
             succession.record_window(decision, evidence)
             incidents.record_business(decision, evidence)
+            trouble.count_window(decision, evidence)
         case Offered() if evidence.offer.card.external:
             succession.watch_external(decision, evidence.version, evidence.offer.card)
         case Offered() if evidence.version not in state.offered:
@@ -50,10 +57,19 @@ def decide(state: State, evidence: Evidence, settings: Settings) -> tuple[State,
                     "There is no earlier champion to go back to. Name one with: truegauge promote VERSION"
                 )
             succession.roll_back(decision, "It was rolled back by hand.")
+        case ColumnsBroke():
+            trouble.broke(decision, evidence)
+        case ColumnsMended():
+            trouble.mended(decision, evidence)
+        case Excluded():
+            trouble.excluded(decision, evidence)
+        case Accepted():
+            trouble.accepted(decision, evidence)
         case Health():
             incidents.review_health(decision, evidence)
 
-    recorded = decision.state.window != state.window or decision.state.champion is not state.champion
+    recorded = isinstance(evidence, Excluded) or decision.state.window != state.window
+    recorded = recorded or decision.state.champion is not state.champion
     opened = incidents.review_alarms(decision, state.champion) if recorded else []
     retrain = _start_retrain(decision) if isinstance(evidence, WindowClosed | Health | Compared) else None
     if opened:
@@ -70,6 +86,10 @@ def _obstacle(decision: Decision) -> str | None:
         return "A challenger is being trained."
     if state.problems:
         return "Nothing is retrained until the input is repaired."
+    if holding := [each.fault.column for each in state.breaks if each.holds]:
+        return (
+            f"Column {holding[0]!r} is broken, so retraining waits. If the change is meant: truegauge accept"
+        )
     if challenger and state.trial:
         return f"Version {challenger.version} is on trial; retraining waits for the result."
     if challenger:
@@ -87,9 +107,12 @@ def _start_retrain(decision: Decision) -> Action | None:
     if state.champion is None or _obstacle(decision):
         return None
     # With late labels, an alarm may stand before any window of the new champion has closed.
-    seen = any(reading.window for reading in state.champion.record[-1:])
+    seen = any(reading.window for reading in decision.state.sound(state.champion.record)[-1:])
     age = state.window - state.refreshed
-    if settings.on_alarm and state.alarms and seen:
+    if settings.on_alarm and state.relearn is not None and state.window > state.relearn:
+        retrain = Retrain(number=state.started + 1, cause="alarm", since=state.relearn)
+        reason = f"The inputs have a new normal since window {state.relearn}, so selection runs again."
+    elif settings.on_alarm and state.alarms and seen:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.dropped_since)
         reason = "An alarm stands, so selection runs again with the labelled production rows."
     elif settings.refresh and age >= settings.refresh:
@@ -98,6 +121,8 @@ def _start_retrain(decision: Decision) -> Action | None:
     else:
         return None
     decision.set(pending=retrain, started=retrain.number, refreshed=state.window)
+    if retrain.cause == "alarm":
+        decision.set(relearn=None)
     return Action(kind="retrain", reason=reason, version=state.champion.version, retrain=retrain.number)
 
 

@@ -49,6 +49,7 @@ def review_alarms(decision: Decision, earlier: Tracked | None) -> list[Alarm]:
     champion, before = decision.state.champion, decision.state.alarms
     if champion is None:
         return []
+    champion = champion.but(record=decision.state.sound(champion.record))
     opened = {_key(alarm): alarm.opened for alarm in before}
     now = [alarm.but(opened=opened.get(_key(alarm), alarm.opened)) for alarm in _standing(decision, champion)]
     missing = max(decision.reference(champion) - len(champion.record), 0)
@@ -96,7 +97,7 @@ def _standing(decision: Decision, champion: Tracked) -> Iterator[Alarm]:
     if floor := _floor_alarm(decision, champion):
         yield floor
     for business in settings.business:
-        record = decision.state.business.get(business.column, ())
+        record = decision.state.sound(decision.state.business.get(business.column, ()))
         if business.alarm and (drop := business_drop(*series(record), business, settings)).alarm:
             yield _from_drop(decision, drop, record, f"The mean of {business.column}", business=True)
 
@@ -120,7 +121,8 @@ def _floor_alarm(decision: Decision, champion: Tracked) -> Alarm | None:
     latest = [reading for reading in champion.record[-_WINDOWS_BACK_OVER_FLOOR:] if reading.window]
     breached = [floor_breach(value, metric, floor) for value in series(latest)[0]]
     if standing := next((alarm for alarm in decision.state.alarms if alarm.kind == "floor"), None):
-        back = len(latest) == _WINDOWS_BACK_OVER_FLOOR and not any(breached)
+        back = len(latest) == _WINDOWS_BACK_OVER_FLOOR or standing.since in decision.state.excluded
+        back = back and not any(breached)
         return None if back or floor is None else standing
     if not latest or not breached[-1]:
         return None
@@ -146,6 +148,9 @@ def _ending(decision: Decision, champion: Tracked, earlier: Tracked | None, alar
     record = decision.state.business.get(alarm.subject, ()) if alarm.kind == "business" else champion.record
     ended = f"The {alarm.kind} alarm on {alarm.subject} has ended"
     replaced = earlier is not None and earlier.version != champion.version
+    unexcused = [point for point in decision.state.sound(record) if point.window >= alarm.since]
+    if alarm.since in decision.state.excluded and not unexcused and not replaced:
+        return f"{ended}, as the windows that raised it are excluded."
     if record and record[-1].window and not (replaced and alarm.kind == "drop"):
         return f"{ended}: it was {number(record[-1].value)} in {_when(record[-1])}."
     if not record or earlier is None or alarm.kind != "drop" or earlier.card.metric != champion.card.metric:
@@ -174,8 +179,17 @@ def review_health(decision: Decision, health: Health) -> None:
         decision, "problem", state.problems, health.problems, " Nothing is retrained until it is repaired."
     )
     _compare(decision, "silence", state.silences, health.silences, "")
-    _compare(decision, "drift", state.drifts, health.drifts, " Drift alone starts no retrain.")
-    decision.set(problems=health.problems, silences=health.silences, drifts=health.drifts)
+    _compare(
+        decision,
+        "drift",
+        state.drifts,
+        health.drifts,
+        " Drift alone starts no retrain. If it is expected: truegauge accept",
+    )
+    _compare(decision, "warning", state.warnings, health.warnings, "")
+    decision.set(
+        problems=health.problems, silences=health.silences, drifts=health.drifts, warnings=health.warnings
+    )
 
 
 def _compare(

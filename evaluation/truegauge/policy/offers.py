@@ -10,6 +10,9 @@ _LONGEST_WAIT = 4  # windows
 
 
 def offered(decision: Decision, version: int, offer: Offer) -> None:
+    if offer.new_question and not offer.blocked:
+        decision.state = State(offered=decision.state.offered)
+        decision.act("baseline", f"{offer.new_question}, so the new model is not compared with the champion.")
     state = decision.state
     first = state.champion is None or state.champion.card.external
     awaited = state.pending is not None and state.pending.number == offer.retrain
@@ -95,6 +98,8 @@ def _overtaken(state: State, offer: Offer, awaited: bool) -> str | None:
         return f"retrain {offer.retrain} was called off"
     if state.champion and offer.gate and offer.gate.against != state.champion.version:
         return f"it was compared with version {offer.gate.against}, which no longer serves"
+    if offer.revision != state.revision and offer.card.through:
+        return "rows were excluded while it was being trained"
     if state.trial and state.challenger:
         return f"version {state.challenger.version} is on trial"
     return None
@@ -114,9 +119,8 @@ def _judge(decision: Decision, version: int, offer: Offer, met: Gate | None) -> 
     elif verdict == "failed":
         if offer.retrain is not None:
             _wait_after_rejection(decision, offer)
-        decision.act(
-            "reject", f"{name} is rejected. {finding} {champion_stays(decision)}", version, alert=news
-        )
+        reason = f"{name} is rejected. {finding} {champion_stays(decision)} {_serve_anyway(version)}"
+        decision.act("reject", reason, version, alert=news)
     else:
         now = decision.state.window
         waiting = Waiting(offer=offer, since=now, looked=now)

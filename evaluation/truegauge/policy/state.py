@@ -7,7 +7,10 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from truegauge.monitoring.breaks import Break, sentences
 from truegauge.monitoring.records import Number, Point, Reading, Record
+
+EXCLUDED_SHARE = 0.1  # of a window's rows, for the window to count as excluded
 
 Cause = Literal["alarm", "refresh", "evaluate"]
 Span = Literal["all", "recent", "since_change"]
@@ -78,8 +81,10 @@ class Offer(Stored):
     description: str = ""
     gate: Gate | None = None  # None where no rows allow a fair comparison
     unopposed: str | None = None  # why it need not meet the champion
+    new_question: str | None = None  # how its target differs from the champion's
     last_rows: bool = False  # no production rows will come to compare them on
     blocked: str | None = None  # why it may not be promoted, except by hand
+    revision: int = 0  # State.revision when its training began
     recent_lead: float | None = None  # the new State.recent_lead
 
 
@@ -89,6 +94,19 @@ class Waiting(Stored):
     offer: Offer
     since: int  # the latest closed window when it began to wait,
     looked: int  # and when it last met the champion
+
+
+class BrokenColumn(Stored):
+    fault: Break
+    window: int  # the first that it reaches
+    told_at: int  # how many rows had come when it was alerted
+    waited: int = 0  # windows since then
+    normal: bool = False  # it has lasted, or a person has accepted it
+    champion: Tracked | None = None  # the one that served when it began
+
+    @property
+    def holds(self) -> bool:
+        return self.fault.matters and not self.normal
 
 
 class State(Stored):
@@ -105,6 +123,11 @@ class State(Stored):
     problems: tuple[Notice, ...] = ()
     silences: tuple[Notice, ...] = ()
     drifts: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    breaks: tuple[BrokenColumn, ...] = ()
+    excluded: tuple[int, ...] = ()  # windows that count toward no alarm, baseline or rollback
+    revision: int = 0  # how often rows that were fit to learn from have been excluded
+    relearn: int | None = None  # the first window of a new normal, until a retrain has started
     pending: Retrain | None = None
     started: int = 0  # the number of the latest retrain
     retried: int = 0  # the number of the retrain that is a rejected refresh's second try
@@ -135,7 +158,29 @@ class State(Stored):
 
     @property
     def troubles(self) -> list[str]:
-        return self.alarm_reasons + [problem.reason for problem in self.problems]
+        broken = sentences([each.fault for each in self.breaks if each.holds])
+        return broken + self.alarm_reasons + [problem.reason for problem in self.problems]
+
+    @property
+    def broken(self) -> list[Break]:
+        """The breaks that stand, harmless ones too."""
+        return [each.fault for each in self.breaks if not each.normal]
+
+    @property
+    def held_from(self) -> int | None:
+        """The first row of any break that holds retraining."""
+        return min((each.fault.start for each in self.breaks if each.holds), default=None)
+
+    def sound(self, record: tuple[Point, ...]) -> tuple[Point, ...]:
+        """A record less its excluded windows."""
+        excluded = set(self.excluded)
+        return tuple(point for point in record if point.window not in excluded) if excluded else record
+
+    @property
+    def in_use(self) -> set[int]:
+        """The versions that the policy may yet call on."""
+        models = (self.champion, self.challenger, self.previous, *(each.champion for each in self.breaks))
+        return {model.version for model in models if model}
 
     @property
     def scoring(self) -> tuple[int, ...]:
@@ -155,6 +200,33 @@ class WindowClosed(Stored):
     scores: dict[int, Reading]  # by model version, for those that scored every row of it
     business: dict[str, Reading] = Field(default_factory=dict)  # the mean of each column
     label: str = ""  # when it began, for people
+    start: int = 0  # its rows
+    stop: int = 0
+    excluded: bool = False
+
+
+class ColumnsBroke(Stored):
+    kind: Literal["broke"] = "broke"
+    breaks: tuple[Break, ...]
+    windows: tuple[int, ...]  # for each, the first window that it may reach
+    rows: int  # how many have come
+
+
+class ColumnsMended(Stored):
+    kind: Literal["mended"] = "mended"
+    columns: tuple[str, ...]
+    origin: str | None  # when and where; None where the champion just no longer reads them
+
+
+class Excluded(Stored):
+    kind: Literal["excluded"] = "excluded"
+    windows: tuple[int, ...]  # all the closed ones that are excluded now
+    first: int | None = None  # the first whose rows were fit to learn from until now
+
+
+class Accepted(Stored):
+    kind: Literal["accepted"] = "accepted"
+    note: str = ""
 
 
 class Offered(Stored):
@@ -207,6 +279,7 @@ class Health(Stored):
     problems: tuple[Notice, ...] = ()
     silences: tuple[Notice, ...] = ()
     drifts: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
 
 
 Evidence = Annotated[
@@ -218,6 +291,10 @@ Evidence = Annotated[
     | PromotedByHand
     | RolledBackByHand
     | AliasMoved
+    | ColumnsBroke
+    | ColumnsMended
+    | Excluded
+    | Accepted
     | Health,
     Field(discriminator="kind"),
 ]
@@ -227,7 +304,7 @@ Kind = Literal[
     "promote", "rollback", "retrain", "trial", "event",
     # For the record.
     "alarm", "resolved", "reject", "hold", "failed", "adopt", "baseline", "problem", "silence", "drift",
-    "wait",
+    "wait", "broken", "mended", "new_normal", "accept", "warning",
 ]  # fmt: skip
 
 

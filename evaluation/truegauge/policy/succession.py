@@ -45,7 +45,12 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
         decision.set(shadow=None, alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "business"))
         changed = f"The deciding metric is now {window.metric}, so the baseline starts anew."
         decision.act("baseline", changed, state.champion.version, alert=state.alarm)
-    decision.set(champion=_with_window(decision, state.champion, window))
+    broken = state.held_from is not None and window.stop > state.held_from
+    # The harm of a broken column is real, so it counts toward the alarm. It forms no baseline, though.
+    if not broken or not state.warming_up:
+        decision.set(champion=_with_window(decision, state.champion, window))
+    if broken or window.excluded:
+        return
     _raise_baseline(decision)
     if state.previous and decision.state.shadow is not None and state.previous.version in window.scores:
         decision.set(previous=_with_window(decision, state.previous, window))
@@ -69,10 +74,11 @@ def _raise_baseline(decision: Decision) -> None:
     if champion is None or not champion.provisional or decision.state.alarm:
         return
     metric, reference = get_metric(champion.card.metric), decision.reference(champion)
-    since = rise_since(*series(champion.record), metric, settings.updated(reference=reference))
-    if since is None or len(champion.record) - since < _SHORTEST_RISE:
+    record = decision.state.sound(champion.record)
+    since = rise_since(*series(record), metric, settings.updated(reference=reference))
+    if since is None or len(record) - since < _SHORTEST_RISE:
         return
-    low, high = champion.record[:since], champion.record[since:]
+    low, high = record[:since], record[since:]
     decision.set(champion=champion.but(record=high, reference=min(len(high), settings.reference)))
     before, after = (number(fmean(series(points)[0])) for points in (low, high))
     reason = (

@@ -1,36 +1,30 @@
 """Plays a history forward, window by window, as the online flow would have met it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from truegauge.arrays import Ints, Progress, silent
+from truegauge.arrays import Progress, silent
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
 from truegauge.errors import InputError
 from truegauge.metrics.registry import Metric, get_metric
 from truegauge.metrics.score import score
-from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
-from truegauge.models.version import Version
+from truegauge.monitoring.inspection import Inspector
 from truegauge.monitoring.records import Reading
 from truegauge.monitoring.windows import closed_windows
-from truegauge.policy.decide import decide
 from truegauge.policy.decision import windows
 from truegauge.policy.state import (
-    Action,
-    Compared,
-    Evidence,
     Offered,
     PromotedByHand,
-    RetrainFailed,
     State,
-    WindowClosed,
 )
 from truegauge.replaying.outcome import Outcome, Replay
-from truegauge.retraining import challenge, evidence
+from truegauge.replaying.project import Project
+from truegauge.retraining import challenge
 from truegauge.retraining.challenge import metric_name
 from truegauge.retraining.fits import Fits
 from truegauge.retraining.timeline import Timeline
@@ -148,15 +142,23 @@ def simulate(
     label_delay: int,
     fits: Fits,
     progress: Progress = silent,
+    inspected: Collection[str] = ("on_drop", "refresh"),
 ) -> tuple[dict[str, Outcome], tuple[Finding, ...]]:
-    """Each policy's outcome, and what the first selection found. They move in step to share their fits."""
+    """Each policy's outcome, and what the first selection found. They move in step to share their fits.
+
+    Only the `inspected` policies look for broken columns. The others are yardsticks.
+    """
     count, shared = int(timeline.windows[-1]), next(iter(settings.values()))
     progress("Selecting the first model", 0, 1)
     selection = fits.selection(timeline, timeline.window(0), shared)
     first = challenge.from_selection(selection, timeline.until(0), None, State(), shared, fits)
-    offer, sound = first.offer, timeline.sound()
-    runs = {name: _Run(each, metric, {1: first.version}, selection.fits) for name, each in settings.items()}
-    for run in runs.values():
+    offer = first.offer
+    runs = {
+        name: Project(each, timeline, metric, {1: first.version}, selection.fits)
+        for name, each in settings.items()
+    }
+    for name, run in runs.items():
+        run.inspector = Inspector() if name in inspected else None
         run.tell(Offered(version=1, offer=offer))
         # A blocked first model is reported as a finding; without one there is nothing to replay.
         run.tell(PromotedByHand(version=1, card=offer.card))
@@ -168,63 +170,9 @@ def simulate(
         scores = {key: score(metric, model.predict(rows)) for key, model in serving.items()}
         readings = {key: Reading(value=each.value, variance=each.variance) for key, each in scores.items()}
         for run in runs.values():
+            run.inspect(number)
             run.logged.append({version: readings[id(run.model(version))] for version in run.state.scoring})
             if (labelled := number - label_delay) >= 1:
-                run.close(labelled, sound, fits)
+                run.close(labelled, fits)
     sizes = np.bincount(timeline.windows)[1:]
     return {name: run.outcome(sizes) for name, run in runs.items()}, tuple(selection.findings)
-
-
-@dataclass
-class _Run:
-    """One policy's project."""
-
-    settings: Settings
-    metric: Metric
-    versions: dict[int, Version]  # while they may still be needed
-    fits: int
-    state: State = field(default_factory=State)
-    logged: list[dict[int, Reading]] = field(default_factory=list)  # per window, the champion first
-    actions: dict[int, tuple[Action, ...]] = field(default_factory=dict)
-
-    def tell(self, evidence: Evidence) -> None:
-        self.state, actions = decide(self.state, evidence, self.settings)
-        if actions:
-            self.actions[self.state.window] = (*self.actions.get(self.state.window, ()), *actions)
-
-    def model(self, version: int) -> Model:
-        return self.versions[version].model
-
-    def close(self, number: int, timeline: Timeline, fits: Fits) -> None:
-        name = metric_name(self.settings, timeline.dataset)
-        self.tell(WindowClosed(number=number, metric=name, scores=self.logged[number - 1]))
-        # Later windows are cut off, so that no challenger can see a label before its time.
-        if self.state.waiting:
-            self._meet_again(timeline.until(number))
-        if self.state.pending:
-            self._retrain(self.state.pending.number, timeline.until(number), fits)
-        needed = {*self.state.scoring, self.state.challenger and self.state.challenger.version}
-        self.versions = {version: kept for version, kept in self.versions.items() if version in needed}
-
-    def _meet_again(self, timeline: Timeline) -> None:
-        old, new = self.state.champion, self.state.challenger
-        assert old is not None and new is not None
-        models = self.model(new.version), self.model(old.version)
-        met = evidence.meet_again(timeline, *models, self.state, self.metric)
-        self.tell(Compared(version=new.version, gate=met))
-
-    def _retrain(self, retrain: int, timeline: Timeline, fits: Fits) -> None:
-        fits.used = {}
-        champion, version = self.versions[self.state.scoring[0]], self.state.retrains + 2
-        try:
-            challenger = challenge.retrain(timeline, champion, self.state, self.settings, fits)
-        except ValueError as error:
-            self.tell(RetrainFailed(retrain=retrain, reason=str(error)))
-        else:
-            self.versions[version] = challenger.version
-            self.tell(Offered(version=version, offer=challenger.offer))
-        self.fits += sum(fits.used.values())
-
-    def outcome(self, sizes: Ints) -> Outcome:
-        values = np.array([next(iter(scores.values())).value for scores in self.logged], dtype=float)
-        return Outcome(values, self.state.retrains, self.fits, self.actions, sizes, self.settings.retrain)

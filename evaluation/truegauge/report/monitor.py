@@ -21,6 +21,7 @@ def monitor_page(history: History, *, name: str) -> str:
     lead, tone = _lead(history)
     sections = [
         Section("Alarms", [Note("Standing", reason, tone="bad") for reason in history.standing[1:]]),
+        Section("Rows and labels", [Note(title, text) for title, text in history.notes]),
         Section("Over time", _over_time(history)),
         Section("What happened, and why", _events(history)),
         Section("Business metrics", _business(history.windows)),
@@ -63,6 +64,8 @@ def _over_time(history: History) -> list[Block]:
     if not history.windows:
         return []
     caption = "The band is sampling error alone. The alarm also allows for swings between windows."
+    if history.excluded:
+        caption += " Grey windows are excluded."
     if len(history.windows) > charts.MOST_POINTS:
         caption += " Where windows share a point, the band covers them all and coverage is the lowest."
     return [Picture(charts.timeline(history), f"{history.metric.label} by window", caption)]
@@ -167,10 +170,10 @@ def _windows(history: History) -> list[Block]:
         reading = window.metrics.get(history.metric.name, Reading())
         rows.append(
             [
-                str(window.number),
+                str(window.number) + ("\nexcluded" if window.number in history.excluded else ""),
                 f"{_when(window.first_time)}\n{_when(window.last_time)}".strip(),
                 window.model_version or "",
-                f"{window.rows:,}",
+                f"{window.rows:,}" + (f"\nand {window.late:,} too late to count" if window.late else ""),
                 _share(window.coverage),
                 f"{number(reading.value)}\n{reading.reason or ''}".strip(),
             ]

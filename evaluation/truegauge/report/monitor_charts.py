@@ -18,6 +18,8 @@ MOST_POINTS = 300
 _MARKED_POINTS = 80
 _EVENT_MARKS = {
     "alarm": ("X", style.RED),
+    "broken": ("s", style.RED),
+    "mended": ("s", style.SKY),
     "recovery": ("o", style.SKY),
     "retrain": ("D", style.ORANGE),
     "promotion": ("^", style.GREEN),
@@ -45,6 +47,9 @@ def timeline(history: History) -> Figure:
         top.plot(*_thin(numbers, baselines), "--", color=style.INK, lw=1, ds="steps-mid", label="baseline")
     if history.settings.floor is not None:
         top.axhline(history.settings.floor, color=style.RED, lw=1, ls=":", label="floor")
+    excluded = np.isin(numbers, list(history.excluded))
+    for start, stop in np.flatnonzero(np.diff(excluded, prepend=False, append=False)).reshape(-1, 2):
+        top.axvspan(numbers[start] - 0.5, numbers[stop - 1] + 0.5, color=style.GREY, alpha=0.2, lw=0)
     top.set_ylabel(style.short(history.metric.label))
     style.legend(top, ncols=4, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
 

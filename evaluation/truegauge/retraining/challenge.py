@@ -10,8 +10,10 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric, default_metric, get_metric
 from truegauge.metrics.score import score
 from truegauge.models.version import Version
+from truegauge.monitoring.history import series
 from truegauge.policy import gate
-from truegauge.policy.state import Card, Offer, Span, State
+from truegauge.policy.state import Card, Offer, Span, State, Tracked
+from truegauge.result import number
 from truegauge.retraining import baseline, evidence
 from truegauge.retraining.fits import Fits
 from truegauge.retraining.timeline import Timeline
@@ -117,14 +119,26 @@ def retrain(
 def _at_the_gate(
     offer: Offer, trainer: Trainer, champion: Version | None, state: State, metric: Metric
 ) -> Offer:
-    serving = state.champion
+    serving, offer = state.champion, offer.but(revision=state.revision)
     if serving is None or offer.blocked or not trainer.settings.retrain.gate:
         return offer
     if champion is None:
-        return offer.but(
-            unopposed=f"Version {serving.version} can no longer be loaded, so they did not meet."
-        )
+        return _against_the_record(offer, serving, metric, trainer.settings)
     return offer.but(gate=evidence.meet(trainer, champion, serving, metric))
+
+
+def _against_the_record(offer: Offer, serving: Tracked, metric: Metric, settings: Settings) -> Offer:
+    """Nothing serves while the champion does not load, but that is no reason to settle for much less."""
+    gone = f"Version {serving.version} can no longer be loaded, so they did not meet."
+    if not offer.card.baseline or not serving.record or serving.card.metric != offer.card.metric:
+        return offer.but(unopposed=gone)
+    latest = serving.record[-settings.alarm.reference :]
+    old, new = (float(series(points)[0].mean()) for points in (latest, offer.card.baseline))
+    if metric.distance(new) - metric.distance(old) <= gate.harm(metric, old, settings.alarm.tolerance):
+        return offer.but(unopposed=gone)
+    return offer.but(
+        blocked=f"{gone} Its {metric.label} of {number(new)} is well short of that one's {number(old)}."
+    )
 
 
 def _fit(trainer: Trainer, tested_on: list[int]) -> Version:

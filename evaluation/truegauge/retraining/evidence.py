@@ -75,10 +75,10 @@ def _new_windows(trainer: Trainer, champion: Version, serving: Tracked) -> Itera
     timeline = trainer.timeline
     for number in _windows_after(timeline, serving.card.through):
         rows = np.array(timeline.window(number))
-        unseen = np.ones(len(rows), bool)
-        if timeline.dataset.ids is not None:  # its history may have held some of these rows
-            found = find_rows(timeline.take(rows), champion.learned, timeline.windows[rows], champion.windows)
-            unseen = found < 0
+        # Its history may have held some of these rows.
+        unseen = (
+            find_rows(timeline.take(rows), champion.learned, timeline.windows[rows], champion.windows) < 0
+        )
         if not unseen.any():
             continue
         try:
@@ -134,6 +134,9 @@ def _tests_on_kept_predictions(trainer: Trainer, champion: Version, found: Ints)
     if tested is None:
         return
     positions = found[tested.rows]
+    # A challenger that lacks the champion's latest rows would tie with it on the earlier ones.
+    if tested.forward and np.mean(positions[tested.folds == 0] >= 0) < 0.5:
+        return
     for fold in np.unique(tested.folds):
         paired = np.flatnonzero((tested.folds == fold) & (positions >= 0))
         paired = paired[np.argsort(positions[paired])]

@@ -14,7 +14,7 @@ from truegauge.retraining.timeline import Rows, Timeline
 from truegauge.selection.candidates import fit
 from truegauge.selection.select import Selection, never, run_selection
 
-Key = tuple[str, range | bytes]
+Key = tuple[str, int, range | bytes]
 T = TypeVar("T")
 
 _MODELS_KEPT = 6
@@ -31,20 +31,20 @@ class Fits:
     _selections: OrderedDict[Key, Selection] = field(default_factory=OrderedDict)
 
     def model(self, timeline: Timeline, recipe: Recipe, train: Rows) -> Model:
-        key = self._key(recipe, train)
+        key = self._key(timeline, recipe, train)
         return _kept(self._models, key, lambda: self.fit(recipe, timeline, train))
 
     def fit(self, recipe: Recipe, timeline: Timeline, train: Rows) -> Model:
         return fit(recipe, timeline.take(train))
 
     def predict(self, timeline: Timeline, recipe: Recipe, train: Rows, test: Rows) -> Predictions:
-        key = self._key(recipe, train), _hashable(test)
+        key = self._key(timeline, recipe, train), _hashable(test)
         if key not in self._predictions:
             self._predictions[key] = self.model(timeline, recipe, train).predict(timeline.take(test))
         return self._predictions[key]
 
     def selection(self, timeline: Timeline, rows: range, settings: Settings) -> Selection:
-        key = settings.search.model_dump_json(), rows
+        key = settings.search.model_dump_json(), timeline.key, rows
         selection = _kept(self._selections, key, lambda: self.select(timeline, rows, settings))
         self.used[key] = selection.fits
         return selection
@@ -58,8 +58,8 @@ class Fits:
             progress=self.progress,
         )
 
-    def _key(self, recipe: Recipe, train: Rows) -> Key:
-        key = recipe.model_dump_json(), _hashable(train)
+    def _key(self, timeline: Timeline, recipe: Recipe, train: Rows) -> Key:
+        key = recipe.model_dump_json(), timeline.key, _hashable(train)
         self.used[key] = 1
         return key
 

@@ -1,6 +1,6 @@
 """The rows that a model may learn from, in order: the history, then the closed windows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from truegauge.arrays import Array, Ints
 from truegauge.data.dataset import Dataset, concat
+from truegauge.data.identity import find_rows
 from truegauge.data.table import Table
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
@@ -28,6 +29,7 @@ class Timeline:
     # first row. None where all models type rows alike.
     raw: Mapping[int, Table] | None = None
     current: bool = True  # whether the latest production rows have the columns of `dataset`
+    key: int = 0  # equal for timelines whose rows stand at the same positions
 
     @classmethod
     def of(
@@ -42,7 +44,9 @@ class Timeline:
         live = cls(production, np.asarray(windows, np.intp)[labelled]).sound()
         if not len(live.dataset):
             return cls.of(history)
-        history = _without(replace(history, extra=_segments(history)), live.dataset)
+        # The history may have gained production's rows, and the gate would test on rows that it trained on.
+        twins = find_rows(history, live.dataset, np.zeros(len(history), np.intp), live.windows)
+        history = replace(history, extra=_segments(history)).take(twins < 0)
         numbers = np.concatenate([np.zeros(len(history), np.intp), live.windows])
         return cls(replace(concat([history, live.dataset]), findings=history.findings), numbers)
 
@@ -53,6 +57,16 @@ class Timeline:
         mixed = pd.Series(self.dataset.y).groupby(self.windows).transform("nunique").to_numpy() > 1
         kept = np.flatnonzero(mixed | (self.windows == 0))
         return replace(self, dataset=self.take(kept), windows=self.windows[kept])
+
+    def without(self, stretches: Sequence[range]) -> "Timeline":
+        """Less the rows at these positions."""
+        if not stretches:
+            return self
+        kept = np.ones(len(self.windows), bool)
+        for rows in stretches:
+            kept[rows.start : rows.stop] = False
+        key = hash((self.key, *stretches))
+        return replace(self, dataset=self.dataset.take(kept), windows=self.windows[kept], key=key)
 
     def start(self, window: int) -> int:
         return int(np.searchsorted(self.windows, window))
@@ -117,15 +131,3 @@ def _segments(rows: Dataset) -> pd.DataFrame:
     """The segment columns alone, as text; blank where the rows lack them."""
     extra = pd.DataFrame(index=range(len(rows))) if rows.extra is None else rows.extra
     return extra.reindex(columns=list(rows.schema.segments)).apply(as_text)
-
-
-def _without(history: Dataset, production: Dataset) -> Dataset:
-    """History less the rows that production has too, or the gate would test on rows it trained on."""
-    if history.ids is None or production.ids is None:
-        return history
-    timed = history.times is not None and production.times is not None
-
-    def keys(rows: Dataset) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([rows.ids, rows.times] if timed else [rows.ids])
-
-    return history.take(np.flatnonzero(~keys(history).isin(keys(production))))

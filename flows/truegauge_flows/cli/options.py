@@ -8,12 +8,19 @@ from cyclopts import Parameter
 
 if TYPE_CHECKING:
     from truegauge_tasks.project import Project
+    from truegauge_tasks.workspace import Workspace
 
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON document.")]
 Config = Annotated[Path | None, Parameter(help="The project file. Default: truegauge.toml in this folder.")]
 NoTrack = Annotated[
     bool, Parameter(name="--no-track", negative=(), help="Compute and report without Prefect or MLflow.")
 ]
+Note = Annotated[str, Parameter(help="Why, for the record.")]
+From = Annotated[
+    str | None,
+    Parameter(name="--from", help="The first date or time, in UTC: of the rows, or else of their arrival."),
+]
+To = Annotated[str | None, Parameter(help="The last date or time. A date counts to its end.")]
 Data = Annotated[str | None, Parameter(help="A file, folder, glob, remote path or SQL URL.")]
 
 
@@ -96,6 +103,14 @@ class ModelFlags:
         """The keys of [selection] that these flags set."""
         values = vars(self) | {"candidates": split(self.candidates)}
         return {key: value for key, value in values.items() if value is not None}
+
+
+def workspace(config: Path | None) -> "Workspace":
+    """For commands on what is stored, which flags alone may have made."""
+    from truegauge_tasks.project import load_project
+    from truegauge_tasks.workspace import Workspace
+
+    return Workspace(load_project(config, required=False))
 
 
 def source_of(data: str) -> str:

@@ -5,13 +5,16 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from truegauge_tasks.store.decisions import Entry
 
 _PIPED_WIDTH = 200
 
@@ -48,6 +51,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def emit(document: Any) -> None:
     """Print the one JSON document, with undefined numbers as null."""
     print(json.dumps(_plain(document), indent=2, allow_nan=False))
+
+
+def actions(entries: "Sequence[Entry]", figures: dict[str, Any], *, json: bool, otherwise: str = "") -> None:
+    """The outcome of a command that puts something on the record."""
+    if json:
+        emit(figures | {"actions": [entry.to_dict() for entry in entries]})
+    else:
+        for line in [entry.reason for entry in entries] or [otherwise]:
+            say(line)
 
 
 def _plain(value: Any) -> Any:

@@ -1,12 +1,7 @@
 """truegauge promote"""
 
-from typing import TYPE_CHECKING
-
 from truegauge_flows.cli import output
-from truegauge_flows.cli.options import Config, Json
-
-if TYPE_CHECKING:
-    from truegauge_tasks.store.decisions import Entry
+from truegauge_flows.cli.options import Config, Json, workspace
 
 
 def promote(version: int, /, *, config: Config = None, json: Json = False) -> None:
@@ -19,18 +14,10 @@ def promote(version: int, /, *, config: Config = None, json: Json = False) -> No
     version
         The version's number in MLflow.
     """
-    from truegauge_tasks.project import load_project
-
-    project = load_project(config, required=False)
+    work = workspace(config)
     from truegauge_tasks import promotion
-    from truegauge_tasks.workspace import Workspace
 
-    show(*promotion.promote(Workspace(project), version), json=json)
-
-
-def show(champion: int | None, actions: "list[Entry]", *, json: bool) -> None:
-    if json:
-        output.emit({"champion": champion, "actions": [action.to_dict() for action in actions]})
-    else:
-        for line in [action.reason for action in actions] or [f"Version {champion} serves already."]:
-            output.say(line)
+    champion, actions = promotion.promote(work, version)
+    output.actions(
+        actions, {"champion": champion}, json=json, otherwise=f"Version {champion} serves already."
+    )

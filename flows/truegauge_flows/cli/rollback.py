@@ -1,7 +1,7 @@
 """truegauge rollback"""
 
-from truegauge_flows.cli.options import Config, Json
-from truegauge_flows.cli.promote import show
+from truegauge_flows.cli import output
+from truegauge_flows.cli.options import Config, Json, workspace
 
 
 def rollback(*, config: Config = None, json: Json = False) -> None:
@@ -9,10 +9,8 @@ def rollback(*, config: Config = None, json: Json = False) -> None:
 
     Example: `truegauge rollback`
     """
-    from truegauge_tasks.project import load_project
-
-    project = load_project(config, required=False)
+    work = workspace(config)
     from truegauge_tasks import promotion
-    from truegauge_tasks.workspace import Workspace
 
-    show(*promotion.roll_back(Workspace(project)), json=json)
+    champion, actions = promotion.roll_back(work)
+    output.actions(actions, {"champion": champion}, json=json)

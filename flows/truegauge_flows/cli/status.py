@@ -66,6 +66,8 @@ def _headline(found: dict[str, Any]) -> str:
     )
     if found["alarm"]:
         return f"{serves}; an alarm stands."
+    if found["problems"] or any(each["matters"] for each in found["broken_columns"]):
+        return f"{serves}; its input needs attention."
     if found["warming_up"]:
         return f"{serves}; warming up (reference windows still needed: {found['warming_up']})."
     return f"{serves}; no alarm."
@@ -74,6 +76,10 @@ def _headline(found: dict[str, Any]) -> str:
 def _notices(found: dict[str, Any]) -> list[str]:
     kinds = {"alarms": "Alarm", "problems": "Problem", "warnings": "Warning"}
     lines = [f"{label}: {reason}" for key, label in kinds.items() for reason in found[key]]
+    lines += [
+        f"Broken: {sentence}"
+        for sentence in dict.fromkeys(each["sentence"] for each in found["broken_columns"])
+    ]
     challenger, trial = found["challenger"], found["trial"]
     if trial:
         salt = f" Salt {trial['salt']!r}, split {trial['split']}." if trial["salt"] else ""
@@ -90,6 +96,12 @@ def _notices(found: dict[str, Any]) -> list[str]:
         lines.append("A retrain is pending.")
     if found["unmatched_labels"]:
         lines.append(f"Labels that match no scored row yet: {found['unmatched_labels']:,}.")
+    if found["quarantined"]:
+        lines.append(f"Rows set aside: {found['quarantined']:,}. See them with: truegauge export quarantine")
+    if found["excluded_windows"]:
+        lines.append(f"Excluded windows: {', '.join(map(str, found['excluded_windows']))}.")
+    if found["muted_until"]:
+        lines.append(f"Alerts are muted until {found['muted_until']}.")
     if found["alerts_waiting"]:
         lines.append(f"Alerts not delivered yet: {found['alerts_waiting']}.")
     return lines + [

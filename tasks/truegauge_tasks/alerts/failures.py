@@ -33,6 +33,11 @@ def worked(project: Project, job: str) -> None:
             _add(record, f"{job} works again", f"The failure of {job} has ended.")
 
 
+def mute(project: Project, until: float) -> None:
+    with _record(project) as record:
+        record["muted_until"] = until
+
+
 def _add(record: dict[str, Any], subject: str, body: str) -> None:
     alert = {"subject": subject, "body": body[:LONGEST_BODY], "at": time.time(), "delivered": []}
     record["waiting"] = [*record["waiting"], alert][-_MOST_WAITING:]
@@ -53,7 +58,8 @@ def _record(project: Project) -> Iterator[dict[str, Any]]:
         yield record
         courier, waiting = Courier(project.settings), []
         for alert in record["waiting"]:
-            alert["delivered"] += courier.deliver(**alert)
+            if record.get("muted_until", 0) <= time.time():
+                alert["delivered"] += courier.deliver(**alert)
             if courier.owes(alert["delivered"]):
                 waiting.append(alert)
         if file is not None:

@@ -1,17 +1,28 @@
 """Delivers the alerts on the record, in order, to every receiver that does not have them yet."""
 
+import time
+from datetime import UTC, datetime
+
 from truegauge.config.project import Settings
 from truegauge_tasks.alerts.delivery import Courier
-from truegauge_tasks.store import decisions
-from truegauge_tasks.store.database import Store
+from truegauge_tasks.store import decisions, facts
+from truegauge_tasks.store.database import Store, Transaction
 
 _TITLES = {
     "alarm": "alarm", "resolved": "resolved", "promote": "promoted", "adopt": "promoted",
     "rollback": "rolled back", "reject": "challenger not promoted", "hold": "challenger waiting",
     "trial": "trial started", "failed": "retrain failed", "problem": "problem",
     "drift": "drift warning", "refit": "model refitted", "experiment": "experiment concluded",
-    "wait": "challenger waiting",
+    "wait": "challenger waiting", "broken": "broken column", "mended": "column mended",
+    "new_normal": "new normal", "accept": "accepted", "quarantine": "rows set aside",
 }  # fmt: skip
+
+
+def muted_until(db: Transaction) -> str | None:
+    until = facts.get(db, "muted until")
+    if until is None or until <= time.time():
+        return None
+    return datetime.fromtimestamp(until, UTC).isoformat(timespec="seconds")
 
 
 def deliver(store: Store, settings: Settings) -> None:
@@ -19,7 +30,7 @@ def deliver(store: Store, settings: Settings) -> None:
     courier = Courier(settings)
     with store.lock("alerts"):
         with store.transaction() as db:
-            due = decisions.alerts_due(db)
+            due = [] if muted_until(db) else decisions.alerts_due(db)
         moves_wait = False
         for entry in due:
             # A promotion is news once it has happened, and so is the end of the alarm that it brings.

@@ -21,7 +21,7 @@ csv.field_size_limit(2**31 - 1)
 
 
 def read_delimited(
-    text: Iterator[str], settings: DataSettings, expect: Collection[str], *, verbatim: bool
+    text: Iterator[str], settings: DataSettings, expect: Collection[str], *, ragged: dict[int, str] | None
 ) -> pd.DataFrame:
     head = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
     if not head:
@@ -35,7 +35,14 @@ def read_delimited(
     # Between commas, a surplus field may be a decimal comma. R puts its row names in quotes.
     row_names = separator != "," or bool(re.match(r'"[^"]*",', head[min(1, len(head) - 1)]))
     lines = _lines(chain(head, text), separator)
-    return to_frame(lines, header=settings.header, expect=expect, row_names=row_names, verbatim=verbatim)
+    return to_frame(
+        lines,
+        header=settings.header,
+        expect=expect,
+        row_names=row_names,
+        verbatim=ragged is not None,
+        ragged=ragged,
+    )
 
 
 def _find_separator(head: list[str], expect: Collection[str]) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import pandas as pd
 
+from truegauge.errors import InputError
 from truegauge_tasks.project import Project
-from truegauge_tasks.sources.files import list_files
+from truegauge_tasks.sources.files import SourceFile, list_files, why_no_files
 from truegauge_tasks.sources.read import read_file, read_table
 
 Role = Literal["rows", "labels"]
@@ -18,27 +18,31 @@ Role = Literal["rows", "labels"]
 class Feed:
     name: str
     fingerprint: str | None  # a query has none, and runs every time
-    read: Callable[[], pd.DataFrame]
+    read: Callable[[dict[int, str]], pd.DataFrame]  # it notes the rows that have too few or many fields
 
 
-def feeds(project: Project, role: Role, expect: Sequence[str]) -> list[Feed]:
+def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: bool = False) -> list[Feed]:
+    """InputError if the source cannot be listed, or looks mistyped."""
     data, production = project.settings.data, project.settings.production
-    source, query = (
-        (production.source, production.query)
-        if role == "rows"
-        else (production.labels, production.labels_query)
-    )
+    source, query = production.source, production.query
+    if role == "labels":
+        source, query = production.labels, production.labels_query
     if query is not None:
         url = source or production.source or ""
         return [
             Feed(
                 f"The query for {role}",
                 None,
-                partial(read_table, url, data, folder=project.folder, query=query),
+                lambda _: read_table(url, data, folder=project.folder, query=query),
             )
         ]
-    files = [] if source is None else list_files(source, project.folder)
-    return [
-        Feed(file.name, file.fingerprint, partial(read_file, file, data, expect, verbatim=True))
-        for file in files
-    ]
+    if source is None:
+        return []
+    files = list_files(source, project.folder)
+    if not files and (why := why_no_files(source, project.folder, had_files=had_files)):
+        raise InputError(f"No {role} can come. {why}")
+
+    def reader(file: SourceFile) -> Callable[[dict[int, str]], pd.DataFrame]:
+        return lambda ragged: read_file(file, data, expect, ragged=ragged)
+
+    return [Feed(file.name, file.fingerprint, reader(file)) for file in files]

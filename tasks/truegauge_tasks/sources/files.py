@@ -59,6 +59,31 @@ def no_files(source: str, folder: Path) -> InputError:
     )
 
 
+def why_no_files(source: str, folder: Path, *, had_files: bool) -> str | None:
+    """Where a local source that lists nothing looks mistyped or gone, and not merely quiet."""
+    if "://" in source:
+        return None
+    path = folder / Path(source).expanduser()
+    missing = next((part for part in (*reversed(path.parents), path) if not part.exists()), None)
+    if missing is None:
+        return None
+    nearest = get_close_matches(missing.name, [each.name for each in missing.parent.glob("*")], n=1)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else "Create it, or correct the path."
+    if not has_magic(missing.name) and (missing != path or not path.suffix):
+        return f"The folder {missing} does not exist. {hint}"
+    if had_files:
+        return None
+    if not has_magic(missing.name):
+        return f"The file {missing} does not exist. {hint}" if nearest else None
+    others = [each.name for each in missing.parent.glob("*") if each.is_file() and is_data(each.name)]
+    if others and missing == path and missing.parent != folder:
+        return (
+            f"No file in {missing.parent} matches {missing.name}, though it holds {others[0]}. Correct the "
+            "pattern."
+        )
+    return None
+
+
 @contextmanager
 def remote_errors(url: str) -> Iterator[None]:
     """Each store has its own exceptions, and any of them may quote the URL with its password."""

@@ -21,6 +21,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ARFF_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)", re.IGNORECASE)
 _ARFF_VALUE = re.compile(rf"(?:^|,)\s*({_QUOTED}|[^,]*)")
 _RECORDS_PER_CHUNK = 20_000
+_EXACT_DIGITS = 15
 
 
 def read_parquet(stream: IO[bytes], columns: Sequence[str] | None) -> pd.DataFrame:
@@ -41,6 +42,8 @@ def read_parquet(stream: IO[bytes], columns: Sequence[str] | None) -> pd.DataFra
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_decimal(column.type):
+        if column.type.scale == 0 and column.type.precision > _EXACT_DIGITS:  # floats would round long ids
+            return column.cast(pa.large_string()).to_pandas()
         return column.cast(pa.float64()).to_pandas()
     if column.null_count and pa.types.is_int64(column.type):
         return column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())  # floats would round long ids

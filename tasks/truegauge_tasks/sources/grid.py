@@ -44,11 +44,13 @@ def to_frame(
     expect: Collection[str],
     row_names: bool = False,
     verbatim: bool = False,
+    ragged: dict[int, str] | None = None,
 ) -> pd.DataFrame:
     """Finds the header among the first rows, and reads the rows below it.
 
     With `row_names`, rows that are all one field longer than the header begin with R's row names.
     Unless `verbatim`, a large table's columns of long decimals become floats, to save memory.
+    Lines of another width are an error, or with `ragged` are noted there by their row.
     """
     filled = (line for line in lines if not is_blank(line[1]))
     head = list(islice(filled, HEAD_ROWS))
@@ -57,7 +59,7 @@ def to_frame(
     rows = [row for _, row in head]
     if not header:
         numbered = [str(position + 1) for position in range(usual_width(rows))]
-        return collect(chain(head, filled), numbered, verbatim=verbatim)
+        return collect(chain(head, filled), numbered, verbatim=verbatim, ragged=ragged)
     start = _header_position(rows, expect)
     names, below = rows[start], rows[start + 1 :]
     if below and is_blank(names[usual_width(below) :]):
@@ -65,19 +67,26 @@ def to_frame(
     longer = all(len(row) == len(names) + 1 for row in below) and any(row[-1].strip() for row in below)
     if row_names and longer and len({row[0] for row in below}) == len(below):
         names = ["", *names]
-    frame = collect(chain(head[start + 1 :], filled), names, repeated_header=rows[start], verbatim=verbatim)
+    frame = collect(
+        chain(head[start + 1 :], filled), names, repeated_header=rows[start], verbatim=verbatim, ragged=ragged
+    )
     unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
     return frame.drop(columns=[column for column in unnamed if as_text(frame[column]).isna().all()])
 
 
 def collect(
-    lines: Iterable[Line], names: Row, repeated_header: Row | None = None, *, verbatim: bool = True
+    lines: Iterable[Line],
+    names: Row,
+    repeated_header: Row | None = None,
+    *,
+    verbatim: bool = True,
+    ragged: dict[int, str] | None = None,
 ) -> pd.DataFrame:
     """The columns, built in chunks so that few Python strings exist at once."""
     check_size(0, len(names))
     columns: list[list[pa.Array]] = [[] for _ in names]
     count = 0
-    for cells in _chunks(lines, len(names), repeated_header):
+    for cells in _chunks(lines, len(names), repeated_header, ragged):
         count += len(cells) // len(names)
         check_size(count, len(names))
         large = not verbatim and count * len(names) > _CELLS_KEPT_AS_TEXT
@@ -111,22 +120,30 @@ def _joined(chunks: list[pa.Array]) -> pd.api.extensions.ExtensionArray:
     return pd.array(pa.chunked_array([chunk.cast(pa.large_string()) for chunk in chunks]), dtype="str")
 
 
-def _chunks(lines: Iterable[Line], width: int, repeated_header: Row | None) -> Iterator[Row]:
+def _chunks(
+    lines: Iterable[Line], width: int, repeated_header: Row | None, ragged: dict[int, str] | None
+) -> Iterator[Row]:
     cells: Row = []
-    size = max(_CELLS_PER_CHUNK, 200 * width)
+    size, done, last_row_error = max(_CELLS_PER_CHUNK, 200 * width), 0, None
     for number, row in lines:
-        if len(row) != width:
-            if row == repeated_header:
-                continue
-            if len(row) < width or not is_blank(row[width:]):
-                raise _ragged(number, len(row), width)
-            row = row[:width]
-        elif row == repeated_header:
+        if row == repeated_header:
             continue  # files joined end to end
+        last_row_error = None
+        if len(row) != width:
+            if len(row) < width or not is_blank(row[width:]):
+                error = _ragged(number, len(row), width)
+                if ragged is None:
+                    raise error
+                ragged[done + len(cells) // width] = str(error).partition(" The file may")[0]
+                last_row_error = error if len(row) < width else None
+                row = [*row[: width - 1], " ".join(row[width - 1 :]), *[""] * width]
+            row = row[:width]
         cells += row
         if len(cells) >= size:
             yield cells
-            cells = []
+            cells, done = [], done + len(cells) // width
+    if last_row_error is not None:  # the rest of that line may be on its way
+        raise last_row_error
     yield cells
 
 

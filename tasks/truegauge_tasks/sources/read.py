@@ -102,9 +102,12 @@ def read_file(
     expect: Sequence[str] = (),
     *,
     columns: Sequence[str] | None = None,
-    verbatim: bool = False,
+    ragged: dict[int, str] | None = None,
 ) -> pd.DataFrame:
-    """One file. A corrupt, truncated or ragged one raises InputError. With `verbatim`, text stays text."""
+    """One file. A corrupt, truncated or ragged one raises InputError.
+
+    `ragged` is for production rows: it collects the lines of another width by their row, and text stays text.
+    """
     name = PurePosixPath(file.name.partition("?")[0] if "://" in file.name else file.name.lower())
     compression = infer_compression(name.name)
     suffix = (name.with_suffix("") if compression else name).suffix.lower()
@@ -112,7 +115,7 @@ def read_file(
     with remote_errors(file.path):
         try:
             with _open(file.path) as raw:
-                return _read(_unpacked(raw, compression), suffix, settings, keys, columns, verbatim)
+                return _read(_unpacked(raw, compression), suffix, settings, keys, columns, ragged)
         except UnicodeError:
             problem = (
                 f"It is not {settings.encoding.removesuffix('-sig')} text. Unless it is damaged, set "
@@ -120,6 +123,10 @@ def read_file(
             )
         except (EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
             problem = f"It is damaged or cut short ({error})."
+        except RecursionError:
+            problem = "It is nested too deeply to be a table."
+        except RuntimeError as error:  # as for a zip that is encrypted, or packed in an unknown way
+            problem = f"It cannot be opened ({detail(error).rpartition(' is ')[2]})."
         except OSError as error:
             problem = f"{detail(error.strerror or error, file.path)}."
         except InputError as error:
@@ -151,7 +158,7 @@ def _read(
     settings: DataSettings,
     expect: set[str],
     columns: Sequence[str] | None,
-    verbatim: bool,
+    ragged: dict[int, str] | None,
 ) -> pd.DataFrame:
     start = stream.read(4)
     stream.seek(0)
@@ -164,7 +171,7 @@ def _read(
             return read_arff(text)
         if suffix in (".jsonl", ".ndjson", ".json"):
             return read_json(text)
-        return read_delimited(text, settings, expect, verbatim=verbatim)
+        return read_delimited(text, settings, expect, ragged=ragged)
 
 
 def _aligned(

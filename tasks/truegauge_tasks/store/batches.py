@@ -67,6 +67,27 @@ def arrival(db: Transaction, position: int) -> float | None:
     return arrived
 
 
+def arrived_by(db: Transaction, moment: float) -> int:
+    """How many rows had come by then."""
+    return db.scalar(sa.select(sa.func.max(batches.c.stop)).where(batches.c.arrived <= moment)) or 0
+
+
+def spans(db: Transaction) -> list[tuple[int, int, str | None]]:
+    """Each batch's start, stop and source."""
+    wanted = sa.select(batches.c.start, batches.c.stop, batches.c.source).order_by(batches.c.start)
+    return [(start, stop, source) for start, stop, source in db.execute(wanted)]
+
+
+def source_of(db: Transaction, position: int) -> str | None:
+    source: str | None = _overlapping(db, position, position + 1, batches.c.source).one().source
+    return source
+
+
+def replace_cells(db: Transaction, start: int, table: Table) -> None:
+    content = {"content": pack(to_frame(table)), "notation": table.notation.model_dump(mode="json")}
+    db.execute(batches.update().where(batches.c.start == start).values(content))
+
+
 def arrivals(db: Transaction, start: int, stop: int) -> Array:
     return (_per_row(db, start, stop, batches.c.arrived) * 1e6).astype("datetime64[us]")
 

@@ -70,6 +70,12 @@ def latest_id(db: Transaction) -> int:
     return db.scalar(sa.select(sa.func.max(actions.c.id))) or 0
 
 
+def last_alert(db: Transaction, kind: str) -> float:
+    """When one of that kind was last recorded for sending, or 0."""
+    sent = sa.or_(actions.c.alert_due == sa.true(), sa.cast(actions.c.delivered, sa.Text) != "[]")
+    return db.scalar(sa.select(sa.func.max(actions.c.at)).where(actions.c.kind == kind, sent)) or 0.0
+
+
 def since(db: Transaction, action_id: int) -> list[Entry]:
     return _entries(db, actions.c.id > action_id)
 

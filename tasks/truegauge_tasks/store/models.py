@@ -28,6 +28,7 @@ class ModelRecord(BaseModel):
     # Of a model that was trained here.
     recipe: Recipe | None = None
     inputs: str | None = None  # a digest of the data and settings that `evaluate` was given
+    context: str | None = None  # and of the champion and rules that it was judged by
     scikit_learn: str = ""  # the version that wrote the file
     trusted_types: tuple[str, ...] = ()  # what the model held when this project trained it
     probe: list[list[float]] = []  # its answers on some training rows

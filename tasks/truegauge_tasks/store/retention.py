@@ -21,7 +21,7 @@ def prune(db: Transaction, keep_rows: int) -> None:
 
     if state.champion is not None:
         # Versions newer than the champion may yet be promoted by hand.
-        in_use = [model.version for model in (state.champion, state.challenger, state.previous) if model]
+        in_use = sorted(state.in_use)
         retired = models.c.version < state.champion.version, models.c.version.not_in(in_use)
         if db.execute(models.update().where(*retired, models.c.file.is_not(None)).values(file=None)).rowcount:
             kept = db.scalars(sa.select(models.c.record).where(models.c.file.is_not(None)))

@@ -68,17 +68,37 @@ def relabel(db: Transaction, found: pd.DataFrame, labels: Array) -> int:
         rows.update().where(rows.c.position == sa.bindparam("at")).values(label=sa.bindparam("to")),
         [{"at": at, "to": to} for at, to in zip(positions.tolist(), labels[changed], strict=True)],
     )
-    closed = sa.select(windows.c.number, windows.c.start, windows.c.stop)
-    numbers, starts, stops = (
-        np.array(db.execute(closed.where(windows.c.stop > int(positions.min()))).all(), np.int64)
-        .reshape(-1, 3)
-        .T
+    _mark_stale(db, np.sort(positions))
+    return int(found["label"][changed].isna().sum())
+
+
+def label_the_rest(db: Transaction, start: int, stop: int, label: str) -> int:
+    """Give the rows of a stretch that have no label this one. Returns how many they were."""
+    waiting = rows.c.position >= start, rows.c.position < stop, rows.c.label.is_(None)
+    positions = np.array(
+        db.scalars(sa.select(rows.c.position).where(*waiting).order_by(rows.c.position)).all()
     )
-    positions.sort()
+    if len(positions):
+        db.execute(rows.update().where(*waiting).values(label=label))
+        _mark_stale(db, positions)
+    return len(positions)
+
+
+def examples(db: Transaction) -> tuple[str | None, str | None]:
+    """What a label that matches no row is filed under, and what the latest row is."""
+    latest = sa.select(sa.func.coalesce(rows.c.id, rows.c.key)).order_by(rows.c.position.desc())
+    return db.scalar(sa.select(early_labels.c.key).limit(1)), db.scalar(latest.limit(1))
+
+
+def _mark_stale(db: Transaction, positions: Array) -> None:
+    """The closed windows that hold any of these rows, which are in order."""
+    closed = sa.select(windows.c.number, windows.c.start, windows.c.stop).where(
+        windows.c.stop > int(positions[0])
+    )
+    numbers, starts, stops = np.array(db.execute(closed).all(), np.int64).reshape(-1, 3).T
     touched = numbers[np.searchsorted(positions, starts) < np.searchsorted(positions, stops)]
     for part in _parts(touched.tolist()):
         db.execute(windows.update().where(windows.c.number.in_(part)).values(stale=True))
-    return int(found["label"][changed].isna().sum())
 
 
 def keep_early_labels(db: Transaction, keys: Array, labels: Array) -> None:

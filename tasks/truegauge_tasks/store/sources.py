@@ -1,7 +1,7 @@
 """How far each production file or query has been read."""
 
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import sqlalchemy as sa
@@ -35,12 +35,13 @@ def save(db: Transaction, mark: Mark) -> None:
         db.execute(sources.insert().values(asdict(mark)))
 
 
-def labels_seen(db: Transaction, mark: Mark) -> Array:
-    return np.frombuffer(db.scalar(sa.select(sources.c.labels_seen).where(*_of(mark))) or b"", _HASH)
+def seen(db: Transaction, mark: Mark, what: Literal["rows", "labels"]) -> Array:
+    """Hashes of what the source held when it was last read."""
+    return np.frombuffer(db.scalar(sa.select(sources.c[f"{what}_seen"]).where(*_of(mark))) or b"", _HASH)
 
 
-def save_labels_seen(db: Transaction, mark: Mark, hashes: Array) -> None:
-    db.execute(sources.update().where(*_of(mark)).values(labels_seen=hashes.astype(_HASH).tobytes()))
+def save_seen(db: Transaction, mark: Mark, what: Literal["rows", "labels"], hashes: Array) -> None:
+    db.execute(sources.update().where(*_of(mark)).values({f"{what}_seen": hashes.astype(_HASH).tobytes()}))
 
 
 def _of(mark: Mark) -> tuple[sa.ColumnElement[bool], ...]:

@@ -38,7 +38,8 @@ sources = Table(
     Column("key_columns", JSON),
     Column("format_0001", Text),
     Column("cursor", JSON),
-    Column("labels_seen", LargeBinary),  # a hash of each key and label that it last held
+    Column("rows_seen", LargeBinary),  # a hash of each row that it last held, in order
+    Column("labels_seen", LargeBinary),  # and of each key with its label
 )
 
 # Every production row ever scored, numbered from 0 in the order of prediction.
@@ -47,7 +48,7 @@ rows = Table(
     metadata,
     Column("position", Position, primary_key=True, autoincrement=False),
     Column("key", Text, nullable=False, unique=True),
-    Column("id", Text, index=True),  # set where the key also holds a time
+    Column("id", Text, index=True),  # what a label may name, where that is not the whole key
     Column("label", Text),  # as it came
 )
 
@@ -72,13 +73,14 @@ batches = Table(
     Column("notation", JSON),
 )
 
-# Rows that could not be scored, for as long as their source holds them.
+# Rows and labels that could not be read, until they are corrected.
 quarantine = Table(
     "quarantine",
     metadata,
     Column("role", Text, primary_key=True),
     Column("source", Text, primary_key=True),
     Column("key", Text, primary_key=True),
+    Column("row_key", Text),  # the key that it would have in `rows`, where its id could be read
     Column("line", BigInteger, nullable=False),
     Column("arrived", Double, nullable=False),
     Column("reason", Text, nullable=False),
@@ -93,6 +95,7 @@ exclusions = Table(
     Column("start", BigInteger, nullable=False),
     Column("stop", BigInteger, nullable=False),
     Column("cause", Text, nullable=False),
+    Column("feature", Text),
 )
 
 # What one model said of one batch, as Parquet.

@@ -49,6 +49,10 @@ def stops(db: Transaction) -> list[int]:
     return list(db.scalars(sa.select(windows.c.stop).order_by(windows.c.number)))
 
 
+def everything(db: Transaction) -> list[Closed]:
+    return _where(db)
+
+
 def latest(db: Transaction, count: int) -> list[Closed]:
     return _closed(db, windows.select().order_by(windows.c.number.desc()).limit(count))[::-1]
 

@@ -195,6 +195,13 @@ def test_a_totals_row_is_dropped_but_a_category_called_total_is_not():
     assert len(build(frame)) == ROWS + 1
 
 
+@pytest.mark.parametrize("others", [["partial", "total"], ["partial", "none"]])
+def test_a_last_row_that_says_total_is_kept_where_a_flag_adds_up_by_chance(others):
+    frame = table(damage=others, cost=[3.5, 2, 9], y=[0, 1]).assign(flag=["1"] + ["0"] * (ROWS - 1))
+    frame.loc[ROWS] = {"damage": "total", "cost": "4", "y": "1", "flag": "1"}
+    assert len(build(frame)) == ROWS + 1
+
+
 def test_roles_are_no_features_but_segments_are():
     frame = table(key=[1, 2], shop=["a", "b"], w=[1, 2], region=["N", "S"], sales=[5])
     settings = DataSettings(target="y", id="key", group="shop", weight="w", segments=("REGION",))

@@ -157,7 +157,9 @@ def test_unlabelled_rows_and_rows_that_history_repeats_are_not_trained_on():
 @pytest.mark.parametrize("stored", [None, {"shop": [7.0, 7.0], "clicks": [1.0, 2.0]}])
 def test_segments_stay_as_text_whatever_production_holds(stored):
     rows = build_dataset(stream(30).assign(shop=7), project(data={"segments": ["shop"]}).data)
-    production = replace(rows.take(slice(2)), y=np.array([0, 1]), extra=stored and pd.DataFrame(stored))
+    production = replace(
+        rows.take(slice(2)), X=rows.X[:2] + 1, y=np.array([0, 1]), extra=stored and pd.DataFrame(stored)
+    )
     extra = Timeline.of(rows, production, np.ones(2)).dataset.extra
     assert extra.shape == (32, 1) and extra.shop.value_counts().to_dict() == {"7": 32 if stored else 30}
 
@@ -236,3 +238,19 @@ def test_a_late_row_keeps_its_time_and_is_validated_in_its_place():
     timeline = Timeline.of(rows.take(slice(30)), rows.take(late), np.ones(30))
     assert timeline.dataset.times.tolist() == [*range(30), *late]
     assert timeline.in_time_order(range(60)).X.equals(rows.X)
+
+
+def test_a_challenger_that_lacks_the_champions_latest_rows_is_not_compared_on_the_earlier_ones():
+    settings, frame = project("at"), stream(HISTORY).assign(at=np.arange(HISTORY))
+    _, champion, state = serving(frame, settings)
+    assert evaluated(history_of(frame[:1000], settings), champion, state, settings).offer.gate is None
+
+
+def test_rows_without_an_id_that_the_history_has_gained_are_not_learned_before_their_test():
+    frame, settings = stream(HISTORY + WINDOW), project(None)
+    _, champion, state = serving(frame, settings)
+    rows = build_dataset(frame, settings.data)
+    timeline = Timeline.of(rows, rows.take(slice(HISTORY, None)), np.ones(WINDOW))
+    memoriser = project(None, selection={"candidates": ["sklearn.tree:DecisionTreeClassifier"]})
+    assert len(timeline.dataset) == len(frame)
+    assert evaluated(timeline, champion, state, memoriser).offer.gate.challenger < 0.8

@@ -76,7 +76,12 @@ def _required(name: str, kind: Any, **options: Any) -> sa.Column[Any]:
 
 def _add_tables() -> None:
     op.alter_column("sources", "digest", new_column_name="format_0001")
-    for name, kind in (("key_columns", sa.JSON), ("cursor", sa.JSON), ("labels_seen", sa.LargeBinary)):
+    for name, kind in (
+        ("key_columns", sa.JSON),
+        ("cursor", sa.JSON),
+        ("rows_seen", sa.LargeBinary),
+        ("labels_seen", sa.LargeBinary),
+    ):
         op.add_column("sources", sa.Column(name, kind))
     op.add_column("batches", sa.Column("source", sa.Text))
     op.add_column("batches", sa.Column("notation", sa.JSON))
@@ -88,6 +93,7 @@ def _add_tables() -> None:
         _required("role", sa.Text, primary_key=True),
         _required("source", sa.Text, primary_key=True),
         _required("key", sa.Text, primary_key=True),
+        sa.Column("row_key", sa.Text),
         _required("line", sa.BigInteger),
         _required("arrived", sa.Double),
         _required("reason", sa.Text),
@@ -99,6 +105,7 @@ def _add_tables() -> None:
         _required("start", sa.BigInteger),
         _required("stop", sa.BigInteger),
         _required("cause", sa.Text),
+        sa.Column("feature", sa.Text),
     )
 
 

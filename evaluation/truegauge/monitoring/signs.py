@@ -1,0 +1,289 @@
+"""The signs of a broken column, and the range that they have had in its sound past.
+
+Drift is gradual. A break is abrupt, and takes one of these signs far outside that range.
+docs/benchmarks/breaks.md says how the limits were chosen.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Floats
+
+Kind = Literal["blank", "new_codes", "scale", "out_of_range", "stuck", "swapped"]
+
+BLOCK, SHORT_BLOCK = 250, 60  # rows
+LONGEST_RUN = 500  # of one value; longer ones are not told apart
+_QUANTILES = (np.arange(20) + 0.5) / 20
+_MEMORY = 0.9  # from one block to the next
+_FEWEST_FOR_SIZE = 6  # numbers that are not zero
+_MOST_CODES = 2000  # a column with more names its rows, and new values are its nature
+_SLOW = 0.02  # a column that changes its value in fewer rows, such as a month, moves in steps
+
+# How far a sign must pass its past extreme.
+_MORE_BLANKS = 0.2
+_MORE_STRANGERS = 0.2
+_MORE_OF_ONE_VALUE = 0.25
+_LEAST_FACTOR, _MOST_FACTOR = math.log(2), math.log(4.5)
+_CALENDAR_FACTOR = math.log(35)  # as from day 31 to day 1
+_LEAST_JUMP, _LARGER_JUMP = math.log(5), 1.25
+_STEPS_TO_KNOW_ALL = 8
+_SPARSE = 0.7  # with more of one value, the size of the other numbers jumps by itself
+_SLOW_RANGES = 20
+_LEAST_MOVE, _LEAST_PACE = 0.15, 0.3  # for a swap: in the values, or in how often they change
+_SHORT_ROUGHNESS = 3  # short blocks must move so many times as far
+_LONGER_RUN, _SHORTEST_STUCK_RUN = 2.5, 100
+
+
+class Signs(NamedTuple):
+    """Of one column in one block of rows."""
+
+    rows: int
+    blank: float  # share of the rows
+    commonest: float  # share of the rows that hold `value`
+    value: float
+    size: float  # log of the median size of the numbers that are not zero; NaN where they are few
+    spread: float  # log of their mean distance from that median
+    run: int  # the longest run of one value that reaches into the block
+    changes: float  # share of the rows that differ from the row before
+    quantiles: list[float]  # of the cells that are not blank
+
+
+def as_floats(column: pd.Series) -> Floats:
+    """Categories become arbitrary but fixed numbers, so that all columns can be treated alike."""
+    if column.dtype.kind == "f":
+        return np.asarray(column.to_numpy())
+    codes, names = column.factorize()
+    numbers = (pd.util.hash_array(names.to_numpy(object)) >> np.uint64(32)) + 1.0
+    return np.asarray(np.append(numbers, np.nan)[codes])
+
+
+def signs_of(values: Floats, starts: list[int], rows: int) -> list[Signs]:
+    """Of the blocks of so many rows that begin at `starts`."""
+    if not starts:
+        return []
+    at = np.add.outer(starts, np.arange(rows))
+    runs = _runs(values)[at]
+    ordered = np.sort(values[at], axis=1)  # blanks last
+    filled = np.count_nonzero(~np.isnan(ordered), axis=1)
+    copies = _runs(ordered.ravel(), restart_every=rows).reshape(ordered.shape)
+    block, mode = np.arange(len(starts)), copies.argmax(axis=1)
+
+    sizes = np.sort(np.where(ordered == 0, np.nan, np.abs(ordered)), axis=1)
+    counted = np.count_nonzero(~np.isnan(sizes), axis=1)
+    median = np.where(counted < _FEWEST_FOR_SIZE, np.nan, sizes[block, counted // 2 % rows])
+    with np.errstate(all="ignore"):
+        spread = np.log(np.nansum(np.abs(sizes - median[:, None]), axis=1) / counted)
+    quantiles = ordered[block[:, None], (filled[:, None] * _QUANTILES).astype(np.intp)].tolist()
+    columns = (
+        np.full(len(starts), rows),
+        1 - filled / rows,
+        copies[block, mode] / rows,
+        ordered[block, mode],
+        np.log(median),
+        spread,
+        np.minimum(runs.max(axis=1), LONGEST_RUN),
+        (runs == 1).mean(axis=1),
+    )
+    return [
+        Signs(*signs, shape if count else [])  # type: ignore[call-arg]
+        for *signs, shape, count in zip(*(each.tolist() for each in columns), quantiles, filled, strict=True)
+    ]
+
+
+def swap_fit(one: Signs, other: Signs, past: "Past", other_past: "Past") -> float | None:
+    """How far each of two columns is from what the other was, if they look swapped. Smaller is surer."""
+    was, other_was = past.latest, other_past.latest
+    if was is None or other_was is None or (past.slow and other_past.slow):
+        return None
+    rough = 1 if one.rows > SHORT_BLOCK else _SHORT_ROUGHNESS
+
+    def view(apart: Callable[[Signs, Signs], float]) -> tuple[float, float]:
+        moved = min(apart(one, was), apart(other, other_was), apart(was, other_was))
+        return moved, max(apart(one, other_was), apart(other, was))
+
+    moved, crossed = view(lambda a, b: distance(a.quantiles, b.quantiles))
+    paced, cross_paced = view(lambda a, b: abs(a.changes - b.changes))
+    unusual = (
+        distance(one.quantiles, was.quantiles) > past.move
+        or distance(other.quantiles, other_was.quantiles) > other_past.move
+    )
+    by_values = (
+        unusual and moved >= _LEAST_MOVE * rough and crossed <= moved / 2 and cross_paced <= _LEAST_PACE
+    )
+    by_pace = paced >= _LEAST_PACE * rough and cross_paced <= paced / 3
+    return crossed + cross_paced if by_values or by_pace else None
+
+
+def _runs(values: Floats, restart_every: int | None = None) -> np.ndarray:
+    """For each value, how many equal ones in a row end with it."""
+    begins = np.r_[True, values[1:] != values[:-1]]
+    if restart_every:
+        begins[::restart_every] = True
+    positions = np.arange(len(values))
+    return np.asarray(positions - np.maximum.accumulate(np.where(begins, positions, 0)) + 1)
+
+
+def distance(first: list[float], second: list[float]) -> float:
+    """Kolmogorov's, between two blocks' quantiles."""
+    if not first or not second:
+        return 0.0
+    return max(abs(bisect_right(first, at) - bisect_right(second, at)) for at in first + second) / len(first)
+
+
+@dataclass
+class Extremes:
+    """What the signs have reached in blocks of one length."""
+
+    blank: float = 0.0
+    strangers: float = 0.0
+    least_commonest: float = 1.0
+    most_commonest: float = 0.0
+    least_size: float = math.inf
+    most_size: float = -math.inf
+    jump: float = 0.0  # in size, from one block to the next
+
+
+@dataclass
+class Past:
+    """One column's sound past."""
+
+    categorical: bool
+    blocks: int = 0
+    long: Extremes = field(default_factory=Extremes)
+    short: Extremes = field(default_factory=Extremes)
+    low: float = math.inf
+    high: float = -math.inf
+    codes: set[float] = field(default_factory=set)
+    run: int = 0
+    changes: float = 0.0  # of late
+    known_steps: int = 0  # how often it has moved on to a known value since the last new one
+    move: float = 0.0  # the largest distance between two blocks in a row
+    latest: Signs | None = None
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "Past":
+        past, values = cls(categorical=column.dtype.kind != "f"), as_floats(column)
+        rows = min(BLOCK, len(values))
+        starts = list(range(len(values) % rows, len(values), rows)) if len(values) >= SHORT_BLOCK else []
+        short = signs_of(values, starts, SHORT_BLOCK)
+        for start, signs, first_rows in zip(starts, signs_of(values, starts, rows), short, strict=True):
+            past.learn_extremes(first_rows)
+            past.learn(signs, values[start : start + rows])
+        return past
+
+    @property
+    def slow(self) -> bool:
+        return self.changes < _SLOW
+
+    def learn(self, signs: Signs, values: Floats) -> None:
+        self.learn_extremes(signs)
+        self.blocks += 1
+        self.changes += (signs.changes - self.changes) * max(1 / self.blocks, 1 - _MEMORY)
+        if self.categorical and len(self.codes) < _MOST_CODES:
+            self._learn_codes(signs, set(values[~np.isnan(values)].tolist()))
+        self.run = max(self.run, signs.run)
+        if signs.quantiles:
+            self.low, self.high = min(self.low, signs.quantiles[0]), max(self.high, signs.quantiles[-1])
+            self.move = max(
+                self.move, distance(signs.quantiles, self.latest.quantiles if self.latest else [])
+            )
+            self.latest = signs
+
+    def _learn_codes(self, signs: Signs, codes: set[float]) -> None:
+        if not codes <= self.codes:
+            self.known_steps = 0
+            self.codes |= codes
+        elif self.latest is not None and signs.value != self.latest.value:
+            self.known_steps += 1
+
+    def learn_extremes(self, signs: Signs) -> None:
+        reached = self._extremes(signs)
+        reached.blank = max(reached.blank, signs.blank)
+        reached.least_commonest = min(reached.least_commonest, signs.commonest)
+        reached.most_commonest = max(reached.most_commonest, signs.commonest)
+        if not math.isnan(signs.size):
+            reached.least_size = min(reached.least_size, signs.size)
+            reached.most_size = max(reached.most_size, signs.size)
+        if self.latest is not None and not math.isnan(signs.size - self.latest.size):
+            reached.jump = max(reached.jump, abs(signs.size - self.latest.size))
+        if self.blocks:
+            # Only the latest blocks say how often new values come. At first, all are new.
+            reached.strangers = max(_MEMORY * reached.strangers, self._strangers(signs))
+
+    def fault(self, signs: Signs) -> Kind | None:
+        """What is wrong with a block, going by this column alone."""
+        if not self.blocks:
+            return None
+        reached = self._extremes(signs)
+        if signs.blank > max(reached.blank, self.long.blank) + _MORE_BLANKS:
+            return "blank"
+        if self.latest is None:  # it has always been blank
+            return None
+        stuck = not self.slow and self._stuck(signs, reached)
+        strange = self._strangers(signs) > max(reached.strangers, self.long.strangers) + _MORE_STRANGERS
+        if self.categorical and strange and (not self.slow or self.known_steps >= _STEPS_TO_KNOW_ALL):
+            return "new_codes"
+        if not self.categorical and not stuck and self._rescaled(signs, reached, self.latest):
+            return "scale"
+        if not self.categorical and strange:
+            return "out_of_range"
+        return "stuck" if stuck else None
+
+    def has_moved(self, signs: Signs) -> bool:
+        """Enough to be one half of a swap."""
+        if self.latest is None:
+            return False
+        paced = abs(signs.changes - self.latest.changes) >= _LEAST_PACE
+        return paced or distance(signs.quantiles, self.latest.quantiles) >= _LEAST_MOVE
+
+    def limits(self) -> tuple[float, float]:
+        """Numbers beyond these are strangers."""
+        reach = (self.high - self.low) or max(abs(self.high), 1.0)
+        reach *= _SLOW_RANGES if self.slow else 1
+        return self.low - reach, self.high + reach
+
+    def _extremes(self, signs: Signs) -> Extremes:
+        return self.short if signs.rows <= SHORT_BLOCK else self.long
+
+    def _strangers(self, signs: Signs) -> float:
+        """The share of unseen categories, or of numbers far outside the range."""
+        quantiles = signs.quantiles
+        if not quantiles or self.latest is None or len(self.codes) >= _MOST_CODES:
+            return 0.0
+        if self.categorical:
+            count = sum(value not in self.codes for value in quantiles)
+        else:
+            low, high = self.limits()
+            count = bisect_right(quantiles, low) + len(quantiles) - bisect_right(quantiles, high)
+        return count / len(quantiles) * (1 - signs.blank)
+
+    def _stuck(self, signs: Signs, reached: Extremes) -> bool:
+        # A column that is mostly one value anyway shows only in how long that value has lasted.
+        if signs.run >= max(_LONGER_RUN * self.run, _SHORTEST_STUCK_RUN):
+            return True
+        most = max(reached.most_commonest, self.long.most_commonest)
+        return signs.commonest > most + max(_MORE_OF_ONE_VALUE, most - reached.least_commonest)
+
+    def _rescaled(self, signs: Signs, reached: Extremes, before: Signs) -> bool:
+        least, most = (
+            min(reached.least_size, self.long.least_size),
+            max(reached.most_size, self.long.most_size),
+        )
+        above = below = min(max(_LEAST_FACTOR, most - least), _MOST_FACTOR)
+        jump = max(_LEAST_JUMP, _LARGER_JUMP * max(reached.jump, self.long.jump))
+        if self.slow:
+            above, below, jump = _LEAST_JUMP, _CALENDAR_FACTOR, max(jump, _CALENDAR_FACTOR)
+        beyond = signs.size > most + above or signs.size < least - below
+        outside = not least - _LEAST_FACTOR / 2 <= signs.size <= most + _LEAST_FACTOR / 2
+        steady = self.slow or signs.commonest < _SPARSE
+        if least > most or not (beyond or (outside and steady and abs(signs.size - before.size) > jump)):
+            return False
+        # A new unit stretches the spread too. A shift away from zero does not.
+        stretch = (signs.spread - before.spread) / (signs.size - before.size)
+        return not math.isfinite(stretch) or stretch > 0.5

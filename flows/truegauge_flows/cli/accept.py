@@ -1,0 +1,15 @@
+"""truegauge accept"""
+
+from truegauge_flows.cli import output
+from truegauge_flows.cli.options import Config, Json, Note, workspace
+
+
+def accept(*, note: Note = "", config: Config = None, json: Json = False) -> None:
+    """Make the present inputs and the model's present level the new normal.
+
+    Example: `truegauge accept --note "prices are in cents now"`
+    """
+    work = workspace(config)
+    from truegauge_tasks import respond
+
+    output.actions(respond.accept(work, note), {}, json=json)

@@ -1,0 +1,47 @@
+"""truegauge export"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from truegauge_flows.cli.options import Config, From, Json, To, workspace
+from truegauge_flows.cli.output import emit, say
+
+
+def export(
+    what: Literal["predictions", "windows", "actions", "quarantine"],
+    /,
+    *,
+    output: Path,
+    features: Annotated[bool, Parameter(negative=())] = False,
+    from_: From = None,
+    to: To = None,
+    config: Config = None,
+    json: Json = False,
+) -> None:
+    """Write what is on the record to a file.
+
+    Example: `truegauge export predictions --from 2024-03-01 --output march.csv`
+
+    Parameters
+    ----------
+    what
+        Scored rows, closed windows, decisions, or the rows that were set aside.
+    output
+        The file to write: .csv, .tsv, .parquet or .jsonl.
+    features
+        Add each row's features to its prediction.
+    """
+    work = workspace(config)
+    from truegauge_tasks import export
+    from truegauge_tasks.periods import Period
+    from truegauge_tasks.sources.write import table_format, write_table
+
+    table_format(output)
+    table = export.export(work, what, Period.parse(from_, to), features=features)
+    write_table(table, output)
+    if json:
+        emit({"rows": len(table), "output": output.resolve()})
+    else:
+        say(f"Wrote {len(table):,} rows to {output}.")

@@ -1,0 +1,122 @@
+"""Joins labels to their rows. One that comes twice counts once, and a different one is a correction."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array
+from truegauge.data.columns import find_column
+from truegauge.data.conform import conform_labels
+from truegauge.data.labels import label_texts, read_labels, with_classes
+from truegauge.data.schema import Schema
+from truegauge.data.table import Table
+from truegauge.errors import InputError
+from truegauge_tasks import format_0001, keys
+from truegauge_tasks.intake import Delivery, Intake, edited_lines, new_lines, read_changed, set_aside
+from truegauge_tasks.production import Production
+from truegauge_tasks.status import unmatched_labels
+from truegauge_tasks.store import batches, facts, rows, sources
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.sources import Mark
+from truegauge_tasks.task import service_task
+from truegauge_tasks.workspace import Workspace
+
+
+@service_task("Join labels")
+def ingest_labels(work: Workspace) -> Intake:
+    with work.store.transaction() as db:
+        production = Production.of(db, work.settings)
+    taken = read_changed(
+        work, "labels", work.settings.data.named_columns, partial(_take, work, production.schema)
+    )
+    with work.store.transaction() as db:
+        if taken.unmatched and rows.count_early_labels(db):
+            taken += Intake(notes=(unmatched_labels(db),))
+        # While labels cannot be read, the lack of one says nothing.
+        return taken if taken.problems else taken + Intake(labelled=_label_overdue_rows(db, production))
+
+
+def latest(row_keys: Array, labels: Array) -> pd.Series:
+    """The last label of each key that has one."""
+    given = pd.Series(labels, pd.Index(row_keys, dtype=object), object).dropna()
+    return given[~given.index.duplicated(keep="last")]
+
+
+def news(db: Transaction, mark: Mark, labels: pd.Series) -> pd.Series:
+    """Those that this source did not hold when it was last read. The others must not undo corrections."""
+    hashes = pd.util.hash_pandas_object(labels, categorize=False).to_numpy()
+    new = ~np.isin(hashes, sources.seen(db, mark, "labels"))
+    sources.save_seen(db, mark, "labels", hashes)
+    return labels[new]
+
+
+def corrections(found: pd.DataFrame, labels: Array, schema: Schema) -> int:
+    """How many of the stored rows would get another label than they have, and not just another spelling."""
+    old = found["label"].to_numpy(object)
+    both = pd.notna(old) & pd.notna(labels)
+    schema = with_classes(schema, old[both])
+    return int((read_labels(old[both], schema) != read_labels(labels[both], schema)).sum())
+
+
+def relabel(db: Transaction, found: pd.DataFrame, labels: Array, schema: Schema) -> Intake:
+    corrected = corrections(found, labels, schema)
+    return Intake(labelled=note_arrival(db, rows.relabel(db, found, labels)), corrected=corrected)
+
+
+def note_arrival(db: Transaction, count: int) -> int:
+    if count:
+        facts.put(db, "last_label", time.time())
+    return count
+
+
+def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
+    table, mark = Table.of(delivery.cells, schema.without_features()), delivery.mark
+    schema = table.reading(schema)
+    (ids, times, y), table = delivery.bad.read(table, lambda part: conform_labels(part.cells, schema))
+    row_keys = keys.joined(ids, times)
+    labels = label_texts(table.cells[find_column(table.cells, schema.target)], schema)
+    by = "key" if ids is not None and (times is not None or not schema.time) else "id"
+    with work.store.transaction() as db:
+        sources.save(db, replace(mark, rows=len(table), format_0001=None))
+        if mark.format_0001:
+            read = format_0001.lines_read(row_keys, y, schema, mark)
+            news(db, mark, latest(row_keys[:read], labels[:read]))
+        new = news(db, mark, latest(row_keys, labels))
+        found = rows.find(db, by, new.index.tolist())
+        _refuse_ambiguous(found[by], schema)
+        taken = relabel(db, found, new[found[by]].to_numpy(object), schema)
+        early = new[~new.index.isin(found[by])]
+        rows.keep_early_labels(db, early.index.to_numpy(object), early.to_numpy(object))
+
+        hashes = pd.util.hash_array(row_keys, categorize=False)
+        edited = edited_lines(table.cells.index.to_numpy(), new_lines(hashes, sources.seen(db, mark, "rows")))
+        sources.save_seen(db, mark, "rows", hashes)
+        quarantined = set_aside(db, delivery, pd.Series(dtype=object), edited)
+    return taken + Intake(quarantined=quarantined, unmatched=len(early))
+
+
+def _refuse_ambiguous(names: pd.Series, schema: Schema) -> None:
+    repeated = names[names.duplicated()]
+    if len(repeated):
+        way_out = f"Add {', '.join(schema.time)} to the labels." if schema.id else "The rows need an `id`."
+        raise InputError(
+            f"The {'id' if schema.id else 'time'} {keys.shown(repeated.iloc[0])} was scored more than once, "
+            f"so its label could belong to several rows. {way_out}"
+        )
+
+
+def _label_overdue_rows(db: Transaction, production: Production) -> int:
+    label, deadline = production.default_label(), production.settings.production.label_deadline
+    if label is None or deadline is None:
+        return 0
+    start, stop = (
+        facts.get(db, "labelled by default to") or 0,
+        batches.arrived_by(db, time.time() - deadline.total_seconds()),
+    )
+    if stop <= start:
+        return 0
+    facts.put(db, "labelled by default to", stop)
+    return rows.label_the_rest(db, start, stop, label)

@@ -1,0 +1,48 @@
+"""Rows and labels that could not be read, with their cells and the reason."""
+
+import time
+from collections.abc import Collection
+
+import pandas as pd
+import sqlalchemy as sa
+
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.sources import Mark
+from truegauge_tasks.store.tables import quarantine, rows
+
+EXPORT = "truegauge export quarantine --output FILE"
+
+
+def count(db: Transaction) -> int:
+    return db.scalar(sa.select(sa.func.count()).select_from(quarantine)) or 0
+
+
+def of_source(db: Transaction, mark: Mark) -> pd.DataFrame:
+    wanted = sa.select(quarantine.c.key, quarantine.c.row_key, quarantine.c.line).where(*_of(mark))
+    return pd.DataFrame(db.execute(wanted).all(), columns=["key", "row_key", "line"])
+
+
+def everything(db: Transaction) -> pd.DataFrame:
+    found = db.execute(quarantine.select().order_by(quarantine.c.arrived, quarantine.c.line))
+    return pd.DataFrame(found.all(), columns=list(found.keys()))
+
+
+def add(db: Transaction, mark: Mark, entries: pd.DataFrame) -> None:
+    if len(entries):
+        about = {"role": mark.role, "source": mark.name, "arrived": time.time()}
+        db.execute(quarantine.insert(), [about | entry for entry in entries.to_dict("records")])
+
+
+def remove(db: Transaction, mark: Mark, keys: Collection[str]) -> None:
+    for key in keys:
+        db.execute(quarantine.delete().where(*_of(mark), quarantine.c.key == key))
+
+
+def release_scored(db: Transaction, start: int) -> None:
+    """The rows that were scored from that position on are corrected, whichever source they came in."""
+    scored = sa.exists().where(rows.c.key == quarantine.c.row_key, rows.c.position >= start)
+    db.execute(quarantine.delete().where(quarantine.c.role == "rows", scored))
+
+
+def _of(mark: Mark) -> tuple[sa.ColumnElement[bool], ...]:
+    return quarantine.c.role == mark.role, quarantine.c.source == mark.name

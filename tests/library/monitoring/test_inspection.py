@@ -1,0 +1,112 @@
+"""Broken columns are told from drift and from the calendar."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import truegauge as tg
+from support.streams import stream
+from truegauge.monitoring.inspection import Broke, Inspector, Mended
+from truegauge.monitoring.signs import distance, signs_of
+
+HISTORY, START, STOP, END = 3000, 1130, 2410, 3500
+MONTHS = np.array("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())  # noqa: SIM905
+
+
+def shop(seed=0, rows=HISTORY + END):
+    random, step = np.random.default_rng(seed), np.arange(rows) // 700
+    return pd.DataFrame(
+        {
+            "price": random.lognormal(3, 0.5, rows) * np.linspace(1, 1.5, rows),
+            "age": random.integers(18, 70, rows).astype(float),
+            "tenure": random.integers(0, 60, rows).astype(float),
+            "claims": random.poisson(0.1, rows).astype(float),
+            "plan": pd.array(random.choice(["basic", "gold", "team"], rows), dtype="str"),
+            "month": (step + 6) % 12 + 1.0,
+            "month_name": pd.array(MONTHS[(step + 6) % 12], dtype="str"),
+            "year": 2025.0 + (step + 6) // 12,
+        }
+    )
+
+
+def events(rows, run=500):
+    inspector, live, found = Inspector(), rows[HISTORY:].reset_index(drop=True), []
+    inspector.learn(rows[:HISTORY])
+    for stop in [*range(run, len(live), run), len(live)]:
+        first = inspector.needs_rows_from
+        found += inspector.inspect(live[first:stop], first)
+    return found
+
+
+def with_fault(change, start=START, stop=STOP, rows=None):
+    rows = shop() if rows is None else rows
+    stretch = slice(HISTORY + start, HISTORY + stop)
+    rows[stretch] = change(rows[stretch])
+    return rows
+
+
+FAULTS = {
+    "blank": (["price"], lambda rows: rows.assign(price=np.nan)),
+    "scale": (["tenure"], lambda rows: rows.assign(tenure=rows.tenure / 12)),
+    "new_codes": (["plan"], lambda rows: rows.assign(plan="plan_" + rows.plan)),
+    "out_of_range": (["age"], lambda rows: rows.assign(age=-rows.age - 30)),
+    "stuck": (["claims"], lambda rows: rows.assign(claims=0.0)),
+    "swapped": (["age", "tenure"], lambda rows: rows.assign(age=rows.tenure, tenure=rows.age)),
+}
+
+
+@pytest.mark.parametrize("run", [90, 500, END])
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_break_is_named_and_dated_once_however_the_rows_arrive(kind, run):
+    columns, change = FAULTS[kind]
+    found = events(with_fault(change), run)
+    assert [(type(event), event.column) for event in found] == [
+        (what, name) for what in (Broke, Mended) for name in columns
+    ]
+    broke, mended = found[0], found[-1]
+    assert (broke.kind, broke.stop - START <= 500) == (kind, True)
+    assert (broke.start, mended.stop) == pytest.approx((START, STOP), abs=40)
+
+
+def test_drift_a_new_month_and_a_new_year_are_no_breaks():
+    assert [event for seed in range(15) for event in events(shop(seed), run=170)] == []
+
+
+def test_a_column_that_keeps_breaking_is_not_called_mended_each_time():
+    rows = shop()
+    for start in range(0, END - 500, 1000):
+        with_fault(FAULTS["blank"][1], start, start + 500, rows)
+    assert [type(event) for event in events(rows)] == [Broke, Mended, Broke]
+
+
+def test_without_training_rows_the_first_production_rows_are_the_past():
+    live, inspector = with_fault(FAULTS["blank"][1], 2000, END)[HISTORY:], Inspector()
+    inspector.learn(live[:0])
+    assert [event[:3] for event in inspector.inspect(live, 0)] == [("price", "blank", 2000)]
+
+
+def test_signs_agree_with_pandas_and_scipy():
+    values = np.random.default_rng(0).poisson(2, 500).astype(float)
+    values[::10] = np.nan
+    first, second = signs_of(values, [0, 250], 250)
+    block = pd.Series(values[250:])
+    assert second.blank == pytest.approx(block.isna().mean())
+    assert (second.value, second.commonest) == (block.mode()[0], block.value_counts().max() / 250)
+    assert np.exp(second.size) == pytest.approx(block[block > 0].median())
+    shifted = [value + 1 for value in second.quantiles]
+    assert distance(first.quantiles, shifted) == pytest.approx(
+        stats.ks_2samp(first.quantiles, shifted).statistic
+    )
+
+
+def test_replay_holds_for_a_break_as_the_live_loop_does():
+    rows = stream(5000)
+    rows.loc[2400:3199, "a"] = np.nan
+    result = tg.replay(
+        rows.drop(columns="y"), rows.y, window=200, start=10, refresh=2, candidates=["logistic"]
+    )
+    refresh = result.policies["refresh"]
+    assert (refresh.windows_with("broken"), refresh.windows_with("mended")) == ([2], [6])
+    assert not set(refresh.windows_with("retrain")) & {3, 4, 5, 6} and 7 in refresh.windows_with("retrain")
+    assert result.policies["always"].retrains == 15

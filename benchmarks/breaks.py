@@ -36,7 +36,8 @@ KINDS = (
     "swapped",
 )
 EVIDENTLY = """
-import json, pickle, sys, warnings
+import json, os, pickle, sys, warnings
+os.environ["DO_NOT_TRACK"] = "1"
 warnings.simplefilter("ignore")
 from evidently import Report
 from evidently.presets import DataDriftPreset
@@ -176,7 +177,7 @@ def by_evidently(python, history, untouched, faults):
 
 
 def promotions(name, data):
-    """A break of 1 to `hold` windows in each of a few replays with `refresh = 2`. Did a champion learn from it?"""
+    """Replays with `refresh = 2` and a break of 1 to `hold` windows. Did any champion learn from it?"""
     history, settings = load(name, data, "linear")
     size, random = STREAMS[name].window, np.random.default_rng(0)
     rows = history.dataset.take(slice(26 * size))

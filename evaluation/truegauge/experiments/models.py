@@ -15,8 +15,9 @@ from truegauge.metrics.score import influence, score, score_weighted
 
 _JACKKNIFE_GROUPS = 30
 _FEWEST_RARE = 10  # below this, the variance of AUC and its like is mostly unseen
-# Tunes a shadow test to differences about as large as their spread between windows.
-_WINDOW_AS_UNITS = 100
+# Tunes a shadow test to differences of about 0.6 times their spread between windows.
+_WINDOW_AS_UNITS = 40
+_MOST_AUTOCORRELATION = 0.9
 
 
 def paired_contrast(
@@ -43,12 +44,16 @@ def paired_contrast(
 
 
 def _variance_of_mean(series: Floats) -> float:
-    """Widened for leads that come in spells. A short series understates its own autocorrelation."""
+    """Widened for leads that come in spells, as for a first-order autoregression."""
     count, centred = len(series), series - series.mean()
-    if not (squares := float(centred @ centred)):
+    squares = float(centred @ centred)
+    if not squares:
         return 0.0
     seen = float(centred[1:] @ centred[:-1]) / squares
-    carry = min(max(seen + (2 + 4 * max(seen, 0)) / count, 0), 0.9)
+    # A short series understates its autocorrelation, and a trial stops just when it understates it most.
+    # This allowance is set by simulation, so that 20 windows hold their level up to a correlation of 0.6.
+    allowance = (5 + 10 * max(seen, 0)) / count
+    carry = min(max(seen + allowance, 0), _MOST_AUTOCORRELATION)
     return squares / (count - 1) / count * (1 + carry) / (1 - carry)
 
 

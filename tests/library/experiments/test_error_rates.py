@@ -87,6 +87,11 @@ def test_trials_of_equal_models():
     assert (study["split_decisions"](60, window=200).outcome != "deadline").mean() <= 0.05 + error(0.05, 60)
 
 
+def test_a_shadow_trial_holds_its_level_when_leads_come_in_spells():
+    assert (study["shadow_decisions"](1500, carry=0.6).outcome != "deadline").mean() <= 0.05
+    assert (study["shadow_decisions"](100, gain=1.5).outcome == "won").mean() >= 0.8
+
+
 def test_several_arms_and_metrics_share_the_five_percent():
     random, found = np.random.default_rng(0), 0
     for _ in range(300):

@@ -17,9 +17,10 @@ import numpy as np
 import pandas as pd
 
 import truegauge as tg
-from truegauge.experiments.contrast import Contrast, Sample, contrast
+from truegauge.experiments.contrast import Contrast, contrast
 from truegauge.experiments.effects import Question, judge
 from truegauge.experiments.rules import Fixed, OpenEnded, Planned, Rule, next_boundary
+from truegauge.experiments.samples import Sample
 
 ALPHA, LOOKS, UNITS = 0.05, 100, 10_000
 Random = np.random.Generator

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from truegauge.auditing.api import audit
     from truegauge.experiments.api import ab_test
     from truegauge.experiments.assignment import assign_arm
+    from truegauge.experiments.baseline import baseline
     from truegauge.experiments.planning import power
     from truegauge.monitoring.alarm import detect_drop
     from truegauge.retraining.api import replay
@@ -23,6 +24,7 @@ _HOMES = {
     "ab_test": "experiments.api",
     "assign_arm": "experiments.assignment",
     "audit": "auditing.api",
+    "baseline": "experiments.baseline",
     "compare": "validation.api",
     "detect_drop": "monitoring.alarm",
     "power": "experiments.planning",
@@ -36,6 +38,7 @@ __all__ = [
     "ab_test",
     "assign_arm",
     "audit",
+    "baseline",
     "compare",
     "detect_drop",
     "power",

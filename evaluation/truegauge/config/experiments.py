@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from truegauge.config.duration import Duration
 from truegauge.config.section import Section
 from truegauge.errors import InputError, unknown_name
 
@@ -40,15 +41,32 @@ class Criteria(Section):
     guardrails: dict[str, Amount] = Field(default_factory=dict)
     lower_is_better: Names = ()
     minimum_effect: Amount | None = None
+    margin: Amount | None = None  # makes it the goal to be no worse by this much
     alpha: Alpha = 0.05
     cap: float | None = Field(None, ge=0.5, lt=1)
-    covariate: str | None = None
+    covariate: str | tuple[str, ...] | None = None
     unit: str | None = None
 
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        if isinstance(self.covariate, str):
+            return (self.covariate,)
+        return self.covariate or ()
+
+    @field_validator("covariate")
+    @classmethod
+    def _spell_one_way(cls, names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        """A live experiment compares its settings with those of its first look, where ["x"] was "x"."""
+        if isinstance(names, tuple) and len(names) < 2:
+            return names[0] if names else None
+        return names
+
     @model_validator(mode="after")
-    def _check_minimum_effect(self) -> Self:
+    def _check_amounts(self) -> Self:
         if self.minimum_effect is not None and absolute(self.minimum_effect, 1) == 0:
             raise ValueError("minimum_effect is 0. Give the smallest change worth finding, or leave it out.")
+        if self.margin is not None and absolute(self.margin, 1) == 0:
+            raise ValueError("margin is 0. Give the largest loss that you would accept, or leave it out.")
         return self
 
     def check_against(self, metrics: Sequence[str]) -> None:
@@ -60,20 +78,55 @@ class Criteria(Section):
                 raise unknown_name("metric in lower_is_better", name, measured)
 
 
-class Design(Criteria):
-    """An A/B test, as `ab_test` and the project file describe it."""
+class Measurement(Criteria):
+    """How to get the metrics from a log, whether or not it has arms."""
 
-    arm: str
-    control: str = Field(coerce_numbers_to_str=True)
     metrics: Names = Field(min_length=1)
-    split: dict[str, Share] | None = None
-    correction: Literal["holm", "fdr", "none"] = "holm"
-    planned_units: int | None = Field(None, ge=20)
+    time: str | None = None
+    count: str | None = None
+    variance: str | dict[str, str] | None = None
+    within: Duration | None = None
+    event_time: str | None = None
 
     @property
     def measured(self) -> list[str]:
         """The metrics, then the guardrails."""
         return list(dict.fromkeys([*self.metrics, *self.guardrails]))
+
+    @property
+    def variances(self) -> dict[str, str]:
+        """The column of variances for each metric that has one. A lone column is the first metric's."""
+        if isinstance(self.variance, str):
+            return {self.metrics[0]: self.variance}
+        return self.variance or {}
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if self.variance and self.count is None:
+            raise ValueError("`variance` needs `count` (--count): the column that counts each row's units.")
+        for name in self.variances:
+            if name not in self.measured:
+                raise unknown_name("metric in variance", name, self.measured)
+        for key in ("unit", "covariate", "cap"):
+            if self.count is not None and getattr(self, key) is not None:
+                raise ValueError(
+                    f"`{key}` needs the rows of single units, but with `count` a row sums up many. "
+                    f"Leave out `{key}`, or give the log in full."
+                )
+        if self.within is not None and not self.within.total_seconds():
+            raise ValueError('within is 0. Give the time that a unit has for its events, such as "7d".')
+        return self
+
+
+class Design(Measurement):
+    """An A/B test, as `ab_test` and the project file describe it."""
+
+    arm: str
+    control: str = Field(coerce_numbers_to_str=True)
+    split: dict[str, Share] | None = None
+    correction: Literal["holm", "fdr", "none"] = "holm"
+    planned_units: int | None = Field(None, ge=20)
+    segments: Names = ()
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -89,8 +142,16 @@ class Design(Criteria):
 class ExperimentSettings(Design):
     source: str = Field(repr=False)
     query: str | None = None
+    events: str | None = Field(None, repr=False)
+    events_query: str | None = None
     # Required here: the number of arms decides how alpha is shared from the first look on.
     split: dict[str, Share]
+
+    @model_validator(mode="after")
+    def _check_events(self) -> Self:
+        if self.events_query is not None and self.events is None:
+            raise ValueError("`events_query` needs `events`: the URL of the database to ask.")
+        return self
 
 
 class TrialSettings(Criteria):

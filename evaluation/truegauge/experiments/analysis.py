@@ -1,28 +1,33 @@
 """One look at an experiment's log."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Floats, Ints, Progress, silent
-from truegauge.config.data import DataSettings
-from truegauge.config.experiments import Criteria, Design
-from truegauge.data.columns import find_column
-from truegauge.errors import InputError
-from truegauge.experiments import wording
-from truegauge.experiments.contrast import Sample, contrast
-from truegauge.experiments.effects import Effect, Outcome, Question, ask, judge, overall_outcome, settled
-from truegauge.experiments.formula import columns_of, parse_formula
+from truegauge.arrays import Progress, silent
+from truegauge.config.experiments import Design
+from truegauge.experiments import doubts, memo, wording
+from truegauge.experiments.course import Course, Point
+from truegauge.experiments.decision import Outcome, overall_outcome, settled
+from truegauge.experiments.effects import Effect, Question, judge, questions_on
+from truegauge.experiments.log import Log
+from truegauge.experiments.remarks import Remark
 from truegauge.experiments.rules import Fixed, OpenEnded, Planned, Rule
 from truegauge.experiments.sample_ratio import SampleRatio, check_sample_ratio
-from truegauge.experiments.units import Units, find_units, read_covariate, read_metric
+from truegauge.experiments.segments import (
+    Interaction,
+    Segment,
+    SegmentEffect,
+    find_segments,
+    judge_segments,
+    measure_segments,
+)
 from truegauge.result import Result
 
-_WORRYING_EXCLUSIONS = 0.01
+Kind = Literal["fixed", "planned", "open_ended"]
+_KINDS: dict[type, Kind] = {Fixed: "fixed", Planned: "planned", OpenEnded: "open_ended"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,21 +38,48 @@ class ABTest(Result):
     srm: SampleRatio
     results: tuple[Effect, ...]
     alpha: float
-    design: Literal["fixed", "planned", "open_ended"]
+    design: Kind
     finished: bool  # False while a sequential test should go on
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # the warnings' sentences come first
+    warnings: tuple[Remark, ...] = ()
+    segments: tuple[SegmentEffect, ...] = ()
+    interactions: tuple[Interaction, ...] = ()
     timeline: pd.DataFrame | None = field(default=None, compare=False)
+    by_date: pd.DataFrame | None = field(default=None, compare=False)
+    by_exposure: pd.DataFrame | None = field(default=None, compare=False)
 
     @property
     def outcome(self) -> Outcome:
         return overall_outcome(self.results)
 
     @property
-    def summary(self) -> str:
+    def decision(self) -> str:
+        """What to do, in a sentence without figures."""
+        return memo.decision(self.results, self.control, finished=self.finished, doubts=len(self.warnings))
+
+    @property
+    def findings(self) -> list[str]:
+        """The sentences that the decision rests on: the effects, the guardrails and the segments."""
         if self.srm.failed:
-            return wording.mismatch(self.srm, self.units)
-        said = wording.conclusion(self.results, self.control)
-        return said if self.design == "fixed" else f"{said} {wording.advice(self.finished)}"
+            return [wording.mismatch(self.srm, self.units)]
+        overall = memo.deciding_sentences(self.results, self.control)
+        return overall + memo.for_whom(self.segments, self.interactions)
+
+    @property
+    def summary(self) -> str:
+        said = [*self.findings, *(warning.sentence for warning in self.warnings)]
+        if not self.srm.failed:
+            said.append(self.decision)
+            if self.design != "fixed":
+                said.append(memo.advice(self.finished))
+        return " ".join(said)
+
+    @property
+    def srm_status(self) -> str:
+        if self.srm.failed:
+            return "FAILED"
+        partly = any(warning.kind in ("split_changes", "segment_split") for warning in self.warnings)
+        return "passed on the totals only" if partly else "passed"
 
     @property
     def caption(self) -> str:
@@ -67,8 +99,10 @@ class ABTest(Result):
         return frame.set_index(["metric", "arm"])[shown]
 
     def to_dict(self) -> dict[str, Any]:
+        courses = {"timeline": self.timeline, "by_date": self.by_date, "by_exposure": self.by_exposure}
         return {
             "summary": self.summary,
+            "decision": self.decision,
             "outcome": self.outcome,
             "finished": self.finished,
             "design": self.design,
@@ -78,144 +112,119 @@ class ABTest(Result):
             "excluded_units": self.excluded_units,
             "srm": asdict(self.srm),
             "results": [asdict(e) | {"sentence": wording.sentence(e, self.control)} for e in self.results],
+            "segments": [asdict(each) for each in self.segments],
+            "interactions": [asdict(each) for each in self.interactions],
+            "warnings": [asdict(each) for each in self.warnings],
             "notes": list(self.notes),
-            "timeline": None if self.timeline is None else self.timeline.to_dict("records"),
-        }
+        } | {name: None if frame is None else frame.to_dict("records") for name, frame in courses.items()}
 
 
-def log_columns(design: Design) -> list[str]:
-    return columns_of(design.arm, design.unit, design.covariate, *design.measured)
+@dataclass
+class _Evidence:
+    """What is kept of each metric once its values are let go."""
+
+    remarks: list[Remark]
+    questions: list[Question] = field(default_factory=list)
+    segments: list[SegmentEffect] = field(default_factory=list)
+    interactions: list[Interaction] = field(default_factory=list)
+    points: dict[str, list[Point]] = field(default_factory=dict)
+
+    def course(self, name: str) -> pd.DataFrame | None:
+        return pd.DataFrame(self.points[name]) if self.points.get(name) else None
 
 
-def units_of(frame: pd.DataFrame, design: Design) -> Units:
-    ids = None if design.unit is None else frame[find_column(frame, design.unit)]
-    return find_units(frame[find_column(frame, design.arm)], ids, design.control, design.split)
+def analyse(log: Log, design: Design, rule: Rule, progress: Progress = silent) -> ABTest:
+    sizes, repeated = log.units.sizes, not isinstance(rule, Fixed)
+    srm = check_sample_ratio(sizes, design.split, repeated=repeated)
+    segments, segment_notes = find_segments(log, design, repeated=repeated)
+    evidence = _Evidence([*log.remarks, *segment_notes])
+    course = None
+    if log.times is not None:
+        course = Course.of(log, design, log.times)
+        evidence.remarks += doubts.changing_split(log.units, log.times)
+    for done, metric in enumerate(design.measured):
+        progress("Testing the metrics", done, len(design.measured))
+        _gather(evidence, metric, log, design, rule, segments, course)
 
-
-def alpha_per_comparison(design: Design, arms: int) -> float:
-    """A planned test shares alpha out equally, so that every comparison has the same boundary."""
-    return design.alpha / (1 if design.correction == "none" else len(set(design.metrics)) * (arms - 1))
-
-
-def rule_for(design: Design, sizes: Mapping[str, int], *, sequential: bool) -> Rule:
-    """The rule for a caller who keeps no record of earlier looks."""
-    if design.planned_units is None:
-        return OpenEnded(design.alpha) if sequential else Fixed(design.alpha)
-    fraction = max(sum(sizes.values()), 1) / design.planned_units
-    return Planned.without_history(alpha_per_comparison(design, len(sizes)), fraction)
-
-
-@dataclass(frozen=True)
-class Outcomes:
-    """Reads a log's metrics one at a time, so that only one is in memory."""
-
-    frame: pd.DataFrame
-    units: Units
-    criteria: Criteria
-    reading: DataSettings
-    covariate: Floats | None
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame, units: Units, criteria: Criteria, reading: DataSettings) -> "Outcomes":
-        name = criteria.covariate
-        covariate = None if name is None else read_covariate(frame, name, units, reading)
-        return cls(frame, units, criteria, reading, covariate)
-
-    def read(self, metric: str) -> tuple[Sample, list[str]]:
-        used = {find_column(self.frame, name) for name in parse_formula(metric, self.frame.columns).columns}
-        if (name := self.criteria.covariate) is not None and find_column(self.frame, name) in used:
-            raise InputError(
-                f"The covariate {name!r} is part of the metric {metric!r}. "
-                "Choose a column that was measured before the experiment began."
-            )
-        sample, notes = read_metric(
-            self.frame, metric, self.units, cap=self.criteria.cap, reading=self.reading
-        )
-        return replace(sample, covariate=self.covariate), notes
-
-
-def questions_on(
-    metric: str, sample: Sample, arms: dict[str, Ints], criteria: Criteria, rule: Rule, *, first: bool
-) -> list[Question]:
-    """Each arm against the first of `arms`."""
-    (_, control_units), *others = arms.items()
-    control = sample.take(control_units)
-    fixed_alpha = rule.alpha if isinstance(rule, Fixed) else None
-    return [
-        ask(
-            metric,
-            arm,
-            contrast(control, sample.take(members), fixed_alpha=fixed_alpha),
-            criteria,
-            first=first,
-        )
-        for arm, members in others
-    ]
-
-
-def analyse(outcomes: Outcomes, design: Design, rule: Rule, progress: Progress = silent) -> ABTest:
-    units = outcomes.units
-    metrics = design.measured
-    srm = check_sample_ratio(units.sizes, design.split, repeated=not isinstance(rule, Fixed))
-    questions, notes = [], _notes(outcomes)
-    for done, metric in enumerate(metrics):
-        progress("Testing the metrics", done, len(metrics))
-        sample, remarks = outcomes.read(metric)
-        questions += questions_on(metric, sample, units.arms, design, rule, first=not done)
-        notes += remarks
-
-    total = sum(units.sizes.values())
-    shared = isinstance(rule, Planned) and design.correction != "none"
-    correction = "bonferroni" if shared else design.correction
-    effects = judge(
-        questions,
-        rule,
-        alpha=design.alpha,
-        correction=correction,
-        units=0 if isinstance(rule, Planned) else total,
-        valid=not srm.failed,
+    effects, finished = _verdicts(evidence.questions, design, rule, sum(sizes.values()), valid=not srm.failed)
+    in_segments, interactions = judge_segments(
+        evidence.segments, evidence.interactions, design, valid=not srm.failed
     )
-    finished = isinstance(rule, Fixed) or settled(effects)
-    if design.planned_units is not None:
-        left = design.planned_units - total
-        finished |= left <= 0
-        if not finished:
-            effects = tuple(
-                replace(e, more_units=left) if e.verdict == "inconclusive" and not e.guardrail else e
-                for e in effects
-            )
-        if left <= 0:
-            notes.append("The plan is complete, so this result is final: a later look would not be valid.")
-    kind: Any = {Fixed: "fixed", Planned: "planned", OpenEnded: "open_ended"}[type(rule)]
+    remarks = evidence.remarks + memo.segment_remarks(segments, in_segments, effects)
+    if design.planned_units is not None and sum(sizes.values()) >= design.planned_units:
+        remarks.append(
+            Remark("The plan is complete, so this result is final: a later look would not be valid.")
+        )
+    warnings = [remark for remark in remarks if remark.kind]
+    others = [remark for remark in remarks if not remark.kind]
     return ABTest(
-        design.control, units.sizes, units.excluded, srm, effects, design.alpha, kind, finished, tuple(notes)
+        control=design.control,
+        units=sizes,
+        excluded_units=log.units.excluded,
+        srm=srm,
+        results=effects,
+        alpha=design.alpha,
+        design=_KINDS[type(rule)],
+        finished=finished,
+        notes=tuple(remark.sentence for remark in warnings + others),
+        warnings=tuple(warnings),
+        segments=in_segments,
+        interactions=interactions,
+        timeline=evidence.course("so far"),
+        by_date=evidence.course("date"),
+        by_exposure=evidence.course("exposure"),
     )
 
 
-def _notes(outcomes: Outcomes) -> list[str]:
-    units, notes = outcomes.units, []
-    if units.blank_rows:
-        notes.append(f"Rows left out for a blank arm or unit: {units.blank_rows:,}.")
-    if units.excluded:
-        share = units.excluded / (units.excluded + sum(units.sizes.values()))
-        warning = " So many can bias the result: check how arms are assigned." * (
-            share > _WORRYING_EXCLUSIONS
-        )
-        notes.append(
-            f"Units left out for being in more than one arm: {units.excluded:,} ({share:.2%}).{warning}"
-        )
-    if outcomes.covariate is not None and _imbalanced(outcomes.covariate, units):
-        notes.append(
-            f"The covariate {outcomes.criteria.covariate} differs between the arms (p < 0.001). "
-            "If the experiment can affect it, the adjusted effects are wrong: leave it out."
-        )
-    return notes
+def _gather(
+    evidence: _Evidence,
+    metric: str,
+    log: Log,
+    design: Design,
+    rule: Rule,
+    segments: Sequence[Segment],
+    course: Course | None,
+) -> None:
+    measured = log.outcomes.read(metric)
+    first = metric == design.metrics[0]
+    questions = questions_on(metric, measured.sample, log.units.arms, design, rule, first=first)
+    evidence.questions += questions
+    evidence.remarks += measured.remarks + doubts.dominant_units(measured, log.units)
+
+    in_segments, interactions = measure_segments(measured, segments, design, rule)
+    evidence.segments += in_segments
+    evidence.interactions += interactions
+
+    if course is None:
+        return
+    points: dict[str, list[Point]] = {"so far": list(course.so_far(measured, questions, rule))}
+    for axis in course.axes:
+        points[axis.name] = list(course.by_period(measured, axis))
+    for name, own in points.items():
+        evidence.points.setdefault(name, []).extend(own)
+    if metric not in design.guardrails:
+        evidence.remarks += doubts.fading(course, measured, points)
 
 
-def _imbalanced(covariate: Floats, units: Units) -> bool:
-    control, *others = (Sample(np.take(covariate, members)) for members in units.arms.values())
-    for found in (contrast(control, other) for other in others):
-        t = (found.treated - found.control) / math.sqrt(found.variance)
-        if not found.reason and abs(t) > Fixed(0.001 / len(others)).critical(found.df, 0):
-            return True
-    return False
+def _verdicts(
+    questions: Sequence[Question], design: Design, rule: Rule, units: int, *, valid: bool
+) -> tuple[tuple[Effect, ...], bool]:
+    """The effects, and whether the test is finished."""
+    if design.planned_units is None:
+        effects = judge(
+            questions, rule, alpha=design.alpha, correction=design.correction, units=units, valid=valid
+        )
+        return effects, isinstance(rule, Fixed) or settled(effects)
+
+    correction = "none" if design.correction == "none" else "bonferroni"
+    effects = judge(questions, rule, alpha=design.alpha, correction=correction, valid=valid)
+    left = design.planned_units - units
+    if left <= 0 or settled(effects):
+        return effects, True
+    waiting = (
+        replace(effect, more_units=left)
+        if effect.verdict == "inconclusive" and not effect.guardrail
+        else effect
+        for effect in effects
+    )
+    return tuple(waiting), False

@@ -1,7 +1,7 @@
 """`truegauge.ab_test`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from datetime import timedelta
 from typing import Literal
 
 import pandas as pd
@@ -9,10 +9,10 @@ import pandas as pd
 from truegauge.arrays import Progress, silent
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Design
-from truegauge.errors import InputError
-from truegauge.experiments.analysis import ABTest, Outcomes, analyse, rule_for, units_of
-from truegauge.experiments.timeline import timeline
-from truegauge.experiments.units import PLAIN
+from truegauge.experiments.analysis import ABTest, analyse
+from truegauge.experiments.columns import PLAIN
+from truegauge.experiments.log import check_tables, open_log, require_units
+from truegauge.experiments.rules import rule_for
 
 
 def ab_test(
@@ -22,7 +22,7 @@ def ab_test(
     control: str | int,
     metrics: str | Sequence[str],
     unit: str | None = None,
-    covariate: str | None = None,
+    covariate: str | Sequence[str] | None = None,
     split: Mapping[str, float] | Mapping[int, float] | None = None,
     lower_is_better: str | Sequence[str] = (),
     guardrails: Mapping[str, float | str] | None = None,
@@ -32,30 +32,52 @@ def ab_test(
     sequential: bool = False,
     planned_units: int | None = None,
     minimum_effect: float | str | None = None,
+    margin: float | str | None = None,
     time: str | None = None,
+    segments: str | Sequence[str] = (),
+    count: str | None = None,
+    variance: str | Mapping[str, str] | None = None,
+    events: pd.DataFrame | None = None,
+    within: str | timedelta | None = None,
+    event_time: str | None = None,
 ) -> ABTest:
     """Test each arm of an experiment against the control.
 
     Args:
-        log: One or more rows per unit.
+        log: One or more rows per unit; summaries, with `count`; or exposures, with `events`.
         arm: The column that holds each row's arm.
         control: The arm that the others are compared with.
-        metrics: Columns, or formulas: "a/b", "a/(a+b)", "sum(a)", "mean(a)", "max(a)".
+        metrics: Columns, or formulas: "a/b", "a/(a+b)", "sum(a)", "mean(a)", "max(a)", "median(a)", "p90(a)".
         unit: The column of what was randomised, such as the user. Default: each row.
-        covariate: A column measured before the experiment, to reduce variance (CUPED).
+        covariate: Columns of numbers or categories from before the experiment, to reduce variance (CUPED).
         split: The share that each arm should get. Default: equal shares.
         lower_is_better: The metrics and guardrails that should go down.
         guardrails: Metrics that must not get worse by more than a margin: 0.5, or "2%" of the control.
-        cap: The quantile of non-zero values at which to cap each unit, such as 0.99.
+        cap: The quantile of non-zero values at which to cap each unit, such as 0.99. Not for guardrails.
         alpha: The accepted chance of a false finding.
         correction: For several arms and metrics: Holm's, Benjamini and Hochberg's, or none.
         sequential: The test is still running, and may be looked at any number of times.
         planned_units: The size at which a running test ends, over all arms. Implies `sequential`.
         minimum_effect: The smallest change worth finding: 0.01, or "5%" of the control.
-        time: A column of times, for the chart of effects over time.
+        margin: Makes it the goal to be no worse by this much: 0.01, or "2%" of the control.
+        time: A column of times, for the course of the effects and the checks that need it.
+        segments: Columns from before the experiment, for the effect at each of their values.
+        count: The column of how many units each row sums up. A metric is then their number of successes.
+        variance: With `count`, the column of sample variances that makes the first metric a mean.
+            For several means, each metric's column.
+        events: The table that the metrics come from, with the columns `unit` and `time`.
+        within: How long after its first exposure a unit's events count, such as "7d".
+        event_time: The events' column of times, if it is not named as `time` is.
+
+    Example:
+        >>> log = pd.DataFrame({"variant": ["old", "new"], "users": [5000, 5000], "bought": [500, 600]})
+        >>> test = ab_test(log, arm="variant", control="old", metrics="bought", count="users")
+        >>> test.decision
+        'Ship new: it beats old.'
+        >>> round(test.results[0].effect, 3)
+        0.02
     """
-    if not isinstance(log, pd.DataFrame):
-        raise InputError(f"The log is a {type(log).__name__}. Pass a pandas DataFrame.")
+    check_tables(log, events)
     design = Design.parse(
         arm=arm,
         control=str(control),
@@ -70,25 +92,26 @@ def ab_test(
         correction=correction,
         planned_units=planned_units,
         minimum_effect=minimum_effect,
+        margin=margin,
+        time=time,
+        segments=segments,
+        count=count,
+        variance=variance,
+        within=within,
+        event_time=event_time,
     )
-    return run_test(log, design, sequential=sequential, time=time)
+    return run_test(log, design, sequential=sequential, events=events)
 
 
 def run_test(
-    log: pd.DataFrame,
+    frame: pd.DataFrame,
     design: Design,
     *,
     sequential: bool,
-    time: str | None = None,
+    events: pd.DataFrame | None = None,
     reading: DataSettings = PLAIN,
     progress: Progress = silent,
 ) -> ABTest:
-    if log.empty:
-        raise InputError("The log has no rows. Check the file or the query.")
-    outcomes = Outcomes.of(log, units_of(log, design), design, reading)
-    result = analyse(
-        outcomes, design, rule_for(design, outcomes.units.sizes, sequential=sequential), progress
-    )
-    if time is None:
-        return result
-    return replace(result, timeline=timeline(outcomes, design, time, sequential=sequential))
+    log = open_log(frame, design, reading, events)
+    require_units(log)
+    return analyse(log, design, rule_for(design, log.units.sizes, sequential=sequential), progress)

@@ -6,49 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truegauge.arrays import Floats, Ints
+from truegauge.experiments.quantiles import QuantileGap, Values, estimate_quantile
+from truegauge.experiments.samples import Sample, Spread, Summaries
+
+AnySample = Sample | Summaries | Values
 
 _FEWEST_UNITS = 5
+_FEWEST_BEYOND_QUANTILE = 5
 _FEWEST_FOR_CUPED = 30
 _FEWEST_FOR_OWN_VARIANCE = 50
 _MOST_SKEW = 0.1
 _ROUNDING = 1e-13
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One entry per unit. The metric is the mean of `top`, or the sum of `top` over the sum of `bottom`."""
-
-    top: Floats
-    bottom: Floats | None = None
-    covariate: Floats | None = None
-
-    def take(self, units: Ints | slice) -> "Sample":
-        """Some of the units, less those that have no value."""
-        taken = [None if part is None else part[units] for part in (self.bottom, self.covariate)]
-        top = self.top[units]
-        if (blank := np.isnan(top)).any():
-            return Sample(top[~blank], *(None if part is None else part[~blank] for part in taken))
-        return Sample(top, *taken)
-
-    @property
-    def support(self) -> int:
-        """The units that tell something about the metric."""
-        return len(self.top) if self.bottom is None else int(np.count_nonzero(self.bottom))
-
-    @property
-    def value(self) -> float:
-        total = len(self.top) if self.bottom is None else self.bottom.sum()
-        return float(self.top.sum() / total) if total else math.nan
-
-    @property
-    def binary(self) -> bool:
-        return self.bottom is None and bool(((self.top == 0) | (self.top == 1)).all())
-
-    def residuals(self, value: float) -> Floats:
-        """For a ratio these are its linear terms, whose variance is that of the delta method."""
-        if self.bottom is None:
-            return self.top - value
-        return (self.top - value * self.bottom) / float(self.bottom.mean())
 
 
 @dataclass(frozen=True)
@@ -65,42 +33,77 @@ class Contrast:
     # From a test that does not rest on the variances above.
     p_value: float | None = None
     intervals: tuple[float, float, float, float] | None = None  # absolute, then relative
+    quantiles: QuantileGap | None = None
 
     @property
     def variance(self) -> float:
         return self.control_variance + self.treated_variance
 
+    @property
+    def change(self) -> float:
+        return self.treated - self.control
 
-def contrast(control: Sample, treated: Sample, *, fixed_alpha: float | None = None) -> Contrast:
+
+def contrast(control: AnySample, treated: AnySample, *, fixed_alpha: float | None = None) -> Contrast:
     """With `fixed_alpha` the test is looked at once, which allows the classic tests of proportions."""
-    if control.bottom is not None and not (control.top.any() or treated.top.any()):
+    if isinstance(control, Values) or isinstance(treated, Values):
+        assert isinstance(control, Values) and isinstance(treated, Values)
+        return _quantiles(control, treated)
+    if _without_events(control) and _without_events(treated):
         # A rate of events that have not happened yet is bounded by the share of units that have one.
         control, treated = Sample(np.zeros(control.support)), Sample(np.zeros(treated.support))
     found = Contrast(control.value, treated.value, proportion=control.binary and treated.binary)
     support = min(control.support, treated.support)
-    adjust = control.covariate is not None and support >= _FEWEST_FOR_CUPED
+    adjust = isinstance(control, Sample) and control.covariate is not None and support >= _FEWEST_FOR_CUPED
     if found.proportion and support:
-        units = np.array([len(control.top), len(treated.top)])
+        units = np.array([control.units, treated.units])
         events = np.rint(units * [found.control, found.treated]).astype(int)
         if fixed_alpha is not None and (not adjust or _sparse(events, units)):
             return _proportions(found, events, units, fixed_alpha)
         if support >= _FEWEST_UNITS and min(*events, *(units - events)) < _FEWEST_UNITS:
             return _few_events(found, events, units)
     if support < _FEWEST_UNITS:
-        reason = f"each arm needs {_FEWEST_UNITS} units with a value, and one has {support}"
-        return replace(found, reason=reason)
+        return replace(found, reason=_too_few(support))
     return _means(found, control, treated, support, adjust)
+
+
+def _without_events(sample: Sample | Summaries) -> bool:
+    return isinstance(sample, Sample) and sample.bottom is not None and not sample.top.any()
+
+
+def _too_few(support: int) -> str:
+    return f"each arm needs {_FEWEST_UNITS} units with a value, and one has {support}"
+
+
+def _quantiles(control: Values, treated: Values) -> Contrast:
+    old, new = estimate_quantile(control), estimate_quantile(treated)
+    found = Contrast(old.value, new.value)
+    support = min(old.units, new.units)
+    if support < _FEWEST_UNITS:
+        return replace(found, reason=_too_few(support))
+    if min(old.beyond, new.beyond) < _FEWEST_BEYOND_QUANTILE:
+        reason = f"each arm needs {_FEWEST_BEYOND_QUANTILE} units on either side of the quantile"
+        return replace(found, reason=reason)
+    return replace(
+        found,
+        control_variance=old.variance,
+        treated_variance=new.variance,
+        df=min(old.df, new.df),
+        size=old.units * new.units / (old.units + new.units),
+        method="order statistics",
+        quantiles=QuantileGap(old, new),
+    )
 
 
 def _sparse(events: Ints, units: Ints) -> bool:
     """Whether a count, seen or expected, is too small for the normal approximation."""
     table = np.array([events, units - events])
-    return bool(min(table.min(), table.sum(axis=1).min() * units.min() / units.sum()) < _FEWEST_UNITS)
+    return bool(min(table.min(), table.sum(axis=1).min() * (units.min() / units.sum())) < _FEWEST_UNITS)
 
 
 def _with_spread(found: Contrast, spread: Floats, units: Ints, df: float, method: str) -> Contrast:
     v0, v1 = (spread / units).tolist()
-    size = float(units.prod() / units.sum())
+    size = float(units.astype(float).prod() / units.sum())
     return replace(found, control_variance=v0, treated_variance=v1, df=df, size=size, method=method)
 
 
@@ -130,15 +133,22 @@ def _few_events(found: Contrast, events: Ints, units: Ints) -> Contrast:
     return _with_spread(found, spread, units, float(units.min() - 1), "z-test, widened for few events")
 
 
-def _means(found: Contrast, control: Sample, treated: Sample, support: int, adjust: bool) -> Contrast:
-    n0, n1 = len(control.top), len(treated.top)
-    r0, r1 = control.residuals(found.control), treated.residuals(found.treated)
-    method = "Welch's test" if control.bottom is None else "delta method"
+def _means(
+    found: Contrast, control: Sample | Summaries, treated: Sample | Summaries, support: int, adjust: bool
+) -> Contrast:
+    n0, n1 = control.units, treated.units
+    old, new = control.spread(), treated.spread()
+    ratio = isinstance(control, Sample) and control.bottom is not None
+    method = "delta method" if ratio else "Welch's test"
     rounding = _ROUNDING * max(abs(found.control), abs(found.treated))
-    if adjust and (adjusted := _cuped(found, control, treated, r0, r1)):
-        rounding = max(rounding, 1e-6 * math.sqrt((r0 @ r0 + r1 @ r1) / (n0 + n1)))
-        (found, r0, r1), method = adjusted, f"{method} with CUPED"
-    s0, s1 = float(r0 @ r0), float(r1 @ r1)
+    if adjust:
+        assert isinstance(control, Sample) and isinstance(treated, Sample)
+        adjusted = _cuped(found, control, treated)
+        if adjusted:
+            rounding = max(rounding, 1e-6 * math.sqrt((old.squares + new.squares) / (n0 + n1)))
+            found, old, new = adjusted
+            method = f"{method} with CUPED"
+    s0, s1 = old.squares, new.squares
     pooled = (s0 + s1) / (n0 + n1 - 2)
     if math.sqrt(pooled) <= rounding:
         return replace(found, reason="the metric does not vary within the arms")
@@ -148,7 +158,7 @@ def _means(found: Contrast, control: Sample, treated: Sample, support: int, adju
 
     # A small arm that has not yet met a big spender looks both low and certain, and Welch's test calls
     # it a loser. Where the difference is that skewed, the variance may not fall below the pooled one.
-    third = float((r0 * r0) @ r0 + (r1 * r1) @ r1) / (n0 + n1)
+    third = (old.cubes + new.cubes) / (n0 + n1)
     skew = third / pooled / math.sqrt(pooled) * (1 / n1**2 - 1 / n0**2) * size**1.5
     if abs(skew) > _MOST_SKEW or support < min(_FEWEST_FOR_OWN_VARIANCE, max(n0, n1) / 2):
         shortfall = max(pooled / size - v0 - v1, 0)
@@ -157,9 +167,7 @@ def _means(found: Contrast, control: Sample, treated: Sample, support: int, adju
     return replace(found, control_variance=v0, treated_variance=v1, df=df, size=size, method=method)
 
 
-def _cuped(
-    found: Contrast, control: Sample, treated: Sample, r0: Floats, r1: Floats
-) -> tuple[Contrast, Floats, Floats] | None:
+def _cuped(found: Contrast, control: Sample, treated: Sample) -> tuple[Contrast, Spread, Spread] | None:
     """Takes out what the covariate explains, with one slope for both arms."""
     assert control.covariate is not None and treated.covariate is not None
     m0, m1 = float(control.covariate.mean()), float(treated.covariate.mean())
@@ -170,7 +178,8 @@ def _cuped(
     spread = float(c0 @ c0 + c1 @ c1) + between * (m1 - m0)
     if math.sqrt(spread / (len(c0) + len(c1))) <= _ROUNDING * abs(m0):
         return None
-    slope = (float(c0 @ r0 + c1 @ r1) + between * (found.treated - found.control)) / spread
+    r0, r1 = control.residuals(found.control), treated.residuals(found.treated)
+    slope = (float(c0 @ r0 + c1 @ r1) + between * found.change) / spread
     gap = slope * (m1 - m0)
     moved = replace(found, control=found.control + share * gap, treated=found.treated - (1 - share) * gap)
-    return moved, r0 - slope * c0, r1 - slope * c1
+    return moved, Spread.of(r0 - slope * c0), Spread.of(r1 - slope * c1)

@@ -1,19 +1,19 @@
-"""From contrasts to intervals, verdicts and the outcome of a whole test."""
+"""From contrasts to intervals and verdicts."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from truegauge.arrays import Ints
 from truegauge.config.experiments import Criteria, absolute
-from truegauge.experiments.contrast import Contrast
-from truegauge.experiments.rules import Rule
+from truegauge.experiments.contrast import AnySample, Contrast, contrast
+from truegauge.experiments.rules import Fixed, Rule
 
-Verdict = Literal["better", "worse", "inconclusive", "invalid"]
-Outcome = Literal["won", "lost", "guardrail", "invalid", "inconclusive"]
+Verdict = Literal["better", "non_inferior", "worse", "inconclusive", "invalid"]
 
 # The effect, in standard deviations of a unit, that an open-ended test is tuned to unless told one.
-_DEFAULT_EFFECT = 0.1
+DEFAULT_EFFECT = 0.1
 _Z_POWER = 0.8416  # 80%
 _CORRECTIONS = {"holm": "holm", "fdr": "fdr_bh", "bonferroni": "bonferroni"}
 
@@ -38,7 +38,8 @@ class Effect:
     lower_is_better: bool = False
     proportion: bool = False
     guardrail: Literal["held", "broken", "undecided"] | None = None
-    margin: float | None = None
+    margin: float | None = None  # of a guardrail, or of a goal to be no worse
+    margin_p_value: float | None = None  # for such a goal: against a loss of just the margin, adjusted
     detectable: float | None = None  # the change that `more_units` would find
     more_units: int | None = None
     method: str = ""
@@ -49,6 +50,11 @@ class Effect:
         """The interval, turned so that more is better."""
         return (-self.high, -self.low) if self.lower_is_better else (self.low, self.high)
 
+    @property
+    def seen_gain(self) -> float:
+        """The effect, turned in the same way."""
+        return -self.effect if self.lower_is_better else self.effect
+
 
 @dataclass(frozen=True)
 class Question:
@@ -58,22 +64,39 @@ class Question:
     arm: str
     contrast: Contrast
     lower_is_better: bool = False
-    margin: float | str | None = None  # set for a guardrail
+    margin: float | str | None = None
     minimum_effect: float | str | None = None
+    guardrail: bool = False
 
 
 def ask(metric: str, arm: str, found: Contrast, criteria: Criteria, *, first: bool) -> Question:
-    """A minimum effect in a metric's own units is for the `first` metric; a percentage fits them all."""
-    margin = criteria.guardrails.get(metric)
-    applies = margin is None and (first or isinstance(criteria.minimum_effect, str))
-    minimum = criteria.minimum_effect if applies else None
-    return Question(metric, arm, found, metric in criteria.lower_is_better, margin, minimum)
+    """An amount in a metric's own units is for the `first` metric; a percentage fits them all."""
+    question = Question(metric, arm, found, metric in criteria.lower_is_better)
+    if metric in criteria.guardrails:
+        return replace(question, margin=criteria.guardrails[metric], guardrail=True)
+    margin, minimum = (
+        amount if first or isinstance(amount, str) else None
+        for amount in (criteria.margin, criteria.minimum_effect)
+    )
+    # A test of non-inferiority has to tell a loss of the margin from none.
+    return replace(question, margin=margin, minimum_effect=minimum or margin)
+
+
+def questions_on(
+    metric: str, sample: AnySample, arms: dict[str, Ints], criteria: Criteria, rule: Rule, *, first: bool
+) -> list[Question]:
+    """Each arm against the first of `arms`."""
+    (_, control_units), *others = arms.items()
+    control = sample.take(control_units)
+    fixed_alpha = rule.alpha if isinstance(rule, Fixed) else None
+    found = {arm: contrast(control, sample.take(members), fixed_alpha=fixed_alpha) for arm, members in others}
+    return [ask(metric, arm, each, criteria, first=first) for arm, each in found.items()]
 
 
 def measure(question: Question, rule: Rule) -> Effect:
     """The intervals and the p-value, before any correction."""
     found = question.contrast
-    change = found.treated - found.control
+    change = found.change
     effect = Effect(
         metric=question.metric,
         arm=question.arm,
@@ -83,7 +106,7 @@ def measure(question: Question, rule: Rule) -> Effect:
         relative=change / abs(found.control) if found.control else math.nan,
         lower_is_better=question.lower_is_better,
         proportion=found.proportion,
-        guardrail=None if question.margin is None else "undecided",
+        guardrail="undecided" if question.guardrail else None,
         margin=None if question.margin is None else absolute(question.margin, found.control),
         method=found.method,
         reason=found.reason,
@@ -96,8 +119,15 @@ def measure(question: Question, rule: Rule) -> Effect:
         critical = rule.critical(found.df, prior)
         if math.isinf(critical):
             return replace(effect, reason="it is too early for a sequential test to tell anything")
-        intervals = change - critical * error, change + critical * error, *_relative_interval(found, critical)
-        p_value = rule.p_value(change / error, found.df, prior) if p_value is None else p_value
+        if found.quantiles is None:
+            t = change / error
+            intervals = change - critical * error, change + critical * error, *_fieller(found, critical)
+        else:
+            t, intervals = found.quantiles.t(), found.quantiles.intervals(critical)
+        if math.isinf(intervals[1] - intervals[0]):
+            return replace(effect, reason="too few units lie beyond the quantile to bound it")
+        if p_value is None:
+            p_value = rule.p_value(t, found.df, prior)
     assert p_value is not None
     low, high, least, most = intervals
     return replace(effect, low=low, high=high, relative_low=least, relative_high=most, p_value=p_value)
@@ -109,11 +139,13 @@ def _minimum(question: Question) -> float:
 
 def _prior(question: Question) -> float:
     found = question.contrast
-    return _minimum(question) ** 2 / found.variance or _DEFAULT_EFFECT**2 * found.size
+    if _minimum(question) and found.variance:
+        return _minimum(question) ** 2 / found.variance
+    return DEFAULT_EFFECT**2 * found.size
 
 
-def _relative_interval(found: Contrast, critical: float) -> tuple[float, float]:
-    """Fieller's interval: it leaves out 0 exactly when the absolute one does."""
+def _fieller(found: Contrast, critical: float) -> tuple[float, float]:
+    """The relative interval. It leaves out 0 exactly when the absolute one does."""
     if not found.control:
         return math.nan, math.nan
     ratio = found.treated / found.control
@@ -139,23 +171,42 @@ def judge(
     Given the `units` so far, an inconclusive effect says how many more it needs.
     """
     effects = [measure(question, rule) for question in questions]
-    for guardrails in (False, True):
-        family = [at for at, effect in enumerate(effects) if (effect.guardrail is not None) == guardrails]
-        adjusted = _adjust([effects[at].p_value for at in family], correction)
+    goals = [at for at, question in enumerate(questions) if not question.guardrail]
+    guardrails = [at for at, question in enumerate(questions) if question.guardrail]
+    for family in (goals, guardrails):
+        adjusted = adjust([effects[at].p_value for at in family], correction)
         for at, p_value in zip(family, adjusted, strict=True):
-            effect = replace(effects[at], adjusted_p_value=p_value)
-            if not valid:
-                effect = replace(effect, verdict="invalid")
-            elif not effect.reason:
-                effect = _decide(effect, alpha)
-                if effect.verdict == "inconclusive" and units and not guardrails:
-                    strictest = replace(rule, alpha=alpha if correction == "none" else alpha / len(family))
-                    effect = _with_units_needed(effect, questions[at], strictest, units)
-            effects[at] = effect
+            effects[at] = replace(effects[at], adjusted_p_value=p_value)
+    with_margin = [at for at in goals if questions[at].margin is not None]
+    adjusted = adjust([_margin_p_value(effects[at], questions[at], rule) for at in with_margin], correction)
+    for at, p_value in zip(with_margin, adjusted, strict=True):
+        effects[at] = replace(effects[at], margin_p_value=p_value)
+    if not valid:
+        return tuple(replace(effect, verdict="invalid") for effect in effects)
+
+    effects = [_decide(effect, alpha) for effect in effects]
+    for at in goals:
+        if units and effects[at].verdict == "inconclusive" and not effects[at].reason:
+            strictest = replace(rule, alpha=alpha if correction == "none" else alpha / len(goals))
+            effects[at] = _with_units_needed(effects[at], questions[at], strictest, units)
     return tuple(effects)
 
 
-def _adjust(p_values: list[float], correction: str) -> list[float]:
+def _margin_p_value(effect: Effect, question: Question, rule: Rule) -> float:
+    """The error is read off the interval's nearer side, so that the two agree however it was made."""
+    if effect.reason:
+        return math.nan
+    assert effect.margin is not None
+    worst, best = effect.gain
+    room = effect.seen_gain + effect.margin
+    reach = effect.seen_gain - worst if room > 0 else best - effect.seen_gain
+    if not reach:
+        return float(not room)
+    df, prior = question.contrast.df, _prior(question)
+    return rule.p_value(rule.critical(df, prior) * room / reach, df, prior)
+
+
+def adjust(p_values: list[float], correction: str) -> list[float]:
     if len(p_values) < 2 or correction == "none":
         return p_values
     from statsmodels.stats.multitest import multipletests
@@ -167,24 +218,47 @@ def _adjust(p_values: list[float], correction: str) -> list[float]:
 
 
 def _decide(effect: Effect, alpha: float) -> Effect:
+    if effect.reason:
+        return effect
+    verdict = _verdict(effect, alpha)
+    guardrail = effect.guardrail
+    if guardrail is not None and effect.margin is not None:
+        worst, best = effect.gain
+        if worst >= -effect.margin:
+            guardrail = "held"
+        elif best < -effect.margin and verdict == "worse":
+            guardrail = "broken"
+    return replace(effect, verdict=verdict, guardrail=guardrail)
+
+
+def _verdict(effect: Effect, alpha: float) -> Verdict:
     worst, best = effect.gain
-    if effect.adjusted_p_value < alpha and (worst > 0 or best < 0):
-        effect = replace(effect, verdict="better" if worst > 0 else "worse")
-    if effect.margin is not None and worst >= -effect.margin:
-        return replace(effect, guardrail="held")
-    if effect.margin is not None and best < -effect.margin and effect.verdict == "worse":
-        return replace(effect, guardrail="broken")
-    return effect
+    differs = effect.adjusted_p_value < alpha
+    if differs and worst > 0:
+        return "better"
+    if effect.margin is None or effect.margin_p_value is None:
+        return "worse" if differs and best < 0 else "inconclusive"
+    # With a goal to be no worse, a loss counts only beyond the margin.
+    if effect.margin_p_value < alpha and worst > -effect.margin:
+        return "non_inferior"
+    if effect.margin_p_value < alpha and best < -effect.margin:
+        return "worse"
+    return "inconclusive"
 
 
 def _with_units_needed(effect: Effect, question: Question, rule: Rule, units: int) -> Effect:
     """For an 80% chance to find the minimum effect; without one, the effect seen, unless that is tiny."""
-    half_width = (effect.high - effect.low) / 2
-    target = _minimum(question) or max(abs(effect.effect), half_width / 2)
-    if _minimum(question) and -target < effect.low and effect.high < target:
-        return replace(effect, detectable=target, more_units=0)
+    tiny = (effect.high - effect.low) / 4
+    if effect.margin is not None:
+        target = max(abs(effect.seen_gain + effect.margin), tiny)
+    elif _minimum(question):
+        target = _minimum(question)
+        if -target < effect.low and effect.high < target:
+            return replace(effect, detectable=target, more_units=0)
+    else:
+        target = max(abs(effect.effect), tiny)
     found = question.contrast
-    if not found.variance:
+    if not found.variance or not target:
         return effect
     growth = 1.0
     while growth < 1e12:
@@ -193,40 +267,6 @@ def _with_units_needed(effect: Effect, question: Question, rule: Rule, units: in
         if (critical + _Z_POWER) ** 2 * found.variance / growth <= target**2:
             break
     return replace(effect, detectable=target, more_units=math.ceil(float(f"{units * (growth - 1):.2g}")))
-
-
-def arm_outcome(effects: Sequence[Effect]) -> Outcome:
-    """An arm wins when a metric is better, none is worse, and every guardrail is known to hold."""
-    verdicts = {effect.verdict for effect in effects if effect.guardrail is None}
-    guardrails = {effect.guardrail for effect in effects}
-    if "invalid" in verdicts:
-        return "invalid"
-    if "broken" in guardrails:
-        return "guardrail"
-    if "worse" in verdicts:
-        return "lost"
-    return "won" if "better" in verdicts and "undecided" not in guardrails else "inconclusive"
-
-
-def by_arm(effects: Sequence[Effect]) -> dict[str, list[Effect]]:
-    arms: dict[str, list[Effect]] = {}
-    for effect in effects:
-        arms.setdefault(effect.arm, []).append(effect)
-    return arms
-
-
-def overall_outcome(effects: Sequence[Effect]) -> Outcome:
-    outcomes = {arm_outcome(own) for own in by_arm(effects).values()}
-    order: tuple[Outcome, ...] = ("invalid", "won", "inconclusive", "guardrail", "lost")
-    return next(outcome for outcome in order if outcome in outcomes)
-
-
-def settled(effects: Sequence[Effect]) -> bool:
-    """Whether an arm has won, or every arm has lost or has had the minimum effect ruled out."""
-    return overall_outcome(effects) != "inconclusive" or all(
-        arm_outcome(own) != "inconclusive" or all(e.more_units == 0 for e in own if e.guardrail is None)
-        for own in by_arm(effects).values()
-    )
 
 
 def figures(effects: Sequence[Effect]) -> dict[str, float]:

@@ -8,10 +8,20 @@ from pydantic import BaseModel, ConfigDict
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Design, ExperimentSettings
 from truegauge.errors import InputError
-from truegauge.experiments.analysis import ABTest, Outcomes, alpha_per_comparison, analyse, units_of
-from truegauge.experiments.effects import Outcome, figures
-from truegauge.experiments.rules import SMALLEST_STEP, OpenEnded, Planned, Rule, alpha_spent, next_boundary
-from truegauge.experiments.units import PLAIN
+from truegauge.experiments.analysis import ABTest, analyse
+from truegauge.experiments.columns import PLAIN
+from truegauge.experiments.decision import Outcome
+from truegauge.experiments.effects import figures
+from truegauge.experiments.log import open_log
+from truegauge.experiments.rules import (
+    SMALLEST_STEP,
+    OpenEnded,
+    Planned,
+    Rule,
+    alpha_per_comparison,
+    alpha_spent,
+    next_boundary,
+)
 
 
 class ExperimentState(BaseModel):
@@ -39,19 +49,17 @@ def update_experiment(
     settings: ExperimentSettings,
     *,
     reading: DataSettings = PLAIN,
+    events: pd.DataFrame | None = None,
 ) -> tuple[ExperimentState, ABTest | None]:
     """Look at the whole log so far. With no look to take, the state comes back as it was, and no result."""
     state = state or ExperimentState()
     if state.concluded or frame.empty:
         return state, None
-    design = settings.model_dump(mode="json", include=set(Design.model_fields))
-    for key, value in state.design.items():
-        if design[key] != value:
-            raise InputError(
-                f"The experiment began with {key} = {value!r}, and now has {design[key]!r}. A test that is "
-                "changed after a look is not valid: restore the setting, or give the experiment a new name."
-            )
-    units = units_of(frame, settings)
+    design = _fixed_settings(settings)
+    if state.design:
+        _refuse_changes(state.design, design)
+    log = open_log(frame, settings, reading, events)
+    units = log.units
     total, plan = sum(units.sizes.values()), settings.planned_units
     if total <= state.units or (plan and total < min(state.units + SMALLEST_STEP * plan, plan)):
         return state, None
@@ -63,7 +71,7 @@ def update_experiment(
         rule = Planned(alpha, fraction, next_boundary(alpha, boundaries, fraction))
         boundaries += ((fraction, rule.boundary),)
         spent = alpha_spent(alpha, fraction) * settings.alpha / alpha
-    result = analyse(Outcomes.of(frame, units, settings, reading), settings, rule)
+    result = analyse(log, settings, rule)
     numbers = {f"units/{arm}": float(count) for arm, count in result.units.items()}
     numbers |= {"srm_p_value": result.srm.p_value} | ({} if spent is None else {"alpha_spent": spent})
     return ExperimentState(
@@ -76,3 +84,25 @@ def update_experiment(
         summary=result.summary,
         figures=numbers | figures(result.results),
     ), result
+
+
+def _fixed_settings(settings: ExperimentSettings) -> dict[str, Any]:
+    """Those that bear on the verdicts. A source may move, and may hold a password."""
+    keys = set(Design.model_fields) - {"segments"}
+    if settings.events is None:
+        keys.remove("time")
+    fixed = settings.model_dump(mode="json", include=keys)
+    if settings.events is not None:
+        fixed["events"] = "a table"
+    return fixed
+
+
+def _refuse_changes(first: dict[str, Any], now: dict[str, Any]) -> None:
+    """A key that one of the two lacks is not set there, as in an experiment that an older release began."""
+    for key in sorted(first.keys() | now.keys()):
+        if first.get(key) != now.get(key):
+            raise InputError(
+                f"The experiment began with {key} = {first.get(key)!r}, and now has {now.get(key)!r}. A test "
+                "that is changed after a look is not valid: restore the setting, or give the experiment a "
+                "new name."
+            )

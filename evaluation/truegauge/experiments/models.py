@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from truegauge.arrays import Floats, Ints
-from truegauge.experiments.contrast import Contrast, Sample, contrast
+from truegauge.experiments.contrast import Contrast, contrast
+from truegauge.experiments.samples import Sample
 from truegauge.experiments.units import Units
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric

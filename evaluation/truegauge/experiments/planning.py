@@ -13,6 +13,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from truegauge.config.experiments import Alpha
 from truegauge.config.section import Section
 from truegauge.errors import InputError
+from truegauge.experiments.baseline import Baseline
 from truegauge.result import Result, number
 
 _MOST_UNITS = 1e13
@@ -31,6 +32,7 @@ class _Request(Section):
     alpha: Alpha = 0.05
     power: float = Field(0.8, ge=0.5, le=0.9999)
     sequential: bool = False
+    variance_reduction: float = Field(0.0, ge=0, lt=1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +49,9 @@ class Power(Result):
     arms: int
     sequential: bool
     days: int | None
+    daily_units: float | None = None
+    variance_reduction: float = 0.0  # the share of the variance that covariates take out
+    notes: tuple[str, ...] = ()  # on the past log, if there is one
 
     @property
     def summary(self) -> str:
@@ -67,20 +72,23 @@ class Power(Result):
 
     def power_at(self, units: float) -> float:
         """The power for the same effect with another number of units."""
-        design = {name: getattr(self, name) for name in ("baseline", "sd", "arms", "alpha", "sequential")}
+        shared = ("baseline", "sd", "arms", "alpha", "sequential", "variance_reduction")
+        design = {name: getattr(self, name) for name in shared}
         request = _Request.model_construct(**design, control_share=self.control_units / self.units)
         return _power(request, self.effect, max(units, _fewest(request)))
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame([{name: value for name, value in asdict(self).items() if value is not None}])
+        figures = {name: value for name, value in asdict(self).items() if value is not None}
+        del figures["notes"]
+        return pd.DataFrame([figures])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"summary": self.summary} | asdict(self)
+        return {"summary": self.summary} | asdict(self) | {"notes": list(self.notes)}
 
 
 def power(
     *,
-    baseline: float,
+    baseline: float | Baseline,
     effect: float | str | None = None,
     sd: float | None = None,
     units: int | None = None,
@@ -95,7 +103,7 @@ def power(
     """Give an effect to get the sample size, a size to get the detectable effect, or both to get the power.
 
     Args:
-        baseline: The control's rate, such as 0.1; or its mean, with `sd`.
+        baseline: The control's rate, such as 0.1; its mean, with `sd`; or the result of `baseline()`.
         effect: The change to detect: 0.02, or "20%" of the baseline. It may be negative.
         sd: The standard deviation per unit, for a metric that is not a proportion.
         units: The size over all arms.
@@ -106,10 +114,22 @@ def power(
         alpha: The accepted chance of a false finding, two-sided.
         power: The wanted chance of finding the effect.
         sequential: Size a planned sequential test, which may stop early.
+
+    Example:
+        >>> power(baseline=0.10, effect="20%", daily_units=1000).days
+        8
     """
+    reduction = 0.0
+    notes: tuple[str, ...] = ()
+    if isinstance(baseline, Baseline):
+        past = baseline
+        baseline, reduction, notes = past.value, past.variance_reduction, (past.summary, *past.notes)
+        sd = past.sd if sd is None else sd
+        daily_units = past.daily_units if daily_units is None else daily_units
     request = _Request.parse(
         baseline=baseline, sd=sd, units=units, daily_units=daily_units, days=days, arms=arms,
         control_share=control_share, alpha=alpha, power=power, sequential=sequential,
+        variance_reduction=reduction,
     )  # fmt: skip
     if request.sd is None and not 0 < request.baseline < 1:
         raise InputError(f"The baseline is {baseline}. Give a rate between 0 and 1, or a mean with its sd.")
@@ -142,6 +162,9 @@ def power(
         arms=request.arms,
         sequential=request.sequential,
         days=None if request.daily_units is None else math.ceil(size / request.daily_units - 1e-9),
+        daily_units=request.daily_units,
+        variance_reduction=reduction,
+        notes=notes,
     )
 
 
@@ -187,7 +210,8 @@ def _power(request: _Request, effect: float, units: float) -> float:
 
     control, other = _shares(request)
     tail = request.alpha / (request.arms - 1) / 2
-    design = {"nobs1": units * other, "ratio": control / other, "alpha": tail}
+    worth = units / (1 - request.variance_reduction)
+    design = {"nobs1": worth * other, "ratio": control / other, "alpha": tail}
     if request.sd is None:
         side = "larger" if effect > 0 else "smaller"
         fixed = power_proportions_2indep(effect, request.baseline, alternative=side, **design).power

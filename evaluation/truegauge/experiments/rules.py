@@ -4,12 +4,14 @@ Every rule works on a t statistic. `prior` is the squared effect worth finding o
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from truegauge.config.experiments import Design
 
 # Looks closer than this share of the plan are too close for the grid below, and too many to store.
 SMALLEST_STEP = 0.001
@@ -69,6 +71,21 @@ class Planned:
 
 
 Rule = Fixed | OpenEnded | Planned
+
+
+def rule_for(design: Design, sizes: Mapping[str, int], *, sequential: bool) -> Rule:
+    """The rule for a caller who keeps no record of earlier looks."""
+    if design.planned_units is None:
+        return OpenEnded(design.alpha) if sequential else Fixed(design.alpha)
+    fraction = max(sum(sizes.values()), 1) / design.planned_units
+    return Planned.without_history(alpha_per_comparison(design, len(sizes)), fraction)
+
+
+def alpha_per_comparison(design: Design, arms: int) -> float:
+    """A planned test shares alpha out equally, so that every comparison has the same boundary."""
+    if design.correction == "none":
+        return design.alpha
+    return design.alpha / (len(set(design.metrics)) * (arms - 1))
 
 
 def _edge(alpha: float) -> float:

@@ -11,15 +11,18 @@ from truegauge.arrays import Array, Task
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import TrialSettings
 from truegauge.errors import InputError
-from truegauge.experiments import wording
-from truegauge.experiments.analysis import Outcomes, questions_on
+from truegauge.experiments import memo, wording
+from truegauge.experiments.columns import PLAIN
 from truegauge.experiments.contrast import Contrast
-from truegauge.experiments.effects import Question, arm_outcome, ask, figures, judge
+from truegauge.experiments.covariates import read_covariates
+from truegauge.experiments.decision import arm_outcome
+from truegauge.experiments.effects import Question, ask, figures, judge, questions_on
 from truegauge.experiments.formula import columns_of
 from truegauge.experiments.models import paired_contrast, split_contrast
+from truegauge.experiments.outcomes import Outcomes
 from truegauge.experiments.rules import OpenEnded
 from truegauge.experiments.sample_ratio import check_sample_ratio
-from truegauge.experiments.units import PLAIN, find_units
+from truegauge.experiments.units import find_units
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import METRICS, Metric, get_metric
 
@@ -54,7 +57,7 @@ class TrialPlan:
     def columns(self) -> tuple[str, ...]:
         """The columns of the production rows that a split needs."""
         outcomes = [name for name in self.names if name not in self.metrics]
-        return tuple(columns_of(self.settings.unit, self.settings.covariate, *outcomes))
+        return tuple(columns_of(self.settings.unit, *self.settings.covariates, *outcomes))
 
 
 def plan_trial(settings: TrialSettings, mode: str, *, metric: str, task: Task | None = None) -> TrialPlan:
@@ -121,13 +124,15 @@ def look_at_split(
             look=state.look + 1, windows=windows, outcome="invalid", summary=summary, figures=numbers
         )
 
-    outcomes = Outcomes.of(pd.DataFrame() if business is None else business, found, settings, reading)
+    frame = pd.DataFrame() if business is None else business
+    covariates = read_covariates(frame, settings.covariates, found, reading)
+    outcomes = Outcomes(frame, found, settings, reading, covariates)
     questions = []
     for name in plan.names:
         if name in plan.metrics:
             questions.append(_question(plan, name, split_contrast(plan.metrics[name], predictions, found)))
         else:
-            sample, rule = outcomes.read(name)[0], OpenEnded(settings.alpha)
+            sample, rule = outcomes.read(name).sample, OpenEnded(settings.alpha)
             questions += questions_on(name, sample, found.arms, settings, rule, first=name == plan.names[0])
     return _conclude(state, plan, questions, windows, numbers)
 
@@ -144,7 +149,7 @@ def _conclude(
 ) -> TrialState:
     alpha, deadline = plan.settings.alpha, plan.settings.deadline
     effects = judge(questions, OpenEnded(alpha), alpha=alpha, correction="holm")
-    found, evidence = arm_outcome(effects), wording.conclusion(effects, "champion")
+    found, evidence = arm_outcome(effects), memo.conclusion(effects, "champion")
     outcome: TrialOutcome = (
         found if found != "inconclusive" else "deadline" if windows >= deadline else "running"
     )

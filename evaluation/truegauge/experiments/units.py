@@ -1,25 +1,17 @@
 """From the rows of a log to one observation per unit, since units are what was randomised."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.config.data import DataSettings
-from truegauge.data.columns import find_column
-from truegauge.data.numbers import as_numbers, decimal_mark
-from truegauge.data.text import as_text, bad_cell, label_key
+from truegauge.data.text import as_text, label_key
 from truegauge.errors import InputError, unknown_name
-from truegauge.experiments.contrast import Sample
-from truegauge.experiments.formula import parse_formula
-
-PLAIN = DataSettings()  # nothing is said about decimal marks, dates or words for "missing"
 
 _MOST_ARMS = 50
 _IDS_AT_ONCE = 100_000
-_LARGEST_VALUE = 1e90  # its cube must be a float
 
 
 @dataclass(frozen=True)
@@ -29,16 +21,42 @@ class Units:
     count: int  # positions in all, with those of units that are left out
     excluded: int  # units seen in several arms
     blank_rows: int  # rows without an arm or a unit id
+    weights: Floats | None = None  # in a table of summaries, the units that each position stands for
 
     @property
     def sizes(self) -> dict[str, int]:
-        return {arm: len(members) for arm, members in self.arms.items()}
+        return self.sizes_of(self.arms)
+
+    @property
+    def assigned(self) -> Array:
+        """Whether each position is in an arm."""
+        assigned = np.zeros(self.count, dtype=bool)
+        for members in self.arms.values():
+            assigned[members] = True
+        return assigned
+
+    def sizes_of(self, arms: dict[str, Ints]) -> dict[str, int]:
+        """The units in these parts of the arms."""
+        if self.weights is None:
+            return {arm: len(members) for arm, members in arms.items()}
+        return {arm: int(self.weights[members].sum()) for arm, members in arms.items()}
+
+    def tally(self, codes: Array, groups: int) -> Floats:
+        """The units of each arm (rows) in each group (columns), given each position's group or -1."""
+        table = []
+        for members in self.arms.values():
+            weights = None if self.weights is None else self.weights[members]
+            table.append(np.bincount(codes[members] + 1, weights, groups + 1)[1:])
+        return np.array(table, dtype=float)
 
     def total(self, values: Floats) -> Floats:
         """Sums per unit; blanks add nothing."""
-        filled = np.where(np.isnan(values), 0.0, values)
-        totals: Array = filled if self.of_row is None else np.bincount(self.of_row, filled, self.count)
-        return totals
+        blank = np.isnan(values)
+        if blank.any():
+            values = np.where(blank, 0.0, values)
+        if self.of_row is None:
+            return values
+        return np.bincount(self.of_row, values, self.count).astype(float, copy=False)
 
     def mean(self, values: Floats) -> Floats:
         """Means per unit; NaN for one with nothing but blanks."""
@@ -55,15 +73,35 @@ class Units:
         pick.at(found, self.of_row, values)
         return found
 
+    def first(self, values: Array, times: Floats | None) -> Array:
+        """The value in each unit's earliest row; among equals or without times, the first in the log."""
+        if self.of_row is None:
+            return values
+        rows = np.arange(len(values))
+        if times is not None:
+            earliest = self.extreme(times, np.fmin)[self.of_row]
+            rows = rows[(times == earliest) | np.isnan(earliest)]
+        first = np.full(self.count, len(values) - 1)
+        np.minimum.at(first, self.of_row[rows], rows)
+        return np.take(values, first)
+
 
 def find_units(
     arms: pd.Series, ids: pd.Series | None, control: str, planned: Collection[str] | None
 ) -> Units:
-    arm_of, names = _arm_codes(arms, control, planned)
+    return _group_rows(*_arm_codes(arms, control, planned), ids)
+
+
+def ungrouped_units(rows: int, ids: pd.Series | None) -> Units:
+    """The units of a log that has no arms."""
+    return _group_rows(np.zeros(rows, dtype=np.int8), ["all"], ids)
+
+
+def _group_rows(arm_of: Array, names: Sequence[str], ids: pd.Series | None) -> Units:
     blank = arm_of < 0
     of_row, excluded = None, 0
     if ids is not None:
-        codes, distinct = pd.factorize(ids if pd.api.types.is_numeric_dtype(ids) else _hashed(ids))
+        codes, distinct = pd.factorize(ids if pd.api.types.is_numeric_dtype(ids) else hashed(ids))
         blank |= codes < 0
         arm_of[blank] = -1
         if len(distinct) < len(ids):
@@ -77,7 +115,7 @@ def find_units(
     return Units(members, of_row, len(arm_of), excluded, int(blank.sum()))
 
 
-def _hashed(ids: pd.Series) -> pd.Series:
+def hashed(ids: pd.Series) -> pd.Series:
     """64 bits for each id, since a table of ten million distinct texts would take a gigabyte."""
     hashes, blank = np.empty(len(ids), np.uint64), np.empty(len(ids), bool)
     for start in range(0, len(ids), _IDS_AT_ONCE):
@@ -117,75 +155,3 @@ def _arm_codes(arms: pd.Series, control: str, planned: Collection[str] | None) -
         raise InputError(f"The column {arms.name!r} holds only {control!r}. A test needs a second arm.")
     positions = [-1 if label is None else names.index(label) for label in labels]
     return np.array([*positions, -1], dtype=np.int8)[codes], names
-
-
-def read_numbers(frame: pd.DataFrame, name: str, reading: DataSettings) -> Floats:
-    column = frame[find_column(frame, name)]
-    decimal = reading.decimal or decimal_mark(other for _, other in frame.items())
-    values = as_numbers(column, decimal, missing=reading.missing)
-    if (huge := (values > _LARGEST_VALUE) | (values < -_LARGEST_VALUE)).any():
-        raise bad_cell(column, huge, "which is too large to average. Correct it or leave it blank.")
-    return values
-
-
-def read_covariate(frame: pd.DataFrame, name: str, units: Units, reading: DataSettings) -> Floats:
-    """Each unit's mean. A unit without one, such as a new user, gets the overall mean."""
-    means = units.mean(read_numbers(frame, name, reading))
-    blank = np.isnan(means)
-    return np.where(blank, 0 if blank.all() else np.nanmean(means), means)
-
-
-def read_metric(
-    frame: pd.DataFrame, metric: str, units: Units, *, cap: float | None, reading: DataSettings
-) -> tuple[Sample, list[str]]:
-    """A metric for every unit (NaN where it has none), and notes on what was done to get it."""
-    formula = parse_formula(metric, frame.columns)
-
-    def add(names: tuple[str, ...]) -> Floats:
-        first, *others = (read_numbers(frame, name, reading) for name in names)
-        return sum(others, first)
-
-    top = add(formula.top)
-    bottom = add(formula.bottom) if formula.bottom else None
-    if bottom is not None and (bottom < 0).any():
-        raise InputError(f"The denominator of {metric!r} holds {np.nanmin(bottom):g}. It must be 0 or more.")
-    blank = np.isnan(top) if bottom is None else np.isnan(top + bottom)
-    notes = []
-    if blank.any():
-        fate = "add nothing to it" if formula.per_unit == "sum" else "are left out of it"
-        plain = bottom is None and formula.per_unit is None
-        hint = f" If a blank means 0, write sum({metric})." if plain else ""
-        notes.append(f"{metric} is blank in {blank.sum():,} of {len(blank):,} rows, which {fate}.{hint}")
-
-    if formula.per_unit == "sum":
-        top = units.total(top)
-    elif formula.per_unit == "mean":
-        top = units.mean(top)
-    elif formula.per_unit == "max":
-        top = units.extreme(top, np.fmax)
-    elif bottom is not None:
-        top, bottom = (units.total(np.where(blank, 0.0, values)) for values in (top, bottom))
-    elif units.of_row is not None:
-        top, rows = units.total(top), units.total((~blank).astype(float))
-        if any((rows[members] > 1).any() for members in units.arms.values()):
-            bottom = rows
-            notes.append(f"{metric} is a mean per row. For each unit's total, write sum({metric}).")
-        else:
-            top[rows == 0] = np.nan
-
-    if cap is not None:
-        top, capped = _cap(top, bottom, cap)
-        notes += [f"{metric} is capped for {capped:,} units."] if capped else []
-    return Sample(top, bottom), notes
-
-
-def _cap(top: Floats, bottom: Floats | None, quantile: float) -> tuple[Floats, int]:
-    """One limit for all arms, on each unit's own ratio. Zeros do not count: revenue is mostly zeros."""
-    counted = (np.abs(top) > 0) if bottom is None else (top != 0) & (bottom > 0)
-    if not counted.any():
-        return top, 0
-    scale = 1.0 if bottom is None else bottom[counted]
-    limit = np.quantile(np.abs(top[counted]) / scale, quantile) * scale
-    capped = top.copy()
-    capped[counted] = np.clip(top[counted], -limit, limit)
-    return capped, int(np.sum(np.abs(top[counted]) > limit * (1 + 1e-12)))

@@ -1,18 +1,32 @@
-"""Effects and outcomes as sentences."""
+"""Effects as figures, sentences and tables."""
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
-from truegauge.experiments.effects import Effect, arm_outcome, by_arm
+from truegauge.experiments.effects import Effect
 from truegauge.experiments.sample_ratio import SampleRatio
 from truegauge.result import number
 
 
-def level(effect: Effect, value: float) -> str:
+class Scaled(Protocol):
+    """An effect of any kind."""
+
+    @property
+    def proportion(self) -> bool: ...
+    @property
+    def effect(self) -> float: ...
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
+
+
+def level(effect: Scaled, value: float) -> str:
     return f"{number(100 * value)}%" if effect.proportion and math.isfinite(value) else number(value)
 
 
-def change(effect: Effect, value: float, sign: str = "+") -> str:
+def change(effect: Scaled, value: float, sign: str = "+") -> str:
     """Proportions change by percentage points."""
     if not math.isfinite(value):
         return "undefined"
@@ -20,7 +34,7 @@ def change(effect: Effect, value: float, sign: str = "+") -> str:
     return f"{value:{sign},.0f}" if abs(value) >= 999.5 else f"{value:{sign}.3g}"
 
 
-def amount(effect: Effect, value: float, sign: str = "") -> str:
+def amount(effect: Scaled, value: float, sign: str = "") -> str:
     points = " points" if effect.proportion and math.isfinite(value) else ""
     return change(effect, value, sign) + points
 
@@ -37,35 +51,86 @@ def stated(value: float, name: str = "p") -> str:
     return f"{name} {'' if value < 1e-4 else '= '}{probability(value)}"
 
 
+def interval(effect: Scaled) -> str:
+    return f"{change(effect, effect.low)} to {change(effect, effect.high)}"
+
+
+def size(effect: Scaled) -> str:
+    return f"{amount(effect, effect.effect, '+')} ({interval(effect)})"
+
+
+def joined(names: Sequence[str], word: str = "and") -> str:
+    *others, last = names
+    return f"{', '.join(others)} {word} {last}" if others else last
+
+
 def sentence(effect: Effect, control: str) -> str:
     pair = f"{effect.arm} against {control} on {effect.metric}"
     if effect.verdict == "invalid":
         return f"No verdict for {pair}: the sample ratio check failed."
     if effect.reason:
         return f"No test of {pair}: {effect.reason}."
-    corrected = effect.adjusted_p_value != effect.p_value
-    evidence = (
-        f"{level(effect, effect.arm_value)} against {level(effect, effect.control_value)}, a change of "
-        f"{amount(effect, effect.effect, '+')} "
-        f"({change(effect, effect.low)} to {change(effect, effect.high)}), "
-        f"{stated(effect.adjusted_p_value, 'adjusted p' if corrected else 'p')}"
-    )
-    if effect.margin is not None:
-        state = {"held": "holds", "broken": "is broken"}.get(
-            str(effect.guardrail), "is not yet known to hold"
-        )
-        margin = amount(effect, effect.margin)
-        return f"The guardrail {effect.metric} (margin {margin}) {state} for {effect.arm}: {evidence}."
+    if effect.guardrail is not None:
+        return _guardrail_sentence(effect)
+    if effect.margin is not None and effect.verdict != "better":
+        return _margin_sentence(effect, control)
+    evidence = f"{_values(effect)}, {_p_value(effect)}"
     if effect.verdict != "inconclusive":
         return f"{effect.arm} is {effect.verdict} than {control} on {effect.metric}: {evidence}."
     return f"No clear difference for {pair}: {evidence}. {_ruled_out(effect)}{_needed(effect)}"
 
 
+def _values(effect: Effect) -> str:
+    new, old = level(effect, effect.arm_value), level(effect, effect.control_value)
+    return f"{new} against {old}, a change of {size(effect)}"
+
+
+def _p_value(effect: Effect) -> str:
+    corrected = effect.adjusted_p_value != effect.p_value
+    return stated(effect.adjusted_p_value, "adjusted p" if corrected else "p")
+
+
+def _guardrail_sentence(effect: Effect) -> str:
+    assert effect.guardrail is not None and effect.margin is not None
+    state = {"held": "holds", "broken": "is broken", "undecided": "is not yet known to hold"}[
+        effect.guardrail
+    ]
+    evidence = _values(effect)
+    if effect.verdict != "inconclusive":
+        moved = f"{'rose' if effect.effect > 0 else 'fell'} by {amount(effect, abs(effect.effect))}"
+        share = f" or {abs(effect.relative):,.1%}" if math.isfinite(effect.relative) else ""
+        old, new = level(effect, effect.control_value), level(effect, effect.arm_value)
+        evidence = f"it {moved} ({interval(effect)}){share}, from {old} to {new}"
+    margin = amount(effect, effect.margin)
+    return (
+        f"The guardrail {effect.metric} (margin {margin}) {state} for {effect.arm}: "
+        f"{evidence}, {_p_value(effect)}."
+    )
+
+
+def _margin_sentence(effect: Effect, control: str) -> str:
+    assert effect.margin is not None and effect.margin_p_value is not None
+    claim = {
+        "non_inferior": f"is no worse than {control} on {effect.metric}, within",
+        "worse": f"is worse than {control} on {effect.metric}, by more than",
+        "inconclusive": f"is not yet known to be no worse than {control} on {effect.metric}, within",
+    }[effect.verdict]
+    said = (
+        f"{effect.arm} {claim} the margin of {amount(effect, effect.margin)}: {_values(effect)}, "
+        f"{stated(effect.margin_p_value)} against the margin."
+    )
+    if effect.verdict != "worse" and effect.gain[1] < 0:
+        said += " The interval does show some loss."
+    if effect.more_units and effect.detectable:
+        return f"{said} Settling it would take about {effect.more_units:,} more units."
+    return said + _needed(effect)
+
+
 def _ruled_out(effect: Effect) -> str:
     worst, best = effect.gain
     if worst > 0 or best < 0:
-        kind, size = ("gain", best) if worst > 0 else ("loss", -worst)
-        return f"That falls short of significance. A {kind} above {amount(effect, size)} is ruled out."
+        kind, most = ("gain", best) if worst > 0 else ("loss", -worst)
+        return f"That falls short of significance. A {kind} above {amount(effect, most)} is ruled out."
     return f"A gain above {amount(effect, best)} and a loss above {amount(effect, -worst)} are ruled out."
 
 
@@ -74,10 +139,10 @@ def _needed(effect: Effect) -> str:
         return ""
     if effect.detectable is None:
         return f" The plan has {effect.more_units:,} more units to go."
-    size = amount(effect, effect.detectable)
+    sought = amount(effect, effect.detectable)
     if not effect.more_units:
-        return f" That is less than the {size} worth finding, so no more units are needed."
-    return f" Finding a change of {size} would take about {effect.more_units:,} more units."
+        return f" That is less than the {sought} worth finding, so no more units are needed."
+    return f" Finding a change of {sought} would take about {effect.more_units:,} more units."
 
 
 def mismatch(srm: SampleRatio, units: Mapping[str, int]) -> str:
@@ -90,41 +155,9 @@ def mismatch(srm: SampleRatio, units: Mapping[str, int]) -> str:
     )
 
 
-def conclusion(effects: Sequence[Effect], control: str) -> str:
-    """For each arm, the sentences that decide its outcome."""
-    said = []
-    for own in by_arm(effects).values():
-        goals = [effect for effect in own if effect.guardrail is None]
-        decided = [effect for effect in goals if effect.verdict != "inconclusive"]
-        if arm_outcome(own) == "guardrail":
-            chosen = [effect for effect in own if effect.guardrail == "broken"] + decided
-        elif decided:
-            chosen = decided + [effect for effect in own if effect.guardrail == "undecided"]
-        else:
-            chosen = goals[:1]
-        said += [sentence(effect, control) for effect in chosen]
-    return " ".join(said)
-
-
-def headline(effects: Sequence[Effect], control: str) -> str:
-    """Each arm's outcome, without figures."""
-    said = {
-        "won": f"beats {control}",
-        "lost": f"is worse than {control}",
-        "guardrail": "breaks a guardrail",
-        "inconclusive": f"has not been shown to beat {control}",
-        "invalid": "cannot be judged: the sample ratio check failed",
-    }
-    return " ".join(f"{arm} {said[arm_outcome(own)]}." for arm, own in by_arm(effects).items())
-
-
-def advice(finished: bool) -> str:
-    return "The test can stop." if finished else "The test should go on."
-
-
 def status(effect: Effect) -> str:
     guarded = effect.guardrail is not None and effect.verdict != "invalid"
-    return f"guardrail {effect.guardrail}" if guarded else effect.verdict
+    return f"guardrail {effect.guardrail}" if guarded else effect.verdict.replace("_", "-")
 
 
 def table(effects: Sequence[Effect]) -> list[list[str]]:

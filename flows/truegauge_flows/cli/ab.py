@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from truegauge.errors import InputError
-from truegauge_flows.cli import options, output
+from truegauge_flows.cli import output
+from truegauge_flows.cli.logs import LogFlags, Names, names, pairs, read_log
 from truegauge_flows.cli.options import Json, ReadFlags
 
 if TYPE_CHECKING:
     from truegauge.experiments.analysis import ABTest
 
 _CHART_FORMATS = (".html", ".png", ".svg", ".pdf")
-# A list may be comma-separated, or the flag may be repeated.
-Names = Annotated[list[str] | None, Parameter(negative=())]
 
 
 def ab(
@@ -26,19 +25,18 @@ def ab(
     arm: str,
     control: str,
     metric: Annotated[list[str], Parameter(negative=())],
-    unit: str | None = None,
     split: Names = None,
     lower_is_better: Names = None,
     guardrail: Names = None,
-    covariate: str | None = None,
-    cap: float | None = None,
+    margin: str | None = None,
+    segments: Names = None,
     sequential: Annotated[bool, Parameter(negative=())] = False,
     planned_units: int | None = None,
     minimum_effect: str | None = None,
     alpha: float = 0.05,
     correction: Literal["holm", "fdr", "none"] = "holm",
-    time: str | None = None,
     report: Path | None = None,
+    layout: LogFlags | None = None,
     read: ReadFlags | None = None,
     json: Json = False,
 ) -> None:
@@ -57,19 +55,17 @@ def ab(
     control
         The arm that the others are compared with.
     metric
-        Columns or formulas, comma-separated: a, a/b, a/(a+b), sum(a), mean(a), max(a).
-    unit
-        The column of what was randomised, such as the user. Default: each row.
+        Columns or formulas, comma-separated: a, a/b, a/(a+b), sum(a), mean(a), max(a), median(a), p90(a).
     split
         The share that each arm should get, as old=0.9,new=0.1. Default: equal shares.
     lower_is_better
         The metrics and guardrails that should go down.
     guardrail
         Metrics that must not get worse by more than a margin, as latency=5%,errors=0.001.
-    covariate
-        A column measured before the experiment, to reduce variance (CUPED).
-    cap
-        Cap each unit at this quantile of the non-zero values, such as 0.99.
+    margin
+        The goal is to be no worse by this much: 0.01, or 2% of the control.
+    segments
+        Columns from before the experiment, for the effect at each of their values.
     sequential
         The test is still running, and may be looked at any number of times.
     planned_units
@@ -80,8 +76,6 @@ def ab(
         The accepted chance of a false finding.
     correction
         For several arms and metrics.
-    time
-        A column of times, for the effects over time.
     report
         Write the chart to this .png, .svg or .pdf file, or a page to this .html file.
     """
@@ -93,35 +87,33 @@ def ab(
             f"Cannot write the report {report.name!r}. End its name in {', '.join(_CHART_FORMATS)}."
         )
     reading = DataSettings.parse(**(read or ReadFlags()).settings())
+    layout = layout or LogFlags()
     design = Design.parse(
         arm=arm,
         control=control,
-        metrics=_names(metric),
-        unit=unit,
+        metrics=names(metric),
         split=_shares(split),
-        lower_is_better=_names(lower_is_better),
-        guardrails=_pairs(guardrail, "--guardrail", "latency=5%"),
-        covariate=covariate,
-        cap=cap,
+        lower_is_better=names(lower_is_better),
+        guardrails=pairs(guardrail, "--guardrail", "latency=5%"),
+        margin=margin,
+        segments=names(segments),
         planned_units=planned_units,
         minimum_effect=minimum_effect,
         alpha=alpha,
         correction=correction,
+        **layout.settings(),
     )
 
     from truegauge.arrays import silent
-    from truegauge.experiments.analysis import log_columns
     from truegauge.experiments.api import run_test
-    from truegauge_tasks.sources.read import read_table
 
     # This takes seconds at most: a bar suits a terminal, but lines in a log would be noise.
     with output.progress() if sys.stderr.isatty() else nullcontext(silent) as progress:
         progress("Reading the log", 0, 1)
-        columns = log_columns(design) + ([time] if time else [])
-        frame = read_table(
-            log, reading, folder=Path.cwd(), query=reading.query, expect=columns, columns=columns
+        frame, events, design = read_log(log, layout, design, reading)
+        test = run_test(
+            frame, design, sequential=sequential, events=events, reading=reading, progress=progress
         )
-        test = run_test(frame, design, sequential=sequential, time=time, reading=reading, progress=progress)
     if report is not None:
         _write(test, report)
     if json:
@@ -132,27 +124,13 @@ def ab(
             output.say(f"Report: {report}")
 
 
-def _names(flags: list[str] | None) -> list[str]:
-    return options.split(",".join(flags or ())) or []
-
-
-def _pairs(flags: list[str] | None, flag: str, example: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for item in _names(flags):
-        name, _, value = (part.strip() for part in item.rpartition("="))
-        if not name or name in pairs:
-            raise InputError(f"{flag} has {item!r}. Give each name once with its value, as {example}.")
-        pairs[name] = value
-    return pairs
-
-
 def _shares(flags: list[str] | None) -> dict[str, str] | None:
-    pairs = _pairs(flags, "--split", "old=0.9,new=0.1")
-    return {name: share.removesuffix("%") for name, share in pairs.items()} or None
+    shares = pairs(flags, "--split", "old=0.9,new=0.1")
+    return {name: share.removesuffix("%") for name, share in shares.items()} or None
 
 
 def _write(test: "ABTest", path: Path) -> None:
-    from truegauge.report.experiments import experiment_page
+    from truegauge.report.experiment_page import experiment_page
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -165,21 +143,27 @@ def _write(test: "ABTest", path: Path) -> None:
 
 
 def show(test: "ABTest") -> None:
-    from truegauge.experiments import wording
+    from truegauge.experiments import memo, wording
 
+    output.say(test.decision + "\n", style="bold")
     counts = ", ".join(f"{arm} {count:,}" for arm, count in test.units.items())
-    check = "FAILED" if test.srm.failed else "passed"
-    output.say(f"Units: {counts}. Sample ratio check {check} ({wording.stated(test.srm.p_value)}).\n")
+    output.say(
+        f"Units: {counts}. Sample ratio check {test.srm_status} ({wording.stated(test.srm.p_value)}).\n"
+    )
     header, *rows = wording.table(test.results)
     output.table(header, rows)
     output.say(test.caption + "\n", style="dim")
-    for note in test.notes:
-        output.say(note, style="yellow")
-    if test.srm.failed:
-        output.say(test.summary, style="bold")
-        return
-    for effect in test.results:
-        sentence = wording.sentence(effect, test.control)
-        output.say(sentence, style="bold" if sentence in test.summary else None)
-    if test.design != "fixed":
-        output.say(wording.advice(test.finished), style="bold")
+    for found in test.interactions:
+        output.say(memo.interaction_sentence(found))
+        header, *rows = memo.segment_table(memo.segments_of(found, test.segments))
+        output.table(header, rows)
+        output.say()
+
+    for sentence in test.findings:
+        output.say(sentence)
+    for warning in test.warnings:
+        output.say(f"Warning: {warning.sentence}", style="yellow")
+    for note in test.notes[len(test.warnings) :]:
+        output.say(note, style="dim")
+    if test.design != "fixed" and not test.srm.failed:
+        output.say(memo.advice(test.finished), style="bold")

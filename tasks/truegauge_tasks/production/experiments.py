@@ -1,8 +1,8 @@
 """Takes the next look at each A/B test in the project file."""
 
 from truegauge.errors import InputError
-from truegauge.experiments.analysis import log_columns
 from truegauge.experiments.live import ExperimentState, update_experiment
+from truegauge.experiments.log import event_columns, log_columns
 from truegauge_tasks.sources.read import list_files, read_table
 from truegauge_tasks.store import decisions, facts, looks
 from truegauge_tasks.store.database import Store, Transaction
@@ -41,11 +41,19 @@ def _update(store: Store, name: str) -> None:
         state = experiment_state(db, name)
     if state.concluded or (design.query is None and not list_files(design.source, project.folder)):
         return
-    columns = log_columns(design)
+    events = None
+    if design.events is not None:
+        if design.events_query is None and not list_files(design.events, project.folder):
+            return
+        columns, query = event_columns(design), design.events_query
+        events = read_table(
+            design.events, data, folder=project.folder, query=query, expect=columns, columns=columns
+        )
+    columns = log_columns(design, events=events is not None)
     log = read_table(
         design.source, data, folder=project.folder, query=design.query, expect=columns, columns=columns
     )
-    state, result = update_experiment(state, log, design, reading=data)
+    state, result = update_experiment(state, log, design, reading=data, events=events)
     if result is None:
         return
     with store.transaction() as db:

@@ -9,9 +9,10 @@ import pytest
 from scipy import stats
 
 import truegauge as tg
-from truegauge.experiments.contrast import Sample, contrast
+from truegauge.experiments.contrast import contrast
 from truegauge.experiments.rules import Fixed
 from truegauge.experiments.sample_ratio import check_sample_ratio
+from truegauge.experiments.samples import Sample
 
 pytestmark = pytest.mark.slow
 study = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "experiments.py"))

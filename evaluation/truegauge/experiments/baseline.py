@@ -1,0 +1,169 @@
+"""`truegauge.baseline`: what a past log says about a metric, for planning a test of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Ints
+from truegauge.config.experiments import Design, Measurement
+from truegauge.errors import InputError
+from truegauge.experiments.columns import PLAIN
+from truegauge.experiments.contrast import AnySample
+from truegauge.experiments.log import Log, check_tables, open_log, require_units
+from truegauge.experiments.quantiles import Values, estimate_quantile
+from truegauge.experiments.samples import Sample
+from truegauge.experiments.times import DAY, Times
+from truegauge.result import number
+
+_FEWEST_UNITS = 30
+_MOST_REDUCTION = 0.999
+_MOST_NUMBERED_DAYS = 3660
+
+
+@dataclass(frozen=True)
+class Baseline:
+    metric: str
+    value: float
+    sd: float | None  # per unit, before any covariate; None for a proportion
+    variance_reduction: float
+    units: int
+    daily_units: float | None
+    notes: tuple[str, ...]
+
+    @property
+    def summary(self) -> str:
+        level = f"{number(100 * self.value)}%"
+        if self.sd is not None:
+            level = f"{number(self.value)}, with a standard deviation of {number(self.sd)} per unit"
+        said = [f"Among {self.units:,} units of the log, {self.metric} is {level}."]
+        if self.variance_reduction:
+            said.append(f"The covariates take out {self.variance_reduction:.1%} of its variance.")
+        if self.daily_units is not None:
+            said.append(f"The log has {number(self.daily_units)} new units a day.")
+        return " ".join(said)
+
+
+def baseline(
+    log: pd.DataFrame,
+    *,
+    metric: str,
+    unit: str | None = None,
+    covariate: str | Sequence[str] | None = None,
+    cap: float | None = None,
+    time: str | None = None,
+    arm: str | None = None,
+    control: str | int | None = None,
+    count: str | None = None,
+    variance: str | None = None,
+    events: pd.DataFrame | None = None,
+    within: str | timedelta | None = None,
+    event_time: str | None = None,
+) -> Baseline:
+    """A metric's level and spread in a past log, to pass to `power` as its baseline.
+
+    The arguments are those of `ab_test`. With `covariate` it measures how much variance that takes out,
+    and with `time` the new units per day. If the log is of an experiment, `arm` and `control` take the
+    metric from the control alone.
+
+    Example:
+        >>> from truegauge import power
+        >>> log = pd.DataFrame({"bought": [1] * 100 + [0] * 900})
+        >>> power(baseline=baseline(log, metric="bought"), effect="20%").units
+        7682
+    """
+    check_tables(log, events)
+    settings = past_settings(
+        arm=arm, control=control, metrics=metric, unit=unit, covariate=covariate, cap=cap, time=time,
+        count=count, variance=variance, within=within, event_time=event_time,
+    )  # fmt: skip
+    return measure_baseline(open_log(log, settings, PLAIN, events), settings)
+
+
+def past_settings(*, arm: str | None, control: str | int | None, **values: object) -> Measurement:
+    if arm is None and control is None:
+        return Measurement.parse(**values)
+    return Design.parse(arm=arm, control=control, **values)
+
+
+def measure_baseline(log: Log, settings: Measurement) -> Baseline:
+    require_units(log)
+    if len(settings.metrics) > 1:
+        raise InputError(
+            f"A plan is for one metric, and {len(settings.metrics)} are given. Plan for each in turn."
+        )
+    measured = log.outcomes.read(settings.metrics[0])
+    members = next(iter(log.units.arms.values()))
+    units = next(iter(log.units.sizes.values()))
+    value, variance, support = _estimate(measured.sample, members)
+    if support < _FEWEST_UNITS:
+        raise InputError(
+            f"Only {support} units have a value of {measured.name}, and a plan needs {_FEWEST_UNITS}. Give a "
+            "longer log or, if its rows sum up many units, name their number with `count` (--count)."
+        )
+    if not variance > 0:
+        raise InputError(f"{measured.name} is {value:g} throughout the log. Give a log in which it varies.")
+
+    notes = [remark.sentence for remark in (*log.remarks, *measured.remarks)]
+    own = measured.sample.take(members)
+    # Units without a value still have to be enrolled, so a rate among the others is planned as a mean.
+    proportion = not isinstance(own, Values) and own.binary and own.units == units
+    if log.outcomes.units.of_row is not None and settings.within is None:
+        notes.append("Units have several rows, so these figures hold for a test about as long as the log.")
+    return Baseline(
+        metric=measured.name,
+        value=value,
+        sd=None if proportion else math.sqrt(variance * units),
+        variance_reduction=_reduction(own, 0 if log.covariates is None else log.covariates.terms),
+        units=units,
+        daily_units=None if log.times is None else _daily_units(log, log.times),
+        notes=tuple(notes),
+    )
+
+
+def _estimate(sample: AnySample, members: Ints) -> tuple[float, float, int]:
+    """The metric among these units, the variance of that estimate, and the units that it rests on."""
+    own = sample.take(members)
+    if isinstance(own, Values):
+        quantile = estimate_quantile(own)
+        if quantile.units < _FEWEST_UNITS:
+            return math.nan, math.nan, quantile.units
+        if not math.isfinite(quantile.variance):
+            raise InputError("Too few units of the log lie beyond the quantile. Give a longer log.")
+        return quantile.value, quantile.variance, quantile.units
+    if own.support < _FEWEST_UNITS:
+        return math.nan, math.nan, own.support
+    return own.value, own.spread().squares / (own.units - 1) / own.units, own.support
+
+
+def _reduction(sample: AnySample, terms: int) -> float:
+    """Adjusted R²: each fitted term explains a little by chance."""
+    if not isinstance(sample, Sample) or sample.covariate is None or not np.ptp(sample.covariate):
+        return 0.0
+    explained = float(np.corrcoef(sample.residuals(sample.value), sample.covariate)[0, 1]) ** 2
+    left = (1 - explained) * (sample.units - 1) / max(sample.units - 1 - terms, 1)
+    return min(max(1 - left, 0.0), _MOST_REDUCTION)
+
+
+def _daily_units(log: Log, times: Times) -> float:
+    """Over all arms. A date without a time of day stands for the whole day."""
+    entered = times.entered[log.units.assigned]
+    entered = entered[~np.isnan(entered)] / (DAY if times.dates else 1)
+    last = entered.max()
+    if log.outcomes.frame is log.frame:
+        last = times.end / (DAY if times.dates else 1)
+    whole = not (entered % 1).any()
+    days = float(last - entered.min()) + whole
+    if not times.dates and (not whole or days > _MOST_NUMBERED_DAYS):
+        raise InputError(
+            f"The column {times.column!r} holds plain numbers that do not look like days. "
+            "Set `date_format` (--date-format), or give `daily_units` (--daily-units) in place of `time`."
+        )
+    if days <= 0:
+        raise InputError(
+            f"Every row has the same {times.column!r}. Give `daily_units` (--daily-units) instead."
+        )
+    return sum(log.units.sizes.values()) / days

@@ -1,0 +1,143 @@
+"""A log in any of its shapes: the rows of units, summaries of them, or exposures with their events."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Floats
+from truegauge.config.data import DataSettings
+from truegauge.config.experiments import Design, Measurement
+from truegauge.data.columns import find_column
+from truegauge.errors import InputError
+from truegauge.experiments.columns import read_times
+from truegauge.experiments.covariates import Covariates, read_covariates
+from truegauge.experiments.events import join_events
+from truegauge.experiments.formula import columns_of
+from truegauge.experiments.outcomes import Outcomes
+from truegauge.experiments.remarks import Remark
+from truegauge.experiments.summaries import SummedOutcomes, read_counts, running_totals
+from truegauge.experiments.times import Times
+from truegauge.experiments.units import Units, find_units, ungrouped_units
+
+_WORRYING_EXCLUSIONS = 0.01
+
+
+@dataclass(frozen=True)
+class Log:
+    frame: pd.DataFrame  # the rows that give each unit its arm, segments and covariates
+    frame_times: Floats | None
+    reading: DataSettings
+    units: Units
+    outcomes: Outcomes | SummedOutcomes
+    covariates: Covariates | None
+    times: Times | None
+    remarks: list[Remark]
+
+
+def log_columns(settings: Measurement, *, events: bool = False) -> list[str]:
+    """The columns to read of the log. With `events`, the metrics are not among them."""
+    names = [settings.unit, settings.time, settings.count, *settings.covariates, *settings.variances.values()]
+    if isinstance(settings, Design):
+        names += [settings.arm, *settings.segments]
+    metrics = [] if events else columns_of(*settings.measured)
+    return list(dict.fromkeys(name for name in (*names, *metrics) if name))
+
+
+def event_columns(settings: Measurement) -> list[str]:
+    names = [settings.unit, settings.event_time or settings.time, *columns_of(*settings.measured)]
+    return list(dict.fromkeys(name for name in names if name))
+
+
+def check_tables(log: object, events: object) -> None:
+    """For what a caller in Python passes."""
+    if not isinstance(log, pd.DataFrame):
+        raise InputError(f"The log is a {type(log).__name__}. Pass a pandas DataFrame.")
+    if events is not None and not isinstance(events, pd.DataFrame):
+        raise InputError(f"The events are a {type(events).__name__}. Pass a pandas DataFrame.")
+
+
+def require_units(log: Log) -> None:
+    """A live experiment waits until some unit's time is up. Anyone else must be told."""
+    if log.times is None or math.isinf(log.times.within) or any(log.units.sizes.values()):
+        return
+    raise InputError(
+        f"No unit has had its {log.times.say_length(log.times.within)} by "
+        f"{log.times.say_moment(log.times.end)}, when the data ends. Wait, or shorten `within` (--within)."
+    )
+
+
+def open_log(
+    frame: pd.DataFrame, settings: Measurement, reading: DataSettings, events: pd.DataFrame | None = None
+) -> Log:
+    """Without a Design, all the units form one group."""
+    if frame.empty:
+        raise InputError("The log has no rows. Check the file or the query.")
+    _check_shape(settings, events)
+    units = _units(frame, settings)
+    remarks = _unit_remarks(units)
+    times = None if settings.time is None else _times(frame, settings.time, units, reading)
+    frame_times = None if times is None else times.rows
+
+    if settings.count is not None:
+        counts = read_counts(frame, settings.count, reading)
+        units = replace(units, weights=counts)
+        summed = SummedOutcomes(frame, units, settings, reading, counts)
+        remarks += running_totals(units, frame_times)
+        return Log(frame, frame_times, reading, units, summed, None, times, remarks)
+
+    rows, of_row = frame, units.of_row
+    if events is not None:
+        assert times is not None
+        joined = join_events(frame, events, units, times, settings, reading)
+        rows, of_row, units, times = joined.events, joined.unit_of, joined.units, joined.times
+        remarks += joined.remarks
+    covariates = read_covariates(frame, settings.covariates, units, reading, frame_times)
+    if covariates is not None:
+        remarks += covariates.imbalances()
+    outcomes = Outcomes(
+        rows, replace(units, of_row=of_row), settings, reading, covariates, events is not None
+    )
+    return Log(frame, frame_times, reading, units, outcomes, covariates, times, remarks)
+
+
+def _check_shape(settings: Measurement, events: pd.DataFrame | None) -> None:
+    if events is None:
+        for key in ("within", "event_time"):
+            if getattr(settings, key) is not None:
+                raise InputError(f"`{key}` is for a table of events. Name one with `events` (--events).")
+    elif settings.count is not None:
+        raise InputError(
+            "Events belong to single units, but with `count` a row sums up many. Use one of them."
+        )
+    elif settings.unit is None or settings.time is None:
+        raise InputError(
+            "Events count from their unit's first exposure on. "
+            "Name the columns of both with `unit` (--unit) and `time` (--time)."
+        )
+
+
+def _units(frame: pd.DataFrame, settings: Measurement) -> Units:
+    ids = None if settings.unit is None else frame[find_column(frame, settings.unit)]
+    if isinstance(settings, Design):
+        return find_units(frame[find_column(frame, settings.arm)], ids, settings.control, settings.split)
+    return ungrouped_units(len(frame), ids)
+
+
+def _times(frame: pd.DataFrame, column: str, units: Units, reading: DataSettings) -> Times:
+    rows, dates = read_times(frame, column, reading)
+    return Times(column, dates, rows, entered=units.extreme(rows, np.fmin), end=float(np.nanmax(rows)))
+
+
+def _unit_remarks(units: Units) -> list[Remark]:
+    remarks = []
+    if units.blank_rows:
+        remarks.append(Remark(f"Rows left out for a blank arm or unit: {units.blank_rows:,}."))
+    if units.excluded:
+        share = units.excluded / (units.excluded + sum(units.sizes.values()))
+        sentence = f"Units left out for being in more than one arm: {units.excluded:,} ({share:.2%})."
+        if share > _WORRYING_EXCLUSIONS:
+            sentence += " So many can bias the result: check how arms are assigned."
+        remarks.append(Remark(sentence, "mixed_units" if share > _WORRYING_EXCLUSIONS else None))
+    return remarks

@@ -1,0 +1,175 @@
+"""The note that an analyst would send: the decision, its size, the guardrails, for whom, and any doubt."""
+
+from collections.abc import Sequence
+
+from truegauge.experiments import wording
+from truegauge.experiments.decision import arm_outcome, by_arm, overall_outcome, reached_goal
+from truegauge.experiments.effects import Effect
+from truegauge.experiments.remarks import Remark
+from truegauge.experiments.segments import Interaction, Segment, SegmentEffect
+
+_MOST_NAMED = 3
+
+
+def decision(effects: Sequence[Effect], control: str, *, finished: bool, doubts: int) -> str:
+    """What to do, and why, without figures."""
+    outcome, arms = overall_outcome(effects), by_arm(effects)
+    if outcome == "invalid":
+        return "Do not use this result: the sample ratio check failed."
+    if outcome == "won":
+        winners = [arm for arm, own in arms.items() if arm_outcome(own) == "won"]
+        better = all(any(e.verdict == "better" for e in arms[arm] if not e.guardrail) for arm in winners)
+        claim = f"beats {control}" if better else f"is no worse than {control}, within the margin"
+        names, subject = wording.joined(winners, "or"), "each" if len(winners) > 1 else "it"
+        if doubts:
+            warnings = "warnings" if doubts > 1 else "warning"
+            return f"Look into the {warnings} before you ship {names}, although {subject} {claim}."
+        return f"Ship {names}: {subject} {claim}."
+
+    shortfalls: dict[str, list[str]] = {}
+    for arm, own in arms.items():
+        shortfalls.setdefault(_shortfall(own, control), []).append(arm)
+    why = "; ".join(f"{_each(names)} {shortfall}" for shortfall, names in shortfalls.items())
+    if outcome != "inconclusive":
+        return f"Keep {control}: {why}."
+    return f"Keep {control} for now: {why}." if finished else f"Do not decide yet: {why}."
+
+
+def _each(arms: Sequence[str]) -> str:
+    return arms[0] if len(arms) == 1 else f"each of {wording.joined(arms)}"
+
+
+def _shortfall(own: Sequence[Effect], control: str) -> str:
+    outcome = arm_outcome(own)
+    if outcome == "guardrail":
+        return "breaks a guardrail"
+    if outcome == "lost":
+        return f"is worse than {control}"
+    if reached_goal(own):
+        return "reaches the goal, but a guardrail is not yet known to hold"
+    if all(effect.reason for effect in own):
+        return "cannot be tested"
+    if own[0].margin is not None:
+        return "has not been shown to stay within the margin"
+    return f"has not been shown to beat {control}"
+
+
+def advice(finished: bool) -> str:
+    return "The test can stop." if finished else "The test should go on."
+
+
+def conclusion(effects: Sequence[Effect], control: str) -> str:
+    return " ".join(deciding_sentences(effects, control))
+
+
+def deciding_sentences(effects: Sequence[Effect], control: str) -> list[str]:
+    """For each arm, the metrics that decide its outcome, and every guardrail."""
+    said = []
+    for arm, own in by_arm(effects).items():
+        goals = [effect for effect in own if effect.guardrail is None]
+        deciding = [e for e in goals if e.verdict != "inconclusive" or e.margin is not None] or goals[:1]
+        broken = [effect for effect in own if effect.guardrail == "broken"]
+        quiet = [effect for effect in own if effect.guardrail == "held" and effect.verdict != "worse"]
+        others = [effect for effect in own if effect.guardrail and effect not in broken + quiet]
+        said += [wording.sentence(effect, control) for effect in (*broken, *deciding, *others)]
+        names = [effect.metric for effect in quiet]
+        if len(names) == 1:
+            said.append(f"The guardrail {names[0]} holds for {arm}.")
+        elif names:
+            said.append(f"The guardrails {wording.joined(names)} hold for {arm}.")
+    return said
+
+
+def for_whom(segments: Sequence[SegmentEffect], interactions: Sequence[Interaction]) -> list[str]:
+    """Where the effects differ between segments, or else that they have not been shown to."""
+    said = []
+    for found in interactions:
+        if found.differs:
+            own = [each for each in segments_of(found, segments) if not each.reason and not each.srm.failed]
+            # The extremes of small segments are mostly noise, so the intervals choose which to name.
+            least, most = min(own, key=lambda each: each.high), max(own, key=lambda each: each.low)
+            ends = " and ".join(f"{wording.size(each)} where it is {each.value}" for each in (least, most))
+            said.append(
+                f"The effect of {found.arm} on {found.metric} differs by {found.column} "
+                f"({wording.stated(found.adjusted_p_value, 'adjusted p')}): {ends}."
+            )
+    differing = {found.column for found in interactions if found.differs}
+    tested = dict.fromkeys(found.column for found in interactions if not found.reason)
+    alike = [column for column in tested if column not in differing]
+    if alike:
+        said.append(f"No effect has been shown to differ by {wording.joined(alike, 'or')}.")
+    return said
+
+
+def segments_of(found: Interaction, segments: Sequence[SegmentEffect]) -> list[SegmentEffect]:
+    wanted = found.column, found.metric, found.arm
+    return [each for each in segments if (each.column, each.metric, each.arm) == wanted]
+
+
+def segment_remarks(
+    segments: Sequence[Segment], effects: Sequence[SegmentEffect], overall: Sequence[Effect]
+) -> list[Remark]:
+    """Segments whose split is off, and findings that go against the overall verdict."""
+    remarks = []
+    failed = [
+        f"{each.column} is {each.value} ({', '.join(f'{arm} {n:,}' for arm, n in each.units.items())})"
+        for each in segments
+        if each.srm.failed
+    ]
+    if failed:
+        sentence = (
+            f"The sample ratio check fails where {_some(failed)}. The arms are not comparable there: "
+            "look for a fault in assignment or logging, or a column that the arm can change."
+        )
+        remarks.append(Remark(sentence, "segment_split"))
+    for whole in overall:
+        own = [each for each in effects if (each.metric, each.arm) == (whole.metric, whole.arm)]
+        harmed = [_placed(each) for each in own if _beyond_margin(each, whole)]
+        helped = [_placed(each) for each in own if each.finding == "gain"]
+        if harmed and whole.verdict != "worse":
+            remarks.append(Remark(f"{whole.arm} harms {whole.metric} where {_some(harmed)}.", "segment_harm"))
+        if helped and whole.verdict != "better" and whole.guardrail is None:
+            sentence = f"{whole.arm} improves {whole.metric} where {_some(helped)}."
+            remarks.append(Remark(f"{sentence} That is no win, but a lead for a new test."))
+    return remarks
+
+
+def _beyond_margin(segment: SegmentEffect, whole: Effect) -> bool:
+    return segment.finding == "harm" and abs(segment.effect) > (whole.margin or 0)
+
+
+def _placed(each: SegmentEffect) -> str:
+    return f"{each.column} is {each.value}, by {wording.size(each)}"
+
+
+def _some(places: Sequence[str]) -> str:
+    named = "; and where ".join(places[:_MOST_NAMED])
+    left = len(places) - _MOST_NAMED
+    return f"{named}; and in {left} more" if left > 0 else named
+
+
+def segment_table(segments: Sequence[SegmentEffect]) -> list[list[str]]:
+    """A header, and a row for each of one column's segments."""
+    header = [segments[0].column, "units", "control", "change", "interval", "adjusted p", "finding"]
+    rows = [
+        [
+            each.value,
+            f"{sum(each.units.values()):,}",
+            wording.level(each, each.control_value),
+            wording.amount(each, each.effect, "+"),
+            "undefined" if each.reason else wording.interval(each),
+            wording.probability(each.adjusted_p_value),
+            "split is off" if each.srm.failed else each.reason or each.finding or "",
+        ]
+        for each in segments
+    ]
+    return [header, *rows]
+
+
+def interaction_sentence(found: Interaction) -> str:
+    subject = f"{found.arm} on {found.metric}"
+    if found.reason:
+        return f"No test that the effect of {subject} differs by {found.column}: {found.reason}."
+    claim = "differs" if found.differs else "has not been shown to differ"
+    evidence = wording.stated(found.adjusted_p_value, "adjusted p")
+    return f"The effect of {subject} {claim} by {found.column} ({evidence})."

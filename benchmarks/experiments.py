@@ -230,7 +230,7 @@ def trials(options: argparse.Namespace) -> Iterator[dict[str, str]]:
         )
 
 
-_MAKE = """
+MAKE_LOG = """
 import sys, numpy as np, pandas as pd
 random, n = np.random.default_rng(0), 10_000_000
 user = random.integers(2_000_000, size=n)
@@ -240,6 +240,7 @@ pd.DataFrame({
     "converted": (random.random(n) < 0.1) * 1,
     "revenue": (random.random(n) < 0.1) * random.lognormal(3, 1, n),
     "views": views, "clicks": random.binomial(views, 0.1),
+    "country": pd.Series([f"country {at}" for at in range(20)]).array.take(user // 2 % 20),
 }).to_parquet(sys.argv[1])
 """
 _PEER = """
@@ -255,7 +256,7 @@ print(tt.Experiment(metrics, variant="arm").analyze(log, control="old"))
 """
 
 
-def _timed(command: list[str]) -> tuple[float, float, float]:
+def timed(command: list[str]) -> tuple[float, float, float]:
     """Seconds, CPU seconds and peak gigabytes of a whole process."""
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -268,7 +269,7 @@ def _timed(command: list[str]) -> tuple[float, float, float]:
 def speed(options: argparse.Namespace) -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory() as folder:
         log, python = f"{folder}/log.parquet", [sys.executable, "-c"]
-        subprocess.run([*python, _MAKE, log], check=True)
+        subprocess.run([*python, MAKE_LOG, log], check=True)
         ours = [*python, "from truegauge_flows.cli import main; main()", "ab", log, "--arm", "arm"]
         ours += ["--control", "old", "--metric", "converted,revenue,clicks/views"]
         commands = {
@@ -278,7 +279,7 @@ def speed(options: argparse.Namespace) -> Iterator[dict[str, str]]:
             "tea-tasting, 2M users": [*python, _PEER, log, "user"],
         }
         for name, command in commands.items():
-            seconds, cpu, memory = np.median([_timed(command) for _ in range(3)], axis=0)
+            seconds, cpu, memory = np.median([timed(command) for _ in range(3)], axis=0)
             yield {
                 "10M rows": name,
                 "seconds": f"{seconds:.2f}",
@@ -287,15 +288,14 @@ def speed(options: argparse.Namespace) -> Iterator[dict[str, str]]:
             }
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (errors, power, real, agreement, trials, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(description: str, parts: dict[str, Callable], needing_data: tuple[str, ...]) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, help="the folder of public data sets")
     parser.add_argument("--only", default=",".join(parts))
     parser.add_argument("--runs", type=int, default=1000)
     options = parser.parse_args()
     for name in options.only.split(","):
-        if name in ("real", "agreement") and options.data is None:
+        if name in needing_data and options.data is None:
             continue
         print(f"\n## {name}\n")
         for position, row in enumerate(parts[name](options)):
@@ -305,4 +305,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    studies = errors, power, real, agreement, trials, speed
+    main(__doc__, {study.__name__: study for study in studies}, needing_data=("real", "agreement"))

@@ -55,7 +55,7 @@ class ABTest(Result):
     @property
     def decision(self) -> str:
         """What to do, in a sentence without figures."""
-        return memo.decision(self.results, self.control, finished=self.finished, doubts=len(self.warnings))
+        return memo.decision(self.results, self.control, finished=self.finished, warnings=self.warnings)
 
     @property
     def findings(self) -> list[str]:
@@ -63,7 +63,21 @@ class ABTest(Result):
         if self.srm.failed:
             return [wording.mismatch(self.srm, self.units)]
         overall = memo.deciding_sentences(self.results, self.control)
-        return overall + memo.for_whom(self.segments, self.interactions)
+        return overall + memo.best_of_winners(self.results) + memo.for_whom(self.segments, self.interactions)
+
+    @property
+    def other_findings(self) -> list[str]:
+        """The sentences of the effects that `findings` does not spell out."""
+        if self.srm.failed:
+            return []
+        said = self.findings
+        sentences = (wording.sentence(effect, self.control) for effect in self.results)
+        return [sentence for sentence in sentences if sentence not in said]
+
+    @property
+    def other_notes(self) -> tuple[str, ...]:
+        """The notes that are not warnings."""
+        return self.notes[len(self.warnings) :]
 
     @property
     def summary(self) -> str:

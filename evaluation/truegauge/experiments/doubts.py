@@ -32,12 +32,14 @@ def changing_split(units: Units, times: Times) -> list[Remark]:
     found = check_association(table)
     if found is None or found.p_value >= LEVEL:
         return []
+    length = times.say_length(periods.width).removeprefix("1 ")
     counts = [f"{arm} {count:,.0f}" for arm, count in zip(units.arms, table[:, found.oddest], strict=True)]
+    start = times.say_moment(periods.starts[found.oddest])
     sentence = (
         f"The split changes over time (χ² = {found.chi_squared:,.2f} on {found.df} degrees of freedom, "
-        f"{wording.stated(found.p_value)}). The new units of the {times.say_length(periods.width)} from "
-        f"{times.say_moment(periods.starts[found.oddest])} went to {wording.joined(counts)}. A difference "
-        "between times can then pass for an effect: test a stretch in which the split was steady."
+        f"{wording.stated(found.p_value)}). In the {length} from {start}, the new units were: "
+        f"{', '.join(counts)}. A difference between times can then pass for an effect, so test a stretch in "
+        "which the split was steady."
     )
     return [Remark(sentence, "split_changes")]
 
@@ -124,7 +126,7 @@ def _has_faded(early: Contrast, late: Contrast, strict: Fixed) -> bool:
 
 
 def _fade_sentence(phases: _Phases, axis: Axis, times: Times, measured: Measured) -> str:
-    length = times.say_length(phases.split - axis.periods.starts[0])
+    length = times.say_length(phases.split - axis.periods.starts[0]).removeprefix("1 ")
     early = f"before {times.say_moment(phases.split)}"
     if axis.name == "exposure":
         early = f"in a unit's first {length}"

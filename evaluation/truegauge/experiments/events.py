@@ -55,7 +55,7 @@ def join_events(
     waited = happened - times.entered[unit_of]
     counted = matched & (waited >= 0) & (waited < within)
     left_out = {
-        "of units that are not in the test": ~matched,
+        "of units that are left out or were never exposed": ~matched,
         "before the unit's first exposure": matched & (waited < 0),
         "after the unit's time was up": matched & (waited >= within),
         "without a time": matched & np.isnan(waited),

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from truegauge.experiments import wording
 from truegauge.experiments.decision import arm_outcome, by_arm, overall_outcome, reached_goal
 from truegauge.experiments.effects import Effect
-from truegauge.experiments.remarks import Remark
+from truegauge.experiments.remarks import DOUBTS, Remark
 from truegauge.experiments.segments import Interaction, Segment, SegmentEffect
 
 _MOST_NAMED = 3
 
 
-def decision(effects: Sequence[Effect], control: str, *, finished: bool, doubts: int) -> str:
+def decision(effects: Sequence[Effect], control: str, *, finished: bool, warnings: Sequence[Remark]) -> str:
     """What to do, and why, without figures."""
     outcome, arms = overall_outcome(effects), by_arm(effects)
     if outcome == "invalid":
@@ -21,22 +21,18 @@ def decision(effects: Sequence[Effect], control: str, *, finished: bool, doubts:
         better = all(any(e.verdict == "better" for e in arms[arm] if not e.guardrail) for arm in winners)
         claim = f"beats {control}" if better else f"is no worse than {control}, within the margin"
         names, subject = wording.joined(winners, "or"), "each" if len(winners) > 1 else "it"
-        if doubts:
-            warnings = "warnings" if doubts > 1 else "warning"
-            return f"Look into the {warnings} before you ship {names}, although {subject} {claim}."
+        if warnings:
+            doubts = wording.joined(list(dict.fromkeys(DOUBTS[str(each.kind)] for each in warnings)))
+            return f"Look closer before you ship {names}: {subject} {claim}, but {doubts}."
         return f"Ship {names}: {subject} {claim}."
 
-    shortfalls: dict[str, list[str]] = {}
-    for arm, own in arms.items():
-        shortfalls.setdefault(_shortfall(own, control), []).append(arm)
-    why = "; ".join(f"{_each(names)} {shortfall}" for shortfall, names in shortfalls.items())
+    shortfalls = {arm: _shortfall(own, control) for arm, own in arms.items()}
+    why = "; ".join(f"{arm} {shortfall}" for arm, shortfall in shortfalls.items())
+    if len(arms) > 1 and not any(map(reached_goal, arms.values())):
+        why = "no other arm has been shown to reach the goal"
     if outcome != "inconclusive":
         return f"Keep {control}: {why}."
     return f"Keep {control} for now: {why}." if finished else f"Do not decide yet: {why}."
-
-
-def _each(arms: Sequence[str]) -> str:
-    return arms[0] if len(arms) == 1 else f"each of {wording.joined(arms)}"
 
 
 def _shortfall(own: Sequence[Effect], control: str) -> str:
@@ -49,9 +45,9 @@ def _shortfall(own: Sequence[Effect], control: str) -> str:
         return "reaches the goal, but a guardrail is not yet known to hold"
     if all(effect.reason for effect in own):
         return "cannot be tested"
-    if own[0].margin is not None:
-        return "has not been shown to stay within the margin"
-    return f"has not been shown to beat {control}"
+    goal = f"beat {control}" if own[0].margin is None else "stay within the margin"
+    harmed = any(effect.guardrail == "undecided" and effect.verdict == "worse" for effect in own)
+    return f"has not been shown to {goal}{', and is worse on a guardrail' if harmed else ''}"
 
 
 def advice(finished: bool) -> str:
@@ -80,6 +76,15 @@ def deciding_sentences(effects: Sequence[Effect], control: str) -> list[str]:
     return said
 
 
+def best_of_winners(effects: Sequence[Effect]) -> list[str]:
+    """Where several arms win, which of them did best on the first metric."""
+    firsts = [own[0] for own in by_arm(effects).values() if arm_outcome(own) == "won" and not own[0].reason]
+    if len(firsts) < 2:
+        return []
+    best = max(firsts, key=lambda effect: effect.seen_gain)
+    return [f"{best.arm} did best on {best.metric}, though the arms are tested only against the control."]
+
+
 def for_whom(segments: Sequence[SegmentEffect], interactions: Sequence[Interaction]) -> list[str]:
     """Where the effects differ between segments, or else that they have not been shown to."""
     said = []
@@ -88,7 +93,9 @@ def for_whom(segments: Sequence[SegmentEffect], interactions: Sequence[Interacti
             own = [each for each in segments_of(found, segments) if not each.reason and not each.srm.failed]
             # The extremes of small segments are mostly noise, so the intervals choose which to name.
             least, most = min(own, key=lambda each: each.high), max(own, key=lambda each: each.low)
-            ends = " and ".join(f"{wording.size(each)} where it is {each.value}" for each in (least, most))
+            ends = ", and ".join(
+                f"{wording.size(each)} where {each.column} is {each.value}" for each in (least, most)
+            )
             said.append(
                 f"The effect of {found.arm} on {found.metric} differs by {found.column} "
                 f"({wording.stated(found.adjusted_p_value, 'adjusted p')}): {ends}."
@@ -143,7 +150,7 @@ def _placed(each: SegmentEffect) -> str:
 
 
 def _some(places: Sequence[str]) -> str:
-    named = "; and where ".join(places[:_MOST_NAMED])
+    named = "; where ".join(places[:_MOST_NAMED])
     left = len(places) - _MOST_NAMED
     return f"{named}; and in {left} more" if left > 0 else named
 

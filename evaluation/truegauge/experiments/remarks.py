@@ -1,15 +1,24 @@
 """What an analysis has to say besides its verdicts."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-Doubt = Literal[
-    "mixed_units", "covariate", "blanks", "outlier", "summed_rows", "running_totals", "event_dates",
-    "split_changes", "fades", "segment_split", "segment_harm",
-]  # fmt: skip
+# The kinds of warning, each in a few words.
+DOUBTS = {
+    "mixed_units": "many units are in several arms",
+    "covariate": "a covariate differs between the arms",
+    "blanks": "blanks may stand for 0",
+    "outlier": "one unit dominates",
+    "summed_rows": "the rows look like totals",
+    "running_totals": "the rows look like running totals",
+    "event_dates": "the events have no time of day",
+    "split_changes": "the split changes over time",
+    "fades": "the effect fades",
+    "segment_split": "a segment's split is off",
+    "segment_harm": "a segment is harmed",
+}
 
 
 @dataclass(frozen=True)
 class Remark:
     sentence: str
-    kind: Doubt | None = None  # set if it casts doubt on the result, and then it is part of the summary
+    kind: str | None = None  # one of DOUBTS makes it a warning, which is part of the summary

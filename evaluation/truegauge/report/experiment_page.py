@@ -4,25 +4,12 @@ import math
 
 from truegauge.experiments import memo, wording
 from truegauge.experiments.analysis import ABTest
-from truegauge.experiments.remarks import Doubt
+from truegauge.experiments.remarks import DOUBTS
 from truegauge.report import experiments as charts
 from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, page
 
 _TONES: dict[str, Tone] = {"won": "good", "lost": "bad", "guardrail": "bad", "invalid": "warning"}
 _MOST_HEADLINE_ARMS = 3
-_WARNINGS: dict[Doubt | None, str] = {
-    "mixed_units": "Units are in several arms",
-    "covariate": "A covariate differs between the arms",
-    "blanks": "Blanks are left out",
-    "outlier": "One unit dominates",
-    "summed_rows": "The rows look like totals",
-    "running_totals": "The rows look like running totals",
-    "event_dates": "Events have no time of day",
-    "split_changes": "The split changes",
-    "fades": "The effect fades",
-    "segment_split": "A segment's split is off",
-    "segment_harm": "A segment is harmed",
-}
 _COURSES: dict[charts.Course, str] = {
     "timeline": "The effect on all rows up to each time.",
     "by_date": "The effect on each period's rows alone.",
@@ -36,7 +23,7 @@ def experiment_page(test: ABTest, *, name: str) -> str:
         Section("Effects", _effects(test)),
         Section("For whom", _segments(test)),
         Section("Over time", _courses(test)),
-        Section("Notes", test.notes[len(test.warnings) :]),
+        Section("Notes", test.other_notes),
     ]
     tone = _TONES.get(test.outcome, "plain")
     if test.warnings and tone != "bad":
@@ -67,7 +54,7 @@ def _in_short(test: ABTest) -> list[Block]:
     blocks: list[Block] = [*test.findings]
     if test.design != "fixed" and not test.srm.failed:
         blocks.append(memo.advice(test.finished))
-    return blocks + [Note(_WARNINGS[warning.kind], warning.sentence) for warning in test.warnings]
+    return blocks + [Note(DOUBTS[str(each.kind)].capitalize(), each.sentence) for each in test.warnings]
 
 
 def _effects(test: ABTest) -> list[Block]:
@@ -77,12 +64,18 @@ def _effects(test: ABTest) -> list[Block]:
         caption = "The dashed line is the margin." if metric in with_margin else ""
         blocks.append(Picture(charts.metric_chart(test, metric), metric, caption))
     header, *rows = wording.table(test.results)
-    blocks.append(Table(header, rows))
-    # Effects without a test are explained here unless they decide the outcome.
-    untested = [wording.sentence(effect, test.control) for effect in test.results if effect.reason]
-    return blocks + [
-        sentence for sentence in untested if sentence not in test.findings and not test.srm.failed
-    ]
+    return [*blocks, _brief_table(test), *test.other_findings, Table(header, rows, folded="All figures")]
+
+
+def _brief_table(test: ABTest) -> Table:
+    """Narrow enough for a phone."""
+    rows = []
+    for effect in test.results:
+        bounds = "" if effect.reason else wording.interval(effect)
+        change = f"{wording.amount(effect, effect.effect, '+')}\n{bounds}"
+        relative = wording.percent(effect.relative)
+        rows.append([f"{effect.metric}\n{effect.arm}", change, f"{wording.status(effect)}\n{relative}"])
+    return Table(["metric\narm", "change\ninterval", "verdict\nrelative change"], rows)
 
 
 def _segments(test: ABTest) -> list[Block]:

@@ -10,6 +10,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from truegauge.arrays import Floats
 from truegauge.experiments import memo, wording
 from truegauge.experiments.analysis import ABTest
 from truegauge.experiments.effects import Effect
@@ -28,6 +29,7 @@ _COLOURS = {"better": style.GREEN, "non_inferior": style.GREEN, "worse": style.R
 _GUARDRAIL_COLOURS = {"held": style.GREEN, "undecided": style.ORANGE, "broken": style.RED}
 _FINDING_COLOURS = {"gain": style.GREEN, "harm": style.RED, None: style.GREY}
 _COURSE_HEIGHT = 2.5
+_SMALL_SEGMENT = 0.01  # of the units
 _MOST_BANDS = 3  # more would hide each other
 
 
@@ -135,6 +137,10 @@ def _draw_forest(axes: Axes, test: ABTest, found: Interaction) -> None:
     colours = [style.ORANGE if each.srm.failed else _FINDING_COLOURS[each.finding] for each in segments]
     _draw_intervals(axes, test, whole, rows, [style.BLUE, *colours])
     axes.axvline(whole.effect * _scale(effects), color=style.BLUE, linewidth=1, linestyle=":")
+    fewest = _SMALL_SEGMENT * sum(test.units.values())
+    large = [each for each in segments if sum(each.units.values()) >= fewest]
+    shown: list[wording.Scaled] = [whole, *large]
+    axes.set_xlim(_limits(np.array([(each.low, each.high) for each in shown]) * _scale(effects)))
 
 
 def _draw_course(axes: Axes, test: ABTest, metric: str, course: Course) -> None:
@@ -151,9 +157,13 @@ def _draw_course(axes: Axes, test: ABTest, metric: str, course: Course) -> None:
             axes.fill_between(own[when], low, high, color=line.get_color(), alpha=0.15, lw=0)
     axes.axhline(0, color=style.INK, linewidth=1)
     axes.set_ylabel("change, in points" if scale > 1 else "change")
-    _fit_to_the_informative(axes, points, scale)
+    widths = points["high"] - points["low"]
+    telling = (widths <= 2 * widths.median()) | (points["low"] * points["high"] > 0)
+    axes.set_ylim(_limits(points[telling][["low", "high"]].to_numpy() * scale))
     if points[when].dtype.kind == "M":
-        locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        locator = AutoDateLocator(  # type: ignore[no-untyped-call]
+            minticks=2, maxticks=7, interval_multiples=False
+        )
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif not (points[when] % 1).any():
@@ -165,13 +175,11 @@ def _draw_course(axes: Axes, test: ABTest, metric: str, course: Course) -> None:
         style.legend(axes, fontsize=8, ncols=1 + len(effects) // 5)
 
 
-def _fit_to_the_informative(axes: Axes, points: pd.DataFrame, scale: float) -> None:
-    """The intervals of points with few units are so wide that they would flatten the rest."""
-    widths = points["high"] - points["low"]
-    ends = points[widths <= 2 * widths.median()][["low", "high"]].to_numpy() * scale
-    if ends.any():
-        low, high = min(ends.min(), 0), max(ends.max(), 0)
-        axes.set_ylim(low - 0.1 * (high - low), high + 0.1 * (high - low))
+def _limits(ends: Floats) -> tuple[float, float]:
+    """An axis for 0 and these ends of intervals. Callers leave out those that would flatten the rest."""
+    known = np.append(ends[np.isfinite(ends)], 0)
+    room = 0.08 * float(np.ptp(known)) or 1.0
+    return float(known.min()) - room, float(known.max()) + room
 
 
 def power_chart(plan: Power) -> Figure:

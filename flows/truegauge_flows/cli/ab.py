@@ -163,7 +163,7 @@ def show(test: "ABTest") -> None:
         output.say(sentence)
     for warning in test.warnings:
         output.say(f"Warning: {warning.sentence}", style="yellow")
-    for note in test.notes[len(test.warnings) :]:
+    for note in (*test.other_findings, *test.other_notes):
         output.say(note, style="dim")
     if test.design != "fixed" and not test.srm.failed:
         output.say(memo.advice(test.finished), style="bold")

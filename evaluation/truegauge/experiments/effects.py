@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from truegauge.arrays import Ints
 from truegauge.config.experiments import Criteria, absolute
 from truegauge.experiments.contrast import AnySample, Contrast, contrast
@@ -15,7 +17,6 @@ Verdict = Literal["better", "non_inferior", "worse", "inconclusive", "invalid"]
 # The effect, in standard deviations of a unit, that an open-ended test is tuned to unless told one.
 DEFAULT_EFFECT = 0.1
 _Z_POWER = 0.8416  # 80%
-_CORRECTIONS = {"holm": "holm", "fdr": "fdr_bh", "bonferroni": "bonferroni"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,13 +208,20 @@ def _margin_p_value(effect: Effect, question: Question, rule: Rule) -> float:
 
 
 def adjust(p_values: list[float], correction: str) -> list[float]:
+    """By Holm, Benjamini and Hochberg ("fdr"), Bonferroni, or not at all."""
     if len(p_values) < 2 or correction == "none":
         return p_values
-    from statsmodels.stats.multitest import multipletests
-
     # A comparison without a test still counts: it may have one at the next look.
-    counted = [1.0 if math.isnan(p) else p for p in p_values]
-    adjusted = multipletests(counted, method=_CORRECTIONS[correction])[1]
+    counted = np.nan_to_num(p_values, nan=1.0)
+    order, count = np.argsort(counted), len(counted)
+    ranked, rank = counted[order], np.arange(count)
+    if correction == "holm":
+        ranked = np.maximum.accumulate(ranked * (count - rank))
+    elif correction == "fdr":
+        ranked = np.minimum.accumulate((ranked * count / (rank + 1))[::-1])[::-1]
+    else:
+        ranked = ranked * count
+    adjusted = np.minimum(ranked, 1)[np.argsort(order)]
     return [p if math.isnan(p) else float(new) for p, new in zip(p_values, adjusted, strict=True)]
 
 

@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -83,8 +85,11 @@ def test_power(cli):
 
 @pytest.mark.slow
 def test_the_page_shows_names_as_text(cli, log, tmp_path, visit):  # noqa: F811
-    assert cli("ab", "log.csv", *FLAGS, "--unit", "user", "--time", "day", "--report", "r.html").status == 0
-    page = visit((tmp_path / "r.html").read_text())
+    log.assign(os=np.where(log.user < 900, "<i>$os$</i>", "web")).to_csv(tmp_path / "os.csv")
+    flags = ["--unit", "user", "--time", "day", "--segments", "os", "--report", "r.html"]
+    assert cli("ab", "os.csv", *FLAGS, *flags).status == 0
+    page = visit((tmp_path / "r.html").read_text(encoding="utf-8"), width=390)
+    assert "<i>$os$</i>" in page.text_content("body")
     assert "<b>$new$</b> is better than old" in page.inner_text("body")
 
 
@@ -95,3 +100,62 @@ def test_ab_loads_no_servers_and_no_charts(log, tmp_path):
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
     assert "statsmodels" in loaded
     assert not loaded & {"prefect", "mlflow", "matplotlib"}
+
+
+def test_summaries_segments_and_a_margin(cli, log, tmp_path):
+    log["half"] = log.user // 1000
+    columns = {"n": ("delay", "size"), "bought": ("bought", "sum"), "delay": ("delay", "mean")}
+    log.groupby(["arm", "half"]).agg(**columns, v=("delay", "var")).to_csv(tmp_path / "summed.csv")
+    flags = [*FLAGS[:4], "--metric", "bought,delay", "--segments", "half", "--margin", "20%", "--json"]
+    full = cli("ab", "log.parquet", *flags[:6], "--margin", "20%", "--json").json
+    found = cli("ab", "summed.csv", *flags, "--count", "n", "--variance", "delay=v").json
+    assert [each["verdict"] for each in found["results"]] == ["better", "non_inferior"]
+    assert [each["low"] for each in found["results"]] == pytest.approx(
+        [each["low"] for each in full["results"]]
+    )
+    assert [(each["column"], each["value"]) for each in found["segments"][:2]] == [
+        ("half", "0"),
+        ("half", "1"),
+    ]
+    assert [each["metric"] for each in found["interactions"]] == ["bought", "delay"]
+
+
+def test_events_from_a_query(cli, log, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
+        log[log.bought][["user", "day"]].to_sql("orders", db)
+    flags = ["--events", "sqlite:///shop.db", "--events-query", "select * from orders", "--unit", "user"]
+    found = cli(
+        "ab", "log.csv", *FLAGS[:4], *flags, "--time", "day", "--metric", "max(events)", "--json"
+    ).json
+    expected = log[log.arm == "old"].groupby("user").bought.max().mean()
+    assert found["results"][0]["control_value"] == pytest.approx(expected)
+
+
+def test_a_covariates_name_may_hold_a_comma(cli, log, tmp_path):
+    log.rename(columns={"delay": "delay, last year"}).to_parquet(tmp_path / "named.parquet")
+    found = cli("ab", "named.parquet", *FLAGS, "--covariate", "delay, last year", "--json").json
+    assert (
+        found["results"] == cli("ab", "log.parquet", *FLAGS, "--covariate", "delay", "--json").json["results"]
+    )
+
+
+def test_power_from_a_log(cli, log):
+    found = cli("power", "log.csv", "--metric", "bought", "--time", "day", "--effect", "20%", "--json").json
+    expected = tg.power(baseline=log.bought.mean(), effect="20%", daily_units=100)
+    assert (found["units"], found["days"], found["sd"]) == (expected.units, expected.days, None)
+    assert "Give either" in cli("power", "log.csv", "--effect", "20%").err
+    assert "past log" in cli("power", "--baseline", 0.1, "--effect", "20%", "--unit", "user").err
+
+
+@pytest.mark.slow
+def test_a_monitor_run_reads_an_experiments_events(project, log):
+    design = {"source": "seen.csv", "arm": "arm", "control": "old", "unit": "user", "time": "day"}
+    design |= {"events": "orders.csv", "within": "7d", "metrics": ["max(events)"]}
+    project.write("seen.csv", log[["user", "arm", "day"]].replace({"<b>$new$</b>": "new"}))
+    project.configure(
+        production={"source": None}, experiments={"mail": design | {"split": {"old": 1, "new": 1}}}
+    )
+    project.write("orders.csv", log[log.bought][["user", "day"]])
+    project.run("monitor")
+    [found] = project.run("status")["experiments"]
+    assert (found["outcome"], found["problem"]) == ("won", None)

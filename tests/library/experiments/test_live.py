@@ -82,3 +82,13 @@ def test_one_bad_arm_does_not_end_the_others():
         "new": "inconclusive",
     }
     assert not state.concluded
+
+
+def test_an_experiment_from_before_a_setting_existed_goes_on_but_cannot_gain_it():
+    [state] = follow(log(1000), settings(covariate=None), [1000])
+    design = {key: value for key, value in state.design.items() if key not in ("margin", "count", "within")}
+    older = state.model_copy(update={"design": design})
+    described = log(2000).assign(os="a", day=1)
+    assert update_experiment(older, described, settings(segments="os", time="day"))[0].look == 2
+    with pytest.raises(InputError, match="margin = None, and now has '2%'"):
+        update_experiment(older, log(2000), settings(margin="2%"))

@@ -154,3 +154,17 @@ def test_an_undefined_metric_decides_nothing(truth, reason):
     state = look_at_split(None, plan("split"), windows=1, units=None, arms=arms, predictions=predictions)
     assert state.outcome == "running"
     assert reason in state.summary
+
+
+@pytest.mark.parametrize(("shift", "outcome"), [(-0.003, "won"), (-0.05, "lost")])
+def test_a_cheaper_model_need_only_be_no_worse(shift, outcome):
+    random = np.random.default_rng(0)
+    old = random.normal(0.8, 0.06, 20)
+    new = old + random.normal(shift, 0.003, 20)
+    assert shadow(plan("shadow", margin="2%"), {"roc_auc": old}, {"roc_auc": new}).outcome == outcome
+
+
+def test_an_equal_model_wins_a_split_with_a_margin():
+    state = split(plan("split", margin="10%"))
+    assert state.outcome == "won"
+    assert "no worse than champion" in state.summary

@@ -62,6 +62,7 @@ def findings(options: argparse.Namespace) -> Rows:
         ("cookie_cats", "retention_7", 0.5),
         ("cookie_cats", "sum_gamerounds", 0.5),
         ("cookie_cats", "median(sum_gamerounds)", 0.5),
+        ("hillstrom", "p90(history)", 0.5),
         ("hillstrom", "conversion", 0.5),
         ("hillstrom", "spend", 0.5),
         ("hillstrom", "visit", 0.1),

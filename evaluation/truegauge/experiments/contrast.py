@@ -40,6 +40,12 @@ class Contrast:
         return self.control_variance + self.treated_variance
 
     @property
+    def variance_df(self) -> float:
+        if self.quantiles is None:
+            return self.df
+        return min(self.df, self.quantiles.control.variance_df + self.quantiles.treated.variance_df)
+
+    @property
     def change(self) -> float:
         return self.treated - self.control
 

@@ -144,7 +144,7 @@ class Outcomes:
             sentence = (
                 f"Each row counts as one unit, but those of {metric} look like totals. If they sum up many "
                 "units, name the column that counts those with `count` (--count), and the successes as "
-                "the metric."
+                "the metric. If each is one unit, say so with `unit` (--unit)."
             )
             return [Remark(sentence, "summed_rows")]
         return []

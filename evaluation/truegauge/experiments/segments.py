@@ -142,7 +142,7 @@ def measure_segments(
                 control = measured.sample.take(segment.arms[design.control])
                 found = contrast(control, measured.sample.take(segment.arms[question.arm]))
             usable = comparable.setdefault((segment.column, question.arm), [])
-            if found.variance > 0 and not found.reason and not segment.srm.failed:
+            if 0 < found.variance < math.inf and not found.reason and not segment.srm.failed:
                 usable.append(found)
     interactions = [
         _test_interaction(Interaction(column=column, metric=measured.name, arm=arm), usable, rule)
@@ -164,7 +164,8 @@ def _test_interaction(blank: Interaction, contrasts: Sequence[Contrast], rule: R
     count = len(contrasts)
     if count < 2:
         return replace(blank, reason="fewer than two segments can be tested")
-    changes, variances, dfs, sizes = np.array([(c.change, c.variance, c.df, c.size) for c in contrasts]).T
+    figures = [(each.change, each.variance, each.variance_df, each.size) for each in contrasts]
+    changes, variances, dfs, sizes = np.array(figures).T
     shares = (1 / variances) / (1 / variances).sum()
     q = float(((changes - shares @ changes) ** 2 / variances).sum())
     df = count - 1

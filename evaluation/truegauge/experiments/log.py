@@ -17,7 +17,7 @@ from truegauge.experiments.events import join_events
 from truegauge.experiments.formula import columns_of
 from truegauge.experiments.outcomes import Outcomes
 from truegauge.experiments.remarks import Remark
-from truegauge.experiments.summaries import SummedOutcomes, read_counts, running_totals
+from truegauge.experiments.summaries import SummedOutcomes, counted_twice, read_counts
 from truegauge.experiments.times import Times
 from truegauge.experiments.units import Units, find_units, ungrouped_units
 
@@ -84,7 +84,7 @@ def open_log(
         counts = read_counts(frame, settings.count, reading)
         units = replace(units, weights=counts)
         summed = SummedOutcomes(frame, units, settings, reading, counts)
-        remarks += running_totals(units, frame_times)
+        remarks += counted_twice(units, frame_times)
         return Log(frame, frame_times, reading, units, summed, None, times, remarks)
 
     rows, of_row = frame, units.of_row

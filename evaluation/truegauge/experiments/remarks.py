@@ -9,7 +9,7 @@ DOUBTS = {
     "blanks": "blanks may stand for 0",
     "outlier": "one unit dominates",
     "summed_rows": "the rows look like totals",
-    "running_totals": "the rows look like running totals",
+    "counted_twice": "units may be counted twice",
     "event_dates": "the events have no time of day",
     "split_changes": "the split changes over time",
     "fades": "the effect fades",

@@ -111,16 +111,28 @@ def _zeros_and_ones(totals: Floats, means: Floats, squares: Floats) -> bool:
     return whole and np.allclose(squares[known], (totals * (1 - means))[known], rtol=1e-11, atol=0)
 
 
-def running_totals(units: Units, times: Floats | None) -> list[Remark]:
-    """Snapshots that each include the one before would count a unit many times."""
+def counted_twice(units: Units, times: Floats | None) -> list[Remark]:
+    """Rows are added up, so running totals and subtotals would count a unit several times."""
     assert units.weights is not None
+    by_arm = []
     for members in units.arms.values():
         order = members if times is None else members[np.argsort(times[members], kind="stable")]
-        steps = np.diff(units.weights[order])
-        if (steps < 0).any() or np.count_nonzero(steps) < _FEWEST_RUNNING_TOTALS - 1:
-            return []
-    sentence = (
-        "Each arm's counts only ever rise from row to row, as running totals do. Rows are added up, "
-        "so if each includes the one before, keep only the latest."
-    )
-    return [Remark(sentence, "running_totals")]
+        by_arm.append(units.weights[order])
+    if all(map(_only_rise, by_arm)):
+        sentence = (
+            "Each arm's counts only ever rise from row to row, as running totals do. Rows are added up, "
+            "so if each includes the one before, keep only the latest."
+        )
+    elif all(len(counts) > 2 and 0 < 2 * counts.max() == counts.sum() for counts in by_arm):
+        sentence = (
+            "In each arm one row counts as many units as all the others, as a subtotal does. "
+            "Rows are added up, so if it is one, leave it out."
+        )
+    else:
+        return []
+    return [Remark(sentence, "counted_twice")]
+
+
+def _only_rise(counts: Floats) -> bool:
+    steps = np.diff(counts)
+    return bool((steps >= 0).all() and np.count_nonzero(steps) >= _FEWEST_RUNNING_TOTALS - 1)

@@ -71,6 +71,13 @@ def test_billions_of_units_take_two_rows():
     assert effect.high - effect.effect == pytest.approx(1.96 * (2 * 0.09 / 4e10) ** 0.5, rel=1e-3)
 
 
+def test_subtotals_get_a_warning(rows):
+    parts = summed(rows)
+    rolled_up = pd.concat([parts, parts.groupby("arm")[["n", "bought"]].sum().reset_index()])
+    test = tg.ab_test(rolled_up, arm="arm", control="old", metrics="bought", count="n")
+    assert [warning.kind for warning in test.warnings] == ["counted_twice"]
+
+
 def test_adsmart_summed_by_date(real_data):
     log = pd.read_csv(real_data / "experiments/adsmart.csv")
     log = log.groupby(["date", "experiment"]).agg(yes=("yes", "sum"), n=("yes", "size")).reset_index()

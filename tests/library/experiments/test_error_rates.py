@@ -9,9 +9,10 @@ import pytest
 from scipy import stats
 
 import truegauge as tg
-from truegauge.experiments.contrast import Sample, contrast
+from truegauge.experiments.contrast import contrast
 from truegauge.experiments.rules import Fixed
 from truegauge.experiments.sample_ratio import check_sample_ratio
+from truegauge.experiments.samples import Sample
 
 pytestmark = pytest.mark.slow
 study = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "experiments.py"))
@@ -85,6 +86,11 @@ def test_a_planned_test_has_its_power_and_stops_early():
 def test_trials_of_equal_models():
     assert (study["shadow_decisions"](400, carry=0.3).outcome != "deadline").mean() <= 0.05 + error(0.05, 400)
     assert (study["split_decisions"](60, window=200).outcome != "deadline").mean() <= 0.05 + error(0.05, 60)
+
+
+def test_a_shadow_trial_holds_its_level_when_leads_come_in_spells():
+    assert (study["shadow_decisions"](1500, carry=0.6).outcome != "deadline").mean() <= 0.05
+    assert (study["shadow_decisions"](100, gain=1.5).outcome == "won").mean() >= 0.8
 
 
 def test_several_arms_and_metrics_share_the_five_percent():

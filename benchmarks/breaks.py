@@ -204,7 +204,7 @@ def promotions(name, data):
         told = [
             action.reason
             for action in actions
-            if action.kind == "broken" and any(repr(each) in action.reason for each in fault[1])
+            if action.kind == "broken" and any(f"'{each}'" in action.reason for each in fault[1])
         ]
         promoted = [
             learned[action.version - 2]

@@ -15,6 +15,8 @@ def unknown_name(kind: str, name: object, options: Iterable[object]) -> InputErr
     names = {str(option).casefold(): str(option) for option in options}
     if nearest := get_close_matches(str(name).casefold(), names, n=1):
         return InputError(f"Unknown {kind} {name!r}. Did you mean {names[nearest[0]]!r}?")
+    if not names:
+        return InputError(f"Unknown {kind} {name!r}. There is none yet.")
     shown = ", ".join(list(names.values())[:_MOST_OPTIONS_SHOWN])
     more = ", ..." if len(names) > _MOST_OPTIONS_SHOWN else ""
     return InputError(f"Unknown {kind} {name!r}. Choose from: {shown}{more}.")

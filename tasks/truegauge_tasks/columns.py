@@ -30,21 +30,11 @@ class _Stored(RootModel[Inspector]):
 def inspect_columns(work: Workspace, *, again: bool = False) -> None:
     """With `again`, the latest rows are judged once more, as after they were corrected."""
     with work.store.transaction() as db:
-        production, count, stored = (
-            Production.of(db, work.settings),
-            rows.count(db),
-            facts.get(db, "inspector"),
-        )
-        first_kept = batches.first_kept(db)
-        if stored is None:  # rows whose windows have closed were judged without it
-            start = max(min(windows.open_from(db), count), first_kept)
-            inspector = Inspector(blocks_to=start, seen_to=start)
-        else:
-            inspector = _Stored.model_validate_json(stored).root
+        production, inspector = Production.of(db, work.settings), stored_inspector(db)
+        count, first_kept = rows.count(db), batches.first_kept(db)
     if not production.schema.features or count == first_kept or (inspector.seen_to == count and not again):
         return
     sound = _SoundRows(work, production)
-    inspector.accept(each.fault.column for each in production.state.breaks if each.normal)
     while again or inspector.seen_to < count:
         first, stop = (
             max(inspector.needs_rows_from, first_kept),
@@ -70,6 +60,16 @@ def inspect_columns(work: Workspace, *, again: bool = False) -> None:
             _forget_unused(db, production, inspector, stop)
             facts.put(db, "inspector", _Stored(inspector).model_dump_json())
         again = False
+
+
+def stored_inspector(db: Transaction) -> Inspector:
+    stored = facts.get(db, "inspector")
+    if stored is None:  # rows whose windows have closed were judged without it
+        start = max(min(windows.open_from(db), rows.count(db)), batches.first_kept(db))
+        return Inspector(blocks_to=start, seen_to=start)
+    inspector = _Stored.model_validate_json(stored).root
+    inspector.accept(decisions.state(db).normal_columns)
+    return inspector
 
 
 class _SoundRows:
@@ -106,8 +106,10 @@ class _SoundRows:
 
 def _mend(db: Transaction, production: Production, events: list[Mended]) -> None:
     stops = {event.column: event.stop for event in events}
-    for each in decisions.state(db).breaks:
+    for each in decisions.state(db).latest_breaks.values():
         fault = each.fault
+        if fault.column in stops and each.normal:
+            facts.put(db, "accepted profile", None)
         if fault.column in stops and fault.matters:
             exclusions.add(
                 db,

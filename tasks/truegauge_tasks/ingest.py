@@ -7,15 +7,12 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Ints, silent
-from truegauge.data.columns import match_columns
 from truegauge.data.conform import conform, find_columns
-from truegauge.data.identity import changed_cells
 from truegauge.data.labels import label_texts
-from truegauge.data.table import Table, typed_or_blank
+from truegauge.data.table import Table
 from truegauge.data.text import bad_cell
 from truegauge.data.values import as_numbers, as_text
-from truegauge.errors import InputError
-from truegauge_tasks import keys, labels
+from truegauge_tasks import keys, labels, lookalikes
 from truegauge_tasks.intake import Delivery, Intake, edited_lines, new_lines, read_changed, set_aside
 from truegauge_tasks.production import Production
 from truegauge_tasks.score import score_with_all
@@ -25,7 +22,6 @@ from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
 
 _BATCH_ROWS = 50_000
-_SAMPLES, _SAMPLE_ROWS = 4, 25
 
 
 @dataclass(frozen=True)
@@ -48,23 +44,31 @@ def ingest_rows(work: Workspace) -> Intake:
     return read_changed(work, "rows", production.schema.columns, partial(_take, work, production))
 
 
-def identify(work: Workspace, production: Production, delivery: Delivery) -> Identified:
+def read_keys(production: Production, delivery: Delivery) -> tuple[Array | None, Table]:
+    """The ids, and the rows whose id and time can be read."""
     table, carried = Table.of(delivery.cells, production.schema), production.carried
     schema = table.reading(production.schema)
     required = [*schema.features, *carried, *filter(None, [schema.id, *schema.time])]
     find_columns(table.cells, [*schema.columns, *carried], required)
     just_keys = schema.features_only().without_features().with_keys_of(schema)
     read, table = delivery.bad.read(table, lambda part: conform(part.cells, just_keys, keyed=True))
-    table = replace(table, times=read.times)
+    return read.ids, replace(table, times=read.times)
+
+
+def identify(work: Workspace, production: Production, delivery: Delivery) -> Identified:
+    ids, table = read_keys(production, delivery)
     with work.store.transaction() as db:
-        if read.ids is None:
-            names = None if read.times is None else keys.joined(None, read.times)
-            return Identified(table, names, keys.by_content(db, table, delivery.mark, schema.target, carried))
-        names = None if read.times is None else read.ids
-        return Identified(table, names, keys.by_id(db, read.ids, read.times, delivery.mark))
+        if ids is None:
+            names = None if table.times is None else keys.joined(None, table.times)
+            keyed = keys.by_content(db, table, delivery.mark, production.schema.target, production.carried)
+            new = ~pd.Index(keyed.keys).isin(keyed.known["key"])
+            lookalikes.refuse_mended_copy(db, production, delivery, table, new)
+            return Identified(table, names, keyed)
+        names = None if table.times is None else ids
+        return Identified(table, names, keys.by_id(db, ids, table.times, delivery.mark))
 
 
-def read_labels(production: Production, table: Table) -> Array:
+def _read_labels(production: Production, row_keys: pd.Series, table: Table) -> Array:
     """Each row's label. Its other roles are checked too, while a fault still has a file and a line."""
     schema, carried = table.reading(production.schema), production.carried
     columns = find_columns(table.cells, [*schema.columns, *carried], carried)
@@ -80,19 +84,23 @@ def read_labels(production: Production, table: Table) -> Array:
             raise bad_cell(columns[name], blank, "but every row needs its unit.")
     if schema.target not in columns:
         return np.full(len(table), None)
-    return label_texts(columns[schema.target], schema)
+    texts = label_texts(columns[schema.target], schema)
+    if schema.id:
+        lookalikes.refuse_contradictions(production, table, row_keys[table.cells.index], texts)
+    return texts
 
 
 def _take(work: Workspace, production: Production, delivery: Delivery) -> Intake:
     found = identify(work, production, delivery)
     known, mark, row_keys = found.keyed.known, found.keyed.mark, found.keys
-    texts, table = delivery.bad.read(found.table, partial(read_labels, production))
+    texts, table = delivery.bad.read(found.table, partial(_read_labels, production, row_keys))
     # Of a row that is there twice, the first copy is scored and the last label counts.
     readable = row_keys[table.cells.index]
     latest = labels.latest(readable.to_numpy(), texts)
     new = np.flatnonzero(~readable.duplicated() & ~readable.isin(known["key"]))
     if production.schema.id and mark.fingerprint is not None:
-        _refuse_other_rows(work, production, table, readable, known, latest, replaced=mark.rows > 0)
+        with work.store.transaction() as db:
+            lookalikes.refuse_reused_ids(db, production, delivery, table, readable, known, latest)
     parts = _score(work, production, delivery, table, new)
 
     stored, taken, scored = len(known), Intake(), np.zeros(len(delivery.cells), bool)
@@ -147,51 +155,3 @@ def _account(db: Transaction, delivery: Delivery, found: Identified, scored: Arr
         return Intake(quarantined=quarantined)
     repeated = fresh & ~scored[lines] & ~np.isin(lines, list(delivery.bad.reasons))
     return Intake(quarantined=quarantined, repeated=int(repeated.sum()))
-
-
-def _refuse_other_rows(
-    work: Workspace,
-    production: Production,
-    table: Table,
-    row_keys: pd.Series,
-    known: pd.DataFrame,
-    latest: pd.Series,
-    *,
-    replaced: bool,
-) -> None:
-    """A file whose ids start again holds other rows. They would go unscored, and relabel the old."""
-    if 2 * len(known) <= len(table):
-        return
-    if not replaced and not labels.corrections(
-        known, latest.reindex(known["key"]).to_numpy(object), production.schema
-    ):
-        return
-    with work.store.transaction() as db:
-        changed = _share_changed(db, production, table, row_keys, known)
-    if 2 * changed * len(known) > len(table):
-        raise InputError(
-            "Most of its rows have ids that were scored before, such as "
-            f"{keys.shown(known['key'].iloc[0])}, but other features. If they are new rows, give them new "
-            "ids. If they correct the old ones: truegauge reread SOURCE"
-        )
-
-
-def _share_changed(
-    db: Transaction, production: Production, table: Table, row_keys: pd.Series, known: pd.DataFrame
-) -> float:
-    """Of the stored rows, judged from a few stretches of them."""
-    schema = production.schema.features_only()
-    if production.record.prediction and not schema.features:
-        schema = schema.model_copy(update={"categorical": (production.record.prediction,)})
-    first_copy = pd.Series(np.arange(len(table)), row_keys.to_numpy()).groupby(level=0).first()
-    line_of = first_copy.reindex(known["key"]).set_axis(known["position"].astype(int)).dropna().sort_index()
-    line_of = line_of.loc[batches.first_kept(db) :].astype(int)
-    changed = []
-    for start in np.unique(line_of.index[:: max(len(line_of) // _SAMPLES, 1)]).tolist():
-        for first, stored in batches.tables(db, start, min(start + _SAMPLE_ROWS, rows.count(db))):
-            pairs = line_of.loc[first : first + len(stored) - 1]
-            shared = list(match_columns(stored.cells.columns, schema.features))
-            both = stored.take(pairs.index.to_numpy() - first), table.take(pairs.to_numpy())
-            old, new = (typed_or_blank(each, schema, np.zeros(len(each))).X[shared] for each in both)
-            changed += changed_cells(old, new).any(axis=1).tolist()
-    return float(np.mean(changed)) if changed else 0.0

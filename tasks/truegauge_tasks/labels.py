@@ -9,16 +9,17 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.data.columns import find_column
-from truegauge.data.conform import conform_labels
+from truegauge.data.conform import label_keys
 from truegauge.data.labels import label_texts, read_labels, with_classes
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
+from truegauge.data.target import read_target
 from truegauge.errors import InputError
 from truegauge_tasks import format_0001, keys
 from truegauge_tasks.intake import Delivery, Intake, edited_lines, new_lines, read_changed, set_aside
 from truegauge_tasks.production import Production
 from truegauge_tasks.status import unmatched_labels
-from truegauge_tasks.store import batches, facts, rows, sources
+from truegauge_tasks.store import batches, facts, quarantine, rows, sources
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.sources import Mark
 from truegauge_tasks.task import service_task
@@ -53,12 +54,17 @@ def news(db: Transaction, mark: Mark, labels: pd.Series) -> pd.Series:
     return labels[new]
 
 
+def differ(old: Array, new: Array, schema: Schema) -> Array:
+    """Which labels are others, and not just spelled in another way."""
+    schema = with_classes(schema, old)
+    return np.asarray(read_labels(old, schema) != read_labels(new, schema))
+
+
 def corrections(found: pd.DataFrame, labels: Array, schema: Schema) -> int:
-    """How many of the stored rows would get another label than they have, and not just another spelling."""
+    """How many of the stored rows would get another label than they have."""
     old = found["label"].to_numpy(object)
     both = pd.notna(old) & pd.notna(labels)
-    schema = with_classes(schema, old[both])
-    return int((read_labels(old[both], schema) != read_labels(labels[both], schema)).sum())
+    return int(differ(old[both], labels[both], schema).sum())
 
 
 def relabel(db: Transaction, found: pd.DataFrame, labels: Array, schema: Schema) -> Intake:
@@ -75,14 +81,16 @@ def note_arrival(db: Transaction, count: int) -> int:
 def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
     table, mark = Table.of(delivery.cells, schema.without_features()), delivery.mark
     schema = table.reading(schema)
-    (ids, times, y), table = delivery.bad.read(table, lambda part: conform_labels(part.cells, schema))
-    row_keys = keys.joined(ids, times)
-    labels = label_texts(table.cells[find_column(table.cells, schema.target)], schema)
+    (ids, times), table = delivery.bad.read(table, lambda part: label_keys(part.cells, schema))
+    key_of_line = pd.Series(keys.joined(ids, times), table.cells.index, object)
+    target = find_column(table.cells, schema.target)
+    labels, table = delivery.bad.read(table, lambda part: label_texts(part.cells[target], schema))
+    row_keys = key_of_line[table.cells.index].to_numpy()
     by = "key" if ids is not None and (times is not None or not schema.time) else "id"
     with work.store.transaction() as db:
         sources.save(db, replace(mark, rows=len(table), format_0001=None))
         if mark.format_0001:
-            read = format_0001.lines_read(row_keys, y, schema, mark)
+            read = format_0001.lines_read(row_keys, read_target(table.cells[target], schema), schema, mark)
             news(db, mark, latest(row_keys[:read], labels[:read]))
         new = news(db, mark, latest(row_keys, labels))
         found = rows.find(db, by, new.index.tolist())
@@ -94,7 +102,8 @@ def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
         hashes = pd.util.hash_array(row_keys, categorize=False)
         edited = edited_lines(table.cells.index.to_numpy(), new_lines(hashes, sources.seen(db, mark, "rows")))
         sources.save_seen(db, mark, "rows", hashes)
-        quarantined = set_aside(db, delivery, pd.Series(dtype=object), edited)
+        quarantine.release_labels(db, new.index)
+        quarantined = set_aside(db, delivery, key_of_line, edited)
     return taken + Intake(quarantined=quarantined, unmatched=len(early))
 
 

@@ -7,14 +7,13 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
-from truegauge.data.conform import conform
 from truegauge.data.identity import changed_cells
 from truegauge.data.table import Table, typed_or_blank
 from truegauge.errors import InputError, unknown_name
 from truegauge.policy.state import Excluded
 from truegauge_tasks import keys
-from truegauge_tasks.columns import inspect_columns
-from truegauge_tasks.ingest import identify
+from truegauge_tasks.columns import inspect_columns, stored_inspector
+from truegauge_tasks.ingest import identify, read_keys
 from truegauge_tasks.intake import Delivery, deliver
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
@@ -59,13 +58,13 @@ def reread(work: Workspace, source: str, note: str) -> tuple[int, list[Entry]]:
 
 def _find(work: Workspace, production: Production, source: str) -> Feed:
     name, found = source_name(work, source), feeds(work.project, "rows", production.schema.columns)
-    if work.settings.production.query is not None:
-        return found[0]
     matches = [feed for feed in found if feed.name == name] or [
         feed for feed in found if feed.name.endswith(f"/{name}")
     ]
     if len(matches) != 1:
-        raise unknown_name("source", source, [feed.name for feed in found])
+        raise unknown_name(
+            "source", source, ["query" if feed.fingerprint is None else feed.name for feed in found]
+        )
     return matches[0]
 
 
@@ -78,20 +77,20 @@ def _corrected_rows(work: Workspace, production: Production, delivery: Delivery)
         return table, found.keys[table.cells.index].to_numpy()
     with work.store.transaction() as db:
         before = sources.seen(db, delivery.mark, "rows")
-    table = Table.of(delivery.cells, schema)
+    table = read_keys(production, delivery)[1]
     if len(before) != len(table):
         raise InputError(
             f"Rows without an id are matched by their order, but {delivery.mark.name} had {len(before):,} "
             f"rows and has {len(table):,}. Exclude the old ones instead: truegauge exclude --source "
             f"{delivery.mark.name}"
         )
-    times = conform(table.cells, table.reading(schema), keyed=True).times
-    return replace(table, times=times), keys.content_keys(before, delivery.mark)
+    return table, keys.content_keys(before, delivery.mark)
 
 
 def _replace(db: Transaction, production: Production, table: Table, line_of: pd.Series) -> set[int]:
     """Returns the positions of the rows whose features have changed."""
     schema, changed = production.schema.features_only(), set[int]()
+    inspector = stored_inspector(db)
     for start, stop, _ in batches.spans(db):
         pairs = line_of.loc[start : stop - 1]
         if pairs.empty:
@@ -102,8 +101,14 @@ def _replace(db: Transaction, production: Production, table: Table, line_of: pd.
         for feature, differs in changed_cells(before, after).items():
             if differs.any():
                 # Rows in between whose cell happens to be the same, as a zero is in any unit, go along.
+                corrected = slice(differs.argmax(), len(at) - differs[::-1].argmax())
+                if inspector.still_broken(after[feature][corrected]):
+                    raise InputError(
+                        f"Column {feature!r} has changed, but is unlike what it usually holds, so nothing "
+                        "was replaced. Check the correction."
+                    )
                 span = np.zeros(len(batch), bool)
-                span[at[differs.argmax() : len(at) - differs[::-1].argmax()]] = True
+                span[at[corrected]] = True
                 exclusions.add(db, start, span, "reread", feature)
                 changed.update((at[differs] + start).tolist())
         batches.replace_cells(db, start, _merged(batch, at, new))

@@ -19,6 +19,7 @@ from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.periods import Period, row_times
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
+from truegauge_tasks.sources.feeds import query_name
 from truegauge_tasks.store import batches, decisions, exclusions, facts, rows, windows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.decisions import Entry
@@ -62,11 +63,10 @@ def exclude(
             chosen, what = _from_source(db, source_name(work, source), count), source
         else:
             chosen, what = _in_period(db, production, period, count), "that period"
-        changed = chosen & (
-            exclusions.mask(db, 0, count, "hand", "break") if undo else ~exclusions.mask(db, 0, count, "hand")
-        )
-        if changed.any():
-            _change(db, production, changed, what, undo=undo, note=note)
+        if undo:
+            changed = _take_back(db, production, chosen, what, note)
+        else:
+            changed = _keep_out(db, production, chosen, what, note)
     return int(changed.sum()), actions
 
 
@@ -105,6 +105,8 @@ def mute(work: Workspace, duration: timedelta | None, note: str) -> tuple[str | 
 
 def source_name(work: Workspace, given: str) -> str:
     """A path from the current folder, as sources are named: from the project's."""
+    if work.settings.production.query is not None and given.casefold() == "query":
+        return query_name("rows")
     path = Path(given).resolve()
     if "://" not in given and path.is_file() and path.is_relative_to(work.project.folder):
         return path.relative_to(work.project.folder).as_posix()
@@ -115,29 +117,45 @@ def noted(note: str) -> str:
     return f" Note: {note}" if note else ""
 
 
-def _change(
-    db: Transaction, production: Production, changed: Array, what: str, *, undo: bool, note: str
-) -> None:
+def _keep_out(db: Transaction, production: Production, chosen: Array, what: str, note: str) -> Array:
+    changed = chosen & ~exclusions.mask(db, 0, len(chosen), "hand")
+    if not changed.any():
+        return changed
+    exclusions.add(db, 0, changed, "hand")
     first = int(np.searchsorted(windows.stops(db), changed.argmax(), side="right")) + 1
-    if undo:
-        exclusions.lift(db, 0, changed, "hand", "break")
-        reason = f"{changed.sum():,} rows of {what} count again."
-    else:
-        exclusions.add(db, 0, changed, "hand")
-        reason = f"{changed.sum():,} rows of {what} are kept out of training, gates and baselines."
-        champion = production.state.champion
-        if champion is not None and champion.card.through >= first:
-            reason += (
-                f" Version {champion.version} may have learned from them. To replace it: truegauge rollback, "
-                "or truegauge evaluate."
-            )
+    reason = f"{changed.sum():,} rows of {what} are kept out of training, gates and baselines."
+    champion = production.state.champion
+    if champion is not None and champion.card.through >= first:
+        reason += (
+            f" Version {champion.version} may have learned from them. To replace it: truegauge rollback, "
+            "or truegauge evaluate."
+        )
     decisions.record(db, "exclude", reason + noted(note))
-    closed = first <= production.state.window and not undo
-    submit(
-        db,
-        production.settings,
-        Excluded(windows=exclusions.covered_windows(db), first=first if closed else None),
-    )
+    closed = first if first <= production.state.window else None
+    submit(db, production.settings, Excluded(windows=exclusions.covered_windows(db), first=closed))
+    return changed
+
+
+def _take_back(db: Transaction, production: Production, chosen: Array, what: str, note: str) -> Array:
+    """A person's own exclusion is undone first. It takes a second undo to let a break's rows in."""
+    by_hand, broken = (chosen & exclusions.mask(db, 0, len(chosen), cause) for cause in ("hand", "break"))
+    if by_hand.any():
+        exclusions.lift(db, 0, by_hand, "hand")
+        changed, reason = by_hand, f"{by_hand.sum():,} rows of {what} are no longer excluded by hand."
+        if broken.any():
+            reason += f" {broken.sum():,} rows stay out for a broken column, unless you run this once more."
+    elif broken.any():
+        exclusions.lift(db, 0, broken, "break")
+        changed, reason = broken, f"{broken.sum():,} rows of {what} count again, though a column was broken."
+    elif (held := production.state.held_from) is not None and chosen[held:].any():
+        raise InputError(
+            "Those rows are kept out by a column that is still broken. To end that: truegauge accept"
+        )
+    else:
+        return by_hand
+    decisions.record(db, "exclude", reason + noted(note))
+    submit(db, production.settings, Excluded(windows=exclusions.covered_windows(db)))
+    return changed
 
 
 def _in_windows(db: Transaction, numbers: str, count: int) -> Array:

@@ -65,7 +65,8 @@ def same_version(work: Workspace, state: State, selection: Selection) -> int | N
     record = versions.record_of(work, version)
     if record.columns != selection.dataset.schema:
         return None
-    if version not in state.in_use and record.context not in (None, context_digest(work, state)):
+    placed = version in (state.serving, state.challenger and state.challenger.version)
+    if not placed and record.context not in (None, context_digest(work, state)):
         return None
     try:
         versions.predictor(work, version)

@@ -286,3 +286,36 @@ def test_labels_join_on_the_time_where_there_is_no_id(project):
     assert exported(project).label.tolist() == rows.y.tolist()
     project.feed(rows[:1].drop(columns="y").assign(a=0))
     assert "need an `id`" in project.feed(rows[:1][["day", "hour", "y"]], "labels")["problems"][0]
+
+
+def test_old_ids_among_many_new_ones_relabel_nothing(trained):
+    rows = arrivals(400)
+    trained.feed(rows)
+    others = arrivals(900, seed=2)
+    trained.write("incoming/0001.csv", others.assign(id=[*rows.id, *others.id[400:]]))
+    outcome = trained.run("monitor")
+    assert (outcome["scored"], outcome["corrected"], "new ids" in outcome["problems"][0]) == (0, 0, True)
+
+    restarted = others[:4].assign(id=rows.id[:4], y=1 - rows.y[:4])
+    trained.write("incoming/0001.csv", pd.concat([rows, restarted]))
+    outcome = trained.run("monitor")
+    assert (counts(outcome), outcome["corrected"]) == ([0, 0, 4], 0)
+    assert "has the id of row 1," in exported(trained, "quarantine").reason[0]
+
+
+def test_a_bad_label_leaves_the_quarantine_when_another_file_corrects_it(trained):
+    trained.configure(production={"labels": "labels/*.csv"})
+    rows = arrivals(100)
+    trained.feed(rows.drop(columns="y"))
+    assert trained.feed(spoiled(rows[["id", "y"]], y="maybe"), "labels")["quarantined"] == 1
+    assert trained.feed(rows[["id", "y"]][1:2], "labels")["labelled"] == 1
+    assert trained.run("status")["quarantined"] == 0
+
+
+def test_reread_without_ids_passes_over_a_row_that_is_set_aside(project):
+    project.train(customers(600).drop(columns="id"), data={"id": None})
+    rows = arrivals(300).drop(columns="id")
+    project.feed(spoiled(rows.assign(b=np.nan), a="high"))
+    project.write("incoming/0001.csv", spoiled(rows, a="high"))
+    assert project.run("reread", "incoming/0001.csv")["rows"] == 299
+    assert counts(project.run("monitor"))[0] == 0

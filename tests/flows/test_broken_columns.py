@@ -187,8 +187,7 @@ def test_reread_makes_corrected_rows_fit_to_learn_from_and_keeps_their_predictio
     assert kinds(project.feed(blank(rows))) == ["broken", "alarm"]
     project.run("export", "predictions", "--features", "--output", "before.parquet")
     project.write("incoming/0001.csv", rows)
-    if keyed:
-        assert "truegauge reread" in project.run("monitor")["problems"][0]
+    assert "truegauge reread incoming/0001.csv" in project.run("monitor")["problems"][0]
 
     done = project.run("reread", "incoming/0001.csv")
     assert (done["rows"], kinds(done)) == (1000, ["reread", "resolved", "mended"])
@@ -261,3 +260,67 @@ def test_a_model_served_elsewhere_has_its_features_watched_too(project):
     project.feed(served(arrivals(300)))
     [broken] = project.feed(served(blank(arrivals(300, seed=2))))["broken_columns"]
     assert broken["column"] == "a" and "The mean prediction went from" in broken["sentence"]
+
+
+def test_mending_one_column_leaves_the_retrain_for_another(trained):
+    trained.feed(in_cents(arrivals(150)))
+    trained.run("accept")
+    rows = in_cents(arrivals(1200, seed=2))
+    assert "'b'" not in reasons(trained.feed(blank(rows[:300])), "broken")[0]
+    assert {"mended", "retrain"} <= set(kinds(trained.feed(rows[300:])))
+
+
+def test_a_challenger_that_learned_a_new_normal_goes_when_the_column_returns(trained):
+    trained.configure(promotion={"mode": "manual"})
+    trained.feed(in_cents(arrivals(1000)))
+    trained.run("accept")
+    assert "hold" in kinds(trained.run("monitor"))
+    outcome = trained.feed(arrivals(1200, seed=2))
+    assert "now excluded" in reasons(outcome, "reject")[0]
+    # What was accepted as the usual inputs went with the break.
+    assert (outcome["champion"], trained.run("status")["warnings"]) == (1, [])
+
+
+def test_a_second_break_of_a_column_does_not_erase_the_first(trained):
+    trained.feed(in_cents(arrivals(1000)))
+    trained.run("accept")
+    assert trained.run("monitor")["champion"] == 2
+    assert kinds(trained.feed(arrivals(400, seed=2).assign(b=np.nan)))[0] == "broken"
+    back = trained.feed(arrivals(1000, seed=3))
+    assert (kinds(back).count("mended"), back["champion"], back["broken_columns"]) == (2, 1, [])
+    assert trained.run("status")["excluded_windows"] == list(range(1, 8))
+
+
+def test_after_exclude_evaluate_replaces_the_champion_that_learned_from_the_rows(trained):
+    assert trained.feed(arrivals(1200, change=0))["champion"] == 2
+    assert "truegauge evaluate" in reasons(trained.run("exclude", "--windows", "1-6"), "exclude")[0]
+    trained.run("evaluate")
+    trained.feed(arrivals(200, seed=2))
+    assert trained.alias() == 3
+
+
+def test_undoing_an_exclusion_leaves_that_of_a_break(trained):
+    trained.feed(blank(arrivals(600)))
+    assert "still broken" in trained.cli("exclude", "--windows", "1-3", "--undo").err
+    trained.feed(arrivals(400, seed=2))
+    trained.run("exclude", "--windows", "1-5")
+    assert "600 rows stay out" in reasons(trained.run("exclude", "--windows", "1-5", "--undo"), "exclude")[0]
+    assert rows_to_learn_from(trained) == 2400
+    assert trained.run("exclude", "--windows", "1-5", "--undo")["rows"] == 600
+
+
+def test_reread_refuses_a_correction_that_is_broken_too(trained):
+    rows = arrivals(600)
+    trained.feed(in_cents(rows))
+    trained.feed(arrivals(400, seed=2))
+    trained.write("incoming/0001.csv", in_cents(in_cents(rows)))
+    refused = trained.cli("reread", "incoming/0001.csv")
+    assert (refused.status, "'b'" in refused.err) == (2, True)
+    assert rows_to_learn_from(trained) == pytest.approx(2400, abs=3)
+
+
+def test_an_output_never_replaces_what_the_project_reads(trained):
+    trained.feed(arrivals(100))
+    trained.write("other.csv", arrivals(10))
+    for command in (["export", "predictions"], ["predict", "other.csv"]):
+        assert "the project reads" in trained.cli(*command, "--output", "incoming/0001.csv").err

@@ -59,15 +59,14 @@ def conform(
     )
 
 
-def conform_labels(frame: pd.DataFrame, schema: Schema) -> tuple[Array | None, Array | None, Floats]:
-    """The ids, times and y of labels that come apart from their rows. Without an id, the time joins them."""
+def label_keys(frame: pd.DataFrame, schema: Schema) -> tuple[Array | None, Array | None]:
+    """The ids and times of labels that come apart from their rows. Without an id, the time joins them."""
     joined_by = [schema.id] if schema.id else list(schema.time)
     if not joined_by:
         raise InputError("Labels that come apart from their rows need an id. Set `id` in [data].")
     wanted = [*joined_by, schema.target]
     columns = find_columns(frame, [*wanted, *schema.time], required=wanted)
-    ids, times = _keys(columns, schema, complete=True)
-    return ids, times, read_target(columns[schema.target], schema)
+    return _keys(columns, schema, complete=True)
 
 
 def find_columns(frame: pd.DataFrame, names: Sequence[str], required: Sequence[str]) -> dict[str, pd.Series]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
-from itertools import combinations, groupby
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +42,12 @@ class Mended(NamedTuple):
 
 def together(events: list[Broke | Mended]) -> Iterator[tuple[list[Broke], list[Mended]]]:
     """Breaks that follow each other are one piece of news, and so are mends. One of each pair is empty."""
-    for _, group in groupby(events, type):
-        alike = list(group)
+    groups: list[list[Broke | Mended]] = [[]]
+    for event in events:
+        if any(type(each) is not type(event) or each.column == event.column for each in groups[-1]):
+            groups.append([])
+        groups[-1].append(event)
+    for alike in filter(None, groups):
         yield (
             [each for each in alike if isinstance(each, Broke)],
             [each for each in alike if isinstance(each, Mended)],
@@ -79,6 +83,7 @@ class Fault:
 class Column:
     past: Past
     fault: Fault | None = None
+    lasting: Fault | None = None  # the one that had become normal when `fault` began
     sound_from: int = 0  # earlier rows belong to a break that has ended, or came before it was followed
     was_broken: bool = False
     warm_up: int = 0
@@ -116,7 +121,17 @@ class Inspector:
         for column in filter(None, map(self.columns.get, names)):
             if column.fault is not None and not column.fault.normal:
                 column.past, column.fault.other = column.fault.other, column.past
-                column.fault.normal = True
+                column.fault.normal, column.lasting = True, None
+
+    def still_broken(self, column: pd.Series) -> bool:
+        """Whether most of these earlier cells fit neither the column's past nor what it was before that."""
+        known, values = self.columns.get(str(column.name)), as_floats(column)
+        if known is None or len(values) < SHORT_BLOCK:
+            return False
+        pasts = [known.past, *([known.fault.other] if known.fault and known.fault.normal else [])]
+        length = BLOCK if len(values) >= BLOCK else SHORT_BLOCK
+        blocks = signs_of(values, list(range(0, len(values) - length + 1, length)), length)
+        return 2 * sum(all(past.fault(signs) for past in pasts) for signs in blocks) > len(blocks)
 
     def inspect(self, X: pd.DataFrame, first: int) -> list[Broke | Mended]:
         """`X` holds the rows from position `first`, which is `needs_rows_from` or the first that is kept."""
@@ -158,20 +173,20 @@ class Inspector:
         kinds: dict[str, Kind | None] = {}
         for name, signs in block.items():
             column = self.columns[name]
-            if (
-                column.fault
-                and (stop := _mended_at(column, column.fault, rows, name, start, signs)) is not None
-            ):
+            while column.fault and (stop := _mended_at(column, column.fault, rows, name, start, signs)):
                 column.past = column.fault.other if column.fault.normal else column.past
-                column.fault, column.sound_from, column.was_broken = None, stop, True
+                column.fault, column.lasting = column.lasting, None
+                column.sound_from, column.was_broken = stop, True
                 found.append(Mended(name, stop))
-            elif not column.broken and start >= column.sound_from and column.past.blocks >= column.warm_up:
+            watched = start >= column.sound_from and column.past.blocks >= column.warm_up
+            if watched and not column.broken:
                 kinds[name] = column.past.fault(signs)
         partners = self._swaps({name: block[name] for name in kinds})
         for name, alone in kinds.items():
             kind = "swapped" if name in partners else alone
             if kind is not None:
                 column, stop = self.columns[name], start + block[name].rows
+                column.lasting = column.fault
                 column.fault = _fault(column, kind, rows, name, start, block[name])
                 found.append(Broke(name, kind, column.fault.start, stop, partners.get(name)))
         return found
@@ -229,7 +244,8 @@ def _fault(column: Column, kind: Kind, rows: _Rows, name: str, start: int, signs
         fault.during = float(marks[fault.start - earliest :].mean())
     if column.was_broken and fault.start - column.sound_from < _RELAPSE:
         fault.patience = _RELAPSE
-    fault.other.learn(signs, rows.between(name, start, stop))
+    # As a whole block, even if it was a short one: it may be accepted before any other is learned.
+    fault.other.learn(signs._replace(rows=BLOCK), rows.between(name, start, stop))
     return fault
 
 

@@ -158,7 +158,8 @@ def _ending(decision: Decision, champion: Tracked, earlier: Tracked | None, alar
 
     # A new champion ends the alarm even where the old level is out of reach, and that must be said.
     metric = get_metric(champion.card.metric)
-    before = fmean(series([point for point in earlier.record if point.window < alarm.since])[0])
+    until_then = tuple(point for point in earlier.record if point.window < alarm.since)
+    before = fmean(series(decision.state.sound(until_then) or until_then)[0])
     now = fmean(series(record[-decision.reference(champion) :])[0])
     levels = f"{number(now)}, against {number(before)} before the drop"
     if metric.distance(now) - metric.distance(before) > harm(

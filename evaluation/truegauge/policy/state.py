@@ -167,6 +167,15 @@ class State(Stored):
         return [each.fault for each in self.breaks if not each.normal]
 
     @property
+    def latest_breaks(self) -> dict[str, BrokenColumn]:
+        """By column. One whose change has become normal can break once more."""
+        return {each.fault.column: each for each in self.breaks}
+
+    @property
+    def normal_columns(self) -> list[str]:
+        return [name for name, each in self.latest_breaks.items() if each.normal]
+
+    @property
     def held_from(self) -> int | None:
         """The first row of any break that holds retraining."""
         return min((each.fault.start for each in self.breaks if each.holds), default=None)

@@ -27,7 +27,8 @@ def broke(decision: Decision, evidence: ColumnsBroke) -> None:
         for fault, window in zip(evidence.breaks, evidence.windows, strict=True)
     ]
     names = {fault.column for fault in evidence.breaks}
-    decision.set(breaks=(*(each for each in state.breaks if each.fault.column not in names), *new))
+    kept = (each for each in state.breaks if each.normal or each.fault.column not in names)
+    decision.set(breaks=(*kept, *new))
     told = sentences(evidence.breaks)
     more = [f"{len(told) - _MOST_TOLD} more columns broke with them."] if len(told) > _MOST_TOLD else []
     then = "Mend the feed, or if the change is meant: truegauge accept"
@@ -61,7 +62,7 @@ def count_window(decision: Decision, window: WindowClosed) -> None:
 
 def mended(decision: Decision, evidence: ColumnsMended) -> None:
     state = decision.state
-    over = [each for each in state.breaks if each.fault.column in evidence.columns]
+    over = [each for name, each in state.latest_breaks.items() if name in evidence.columns]
     if not over:
         return
     decision.set(breaks=tuple(each for each in state.breaks if each not in over))
@@ -73,14 +74,17 @@ def mended(decision: Decision, evidence: ColumnsMended) -> None:
     reason = f"As before again, since {evidence.origin}: {_names(over)}."
     if harmful:
         reason += (
-            " The rows in between stay out of training, gates and baselines, unless their source is "
-            "corrected: truegauge reread SOURCE"
+            " Rows that are stored broken stay out of training, gates and baselines. To learn from such "
+            "rows, correct their source and run: truegauge reread SOURCE"
         )
+    if not any(each.normal and each.fault.matters for each in decision.state.breaks):
         decision.set(relearn=None)
     decision.act("mended", reason, state.serving, alert=True)
-    for each in harmful:
-        if each.normal and each.champion is not None:
-            _recall(decision, each.champion, each)
+    if learned := [each for each in harmful if each.normal]:
+        oldest = min(learned, key=lambda each: each.window)
+        _withdraw(decision, oldest.window)
+        if oldest.champion is not None:
+            _recall(decision, oldest.champion, oldest)
 
 
 def _recall(decision: Decision, earlier: Tracked, over: BrokenColumn) -> None:
@@ -108,12 +112,16 @@ def _recall(decision: Decision, earlier: Tracked, over: BrokenColumn) -> None:
 
 
 def excluded(decision: Decision, evidence: Excluded) -> None:
-    state = decision.state
     decision.set(excluded=evidence.windows)
-    if evidence.first is None:
-        return
+    if evidence.first is not None:
+        _withdraw(decision, evidence.first)
+
+
+def _withdraw(decision: Decision, first: int) -> None:
+    """Rows of that window were fit to learn from until now. No model that did so may go on to serve."""
+    state = decision.state
     decision.set(revision=state.revision + 1)
-    if state.challenger and state.challenger.card.through >= evidence.first:
+    if state.challenger and state.challenger.card.through >= first:
         decision.dismiss_challenger()
         reason = (
             f"Version {state.challenger.version} is set aside, as it learned from rows that are now excluded."
@@ -151,7 +159,9 @@ def accepted(decision: Decision, evidence: Accepted) -> None:
 
 def _make_normal(decision: Decision, lasting: list[BrokenColumn]) -> None:
     state = decision.state
-    decision.set(breaks=tuple(each.but(normal=True) if each in lasting else each for each in state.breaks))
+    names = {each.fault.column for each in lasting}
+    others = (each for each in state.breaks if each.fault.column not in names)
+    decision.set(breaks=(*others, *(each.but(normal=True) for each in lasting)))
     since = [each.window for each in lasting if each.fault.matters]
     if since:
         decision.set(relearn=max(since))

@@ -64,7 +64,7 @@ class Project:
         if not inspector.columns:
             inspector.blocks_to = inspector.seen_to = history
             inspector.learn(X[:history])
-        inspector.accept(each.fault.column for each in self.state.breaks if each.normal)
+        inspector.accept(self.state.normal_columns)
         first, stop = max(inspector.needs_rows_from, history), self.timeline.start(number + 1)
         for broke, mended in together(inspector.inspect(X[first:stop], first)):
             if broke:
@@ -118,8 +118,8 @@ class Project:
 
     def _mended(self, events: list[Mended]) -> None:
         stops = {event.column: event.stop for event in events}
-        over = [each.fault for each in self.state.breaks if each.fault.column in stops and each.fault.matters]
-        self.excluded += [range(fault.start, stops[fault.column]) for fault in over]
+        over = [each.fault for name, each in self.state.latest_breaks.items() if name in stops]
+        self.excluded += [range(fault.start, stops[fault.column]) for fault in over if fault.matters]
         self.tell(
             ColumnsMended(columns=tuple(stops), origin=f"window {self.timeline.windows[events[0].stop]}")
         )

@@ -36,9 +36,10 @@ def export(
     work = workspace(config)
     from truegauge_tasks import export
     from truegauge_tasks.periods import Period
-    from truegauge_tasks.sources.write import table_format, write_table
+    from truegauge_tasks.sources.write import refuse_overwriting_input, table_format, write_table
 
     table_format(output)
+    refuse_overwriting_input(output, work.project)
     table = export.export(work, what, Period.parse(from_, to), features=features)
     write_table(table, output)
     if json:

@@ -34,10 +34,11 @@ def predict(
     if output.exists() and Path(data).exists() and output.samefile(data):
         raise InputError(f"--output is {output}, which would overwrite the input. Name another file.")
     from truegauge_tasks.checks import check_trained
-    from truegauge_tasks.sources.write import table_format, write_table
+    from truegauge_tasks.sources.write import refuse_overwriting_input, table_format, write_table
     from truegauge_tasks.workspace import Workspace
 
     table_format(output)
+    refuse_overwriting_input(output, project)
     settings = project.settings.model_copy(update={"data": project.settings.data.updated(**flags)})
     work = Workspace(Project(settings, project.file))
     check_trained(work)

@@ -21,6 +21,10 @@ class Feed:
     read: Callable[[dict[int, str]], pd.DataFrame]  # it notes the rows that have too few or many fields
 
 
+def query_name(role: Role) -> str:
+    return f"The query for {role}"
+
+
 def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: bool = False) -> list[Feed]:
     """InputError if the source cannot be listed, or looks mistyped."""
     data, production = project.settings.data, project.settings.production
@@ -30,11 +34,7 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
     if query is not None:
         url = source or production.source or ""
         return [
-            Feed(
-                f"The query for {role}",
-                None,
-                lambda _: read_table(url, data, folder=project.folder, query=query),
-            )
+            Feed(query_name(role), None, lambda _: read_table(url, data, folder=project.folder, query=query))
         ]
     if source is None:
         return []

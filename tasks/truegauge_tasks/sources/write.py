@@ -5,6 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from truegauge.errors import InputError
+from truegauge_tasks.project import Project
+from truegauge_tasks.sources.files import list_files
 
 _FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 _COMPRESSIONS = (".gz", ".bz2", ".xz")
@@ -20,6 +22,14 @@ def table_format(path: Path) -> str:
             f"Cannot tell a format from the name {path.name!r}. End it in {', '.join(_FORMATS)}."
         )
     return suffix
+
+
+def refuse_overwriting_input(path: Path, project: Project) -> None:
+    data, production = project.settings.data, project.settings.production
+    read = (data.source, production.source, production.labels, production.reference)
+    local = [source for source in read if path.exists() and source and "://" not in source]
+    if any(path.samefile(file.path) for source in local for file in list_files(source, project.folder)):
+        raise InputError(f"--output is {path}, which the project reads. Name another file.")
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:

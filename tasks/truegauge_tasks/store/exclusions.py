@@ -62,6 +62,12 @@ def unfit(db: Transaction, start: int, stop: int) -> Array:
     return marked
 
 
+def broken_features(db: Transaction) -> set[str]:
+    """Those that are broken, or have been."""
+    past = db.scalars(sa.select(exclusions.c.feature).where(exclusions.c.cause == "break"))
+    return {*past, *(each.fault.column for each in decisions.state(db).breaks)}
+
+
 def covers(db: Transaction, start: int, stop: int) -> bool:
     """Whether a window's score says too little of the model to count toward an alarm or a baseline."""
     return bool(mask(db, start, stop, "hand", "break", "reread").mean() >= EXCLUDED_SHARE)

@@ -44,5 +44,13 @@ def release_scored(db: Transaction, start: int) -> None:
     db.execute(quarantine.delete().where(quarantine.c.role == "rows", scored))
 
 
+def release_labels(db: Transaction, labelled: pd.Index) -> None:
+    """A label that has come for the same row corrects them, whichever source it came in."""
+    of_labels = quarantine.c.role == "labels"
+    waiting = pd.Index(db.scalars(sa.select(quarantine.c.row_key).where(of_labels)).all(), dtype=object)
+    for key in waiting.intersection(labelled):
+        db.execute(quarantine.delete().where(of_labels, quarantine.c.row_key == key))
+
+
 def _of(mark: Mark) -> tuple[sa.ColumnElement[bool], ...]:
     return quarantine.c.role == mark.role, quarantine.c.source == mark.name

@@ -8,10 +8,11 @@ import pytest
 
 from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
-from truegauge.data.conform import conform, conform_labels
+from truegauge.data.conform import conform, label_keys
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.schema import Schema
 from truegauge.data.served import served_schema
+from truegauge.data.target import read_target
 from truegauge.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -105,7 +106,8 @@ def test_scoring_needs_only_the_features(schema):
 
 
 def test_labels_that_come_apart(schema):
-    ids, times, y = conform_labels(pd.DataFrame({"ID": [8.0, 9.0], "y": ["Yes", "NA"]}), schema)
+    labels = pd.DataFrame({"ID": [8.0, 9.0], "y": ["Yes", "NA"]})
+    (ids, times), y = label_keys(labels, schema), read_target(labels.y, schema)
     assert (ids.tolist(), times) == (["8", "9"], None)
     np.testing.assert_array_equal(y, [1, np.nan])
 

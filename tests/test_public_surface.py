@@ -88,6 +88,7 @@ def test_json_keys(trained):
     trained.write("log.csv", pd.DataFrame({"arm": random.choice(["a", "b"], 200), "y": random.random(200)}))
     trained.write("incoming/rows.csv", arrivals(200))
     trained.write("small.csv", customers(300).assign(blank=None))
+    trained.write("incoming/torn.csv", arrivals(100, seed=2).assign(a=None))
     linear = "history.csv --target y --candidates logistic"
     lines = [
         "init small.csv --target y --config other.toml",
@@ -97,6 +98,11 @@ def test_json_keys(trained):
         "promote 2",
         "rollback",
         "status",
+        "exclude --windows 1",
+        "reread incoming/rows.csv",
+        "accept",
+        "mute 1h",
+        "export actions --output actions.csv",
         "ab log.csv --arm arm --control a --metric y",
         "power --baseline 0.1 --effect 0.02",
         f"audit {linear} --repetitions 3 --epv 10 --no-track",

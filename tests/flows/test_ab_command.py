@@ -84,16 +84,6 @@ def test_power(cli):
 
 
 @pytest.mark.slow
-def test_the_page_shows_names_as_text(cli, log, tmp_path, visit):  # noqa: F811
-    log.assign(os=np.where(log.user < 900, "<i>$os$</i>", "web")).to_csv(tmp_path / "os.csv")
-    flags = ["--unit", "user", "--time", "day", "--segments", "os", "--report", "r.html"]
-    assert cli("ab", "os.csv", *FLAGS, *flags).status == 0
-    page = visit((tmp_path / "r.html").read_text(encoding="utf-8"), width=390)
-    assert "<i>$os$</i>" in page.text_content("body")
-    assert "<b>$new$</b> is better than old" in page.inner_text("body")
-
-
-@pytest.mark.slow
 def test_ab_loads_no_servers_and_no_charts(log, tmp_path):
     script = "import sys; from truegauge_flows.cli import run; run(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", script, "ab", str(tmp_path / "log.csv"), *FLAGS]
@@ -159,3 +149,14 @@ def test_a_monitor_run_reads_an_experiments_events(project, log):
     project.run("monitor")
     [found] = project.run("status")["experiments"]
     assert (found["outcome"], found["problem"]) == ("won", None)
+
+
+# Last, since the browser's event loop runs until the module ends, and no flow can run inside it.
+@pytest.mark.slow
+def test_the_page_shows_names_as_text(cli, log, tmp_path, visit):  # noqa: F811
+    log.assign(os=np.where(log.user < 900, "<i>$os$</i>", "web")).to_csv(tmp_path / "os.csv")
+    flags = ["--unit", "user", "--time", "day", "--segments", "os", "--report", "r.html"]
+    assert cli("ab", "os.csv", *FLAGS, *flags).status == 0
+    page = visit((tmp_path / "r.html").read_text(encoding="utf-8"), width=390)
+    assert "<i>$os$</i>" in page.text_content("body")
+    assert "<b>$new$</b> is better than old" in page.inner_text("body")

@@ -165,6 +165,7 @@ def analyse(log: Log, design: Design, rule: Rule, progress: Progress = silent) -
         evidence.segments, evidence.interactions, design, valid=not srm.failed
     )
     remarks = evidence.remarks + memo.segment_remarks(segments, in_segments, effects)
+    remarks += doubts.wide_margins(effects)
     if design.planned_units is not None and sum(sizes.values()) >= design.planned_units:
         remarks.append(
             Remark("The plan is complete, so this result is final: a later look would not be valid.")

@@ -111,8 +111,7 @@ def measure_baseline(log: Log, settings: Measurement) -> Baseline:
     own = measured.sample.take(members)
     # Units without a value still have to be enrolled, so a rate among the others is planned as a mean.
     proportion = not isinstance(own, Values) and own.binary and own.units == units
-    if log.outcomes.units.of_row is not None and settings.within is None:
-        notes.append("Units have several rows, so these figures hold for a test about as long as the log.")
+    notes += _caveats(log, own, value)
     return Baseline(
         metric=measured.name,
         value=value,
@@ -122,6 +121,18 @@ def measure_baseline(log: Log, settings: Measurement) -> Baseline:
         daily_units=None if log.times is None else _daily_units(log, log.times),
         notes=tuple(notes),
     )
+
+
+def _caveats(log: Log, sample: AnySample, value: float) -> list[str]:
+    notes, of_row = [], log.outcomes.units.of_row
+    if log.times is not None and math.isfinite(log.times.within):
+        wait = log.times.say_length(log.times.within)
+        notes.append(f"The days are those of enrolment. The last units then need their {wait}.")
+    elif of_row is not None and (np.bincount(of_row[log.units.assigned[of_row]]) > 1).any():
+        notes.append("Units have several rows, so these figures hold for a test about as long as the log.")
+    if isinstance(sample, Values) and (sample.values == value).sum() > math.sqrt(len(sample.values)):
+        notes.append("Many values tie with the quantile, so it moves in steps and this plan is only rough.")
+    return notes
 
 
 def _estimate(sample: AnySample, members: Ints) -> tuple[float, float, int]:

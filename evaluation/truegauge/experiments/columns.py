@@ -10,7 +10,7 @@ from truegauge.arrays import Array, Floats
 from truegauge.config.data import DataSettings
 from truegauge.data.columns import find_column
 from truegauge.data.numbers import as_numbers, decimal_mark, parse_numbers
-from truegauge.data.text import as_text, bad_cell, label_key
+from truegauge.data.text import TRUTH, as_text, bad_cell, cells, label_key, truth_spellings
 from truegauge.data.times import as_times
 from truegauge.errors import InputError
 from truegauge.result import number
@@ -45,6 +45,15 @@ def holds_numbers(column: pd.Series, reading: DataSettings) -> bool:
     sample = column.iloc[:: max(len(column) // _ROWS_SAMPLED, 1)]
     numbers, unread = parse_numbers(sample, reading.decimal or ".", missing=reading.missing)
     return bool(np.isfinite(numbers).sum() >= unread.sum())
+
+
+def holds_truths(column: pd.Series, reading: DataSettings) -> bool:
+    """Whether the cells are a yes and a no, as a text file spells a column of booleans."""
+    distinct = cells(column, reading.missing, marks=True).unique().drop_null()
+    if len(distinct) > len(TRUTH):
+        return False
+    words = distinct.to_pylist()
+    return all(word.lower() in TRUTH for word in words) and bool(truth_spellings(words))
 
 
 def read_times(frame: pd.DataFrame, name: str, reading: DataSettings) -> tuple[Floats, bool]:

@@ -12,7 +12,13 @@ from truegauge.arrays import Floats
 from truegauge.config.data import DataSettings
 from truegauge.data.columns import find_column
 from truegauge.errors import InputError
-from truegauge.experiments.columns import Categories, holds_numbers, read_categories, read_numbers
+from truegauge.experiments.columns import (
+    Categories,
+    holds_numbers,
+    holds_truths,
+    read_categories,
+    read_numbers,
+)
 from truegauge.experiments.contrast import contrast
 from truegauge.experiments.remarks import Remark
 from truegauge.experiments.rules import Fixed
@@ -102,7 +108,7 @@ def read_covariates(
         column = frame[find_column(frame, name)]
         if column.dtype.kind == "M":
             raise InputError(f"The covariate {name!r} holds times. Give a number, such as an age in days.")
-        if holds_numbers(column, reading):
+        if holds_numbers(column, reading) or holds_truths(column, reading):
             numeric[name] = _filled(units.mean(read_numbers(frame, name, reading)))
         else:
             rows = read_categories(frame, name, reading, most=len(frame))

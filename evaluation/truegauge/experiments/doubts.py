@@ -137,6 +137,16 @@ def _fade_sentence(phases: _Phases, axis: Axis, times: Times, measured: Measured
     )
 
 
+def wide_margins(effects: Sequence[Effect]) -> list[Remark]:
+    """A margin of 2 on a rate was meant as two points or 2%, and holds whatever happens."""
+    margins = {each.metric: each.margin for each in effects if each.proportion and (each.margin or 0) >= 1}
+    advice = "Write 0.02 for two points, or 2% for that share of the control's rate."
+    return [
+        Remark(f"{metric} is a rate, so its margin of {margin:g} allows any loss. {advice}", "wide_margin")
+        for metric, margin in margins.items()
+    ]
+
+
 def dominant_units(measured: Measured, units: Units) -> list[Remark]:
     """One unit that holds most of an arm's variance decides the interval, and often the effect too."""
     if not isinstance(measured.sample, Sample):

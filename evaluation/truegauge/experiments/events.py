@@ -18,6 +18,8 @@ from truegauge.experiments.times import DAY, Times
 from truegauge.experiments.units import Units, hashed
 
 _EACH_EVENT = "events"  # a column of ones, for counting them
+_MOST_STRAY_TIMES = 0.01
+_SURE_EVENTS = 30  # so many in one stretch, and none in the next, is no chance
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ def join_events(
     if reasons:
         remarks.append(Remark(f"Events left out: {', '.join(reasons)}."))
     remarks += _coarse_dates(happened, matched & (waited < 0) & (waited > -DAY), times)
+    remarks += _stray_end(happened, exposed.rows, complete, times) or _early_end(happened, times)
 
     kept = events[counted]
     if not match_columns(kept.columns, [_EACH_EVENT]):
@@ -139,6 +142,42 @@ def _unit_remarks(untimed: Array, waiting: Array, times: Times) -> list[Remark]:
         )
         remarks.append(Remark(sentence))
     return remarks
+
+
+def _stray_end(happened: Floats, exposed: Floats, complete: Array, times: Times) -> list[Remark]:
+    """One mistyped year makes every unit's time seem to be up."""
+    if math.isinf(times.within):
+        return []
+    moments = np.concatenate([happened, exposed])
+    moments = moments[~np.isnan(moments)]
+    usual = float(np.quantile(moments, 1 - _MOST_STRAY_TIMES, method="higher"))
+    tail = np.sort(moments[moments >= usual])
+    leaps = np.flatnonzero(np.diff(tail) > max(times.within, usual - moments.min()))
+    if not len(leaps):
+        return []
+    last = tail[leaps[0]]
+    unfinished = int((complete & (times.entered + times.within > last)).sum())
+    if not unfinished:
+        return []
+    sentence = (
+        f"The times leap from {times.say_moment(last)} to {times.say_moment(tail[leaps[0] + 1])}. If the "
+        f"later ones are mistakes, remove them: {unfinished:,} units have then not had their "
+        f"{times.say_length(times.within)}, and count too low."
+    )
+    return [Remark(sentence, "data_end")]
+
+
+def _early_end(happened: Floats, times: Times) -> list[Remark]:
+    """Where the events were exported before the exposures, the later units seem to have had none."""
+    last = float(np.fmax.reduce(happened, initial=-math.inf))
+    silence = times.end - last
+    if not times.dates or silence <= DAY or (happened > last - silence).sum() < _SURE_EVENTS:
+        return []
+    sentence = (
+        f"The events stop at {times.say_moment(last)}, but the exposures go on until "
+        f"{times.say_moment(times.end)}. Missing events count as none, so end both tables at the same time."
+    )
+    return [Remark(sentence, "data_end")]
 
 
 def _coarse_dates(happened: Floats, just_before: Array, times: Times) -> list[Remark]:

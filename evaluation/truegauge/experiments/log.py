@@ -17,6 +17,7 @@ from truegauge.experiments.events import join_events
 from truegauge.experiments.formula import columns_of
 from truegauge.experiments.outcomes import Outcomes
 from truegauge.experiments.remarks import Remark
+from truegauge.experiments.stray_rows import without_stray_rows
 from truegauge.experiments.summaries import SummedOutcomes, counted_twice, read_counts
 from truegauge.experiments.times import Times
 from truegauge.experiments.units import Units, find_units, ungrouped_units
@@ -75,8 +76,9 @@ def open_log(
     if frame.empty:
         raise InputError("The log has no rows. Check the file or the query.")
     _check_shape(settings, events)
+    frame, remarks = without_stray_rows(frame, reading, "log")
     units = _units(frame, settings)
-    remarks = _unit_remarks(units)
+    remarks += _unit_remarks(units)
     times = None if settings.time is None else _times(frame, settings.time, units, reading)
     frame_times = None if times is None else times.rows
 
@@ -90,9 +92,10 @@ def open_log(
     rows, of_row = frame, units.of_row
     if events is not None:
         assert times is not None
+        events, strays = without_stray_rows(events, reading, "events")
         joined = join_events(frame, events, units, times, settings, reading)
         rows, of_row, units, times = joined.events, joined.unit_of, joined.units, joined.times
-        remarks += joined.remarks
+        remarks += strays + joined.remarks
     covariates = read_covariates(frame, settings.covariates, units, reading, frame_times)
     if covariates is not None:
         remarks += covariates.imbalances()

@@ -133,7 +133,9 @@ def segment_remarks(
         own = [each for each in effects if (each.metric, each.arm) == (whole.metric, whole.arm)]
         harmed = [_placed(each) for each in own if _beyond_margin(each, whole)]
         helped = [_placed(each) for each in own if each.finding == "gain"]
-        if harmed and whole.verdict != "worse":
+        # A guardrail may be worse overall and still hold.
+        known = whole.guardrail == "broken" if whole.guardrail else whole.verdict == "worse"
+        if harmed and not known:
             remarks.append(Remark(f"{whole.arm} harms {whole.metric} where {_some(harmed)}.", "segment_harm"))
         if helped and whole.verdict != "better" and whole.guardrail is None:
             sentence = f"{whole.arm} improves {whole.metric} where {_some(helped)}."

@@ -193,6 +193,8 @@ def _change(effect: float | str, request: _Request) -> float:
         change = float(text.removesuffix("%")) * (abs(request.baseline) / 100 if text.endswith("%") else 1)
     except ValueError:
         change = math.nan
+    if change == 0 and text.endswith("%") and not request.baseline:
+        raise InputError(f"The baseline is 0, and so is {text} of it. Give the effect as a plain number.")
     if not math.isfinite(change) or not change:
         raise InputError(f"The effect is {effect!r}. Give a change other than 0, such as 0.02 or 20%.")
     if request.sd is None and not 0 < request.baseline + change < 1:

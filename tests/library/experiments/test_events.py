@@ -119,3 +119,28 @@ def test_a_live_experiment_waits_until_some_units_time_is_up(tables):
 def test_bad_events(tables, change, options, message):
     with pytest.raises(tg.InputError, match=message):
         tg.ab_test(tables[0], **DESIGN | options, events=change(tables[1]))
+
+
+def warnings_of(exposures, events):
+    test = tg.ab_test(exposures, events=events, within="7d", **DESIGN)
+    return " ".join(warning.sentence for warning in test.warnings if warning.kind == "data_end")
+
+
+def test_a_mistyped_year_that_ends_every_window_gets_a_warning(tables):
+    exposures, events = tables
+    assert not warnings_of(exposures, events)
+    mistyped = pd.concat([events, events.head(1).assign(at=pd.Timestamp("2042-03-01"))])
+    assert "to 2042-03-01" in warnings_of(exposures, mistyped)
+
+
+def test_events_that_stop_early_get_a_warning(tables):
+    exposures, events = tables
+    early = events[events["at"] < after(16)]
+    assert "The events stop at 2024-03-16" in warnings_of(exposures, early)
+    assert not warnings_of(exposures, early.head(20))
+
+
+def test_a_plan_mentions_the_wait_for_the_last_units(tables):
+    exposures, events = tables
+    past = tg.baseline(exposures, events=events, within="7d", metric="revenue", unit="user", time="at")
+    assert past.notes[-1].endswith("need their 7 days.")

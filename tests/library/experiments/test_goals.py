@@ -141,3 +141,27 @@ def test_a_plan_foresees_the_width_of_the_interval(metric):
 def test_a_log_that_gives_no_baseline(options, message):
     with pytest.raises(tg.InputError, match=message):
         tg.baseline(shifted(0).assign(one=1), **{"metric": "y"} | options)
+
+
+def test_a_margin_that_no_rate_can_miss_gets_a_warning():
+    log = shifted(0).assign(y=lambda log: log.y > log.y.median())
+    assert run(log, margin=2).decision.endswith("but a margin allows any loss.")
+    assert not run(log, margin=0.2).warnings and not run(shifted(0), margin=2).warnings
+
+
+def test_a_plan_for_a_tied_quantile_is_called_rough():
+    assert "tie" in tg.baseline(shifted(0).round(), metric="median(y)").notes[0]
+    assert not tg.baseline(shifted(0), metric="median(y)").notes
+
+
+def test_a_percentage_of_a_baseline_of_zero():
+    with pytest.raises(tg.InputError, match="baseline is 0"):
+        tg.power(baseline=0, sd=1, effect="5%")
+
+
+@pytest.mark.parametrize("words", [("False", "True"), ("no", "yes")])
+def test_a_covariate_of_yes_and_no_is_the_same_as_text(explained, words):
+    log = explained.assign(user=explained.arm + (explained.index // 6).astype(str), flag=explained.a > 0)
+    spelled = log.assign(flag=np.where(log.flag, words[1], words[0]))
+    found, expected = (run(each, unit="user", covariate="flag").results[0] for each in (spelled, log))
+    assert (found.low, found.high) == pytest.approx((expected.low, expected.high))

@@ -125,3 +125,12 @@ def test_twenty_segments_share_the_five_percent():
     tests = (run(simulated([0] * 20, 1200, seed)) for seed in range(300))
     found = [any(each.finding for each in test.segments) or test.interactions[0].differs for test in tests]
     assert np.mean(found) <= 0.05 + 3 * (0.05 * 0.95 / 300) ** 0.5
+
+
+def test_a_guardrail_that_holds_overall_does_not_hide_a_harmed_segment():
+    log = simulated([0] * 9 + [-2])
+    log["goal"] = log.y.to_numpy()[::-1] + (log.arm == "new")
+    test = run(log, metrics="goal", guardrails={"y": 0.5})
+    assert (test.results[1].verdict, test.results[1].guardrail) == ("worse", "held")
+    assert "new harms y where part is 9" in test.summary
+    assert test.decision.startswith("Look closer")

@@ -18,7 +18,7 @@ from truegauge_tasks.workspace import Workspace
 
 PAGE = "monitor.html"
 _WINDOWS_SHOWN = 1000
-_MARKS = {"promote": "promotion", "adopt": "promotion", "resolved": "recovery"}
+_MARKS = {"promote": "promotion", "adopt": "promotion"}
 
 
 @service_task("Log to MLflow")

@@ -151,7 +151,6 @@ def test_a_monitor_run_reads_an_experiments_events(project, log):
     assert (found["outcome"], found["problem"]) == ("won", None)
 
 
-# Last, since the browser's event loop runs until the module ends, and no flow can run inside it.
 @pytest.mark.slow
 def test_the_page_shows_names_as_text(cli, log, tmp_path, visit):  # noqa: F811
     log.assign(os=np.where(log.user < 900, "<i>$os$</i>", "web")).to_csv(tmp_path / "os.csv")

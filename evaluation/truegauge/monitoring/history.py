@@ -23,7 +23,7 @@ __all__ = ["Event", "History", "Window", "measure_windows", "series"]
 
 
 class Event(Record):
-    kind: str  # alarm, recovery, retrain, promotion and rollback have marks of their own in the chart
+    kind: str  # some have marks of their own in the chart
     reason: str
     window: int | None = None  # the number of the latest closed window at the time
     at: datetime | None = None

@@ -20,7 +20,7 @@ _EVENT_MARKS = {
     "alarm": ("X", style.RED),
     "broken": ("s", style.RED),
     "mended": ("s", style.SKY),
-    "recovery": ("o", style.SKY),
+    "resolved": ("o", style.SKY),
     "retrain": ("D", style.ORANGE),
     "promotion": ("^", style.GREEN),
     "rollback": ("v", style.PURPLE),

@@ -38,7 +38,8 @@ def run_flow(flow: Flow[..., R], work: Workspace, **arguments: Any) -> R:
         state = cast(State[R], flow_engine.run_flow(flow, created, stored | arguments, return_type="state"))
         if not state.is_completed() and not state.is_failed():
             raise Unavailable("Prefect did not let this run finish. Its UI says why.")
-        return state.result()
+        # Where an event loop runs, as in a notebook, it would otherwise return a coroutine.
+        return cast(R, state.result(_sync=True))  # type: ignore[call-overload]
 
 
 @contextmanager

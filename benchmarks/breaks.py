@@ -16,8 +16,10 @@ import numpy as np
 import pandas as pd
 
 from streams import HELD_OUT, STREAMS, TUNED_ON, add_options, load, table
+from truegauge.data.identity import changed_cells
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.inspection import Broke, Inspector
+from truegauge.replaying import project
 from truegauge.replaying.simulation import cut, simulate
 from truegauge.retraining import challenge
 from truegauge.retraining.fits import Fits
@@ -41,8 +43,8 @@ os.environ["DO_NOT_TRACK"] = "1"
 warnings.simplefilter("ignore")
 from evidently import Report
 from evidently.presets import DataDriftPreset
-reference, windows = pickle.load(sys.stdin.buffer)
-reference, found = reference.astype({n: object for n in reference if reference[n].dtype.kind != "f"}), []
+import pandas as pd
+(reference, *windows), found = map(pd.DataFrame, pickle.load(sys.stdin.buffer)), []
 for window in windows:
     try:
         report = Report([DataDriftPreset()], include_tests=True)
@@ -158,7 +160,7 @@ def by_evidently(python, history, untouched, faults):
         untouched.iloc[:: max(len(untouched) // (5 * FOR_EVIDENTLY), 1)],
         faults.groupby("kind").head(FOR_EVIDENTLY),
     )
-    job = pickle.dumps((history, [*some[0].rows, *some[1].rows]))
+    job = pickle.dumps([rows.to_dict("list") for rows in (history, *some[0].rows, *some[1].rows)])
     found = json.loads(
         subprocess.run([python, "-c", EVIDENTLY], input=job, capture_output=True, check=True).stdout
     )
@@ -189,42 +191,37 @@ def promotions(name, data):
         if fault is None:
             continue
         X = pd.concat([rows.X[: broken.start], fault[0], rows.X[broken.stop :]])
-        learned = []
+        changed = np.flatnonzero(changed_cells(rows.X, X).any(axis=1))
+        learned, told = [], []
 
-        def retrain(*arguments, real=challenge.retrain, broken=broken, learned=learned):
+        def describe(*arguments, real=project.describe, told=told, **options):
+            told.append(real(*arguments, **options))
+            return told[-1]
+
+        def retrain(*arguments, real=challenge.retrain, changed=changed, learned=learned):
             learned.append(0)  # stays 0 if it fails
             challenger = real(*arguments)
-            learned[-1] = np.isin(challenger.version.learned.source_rows, broken).sum()
+            learned[-1] = np.isin(challenger.version.learned.source_rows, changed).sum()
             return challenger
 
-        with patch.object(challenge, "retrain", retrain):
+        with patch.object(challenge, "retrain", retrain), patch.object(project, "describe", describe):
             timeline, metric = cut(replace(rows, X=X), settings, 8), get_metric(STREAMS[name].metric)
             outcome = simulate(timeline, metric, {"refresh": settings}, 0, Fits())[0]["refresh"]
         actions = [action for taken in outcome.actions.values() for action in taken]
-        told = [
-            action.reason
-            for action in actions
-            if action.kind == "broken" and any(f"'{each}'" in action.reason for each in fault[1])
-        ]
+        named = [each.matters for each in told if each.column in fault[1]]
         promoted = [
             learned[action.version - 2]
             for action in actions
             if action.kind == "promote" and action.version > 1
         ]
-        verdict = (
-            "not named"
-            if not told
-            else "matters"
-            if any("retraining waits" in each for each in told)
-            else "harmless"
-        )
+        verdict = "not named" if not named else "matters" if any(named) else "harmless"
         yield {
             "stream": name,
             "kind": kind,
             "verdict": verdict,
             "promotions": len(promoted),
             "most": max(promoted, default=0),
-            "of": len(broken),
+            "of": len(changed),
         }
 
 
@@ -235,9 +232,7 @@ def share(marks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add_options(parser)
-    parser.add_argument(
-        "--evidently", metavar="PYTHON", help="an interpreter that has Evidently and this pandas"
-    )
+    parser.add_argument("--evidently", metavar="PYTHON", help="an interpreter that has Evidently")
     parser.add_argument("--replays", action="store_true", help="also replay streams with a break in them")
     parser.add_argument("--misses", action="store_true", help="list what was missed or falsely named")
     options = parser.parse_args()

@@ -1,6 +1,6 @@
 """What `monitor` costs beside another checkout of truegauge, and what its column checks add.
 
-python benchmarks/monitor_cost.py CHECKOUT [--rows 1000000]
+python benchmarks/monitor_cost.py CHECKOUT [--rows 1000000] [--repeats 3]
 """
 
 import argparse
@@ -34,6 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=REPEATS)
     options = parser.parse_args()
     ways = {"other": (options.checkout.resolve(), ""), "this": (HERE, ""), "no checks": (HERE, NO_CHECKS)}
     with tempfile.TemporaryDirectory() as scratch:
@@ -47,7 +48,7 @@ def main() -> None:
         print("| --- " * 6 + "|")
         for size in (0, 1000, options.rows):
             turns = []
-            for turn in range(REPEATS):
+            for turn in range(options.repeats):
                 rows(size).to_csv(root / "rows.csv", index=False)
                 for name in ways:
                     shutil.copy(root / "rows.csv", root / name / "incoming" / f"{size}-{turn}.csv")

@@ -92,19 +92,20 @@ def project(cli, tmp_path, empty_mlflow, request, monkeypatch):
     return Project(tmp_path, cli)
 
 
-_TRAINED = []
+_TRAINED = {}
 
 
 @pytest.fixture
-def trained(project, tmp_path_factory):
+def trained(project, tmp_path_factory, request):
     """A project whose champion learned from `customers(2000)`. It is trained once, and then copied."""
     from support.projects import customers
 
-    if _TRAINED:
-        shutil.copytree(_TRAINED[0], project.folder, dirs_exist_ok=True)
+    direct = bool(request.node.get_closest_marker("direct"))  # such a project has no real report
+    if direct in _TRAINED:
+        shutil.copytree(_TRAINED[direct], project.folder, dirs_exist_ok=True)
     else:
         project.train(customers(2000), validation={"technique": "kfold(5)"})
-        _TRAINED.append(shutil.copytree(project.folder, tmp_path_factory.mktemp("trained") / "project"))
+        _TRAINED[direct] = shutil.copytree(project.folder, tmp_path_factory.mktemp("trained") / "project")
     project.configure(validation={"technique": "kfold(5)"})
     return project
 

@@ -1,6 +1,6 @@
 """Rows on which a registered version answers differently in plain MLflow than in `predict`, on every table.
 
-python benchmarks/plain_mlflow.py [--data FOLDER]
+python benchmarks/plain_mlflow.py [--data FOLDER] [--tables NAMES]
 """
 
 import argparse
@@ -69,15 +69,20 @@ def differing(name, flags, data):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    data = parser.parse_args().data.resolve()
+    parser.add_argument("--tables", help="only these, with commas between")
+    options = parser.parse_args()
+    data = options.data.resolve()
     tables = catalogue(data)
-    tables |= {name: {"source": f"streams/{each.file}", **each.columns} for name, each in STREAMS.items()}
+    tables |= {
+        f"{name}-stream": {"source": f"streams/{each.file}", **each.columns} for name, each in STREAMS.items()
+    }
     tables |= {
         file.partition(".")[0]: {"source": f"experiments/{file}", **flags}
         for file, flags in EXPERIMENTS.items()
     }
+    chosen = options.tables.split(",") if options.tables else tables
     with tempfile.TemporaryDirectory() as folder, chdir(folder), prefect_server():
-        rows = [differing(name, flags, data) for name, flags in tables.items()]
+        rows = [differing(name, tables[name], data) for name in chosen]
     table("Rows that differ", ["Table", "Rows", "Read as text", "Read with pandas' defaults"], rows)
     print(f"\n{len(rows)} tables, {sum(row[1] for row in rows):,} rows")
 

@@ -25,7 +25,7 @@ from truegauge.models.version import Tested
 from truegauge.retraining.fits import Fits
 from truegauge.retraining.timeline import Timeline
 from truegauge.retraining.trainer import Trainer
-from truegauge.selection.candidates import BUILT_IN
+from truegauge.selection.candidates import BUILT_IN, fit
 from truegauge_tasks.freezing import freeze
 from truegauge_tasks.store.models import ModelRecord
 from truegauge_tasks.store.sources import Mark
@@ -99,7 +99,16 @@ def kept_predictions(model: Model, learned: Dataset, settings: Settings) -> Test
     """What a version would have kept: its own pipeline's predictions of its own rows, fold by fold."""
     recipe = model.recipe
     if recipe.candidate not in BUILT_IN:  # the function that made the pipeline may have been edited
-        recipe = recipe.model_copy(
-            update={"estimator": clone(model.pipeline), "params": {}, "calibration": None}
-        )
+        try:
+            own: dict[str, object] = {"estimator": clone(model.pipeline), "params": {}, "calibration": None}
+            recipe = recipe.model_copy(update=own)
+        except AttributeError:  # an older scikit-learn saved it without a parameter that this one has
+            if not _recipe_still_makes(model, learned):
+                return None
     return Trainer(recipe, Timeline.of(learned), settings, Fits()).test_on_history()
+
+
+def _recipe_still_makes(model: Model, learned: Dataset) -> bool:
+    both = (each.predict(learned) for each in (model, fit(model.recipe, learned)))
+    then, now = (said.predicted if said.probabilities is None else said.probabilities for said in both)
+    return bool(np.abs(now - then).mean() <= 0.01 * then.std(axis=0).mean())

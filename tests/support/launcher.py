@@ -64,7 +64,9 @@ def _run(api, folder, arguments, logs, kill_at, room):
     for stream, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(logs / name, os.O_WRONLY | os.O_CREAT), stream)
     # Drawing the pages is half of a run's time, and none of what these tests look at.
-    train.explain = train.evaluation_page = monitor.monitor_page = lambda *_, **__: "<html></html>"
+    monitor.monitor_page = lambda *_, **__: "<html></html>"
+    if arguments[0] != "evaluate":
+        train.explain = train.evaluation_page = monitor.monitor_page
     _watch_steps(logs / "steps", kill_at)
     if room is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

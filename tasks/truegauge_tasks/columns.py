@@ -32,7 +32,7 @@ def inspect_columns(work: Workspace, *, again: bool = False) -> None:
     with work.store.transaction() as db:
         production, inspector = Production.of(db, work.settings), stored_inspector(db)
         count, first_kept = rows.count(db), batches.first_kept(db)
-    if not production.schema.features or count == first_kept or (inspector.seen_to == count and not again):
+    if not production.schema.plain or count == first_kept or (inspector.seen_to == count and not again):
         return
     sound = _SoundRows(work, production)
     while again or inspector.seen_to < count:
@@ -42,11 +42,12 @@ def inspect_columns(work: Workspace, *, again: bool = False) -> None:
         )
         with work.store.transaction() as db:
             X = production.features(db, first, stop)
-        if unknown := inspector.unknown(X):
+        plain = X[production.schema.plain]
+        if unknown := inspector.unknown(plain):
             inspector.learn(sound.rows(X)[unknown])
         news = [
             (sound.describe(broke, X, first), mended)
-            for broke, mended in together(inspector.inspect(X, first))
+            for broke, mended in together(inspector.inspect(plain, first))
         ]
         # What was found and how far the rows were looked at are stored together, or neither is.
         with work.store.transaction() as db:

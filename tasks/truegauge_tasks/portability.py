@@ -5,15 +5,16 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import truegauge
+from truegauge.data.dataset import Dataset
 from truegauge.frozen import Code
 from truegauge.models.model import Model
+from truegauge.models.saving import Saved
+from truegauge.models.serving import describe
 from truegauge_tasks.freezing import holds_libraries
 from truegauge_tasks.secrets import detail
 
@@ -21,10 +22,13 @@ _SCRIPT = """\
 import json, sys
 job = json.load(open("job.json"))
 sys.path[:] = job["path"]
-import numpy, pandas, skops.io
-pipeline = skops.io.load("pipeline.skops", trusted=job["trusted"])
-said = getattr(pipeline, job["method"])(pandas.read_parquet("rows.parquet"))
-numpy.save("said.npy", numpy.asarray(said, float))
+import numpy, pandas
+from truegauge.data.dataset import Dataset
+from truegauge.models.serving import restore
+model = restore(open("model", "rb").read(), job["description"])
+X = pandas.read_parquet("rows.parquet")
+said = model.predict(Dataset(model.schema, X, numpy.zeros(len(X))))
+numpy.save("said.npy", said.predicted if said.probabilities is None else said.probabilities)
 """
 _WHAT_ESCAPES = (
     "A copy of its code cannot follow importlib.import_module, paths that count from the working folder, "
@@ -32,19 +36,17 @@ _WHAT_ESCAPES = (
 )
 
 
-def trouble_elsewhere(
-    model: Model, file: bytes, types: tuple[str, ...], code: Code, X: pd.DataFrame
-) -> str | None:
+def trouble_elsewhere(model: Model, saved: Saved, code: Code, rows: Dataset) -> str | None:
     """A sentence on what goes wrong, or None."""
-    method = "predict_proba" if model.gives_probabilities else "predict"
-    with warnings.catch_warnings(action="ignore"):
-        here = np.asarray(getattr(model.pipeline, method)(X), float)
+    said = model.predict(rows)
+    here = said.predicted if said.probabilities is None else said.probabilities
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         code.unpack(folder)
-        X.to_parquet(folder / "rows.parquet")
-        (folder / "pipeline.skops").write_bytes(file)
-        job = {"path": [name, *_library_folders()], "trusted": types, "method": method}
+        rows.X.to_parquet(folder / "rows.parquet")
+        (folder / "model").write_bytes(saved.file)
+        description = describe(model.schema, model.recipe, saved.types, saved.pickled)
+        job = {"path": [name, *_library_folders()], "description": description}
         (folder / "job.json").write_text(json.dumps(job))
         done = subprocess.run(
             [sys.executable, "-P", "-c", _SCRIPT], cwd=folder, capture_output=True, text=True

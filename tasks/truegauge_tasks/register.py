@@ -27,12 +27,10 @@ def save_challenger(
 ) -> str:
     """The id of its run. `history` names stored blobs, where it did not learn from the rows of [data] now."""
     work.progress("Logging to MLflow", 0, 1)
-    dumped = versions.dump(
-        challenger.version.model
-    )  # first, so that a model that cannot be saved leaves no run
+    saved = versions.dump(challenger.version.model)  # first, so that a failure to save leaves no run
     run_id = log_challenger(work.tracker, challenger)
     rows = work.history if history is None else history
-    versions.save_draft(work, challenger, dumped, run_id=run_id, history=rows, inputs=inputs, context=context)
+    versions.save_draft(work, challenger, saved, run_id=run_id, history=rows, inputs=inputs, context=context)
     return run_id
 
 

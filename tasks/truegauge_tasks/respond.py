@@ -78,7 +78,7 @@ def accept(work: Workspace, note: str) -> list[Entry]:
             raise InputError("No production row has come yet, so there is nothing to accept.")
         start = max([start, *(fault.start for fault in production.state.broken)])
         present = production.stretch(db, start, stop)
-        profile = make_profile(present.dataset.X, present.predictions())
+        profile = make_profile(present.dataset.plain, present.predictions())
         facts.put(
             db,
             "accepted profile",

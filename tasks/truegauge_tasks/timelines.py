@@ -10,7 +10,9 @@ from truegauge.data.dataset import Dataset, concat
 from truegauge.data.finding import Finding
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.data.schema import Schema
+from truegauge.data.spare import LEFT_OUT, left_out
 from truegauge.data.table import SetAside, Table
+from truegauge.data.text import listed
 from truegauge.errors import InputError
 from truegauge.retraining.evidence import MOST_WINDOWS
 from truegauge.retraining.timeline import Timeline
@@ -21,12 +23,15 @@ from truegauge_tasks.store.database import Transaction
 
 def with_history(db: Transaction, history: History) -> Timeline:
     """The history, and the labelled rows of closed windows. Labels that come early are a biased sample."""
-    dataset, offset = history.dataset, len(history.table)
-    production, numbers, raw, left_out = _closed_rows(db, dataset.schema, 0, offset)
+    lacking = _lacking(db, history.dataset.schema)
+    dataset, offset = _without_spare(history.dataset, lacking), len(history.table)
+    production, numbers, raw, unread = _closed_rows(db, dataset.schema, 0, offset)
     if production is not None:
         dataset = replace(dataset, schema=production.schema)
-    timeline = Timeline.of(replace(dataset, findings=(*dataset.findings, *left_out)), production, numbers)
-    return replace(timeline, raw={0: history.table} | raw, current=_has_features(db, dataset.schema))
+    timeline = Timeline.of(replace(dataset, findings=(*dataset.findings, *unread)), production, numbers)
+    return replace(
+        timeline, raw={0: history.table} | raw, current=lacking.isdisjoint(dataset.schema.features)
+    )
 
 
 def after_window(db: Transaction, schema: Schema, window: int) -> Timeline | None:
@@ -79,15 +84,36 @@ def _typed(table: Table, schema: Schema, y: Floats, addresses: Ints) -> tuple[Da
     truth, bad = y.astype(np.intp) if schema.classes else y, SetAside()
     table = replace(table, cells=table.cells.reset_index(drop=True))
     try:
-        dataset, table = bad.read(table, lambda part: part.typed(schema, truth[part.cells.index]))
+        dataset, table = bad.read(table, lambda part: part.typed(schema, truth[part.cells.index], spare=True))
     except InputError as error:  # a column is missing
         return None, str(error).partition(" Add or rename")[0]
     return replace(dataset, source_rows=addresses[table.cells.index]), next(iter(bad.reasons.values()), "")
 
 
-def _has_features(db: Transaction, schema: Schema) -> bool:
-    """Whether the latest production row has them, where there is one."""
-    count = rows.count(db)
+def _lacking(db: Transaction, schema: Schema) -> set[str]:
+    """The columns that the latest production row lacks, where there is one."""
+    count, names = rows.count(db), [*schema.plain, *(each.name for each in schema.spare)]
     for _, table in batches.tables(db, max(count - 1, 0), count):
-        return len(match_columns(table.cells.columns, schema.features)) == len(schema.features)
-    return True
+        return set(names) - set(match_columns(table.cells.columns, names))
+    return set()
+
+
+def _without_spare(dataset: Dataset, lacking: set[str]) -> Dataset:
+    """A model that took up one of these columns could not score production's rows."""
+    schema = dataset.schema
+    gone = [each.name for each in schema.unused if each.name in lacking]
+    if not gone or dataset.spare is None:
+        return dataset
+    message = f"No candidate is given {listed(gone)}, which the latest production rows lack."
+    finding = Finding("not_in_production", message, "Add them there, or list them in `ignore`.")
+    spare = tuple(each for each in schema.spare if each.name not in gone)
+    return replace(
+        dataset,
+        schema=schema.model_copy(update={"spare": spare}),
+        spare=dataset.spare.drop(columns=gone),
+        findings=(
+            *(each for each in dataset.findings if each.code not in LEFT_OUT),
+            *left_out(spare),
+            finding,
+        ),
+    )

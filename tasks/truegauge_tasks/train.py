@@ -63,7 +63,8 @@ def same_version(work: Workspace, state: State, selection: Selection) -> int | N
     if version is None:
         return None
     record = versions.record_of(work, version)
-    if record.columns != selection.dataset.schema:
+    unread = {"spare", "order"}
+    if record.columns.model_dump(exclude=unread) != selection.dataset.schema.model_dump(exclude=unread):
         return None
     placed = version in (state.serving, state.challenger and state.challenger.version)
     if not placed and record.context not in (None, context_digest(work, state)):

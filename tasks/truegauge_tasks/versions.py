@@ -1,4 +1,4 @@
-"""Versions into the store and back. No type is loaded that training did not produce."""
+"""Versions into the store and back."""
 
 import warnings
 from contextlib import suppress
@@ -8,7 +8,6 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 import sklearn
-import skops.io
 
 from truegauge.arrays import Floats
 from truegauge.data.dataset import Dataset
@@ -17,8 +16,10 @@ from truegauge.data.schema import Schema
 from truegauge.data.table import Notation
 from truegauge.errors import InputError
 from truegauge.frozen import Code, installed
+from truegauge.models import saving
 from truegauge.models.model import Model
 from truegauge.models.predictor import Logged, Predictor
+from truegauge.models.saving import Saved
 from truegauge.models.version import Tested, Version
 from truegauge.monitoring.drift import make_profile
 from truegauge.policy.state import State
@@ -41,24 +42,20 @@ _PROBE_ROWS = 500
 _MOST_DIFFERENCE = 0.1
 
 
-def dump(model: Model) -> tuple[bytes, tuple[str, ...]]:
-    """The file, and the types in it that skops does not trust by itself."""
+def dump(model: Model) -> Saved:
     try:
-        file = skops.io.dumps(model.pipeline, compression=8)
-        types = tuple(skops.io.get_untrusted_types(data=file))
-        skops.io.loads(file, trusted=list(types))
+        return saving.save(model.pipeline)
     except Exception as error:  # a user's estimator may fail in any way
         raise InputError(
             f"{model.recipe.candidate} cannot be saved ({detail(error)}). Define its functions and classes "
             "at the top level of a module: a lambda or a nested function has no import path."
         ) from None
-    return file, types
 
 
 def save_draft(
     work: Workspace,
     challenger: Challenger,
-    dumped: tuple[bytes, tuple[str, ...]],
+    saved: Saved,
     *,
     run_id: str,
     history: History | tuple[str, ...],
@@ -66,22 +63,23 @@ def save_draft(
     context: str | None = None,
 ) -> None:
     """Store a model that is yet to be registered. `history` is new rows, or the blobs of stored ones."""
-    version, offer, (file, types) = challenger.version, challenger.offer, dumped
-    model, learned = version.model, version.learned
+    version, offer = challenger.version, challenger.offer
+    model, learned = version.model, version.learned.using(version.model.schema.used)
     code = installed(model.recipe.code) if model.recipe.code else None
     if code is not None and not offer.blocked:
-        offer = offer.but(blocked=trouble_elsewhere(model, file, types, code, _probe_rows(learned).X))
+        offer = offer.but(blocked=trouble_elsewhere(model, saved, code, _probe_rows(learned)))
     record = ModelRecord(
         key=uuid4().hex,
         columns=model.schema,
         recipe=model.recipe,
         offer=offer,
-        profile=make_profile(learned.X, challenger.typical_predictions()),
+        profile=make_profile(learned.plain, challenger.typical_predictions()),
         run_id=run_id,
         inputs=inputs,
         context=context,
         scikit_learn=sklearn.__version__,
-        trusted_types=types,
+        trusted_types=saved.types,
+        pickled=saved.pickled,
         probe=_answers(model, learned).tolist(),
     )
     with work.store.transaction() as db:
@@ -93,7 +91,7 @@ def save_draft(
             "tested": blobs.put(db, blobs.parts(version.tested.to_frame()) if version.tested else ()),
             "code": blobs.put(db, [code.archive])[0] if code else None,
         }
-        models.add(db, record.model_copy(update=parts), file=file)
+        models.add(db, record.model_copy(update=parts), file=saved.file)
 
 
 def record_of(work: Workspace, version: int) -> ModelRecord:
@@ -165,7 +163,7 @@ def history(work: Workspace, record: ModelRecord, schema: Schema) -> History:
     table = batches.from_frame(frame, Notation.of(record.columns))
     if record.columns.time != schema.time:
         table = replace(table, times=None)
-    dataset = table.typed(schema, y.astype(np.intp) if schema.classes else y)
+    dataset = table.typed(schema, y.astype(np.intp) if schema.classes else y, spare=True)
     return History(replace(dataset, source_rows=np.arange(len(table))), table)
 
 
@@ -188,7 +186,7 @@ def _load(work: Workspace, version: int, record: ModelRecord) -> Model:
     try:
         with warnings.catch_warnings(action="ignore"):
             model = Model(
-                skops.io.loads(file, trusted=list(record.trusted_types)), record.columns, record.recipe
+                saving.load(file, record.trusted_types, record.pickled), record.columns, record.recipe
             )
             # Any other candidate rests on libraries that may have been upgraded.
             untouched = record.scikit_learn == sklearn.__version__ and record.recipe.candidate in BUILT_IN
@@ -220,7 +218,7 @@ def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Mode
     rows = learned_rows(work, record)
     try:
         model = fit(record.recipe, rows)
-        file, types = dump(model)
+        file, types, pickled = dump(model)
     except Exception as error:
         raise Unloadable(f"{problem} Fitting it again failed ({detail(error)}). {way_out}") from None
     original, answers = np.array(record.probe), _answers(model, rows)
@@ -233,7 +231,12 @@ def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Mode
         with work.store.transaction() as db:
             facts.put(db, attempt, failure)
         raise Unloadable(failure)
-    renewed = {"scikit_learn": sklearn.__version__, "trusted_types": types, "probe": answers.tolist()}
+    renewed = {
+        "scikit_learn": sklearn.__version__,
+        "trusted_types": types,
+        "pickled": pickled,
+        "probe": answers.tolist(),
+    }
     refitted = f"{problem} It was fitted again from its recipe and rows, and scores as the original did."
     _save_again(work, record.model_copy(update=renewed), file, refit=(version, refitted))
     return model

@@ -16,7 +16,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.metrics.registry import Metric, get_metric
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import build_estimator, default_recipes
+from truegauge.selection.candidates import as_given, build_estimator, default_recipes
 
 TWELVE = (
     "holdout(0.5)", "holdout(0.7)", "repeated_holdout(0.5x100)", "repeated_holdout(0.7x100)",
@@ -99,11 +99,13 @@ def make_design(
     spread = dataset.take(slice(None, None, len(dataset) // sizes[0].rows))
     cases = []
     for recipe in recipes or default_recipes(named, schema):
-        estimator = build_estimator(recipe, schema)
-        batched = fitter_for(estimator, spread).batch_fit is not None
+        recipe = as_given(recipe, dataset)
+        rows = dataset.using(recipe.columns)
+        estimator = build_estimator(recipe, rows.schema)
+        batched = fitter_for(estimator, spread.using(recipe.columns)).batch_fit is not None
         repetitions = settings.repetitions or (_REPETITIONS_BATCHED if batched else _REPETITIONS_ONE_BY_ONE)
         cases += [
-            Case(table, dataset, size, recipe, estimator, batched, techniques, metrics, repetitions)
+            Case(table, rows, size, recipe, estimator, batched, techniques, metrics, repetitions)
             for size in sizes
         ]
     return Design(tuple(cases), tuple(notes))

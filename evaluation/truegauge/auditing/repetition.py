@@ -61,7 +61,8 @@ def repeat(
 
 
 def fitter_for(estimator: Any, rows: Dataset) -> Fitter:
-    return prepare(estimator, rows.X, rows.y, n_classes=len(rows.schema.classes), weights=rows.weights)
+    classes = len(rows.schema.classes)
+    return prepare(estimator, rows.X, rows.y, n_classes=classes, weights=rows.weights, roles=rows.roles)
 
 
 def fits_of(plan: Plan) -> int:

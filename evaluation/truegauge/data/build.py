@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from truegauge.data.features import learn_features
 from truegauge.data.finding import Finding
 from truegauge.data.limits import check_size
 from truegauge.data.numbers import as_numbers, decimal_mark, may_mark_thousands, parse_numbers
-from truegauge.data.schema import Schema
+from truegauge.data.schema import Schema, Spare
 from truegauge.data.target import doubtful_classes, learn_target, too_few_values
 from truegauge.data.text import as_text, bad_cell, has_variants, listed
 from truegauge.data.times import learn_time
@@ -52,6 +52,7 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
         categorical=categorical,
         decimal=schema.decimal,
         missing=schema.missing,
+        date_format=settings.date_format,
     )
     if schema.decimal is None:
         for name in (*features.numeric, schema.target):
@@ -62,16 +63,33 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
     findings += features.findings + doubtful_classes(schema)
     if schema.weight and (blank := np.isnan(as_numbers(frame[schema.weight], schema.decimal))).any():
         raise bad_cell(frame[schema.weight], blank, "but every training row needs its weight.")
-    if not features.numeric and not features.categories:
-        reasons = "".join(f" {finding.message} {finding.next_step}" for finding in features.findings)
-        raise InputError(f"No column is left to predict {schema.target!r} from.{reasons}")
+    telling = any(each.reason in ("date_column", "free_text_column") for each in features.spare)
+    if not (features.numeric or features.categories or telling):
+        raise no_features(schema, features.findings)
+    spare = (*features.spare, *(() if set(schema.time[:1]) & ignored else _time_as_spare(schema)))
+    kept = {*features.numeric, *features.categories, *(each.name for each in spare)}
     learned = {
         "numeric": tuple(features.numeric),
         "boolean": tuple(features.boolean),
         "categorical": tuple(features.categories),
         "categories": features.categories,
+        "spare": spare,
+        "order": tuple(name for name in frame.columns if name in kept),
     }
-    return _for_training(conform(frame, schema.model_copy(update=learned), carry=carry), findings)
+    rows = conform(frame, schema.model_copy(update=learned), carry=carry, spare=True)
+    return _for_training(rows, findings)
+
+
+def no_features(schema: Schema, findings: Sequence[Finding]) -> InputError:
+    reasons = "".join(f" {finding.message} {finding.next_step}" for finding in findings)
+    return InputError(f"No column is left to predict {schema.target!r} from.{reasons}")
+
+
+def _time_as_spare(schema: Schema) -> list[Spare]:
+    kind: Literal["date", "number"] = "date" if schema.time_kind == "date" else "number"
+    return [
+        Spare(name=name, kind=kind, reason="time", date_format=schema.date_format) for name in schema.time[:1]
+    ]
 
 
 def learn_roles(frame: pd.DataFrame, settings: DataSettings, target: Schema | None = None) -> Schema:
@@ -133,6 +151,7 @@ def from_arrays(
         positive=None if positive is None else str(positive),
         numeric=[name for name, kind in kinds.items() if kind in "biuf"],
         categorical=[name for name, kind in kinds.items() if kind == "O"],
+        ignore=[name for role, name in zip(columns, names[X.shape[1] :], strict=True) if role == "time"],
     )
     return build_dataset(frame.set_axis(names, axis=1), settings)
 

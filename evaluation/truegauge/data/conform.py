@@ -10,6 +10,7 @@ from truegauge.data.columns import is_number, match_columns, unknown_column
 from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import as_numbers, decimal_mark
 from truegauge.data.schema import Schema
+from truegauge.data.spare import read_or_blank, read_spare
 from truegauge.data.target import read_target
 from truegauge.data.text import as_text, bad_cell, listed, respell
 from truegauge.data.times import read_time
@@ -17,14 +18,22 @@ from truegauge.errors import InputError
 
 
 def conform(
-    frame: pd.DataFrame, schema: Schema, *, carry: Sequence[str] = (), keyed: bool = False
+    frame: pd.DataFrame,
+    schema: Schema,
+    *,
+    carry: Sequence[str] = (),
+    keyed: bool = False,
+    spare: bool = False,
 ) -> Dataset:
     """Production rows, all of them and in the frame's order; y is NaN where there is no label yet.
 
     The features and `carry` must be there. With `keyed`, so must the id and time of every row.
+    With `spare`, the spare columns that no model uses yet are read too, for one that may learn from them.
     """
     keys = [name for name in (schema.id, *schema.time) if name and keyed]
-    columns = find_columns(frame, [*schema.columns, *carry], required=[*schema.features, *carry, *keys])
+    unused = schema.unused if spare else []
+    wanted = [*schema.columns, *carry, *(each.name for each in unused)]
+    columns = find_columns(frame, wanted, required=[*schema.features, *carry, *keys])
     reading = schema
     if not schema.decimal_is_set:
         # A file that shows its own decimal mark is believed, as another program may have written it.
@@ -44,7 +53,10 @@ def conform(
     for name, values in categories.items():
         _refuse_numbers(values, schema.categories.get(name, ()))
     worded = pd.DataFrame({name: values.array for name, values in categories.items()}, range(len(frame)))
-    X = pd.concat([_numeric(columns, reading, len(frame)), worded], axis=1)
+    spares = {each.name: each for each in schema.spare}
+    used = [read_spare(columns[name], spares[name], reading).rename(name) for name in schema.used]
+    X = pd.concat([_numeric(columns, reading, len(frame)), worded, *used], axis=1)
+    others = {each.name: read_or_blank(columns.get(each.name), each, reading, len(frame)) for each in unused}
 
     extra = {name: text(name).array for name in (*schema.segments, *carry)}
     return Dataset(
@@ -56,6 +68,7 @@ def conform(
         groups=_objects(text(schema.group)) if schema.group else None,
         weights=_weights(columns.get(schema.weight, blank), reading) if schema.weight else None,
         extra=pd.DataFrame(extra) if extra else None,
+        spare=pd.DataFrame(others) if others else None,
     )
 
 

@@ -10,6 +10,8 @@ import pandas as pd
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.data.finding import Finding
 from truegauge.data.schema import Schema
+from truegauge.data.spare import LEFT_OUT, left_out
+from truegauge.errors import InputError
 
 _ROLES = ("y", "ids", "times", "groups", "weights")
 
@@ -19,7 +21,7 @@ class Dataset:
     """Rows for training, in time order where there is a time; or production rows, in file order."""
 
     schema: Schema
-    X: pd.DataFrame  # schema.features: float64, or text with NaN for missing
+    X: pd.DataFrame  # schema.features: float64, text with NaN for missing, or datetime64[us] in UTC
     y: Array  # class positions or numbers; production rows hold floats, NaN where unlabelled
     ids: Array | None = None  # text, empty where blank
     times: Array | None = None  # datetime64[us] in UTC, or numbers
@@ -28,6 +30,7 @@ class Dataset:
     extra: pd.DataFrame | None = None  # text columns carried along: segments, business metrics
     findings: tuple[Finding, ...] = ()
     source_rows: Ints | None = None  # of training rows: where each stands among the rows as they came
+    spare: pd.DataFrame | None = None  # of training rows: schema.unused, typed as X is
 
     def __len__(self) -> int:
         return len(self.y)
@@ -46,7 +49,37 @@ class Dataset:
             weights=pick(self.weights),
             source_rows=pick(self.source_rows),
             extra=None if self.extra is None else self.extra.iloc[rows].reset_index(drop=True),
+            spare=None if self.spare is None else self.spare.iloc[rows].reset_index(drop=True),
         )
+
+    @property
+    def plain(self) -> pd.DataFrame:
+        """The numbers and categories alone."""
+        return self.X[self.schema.plain] if self.schema.used else self.X
+
+    @property
+    def roles(self) -> dict[str, Array | None]:
+        """What a training function may ask for."""
+        return {"groups": self.groups, "times": self.times, "weights": self.weights}
+
+    @property
+    def every_column(self) -> pd.DataFrame:
+        return self.X if self.spare is None else pd.concat([self.X, self.spare], axis=1)
+
+    def using(self, names: Sequence[str]) -> "Dataset":
+        """With these spare columns as features, and no others."""
+        if tuple(names) == self.schema.used:
+            return self
+        spares, cells = {each.name: each for each in self.schema.spare}, self.every_column
+        for name in names:
+            if name not in spares or name not in cells:
+                raise InputError(f"The model reads the column {name!r}, which these rows lack.")
+            if problem := spares[name].problem:
+                raise InputError(problem)
+        schema = self.schema.model_copy(update={"used": tuple(names)})
+        findings = (*left_out(schema.unused), *(each for each in self.findings if each.code not in LEFT_OUT))
+        spare = cells.drop(columns=schema.features)
+        return replace(self, schema=schema, X=cells[schema.features], spare=spare, findings=findings)
 
     def to_frame(self) -> pd.DataFrame:
         """A flat frame for storage: x:FEATURE, extra:COLUMN, y, label, ids, times, groups and weights."""
@@ -86,6 +119,7 @@ def concat(datasets: Sequence[Dataset]) -> Dataset:
     y = np.concatenate([dataset.y for dataset in datasets])
     extras = [pd.DataFrame(index=range(len(d))) if d.extra is None else d.extra for d in datasets]
     extra = pd.concat(extras, ignore_index=True)
+    spares = [dataset.spare for dataset in datasets]
     return Dataset(
         schema,
         pd.concat([dataset.X for dataset in datasets], ignore_index=True),
@@ -96,4 +130,5 @@ def concat(datasets: Sequence[Dataset]) -> Dataset:
         weights=join("weights"),
         source_rows=join("source_rows"),
         extra=extra if len(extra.columns) else None,
+        spare=None if any(each is None for each in spares) else pd.concat(spares, ignore_index=True),
     )

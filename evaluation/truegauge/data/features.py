@@ -11,26 +11,17 @@ from truegauge.arrays import Floats
 from truegauge.data.columns import ROW_NAMES
 from truegauge.data.finding import Finding
 from truegauge.data.numbers import Decimal, is_boolean, not_a_number, parse_numbers
+from truegauge.data.schema import Spare
+from truegauge.data.spare import learn_dates, left_out
 from truegauge.data.text import as_text, has_variants, listed, usual_spellings
 from truegauge.data.times import looks_like_dates
 
 _FEW_VALUES = 20  # up to this many different values, a column is never an id or free text
 _NEARLY_ALL = 0.95
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|key)$)|[a-z](Id|ID)$")
-_KEEP = "To use one as a feature, list it in `numeric` or `categorical`."
 
 # For each finding: what the columns are, and the next step.
 _FINDINGS = {
-    "empty_column": ("Left out, as they hold no values", "Check the export, or list them in `ignore`."),
-    "id_like_column": ("Left out, as they look like row ids", f"Name the id with `id` (--id). {_KEEP}"),
-    "free_text_column": (
-        "Left out as free text, since most rows have a value of their own",
-        f"Derive a category or a number from them, or list them in `ignore`. {_KEEP}",
-    ),
-    "date_column": (
-        "Left out, as they hold dates",
-        "If the rows have an order in time, name it with `time` (--time). Otherwise list them in `ignore`.",
-    ),
     "mixed_column": (
         "Read as categories, as they mix numbers and text",
         "If the text stands for no value, list it in `missing`. Otherwise list them in `categorical`.",
@@ -52,6 +43,7 @@ class Features:
     numeric: list[str] = field(default_factory=list)
     boolean: list[str] = field(default_factory=list)
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    spare: list[Spare] = field(default_factory=list)
     noted: dict[str, list[str]] = field(default_factory=dict)  # columns by finding code
 
     def note(self, code: str, name: str) -> None:
@@ -71,7 +63,7 @@ class Features:
 
     @property
     def findings(self) -> list[Finding]:
-        return [
+        return left_out(self.spare) + [
             Finding(code, f"{what}: {listed(self.noted[code], most=20)}.", next_step)
             for code, (what, next_step) in _FINDINGS.items()
             if code in self.noted
@@ -85,8 +77,9 @@ def learn_features(
     categorical: Sequence[str],
     decimal: Decimal | None,
     missing: Sequence[str],
+    date_format: str | None = None,
 ) -> Features:
-    """Types every column of the frame, or leaves it out. The columns named are kept, with that type."""
+    """Types every column of the frame, or keeps it as a spare. The columns named are kept, with that type."""
     features = Features()
     as_numbers, as_categories = set(numeric), set(categorical)
     for name, series in frame.items():
@@ -95,9 +88,9 @@ def learn_features(
         elif name in as_categories:
             features.add_categorical(as_text(series, missing=missing))
         elif name == ROW_NAMES:
-            features.note("id_like_column", name)
+            features.spare.append(Spare(name=name, kind="text", reason="id_like_column"))
         elif series.dtype.kind in "OM" and looks_like_dates(series):
-            features.note("date_column", name)
+            features.spare.append(learn_dates(series, date_format, missing))
         else:
             _learn_column(features, series, decimal, missing)
     return features
@@ -111,9 +104,9 @@ def _learn_column(
     finite = numbers[np.isfinite(numbers)]
     if not unread.any():
         if not len(finite):
-            features.note("empty_column", name)
+            features.spare.append(Spare(name=name, kind="number", reason="empty_column"))
         elif _is_id(name, finite):
-            features.note("id_like_column", name)
+            features.spare.append(Spare(name=name, kind="number", reason="id_like_column"))
         else:
             features.add_numeric(name, numbers)
         return
@@ -132,8 +125,10 @@ def _learn_column(
             series, unread, " If the column holds codes, list it in `categorical` or `ignore`."
         )
     elif distinct > max(_FEW_VALUES, text.count() / 2):
-        is_id = distinct == text.count() and not text.str.contains(" ").any()
-        features.note("id_like_column" if is_id or _ID_NAME.search(name) else "free_text_column", name)
+        is_id = _ID_NAME.search(name) or (distinct == text.count() and not text.str.contains(" ").any())
+        features.spare.append(
+            Spare(name=name, kind="text", reason="id_like_column" if is_id else "free_text_column")
+        )
     else:
         features.add_categorical(text)
         if number_share > 0.5:

@@ -1,5 +1,7 @@
 """Telling that two rows are the same row. Stored keys are made of these hashes, so their recipe is fixed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -38,6 +40,9 @@ def copies_before(values: Array) -> Ints:
 
 def find_rows(rows: Dataset, among: Dataset, windows: Ints, their_windows: Ints) -> Ints:
     """Each row's position among the others, or -1. The two may have been typed by different models."""
+    rows, among = (
+        replace(each, X=each.X if each.schema.plain else each.every_column) for each in (rows, among)
+    )
     shared = [name for name in rows.X if name in among.X and rows.X[name].dtype == among.X[name].dtype]
     timed = bool(rows.schema.time) and rows.schema.time == among.schema.time
     timed = timed and rows.times is not None and among.times is not None
@@ -86,6 +91,7 @@ def changed_cells(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
     def changed(name: str) -> Array:
         if old[name].dtype.kind == "f":
             return np.asarray(~np.isclose(old[name], new[name], rtol=_ROUNDING, atol=0, equal_nan=True))
-        return np.asarray(old[name].fillna("").to_numpy() != new[name].fillna("").to_numpy())
+        before, after = (each[name].astype("str").fillna("").to_numpy() for each in (old, new))
+        return np.asarray(before != after)
 
     return pd.DataFrame({name: changed(name) for name in old}, range(len(old)))

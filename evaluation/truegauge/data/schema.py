@@ -8,6 +8,18 @@ from truegauge.arrays import Task
 from truegauge.config.data import DataSettings
 
 
+class Spare(BaseModel):
+    """A column that is neither a plain number nor a category."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    kind: Literal["number", "date", "text"]
+    reason: Literal["empty_column", "id_like_column", "free_text_column", "date_column", "time"]
+    date_format: str | None = None
+    problem: str | None = None  # why it cannot be read
+
+
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -21,6 +33,9 @@ class Schema(BaseModel):
     boolean: tuple[str, ...] = ()  # the numeric columns that held only 0 and 1, or true and false
     categorical: tuple[str, ...] = ()
     categories: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    spare: tuple[Spare, ...] = ()
+    used: tuple[str, ...] = ()  # the spare columns that are features
+    order: tuple[str, ...] = ()  # of all these columns in the training table
 
     id: str | None = None
     time: tuple[str, ...] = ()
@@ -36,7 +51,16 @@ class Schema(BaseModel):
 
     @property
     def features(self) -> list[str]:
+        return [*self.plain, *self.used]
+
+    @property
+    def plain(self) -> list[str]:
+        """The features that every model gets."""
         return [*self.numeric, *self.categorical]
+
+    @property
+    def unused(self) -> list[Spare]:
+        return [each for each in self.spare if each.name not in self.used]
 
     @property
     def columns(self) -> list[str]:
@@ -59,7 +83,9 @@ class Schema(BaseModel):
         return self.model_copy(update=roles | {"segments": ()})
 
     def without_features(self) -> "Schema":
-        return self.model_copy(update={"numeric": (), "boolean": (), "categorical": ()})
+        return self.model_copy(
+            update=dict.fromkeys(("numeric", "boolean", "categorical", "spare", "used"), ())
+        )
 
     def with_keys_of(self, other: "Schema") -> "Schema":
         return self.model_copy(update=other.model_dump(include={"id", "time", "time_kind", "date_format"}))

@@ -75,10 +75,11 @@ class Table:
                 raise bad_cell(column, too_large, "which is too large for a model to read. Correct it.")
         return rows
 
-    def typed(self, schema: Schema, y: Array, carry: Sequence[str] = ()) -> Dataset:
+    def typed(self, schema: Schema, y: Array, carry: Sequence[str] = (), *, spare: bool = False) -> Dataset:
         """Stored rows, whose labels and times are kept beside their cells."""
         cells_only = self.reading(schema).model_copy(update={"target": "", "time": (), "time_kind": None})
-        return replace(conform(self.cells, cells_only, carry=carry), schema=schema, y=y, times=self.times)
+        rows = conform(self.cells, cells_only, carry=carry, spare=spare)
+        return replace(rows, schema=schema, y=y, times=self.times)
 
 
 def typed_or_blank(table: Table, schema: Schema, y: Array, carry: Sequence[str] = ()) -> Dataset:

@@ -12,6 +12,9 @@ from truegauge.data.table import Table
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.recipe import Recipe
 from truegauge.validation import fitting
+from truegauge.validation.libraries import has_probabilities
+from truegauge.validation.own_labels import own_labels
+from truegauge.validation.training import predict_trained
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,7 @@ class Model:
     """Our own kind of Predictor.
 
     `pipeline` takes Dataset.X, predicts class positions or numbers, and holds no class of ours.
+    That of a training function is whatever the function returned.
     """
 
     pipeline: Any
@@ -32,7 +36,7 @@ class Model:
 
     @property
     def gives_probabilities(self) -> bool:
-        return hasattr(self.pipeline, "predict_proba")
+        return bool(self.schema.classes) and has_probabilities(self.pipeline)
 
     def score(self, table: Table) -> Predictions:
         """Raw rows, typed as the rows that it learned from were."""
@@ -43,9 +47,12 @@ class Model:
         if not len(dataset):
             nothing = np.empty(0, np.intp if classes else float)
             return Predictions(dataset.y, nothing, np.empty((0, classes)) if classes else None, None, classes)
+        X = dataset.using(self.schema.used).X[self.schema.features]
         with warnings.catch_warnings(action="ignore"):
-            predicted, probabilities = fitting.predict(
-                self.pipeline, dataset.X[self.schema.features], classes
+            predicted, probabilities = (
+                predict_trained(self.pipeline, X, own_labels(self.schema), self.schema.order)
+                if self.recipe.trains
+                else fitting.predict(self.pipeline, X, classes)
             )
         if self.threshold is not None and probabilities is not None:
             predicted = (probabilities[:, 1] >= self.threshold).astype(np.intp)

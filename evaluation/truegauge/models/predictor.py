@@ -13,6 +13,7 @@ from truegauge.data.target import read_target
 from truegauge.data.text import BadRows, bad_cell
 from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
+from truegauge.validation.training import CodeFailed
 
 _MOST_FAILURES = 100  # each takes a search
 _LONGEST_REASON = 200
@@ -53,6 +54,8 @@ def checked_score(predictor: Predictor, table: Table) -> Predictions:
 def _attempt(predictor: Predictor, table: Table) -> Predictions | str:
     try:
         said = predictor.score(table)
+    except CodeFailed as error:
+        return str(error)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a user's code may fail in any way

@@ -12,6 +12,9 @@ class Recipe(BaseModel):
 
     candidate: str  # a built-in name or an import path
     params: dict[str, Any] = Field(default_factory=dict)
+    columns: tuple[str, ...] = ()  # the spare columns that it takes, beside the plain features
+    trains: bool = False  # the candidate is a training function
+    by_label: bool = False  # the keys of settings such as `class_weight` are labels, and not class positions
     seed: int = 0
     calibration: Literal["sigmoid", "isotonic"] | None = None
     threshold: float | None = None  # predict the positive class at this probability or above

@@ -10,12 +10,23 @@ from truegauge.errors import InputError
 from truegauge.models.model import Model
 from truegauge.models.outputs import answers
 from truegauge.models.recipe import Recipe
+from truegauge.models.saving import load
 
 # Categories that pandas.read_csv turns into blanks, unless it is told not to.
 _LOST_BY_PANDAS = {"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A"}
 
 
-def restore(pipeline: Any, description: dict[str, Any]) -> Model:
+def describe(schema: Schema, recipe: Recipe, types: tuple[str, ...], pickled: bool) -> dict[str, Any]:
+    return {
+        "schema": schema.model_dump(mode="json"),
+        "recipe": recipe.model_dump(mode="json", exclude={"params"}),
+        "trusted_types": types,
+        "pickled": pickled,
+    }
+
+
+def restore(file: bytes, description: dict[str, Any]) -> Model:
+    pipeline = load(file, description["trusted_types"], description["pickled"])
     return Model(pipeline, Schema(**description["schema"]), Recipe(**description["recipe"]))
 
 

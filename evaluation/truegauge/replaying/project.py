@@ -58,7 +58,7 @@ class Project:
 
     def inspect(self, number: int) -> None:
         """The rows of a window, as they arrive."""
-        inspector, X, history = self.inspector, self.timeline.dataset.X, self.timeline.start(1)
+        inspector, X, history = self.inspector, self.timeline.dataset.plain, self.timeline.start(1)
         if inspector is None:
             return
         if not inspector.columns:
@@ -68,7 +68,7 @@ class Project:
         first, stop = max(inspector.needs_rows_from, history), self.timeline.start(number + 1)
         for broke, mended in together(inspector.inspect(X[first:stop], first)):
             if broke:
-                self._broke(broke, X, stop)
+                self._broke(broke, self.timeline.dataset.every_column, stop)
             if mended:
                 self._mended(mended)
 
@@ -105,7 +105,7 @@ class Project:
     def _broke(self, events: list[Broke], X: pd.DataFrame, rows: int) -> None:
         champion = self.versions[self.state.scoring[0]]
         sound, windows = (
-            champion.learned.X[-SAMPLE_ROWS:],
+            champion.learned.take(slice(-SAMPLE_ROWS, None)).every_column,
             [int(self.timeline.windows[each.start]) for each in events],
         )
         breaks = [

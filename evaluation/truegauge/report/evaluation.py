@@ -144,7 +144,7 @@ def _predictions(selection: Selection) -> list[Block]:
             (prediction_charts.roc, "ROC curve", guess),
             (prediction_charts.precision_recall, "Precision and recall", guess),
         ]
-        if hasattr(selection.model.pipeline, "predict_proba"):
+        if selection.model.gives_probabilities:
             honest = "On the dashed line, probabilities mean what they say."
             curves.append((prediction_charts.calibration, "Calibration", honest))
         blocks += [Picture(draw(predictions, classes), title, text + which) for draw, title, text in curves]

@@ -115,7 +115,7 @@ class Timeline:
 
     def _as_they_came(self, dataset: Dataset) -> list[Table]:
         if self.raw is None or dataset.source_rows is None:
-            return [Table(dataset.X)]
+            return [Table(dataset.every_column)]
         tables = []
         for first, table in sorted(self.raw.items()):
             wanted = dataset.source_rows - first

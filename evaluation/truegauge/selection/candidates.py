@@ -19,8 +19,11 @@ from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.custom import import_object
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
+from truegauge.selection.own import all_but_roles, columns_named, named_object, training_function
 from truegauge.validation import fitting
+from truegauge.validation.own_labels import keyed_by_position, own_labels
 from truegauge.validation.preprocessing import Kind, preprocessor
+from truegauge.validation.training import trains
 
 BASELINE = "baseline"
 _TREES = re.compile("Tree|Forest|GradientBoosting|LGBM|XGB|CatBoost")  # these need no scaling
@@ -104,19 +107,47 @@ def make_recipe(name: str, settings: SelectionSettings, estimator: Any = None) -
 
 def sized(recipe: Recipe, dataset: Dataset) -> Recipe:
     """With the built-in settings that depend on the table, so that they are on the record."""
+    recipe = as_given(recipe, dataset)
     large = len(dataset) >= _ROWS_FOR_FULL_BOOSTING and dataset.schema.classes
     if large and recipe.candidate == "gradient_boosting" and recipe.estimator is None:
         return recipe.model_copy(update={"params": _FULL_BOOSTING | recipe.params})
     return recipe
 
 
+def as_given(recipe: Recipe, dataset: Dataset) -> Recipe:
+    """With what the user's own objects ask for: columns, and their own labels."""
+    own = recipe.estimator is not None or bool({".", ":"} & set(recipe.candidate))
+    if own and trains(named_object(recipe)):
+        return recipe.model_copy(update={"trains": True, "columns": all_but_roles(dataset.schema)})
+    if not own and not recipe.params:
+        return recipe
+    schema, pipeline = dataset.schema, build_estimator(recipe, dataset.schema)
+    if (labels := own_labels(schema)) is not None and keyed_by_position(pipeline, labels)[0]:
+        recipe = recipe.model_copy(update={"by_label": True})
+    if own and schema.spare and _prepares_itself(_users_own(recipe, schema.task)):
+        return recipe.model_copy(update={"columns": columns_named(pipeline, dataset)})
+    return recipe
+
+
+def label_doubts(recipe: Recipe, schema: Schema) -> list[str]:
+    if not recipe.by_label or (labels := own_labels(schema)) is None:
+        return []
+    return keyed_by_position(build_estimator(recipe.model_copy(update={"by_label": False}), schema), labels)[
+        1
+    ]
+
+
 def fit(recipe: Recipe, dataset: Dataset) -> Model:
+    dataset = dataset.using(recipe.columns)
     schema = dataset.schema
+    y = dataset.y.astype(np.intp) if schema.classes else dataset.y
     with warnings.catch_warnings(action="ignore"):
+        if recipe.trains:
+            return Model(training_function(recipe, schema).fit(dataset.X, y, dataset.roles), schema, recipe)
         pipeline = fitting.fit_model(
             build_estimator(recipe, schema),
             dataset.X,
-            dataset.y.astype(np.intp) if schema.classes else dataset.y,
+            y,
             dataset.weights,
             seed=recipe.seed,
             units=None if dataset.groups is None else pd.factorize(dataset.groups)[0],
@@ -124,15 +155,19 @@ def fit(recipe: Recipe, dataset: Dataset) -> Model:
     return Model(pipeline, schema, recipe)
 
 
-def build_estimator(recipe: Recipe, schema: Schema) -> Pipeline:
-    """An unfitted pipeline that takes Dataset.X and holds no class of ours."""
+def build_estimator(recipe: Recipe, schema: Schema) -> Any:
+    """An unfitted pipeline that takes Dataset.X and holds no class of ours, or else a TrainingFunction."""
+    if recipe.trains:
+        return training_function(recipe, schema)
     built_in = recipe.candidate in BUILT_IN and recipe.estimator is None
     model = _built_in(recipe.candidate, schema.task) if built_in else _users_own(recipe, schema.task)
     _tame_lightgbm(model)
     _set_params(model, recipe)
+    if recipe.by_label and (labels := own_labels(schema)) is not None:
+        model.set_params(**keyed_by_position(model, labels)[0])
     if isinstance(model, Pipeline):
         steps = model.steps
-    elif any(isinstance(part, Pipeline) for part in model.get_params().values()):
+    elif _prepares_itself(model):
         steps = [("model", model)]
     else:
         kind: Kind = "tree" if _TREES.search(type(model).__name__) else "linear"
@@ -142,7 +177,11 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Pipeline:
 
         name, last = steps[-1]
         steps[-1] = (name, CalibratedClassifierCV(last, method=recipe.calibration, cv=3, ensemble=False))
-    return Pipeline(steps)
+    return (type(model) if isinstance(model, Pipeline) else Pipeline)(steps)
+
+
+def _prepares_itself(model: Any) -> bool:
+    return any(isinstance(part, Pipeline) for part in (model, *model.get_params().values()))
 
 
 def _built_in(name: str, task: Task) -> Any:
@@ -161,7 +200,7 @@ def _users_own(recipe: Recipe, task: Task) -> Any:
         except TypeError as error:
             raise InputError(
                 f"The candidate {name!r} cannot be called without arguments ({error}). "
-                "Name a function that returns the estimator."
+                "Name a function that returns the estimator, or one that takes X and y and trains it."
             ) from None
     if not all(hasattr(found, method) for method in ("fit", "predict", "__sklearn_tags__")):
         raise InputError(

@@ -7,7 +7,9 @@ from difflib import get_close_matches
 import numpy as np
 
 from truegauge.config.project import Settings
+from truegauge.data.build import no_features
 from truegauge.data.dataset import Dataset
+from truegauge.data.spare import left_out
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
@@ -62,8 +64,18 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
             raise InputError(
                 f"{metric.label} is undefined here, so it cannot choose a model: {perfect.reason}."
             )
+    if not schema.plain and not any(recipe.columns for recipe in recipes):
+        raise no_features(schema, left_out(schema.spare))
     for recipe in recipes:
-        estimator = build_estimator(recipe, schema)
+        estimator = build_estimator(recipe, dataset.using(recipe.columns).schema)
+        if recipe.trains:
+            estimator.check(dataset.roles)
+            if recipe.calibration:
+                raise InputError(
+                    f"`calibration` cannot be applied to the training function {recipe.candidate}. "
+                    "Remove it, and calibrate inside the function."
+                )
+            continue
         if dataset.weights is not None:
             check_takes_weights(estimator)
         if selection.threshold is not None and not hasattr(estimator, "predict_proba"):

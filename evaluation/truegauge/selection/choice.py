@@ -21,6 +21,8 @@ def winning_recipe(contest: Contest) -> Recipe:
     leaders = [trial for trial, _ in contest.leaders.values() if math.isfinite(trial.value)]
     if not leaders:
         reasons = "; ".join(f"{name}: {trial.note}" for name, (trial, _) in contest.leaders.items())
+        if all(validation.failed == validation.fits for _, validation in contest.leaders.values()):
+            raise InputError(f"No candidate could be fitted. {reasons}")
         raise InputError(
             f"No candidate has a defined {contest.metric.label} ({reasons}). "
             "Choose another metric, technique or candidate."

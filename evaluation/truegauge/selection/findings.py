@@ -14,7 +14,7 @@ from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.recipe import Recipe
 from truegauge.result import number
-from truegauge.selection.candidates import BASELINE
+from truegauge.selection.candidates import BASELINE, label_doubts
 from truegauge.selection.data_findings import data_findings
 from truegauge.selection.leaks import leaks
 from truegauge.selection.outcome import Selection
@@ -46,6 +46,7 @@ def findings(selection: Selection, contest: Contest) -> tuple[Finding, ...]:
         _overfitting(selection, baseline),
         _technique(contest),
         _failures(selection, contest),
+        _class_keys(contest),
         _calibration(selection),
         _threshold(selection, contest),
         data_findings(dataset, selection.plan),
@@ -115,12 +116,21 @@ def _technique(contest: Contest) -> Iterator[Finding]:
         yield Finding("memorises", message, next_step)
 
 
+def _class_keys(contest: Contest) -> Iterator[Finding]:
+    for trial, _ in contest.leaders.values():
+        for doubt in label_doubts(trial.recipe, contest.dataset.schema):
+            yield Finding("class_keys", f"{trial.candidate}: {doubt}", "If you meant positions, use labels.")
+
+
 def _failures(selection: Selection, contest: Contest) -> Iterator[Finding]:
     for name, (trial, validation) in contest.leaders.items():
         if validation.failed:
             message = f"{validation.failed} of {validation.fits} fits of {name} failed"
             message += f"; the first with {validation.failures[0]}"
-            yield Finding("failed_fits", message, "Check its settings, or leave it out.")
+            # Or a stand-in would take over from the team's own model while their code is broken.
+            broken = trial.recipe.trains and validation.failed == validation.fits
+            next_step = "Mend it" if trial.recipe.trains else "Check its settings"
+            yield Finding("failed_fits", message, f"{next_step}, or leave it out.", blocks_promotion=broken)
         elif math.isnan(trial.value) and name != BASELINE:
             message = f"{name} is not ranked, as its {selection.metric.label} is undefined: {trial.note}."
             yield Finding("not_ranked", message, "Choose another metric, or leave it out.")
@@ -138,7 +148,7 @@ def _failures(selection: Selection, contest: Contest) -> Iterator[Finding]:
 
 
 def _calibration(selection: Selection) -> Iterator[Finding]:
-    if not hasattr(selection.model.pipeline, "predict_proba"):
+    if not selection.model.gives_probabilities:
         return
     predictions = _as_two_classes(selection.out_of_sample)
     said, saw, weight = calibration_curve(predictions, bins=_CALIBRATION_BINS)

@@ -87,8 +87,8 @@ def run_selection(
 
     rows, out_of_sample = held_out.pooled()
     selection = Selection(
-        dataset=dataset,
-        choosing=contest.dataset,
+        dataset=dataset.using(recipe.columns),
+        choosing=contest.dataset.using(recipe.columns),
         metric=metrics[0],
         plan=contest.plan,
         candidates=candidates,
@@ -106,6 +106,7 @@ def run_selection(
 
 def check(dataset: Dataset, settings: Settings, recipes: Sequence[Recipe]) -> None:
     """Raises the InputError that run_selection would raise for these settings, without fitting anything."""
+    recipes = [sized(each, dataset) for each in recipes]
     check_selection(dataset, settings, recipes, _metrics(dataset, settings)[0])
     plan_search(recipes, settings, dataset.schema)
     _plan(dataset, settings)

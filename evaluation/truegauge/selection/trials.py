@@ -110,7 +110,7 @@ class Contest:
         return self._labelled(self._run(recipe, 0, len(self.plan.resamples), progress))
 
     def _run(self, recipe: Recipe, start: int, stop: int, progress: Progress = silent) -> Validation:
-        data, where = self.dataset, self.settings.validation
+        data, where = self.dataset.using(recipe.columns), self.settings.validation
         validation = run(
             build_estimator(recipe, data.schema),
             data.X,
@@ -119,6 +119,7 @@ class Contest:
             self.metrics,
             n_classes=len(data.schema.classes),
             weights=data.weights,
+            roles=data.roles,
             n_jobs=where.n_jobs,
             dask=where.dask,
             progress=progress,

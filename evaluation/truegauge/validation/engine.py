@@ -23,6 +23,7 @@ from truegauge.validation.parallel import run_calls, worth_a_pool
 from truegauge.validation.plan import Plan
 from truegauge.validation.resamples import Resamples
 from truegauge.validation.techniques import TECHNIQUES, Evidence, View, on_one_test_set
+from truegauge.validation.training import Roles
 
 __all__ = ["Fitter", "Validation", "prepare", "run"]
 
@@ -115,12 +116,13 @@ def prepare(
     n_classes: int,
     weights: Floats | None = None,
     labels: Array | None = None,
+    roles: Roles | None = None,
 ) -> Fitter:
     """`y` holds class positions or numbers. The estimator is shown `labels[y]`, if there are labels."""
     if weights is not None:
         check_takes_weights(estimator)
-    job = Job(estimator, X, np.asarray(y, np.intp if n_classes else float), n_classes, weights, labels)
-    return Fitter(*recognise(job))
+    y = np.asarray(y, np.intp if n_classes else float)
+    return Fitter(*recognise(Job(estimator, X, y, n_classes, weights, labels, roles=roles or {})))
 
 
 def run(
@@ -132,12 +134,13 @@ def run(
     *,
     n_classes: int,
     weights: Floats | None = None,
+    roles: Roles | None = None,
     apparent: bool = False,
     n_jobs: int = 1,
     dask: str | None = None,
     progress: Progress = silent,
 ) -> Validation:
-    fitter = prepare(estimator, X, y, n_classes=n_classes, weights=weights)
+    fitter = prepare(estimator, X, y, n_classes=n_classes, weights=weights, roles=roles)
     return fitter.run(plan, metrics, apparent=apparent, n_jobs=n_jobs, dask=dask, progress=progress)
 
 

@@ -10,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.errors import InputError
+from truegauge.validation.training import TrainingFunction
 
 # These predict their most probable class, so asking twice would only double the time.
 _PREDICT_BY_PROBABILITY = ("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier")
@@ -26,7 +27,8 @@ def final_step(estimator: Any) -> Any:
 
 def gives_probabilities(estimator: Any) -> bool:
     # A stack with the default final estimator has the method only once it is fitted.
-    return hasattr(estimator, "predict_proba") or getattr(final_step(estimator), "final_estimator", 0) is None
+    once_fitted = getattr(final_step(estimator), "final_estimator", 0) is None
+    return hasattr(estimator, "predict_proba") or once_fitted or isinstance(estimator, TrainingFunction)
 
 
 def weight_argument(estimator: Any) -> str | None:
@@ -44,7 +46,7 @@ def weight_argument(estimator: Any) -> str | None:
 
 
 def check_takes_weights(estimator: Any) -> None:
-    if weight_argument(estimator) is None:
+    if weight_argument(estimator) is None and not isinstance(estimator, TrainingFunction):
         raise InputError(
             f"The rows have weights, but {type(final_step(estimator)).__name__} does not accept "
             "sample_weight. Choose another model, or leave out the weights."
@@ -99,7 +101,7 @@ def predict(model: Any, X: Any, n_classes: int, labels: Array | None = None) -> 
     `labels` are what the model was fitted on, if not class positions. A model with only a
     decision function gets scores in the same order, which serve ranking metrics and no others.
     """
-    while isinstance(model, Pipeline):
+    while type(model) is Pipeline:  # imbalanced-learn's has steps that only fit
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
     if not n_classes:
         return np.asarray(model.predict(X), float).reshape(

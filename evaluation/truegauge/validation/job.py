@@ -1,7 +1,7 @@
 """An estimator and its data, ready to be fitted on any resample."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.validation import fitting
 from truegauge.validation.design import Design
+from truegauge.validation.training import CodeFailed, Roles, TrainingFunction, predict_trained
 
 Fitted = tuple[Array, Floats | None] | str  # predictions and probabilities, or why there are none
 
@@ -22,11 +23,14 @@ class Job:
     weights: Floats | None = None
     labels: Array | None = None  # what the estimator is shown in place of class positions
     design: Design | None = None  # a faster way to what the pipeline's first step computes
+    roles: Roles = field(default_factory=dict)  # for a training function
 
     def fit_and_predict(self, train: Ints, asked: Ints, groups: Ints | None, seed: int) -> Fitted:
         try:
             with warnings.catch_warnings(action="ignore"):
                 predicted, probabilities = self._fit_and_predict(train, asked, groups, seed)
+        except CodeFailed as error:
+            return f"this error: {error}"
         except Exception as error:  # any estimator may raise anything; the run counts it and goes on
             return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
         if not np.isfinite(predicted if probabilities is None else probabilities).all():
@@ -36,6 +40,10 @@ class Job:
     def _fit_and_predict(
         self, train: Ints, asked: Ints, groups: Ints | None, seed: int
     ) -> tuple[Array, Floats | None]:
+        if isinstance(function := self.estimator, TrainingFunction):
+            roles = {name: values[train] for name, values in self.roles.items() if values is not None}
+            model = function.fit(fitting.take_rows(self.X, train), self.y[train], roles)
+            return predict_trained(model, fitting.take_rows(self.X, asked), function.labels, function.order)
         weights = None if self.weights is None else self.weights[train]
         estimator, train, weights = fitting.without_copies(self.estimator, train, weights)
         units = train if groups is None else groups[train]

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from truegauge.data.schema import Schema
 from truegauge.models.recipe import Recipe
+from truegauge.models.serving import describe
 from truegauge.monitoring.drift import Profile
 from truegauge.policy.state import Offer
 from truegauge_tasks.store.database import Transaction
@@ -31,6 +32,7 @@ class ModelRecord(BaseModel):
     context: str | None = None  # and of the champion and rules that it was judged by
     scikit_learn: str = ""  # the version that wrote the file
     trusted_types: tuple[str, ...] = ()  # what the model held when this project trained it
+    pickled: bool = False  # where skops cannot hold it
     probe: list[list[float]] = []  # its answers on some training rows
 
     # Digests of blobs.
@@ -42,6 +44,12 @@ class ModelRecord(BaseModel):
     # Of a model served elsewhere.
     prediction: str | None = None  # the column that holds its predictions
     probabilities: bool = True
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What `serving.restore` needs beside the file."""
+        assert self.recipe is not None
+        return describe(self.columns, self.recipe, self.trusted_types, self.pickled)
 
     @property
     def blobs(self) -> list[str]:

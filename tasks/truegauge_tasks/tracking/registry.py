@@ -78,12 +78,7 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
 
     assert record.recipe is not None
     columns, labels, scoring = record.columns, output_labels(record.columns), freezing.scoring_code()
-    description = {
-        "schema": columns.model_dump(mode="json"),
-        "recipe": record.recipe.model_dump(mode="json", exclude={"params"}),
-        "trusted_types": record.trusted_types,
-        "scoring": f"{scoring.package}.{freezing.SCORING_MODULE}",
-    }
+    description = record.description | {"scoring": f"{scoring.package}.{freezing.SCORING_MODULE}"}
     (folder / "description.json").write_text(json.dumps(description))
     (folder / "pipeline.skops").write_bytes(file)
     # Typed columns would refuse whole numbers, or else the blanks among them, so the model casts them itself.

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import skops.io
 from mlflow.models import set_model
 from mlflow.pyfunc.model import PythonModel
 from mlflow.types.schema import AnyType, Schema
@@ -15,9 +14,8 @@ from mlflow.types.schema import AnyType, Schema
 class ServedModel(PythonModel):
     def load_context(self, context: Any) -> None:
         description = json.loads(Path(context.artifacts["description.json"]).read_text())
-        pipeline = skops.io.load(context.artifacts["pipeline.skops"], trusted=description["trusted_types"])
         self.scoring = import_module(description["scoring"])
-        self.model = self.scoring.restore(pipeline, description)
+        self.model = self.scoring.restore(Path(context.artifacts["pipeline.skops"]).read_bytes(), description)
         _read_open_columns_as_text()
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:

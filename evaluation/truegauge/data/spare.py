@@ -1,0 +1,72 @@
+"""Spare columns: dates, free texts and ids. They are features only for a model that asks for them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from truegauge.data.finding import Finding
+from truegauge.data.numbers import as_numbers
+from truegauge.data.schema import Schema, Spare
+from truegauge.data.text import BadRows, as_text, listed
+from truegauge.data.times import learn_time, read_time
+from truegauge.errors import InputError
+
+_KEEP = "To use one as a feature, list it in `numeric` or `categorical`."
+_BLANK = {"number": "float64", "date": "datetime64[us]", "text": "str"}
+
+# For each reason: what the columns are, and the next step.
+LEFT_OUT = {
+    "empty_column": ("Left out, as they hold no values", "Check the export, or list them in `ignore`."),
+    "id_like_column": ("Left out, as they look like row ids", f"Name the id with `id` (--id). {_KEEP}"),
+    "free_text_column": (
+        "Left out as free text, since most rows have a value of their own",
+        f"Derive a category or a number from them, or list them in `ignore`. {_KEEP}",
+    ),
+    "date_column": (
+        "Left out, as they hold dates",
+        "If the rows have an order in time, name it with `time` (--time). Otherwise list them in `ignore`.",
+    ),
+}
+
+
+def left_out(spare: Sequence[Spare]) -> list[Finding]:
+    return [
+        Finding(code, f"{what}: {listed(names, most=20)}.", next_step)
+        for code, (what, next_step) in LEFT_OUT.items()
+        if (names := [each.name for each in spare if each.reason == code])
+    ]
+
+
+def learn_dates(series: pd.Series, date_format: str | None, missing: Sequence[str]) -> Spare:
+    """The project's `date_format` may be about the time column alone, so the column's own is tried too."""
+    for spelling in dict.fromkeys([date_format, None]):
+        try:
+            learned = learn_time([series], spelling, missing=missing)[1]
+            read_time([series], "date", learned, missing=missing)
+        except InputError as error:
+            problem = str(error)
+        else:
+            return Spare(name=series.name, kind="date", reason="date_column", date_format=learned)
+    return Spare(name=series.name, kind="date", reason="date_column", problem=problem)
+
+
+def read_spare(series: pd.Series, spare: Spare, schema: Schema) -> pd.Series:
+    if spare.kind == "text":
+        return as_text(series, missing=schema.missing).reset_index(drop=True)
+    if spare.kind == "date":
+        return pd.Series(read_time([series], "date", spare.date_format, missing=schema.missing))
+    numbers = as_numbers(series, schema.decimal, missing=schema.missing)
+    return pd.Series(np.where(np.isinf(numbers), np.nan, numbers))
+
+
+def read_or_blank(series: pd.Series | None, spare: Spare, schema: Schema, rows: int) -> pd.Series:
+    """For a column that no model has asked for yet, so that it cannot be a reason to refuse a row."""
+    while series is not None and not spare.problem:
+        try:
+            return read_spare(series, spare, schema)
+        except BadRows as error:
+            series = series.mask(series.index.isin(error.rows))
+        except InputError:
+            break
+    return pd.Series(index=range(rows), dtype=_BLANK[spare.kind])

@@ -1,0 +1,113 @@
+"""Fitted models of other people's making: what each library expects as input, and how it answers."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Floats
+from truegauge.data.columns import match_columns
+from truegauge.data.text import as_text, respell
+from truegauge.errors import InputError
+
+
+class Said(NamedTuple):
+    """A model's answers in its own terms."""
+
+    values: Array | None  # labels or numbers; None where it gives only probabilities
+    probabilities: Floats | None = None  # a column for each class
+    classes: Sequence[Any] | None = None  # of those columns, if it tells
+
+
+def library_of(model: Any) -> str:
+    return type(model).__module__.partition(".")[0]
+
+
+def is_booster(model: Any) -> bool:
+    return type(model).__name__ == "Booster" and library_of(model) in ("lightgbm", "xgboost")
+
+
+def has_probabilities(model: Any) -> bool:
+    return hasattr(model, "predict_proba") or is_booster(model)
+
+
+def own_classes(model: Any) -> list[Any] | None:
+    classes = getattr(model, "classes_", None)
+    return None if classes is None or not len(classes) else list(np.asarray(classes).tolist())
+
+
+def own_columns(model: Any) -> list[str] | None:
+    """None for a model that was fitted on an array, whose columns are only numbered."""
+    if is_booster(model):
+        names = model.feature_name() if library_of(model) == "lightgbm" else model.feature_names
+    else:
+        names = getattr(
+            model, "feature_names_" if library_of(model) == "catboost" else "feature_names_in_", None
+        )
+    names = [] if names is None else [str(name) for name in names]
+    numbered = all(name.removeprefix("Column_") == str(place) for place, name in enumerate(names))
+    return None if numbered else names
+
+
+def own_categories(model: Any, X: pd.DataFrame) -> dict[str, list[Any]]:
+    """For the columns that a booster takes as pandas categories, those that it learned."""
+    if library_of(model) == "lightgbm":
+        booster = getattr(model, "booster_", model)
+        known = booster.pandas_categorical or []
+        places = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or ()
+        if len(places) == len(known) and all(isinstance(place, int) for place in places):
+            return dict(zip(X.columns[sorted(places)], known, strict=True))
+        return dict(zip(X.select_dtypes(exclude=["number", "bool"]).columns, known, strict=False))
+    if library_of(model) != "xgboost":
+        return {}
+    booster = model if is_booster(model) else model.get_booster()
+    if "c" not in (booster.feature_types or ()):
+        return {}
+    kept = booster.get_categories(export_to_arrow=True) if hasattr(booster, "get_categories") else None
+    if kept is None or kept.empty():
+        raise InputError(
+            "This XGBoost model does not record its categories, so their codes cannot be known. "
+            "Fit it with XGBoost 3.1 or later, or put an encoder before it in a Pipeline."
+        )
+    columns = zip(X.columns, kept.to_arrow(), strict=True)
+    return {name: values.to_pylist() for name, (_, values) in columns if values is not None}
+
+
+def as_input(model: Any, X: Any) -> Any:
+    """Its own columns in its own order, with categories as it learned them. A new category is a blank."""
+    if not isinstance(X, pd.DataFrame):
+        return X
+    names = own_columns(model) or []
+    found = match_columns(map(str, X.columns), names)
+    if names and len(found) == len(names):
+        X = X.rename(columns=str)[[found[name] for name in names]].set_axis(names, axis=1)
+    X = X.copy(deep=False)
+    for name, known in own_categories(model, X).items():
+        spelled = as_text(pd.Series(known))
+        codes = pd.Index(spelled).get_indexer(respell(as_text(X[name]), spelled.dropna().tolist()))
+        X[name] = pd.Categorical.from_codes(codes, known)
+    if library_of(model) == "catboost":
+        for name in X.columns[[*model.get_cat_feature_indices(), *model.get_text_feature_indices()]]:
+            X[name] = as_text(X[name]).fillna("nan").astype(object)
+    return X
+
+
+def ask(model: Any, X: Any, *, classifies: bool) -> Said:
+    """Its own `predict` gives the labels, since that may hold a threshold."""
+    X = as_input(model, X)
+    if is_booster(model) and library_of(model) == "xgboost":
+        X = sys.modules["xgboost"].DMatrix(X, enable_categorical=True)
+    values = np.asarray(model.predict(X))
+    if not classifies or not has_probabilities(model):
+        return Said(values.ravel(), classes=own_classes(model))
+    if is_booster(model):
+        return Said(None, both_classes(values), range(2 if values.ndim == 1 else values.shape[1]))
+    return Said(values.ravel(), both_classes(model.predict_proba(X)), own_classes(model))
+
+
+def both_classes(shares: Any) -> Floats:
+    """A single probability is that of the second class."""
+    shares = np.asarray(shares, float).reshape(len(shares), -1)
+    return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from truegauge.replaying.api import replay
     from truegauge.selection.api import select
     from truegauge.validation.api import compare, validate
+    from truegauge.validation.scored import score
 
 # Loaded on first use, so that `import truegauge` and `--help` do not wait for scikit-learn.
 _HOMES = {
@@ -29,6 +30,7 @@ _HOMES = {
     "detect_drop": "monitoring.alarm",
     "power": "experiments.planning",
     "replay": "replaying.api",
+    "score": "validation.scored",
     "select": "selection.api",
     "validate": "validation.api",
 }
@@ -43,6 +45,7 @@ __all__ = [
     "detect_drop",
     "power",
     "replay",
+    "score",
     "select",
     "validate",
 ]

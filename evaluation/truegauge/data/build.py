@@ -14,6 +14,7 @@ from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset
 from truegauge.data.features import learn_features
 from truegauge.data.finding import Finding
+from truegauge.data.frames import as_series, plain_frame
 from truegauge.data.limits import check_size
 from truegauge.data.numbers import as_numbers, decimal_mark, may_mark_thousands, parse_numbers
 from truegauge.data.schema import Schema, Spare
@@ -129,29 +130,24 @@ def from_arrays(
     weights: Any = None,
 ) -> Dataset:
     """A Dataset from Python. Columns keep the types that the caller gave them, and none is left out."""
-    if not isinstance(X, pd.DataFrame):
-        if np.ndim(X) != 2:
-            raise InputError(
-                f"X must be a dense table of rows and columns, but it has {np.ndim(X)} dimensions."
-            )
-        X = pd.DataFrame(X).add_prefix("x")
-    features = X.infer_objects().reset_index(drop=True)
+    features = plain_frame(X).reset_index(drop=True)
     given = {"target": y, "group": groups, "time": times, "weight": weights}
-    columns = {role: values for role, values in given.items() if values is not None}
-    for role, values in columns.items():
-        if np.shape(values) != (len(X),):
-            raise InputError(f"X has {len(X):,} rows, but the {role} has the shape {np.shape(values)}.")
-    labels = [getattr(values, "name", None) or role for role, values in columns.items()]
-    names = unique_names([*X.columns, *labels])
-    frame = pd.concat([features, *(pd.Series(v).reset_index(drop=True) for v in columns.values())], axis=1)
+    columns = {
+        role: as_series(values, f"the {role}", len(features))
+        for role, values in given.items()
+        if values is not None
+    }
+    names = unique_names([*features.columns, *(values.name or role for role, values in columns.items())])
+    roles = dict(zip(columns, names[features.shape[1] :], strict=True))
+    frame = pd.concat([features, *columns.values()], axis=1)
     kinds = {name: dtype.kind for name, dtype in zip(names, features.dtypes, strict=False)}
     settings = DataSettings.parse(
-        **dict(zip(columns, names[X.shape[1] :], strict=True)),
+        **roles,
         task=task,
         positive=None if positive is None else str(positive),
         numeric=[name for name, kind in kinds.items() if kind in "biuf"],
         categorical=[name for name, kind in kinds.items() if kind == "O"],
-        ignore=[name for role, name in zip(columns, names[X.shape[1] :], strict=True) if role == "time"],
+        ignore=[roles["time"]] if "time" in roles else [],
     )
     return build_dataset(frame.set_axis(names, axis=1), settings)
 

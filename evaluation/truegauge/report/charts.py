@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 _CHARTS = {
     "Comparison": "validation.difference",
     "Validation": "validation.estimates",
+    "Scored": "validation.scores",
     "ABTest": "experiments.effects_chart",
     "Audit": "audit_charts.bias_against_variance",
     "Drop": "monitor_charts.drop",

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.config.project import Settings
 from truegauge.config.selection import SearchSettings
 from truegauge.data.build import from_arrays
+from truegauge.data.frames import as_series
 from truegauge.data.schema import Schema
 from truegauge.data.target import read_target
 from truegauge.errors import InputError
@@ -48,9 +48,9 @@ def select(
     """Compare models on the same resamples, choose one, and say how it will do on new rows.
 
     Args:
-        X: A frame or an array. Text columns and missing values are welcome.
+        X: A pandas or polars frame, or an array. Text columns and missing values are welcome.
         y: Labels or numbers.
-        candidates: Built-in names, import paths or estimators; or a mapping of names to estimators.
+        candidates: Built-in names, import paths, estimators or training functions; or a mapping by name.
             By default, every built-in candidate that suits the task.
         metric: The metric that decides.
         technique: A validation technique, such as "kfold" or "repeated_kfold(5x4)".
@@ -94,7 +94,7 @@ def select(
 
 def _labels(y: Any, schema: Schema) -> Array | None:
     """The caller's own label for each class, unless a class stands for several."""
-    labels = pd.Series(y).dropna().drop_duplicates()
+    labels = as_series(y, "y").dropna().drop_duplicates()
     if len(labels) != len(schema.classes):
         return None
     return np.asarray(labels.to_numpy()[read_target(labels, schema).argsort()])

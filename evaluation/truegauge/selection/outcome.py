@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
+from truegauge.data.columns import unique_names
+from truegauge.data.conform import find_columns
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
+from truegauge.data.frames import as_frame, plain_frame
 from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
@@ -99,6 +102,8 @@ class Selection(Result):
         if self.model.threshold is not None:
             positive, threshold = self.model.schema.positive, number(self.model.threshold)
             sentences.append(f"It predicts {positive!r} at a probability of {threshold} or more.")
+        elif self.model.schema.positive is not None:
+            sentences.append(f"The positive class is {self.model.schema.positive!r}.")
         if self.findings:
             sentences.append(f"See the findings: {', '.join(dict.fromkeys(f.code for f in self.findings))}.")
         return " ".join(sentences)
@@ -120,9 +125,11 @@ class Selection(Result):
         return np.array(self.model.schema.classes, object) if self.labels is None else self.labels
 
     def _predict(self, X: Any) -> Predictions:
-        if not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(X).add_prefix("x")
-        return self.model.score(Table.of(X.rename(columns=str).reset_index(drop=True), self.model.schema))
+        frame, schema = as_frame(X), self.model.schema
+        if frame is not None:  # other columns may be of any kind
+            frame = frame.set_axis(unique_names(frame.columns), axis=1)
+            X = pd.DataFrame(find_columns(frame.reset_index(drop=True), schema.features, schema.features))
+        return self.model.score(Table.of(plain_frame(X).reset_index(drop=True), schema))
 
     def to_frame(self) -> pd.DataFrame:
         def line(candidate: Candidate) -> dict[str, Any]:

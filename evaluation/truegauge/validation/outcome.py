@@ -1,18 +1,17 @@
 """The result of validating one estimator."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from truegauge.arrays import Array, Floats
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score_blocks
-from truegauge.result import Result
+from truegauge.validation.estimates import Estimates
 from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.plan import Plan
@@ -20,7 +19,7 @@ from truegauge.validation.techniques import TECHNIQUES, Evidence
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Validation(Result):
+class Validation(Estimates):
     """`validation["roc_auc"]` is that metric's Estimate."""
 
     evidence: Evidence
@@ -29,21 +28,7 @@ class Validation(Result):
     batched: int  # how many of the fits were computed together
     failures: tuple[str, ...]  # a message for each failed fit
     unavailable: tuple[str, ...] = ()  # metrics that need probabilities, of a model that gives none
-    _estimates: dict[str, Estimate] = field(default_factory=dict, init=False)
-
-    def __getitem__(self, name: str) -> Estimate:
-        if name not in self._estimates:
-            self._estimates[name] = self._estimate(self.metric(name))
-        return self._estimates[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return (metric.name for metric in self.metrics)
-
-    def metric(self, name: str) -> Metric:
-        by_name = {metric.name: metric for metric in self.metrics}
-        if name not in by_name:
-            raise unknown_name("metric of this validation", name, by_name)
-        return by_name[name]
+    positive: Any = None
 
     @property
     def plan(self) -> Plan:
@@ -102,19 +87,14 @@ class Validation(Result):
             sentences.append(
                 f"The model reproduces its training rows, which flatters {self.technique}; use bootstrap_oos."
             )
-        return " ".join(sentences)
-
-    def to_frame(self) -> pd.DataFrame:
-        table = pd.DataFrame([vars(self[metric.name]) for metric in self.metrics])
-        table = table.set_axis(pd.Index([metric.name for metric in self.metrics], name="metric"))
-        return table.assign(note=table["note"].fillna(""))
+        return " ".join(sentences) + self._positive_note
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "technique": self.technique,
             "label": self.plan.label,
             "reason": self.plan.reason,
-            "metrics": {metric.name: self[metric.name].to_dict() for metric in self.metrics},
+            **super().to_dict(),
             "fits": self.fits,
             "failed": self.failed,
         }

@@ -1,0 +1,134 @@
+"""`truegauge.score`: the predictions of a model that is already fitted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Ints
+from truegauge.data.frames import as_frame, plain_frame
+from truegauge.errors import InputError
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.validation import inputs
+from truegauge.validation.estimates import Estimates
+from truegauge.validation.inputs import MetricChoice, Target
+from truegauge.validation.intervals import Estimate, on_test_set
+from truegauge.validation.libraries import Said, both_classes
+from truegauge.validation.own_labels import in_positions, places_of
+
+_ROUNDING = 0.02  # by which a row's probabilities may miss 1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scored(Estimates):
+    """`scored["roc_auc"]` is that metric's Estimate."""
+
+    predictions: Predictions
+    metrics: tuple[Metric, ...]
+    groups: Ints | None
+    positive: Any
+
+    @property
+    def summary(self) -> str:
+        first = self.metrics[0]
+        return f"On {len(self.predictions):,} rows, {first.label} is {self[first.name]}.{self._positive_note}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"rows": len(self.predictions), **super().to_dict()}
+
+    def _estimate(self, metric: Metric) -> Estimate:
+        return on_test_set(metric, self.predictions, self.groups, seed=0)
+
+
+def score(
+    y: Any,
+    predictions: Any,
+    *,
+    metrics: MetricChoice | Sequence[MetricChoice] | None = None,
+    task: str | None = None,
+    positive: object = None,
+    threshold: float | None = None,
+    groups: Any = None,
+    weights: Any = None,
+) -> Scored:
+    """A fitted model's metrics on rows that it did not learn from, with 95% intervals.
+
+        scored = score(y_test, model.predict_proba(X_test), metrics=["roc_auc", "brier"])
+        scored["roc_auc"].value, scored["roc_auc"].low, scored["roc_auc"].high
+
+    Args:
+        y: The true labels or numbers.
+        predictions: Labels, numbers, or the positive class's probabilities. Or a column of probabilities
+            for each class: named after it, or in the sorted order that `predict_proba` gives.
+        metrics: Names or functions. By default, all the usual ones that the predictions allow.
+        task: "binary", "multiclass" or "regression", if `y` leaves it open.
+        positive: The class of interest among two. By default the one that sorts last.
+        threshold: The probability from which the positive class is predicted. By default 0.5.
+        groups: Each row's group, where the rows of a group share their errors.
+        weights: Each row's weight.
+    """
+    truth = inputs.column(y, "y", None)
+    table = as_frame(predictions)
+    if np.ndim(predictions if table is None else table) == 2 and np.shape(predictions)[1] > 1:
+        target, said = _from_table(truth, predictions, positive)
+    else:
+        target, said = _from_column(
+            truth, inputs.column(predictions, "predictions", len(truth)), task, positive
+        )
+    predicted, shares = in_positions(said, target.labels)
+    if threshold is not None and (shares is None or target.task != "binary" or not 0 <= threshold <= 1):
+        raise InputError("`threshold` lies between 0 and 1, and applies to the probabilities of two classes.")
+    if shares is not None and target.task == "binary" and threshold is not None:
+        predicted = (shares[:, 1] >= threshold).astype(np.intp)
+    lacking = {"probabilities", "ranking"} if shares is None and target.n_classes else set()
+    chosen = inputs.chosen_metrics(metrics, target.task, lacking, "these are labels. Pass probabilities")
+    return Scored(
+        Predictions(target.y, predicted, shares, inputs.weights_of(weights, len(truth)), target.n_classes),
+        tuple(chosen),
+        None if groups is None else pd.factorize(inputs.column(groups, "groups", len(truth)))[0],
+        target.positive,
+    )
+
+
+def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Target, Said]:
+    table = plain_frame(predictions)
+    shares = inputs.numbers(table.to_numpy(), "A table of predictions", "Give probabilities.")
+    if len(shares) != len(truth) or (abs(shares.sum(axis=1) - 1) > _ROUNDING).any():
+        raise InputError(f"A table of predictions needs {len(truth):,} rows of probabilities that sum to 1.")
+    seen = np.unique(truth)
+    named = (places_of(seen, np.asarray(table.columns)) >= 0).all()
+    if not named and len(seen) != table.shape[1]:
+        raise InputError(
+            f"y has {len(seen)} classes, and the predictions have {table.shape[1]} columns. Name the columns "
+            "after their classes: pandas.DataFrame(probabilities, columns=model.classes_)."
+        )
+    classes = np.asarray(table.columns) if named else seen
+    target = inputs.target(truth, True, positive, classes[places_of(classes, seen) < 0].astype(truth.dtype))
+    return target, Said(None, shares, classes.tolist())
+
+
+def _from_column(truth: Array, values: Array, task: str | None, positive: object) -> tuple[Target, Said]:
+    seen = pd.unique(truth)
+    fractions = values.dtype.kind == "f" and bool((values % 1 != 0).any())
+    if not inputs.holds_classes(truth, task, positive) or (fractions and len(seen) > 2 and task is None):
+        return inputs.target(truth, False, positive), Said(
+            inputs.numbers(values, "predictions", "Set `task`.")
+        )
+    if not fractions:
+        others = pd.unique(values[places_of(values, seen) < 0])
+        # Beside two numbers, another number may be a different coding and not a third class.
+        many = len(seen) > 2 or task == "multiclass" or (truth.dtype == object and positive is None)
+        alike = (values.dtype == object) == (truth.dtype == object) and len(others) < len(pd.unique(values))
+        target = inputs.target(truth, True, positive, others if many and alike else ())
+        return target, Said(values)
+    target = inputs.target(truth, True, positive)
+    if target.labels is None or target.task != "binary" or (abs(values - 0.5) > 0.5).any():
+        raise InputError(
+            "y holds classes, so predictions must be labels, or probabilities from 0 to 1: one column for "
+            'the positive class of two, or one for each class. If y is a quantity, pass task="regression".'
+        )
+    said = Said(None, both_classes(values), target.labels.tolist())
+    return target, said._replace(values=target.labels[(values >= 0.5).astype(np.intp)])

@@ -49,17 +49,7 @@ def evaluate_flow(config: str | Path) -> Evaluation:
             before = decide.standing(work)
             rows = train.gather_rows(work)
             selection = train.select_model(work, whole(rows))
-            version = (
-                None if rows.new_question else train.same_version(work, whole(rows.state), whole(selection))
-            )
-            is_new = version is None
-            if is_new:
-                challenger = train.meet_champion(work, whole(rows), whole(selection))
-                inputs, context = train.inputs_digest(work, selection), train.context_digest(work, rows.state)
-                register.save_challenger(work, whole(challenger), inputs=inputs, context=context)
-                version = register.register_drafts(work)
-            register.claim_alias(work)
-        assert version is not None
+            version, is_new = register.offer_selection(work, rows, selection)
         notify.send_alerts(work)
 
         run_id, link = register.run_of(work, version)

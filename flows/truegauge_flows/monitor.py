@@ -8,6 +8,7 @@ from truegauge.policy.state import Notice
 from truegauge_flows.handover import hand_over
 from truegauge_flows.running import job, opened, summarise
 from truegauge_tasks import (
+    adopt,
     checks,
     columns,
     decide,
@@ -123,7 +124,7 @@ def monitor_flow(config: str | Path) -> Monitoring:
 def _watch(work: Workspace) -> Intake:
     problems = _sync_alias(work)
     column = work.settings.production.prediction
-    if column is not None and not logged.register_logged(work, column):
+    if not (adopt.complete(work) if column is None else logged.register_logged(work, column)):
         nothing = intake.read_changed(
             work, "rows", (), lambda _: Intake()
         )  # finds a folder that is not there
@@ -151,7 +152,8 @@ def _watch(work: Workspace) -> Intake:
 
 def _sync_alias(work: Workspace) -> tuple[Notice, ...]:
     try:
-        return register.sync_alias(work)
+        following = work.settings.promotion.follow_alias and work.settings.production.prediction is None
+        return (adopt.follow_alias(work) if following else ()) or register.sync_alias(work)
     except Unavailable as error:
         meanwhile = "Scoring goes on with the last known champion; logging and retraining wait."
         return (Notice(key="mlflow", reason=f"{str(error).rstrip('.')}. {meanwhile}"),)

@@ -1,34 +1,47 @@
 """The retrain flow: train the challenger that the policy asked for, and let the policy judge it."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from truegauge.errors import InputError
 from truegauge_flows.running import job, opened, summarise
 from truegauge_tasks import decide, notify, register, train
 from truegauge_tasks.errors import Unforeseen
+from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import whole
 from truegauge_tasks.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class Retraining:
+    champion: int | None
+    actions: list[Entry]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"champion": self.champion, "actions": [action.to_dict() for action in self.actions]}
+
+
 @job("retrain")
-def retrain_flow(config: str | Path) -> None:
+def retrain_flow(config: str | Path) -> Retraining:
     """Train the challenger that monitoring asked for. Does nothing when none is asked for.
 
     Args:
         config: The path of the project file.
     """
     with opened("retrain", config) as work, work.store.lock("training", wait=False) as taken:
-        if not taken:  # another process is training
-            return
         before = decide.standing(work)
+        if not taken:  # another process is training
+            return Retraining(before.state.serving, [])
         register.register_drafts(work)  # those of a run that was cut short
         register.sync_alias(work)
         retrain = train.start_retrain(work)
         if retrain is not None:
             _train(work, retrain)
         notify.send_alerts(work)
-        actions = decide.standing(work, before.last_action).actions
-        summarise(work, "retrain", [action.reason for action in actions] or ["No retrain is due."])
+        after = decide.standing(work, before.last_action)
+        summarise(work, "retrain", [action.reason for action in after.actions] or ["No retrain is due."])
+        return Retraining(after.state.serving, after.actions)
 
 
 def _train(work: Workspace, retrain: int) -> None:

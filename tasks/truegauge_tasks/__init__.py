@@ -1,6 +1,30 @@
-"""Everything that reads or writes: sources, our database, MLflow and alerts."""
+"""Everything that reads or writes: sources, our database, MLflow and alerts.
+
+The tasks in `__all__` are public. Every submodule is private.
+"""
 
 import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from truegauge_tasks.public import (
+        analyse_experiment,
+        gate_models,
+        read_table,
+        register_model,
+        select_model,
+        validate_model,
+    )
+
+__all__ = [
+    "analyse_experiment",
+    "gate_models",
+    "read_table",
+    "register_model",
+    "select_model",
+    "validate_model",
+]
 
 # Prefect and MLflow read these as they are imported. The user's own settings win.
 _QUIET_DEFAULTS = {
@@ -20,3 +44,10 @@ _QUIET_DEFAULTS = {
 }
 for _name, _value in _QUIET_DEFAULTS.items():
     os.environ.setdefault(_name, _value)
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use, so that `--help` does not wait for Prefect."""
+    if name not in __all__:
+        raise AttributeError(f"module 'truegauge_tasks' has no attribute {name!r}")
+    return getattr(import_module("truegauge_tasks.public"), name)

@@ -1,6 +1,7 @@
 """Keeps the policy's champion and MLflow's alias the same, whichever of them moved."""
 
 from contextlib import suppress
+from shlex import quote
 
 from truegauge.policy.state import AliasMoved
 from truegauge_tasks.errors import Unavailable
@@ -66,9 +67,10 @@ def check_held(work: Workspace, version: int, key: str) -> None:
 
 
 def _foreign(work: Workspace, version: int, serving: int | None) -> str:
+    name = work.settings.name
     take_back = f", or take it back with: truegauge promote {serving}" if serving else "."
     return (
-        f"MLflow's alias champion of {work.settings.name!r} names version {version}, which this project "
-        "did not register, so it is left alone. Give this project another `name`, or delete the alias in "
-        f"MLflow{take_back}"
+        f"MLflow's alias champion of {name!r} names version {version}, which this project did not register, "
+        f"so it is left alone. To serve it: truegauge adopt {quote(f'models:/{name}/{version}')}. Otherwise "
+        f"give this project another `name`, or delete the alias in MLflow{take_back}"
     )

@@ -30,6 +30,30 @@ def check_evaluate(work: Workspace, *, tracked: bool = True) -> None:
     if work.has_store:
         _check_same_question(work, dataset.schema)
         check_roles(work, roles_of(dataset.schema))
+        _check_comparable(work, dataset.schema)
+
+
+def check_adopt(work: Workspace) -> None:
+    if work.settings.production.prediction is not None:
+        raise InputError("This project monitors logged predictions. To adopt a model, remove `prediction`.")
+    delivery.check(work.settings.alerts.urls)
+    if work.has_store and (change := check_roles(work, declared_roles(work))):
+        raise InputError(f"{change}. Restore it, or give the project another `name` to start afresh.")
+
+
+def _check_comparable(work: Workspace, new: "Schema") -> None:
+    from truegauge.metrics.registry import default_metric, get_metric
+    from truegauge_tasks.store import decisions, models
+
+    with work.store.transaction() as db:
+        serving = decisions.state(db).serving
+        record = None if serving is None else models.get(db, serving)
+    metric = get_metric(work.settings.selection.metric or default_metric(new.task), new.task)
+    if record is not None and not record.probabilities and metric.needs_probabilities:
+        raise InputError(
+            f"The champion gives no probabilities, so nothing can be compared with it by {metric.name}. "
+            "Set `metric` in [selection] to one such as accuracy or f1."
+        )
 
 
 def check_monitor(work: Workspace) -> None:
@@ -72,18 +96,21 @@ def check_trained(work: Workspace) -> None:
         with work.store.transaction() as db:
             if models.versions(db):
                 return
-    raise InputError("This project has no model yet. Train one with: truegauge evaluate")
+    raise InputError(
+        "This project has no model yet. Bring your own with `truegauge adopt`, or train one with: "
+        "truegauge evaluate"
+    )
 
 
 def roles_of(schema: "Schema", roles: tuple[str, ...] = _ROLES) -> dict[str, Any]:
     return {role: getattr(schema, role) for role in roles}
 
 
-def declared_roles(work: Workspace) -> dict[str, Any]:
+def declared_roles(work: Workspace, roles: tuple[str, ...] = _ROLES) -> dict[str, Any]:
     """Those in the project file. One that is absent may have been a flag."""
     data = work.settings.data
-    declared = {role: getattr(data, role) for role in _ROLES if getattr(data, role)}
-    return declared | ({"time": data.time_columns} if data.time else {})
+    declared = {role: getattr(data, role) for role in roles if getattr(data, role)}
+    return declared | ({"time": data.time_columns} if data.time and "time" in roles else {})
 
 
 def check_roles(work: Workspace, roles: dict[str, Any]) -> str | None:
@@ -93,16 +120,19 @@ def check_roles(work: Workspace, roles: dict[str, Any]) -> str | None:
 
     with work.store.transaction() as db:
         schema, stored = present_schema(db), rows.count(db)
+    change = None if schema is None else differing_role(roles, schema)
+    if change and stored:
+        raise InputError(
+            f"{change}, but {stored:,} production rows are stored under the old setting. "
+            "Restore it, or give the project another `name` to start afresh."
+        )
+    return change
+
+
+def differing_role(roles: dict[str, Any], schema: "Schema") -> str | None:
     for role, value in roles.items():
-        if schema is None or _unchanged(role, value, schema):
-            continue
-        change = f"`{role}` in [data] was {_shown(getattr(schema, role))} and is now {_shown(value)}"
-        if stored:
-            raise InputError(
-                f"{change}, but {stored:,} production rows are stored under the old setting. "
-                "Restore it, or give the project another `name` to start afresh."
-            )
-        return change
+        if not _unchanged(role, value, schema):
+            return f"`{role}` in [data] was {_shown(getattr(schema, role))} and is now {_shown(value)}"
     return None
 
 

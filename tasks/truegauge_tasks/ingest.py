@@ -78,10 +78,10 @@ def _read_labels(production: Production, row_keys: pd.Series, table: Table) -> A
             schema.features_only().without_features().model_copy(update={"weight": schema.weight}),
         )
     for name in carried:
-        if name != production.settings.trial.unit:
+        if name not in production.carried_text:
             as_numbers(columns[name], schema.decimal, missing=schema.missing)
         elif (blank := as_text(columns[name]).isna()).any():
-            raise bad_cell(columns[name], blank, "but every row needs its unit.")
+            raise bad_cell(columns[name], blank, f"but every row needs its {production.carried_text[name]}.")
     if schema.target not in columns:
         return np.full(len(table), None)
     texts = label_texts(columns[schema.target], schema)

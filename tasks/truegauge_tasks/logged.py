@@ -1,28 +1,28 @@
 """Puts a model that is served elsewhere on the record, as version 0."""
 
 from contextlib import suppress
+from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
+from truegauge.config.production import PredictionColumns, column_names
 from truegauge.data.build import build_dataset
-from truegauge.data.columns import find_column
-from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset
-from truegauge.data.numbers import parse_numbers
 from truegauge.data.served import served_schema
 from truegauge.data.table import Table
 from truegauge.errors import InputError
+from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import default_metric, get_metric
-from truegauge.models.outputs import by_name, for_rows
-from truegauge.models.predictor import Logged
+from truegauge.models.logged import Logged
+from truegauge.models.outputs import labelled_rows
 from truegauge.monitoring.drift import make_profile
 from truegauge.policy.state import Card, Offer, Offered
 from truegauge.retraining import baseline
+from truegauge.selection.threshold import choose_threshold
 from truegauge_tasks.checks import check_roles, declared_roles
 from truegauge_tasks.policy import submit
 from truegauge_tasks.project import Project
-from truegauge_tasks.sources.feeds import Role, feeds
+from truegauge_tasks.sources.feeds import first_tables
 from truegauge_tasks.sources.read import read_table
 from truegauge_tasks.store import blobs, models, rows
 from truegauge_tasks.store.models import ModelRecord
@@ -30,15 +30,14 @@ from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
 
 _VERSION = 0
-_FILES_TO_LEARN_FROM = 10
 
 
 @service_task("Read the reference")
-def register_logged(work: Workspace, column: str) -> bool:
+def register_logged(work: Workspace, column: PredictionColumns) -> bool:
     """False until there are rows to learn the columns from."""
     settings, reference = work.settings, None
     if settings.production.reference is not None:
-        expect = [*settings.data.named_columns, column]
+        expect = [*settings.data.named_columns, *column_names(column)]
         reference = read_table(
             settings.production.reference, settings.data, folder=work.project.folder, expect=expect
         )
@@ -51,7 +50,7 @@ def register_logged(work: Workspace, column: str) -> bool:
         model = _learn(work.project, column, reference)
     if model is None:
         return False
-    record, past = _describe(work, model, reference)
+    record, past = _describe(work, _with_threshold(model, work, reference), reference)
     with work.store.transaction() as db:
         if past is not None:  # what broken columns are told from
             record = record.model_copy(update={"learned": blobs.put(db, blobs.parts(past.to_frame()))})
@@ -61,6 +60,26 @@ def register_logged(work: Workspace, column: str) -> bool:
             models.update(db, record)
         submit(db, settings, Offered(version=_VERSION, offer=record.offer))
     return True
+
+
+def _with_threshold(model: Logged, work: Workspace, reference: pd.DataFrame | None) -> Logged:
+    goal = work.settings.selection.threshold
+    if goal is None:
+        return model
+    if model.schema.task != "binary" or not model.gives_probabilities:
+        raise InputError(
+            "`threshold` needs the probabilities of two classes, which `prediction` does not hold."
+        )
+    if isinstance(goal, float):
+        return replace(model, threshold=goal)
+    if reference is None:
+        raise InputError("To choose a threshold, set `reference` in [production]. Or give it as a number.")
+    return replace(model, threshold=choose_threshold(_on_reference(model, work, reference)[1], goal))
+
+
+def _on_reference(model: Logged, work: Workspace, reference: pd.DataFrame) -> tuple[Dataset, Predictions]:
+    schema = model.schema.reading(work.settings.data)
+    return labelled_rows(model, Table.of(reference, schema), schema)
 
 
 def _describe(
@@ -78,12 +97,7 @@ def _describe(
         )
     card, profile, past = Card(metric=name, external=True), None, None
     if reference is not None:
-        table = Table.of(reference, schema.reading(settings.data))
-        past = conform(reference, table.reading(schema.reading(settings.data)))
-        order = np.arange(len(past)) if past.times is None else np.argsort(past.times, kind="stable")
-        order = order[~np.isnan(past.y[order])]
-        said = for_rows(by_name(model.score(table), schema), past).take(order)
-        past = past.take(order)
+        past, said = _on_reference(model, work, reference)
         card = card.but(baseline=baseline.points(said, past.times, metric, settings))
         profile = make_profile(past.X, said)
     record = ModelRecord(
@@ -93,45 +107,26 @@ def _describe(
         profile=profile,
         prediction=model.column,
         probabilities=model.gives_probabilities,
+        threshold=model.threshold,
     )
     return record, past
 
 
-def _learn(project: Project, column: str, reference: pd.DataFrame | None) -> Logged | None:
+def _learn(project: Project, column: PredictionColumns, reference: pd.DataFrame | None) -> Logged | None:
     data, first = project.settings.data, reference
     if first is None:
-        frames = _readable(project, "rows", column)
+        frames = first_tables(project, "rows", column_names(column))
         if not frames:
             return None
         first = pd.concat(frames, ignore_index=True)
-    schema = served_schema(first, data, prediction=column, labels=_readable(project, "labels", column))
+    schema = served_schema(first, data, prediction=column, labels=first_tables(project, "labels"))
     if reference is not None:
         # Its other columns, if it has any, are features whose drift can be followed.
         with suppress(InputError):
-            business = [each.column for each in project.settings.alarm.business]
-            ignored = [column, *(name for name in business if name in reference), *data.ignore]
+            others = [
+                *(each.column for each in project.settings.alarm.business),
+                project.settings.production.version,
+            ]
+            ignored = [*column_names(column), *(name for name in others if name in reference), *data.ignore]
             schema = build_dataset(reference, data.updated(ignore=ignored, task=schema.task)).schema
-    numbers = parse_numbers(first[find_column(first, column)], schema.decimal)[0]
-    fractions = bool((numbers[np.isfinite(numbers)] % 1).any())
-    return Logged(schema, column, not schema.classes or (schema.task == "binary" and fractions))
-
-
-def _readable(project: Project, role: Role, column: str) -> list[pd.DataFrame]:
-    """The first few tables that have rows. A bad file is reported when it is read for scoring."""
-    frames: list[pd.DataFrame] = []
-    errors = []
-    try:
-        found = feeds(project, role, [*project.settings.data.named_columns, column])
-    except InputError:  # reported with the other problems
-        return []
-    for feed in found:
-        try:
-            if len(frame := feed.read({})):
-                frames.append(frame)
-        except InputError as error:
-            errors.append(error)
-        if len(frames) == _FILES_TO_LEARN_FROM:
-            break
-    if errors and not frames and role == "rows":
-        raise errors[0]
-    return frames
+    return Logged.seen_in(first, schema, column)

@@ -22,6 +22,7 @@ from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
 
 _ROWS_AT_ONCE = 200_000
+_ROWS_TO_JUDGE_A_VERSION = 30
 
 
 @service_task("Close windows")
@@ -113,7 +114,7 @@ def _measure(store: Store, production: Production, cuts: list[slice], number: in
         metrics=production.metrics,
         first_number=number,
         business=production.business,
-        segments=production.schema.segments,
+        segments=production.segments,
         profile=profile,
     )
     scores = _by_version(production, stretch, local, records)
@@ -161,6 +162,13 @@ def _evidence(production: Production, window: Closed, excluded: bool) -> WindowC
         metric=production.metric,
         scores=scores,
         business=record.business,
+        models={
+            each.value: each.score
+            for each in record.segments
+            if each.column == production.settings.production.version
+            and each.labelled >= _ROWS_TO_JUDGE_A_VERSION
+            and each.score.variance
+        },
         start=window.start,
         stop=window.stop,
         excluded=excluded,

@@ -108,7 +108,17 @@ class Production:
     def carried(self) -> list[str]:
         """The columns that alarms and trials need beside the model's own."""
         plan = self.trial_plan()
-        return list(dict.fromkeys([*self.business, *(plan.columns if plan else ())]))
+        version = filter(None, [self.settings.production.version])
+        return list(dict.fromkeys([*self.business, *(plan.columns if plan else ()), *version]))
+
+    @property
+    def carried_text(self) -> dict[str | None, str]:
+        """Those of them that hold no numbers, and what they name."""
+        return {self.settings.trial.unit: "unit", self.settings.production.version: "model version"}
+
+    @property
+    def segments(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [*self.schema.segments, self.settings.production.version])))
 
     def profile(self, db: Transaction) -> Profile | None:
         """What drift is measured against: the champion's training rows, unless later ones were accepted."""
@@ -165,6 +175,6 @@ class Production:
         if dataset.extra is None:
             return dataset
         # As numbers now, while it is known how this table writes them.
-        numeric = [name for name in self.carried if name != self.settings.trial.unit]
+        numeric = [name for name in self.carried if name not in self.carried_text]
         numbers = {name: numbers_or_blank(dataset.extra[name], table.notation.decimal) for name in numeric}
         return replace(dataset, extra=dataset.extra.assign(**numbers))

@@ -32,7 +32,10 @@ def publish(work: Workspace) -> str | None:
             changed = unlogged or newest != facts.get(db, "published")
         if changed and (page := draw_page.fn(work)):
             with lasting_run(tracker, "production", "production") as run:
-                run.steps((window.record.number, window.measured, _figures(window)) for window in unlogged)
+                run.steps(
+                    (window.record.number, window.measured, _figures(window, work.settings))
+                    for window in unlogged
+                )
                 run.text(PAGE, page)
             with store.transaction() as db:
                 windows.mark_logged(db, unlogged)
@@ -88,6 +91,7 @@ def _history(db: Transaction, settings: Settings) -> History | None:
         settings.alarm,
         _notes(db, state),
         set(state.excluded),
+        version_column=settings.production.version,
     )
 
 
@@ -105,10 +109,12 @@ def _notes(db: Transaction, state: State) -> list[tuple[str, str]]:
     return notes
 
 
-def _figures(window: Closed) -> dict[str, float | None]:
+def _figures(window: Closed, settings: Settings) -> dict[str, float | None]:
     record = window.record
     figures = {name: reading.value for name, reading in record.metrics.items()}
     figures |= {f"business/{name}": reading.value for name, reading in record.business.items()}
+    named = (each for each in record.segments if each.column == settings.production.version)
+    figures |= {f"version/{each.value}": each.score.value for each in named}
     if record.drift is not None:
         figures["drift/largest_feature"] = max(
             (effect.size for effect in record.drift.features), default=None

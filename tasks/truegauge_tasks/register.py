@@ -5,15 +5,32 @@ from contextlib import suppress
 from truegauge.errors import InputError
 from truegauge.policy.state import Notice, Offered
 from truegauge.retraining.challenge import Challenger
-from truegauge_tasks import alias, versions
+from truegauge.selection.outcome import Selection
+from truegauge_tasks import alias, train, versions
 from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
 from truegauge_tasks.store import models
-from truegauge_tasks.task import service_task
+from truegauge_tasks.task import service_task, whole
 from truegauge_tasks.tracking import registry, runs
 from truegauge_tasks.tracking.selection import log_challenger
 from truegauge_tasks.workspace import Workspace
+
+
+def offer_selection(work: Workspace, rows: train.TrainingRows, selection: Selection) -> tuple[int, bool]:
+    """Takes a winner to the gate and registers it, unless it is a version already. Hold the training lock.
+
+    Returns its version, and whether that is new.
+    """
+    same = None if rows.new_question else train.same_version(work, whole(rows.state), whole(selection))
+    if same is None:
+        challenger = train.meet_champion(work, whole(rows), whole(selection))
+        inputs, context = train.inputs_digest(work, selection), train.context_digest(work, rows.state)
+        save_challenger(work, whole(challenger), inputs=inputs, context=context)
+    version = register_drafts(work) if same is None else same
+    assert version is not None
+    claim_alias(work)
+    return version, same is None
 
 
 @service_task("Log and store the model")
@@ -47,7 +64,7 @@ def register_drafts(work: Workspace) -> int | None:
         ]
     for record, file, code in drafts:
         assert file is not None
-        version = registry.register(work.tracker, record, file, code)
+        version = record.in_place or registry.register(work.tracker, record, file, code)
         with work.store.transaction() as db:
             models.update(db, record, version=version)
             submit(db, work.settings, Offered(version=version, offer=record.offer))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truegauge.models.version import Version
+from truegauge.models.version import Outsider, Version
 from truegauge.policy.state import RetrainFailed, State
 from truegauge.report.evaluation import evaluation_page
 from truegauge.retraining import challenge
@@ -116,7 +116,7 @@ def train_challenger(work: Workspace, retrain: int) -> tuple[Challenger, tuple[s
         return None
     selection = work.settings.selection.model_copy(update={"metric": production.metric})
     settings = work.settings.model_copy(update={"selection": selection})
-    fits = _fits(work, timeline) if state.pending.cause == "alarm" else Fits()
+    fits = _fits(work, timeline) if state.pending.cause == "alarm" or record.contract else Fits()
     return challenge.retrain(timeline, champion, state, settings, fits), record.history
 
 
@@ -158,7 +158,7 @@ def _fits(work: Workspace, timeline: Timeline) -> Fits:
     return Fits(work.search_deadline(), work.progress, recipes)
 
 
-def _champion(work: Workspace, state: State) -> Version | None:
+def _champion(work: Workspace, state: State) -> Version | Outsider | None:
     try:
         return None if state.serving is None else versions.with_evidence(work, state.serving)
     except Unloadable:

@@ -17,10 +17,12 @@ from truegauge.data.table import Notation
 from truegauge.errors import InputError
 from truegauge.frozen import Code, installed
 from truegauge.models import saving
+from truegauge.models.foreign import Foreign
+from truegauge.models.logged import Logged
 from truegauge.models.model import Model
-from truegauge.models.predictor import Logged, Predictor
+from truegauge.models.predictor import Predictor
 from truegauge.models.saving import Saved
-from truegauge.models.version import Tested, Version
+from truegauge.models.version import Outsider, Tested, Version
 from truegauge.monitoring.drift import make_profile
 from truegauge.policy.state import State
 from truegauge.result import number
@@ -80,11 +82,11 @@ def save_draft(
         scikit_learn=sklearn.__version__,
         trusted_types=saved.types,
         pickled=saved.pickled,
-        probe=_answers(model, learned).tolist(),
+        probe=answers(model, learned).tolist(),
     )
     with work.store.transaction() as db:
         parts = {
-            "history": blobs.put(db, blobs.parts(_history_frame(history)))
+            "history": blobs.put(db, blobs.parts(history_frame(history)))
             if isinstance(history, History)
             else history,
             "learned": blobs.put(db, blobs.parts(learned.to_frame().assign(**{_WINDOW: version.windows}))),
@@ -112,7 +114,11 @@ def predictor(work: Workspace, version: int) -> Predictor:
     if version not in work.predictors:
         record = record_of(work, version)
         if record.prediction is not None:
-            work.predictors[version] = Logged(record.columns, record.prediction, record.probabilities)
+            work.predictors[version] = Logged(
+                record.columns, record.prediction, record.probabilities, record.threshold
+            )
+        elif record.contract is not None:
+            work.predictors[version] = _load_adopted(work, version, record)
         else:
             work.predictors[version] = _load(work, version, record)
     return work.predictors[version]
@@ -137,12 +143,16 @@ def learned_rows(work: Workspace, record: ModelRecord) -> Dataset:
         return Dataset.from_frame(blobs.frame(db, record.learned), record.columns)
 
 
-def with_evidence(work: Workspace, version: int) -> Version:
-    """A trained version, with all that the gate needs of a champion."""
-    model = predictor(work, version)
+def with_evidence(work: Workspace, version: int) -> Version | Outsider:
+    """A version, with all that the gate needs of a champion."""
+    model, record = predictor(work, version), record_of(work, version)
     if not isinstance(model, Model):
-        raise Unloadable(f"Version {version} was not trained here.")
-    record = record_of(work, version)
+        if not record.reference:
+            return Outsider(model)
+        with work.store.transaction() as db:
+            frame = blobs.frame(db, record.reference)
+        labels = frame.pop(_LABEL).to_numpy(object)
+        return Outsider(model, batches.from_frame(frame, Notation.of(record.columns)), labels)
     with work.store.transaction() as db:
         frame = blobs.frame(db, record.learned)
         tested = Tested.from_frame(blobs.frame(db, record.tested)) if record.tested else None
@@ -157,8 +167,10 @@ def history(work: Workspace, record: ModelRecord, schema: Schema) -> History:
     """The rows of [data], as the `evaluate` that a version descends from read them."""
     with work.store.transaction() as db:
         frame = blobs.frame(db, record.history) if record.history else None
-    if frame is None:  # production had every one of its rows
-        frame = pd.DataFrame(columns=[*schema.features, _LABEL], dtype="str")
+    if frame is None:  # production had every one of its rows, or it was adopted without any
+        frame = pd.DataFrame(columns=[*schema.columns, _LABEL], dtype="str")
+        if schema.time:
+            frame[batches.TIME] = np.empty(0, float if schema.time_kind == "number" else "datetime64[us]")
     y = read_labels(frame.pop(_LABEL).to_numpy(object), schema)
     table = batches.from_frame(frame, Notation.of(record.columns))
     if record.columns.time != schema.time:
@@ -167,7 +179,7 @@ def history(work: Workspace, record: ModelRecord, schema: Schema) -> History:
     return History(replace(dataset, source_rows=np.arange(len(table))), table)
 
 
-def _history_frame(history: History) -> pd.DataFrame:
+def history_frame(history: History) -> pd.DataFrame:
     labels = texts_of(history.dataset.y, history.dataset.schema)
     return batches.to_frame(history.table).assign(**{_LABEL: labels})
 
@@ -190,7 +202,7 @@ def _load(work: Workspace, version: int, record: ModelRecord) -> Model:
             )
             # Any other candidate rests on libraries that may have been upgraded.
             untouched = record.scikit_learn == sklearn.__version__ and record.recipe.candidate in BUILT_IN
-            if untouched or np.allclose(_answers(model, learned_rows(work, record)), record.probe):
+            if untouched or np.allclose(answers(model, learned_rows(work, record)), record.probe):
                 if code is None and record.recipe.code:
                     _save_again(work, record, file)
                 return model
@@ -200,6 +212,31 @@ def _load(work: Workspace, version: int, record: ModelRecord) -> Model:
     except Exception as error:  # another release of any library in it may fail in any way
         why = detail(error)
     return _refit(work, version, record, why)
+
+
+def _load_adopted(work: Workspace, version: int, record: ModelRecord) -> Foreign:
+    """It has no recipe to be fitted again from, so one whose answers have changed does not serve."""
+    from truegauge_tasks.tracking.loading import Loaded
+
+    with work.store.transaction() as db:
+        archive = models.file(db, record.key)
+    if archive is None or record.contract is None:
+        raise Unloadable(f"Version {version} is not in this project's store.")
+    model = Foreign(record.columns, record.contract, Loaded(archive).ask, record.threshold)
+    try:
+        if not record.learned or np.allclose(
+            answers(model, learned_rows(work, record)), record.probe, atol=1e-6
+        ):
+            return model
+        why = "its answers on stored rows have changed"
+    except Unavailable:
+        raise
+    except Exception as error:  # its own code may fail in any way
+        why = detail(error)
+    raise Unloadable(
+        f"Version {version} cannot be used as it was adopted ({why}). Restore the code and libraries that it "
+        "had then, or adopt it again."
+    )
 
 
 def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Model:
@@ -221,8 +258,8 @@ def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Mode
         file, types, pickled = dump(model)
     except Exception as error:
         raise Unloadable(f"{problem} Fitting it again failed ({detail(error)}). {way_out}") from None
-    original, answers = np.array(record.probe), _answers(model, rows)
-    difference = float(np.abs(answers - original).mean())
+    original, again = np.array(record.probe), answers(model, rows)
+    difference = float(np.abs(again - original).mean())
     if difference > _MOST_DIFFERENCE * original.std(axis=0).mean() + 1e-9:
         failure = (
             f"{problem} Fitted again, its answers on stored rows differ by {number(difference)} on average, "
@@ -235,7 +272,7 @@ def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Mode
         "scikit_learn": sklearn.__version__,
         "trusted_types": types,
         "pickled": pickled,
-        "probe": answers.tolist(),
+        "probe": again.tolist(),
     }
     refitted = f"{problem} It was fitted again from its recipe and rows, and scores as the original did."
     _save_again(work, record.model_copy(update=renewed), file, refit=(version, refitted))
@@ -259,6 +296,6 @@ def _probe_rows(rows: Dataset) -> Dataset:
     return rows.take(slice(None, None, -(-len(rows) // _PROBE_ROWS)))
 
 
-def _answers(model: Model, rows: Dataset) -> Floats:
+def answers(model: Model | Foreign, rows: Dataset) -> Floats:
     said = model.predict(_probe_rows(rows))
     return said.predicted[:, None].astype(float) if said.probabilities is None else said.probabilities

@@ -7,6 +7,9 @@ from pydantic import Field, field_validator, model_validator
 from truegauge.config.duration import Duration
 from truegauge.config.section import Section
 
+# One column, or the probabilities of the classes: a list of columns named after them, or a table by class.
+PredictionColumns = str | tuple[str, ...] | dict[str, str]
+
 _PERIODS = ("hour", "day", "week", "month")
 
 
@@ -24,7 +27,8 @@ class ProductionSettings(Section):
     bad_rows: float = Field(0.01, ge=0, le=1)
     metrics: tuple[str, ...] = ()
 
-    prediction: str | None = None
+    prediction: PredictionColumns | None = None
+    version: str | None = None
     reference: str | None = None
 
     @field_validator("label_default", mode="before")
@@ -38,6 +42,16 @@ class ProductionSettings(Section):
             raise ValueError('label_default needs label_deadline, such as "30d", to say when a row gets it.')
         return self
 
+    @model_validator(mode="after")
+    def _predictions_are_named(self) -> Self:
+        if self.version is not None and self.prediction is None:
+            raise ValueError("version says which model made a logged prediction, so it needs `prediction`.")
+        if isinstance(self.prediction, tuple | dict) and len(self.prediction) < 2:
+            raise ValueError(
+                "prediction takes one column's name, or a column for each of two or more classes."
+            )
+        return self
+
     @field_validator("window", mode="before")
     @classmethod
     def _rows_or_period(cls, value: Any) -> Any:
@@ -46,3 +60,9 @@ class ProductionSettings(Section):
         raise ValueError(
             f"{value!r} is neither a number of rows, such as 500, nor one of {', '.join(_PERIODS)}."
         )
+
+
+def column_names(prediction: PredictionColumns) -> list[str]:
+    if isinstance(prediction, str):
+        return [prediction]
+    return list(prediction.values() if isinstance(prediction, dict) else prediction)

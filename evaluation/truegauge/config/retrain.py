@@ -20,3 +20,4 @@ class RetrainSettings(Section):
 
 class PromotionSettings(Section):
     mode: Literal["automatic", "manual", "shadow", "split"] = "automatic"
+    follow_alias: bool = False

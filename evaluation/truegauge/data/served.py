@@ -1,22 +1,30 @@
 """Rows of a model served elsewhere: an id, a time, the target and a prediction, but no features."""
 
+import re
 from collections.abc import Sequence
+from os.path import commonprefix
+from string import digits
 
 import numpy as np
 import pandas as pd
 
 from truegauge.config.data import DataSettings
+from truegauge.config.production import PredictionColumns
 from truegauge.data.build import learn_roles
 from truegauge.data.columns import find_column, match_columns
 from truegauge.data.numbers import decimal_mark, parse_numbers
 from truegauge.data.schema import Schema
 from truegauge.data.target import learn_target
-from truegauge.data.text import TRUTH_PAIRS, as_text, label_key
+from truegauge.data.text import TRUTH_PAIRS, as_text, label_key, listed
 from truegauge.errors import InputError
 
 
 def served_schema(
-    frame: pd.DataFrame, settings: DataSettings, *, prediction: str, labels: Sequence[pd.DataFrame] = ()
+    frame: pd.DataFrame,
+    settings: DataSettings,
+    *,
+    prediction: PredictionColumns,
+    labels: Sequence[pd.DataFrame] = (),
 ) -> Schema:
     """A Schema without features, from the first production rows and any labels that came apart.
 
@@ -25,12 +33,23 @@ def served_schema(
     if settings.target is None:
         raise InputError("Name the column that holds the truth with `target` in [data].")
     target = settings.target
-    predicted = frame[find_column(frame, prediction)]
     decimal = settings.decimal or decimal_mark(series for _, series in frame.items())
     found = [(table, match_columns(table.columns, [target])) for table in (frame, *labels)]
     truths = [as_text(table[names[target]]) for table, names in found if names]
     seen = pd.concat([pd.Series(dtype="str"), *truths], ignore_index=True).dropna()
 
+    if not isinstance(prediction, str):
+        classes = pd.Series(list(class_columns(prediction)), dtype="str")
+        if len(seen) and not set(map(label_key, seen.unique())) & set(map(label_key, classes)):
+            raise InputError(
+                f"The columns of `prediction` seem to be for the classes {listed(classes.tolist())}, but the "
+                f'labels are {listed(seen.unique())}. Pair them, as in {{ CLASS = "COLUMN" }}.'
+            )
+        labelled = pd.concat([seen, classes], ignore_index=True).rename(target)
+        kind = settings.task or ("binary" if len(classes) == 2 or settings.positive else "multiclass")
+        return learn_roles(frame, settings, learn_target(labelled, settings.updated(task=kind), decimal))
+
+    predicted = frame[find_column(frame, prediction)]
     numbers, worded = parse_numbers(predicted, decimal, missing=settings.missing)
     numbers = numbers[np.isfinite(numbers)]
     truth_numbers, truth_worded = parse_numbers(seen, decimal, missing=settings.missing)
@@ -46,6 +65,16 @@ def served_schema(
         seen = _with_other_class(seen, settings.positive, target)
     learned = learn_target(seen.rename(target), settings.updated(task=task), decimal)
     return learn_roles(frame, settings, learned)
+
+
+def class_columns(columns: tuple[str, ...] | dict[str, str]) -> dict[str, str]:
+    """By class. In a list, such as p_cat and p_cow, the classes are what is left of a shared first part."""
+    if isinstance(columns, dict):
+        return columns
+    shared = commonprefix(columns)  # noqa: RUF071 (these are no paths)
+    numbered = all(name.removeprefix(shared).isdigit() for name in columns)
+    prefix = shared.rstrip(digits) if numbered else re.sub(r"[^\W_]*$", "", shared)
+    return {name.removeprefix(prefix): name for name in columns}
 
 
 def _with_other_class(seen: pd.Series, positive: str | None, target: str) -> pd.Series:

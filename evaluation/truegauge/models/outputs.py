@@ -1,10 +1,12 @@
 """Predictions as frames: the columns that users get, and those that are stored."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset
 from truegauge.data.labels import read_labels
 from truegauge.data.schema import Schema
@@ -62,3 +64,13 @@ def for_rows(said: pd.DataFrame, rows: Dataset) -> Predictions:
     positions = read_labels(columns.str.removeprefix(_SHARE).to_numpy(object), schema)
     probabilities = said[columns].fillna(0.0).to_numpy(float) @ (positions[:, None] == np.arange(classes))
     return Predictions(rows.y, predicted, probabilities, rows.weights, classes)
+
+
+def labelled_rows(predictor: Predictor, table: Table, schema: Schema) -> tuple[Dataset, Predictions]:
+    """Those rows that have a label, typed by `schema` and in time order, and what is predicted for them."""
+    rows = conform(table.cells, table.reading(schema))
+    order = np.arange(len(rows)) if rows.times is None else np.argsort(rows.times, kind="stable")
+    order = order[~np.isnan(rows.y[order])]
+    rows = replace(rows.take(order), source_rows=order)
+    rows = replace(rows, y=rows.y.astype(np.intp)) if schema.classes else rows
+    return rows, for_rows(by_name(checked_score(predictor, table.take(order)), predictor.schema), rows)

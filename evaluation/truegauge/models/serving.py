@@ -1,5 +1,6 @@
 """A version inside MLflow. This module and all that it imports are copied into each one."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -7,13 +8,11 @@ import pandas as pd
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.errors import InputError
+from truegauge.models.foreign import LOST_BY_PANDAS, Contract, Foreign, ask
 from truegauge.models.model import Model
 from truegauge.models.outputs import answers
 from truegauge.models.recipe import Recipe
 from truegauge.models.saving import load
-
-# Categories that pandas.read_csv turns into blanks, unless it is told not to.
-_LOST_BY_PANDAS = {"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A"}
 
 
 def describe(schema: Schema, recipe: Recipe, types: tuple[str, ...], pickled: bool) -> dict[str, Any]:
@@ -30,9 +29,14 @@ def restore(file: bytes, description: dict[str, Any]) -> Model:
     return Model(pipeline, Schema(**description["schema"]), Recipe(**description["recipe"]))
 
 
-def serve(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
-    for name, categories in model.schema.categories.items():
-        lost = _LOST_BY_PANDAS.intersection(categories)
+def restore_adopted(pyfunc: Any, description: dict[str, Any]) -> Foreign:
+    schema, contract = Schema(**description["columns"]), Contract(**description["contract"])
+    return Foreign(schema, contract, partial(ask, pyfunc), description["threshold"])
+
+
+def serve(model: Model | Foreign, rows: pd.DataFrame) -> pd.DataFrame:
+    for name, categories in model.schema.categories.items() if isinstance(model, Model) else ():
+        lost = LOST_BY_PANDAS.intersection(categories)
         if lost and rows[name].hasnans:
             raise InputError(
                 f"Column {name!r} has nulls, which may be blanks or the category {min(lost)!r}. Send a blank "

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from truegauge.arrays import Ints
+from truegauge.arrays import Array, Ints
 from truegauge.data.dataset import Dataset
+from truegauge.data.table import Table
 from truegauge.models.model import Model
+from truegauge.models.predictor import Predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +35,12 @@ class Version:
     learned: Dataset  # as it typed them
     windows: Ints  # of those rows; 0 for history
     tested: Tested | None  # None where the rows are too few to leave any out
+
+
+@dataclass(frozen=True, eq=False)
+class Outsider:
+    """An adopted model. What it learned from is unknown, except that it was not its reference rows."""
+
+    model: Predictor
+    reference: Table | None = None
+    labels: Array | None = None  # of those rows, as they are stored

@@ -39,6 +39,7 @@ class History:
     settings: AlarmSettings = AlarmSettings()  # noqa: RUF009 (frozen)
     notes: Sequence[tuple[str, str]] = ()  # lesser things that stand now, each a title and a text
     excluded: Collection[int] = ()  # the numbers of windows
+    version_column: str | None = None  # of logged predictions; its values are among the segments
 
 
 def measure_windows(

@@ -2,7 +2,7 @@
 
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
-from truegauge.policy import incidents, offers, succession, trouble
+from truegauge.policy import incidents, offers, rollouts, succession, trouble
 from truegauge.policy.decision import Decision, sentence, windows
 from truegauge.policy.state import (
     Accepted,
@@ -33,6 +33,7 @@ def decide(state: State, evidence: Evidence, settings: Settings) -> tuple[State,
             decision.set(window=evidence.number)
             if evidence.excluded:
                 decision.set(excluded=(*state.excluded, evidence.number))
+            rollouts.record_window(decision, evidence)
             succession.record_window(decision, evidence)
             incidents.record_business(decision, evidence)
             trouble.count_window(decision, evidence)
@@ -117,7 +118,8 @@ def _start_retrain(decision: Decision) -> Action | None:
         reason = "An alarm stands, so selection runs again with the labelled production rows."
     elif settings.refresh and age >= settings.refresh:
         retrain = Retrain(number=state.started + 1, cause="refresh")
-        reason = "A refresh is due, so the champion's recipe is fitted again with the latest labels."
+        how = "selection runs" if state.champion.card.adopted else "the champion's recipe is fitted again"
+        reason = f"A refresh is due, so {how} with the latest labels."
     else:
         return None
     decision.set(pending=retrain, started=retrain.number, refreshed=state.window)

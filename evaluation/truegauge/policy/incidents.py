@@ -7,6 +7,7 @@ from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarm import Drop, business_drop, detect_drop, floor_breach
 from truegauge.monitoring.history import series
 from truegauge.monitoring.records import Point, Reading
+from truegauge.policy import rollouts
 from truegauge.policy.decision import Decision, sentence
 from truegauge.policy.gate import harm
 from truegauge.policy.state import Alarm, Health, Kind, Notice, Tracked, WindowClosed
@@ -67,7 +68,7 @@ def announce(decision: Decision, opened: list[Alarm], what_next: str) -> None:
     assert champion is not None
     known = {_incident(alarm) for alarm in decision.state.alarms if alarm not in opened}
     for alarm in opened:
-        new = _incident(alarm) not in known
+        new = _incident(alarm) not in known or alarm.kind == "version"
         known.add(_incident(alarm))
         decision.act("alarm", f"{alarm.reason} {what_next}", champion.version, alert=new)
         if new and champion.card.external:
@@ -85,6 +86,7 @@ def _incident(alarm: Alarm) -> str | None:
 
 def _standing(decision: Decision, champion: Tracked) -> Iterator[Alarm]:
     settings, metric = decision.settings.alarm, get_metric(champion.card.metric)
+    yield from rollouts.alarms(decision, metric)
     drop = detect_drop(
         *series(champion.record),
         metric=metric,
@@ -145,6 +147,10 @@ def _when(reading: Point) -> str:
 
 
 def _ending(decision: Decision, champion: Tracked, earlier: Tracked | None, alarm: Alarm) -> str:
+    if alarm.kind == "version":
+        return (
+            f"The alarm on model version {alarm.subject!r} has ended: it no longer serves, or has caught up."
+        )
     record = decision.state.business.get(alarm.subject, ()) if alarm.kind == "business" else champion.record
     ended = f"The {alarm.kind} alarm on {alarm.subject} has ended"
     replaced = earlier is not None and earlier.version != champion.version

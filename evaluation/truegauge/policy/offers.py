@@ -17,6 +17,11 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
     first = state.champion is None or state.champion.card.external
     awaited = state.pending is not None and state.pending.number == offer.retrain
     decision.set(offered=(*state.offered, version)[-_OFFERS_REMEMBERED:])
+    if offer.by_hand:
+        model = succession.tracked(decision, version, offer.card)
+        succession.promote(decision, model, f"{_name(version, offer)} is the champion.", alert=not first)
+        decision.set(refreshed=state.window)
+        return
     if not first:
         decision.set(retrains=state.retrains + 1)
     if awaited:

@@ -28,6 +28,7 @@ class Card(Stored):
     through: int = 0  # the last window whose rows it learned from
     span: Span = "all"
     refreshes: int | None = None  # the version whose recipe it refits, and whose record it carries on
+    adopted: bool = False  # trained elsewhere: it has no recipe to refresh
     external: bool = False  # served elsewhere: it is watched, but never retrained
 
 
@@ -42,9 +43,16 @@ class Tracked(Stored):
     reference: int | None = None  # how many windows form its baseline, once that has risen
 
 
+class Rollout(Stored):
+    """A version of a model that is served elsewhere, and its score in each window that it served."""
+
+    name: str
+    record: tuple[Point, ...]
+
+
 class Alarm(Stored):
-    kind: Literal["drop", "floor", "business"]
-    subject: str  # the metric or column
+    kind: Literal["drop", "floor", "business", "version"]
+    subject: str  # the metric, column or version
     reason: str
     opened: int  # the window that raised it
     since: int  # the first window after the change
@@ -81,6 +89,7 @@ class Offer(Stored):
     description: str = ""
     gate: Gate | None = None  # None where no rows allow a fair comparison
     unopposed: str | None = None  # why it need not meet the champion
+    by_hand: bool = False  # a person has chosen it as the champion
     new_question: str | None = None  # how its target differs from the champion's
     last_rows: bool = False  # no production rows will come to compare them on
     blocked: str | None = None  # why it may not be promoted, except by hand
@@ -120,6 +129,7 @@ class State(Stored):
     alarms: tuple[Alarm, ...] = ()
     warming_up: int = 0  # windows still missing from the champion's reference
     business: dict[str, tuple[Point, ...]] = Field(default_factory=dict)
+    rollouts: tuple[Rollout, ...] = ()  # oldest first
     problems: tuple[Notice, ...] = ()
     silences: tuple[Notice, ...] = ()
     drifts: tuple[Notice, ...] = ()
@@ -208,6 +218,7 @@ class WindowClosed(Stored):
     metric: str
     scores: dict[int, Reading]  # by model version, for those that scored every row of it
     business: dict[str, Reading] = Field(default_factory=dict)  # the mean of each column
+    models: dict[str, Reading] = Field(default_factory=dict)  # by the version that the rows name
     label: str = ""  # when it began, for people
     start: int = 0  # its rows
     stop: int = 0

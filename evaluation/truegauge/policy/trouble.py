@@ -141,12 +141,14 @@ def accepted(decision: Decision, evidence: Accepted) -> None:
         reference = max(min(len(points), decision.settings.alarm.reference), _LEAST_REFERENCE)
         decision.set(champion=champion.but(record=points, reference=reference, provisional=True))
         what.append(f"the level since window {state.dropped_since}")
+    worse = [f"model version {alarm.subject!r}" for alarm in state.alarms if alarm.kind == "version"]
     fallen = {alarm.subject for alarm in state.alarms if alarm.kind == "business"}
-    what += [f"the level of {name}" for name in sorted(fallen)]
+    what += [f"the level of {name}" for name in sorted(fallen)] + worse
     decision.set(
         business={name: record for name, record in state.business.items() if name not in fallen},
         alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "floor"),
         drifts=(),
+        rollouts=state.rollouts[-1:] if worse else state.rollouts,
     )
     if state.alarm and not standing and state.pending and state.pending.cause == "alarm":
         decision.set(pending=None)

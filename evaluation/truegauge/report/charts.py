@@ -9,6 +9,7 @@ _CHARTS = {
     "Comparison": "validation.difference",
     "Validation": "validation.estimates",
     "Scored": "validation.scores",
+    "GateResult": "gate.differences",
     "ABTest": "experiments.effects_chart",
     "Audit": "audit_charts.bias_against_variance",
     "Drop": "monitor_charts.drop",
@@ -19,6 +20,8 @@ _CHARTS = {
 
 
 def chart(result: object) -> Figure:
-    module, function = _CHARTS[type(result).__name__].split(".")
+    module, function = next(
+        _CHARTS[kind.__name__] for kind in type(result).__mro__ if kind.__name__ in _CHARTS
+    ).split(".")
     drawing: Figure = getattr(import_module(f"truegauge.report.{module}"), function)(result)
     return drawing

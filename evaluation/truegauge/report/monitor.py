@@ -11,6 +11,7 @@ from truegauge.monitoring.history import History
 from truegauge.monitoring.records import Reading, Segment, Window
 from truegauge.report import monitor_charts as charts
 from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, page
+from truegauge.report.rollouts import by_version
 from truegauge.result import number
 
 _MOST_ROWS = 50
@@ -23,6 +24,7 @@ def monitor_page(history: History, *, name: str) -> str:
         Section("Alarms", [Note("Standing", reason, tone="bad") for reason in history.standing[1:]]),
         Section("Rows and labels", [Note(title, text) for title, text in history.notes]),
         Section("Over time", _over_time(history)),
+        Section("Model versions", by_version(history)),
         Section("What happened, and why", _events(history)),
         Section("Business metrics", _business(history.windows)),
         Section("Segments", _segments(history)),

@@ -9,7 +9,8 @@ from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric, default_metric, get_metric
 from truegauge.metrics.score import score
-from truegauge.models.version import Version
+from truegauge.models.recipe import Recipe
+from truegauge.models.version import Outsider, Version
 from truegauge.monitoring.history import series
 from truegauge.policy import gate
 from truegauge.policy.state import Card, Offer, Span, State, Tracked
@@ -47,7 +48,7 @@ def metric_name(settings: Settings, dataset: Dataset) -> str:
 def from_selection(
     selection: Selection,
     timeline: Timeline,
-    champion: Version | None,
+    champion: Version | Outsider | None,
     state: State,
     settings: Settings,
     fits: Fits | None = None,
@@ -76,7 +77,11 @@ def from_selection(
 
 
 def retrain(
-    timeline: Timeline, champion: Version, state: State, settings: Settings, fits: Fits | None = None
+    timeline: Timeline,
+    champion: Version | Outsider,
+    state: State,
+    settings: Settings,
+    fits: Fits | None = None,
 ) -> Challenger:
     """Carry out `state.pending`, on the windows that have closed. The same rows give the same result."""
     pending, serving = state.pending, state.champion
@@ -88,10 +93,12 @@ def retrain(
         )
     name, latest = metric_name(settings, timeline.dataset), numbers[-1]
     metric = get_metric(name, timeline.dataset.schema.task)
-    trainer = Trainer(champion.model.recipe, timeline, settings, fits or Fits(), since=pending.since)
+    # An adopted model has no recipe, so a selection always replaces this one.
+    recipe = champion.model.recipe if isinstance(champion, Version) else Recipe(candidate="")
+    trainer = Trainer(recipe, timeline, settings, fits or Fits(), since=pending.since)
 
     selection = None
-    if pending.cause == "alarm":
+    if pending.cause == "alarm" or isinstance(champion, Outsider):
         trainer, selection = _select(trainer, latest)
     trainer, lead = _choose_span(trainer, numbers, state, metric)
     if selection and _may_start_at_change(trainer, numbers):
@@ -117,7 +124,7 @@ def retrain(
 
 
 def _at_the_gate(
-    offer: Offer, trainer: Trainer, champion: Version | None, state: State, metric: Metric
+    offer: Offer, trainer: Trainer, champion: Version | Outsider | None, state: State, metric: Metric
 ) -> Offer:
     serving, offer = state.champion, offer.but(revision=state.revision)
     if serving is None or offer.blocked or not trainer.settings.retrain.gate:

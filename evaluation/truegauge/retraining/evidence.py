@@ -5,24 +5,29 @@ from, or else it brings the predictions that it made for its own rows before it 
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from truegauge.arrays import Ints
+from truegauge.data.dataset import Dataset
 from truegauge.data.identity import find_rows
+from truegauge.data.labels import read_labels
+from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions, joined
-from truegauge.models.outputs import for_rows
+from truegauge.models.outputs import by_name, for_rows, labelled_rows
 from truegauge.models.predictor import Predictor
-from truegauge.models.version import Version
+from truegauge.models.version import Outsider, Version
 from truegauge.policy import gate
 from truegauge.policy.state import Gate, State, Tracked
 from truegauge.retraining.timeline import Timeline
 from truegauge.retraining.trainer import Trainer
 
 MOST_WINDOWS = 8
+_REFERENCE = "the reference"
 _ROWS_TO_STAND_ALONE = 200
 
 
@@ -32,7 +37,7 @@ class Test(NamedTuple):
     challenger: Predictions
 
 
-def meet(trainer: Trainer, champion: Version, serving: Tracked, metric: Metric) -> Gate | None:
+def meet(trainer: Trainer, champion: Version | Outsider, serving: Tracked, metric: Metric) -> Gate | None:
     """On the latest rows, and on more for as long as those leave it open. None if no rows will do."""
     timeline = trainer.timeline
     if not timeline.current:
@@ -47,7 +52,67 @@ def meet(trainer: Trainer, champion: Version, serving: Tracked, metric: Metric) 
                 break
         if met is not None:
             return met
-    return None
+    return (
+        _on_its_reference(trainer, champion, serving.version, metric)
+        if isinstance(champion, Outsider)
+        else None
+    )
+
+
+def meet_on_reference(
+    reference: Table, challenger: Predictor, champion: Version | Outsider, against: int, metric: Metric
+) -> Gate | None:
+    """For an adopted challenger: its reference rows, less any that the champion learned from."""
+    rows, new = labelled_rows(challenger, reference, challenger.schema)
+    try:
+        old = labelled_rows(champion.model, reference, challenger.schema)[1]
+    except InputError:
+        return None
+    unseen = np.ones(len(rows), bool)
+    if isinstance(champion, Version):
+        unseen = find_rows(rows, champion.learned, np.zeros(len(rows), np.intp), champion.windows) < 0
+    return _on_reference(rows.take(unseen), old.take(unseen), new.take(unseen), against, metric)
+
+
+def _on_its_reference(trainer: Trainer, champion: Outsider, against: int, metric: Metric) -> Gate | None:
+    """Where the challenger learns from those rows too, it predicts each fold without it."""
+    timeline, schema = trainer.timeline, trainer.timeline.dataset.schema
+    if champion.reference is None or champion.labels is None:
+        return None
+    y = read_labels(champion.labels, schema)
+    table, y = champion.reference.take(~np.isnan(y)), y[~np.isnan(y)]
+    try:
+        rows = table.typed(schema, y.astype(np.intp) if schema.classes else y, spare=True)
+        rows = replace(rows, times=rows.times if schema.time == champion.model.schema.time else None)
+        found = find_rows(rows, timeline.dataset, np.zeros(len(rows), np.intp), timeline.windows)
+        if (found >= 0).mean() > 0.5:
+            folds, forward = trainer.folds(np.sort(found[found >= 0])), timeline.dataset.times is not None
+            tests = [
+                Test(
+                    fold,
+                    timeline.scored_by(champion.model, fold),
+                    trainer.without(fold, forward=forward, by_group=True),
+                )
+                for fold in folds
+            ]
+            return _compare(timeline, tests, metric, against).but(basis=_REFERENCE) if tests else None
+        rows, table = rows.take(found < 0), table.take(found < 0)
+        challenger = trainer.fits.model(timeline, trainer.recipe, trainer.rows(int(timeline.windows[-1])))
+        old = for_rows(by_name(champion.model.score(table), champion.model.schema), rows)
+    except ValueError:  # they lack one of its columns, or too few rows are left to fit on
+        return None
+    return _on_reference(rows, old, challenger.predict(rows), against, metric)
+
+
+def _on_reference(
+    rows: Dataset, old: Predictions, new: Predictions, against: int, metric: Metric
+) -> Gate | None:
+    if not len(rows):
+        return None
+    groups = None if rows.groups is None else _groups(rows.groups)
+    return gate.compare(
+        metric, old, new, against=against, basis=_REFERENCE, groups=groups, ordered=rows.times is not None
+    )
 
 
 def meet_again(
@@ -71,14 +136,15 @@ def _windows_after(timeline: Timeline, after: int) -> list[int]:
     return [int(number) for number in numbers[::-1][:MOST_WINDOWS]]
 
 
-def _new_windows(trainer: Trainer, champion: Version, serving: Tracked) -> Iterator[list[Test]]:
+def _new_windows(trainer: Trainer, champion: Version | Outsider, serving: Tracked) -> Iterator[list[Test]]:
     timeline = trainer.timeline
     for number in _windows_after(timeline, serving.card.through):
         rows = np.array(timeline.window(number))
-        # Its history may have held some of these rows.
-        unseen = (
-            find_rows(timeline.take(rows), champion.learned, timeline.windows[rows], champion.windows) < 0
-        )
+        unseen = np.ones(len(rows), bool)
+        if isinstance(champion, Version):  # its history may have held some of these rows
+            unseen = (
+                find_rows(timeline.take(rows), champion.learned, timeline.windows[rows], champion.windows) < 0
+            )
         if not unseen.any():
             continue
         try:
@@ -88,7 +154,9 @@ def _new_windows(trainer: Trainer, champion: Version, serving: Tracked) -> Itera
         yield [Test(rows[unseen], said, trainer.ahead(number).take(unseen))]
 
 
-def _older_rows(trainer: Trainer, champion: Version, serving: Tracked) -> Iterator[list[Test]]:
+def _older_rows(trainer: Trainer, champion: Version | Outsider, serving: Tracked) -> Iterator[list[Test]]:
+    if isinstance(champion, Outsider):
+        return
     timeline = trainer.timeline
     found = find_rows(champion.learned, timeline.dataset, champion.windows, timeline.windows)
     added = _tests_on_added_history(trainer, champion, serving, found)

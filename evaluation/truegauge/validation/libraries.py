@@ -1,11 +1,13 @@
 """Fitted models of other people's making: what each library expects as input, and how it answers."""
 
+import json
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.columns import match_columns
@@ -111,3 +113,24 @@ def both_classes(shares: Any) -> Floats:
     """A single probability is that of the second class."""
     shares = np.asarray(shares, float).reshape(len(shares), -1)
     return np.hstack([1 - shares, shares]) if shares.shape[1] == 1 else shares
+
+
+def regresses(model: Any) -> bool:
+    if not is_booster(model):
+        return hasattr(model, "__sklearn_tags__") and bool(is_regressor(model))
+    if library_of(model) == "lightgbm":
+        objective = str(model.params.get("objective", "regression"))
+    else:
+        objective = json.loads(model.save_config())["learner"]["objective"]["name"]
+    return not any(word in objective for word in ("binary", "multi", "logistic", "entropy"))
+
+
+def text_columns(model: Any, names: list[str]) -> set[str]:
+    """Those that a booster takes as text, also where it looks like a number."""
+    if not names:
+        return set()
+    if library_of(model) == "catboost":
+        return {
+            names[place] for place in (*model.get_cat_feature_indices(), *model.get_text_feature_indices())
+        }
+    return set(own_categories(model, pd.DataFrame(columns=names, dtype=float)))

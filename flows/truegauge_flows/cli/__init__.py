@@ -22,7 +22,7 @@ Examples:
 
 # Each command is the function of that name in the module of that name.
 COMMANDS = (
-    "demo", "init", "evaluate", "predict", "monitor", "status", "promote", "rollback",
+    "demo", "init", "evaluate", "adopt", "gate", "predict", "monitor", "status", "promote", "rollback",
     "exclude", "accept", "mute", "reread", "export",
     "ab", "power", "audit", "replay", "up", "alert",
 )  # fmt: skip

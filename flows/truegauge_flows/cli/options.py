@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
+    from truegauge.models.adoption import Hints
     from truegauge_tasks.project import Project
     from truegauge_tasks.workspace import Workspace
 
@@ -103,6 +104,24 @@ class ModelFlags:
         """The keys of [selection] that these flags set."""
         values = vars(self) | {"candidates": split(self.candidates)}
         return {key: value for key, value in values.items() if value is not None}
+
+
+@Parameter(name="*", group="A model that does not tell")
+@dataclass(frozen=True, kw_only=True)
+class ForeignFlags:
+    features: str | None = None
+    "Its columns in its own order, comma-separated."
+    classes: str | None = None
+    "The labels that its classes stand for, in its own order, comma-separated."
+    probability_column: str | None = None
+    "The column of its output that holds the positive class's probability."
+    ignore_requirements: Annotated[bool, Parameter(negative=())] = False
+    "Load it though the installed packages are not those that it needs."
+
+    def hints(self) -> "Hints":
+        from truegauge.models.adoption import Hints
+
+        return Hints(split(self.features) or (), split(self.classes) or (), self.probability_column)
 
 
 def workspace(config: Path | None) -> "Workspace":

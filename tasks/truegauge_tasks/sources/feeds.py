@@ -13,6 +13,8 @@ from truegauge_tasks.sources.read import read_file, read_table
 
 Role = Literal["rows", "labels"]
 
+_FIRST_TABLES = 10
+
 
 @dataclass(frozen=True)
 class Feed:
@@ -46,3 +48,24 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
         return lambda ragged: read_file(file, data, expect, ragged=ragged)
 
     return [Feed(file.name, file.fingerprint, reader(file)) for file in files]
+
+
+def first_tables(project: Project, role: Role, expect: Sequence[str] = ()) -> list[pd.DataFrame]:
+    """The first few that have rows. A bad file is reported when it is read for scoring."""
+    frames: list[pd.DataFrame] = []
+    errors = []
+    try:
+        found = feeds(project, role, [*project.settings.data.named_columns, *expect])
+    except InputError:  # reported with the other problems
+        return []
+    for feed in found:
+        try:
+            if len(frame := feed.read({})):
+                frames.append(frame)
+        except InputError as error:
+            errors.append(error)
+        if len(frames) == _FIRST_TABLES:
+            break
+    if errors and not frames and role == "rows":
+        raise errors[0]
+    return frames

@@ -18,10 +18,13 @@ from fsspec.utils import infer_compression
 from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
 from truegauge.data.columns import match_columns, name_key
-from truegauge.data.dataset import Dataset
+from truegauge.data.conform import conform
+from truegauge.data.dataset import Dataset, concat
+from truegauge.data.identity import find_rows
 from truegauge.data.limits import check_size
+from truegauge.data.schema import Schema
 from truegauge.data.table import Notation, Table
-from truegauge.data.text import listed
+from truegauge.data.text import as_text, listed
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import detail, redact
@@ -43,12 +46,15 @@ class History:
 
 def load_dataset(project: Project) -> Dataset:
     """The training rows that [data] names."""
-    return build_dataset(_training_cells(project), project.settings.data)
+    return build_dataset(training_cells(project), project.settings.data)
 
 
 def load_history(project: Project) -> History:
-    cells = _training_cells(project)
-    dataset = build_dataset(cells, project.settings.data)
+    return history_of(training_cells(project), project.settings.data)
+
+
+def history_of(cells: pd.DataFrame, settings: DataSettings) -> History:
+    dataset = build_dataset(cells, settings)
     order = np.arange(len(dataset))
     if len(cells) > len(dataset) or np.any(dataset.source_rows != order):
         cells = cells.iloc[dataset.source_rows].reset_index(drop=True)
@@ -57,7 +63,40 @@ def load_history(project: Project) -> History:
     )
 
 
-def _training_cells(project: Project) -> pd.DataFrame:
+def labelled_history(frames: Sequence[pd.DataFrame], schema: Schema) -> History:
+    """The labelled rows of these tables in time order, read by a schema that is known. Each counts once."""
+    datasets: list[Dataset] = []
+    tables = []
+    for frame in frames:
+        rows = conform(frame, Table.of(frame, schema).reading(schema))
+        kept = ~np.isnan(rows.y) & (True if rows.times is None else pd.notna(rows.times))
+        for earlier in datasets:
+            kept &= (
+                find_rows(rows, earlier, np.zeros(len(rows), np.intp), np.zeros(len(earlier), np.intp)) < 0
+            )
+        datasets.append(rows.take(kept))
+        tables.append(frame[kept])
+    rows = concat(datasets)
+    order = np.arange(len(rows)) if rows.times is None else np.argsort(rows.times, kind="stable")
+    rows = replace(rows, y=rows.y.astype(np.intp) if schema.classes else rows.y).take(order)
+    cells = stacked(tables).iloc[order].reset_index(drop=True)
+    return History(rows, Table(cells, Notation.of(schema), rows.times))
+
+
+def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One under another, however each spells its columns. One that they type differently becomes text."""
+    spellings = (match_columns(frame.columns, frames[0].columns) for frame in frames)
+    renamed = [
+        frame.rename(columns={own: name for name, own in found.items()})
+        for frame, found in zip(frames, spellings, strict=True)
+    ]
+    cells = pd.concat(renamed, ignore_index=True)
+    return cells.assign(
+        **{name: as_text(cells[name]) for name, dtype in cells.dtypes.items() if str(dtype) == "object"}
+    )
+
+
+def training_cells(project: Project) -> pd.DataFrame:
     data = project.settings.data
     if data.source is None:
         raise InputError("Name the training table with `source` in [data].")

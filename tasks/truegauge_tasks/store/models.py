@@ -5,7 +5,9 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict
 
+from truegauge.config.production import PredictionColumns
 from truegauge.data.schema import Schema
+from truegauge.models.foreign import Contract
 from truegauge.models.recipe import Recipe
 from truegauge.models.serving import describe
 from truegauge.monitoring.drift import Profile
@@ -41,19 +43,32 @@ class ModelRecord(BaseModel):
     tested: tuple[str, ...] = ()  # what it predicted for some of those before it learned them
     code: str | None = None
 
+    # Of an adopted model. Its `learned` rows are a sample of its usual input.
+    contract: Contract | None = None
+    reference: tuple[str, ...] = ()  # blobs of labelled rows that it did not learn from
+    in_place: int | None = None  # its version, where the team registered it under this project's name
+
     # Of a model served elsewhere.
-    prediction: str | None = None  # the column that holds its predictions
+    prediction: PredictionColumns | None = None
+    threshold: float | None = None
     probabilities: bool = True
 
     @property
     def description(self) -> dict[str, Any]:
         """What `serving.restore` needs beside the file."""
-        assert self.recipe is not None
+        if self.recipe is None:
+            return self.model_dump(mode="json", include={"columns", "contract", "threshold"})
         return describe(self.columns, self.recipe, self.trusted_types, self.pickled)
 
     @property
     def blobs(self) -> list[str]:
-        return [*self.history, *self.learned, *self.tested, *([self.code] if self.code else [])]
+        return [
+            *self.history,
+            *self.learned,
+            *self.tested,
+            *self.reference,
+            *([self.code] if self.code else []),
+        ]
 
 
 def add(db: Transaction, record: ModelRecord, *, file: bytes | None, version: int | None = None) -> None:

@@ -36,6 +36,7 @@ class Tracker:
         self.project = project
         self.name = project.settings.name
         self.uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self._own_database}"
+        self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
         self._served = self.uri.startswith(("http:", "https:"))
 
     @property
@@ -64,7 +65,7 @@ class Tracker:
         with FileLock(self.project.state / "mlflow.lock"):
             if self.uri == f"sqlite:///{self._own_database}":
                 self._prepare_own_database()
-            return MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+            return MlflowClient(self.uri, self.registry_uri)
 
     @cached_property
     def experiment(self) -> str:

@@ -9,22 +9,25 @@ from importlib.metadata import version as installed
 from pathlib import Path
 from typing import NamedTuple
 
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from truegauge.frozen import Code
 from truegauge.models.outputs import output_labels, probability_columns
 from truegauge_tasks import freezing
 from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.tracking.archives import requirements, unzip
 from truegauge_tasks.tracking.client import Tracker
 
 ALIAS = "champion"
 _KEY = "truegauge.key"
+_THEIRS = "mlflow-"
 _ALWAYS_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn", "scipy", "skops")
 
 
 class Aliased(NamedTuple):
     version: int
-    key: str | None
+    key: str
 
 
 def register(tracker: Tracker, record: ModelRecord, file: bytes, code: Code | None) -> int:
@@ -53,13 +56,24 @@ def champion(tracker: Tracker) -> Aliased | None:
             if error.error_code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
                 return None
             raise
-    return Aliased(int(found.version), found.tags.get(_KEY))
+    return identify(found)
+
+
+def identify(found: ModelVersion) -> Aliased:
+    """A version of the team's own is never tagged, so it is known by when it was made."""
+    return Aliased(
+        int(found.version), found.tags.get(_KEY) or f"{_THEIRS}{found.version}-{found.creation_timestamp}"
+    )
+
+
+def is_ours(version: Aliased) -> bool:
+    return not version.key.startswith(_THEIRS)
 
 
 def key_of(tracker: Tracker, version: int) -> str | None:
     with tracker.reachable():
         try:
-            return tracker.client.get_model_version(tracker.name, str(version)).tags.get(_KEY)
+            return identify(tracker.client.get_model_version(tracker.name, str(version))).key
         except MlflowException as error:
             if error.error_code == "RESOURCE_DOES_NOT_EXIST":
                 return None
@@ -76,11 +90,14 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
     from mlflow.pyfunc import save_model
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
-    assert record.recipe is not None
     columns, labels, scoring = record.columns, output_labels(record.columns), freezing.scoring_code()
     description = record.description | {"scoring": f"{scoring.package}.{freezing.SCORING_MODULE}"}
     (folder / "description.json").write_text(json.dumps(description))
-    (folder / "pipeline.skops").write_bytes(file)
+    name = "original" if record.contract else "pipeline.pkl" if record.pickled else "pipeline.skops"
+    if record.contract:
+        unzip(file, folder / name)
+    else:
+        (folder / name).write_bytes(file)
     # Typed columns would refuse whole numbers, or else the blanks among them, so the model casts them itself.
     inputs = Schema([ColSpec(AnyType(), name) for name in columns.features])  # type: ignore[no-untyped-call]
     kind = "double" if not labels else "long" if isinstance(labels[0], int) else "string"
@@ -90,19 +107,20 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
         save_model(
             str(folder / "model"),
             python_model=str(Path(__file__).with_name("served_model.py")),
-            artifacts={name: str(folder / name) for name in ("description.json", "pipeline.skops")},
+            artifacts={"description.json": str(folder / "description.json"), "model": str(folder / name)},
             signature=ModelSignature(inputs, Schema([*outputs])),
-            pip_requirements=_requirements(record, code),
+            pip_requirements=_requirements(record, file, code),
             code_paths=[str(each.unpack(folder)) for each in (scoring, code) if each],
         )
     return folder / "model"
 
 
-def _requirements(record: ModelRecord, code: Code | None) -> list[str]:
+def _requirements(record: ModelRecord, file: bytes, code: Code | None) -> list[str]:
     packages = {name.partition(".")[0] for name in record.trusted_types}
     if code is not None:
         packages |= freezing.libraries(code)
     packages -= {"sklearn", *_ALWAYS_NEEDED, *sys.stdlib_module_names}
     distributions = packages_distributions() if packages else {}  # slow, and seldom needed
     names = {*_ALWAYS_NEEDED, *(name for package in packages for name in distributions.get(package, ()))}
-    return [f"{name}=={installed(name)}" for name in sorted(names)]
+    theirs = [str(each) for each in requirements(file) if each.name not in names] if record.contract else []
+    return [*(f"{name}=={installed(name)}" for name in sorted(names)), *theirs]

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from mlflow.models import set_model
+from mlflow.pyfunc import load_model
 from mlflow.pyfunc.model import PythonModel
 from mlflow.types.schema import AnyType, Schema
 
@@ -15,7 +16,10 @@ class ServedModel(PythonModel):
     def load_context(self, context: Any) -> None:
         description = json.loads(Path(context.artifacts["description.json"]).read_text())
         self.scoring = import_module(description["scoring"])
-        self.model = self.scoring.restore(Path(context.artifacts["pipeline.skops"]).read_bytes(), description)
+        if "contract" in description:
+            self.model = self.scoring.restore_adopted(load_model(context.artifacts["model"]), description)
+        else:
+            self.model = self.scoring.restore(Path(context.artifacts["model"]).read_bytes(), description)
         _read_open_columns_as_text()
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:

@@ -1,0 +1,186 @@
+"""The Schema of a model that was trained elsewhere, from what it tells and from any rows at hand."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from truegauge.config.data import DataSettings
+from truegauge.data.build import learn_roles
+from truegauge.data.columns import match_columns, name_key
+from truegauge.data.conform import find_columns
+from truegauge.data.features import learn_features
+from truegauge.data.numbers import decimal_mark
+from truegauge.data.schema import Schema, Spare
+from truegauge.data.spare import learn_dates
+from truegauge.data.target import learn_target
+from truegauge.data.text import as_text, listed, truth_spellings
+from truegauge.errors import InputError
+from truegauge.models.foreign import Contract
+from truegauge.validation.libraries import Said
+from truegauge.validation.own_labels import places_of
+
+_NUMBERS = ("long", "integer", "double", "float", "boolean")
+
+
+class Hints(NamedTuple):
+    """What a person says of a model that does not tell."""
+
+    features: Sequence[str] = ()
+    classes: Sequence[str] = ()
+    probability_column: str | None = None
+
+
+def with_hints(contract: Contract, hints: Hints) -> Contract:
+    features, classes, probability_column = hints
+    if features and contract.order and [*map(name_key, features)] != [*map(name_key, contract.order)]:
+        raise InputError(f"The model names its own columns: {listed(contract.order)}. Leave out --features.")
+    if not features and not contract.order:
+        raise InputError("The model does not name its columns. List them in its order with --features a,b,c.")
+    if classes and contract.classes and len(classes) != len(contract.classes):
+        raise InputError(
+            f"--classes names {len(classes)}, but the model has these: {listed(contract.classes)}."
+        )
+    own = np.array(contract.classes)
+    renamed = bool(classes) and not (len(own) and (places_of(list(classes), own) >= 0).all())
+    changes = {
+        "columns": contract.columns or dict.fromkeys(features),
+        "order": contract.order or tuple(features),
+        "classes": tuple(classes) if renamed else contract.classes,
+        "renamed": renamed,
+        "probability_column": probability_column,
+        "probabilities": contract.probabilities or probability_column is not None,
+    }
+    return contract.model_copy(update=changes)
+
+
+def with_answers(contract: Contract, said: Said) -> Contract:
+    """A custom model shows only in its answers whether they are probabilities."""
+    if contract.library is not None:
+        return contract
+    fractions = said.values is not None and said.values.dtype.kind == "f" and bool((said.values % 1).any())
+    return contract.model_copy(update={"probabilities": said.probabilities is not None or fractions})
+
+
+def learn_schema(
+    contract: Contract,
+    rows: pd.DataFrame | None,
+    labels: pd.Series,
+    settings: DataSettings,
+    asked: Schema | None,
+) -> Schema:
+    """`asked` is the question of a project that has a model already. Without rows, the time is left open."""
+    if settings.target is None:
+        raise InputError("Name the column that holds the truth with `target` in [data].")
+    if settings.target in contract.order:
+        raise InputError(
+            f"The model reads {settings.target!r}, which is the target. Check `target` in [data]."
+        )
+    target = (
+        _target(contract, labels.rename(settings.target), settings)
+        if asked is None
+        else asked.without_features()
+    )
+    if (contract.regresses and target.classes) or (contract.classes and not target.classes):
+        kind = "numbers" if contract.regresses else "classes"
+        raise InputError(f"The model predicts {kind}, but {target.target!r} is a {target.task} target.")
+    if rows is None:
+        rows = pd.DataFrame({name: pd.Series(dtype="str") for name in contract.order})
+        keys = {"id": settings.id, "group": settings.group, "weight": settings.weight}
+        schema = target if asked else target.model_copy(update=keys | {"time": settings.time_columns})
+    else:
+        present = match_columns(rows.columns, settings.named_columns)
+        # Rows that only show the model's columns, as the history may, need not have production's keys.
+        absent = {role: None for role in ("id", "group", "weight") if getattr(settings, role) not in present}
+        schema = learn_roles(rows, settings.model_copy(update=absent), target)
+        schema = schema.model_copy(update={role: getattr(settings, role) for role in absent})
+    return _with_features(schema, contract, rows, settings)
+
+
+def _target(contract: Contract, labels: pd.Series, settings: DataSettings) -> Schema:
+    decimal = settings.decimal or decimal_mark([labels])
+    seen, own = as_text(labels, missing=settings.missing).dropna(), pd.Series(contract.classes, dtype="str")
+    task = settings.task or ("regression" if contract.regresses else None)
+    if task is None and len(own):
+        task = "binary" if len(own) == 2 or settings.positive else "multiclass"
+    if not len(seen) and not len(own):
+        if task == "regression":
+            return Schema(task=task, target=str(labels.name), missing=settings.missing)
+        if not (contract.library or task == "binary"):
+            raise InputError(
+                "The model does not tell what it predicts, and no label has come. Name its classes with "
+                '--classes, set task = "regression" in [data], or give labelled rows with --reference.'
+            )
+        own = pd.Series(["0", "1"])
+    if len(seen) and len(own) and (places_of(own.to_numpy(), seen.unique().to_numpy()) < 0).any():
+        coded = set(own) == {str(place) for place in range(len(own))}
+        if coded and len(own) == 2 and (seen.nunique() > 1 or settings.positive):
+            own = own[:0]  # its 0 and 1 stand for negative and positive
+        elif (
+            coded and not seen.str.fullmatch(r"\d+").all() and not truth_spellings([*seen.unique(), "0"][:2])
+        ):
+            raise InputError(
+                f"The model answers with {listed(contract.classes)}, but the labels are "
+                f"{listed(seen.unique())}. Name its classes in its order with --classes."
+            )
+    elif not len(seen) and settings.positive and places_of([settings.positive], own.to_numpy())[0] < 0:
+        if not settings.positive.startswith(("<", ">", "!=")) and not truth_spellings(
+            [settings.positive, "0"]
+        ):
+            raise InputError(
+                f"The model has no class {settings.positive!r}. Name its classes with --classes."
+            )
+    elif not len(seen) and task == "binary" and not settings.positive and not _has_a_yes(own):
+        raise InputError(
+            f"Say which of {listed(contract.classes)} is of interest, with `positive` in [data]."
+        )
+    known = (
+        seen
+        if not len(own)
+        else pd.concat([seen, own[places_of(own.to_numpy(), seen.unique().to_numpy()) < 0]])
+    )
+    return learn_target(
+        known.reset_index(drop=True).rename(labels.name), settings.updated(task=task), decimal
+    )
+
+
+def _has_a_yes(classes: pd.Series) -> bool:
+    return bool(truth_spellings(classes.tolist())) or bool(classes.str.fullmatch(r"-?\d+").all())
+
+
+def _with_features(schema: Schema, contract: Contract, rows: pd.DataFrame, settings: DataSettings) -> Schema:
+    """Typed as training here would type them, where the model does not say otherwise."""
+    frame = pd.DataFrame(find_columns(rows, contract.order, contract.order))
+    kinds = dict(contract.columns)
+    for names, kind in ((settings.numeric, "double"), (settings.categorical, "string")):
+        kinds |= {name: kind for name in match_columns(frame.columns, names).values() if not kinds[name]}
+    dates = [name for name, kind in kinds.items() if kind == "datetime"]
+    texts = [name for name, kind in kinds.items() if kind == "string"]
+    numbers = [name for name, kind in kinds.items() if kind in _NUMBERS or (kind is None and frame.empty)]
+    reading = {"decimal": schema.decimal, "missing": schema.missing, "date_format": settings.date_format}
+    found = learn_features(frame.drop(columns=dates), numeric=numbers, categorical=texts, **reading)  # type: ignore[arg-type]
+    spare = [
+        *found.spare,
+        *(learn_dates(frame[name], settings.date_format, schema.missing) for name in dates),
+    ]
+    spare += [
+        Spare(name=name, kind="text", reason="free_text_column")
+        for name in texts
+        if len(found.categories[name]) > max(20, len(frame) / 2)
+    ]
+    for each in spare:
+        if each.problem:
+            raise InputError(each.problem)
+    used = tuple(each.name for each in spare)
+    categories = {name: known for name, known in found.categories.items() if name not in used}
+    learned = {
+        "numeric": tuple(found.numeric),
+        "boolean": tuple(name for name in found.numeric if name in found.boolean or kinds[name] == "boolean"),
+        "categorical": tuple(categories),
+        "categories": categories,
+        "spare": tuple(spare),
+        "used": used,
+        "order": contract.order,
+    }
+    return schema.model_copy(update=learned)

@@ -1,0 +1,175 @@
+"""Whether a fitted challenger is worse than a fitted champion on a test set, overall or in a segment."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from truegauge.arrays import Ints
+from truegauge.data.text import listed
+from truegauge.errors import InputError
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.score import why_undefined
+from truegauge.result import Result, number
+from truegauge.validation.comparison import paired_terms
+from truegauge.validation.intervals import summed_error
+
+# The chance to fail an equal challenger: this much overall, and as much again over all segments together.
+_LEVEL = 0.025
+_FEWEST_ROWS = 30
+_FEWEST_RARE_ROWS = 5
+_MOST_SEGMENTS = 500
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`effect` is the challenger's score minus the champion's."""
+
+    rows: int
+    champion: float
+    challenger: float
+    effect: float
+    low: float = math.nan
+    high: float = math.nan
+    worse: bool = False
+    note: str | None = None  # why there is no interval
+    column: str | None = None
+    value: str | None = None
+
+    @property
+    def name(self) -> str:
+        return "All rows" if self.column is None else f"{self.column} = {self.value}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: None if pd.isna(value) else value for key, value in vars(self).items()}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class GateResult(Result):
+    metric: Metric
+    overall: Difference
+    segments: tuple[Difference, ...]
+    margin: float
+    notes: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return not any(each.worse for each in (self.overall, *self.segments))
+
+    @property
+    def summary(self) -> str:
+        whole, by = self.overall, f" by more than {number(self.margin)}" if self.margin else ""
+        worse = [each.name for each in self.segments if each.worse]
+        if whole.worse:
+            verdict = f"Failed: the challenger is worse{by}."
+        elif worse:
+            verdict = f"Failed: the challenger is worse{by} where {listed(worse, most=5)}."
+        else:
+            verdict = f"Passed: the challenger is not shown to be worse{by}."
+        scores = f"{self.metric.label} is {number(whole.challenger)} against {number(whole.champion)}"
+        interval = whole.note or f"95% interval {number(whole.low)} to {number(whole.high)}"
+        difference = f"a difference of {number(whole.effect)} ({interval})"
+        return f"{verdict} On {whole.rows:,} rows its {scores}, {difference}."
+
+    def to_frame(self) -> pd.DataFrame:
+        lines = (self.overall, *self.segments)
+        table = pd.DataFrame(map(vars, lines), [each.name for each in lines])
+        return table.drop(columns=["column", "value", "note"])
+
+    def to_dict(self) -> dict[str, Any]:
+        whole = self.overall.to_dict()
+        return {
+            "passed": self.passed,
+            "metric": self.metric.name,
+            **{key: whole[key] for key in ("rows", "champion", "challenger", "effect", "low", "high")},
+            "margin": self.margin,
+            "segments": [each.to_dict() for each in self.segments],
+            "summary": self.summary,
+            "notes": list(self.notes),
+        }
+
+
+def run_gate(
+    metric: Metric,
+    champion: Predictions,
+    challenger: Predictions,
+    *,
+    segments: pd.DataFrame | None = None,
+    groups: Ints | None = None,
+    margin: str | float = 0.0,
+) -> GateResult:
+    """`margin` is a loss that is tolerated: in the metric's units, or as "2%" of the champion's score."""
+    size, relative = parse_margin(margin)
+    whole = _difference(metric, champion, challenger, groups, _LEVEL, 0.0)
+    if math.isnan(whole.champion):
+        raise InputError(f"The champion's {metric.label} is undefined: {why_undefined(metric, champion)}.")
+    if whole.note and not whole.worse:
+        raise InputError(f"The models cannot be compared: {whole.note}. Give a larger test set.")
+    allowed = size * (abs(whole.champion) if relative else 1)
+    whole = _difference(metric, champion, challenger, groups, _LEVEL, allowed) if allowed else whole
+
+    parts = [] if segments is None else [part for name in segments for part in _parts(segments[name])]
+    level = _LEVEL / max(sum(_too_few(champion.take(rows)) is None for _, _, rows in parts), 1)
+    found = []
+    for column, value, rows in parts:
+        within = None if groups is None else groups[rows]
+        one = _difference(metric, champion.take(rows), challenger.take(rows), within, level, allowed)
+        # A score that is undefined in a segment, as precision may be, shows nothing there.
+        found.append(replace(one, column=column, value=value, worse=one.worse and not one.note))
+    return GateResult(metric, whole, tuple(found), allowed)
+
+
+def parse_margin(margin: str | float) -> tuple[float, bool]:
+    found = re.fullmatch(r"\s*(\d+\.?\d*(?:e-?\d+)?|\.\d+)\s*(%?)\s*", str(margin))
+    if found is None:
+        raise InputError(f"The margin is {margin!r}. Give the loss that you accept, such as 0.01 or 2%.")
+    return float(found[1]) / (100 if found[2] else 1), bool(found[2])
+
+
+def _parts(column: pd.Series) -> list[tuple[str, str, Ints]]:
+    places = column.fillna("(missing)").reset_index(drop=True)
+    if places.nunique() > _MOST_SEGMENTS:
+        raise InputError(
+            f"The segment column {column.name!r} has {places.nunique():,} values, and the limit is "
+            f"{_MOST_SEGMENTS}. Group them."
+        )
+    return [(str(column.name), str(value), rows) for value, rows in places.groupby(places).indices.items()]
+
+
+def _informative(rows: Predictions) -> int:
+    return len(rows) - int(np.bincount(rows.truth).max()) if rows.n_classes else len(rows)
+
+
+def _too_few(rows: Predictions) -> str | None:
+    if len(rows) < _FEWEST_ROWS:
+        return f"fewer than {_FEWEST_ROWS} rows"
+    rare = _informative(rows) < _FEWEST_RARE_ROWS
+    return f"fewer than {_FEWEST_RARE_ROWS} rows outside the commonest class" if rare else None
+
+
+def _difference(
+    metric: Metric,
+    champion: Predictions,
+    challenger: Predictions,
+    groups: Ints | None,
+    level: float,
+    margin: float,
+) -> Difference:
+    old, new, terms = paired_terms(metric, champion, challenger)
+    rows = len(champion)
+    if math.isnan(old) or math.isnan(new):
+        why = why_undefined(metric, champion if math.isnan(old) else challenger)
+        return Difference(rows, old, new, math.nan, worse=not math.isnan(old), note=why)
+    closer = metric.better == "closer"
+    effect = float(metric.distance(new) - metric.distance(old)) if closer else new - old
+    error, degrees = summed_error(terms, groups)
+    if note := _too_few(champion) or (None if math.isfinite(error) else "too few groups"):
+        return Difference(rows, old, new, effect, note=note)
+    reach = float(stdtrit(min(degrees, _informative(champion) - 1), 1 - level)) * error
+    loss = -effect if metric.better == "higher" else effect
+    return Difference(rows, old, new, effect, effect - reach, effect + reach, loss - reach > margin + 1e-12)

@@ -1,0 +1,55 @@
+"""truegauge adopt"""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from truegauge_flows.cli import output
+from truegauge_flows.cli.options import Config, ForeignFlags, Json, source_of
+
+
+def adopt(
+    uri: Annotated[
+        str, Parameter(help="models:/NAME@ALIAS, models:/NAME/VERSION, runs:/RUN/PATH or a folder.")
+    ],
+    /,
+    *,
+    reference: str | None = None,
+    challenger: Annotated[bool, Parameter(negative=())] = False,
+    foreign: ForeignFlags | None = None,
+    config: Config = None,
+    json: Json = False,
+) -> None:
+    """Make an MLflow model of your own the champion. Loading it runs its code.
+
+    Example: `truegauge adopt models:/churn@production --reference holdout.csv`
+
+    Parameters
+    ----------
+    reference
+        Labelled rows that it did not learn from, for its baseline.
+    challenger
+        It must pass the gate before it serves.
+    """
+    from truegauge_tasks.project import load_project
+    from truegauge_tasks.workspace import Workspace
+
+    work, foreign = Workspace(load_project(config)), foreign or ForeignFlags()
+    from truegauge_tasks.adopt import Request, adopt
+
+    request = Request(
+        uri, reference and source_of(reference), challenger, foreign.hints(), foreign.ignore_requirements
+    )
+    done = adopt(work, request)
+    waiting = done.state.challenger
+    figures = {
+        "version": done.version,
+        "champion": done.state.serving,
+        "challenger": waiting.version if waiting else None,
+        "notes": done.notes,
+    }
+    output.actions(
+        done.actions, figures, json=json, otherwise=f"That model is version {done.version} already."
+    )
+    for note in [] if json else done.notes:
+        output.say(note)

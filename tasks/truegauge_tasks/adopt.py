@@ -1,0 +1,319 @@
+"""Takes a team's own MLflow model as champion or challenger."""
+
+import hashlib
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
+from uuid import uuid4
+
+import pandas as pd
+
+from truegauge.data.columns import match_columns
+from truegauge.data.conform import find_columns
+from truegauge.data.table import SetAside, Table
+from truegauge.errors import InputError
+from truegauge.metrics.registry import default_metric, get_metric
+from truegauge.models.adoption import Hints, with_hints
+from truegauge.models.foreign import Foreign
+from truegauge.models.outputs import labelled_rows
+from truegauge.models.predictor import checked_score
+from truegauge.monitoring.drift import make_profile
+from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, State, Tracked
+from truegauge.retraining import baseline, evidence
+from truegauge_tasks import alias, checks, register, timelines, versions
+from truegauge_tasks.alerts import outbox
+from truegauge_tasks.foreign import as_predictor
+from truegauge_tasks.policy import submit
+from truegauge_tasks.production import present_schema
+from truegauge_tasks.publish import publish
+from truegauge_tasks.secrets import redact
+from truegauge_tasks.sources.feeds import first_tables
+from truegauge_tasks.sources.read import labelled_history, read_table, stacked
+from truegauge_tasks.store import batches, blobs, decisions, models, rows, windows
+from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.task import service_task
+from truegauge_tasks.tracking import registry
+from truegauge_tasks.tracking.archives import check_requirements
+from truegauge_tasks.tracking.fetching import Fetched, fetch
+from truegauge_tasks.tracking.loading import Loaded
+from truegauge_tasks.tracking.runs import new_run
+from truegauge_tasks.workspace import Workspace
+
+_SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Request:
+    uri: str
+    reference: str | None = None
+    challenger: bool = False
+    hints: Hints = field(default_factory=Hints)
+    ignore_requirements: bool = False
+
+
+@dataclass(frozen=True)
+class Adopted:
+    version: int
+    state: State
+    actions: list[Entry]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class AtHand:
+    """Rows as they came. Any of them may be lacking."""
+
+    reference: pd.DataFrame | None = None
+    history: pd.DataFrame | None = None
+    production: pd.DataFrame | None = None
+
+    @property
+    def labelled(self) -> list[pd.DataFrame]:
+        return [each for each in (self.history, self.reference) if each is not None]
+
+    @property
+    def typical(self) -> pd.DataFrame | None:
+        """The best to stand for the model's usual input."""
+        return next(
+            (each for each in (self.reference, self.history, self.production) if each is not None), None
+        )
+
+
+def adopt(work: Workspace, request: Request) -> Adopted:
+    """Nothing is stored or registered until the model has passed every check."""
+    checks.check_adopt(work)
+    fetched = fetch(work.tracker, request.uri)
+    notes = check_requirements(fetched.archive, ignore=request.ignore_requirements)
+    with work.store.lock("training"):
+        register.register_drafts.fn(work)  # those of a run that was cut short
+        with work.store.transaction() as db:
+            last_action = decisions.latest_id(db)
+        version = _take(work, request, fetched)
+        trouble = alias.sync(work, by_hand=not request.challenger)
+    outbox.deliver(work.store, work.settings)
+    publish.fn(work)
+    notes += [*_notes(versions.record_of(work, version)), *filter(None, [trouble])]
+    with work.store.transaction() as db:
+        return Adopted(version, decisions.state(db), decisions.since(db, last_action), notes)
+
+
+@service_task("Follow the alias")
+def follow_alias(work: Workspace) -> tuple[Notice, ...]:
+    """Adopts a version of the team's own to which they have moved the alias."""
+    aliased = registry.champion(work.tracker)
+    with work.store.transaction() as db:
+        known = aliased is None or models.get(db, aliased.version) is not None
+    with work.store.lock("training", wait=False) as taken:
+        if aliased is None or known or not taken or registry.is_ours(aliased):
+            return ()
+        try:
+            fetched = fetch(work.tracker, f"models:/{work.settings.name}/{aliased.version}")
+            check_requirements(fetched.archive, ignore=False)
+            _take(work, Request(fetched.source), fetched)
+        except InputError as error:
+            reason = f"The alias champion was moved to version {aliased.version}, which cannot serve. {error}"
+            return (Notice(key="alias", reason=reason),)
+    return ()
+
+
+@service_task("Learn the columns")
+def complete(work: Workspace) -> bool:
+    """A model that was adopted before any row had come learns from the first how they are written.
+
+    False while there are none.
+    """
+    with work.store.transaction() as db:
+        serving = decisions.state(db).serving
+        record = None if serving is None else models.get(db, serving)
+        if record is None or record.contract is None or record.learned:
+            return True
+        archive = models.file(db, record.key)
+    at_hand = AtHand(production=_production(work, record.contract.order))
+    if at_hand.production is None or archive is None:
+        return False
+    labels = [at_hand.production, *first_tables(work.project, "labels")]
+    model = as_predictor(Loaded(archive), record.contract, at_hand.production, labels, work.settings)
+    record, frames = _describe(work, record, model, at_hand)
+    with work.store.transaction() as db:
+        parts = {name: blobs.put(db, blobs.parts(frame)) for name, frame in frames.items()}
+        models.update(db, record.model_copy(update=parts))
+    work.predictors.clear()
+    return True
+
+
+def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
+    with work.store.transaction() as db:
+        state, asked = decisions.state(db), present_schema(db)
+        seen, stops = batches.arrived_by(db, fetched.made), windows.stops(db)
+    if request.challenger and state.serving is None:
+        raise InputError("There is no champion to challenge. Leave out --challenger.")
+    loaded = Loaded(fetched.archive)
+    contract = with_hints(loaded.contract(), request.hints)
+    at_hand = _at_hand(work, request, contract.order)
+    labels = [*at_hand.labelled, *first_tables(work.project, "labels")]
+    labels += [] if at_hand.production is None else [at_hand.production]
+    model = as_predictor(loaded, contract, at_hand.typical, labels, work.settings, asked)
+
+    # It may have learned from any row that had come by the time it was saved.
+    through = bisect_right(stops, seen - 1) + 1 if seen else 0
+    card = Card(
+        metric=_metric(work, model, state if request.challenger else None), adopted=True, through=through
+    )
+    offer = Offer(card=card, description=f"adopted from {fetched.source}", by_hand=not request.challenger)
+    record = ModelRecord(
+        key=fetched.in_place.key if fetched.in_place else uuid4().hex,
+        columns=model.schema,
+        offer=offer.but(revision=state.revision, last_rows=work.settings.production.source is None),
+        in_place=fetched.in_place.version if fetched.in_place else None,
+    )
+    record, frames = _describe(work, record, model, at_hand)
+    same = (
+        fetched.archive,
+        record.model_dump_json(include={"contract", "columns"}),
+        record.offer.card.baseline,
+    )
+    record = record.model_copy(update={"inputs": hashlib.sha256(repr(same).encode()).hexdigest()[:16]})
+    if (known := _known(work, record, state)) is not None:
+        return known
+    if request.challenger:
+        met = _meet_champion(work, model, card, state, at_hand.reference)
+        card = record.offer.card.but(through=max(through, state.window))
+        record = record.model_copy(update={"offer": record.offer.but(gate=met, card=card)})
+
+    with new_run(work.tracker, f"adopt: {fetched.source}", "adoption") as run:
+        run.params({"source": fetched.source, "library": contract.library or "pyfunc"})
+    with work.store.transaction() as db:
+        parts = {name: blobs.put(db, blobs.parts(frame)) for name, frame in frames.items()}
+        models.add(db, record.model_copy(update=parts | {"run_id": run.id}), file=fetched.archive)
+    version = register.register_drafts.fn(work)
+    assert version is not None
+    return version
+
+
+def _known(work: Workspace, record: ModelRecord, state: State) -> int | None:
+    """The version that this model is already, if it is in its place or cannot have a second one."""
+    placed = (
+        state.serving,
+        state.challenger.version if state.challenger and not record.offer.by_hand else None,
+    )
+    for version in filter(None, placed):
+        if versions.record_of(work, version).inputs == record.inputs:
+            return version
+    if record.in_place is None:
+        return None
+    with work.store.transaction() as db:
+        known = models.get(db, record.in_place)
+        if known is None:
+            return None
+        if known.key != record.key or not record.offer.by_hand or models.file(db, known.key) is None:
+            raise InputError(f"This project has a version {record.in_place} already. See: truegauge status")
+        submit(db, work.settings, PromotedByHand(version=record.in_place, card=known.offer.card))
+    return record.in_place
+
+
+def _at_hand(work: Workspace, request: Request, columns: tuple[str, ...]) -> AtHand:
+    data, expect = work.settings.data, [*work.settings.data.named_columns, *columns]
+
+    def read(source: str | None, query: str | None = None) -> pd.DataFrame | None:
+        if source is None:
+            return None
+        frame = read_table(source, data, folder=work.project.folder, query=query, expect=expect)
+        _check_columns(frame, [*columns, data.target or ""], source)
+        return frame if len(frame) else None
+
+    reference = read(request.reference or work.settings.production.reference)
+    return AtHand(reference, read(data.source, data.query), _production(work, columns))
+
+
+def _production(work: Workspace, columns: tuple[str, ...]) -> pd.DataFrame | None:
+    """The latest stored rows, or else the first that wait to be read."""
+    with work.store.transaction() as db:
+        count = rows.count(db)
+        stored = [table.cells for _, table in batches.tables(db, max(count - _SAMPLE_ROWS, 0), count)][-1:]
+    frames = stored or first_tables(work.project, "rows", columns)
+    if not frames:
+        return None
+    _check_columns(frames[-1], list(columns), "the production rows")
+    return stacked([each for each in frames if len(match_columns(each.columns, columns)) == len(columns)])
+
+
+def _check_columns(frame: pd.DataFrame, names: list[str], where: str) -> None:
+    try:
+        find_columns(frame, names, names)
+    except InputError as error:
+        raise InputError(f"In {redact(where)}: {error}") from None
+
+
+def _metric(work: Workspace, model: Foreign, state: State | None) -> str:
+    """A challenger is judged as the champion is."""
+    task = model.schema.task
+    blind = bool(model.schema.classes) and not model.gives_probabilities
+    name = work.settings.selection.metric or (
+        state.champion.card.metric if state and state.champion else None
+    )
+    name = name or ("accuracy" if blind else default_metric(task))
+    if blind and get_metric(name, task).needs_probabilities:
+        raise InputError(
+            f"The metric {name!r} needs probabilities, and this model gives none. Name their column with "
+            "--probability-column, or set `metric` in [selection] to one such as accuracy or f1."
+        )
+    return name
+
+
+def _describe(
+    work: Workspace, record: ModelRecord, model: Foreign, at_hand: AtHand
+) -> tuple[ModelRecord, dict[str, pd.DataFrame]]:
+    """The record with what the rows show, and the frames to store with it, by their fields."""
+    schema, card, frames = model.schema, record.offer.card, {}
+    changes = {"columns": schema, "contract": model.contract, "threshold": model.threshold}
+    record = record.model_copy(
+        update=changes | {"probabilities": model.gives_probabilities or not schema.classes}
+    )
+    if at_hand.typical is None:
+        return record, {}
+    table = Table.of(at_hand.typical, schema).take(slice(-_SAMPLE_ROWS, None))
+    said, table = SetAside().read(table, lambda part: checked_score(model, part))
+    sample = replace(table.features(schema), schema=schema)
+    profile = make_profile(sample.plain, said)
+    if at_hand.typical is at_hand.history:  # it may have learned these, so their predictions show no drift
+        profile = profile.but(predicted_rows=1)
+    frames["learned"] = sample.to_frame()
+    if at_hand.labelled:
+        frames["history"] = versions.history_frame(labelled_history(at_hand.labelled, schema))
+    if at_hand.reference is not None:
+        known, said = labelled_rows(model, Table.of(at_hand.reference, schema), schema)
+        metric = get_metric(card.metric, schema.task)
+        card = card.but(baseline=baseline.points(said, known.times, metric, work.settings))
+        frames["reference"] = versions.history_frame(labelled_history([at_hand.reference], schema))
+    seen = {"profile": profile, "probe": versions.answers(model, sample).tolist()}
+    return record.model_copy(update=seen | {"offer": record.offer.but(card=card)}), frames
+
+
+def _meet_champion(
+    work: Workspace, model: Foreign, card: Card, state: State, reference: pd.DataFrame | None
+) -> Gate | None:
+    """On the windows that are newer than both, or else on those reference rows that are new to both."""
+    assert state.serving is not None
+    champion, metric = versions.with_evidence(work, state.serving), get_metric(card.metric, model.schema.task)
+    with work.store.transaction() as db:
+        timeline = timelines.after_window(db, model.schema, min(card.through, state.window))
+    waiting = state.but(challenger=Tracked(version=0, card=card))
+    met = None if timeline is None else evidence.meet_again(timeline, model, champion.model, waiting, metric)
+    if met is not None or reference is None:
+        return met
+    return evidence.meet_on_reference(
+        Table.of(reference, model.schema), model, champion, state.serving, metric
+    )
+
+
+def _notes(record: ModelRecord) -> list[str]:
+    schema, notes = record.columns, []
+    if schema.positive is not None:
+        notes.append(f"The positive class is {schema.positive!r}.")
+    if not record.probabilities:
+        notes.append("The model gives no probabilities, so only metrics of its labels are measured.")
+    if not record.offer.card.baseline:
+        notes.append(
+            "Without --reference, its first windows form its baseline, and no drop is told until then."
+        )
+    return notes

@@ -1,0 +1,57 @@
+"""Makes a Predictor of somebody's MLflow model, and tries it on the rows at hand."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from truegauge.config.project import Settings
+from truegauge.data.columns import match_columns
+from truegauge.data.schema import Schema
+from truegauge.data.table import SetAside, Table
+from truegauge.data.text import as_text
+from truegauge.errors import InputError
+from truegauge.models import adoption
+from truegauge.models.foreign import Contract, Foreign
+from truegauge.models.predictor import checked_score
+from truegauge_tasks.secrets import detail
+from truegauge_tasks.tracking.loading import Loaded
+
+_ROWS_TRIED = 500
+
+
+def as_predictor(
+    loaded: Loaded,
+    contract: Contract,
+    rows: pd.DataFrame | None,
+    labels: Sequence[pd.DataFrame],
+    settings: Settings,
+    asked: Schema | None = None,
+) -> Foreign:
+    """`labels` are any tables that may hold the target. InputError if the model fails on the rows."""
+    target = settings.data.target or ""
+    found = [(table, match_columns(table.columns, [target])) for table in labels]
+    truths = [as_text(table[names[target]]) for table, names in found if names]
+    seen = pd.concat([pd.Series(dtype="str"), *truths], ignore_index=True)
+    schema = adoption.learn_schema(contract, rows, seen, settings.data, asked)
+    threshold = settings.selection.threshold
+    fixed = threshold if isinstance(threshold, float) and schema.task == "binary" else None
+    model = Foreign(schema, contract, loaded.ask, fixed)
+    if rows is None:
+        return model
+    tried = Table.of(rows, schema).take(np.arange(0, len(rows), -(-len(rows) // _ROWS_TRIED)))
+    bad = SetAside(most=len(tried) // 10)  # a few bad rows are no fault of the model
+    if contract.library is None:
+        typed, tried = bad.read(tried, lambda part: part.features(schema))
+        try:
+            said = loaded.ask(model.inputs(tried, typed.X), contract)
+        except InputError:
+            raise
+        except Exception as error:  # its own code may fail in any way
+            raise InputError(
+                f"The model fails on these rows: {type(error).__name__}: {detail(error)}"
+            ) from None
+        model = replace(model, contract=adoption.with_answers(contract, said))
+    bad.read(tried, lambda part: checked_score(model, part))
+    return model

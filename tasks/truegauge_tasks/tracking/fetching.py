@@ -1,0 +1,73 @@
+"""A copy of somebody's MLflow model. Nothing here runs its code, or changes the original."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from mlflow.artifacts import download_artifacts
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model
+
+from truegauge.errors import InputError
+from truegauge_tasks.secrets import detail, redact
+from truegauge_tasks.tracking import registry
+from truegauge_tasks.tracking.archives import zipped
+from truegauge_tasks.tracking.client import Tracker
+
+_REGISTERED = re.compile(r"models:/([^/@]+)(?:@(.+)|/(\d+)|/(.+))")
+_NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+
+
+@dataclass(frozen=True)
+class Fetched:
+    source: str  # with the version in place of an alias, and without secrets
+    archive: bytes  # a zip of its folder
+    made: float  # when it was saved
+    in_place: registry.Aliased | None = None  # where it is a version under this project's own name
+
+
+def fetch(tracker: Tracker, uri: str) -> Fetched:
+    with tempfile.TemporaryDirectory() as temporary:
+        if re.match(r"\w\w+:/", uri):
+            with tracker.reachable():
+                source, in_place, folder = _download(tracker, uri, temporary)
+        else:
+            folder = Path(uri).expanduser()
+            source, in_place = folder.name or uri, None
+        if not (folder / "MLmodel").is_file():
+            raise InputError(
+                f"{redact(uri)} is no MLflow model, as it has no file MLmodel. Give models:/NAME/VERSION, "
+                "models:/NAME@ALIAS, runs:/RUN/PATH or a model's folder."
+            )
+        made = datetime.fromisoformat(Model.load(str(folder)).utc_time_created).replace(tzinfo=UTC)
+        return Fetched(source, zipped(folder), made.timestamp(), in_place)
+
+
+def _download(tracker: Tracker, uri: str, folder: str) -> tuple[str, registry.Aliased | None, Path]:
+    client, in_place = tracker.client, None
+    try:
+        if found := _REGISTERED.fullmatch(uri):
+            name, alias, number, stage = found.groups()
+            if stage:
+                latest = client.get_latest_versions(name, None if stage.lower() == "latest" else [stage])
+                number = str(max((int(each.version) for each in latest), default=0))
+            pinned = (
+                client.get_model_version_by_alias(name, alias)
+                if alias
+                else client.get_model_version(name, number)
+            )
+            uri = f"models:/{name}/{pinned.version}"
+            in_place = registry.identify(pinned) if name == tracker.name else None
+        path = download_artifacts(
+            uri, dst_path=folder, tracking_uri=tracker.uri, registry_uri=tracker.registry_uri
+        )
+    except MlflowException as error:
+        if error.error_code not in _NOT_FOUND:
+            raise
+        raise InputError(
+            f"MLflow at {redact(tracker.uri)} has no {redact(uri)}: {detail(error)} "
+            "Check the name, and MLFLOW_TRACKING_URI."
+        ) from None
+    return redact(uri), in_place, Path(path)

@@ -68,7 +68,7 @@ def select_model(table: Any, config: str | Path = "truegauge.toml") -> ProjectSe
 
 @task("Log and register")
 def register_model(selection: ProjectSelection) -> Registration:
-    """Logs a result of `select_model` to MLflow, and registers its winner. It serves if it passes the gate."""
+    """Logs a result of `select_model` to MLflow and registers its winner, which meets the gate."""
     if not isinstance(selection, ProjectSelection):
         raise InputError("register_model takes the result of the task select_model.")
     work = selection._work

@@ -34,6 +34,7 @@ def as_predictor(
     found = [(table, match_columns(table.columns, [target])) for table in labels]
     truths = [as_text(table[names[target]]) for table, names in found if names]
     seen = pd.concat([pd.Series(dtype="str"), *truths], ignore_index=True)
+    contract = contract if rows is None else adoption.with_spelling(contract, rows)
     schema = adoption.learn_schema(contract, rows, seen, settings.data, asked)
     threshold = settings.selection.threshold
     fixed = threshold if isinstance(threshold, float) and schema.task == "binary" else None
@@ -42,16 +43,17 @@ def as_predictor(
         return model
     tried = Table.of(rows, schema).take(np.arange(0, len(rows), -(-len(rows) // _ROWS_TRIED)))
     bad = SetAside(most=len(tried) // 10)  # a few bad rows are no fault of the model
+    typed, tried = bad.read(tried, lambda part: part.features(schema))
+    model = replace(model, contract=adoption.with_padding(model, model.inputs(tried, typed.X)))
     if contract.library is None:
-        typed, tried = bad.read(tried, lambda part: part.features(schema))
         try:
-            said = loaded.ask(model.inputs(tried, typed.X), contract)
+            said = loaded.ask(model.inputs(tried, typed.X), model.contract)
         except InputError:
             raise
         except Exception as error:  # its own code may fail in any way
             raise InputError(
                 f"The model fails on these rows: {type(error).__name__}: {detail(error)}"
             ) from None
-        model = replace(model, contract=adoption.with_answers(contract, said))
+        model = replace(model, contract=adoption.with_answers(model.contract, said))
     bad.read(tried, lambda part: checked_score(model, part))
     return model

@@ -50,7 +50,9 @@ import mlflow, pickle
 mlflow.set_experiment("team")
 with mlflow.start_run() as run:
     model = pickle.load(open("model.pkl", "rb"))
-    mlflow.lightgbm.log_model(model, name="model", registered_model_name="cancellations", pip_requirements=["lightgbm"])
+    mlflow.lightgbm.log_model(
+        model, name="model", registered_model_name="cancellations", pip_requirements=["lightgbm"]
+    )
 """
         pd.to_pickle(theirs, home / "model.pkl")
         with Process(["python", "-c", log], home, {"MLFLOW_TRACKING_URI": uri}) as logger:

@@ -86,6 +86,8 @@ def test_a_challenger_must_pass_the_gate(bare):
     foreign.sklearn(clients(1000), "good")
     save("sklearn", pipeline(clients(1000), DummyClassifier()), "poor", **PICKLED)
     assert "no champion" in bare.cli("adopt", "good", "--challenger").err
+    assert "`positive`" in bare.cli("adopt", "poor").err
+    bare.configure(data={"positive": "gone"})
     bare.run("adopt", "poor")
     better = bare.run("adopt", "good", "--challenger", "--reference", "reference.csv")
     assert (better["champion"], kinds(better)) == (2, ["promote"])

@@ -1,7 +1,8 @@
 """The Schema of a model that was trained elsewhere, from what it tells and from any rows at hand."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,35 @@ def with_answers(contract: Contract, said: Said) -> Contract:
         return contract
     fractions = said.values is not None and said.values.dtype.kind == "f" and bool((said.values % 1).any())
     return contract.model_copy(update={"probabilities": said.probabilities is not None or fractions})
+
+
+def with_spelling(contract: Contract, rows: pd.DataFrame) -> Contract:
+    """The columns as the rows spell them, since LightGBM turns spaces into underscores."""
+    if contract.library != "lightgbm":  # the others keep the names that they were given
+        return contract
+    spelled = {name: name for name in contract.order} | match_columns(rows.columns, contract.order)
+    columns = {spelled[name]: kind for name, kind in contract.columns.items()}
+    return contract.model_copy(update={"columns": columns, "order": tuple(columns)})
+
+
+def with_padding(model: Foreign, X: pd.DataFrame) -> Contract:
+    """A model that learned "a, b" files through pandas knows ' b', and would ignore our 'b' in silence."""
+
+    def answers(**changed: pd.Series) -> list[Any] | None:
+        with suppress(Exception):  # it may refuse a value that it does not know, in any way
+            said = model.ask(X.assign(**changed), model.contract)
+            return list(np.ravel(said.values if said.probabilities is None else said.probabilities))
+        return None
+
+    usual = answers()
+    padded = [
+        name
+        for name in model.schema.categorical
+        if X[name].dtype == "str"
+        and answers(**{name: X[name] + "?"}) == usual
+        and answers(**{name: " " + X[name]}) not in (usual, None)
+    ]
+    return model.contract.model_copy(update={"padded": tuple(padded)})
 
 
 def learn_schema(

@@ -42,6 +42,7 @@ class Contract(BaseModel):
     regresses: bool = False
     probability_column: str | None = None
     probabilities: bool = False
+    padded: tuple[str, ...] = ()  # columns whose values it learned with a space before them
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,9 @@ class Foreign:
         found = match_columns(table.cells.columns, self.contract.order)
         X = typed[list(self.contract.order)].copy(deep=False)
         for name in X.select_dtypes("str"):
-            if (cells := table.cells[found[name]]).dtype == "str":
+            if name in self.contract.padded:
+                X[name] = " " + X[name]
+            elif (cells := table.cells[found[name]]).dtype == "str":
                 X[name] = cells.set_axis(X.index).where(X[name].notna())
         return X
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_string_dtype
 from sklearn.base import is_regressor
 
 from truegauge.arrays import Array, Floats
@@ -92,7 +93,8 @@ def as_input(model: Any, X: Any) -> Any:
         X[name] = pd.Categorical.from_codes(codes, known)
     if library_of(model) == "catboost":
         for name in X.columns[[*model.get_cat_feature_indices(), *model.get_text_feature_indices()]]:
-            X[name] = as_text(X[name]).fillna("nan").astype(object)
+            text = X[name] if is_string_dtype(X[name].dropna()) else as_text(X[name])
+            X[name] = text.astype(object).where(text.notna(), "nan")
     return X
 
 

@@ -46,7 +46,7 @@ def fetch(tracker: Tracker, uri: str) -> Fetched:
 
 
 def _download(tracker: Tracker, uri: str, folder: str) -> tuple[str, registry.Aliased | None, Path]:
-    client, in_place = tracker.client, None
+    client, in_place, location = tracker.client, None, uri
     try:
         if found := _REGISTERED.fullmatch(uri):
             name, alias, number, stage = found.groups()
@@ -60,14 +60,17 @@ def _download(tracker: Tracker, uri: str, folder: str) -> tuple[str, registry.Al
             )
             uri = f"models:/{name}/{pinned.version}"
             in_place = registry.identify(pinned) if name == tracker.name else None
+            # Given a version's URI, MLflow asks its default registry for some of the files.
+            if not tracker.registry_uri.startswith(("http:", "https:", "databricks")):
+                location = client.get_model_version_download_uri(name, pinned.version)
         path = download_artifacts(
-            uri, dst_path=folder, tracking_uri=tracker.uri, registry_uri=tracker.registry_uri
+            location, dst_path=folder, tracking_uri=tracker.uri, registry_uri=tracker.registry_uri
         )
     except MlflowException as error:
         if error.error_code not in _NOT_FOUND:
             raise
         raise InputError(
-            f"MLflow at {redact(tracker.uri)} has no {redact(uri)}: {detail(error)} "
+            f"MLflow at {redact(tracker.uri)} has no {redact(uri)}: {detail(error).rstrip('.')}. "
             "Check the name, and MLFLOW_TRACKING_URI."
         ) from None
     return redact(uri), in_place, Path(path)

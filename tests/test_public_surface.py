@@ -7,8 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 import truegauge as tg
+import truegauge_flows
+import truegauge_tasks
+from support import foreign
 from support.projects import arrivals, customers
 from truegauge.config.project import Settings
 from truegauge.config.section import Section
@@ -29,15 +33,17 @@ def assert_pinned(kind, found):
     assert not new, "pin these, or make them private:\n" + "\n".join(new)
 
 
-def test_python_names_and_arguments():
-    found = [*tg.__all__]
-    for name in set(tg.__all__) - {"InputError"}:
-        for at, argument in enumerate(inspect.signature(getattr(tg, name)).parameters.values()):
+@pytest.mark.parametrize(("kind", "package"), [("python", tg), ("task", truegauge_tasks), ("flow", truegauge_flows)])
+def test_python_names_and_arguments(kind, package):
+    found = [*package.__all__]
+    for name in set(package.__all__) - {"InputError"}:
+        function = getattr(package, name)
+        for at, argument in enumerate(inspect.signature(getattr(function, "fn", function)).parameters.values()):
             place = "" if argument.kind is argument.KEYWORD_ONLY else f"{at}:"
             default = argument.default
             shown = "" if default is argument.empty else "=..." if callable(default) else f"={default!r}"
             found.append(f"{name}({place}{argument.name}{shown})")
-    assert_pinned("python", found)
+    assert_pinned(kind, found)
 
 
 def test_names_of_metrics_techniques_and_candidates():
@@ -89,6 +95,8 @@ def test_json_keys(trained):
     trained.write("incoming/rows.csv", arrivals(200))
     trained.write("small.csv", customers(300).assign(blank=None))
     trained.write("incoming/torn.csv", arrivals(100, seed=2).assign(a=None))
+    foreign.save("sklearn", LogisticRegression().fit(customers(300)[["a"]], customers(300)["y"]), "theirs", **foreign.PICKLED)
+    trained.write("test.csv", customers(300, seed=4).assign(flat=0.5, half=["x", "y"] * 150))
     linear = "history.csv --target y --candidates logistic"
     lines = [
         "init small.csv --target y --config other.toml",
@@ -103,6 +111,8 @@ def test_json_keys(trained):
         "accept",
         "mute 1h",
         "export actions --output actions.csv",
+        "gate test.csv --champion column:flat --challenger 1 --segments half",
+        "adopt theirs",
         "ab log.csv --arm arm --control a --metric y",
         "power --baseline 0.1 --effect 0.02",
         f"audit {linear} --repetitions 3 --epv 10 --no-track",

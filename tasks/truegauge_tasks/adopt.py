@@ -21,6 +21,7 @@ from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, St
 from truegauge.retraining import baseline, evidence
 from truegauge_tasks import alias, checks, register, timelines, versions
 from truegauge_tasks.alerts import outbox
+from truegauge_tasks.at_hand import SAMPLE_ROWS, AtHand, gather, production_rows
 from truegauge_tasks.foreign import as_predictor
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import present_schema
@@ -39,7 +40,6 @@ from truegauge_tasks.tracking.loading import Loaded
 from truegauge_tasks.tracking.runs import new_run
 from truegauge_tasks.workspace import Workspace
 
-_SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -57,26 +57,6 @@ class Adopted:
     state: State
     actions: list[Entry]
     notes: list[str]
-
-
-@dataclass(frozen=True)
-class AtHand:
-    """Rows as they came. Any of them may be lacking."""
-
-    reference: pd.DataFrame | None = None
-    history: pd.DataFrame | None = None
-    production: pd.DataFrame | None = None
-
-    @property
-    def labelled(self) -> list[pd.DataFrame]:
-        return [each for each in (self.history, self.reference) if each is not None]
-
-    @property
-    def typical(self) -> pd.DataFrame | None:
-        """The best to stand for the model's usual input."""
-        return next(
-            (each for each in (self.reference, self.history, self.production) if each is not None), None
-        )
 
 
 def adopt(work: Workspace, request: Request) -> Adopted:
@@ -128,7 +108,7 @@ def complete(work: Workspace) -> bool:
         if record is None or record.contract is None or record.learned:
             return True
         archive = models.file(db, record.key)
-    at_hand = AtHand(production=_production(work, record.contract.order))
+    at_hand = AtHand(production=production_rows(work, record.contract.order))
     if at_hand.production is None or archive is None:
         return False
     labels = [at_hand.production, *first_tables(work.project, "labels")]
@@ -149,7 +129,7 @@ def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
         raise InputError("There is no champion to challenge. Leave out --challenger.")
     loaded = Loaded(fetched.archive)
     contract = with_hints(loaded.contract(), request.hints)
-    at_hand = _at_hand(work, request, contract.order)
+    at_hand = gather(work, request.reference, contract.order)
     labels = [*at_hand.labelled, *first_tables(work.project, "labels")]
     labels += [] if at_hand.production is None else [at_hand.production]
     model = as_predictor(loaded, contract, at_hand.typical, labels, work.settings, asked)
@@ -211,39 +191,6 @@ def _known(work: Workspace, record: ModelRecord, state: State) -> int | None:
     return record.in_place
 
 
-def _at_hand(work: Workspace, request: Request, columns: tuple[str, ...]) -> AtHand:
-    data, expect = work.settings.data, [*work.settings.data.named_columns, *columns]
-
-    def read(source: str | None, query: str | None = None) -> pd.DataFrame | None:
-        if source is None:
-            return None
-        frame = read_table(source, data, folder=work.project.folder, query=query, expect=expect)
-        _check_columns(frame, [*columns, data.target or ""], source)
-        return frame if len(frame) else None
-
-    reference = read(request.reference or work.settings.production.reference)
-    return AtHand(reference, read(data.source, data.query), _production(work, columns))
-
-
-def _production(work: Workspace, columns: tuple[str, ...]) -> pd.DataFrame | None:
-    """The latest stored rows, or else the first that wait to be read."""
-    with work.store.transaction() as db:
-        count = rows.count(db)
-        stored = [table.cells for _, table in batches.tables(db, max(count - _SAMPLE_ROWS, 0), count)][-1:]
-    frames = stored or first_tables(work.project, "rows", columns)
-    if not frames:
-        return None
-    _check_columns(frames[-1], list(columns), "the production rows")
-    return stacked([each for each in frames if len(match_columns(each.columns, columns)) == len(columns)])
-
-
-def _check_columns(frame: pd.DataFrame, names: list[str], where: str) -> None:
-    try:
-        find_columns(frame, names, names)
-    except InputError as error:
-        raise InputError(f"In {redact(where)}: {error}") from None
-
-
 def _metric(work: Workspace, model: Foreign, state: State | None) -> str:
     """A challenger is judged as the champion is."""
     task = model.schema.task
@@ -271,7 +218,7 @@ def _describe(
     )
     if at_hand.typical is None:
         return record, {}
-    table = Table.of(at_hand.typical, schema).take(slice(-_SAMPLE_ROWS, None))
+    table = Table.of(at_hand.typical, schema).take(slice(-SAMPLE_ROWS, None))
     said, table = SetAside().read(table, lambda part: checked_score(model, part))
     sample = replace(table.features(schema), schema=schema)
     profile = make_profile(sample.plain, said)

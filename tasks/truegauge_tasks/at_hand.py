@@ -1,0 +1,97 @@
+"""The rows on which a model can be tried as it is adopted."""
+
+import hashlib
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
+from uuid import uuid4
+
+import pandas as pd
+
+from truegauge.data.columns import match_columns
+from truegauge.data.conform import find_columns
+from truegauge.data.table import SetAside, Table
+from truegauge.errors import InputError
+from truegauge.metrics.registry import default_metric, get_metric
+from truegauge.models.adoption import Hints, with_hints
+from truegauge.models.foreign import Foreign
+from truegauge.models.outputs import labelled_rows
+from truegauge.models.predictor import checked_score
+from truegauge.monitoring.drift import make_profile
+from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, State, Tracked
+from truegauge.retraining import baseline, evidence
+from truegauge_tasks import alias, checks, register, timelines, versions
+from truegauge_tasks.alerts import outbox
+from truegauge_tasks.foreign import as_predictor
+from truegauge_tasks.policy import submit
+from truegauge_tasks.production import present_schema
+from truegauge_tasks.publish import publish
+from truegauge_tasks.secrets import redact
+from truegauge_tasks.sources.feeds import first_tables
+from truegauge_tasks.sources.read import labelled_history, read_table, stacked
+from truegauge_tasks.store import batches, blobs, decisions, models, rows, windows
+from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.task import service_task
+from truegauge_tasks.tracking import registry
+from truegauge_tasks.tracking.archives import check_requirements
+from truegauge_tasks.tracking.fetching import Fetched, fetch
+from truegauge_tasks.tracking.loading import Loaded
+from truegauge_tasks.tracking.runs import new_run
+from truegauge_tasks.workspace import Workspace
+
+SAMPLE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class AtHand:
+    """Rows as they came. Any of them may be lacking."""
+
+    reference: pd.DataFrame | None = None
+    history: pd.DataFrame | None = None
+    production: pd.DataFrame | None = None
+
+    @property
+    def labelled(self) -> list[pd.DataFrame]:
+        return [each for each in (self.history, self.reference) if each is not None]
+
+    @property
+    def typical(self) -> pd.DataFrame | None:
+        """The best to stand for the model's usual input."""
+        return next(
+            (each for each in (self.reference, self.history, self.production) if each is not None), None
+        )
+
+
+def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> AtHand:
+    data, expect = work.settings.data, [*work.settings.data.named_columns, *columns]
+
+    def read(source: str | None, query: str | None = None) -> pd.DataFrame | None:
+        if source is None:
+            return None
+        frame = read_table(source, data, folder=work.project.folder, query=query, expect=expect)
+        _check_columns(frame, [*columns, data.target or ""], source)
+        return frame if len(frame) else None
+
+    labelled = read(reference or work.settings.production.reference)
+    return AtHand(labelled, read(data.source, data.query), production_rows(work, columns))
+
+
+def production_rows(work: Workspace, columns: tuple[str, ...]) -> pd.DataFrame | None:
+    """The latest stored rows, or else the first that wait to be read."""
+    with work.store.transaction() as db:
+        count = rows.count(db)
+        stored = [table.cells for _, table in batches.tables(db, max(count - SAMPLE_ROWS, 0), count)][-1:]
+    frames = stored or first_tables(work.project, "rows", columns)
+    if not frames:
+        return None
+    _check_columns(frames[-1], list(columns), "the production rows")
+    return stacked([each for each in frames if len(match_columns(each.columns, columns)) == len(columns)])
+
+
+def _check_columns(frame: pd.DataFrame, names: list[str], where: str) -> None:
+    try:
+        find_columns(frame, names, names)
+    except InputError as error:
+        raise InputError(f"In {redact(where)}: {error}") from None
+
+

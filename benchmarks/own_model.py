@@ -6,16 +6,15 @@ import tempfile
 import time
 from argparse import ArgumentParser
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import selection_data
-import streams
 from sklearn import metrics as sk
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+import selection_data
+import streams
 import truegauge as tg
 from truegauge.config.project import Settings
 from truegauge.metrics.predictions import Predictions
@@ -39,7 +38,9 @@ SEGMENTS = 20
 
 def fitted(name, data):
     """The labels of half the table, two models' predictions for it, and its 20 uneven segments."""
-    dataset = streams.load(name, data)[0].dataset if name in streams.STREAMS else selection_data.load(data, name)
+    dataset = (
+        streams.load(name, data)[0].dataset if name in streams.STREAMS else selection_data.load(data, name)
+    )
     X = dataset.X.apply(lambda column: column.cat.codes if column.dtype == "category" else column)
     X = X.select_dtypes("number").to_numpy(float)
     *parts, test = np.split(np.random.default_rng(0).permutation(len(X)), [len(X) // 4, len(X) // 2])
@@ -113,7 +114,7 @@ def speed(rng, rows=1_000_000, rounds=10):
         frame.to_csv(f"{folder}/test.csv", index=False)
         frame.to_parquet(f"{folder}/test.parquet")
         for file in ("test.parquet", "test.csv"):
-            flags = "--target y --champion column:old --challenger column:new".split()
+            flags = ["--target", "y", "--champion", "column:old", "--challenger", "column:new"]
             start = time.perf_counter()
             command = [Path(sys.executable).with_name("truegauge"), "gate", file, *flags]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
@@ -153,9 +154,7 @@ def versions(years, rng):
         for swing in (0.0, 0.03):
             cells = []
             for loss in (0.0, 0.05, 0.1):
-                tries = [
-                    version_alarm(rng, loss=loss, swing=swing, together=together) for _ in range(years)
-                ]
+                tries = [version_alarm(rng, loss=loss, swing=swing, together=together) for _ in range(years)]
                 named = [window for window in tries if window is not None]
                 after = f", after {np.median(named):.0f}" if loss and named else ""
                 cells.append(f"{len(named) / years:.1%}{after}")

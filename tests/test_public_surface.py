@@ -33,12 +33,16 @@ def assert_pinned(kind, found):
     assert not new, "pin these, or make them private:\n" + "\n".join(new)
 
 
-@pytest.mark.parametrize(("kind", "package"), [("python", tg), ("task", truegauge_tasks), ("flow", truegauge_flows)])
+@pytest.mark.parametrize(
+    ("kind", "package"), [("python", tg), ("task", truegauge_tasks), ("flow", truegauge_flows)]
+)
 def test_python_names_and_arguments(kind, package):
     found = [*package.__all__]
     for name in set(package.__all__) - {"InputError"}:
         function = getattr(package, name)
-        for at, argument in enumerate(inspect.signature(getattr(function, "fn", function)).parameters.values()):
+        for at, argument in enumerate(
+            inspect.signature(getattr(function, "fn", function)).parameters.values()
+        ):
             place = "" if argument.kind is argument.KEYWORD_ONLY else f"{at}:"
             default = argument.default
             shown = "" if default is argument.empty else "=..." if callable(default) else f"={default!r}"
@@ -95,7 +99,12 @@ def test_json_keys(trained):
     trained.write("incoming/rows.csv", arrivals(200))
     trained.write("small.csv", customers(300).assign(blank=None))
     trained.write("incoming/torn.csv", arrivals(100, seed=2).assign(a=None))
-    foreign.save("sklearn", LogisticRegression().fit(customers(300)[["a"]], customers(300)["y"]), "theirs", **foreign.PICKLED)
+    foreign.save(
+        "sklearn",
+        LogisticRegression().fit(customers(300)[["a"]], customers(300)["y"]),
+        "theirs",
+        **foreign.PICKLED,
+    )
     trained.write("test.csv", customers(300, seed=4).assign(flat=0.5, half=["x", "y"] * 150))
     linear = "history.csv --target y --candidates logistic"
     lines = [

@@ -7,8 +7,6 @@ from uuid import uuid4
 
 import pandas as pd
 
-from truegauge.data.columns import match_columns
-from truegauge.data.conform import find_columns
 from truegauge.data.table import SetAside, Table
 from truegauge.errors import InputError
 from truegauge.metrics.registry import default_metric, get_metric
@@ -26,10 +24,9 @@ from truegauge_tasks.foreign import as_predictor
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import present_schema
 from truegauge_tasks.publish import publish
-from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.feeds import first_tables
-from truegauge_tasks.sources.read import labelled_history, read_table, stacked
-from truegauge_tasks.store import batches, blobs, decisions, models, rows, windows
+from truegauge_tasks.sources.read import labelled_history
+from truegauge_tasks.store import batches, blobs, decisions, models, windows
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.store.models import ModelRecord
 from truegauge_tasks.task import service_task
@@ -39,7 +36,6 @@ from truegauge_tasks.tracking.fetching import Fetched, fetch
 from truegauge_tasks.tracking.loading import Loaded
 from truegauge_tasks.tracking.runs import new_run
 from truegauge_tasks.workspace import Workspace
-
 
 
 @dataclass(frozen=True)

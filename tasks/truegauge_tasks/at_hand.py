@@ -1,42 +1,16 @@
 """The rows on which a model can be tried as it is adopted."""
 
-import hashlib
-from bisect import bisect_right
-from dataclasses import dataclass, field, replace
-from uuid import uuid4
+from dataclasses import dataclass
 
 import pandas as pd
 
 from truegauge.data.columns import match_columns
 from truegauge.data.conform import find_columns
-from truegauge.data.table import SetAside, Table
 from truegauge.errors import InputError
-from truegauge.metrics.registry import default_metric, get_metric
-from truegauge.models.adoption import Hints, with_hints
-from truegauge.models.foreign import Foreign
-from truegauge.models.outputs import labelled_rows
-from truegauge.models.predictor import checked_score
-from truegauge.monitoring.drift import make_profile
-from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, State, Tracked
-from truegauge.retraining import baseline, evidence
-from truegauge_tasks import alias, checks, register, timelines, versions
-from truegauge_tasks.alerts import outbox
-from truegauge_tasks.foreign import as_predictor
-from truegauge_tasks.policy import submit
-from truegauge_tasks.production import present_schema
-from truegauge_tasks.publish import publish
 from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.feeds import first_tables
-from truegauge_tasks.sources.read import labelled_history, read_table, stacked
-from truegauge_tasks.store import batches, blobs, decisions, models, rows, windows
-from truegauge_tasks.store.decisions import Entry
-from truegauge_tasks.store.models import ModelRecord
-from truegauge_tasks.task import service_task
-from truegauge_tasks.tracking import registry
-from truegauge_tasks.tracking.archives import check_requirements
-from truegauge_tasks.tracking.fetching import Fetched, fetch
-from truegauge_tasks.tracking.loading import Loaded
-from truegauge_tasks.tracking.runs import new_run
+from truegauge_tasks.sources.read import read_table, stacked
+from truegauge_tasks.store import batches, rows
 from truegauge_tasks.workspace import Workspace
 
 SAMPLE_ROWS = 20_000
@@ -93,5 +67,3 @@ def _check_columns(frame: pd.DataFrame, names: list[str], where: str) -> None:
         find_columns(frame, names, names)
     except InputError as error:
         raise InputError(f"In {redact(where)}: {error}") from None
-
-

@@ -18,7 +18,7 @@ from truegauge.data.spare import learn_dates
 from truegauge.data.target import learn_target
 from truegauge.data.text import as_text, listed, truth_spellings
 from truegauge.errors import InputError
-from truegauge.models.foreign import Contract
+from truegauge.models.foreign import Contract, Foreign
 from truegauge.validation.libraries import Said
 from truegauge.validation.own_labels import places_of
 

@@ -43,7 +43,7 @@ def test_python_names_and_arguments(kind, package):
         for at, argument in enumerate(
             inspect.signature(getattr(function, "fn", function)).parameters.values()
         ):
-            place = "" if argument.kind is argument.KEYWORD_ONLY else f"{at}:"
+            place = {argument.KEYWORD_ONLY: "", argument.VAR_KEYWORD: "**"}.get(argument.kind, f"{at}:")
             default = argument.default
             shown = "" if default is argument.empty else "=..." if callable(default) else f"={default!r}"
             found.append(f"{name}({place}{argument.name}{shown})")

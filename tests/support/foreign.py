@@ -27,8 +27,10 @@ def clients(rows, seed=0):
 
 
 def categories(rows):
-    kinds = {name: pd.CategoricalDtype(sorted(set(clients(100)[name]))) for name in ("plan", "postcode")}
-    return rows[COLUMNS].astype(kinds)
+    known = {name: sorted(set(clients(100)[name])) for name in ("plan", "postcode")}
+    return rows[COLUMNS].assign(
+        **{k: rows[k].astype("category").cat.set_categories(v) for k, v in known.items()}
+    )
 
 
 def save(flavor, model, path, **options):

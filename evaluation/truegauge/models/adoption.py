@@ -79,7 +79,7 @@ def with_padding(model: Foreign, X: pd.DataFrame) -> Contract:
     def answers(**changed: pd.Series) -> list[Any] | None:
         with suppress(Exception):  # it may refuse a value that it does not know, in any way
             said = model.ask(X.assign(**changed), model.contract)
-            return list(np.ravel(said.values if said.probabilities is None else said.probabilities))
+            return [each.tolist() for each in (said.values, said.probabilities) if each is not None]
         return None
 
     usual = answers()

@@ -89,6 +89,9 @@ def compare_predictions(
 def paired_terms(metric: Metric, a: Predictions, b: Predictions) -> tuple[float, float, Floats]:
     """Both values, and a term per row whose squares sum to the variance of one model's lead."""
     (value_a, terms_a), (value_b, terms_b) = influence(metric, a), influence(metric, b)
+    if metric.name == "rmse" and not metric.custom and value_a + value_b > 0:
+        # a - b is exactly (a² - b²) / (a + b). On each model's own scale, an outlier would hide its own noise.
+        return value_a, value_b, 2 * (value_a * terms_a - value_b * terms_b) / (value_a + value_b)
     return value_a, value_b, _side(metric, value_a) * terms_a - _side(metric, value_b) * terms_b
 
 

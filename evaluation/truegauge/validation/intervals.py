@@ -83,8 +83,13 @@ def interval(metric: Metric, value: float, reach: float, truth: Ints) -> tuple[f
     return max(low, metric.bounds[0]), min(high, metric.bounds[1])
 
 
-def on_test_set(metric: Metric, predictions: Predictions, groups: Ints | None, seed: int) -> Estimate:
-    """From one prediction per row. For AUC this is DeLong's interval."""
+def on_test_set(
+    metric: Metric, predictions: Predictions, groups: Ints | None, seed: int, *, heavy_tails: bool = False
+) -> Estimate:
+    """From one prediction per row. For AUC this is DeLong's interval.
+
+    With `heavy_tails`, a variance that rests on a few rows gets Satterthwaite's degrees of freedom.
+    """
     value, terms = influence(metric, predictions)
     if not math.isfinite(value):
         return Estimate(math.nan, note=why_undefined(metric, predictions))
@@ -93,6 +98,8 @@ def on_test_set(metric: Metric, predictions: Predictions, groups: Ints | None, s
         return Estimate(value, note="too few test rows or groups for an interval")
     if metric.custom:
         return Estimate(value, *bootstrap_interval(metric, predictions, _CUSTOM_ROUNDS, seed, groups))
+    if heavy_tails and terms.any():
+        degrees = min(degrees, 2 / np.sum((terms**2 / (terms @ terms)) ** 2))
     return Estimate(
         value, *interval(metric, value, critical_value(degrees) * error, predictions.truth), error
     )

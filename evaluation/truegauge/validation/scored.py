@@ -40,7 +40,9 @@ class Scored(Estimates):
         return {"rows": len(self.predictions), **super().to_dict()}
 
     def _estimate(self, metric: Metric) -> Estimate:
-        return on_test_set(metric, self.predictions, self.groups, seed=0)
+        return on_test_set(
+            metric, self.predictions, self.groups, seed=0, heavy_tails=not self.predictions.n_classes
+        )
 
 
 def score(

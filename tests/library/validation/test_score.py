@@ -95,3 +95,11 @@ def test_validate_warns_of_a_fitted_model_and_of_the_commoner_class():
     assert "The positive class is 'ok'" in validated.summary
     selected = tg.select(X, WORDS, candidates=["logistic"], technique="kfold(3)")
     assert "The positive class is 'fraud'" in selected.summary
+
+
+def test_an_outlier_does_not_make_one_of_two_equal_models_worse_in_rmse():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=60)
+    pairs = (y + rng.standard_t(2, size=(2, 60)) for _ in range(600))
+    verdicts = [tg.compare(*(tg.score(y, each, metrics="rmse") for each in pair)).verdict for pair in pairs]
+    assert np.mean(np.array(verdicts) != "inconclusive") < 0.05

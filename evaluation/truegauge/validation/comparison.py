@@ -90,7 +90,7 @@ def paired_terms(metric: Metric, a: Predictions, b: Predictions) -> tuple[float,
     """Both values, and a term per row whose squares sum to the variance of one model's lead."""
     (value_a, terms_a), (value_b, terms_b) = influence(metric, a), influence(metric, b)
     if metric.name == "rmse" and not metric.custom and value_a + value_b > 0:
-        # a - b is exactly (a² - b²) / (a + b). On each model's own scale, an outlier would hide its own noise.
+        # a - b is exactly (a² - b²) / (a + b). On its model's scale, an outlier hides its own noise.
         return value_a, value_b, 2 * (value_a * terms_a - value_b * terms_b) / (value_a + value_b)
     return value_a, value_b, _side(metric, value_a) * terms_a - _side(metric, value_b) * terms_b
 

@@ -66,6 +66,8 @@ def test_store_this_release(project):
 
 def holds(now, then):
     """Whether all that was said then is still said, whatever has been added."""
+    if isinstance(then, float):  # processors differ in the last digit
+        return now == pytest.approx(then, rel=1e-12, abs=0)
     if isinstance(then, dict):
         return all(holds(now[key], value) for key, value in then.items())
     return len(now) == len(then) and all(map(holds, now, then)) if isinstance(then, list) else now == then

@@ -10,23 +10,24 @@ import pandas as pd
 from truegauge.data.table import SetAside, Table
 from truegauge.errors import InputError
 from truegauge.metrics.registry import default_metric, get_metric
-from truegauge.models.adoption import Hints, with_hints
+from truegauge.models.adoption import Hints, guesses_classes, with_hints
 from truegauge.models.foreign import Foreign
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score
 from truegauge.monitoring.drift import make_profile
-from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, State, Tracked
+from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, State
 from truegauge.retraining import baseline, evidence
-from truegauge_tasks import alias, checks, register, timelines, versions
+from truegauge_tasks import alias, checks, ingest, register, versions
 from truegauge_tasks.alerts import outbox
 from truegauge_tasks.at_hand import SAMPLE_ROWS, AtHand, gather, production_rows
+from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.foreign import as_predictor
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import present_schema
 from truegauge_tasks.publish import publish
 from truegauge_tasks.sources.feeds import first_tables
 from truegauge_tasks.sources.read import labelled_history
-from truegauge_tasks.store import batches, blobs, decisions, models, windows
+from truegauge_tasks.store import batches, blobs, decisions, models, rows, windows
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.store.models import ModelRecord
 from truegauge_tasks.task import service_task
@@ -60,6 +61,8 @@ def adopt(work: Workspace, request: Request) -> Adopted:
     checks.check_adopt(work)
     fetched = fetch(work.tracker, request.uri)
     notes = check_requirements(fetched.archive, ignore=request.ignore_requirements)
+    if request.challenger:
+        _read_waiting_rows(work)
     with work.store.lock("training"):
         register.register_drafts.fn(work)  # those of a run that was cut short
         with work.store.transaction() as db:
@@ -117,10 +120,23 @@ def complete(work: Workspace) -> bool:
     return True
 
 
+def _read_waiting_rows(work: Workspace) -> None:
+    """So that none of them can later pass for a row that the challenger has never seen."""
+    with work.store.lock("monitor"):
+        with work.store.transaction() as db:
+            serving = decisions.state(db).serving
+        if serving is not None and work.settings.production.source and complete.fn(work):
+            register.load_models.fn(work)
+            if problems := ingest.ingest_rows.fn(work).problems:
+                raise InputError(f"A challenger waits until production can be read. {problems[0].reason}")
+
+
 def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
     with work.store.transaction() as db:
         state, asked = decisions.state(db), present_schema(db)
-        seen, stops = batches.arrived_by(db, fetched.made), windows.stops(db)
+        # A row is dated by when it was read, and the team may have had it long before.
+        seen = rows.count(db) if request.challenger else batches.arrived_by(db, fetched.made)
+        stops = windows.stops(db)
     if request.challenger and state.serving is None:
         raise InputError("There is no champion to challenge. Leave out --challenger.")
     loaded = Loaded(fetched.archive)
@@ -130,10 +146,12 @@ def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
     labels += [] if at_hand.production is None else [at_hand.production]
     model = as_predictor(loaded, contract, at_hand.typical, labels, work.settings, asked)
 
-    # It may have learned from any row that had come by the time it was saved.
-    through = bisect_right(stops, seen - 1) + 1 if seen else 0
+    through = bisect_right(stops, seen - 1) + 1 if seen else 0  # it may have learned from those rows
     card = Card(
-        metric=_metric(work, model, state if request.challenger else None), adopted=True, through=through
+        metric=_metric(work, model, state if request.challenger else None),
+        adopted=True,
+        through=through,
+        seen_rows=seen * request.challenger,
     )
     offer = Offer(card=card, description=f"adopted from {fetched.source}", by_hand=not request.challenger)
     record = ModelRecord(
@@ -149,6 +167,9 @@ def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
         record.offer.card.baseline,
     )
     record = record.model_copy(update={"inputs": hashlib.sha256(repr(same).encode()).hexdigest()[:16]})
+    if at_hand.reference is None and _serves_already(work, state, fetched, record):
+        assert state.serving is not None
+        return state.serving
     if (known := _known(work, record, state)) is not None:
         return known
     if request.challenger:
@@ -164,6 +185,30 @@ def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
     version = register.register_drafts.fn(work)
     assert version is not None
     return version
+
+
+def _serves_already(work: Workspace, state: State, fetched: Fetched, record: ModelRecord) -> bool:
+    """Adopted again with nothing new, it must keep its baseline and reference rows."""
+    if state.serving is None:
+        return False
+    champion = versions.record_of(work, state.serving)
+    with work.store.transaction() as db:
+        same_model = champion.contract is not None and models.file(db, champion.key) == fetched.archive
+    same_use = (champion.contract, champion.threshold) == (record.contract, record.threshold)
+    return (
+        same_model
+        and same_use
+        and champion.offer.card.metric == record.offer.card.metric
+        and _loads(work, state.serving)
+    )
+
+
+def _loads(work: Workspace, version: int) -> bool:
+    try:
+        versions.predictor(work, version)
+    except Unloadable:
+        return False
+    return True
 
 
 def _known(work: Workspace, record: ModelRecord, state: State) -> int | None:
@@ -235,15 +280,11 @@ def _describe(
 def _meet_champion(
     work: Workspace, model: Foreign, card: Card, state: State, reference: pd.DataFrame | None
 ) -> Gate | None:
-    """On the windows that are newer than both, or else on those reference rows that are new to both."""
+    """On those reference rows that are new to both. Without any, it waits for the next windows."""
     assert state.serving is not None
     champion, metric = versions.with_evidence(work, state.serving), get_metric(card.metric, model.schema.task)
-    with work.store.transaction() as db:
-        timeline = timelines.after_window(db, model.schema, min(card.through, state.window))
-    waiting = state.but(challenger=Tracked(version=0, card=card))
-    met = None if timeline is None else evidence.meet_again(timeline, model, champion.model, waiting, metric)
-    if met is not None or reference is None:
-        return met
+    if reference is None:
+        return None
     return evidence.meet_on_reference(
         Table.of(reference, model.schema), model, champion, state.serving, metric
     )
@@ -253,6 +294,11 @@ def _notes(record: ModelRecord) -> list[str]:
     schema, notes = record.columns, []
     if schema.positive is not None:
         notes.append(f"The positive class is {schema.positive!r}.")
+    if record.contract and guesses_classes(record.contract, schema):
+        notes.append(
+            f"The model does not name its classes, so its 1, or its one probability, is taken for "
+            f"{schema.positive!r}. If it stands for the other class, adopt it again with --classes."
+        )
     if not record.probabilities:
         notes.append("The model gives no probabilities, so only metrics of its labels are measured.")
     if not record.offer.card.baseline:

@@ -1,6 +1,7 @@
 """Makes a Predictor of somebody's MLflow model, and tries it on the rows at hand."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +11,11 @@ from truegauge.config.project import Settings
 from truegauge.data.columns import match_columns
 from truegauge.data.schema import Schema
 from truegauge.data.table import SetAside, Table
-from truegauge.data.text import as_text
+from truegauge.data.text import BadRows, as_text
 from truegauge.errors import InputError
 from truegauge.models import adoption
 from truegauge.models.foreign import Contract, Foreign
+from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.tracking.loading import Loaded
@@ -39,12 +41,13 @@ def as_predictor(
     threshold = settings.selection.threshold
     fixed = threshold if isinstance(threshold, float) and schema.task == "binary" else None
     model = Foreign(schema, contract, loaded.ask, fixed)
+    adoption.check_coding(contract, seen, schema, None)
     if rows is None:
         return model
     tried = Table.of(rows, schema).take(np.arange(0, len(rows), -(-len(rows) // _ROWS_TRIED)))
     bad = SetAside(most=len(tried) // 10)  # a few bad rows are no fault of the model
     typed, tried = bad.read(tried, lambda part: part.features(schema))
-    model = replace(model, contract=adoption.with_padding(model, model.inputs(tried, typed.X)))
+    model = replace(model, contract=adoption.with_known_spellings(model, model.inputs(tried, typed.X)))
     if contract.library is None:
         try:
             said = loaded.ask(model.inputs(tried, typed.X), model.contract)
@@ -55,5 +58,10 @@ def as_predictor(
                 f"The model fails on these rows: {type(error).__name__}: {detail(error)}"
             ) from None
         model = replace(model, contract=adoption.with_answers(model.contract, said))
-    bad.read(tried, lambda part: checked_score(model, part))
+    tried = bad.read(tried, lambda part: checked_score(model, part))[1]
+    if adoption.guesses_classes(model.contract, schema):
+        with suppress(BadRows):  # reported where the labels are read in earnest
+            truth = model.schema.features_only().model_copy(update={"target": schema.target})
+            known, answers = labelled_rows(model, tried, truth)
+            adoption.check_coding(model.contract, seen, schema, answers if len(known) else None)
     return model

@@ -8,10 +8,12 @@ import pandas as pd
 from truegauge.config.production import PredictionColumns, column_names
 from truegauge.config.project import Settings
 from truegauge.data.build import ends_with_totals, learn_roles
+from truegauge.data.columns import find_column
 from truegauge.data.identity import find_rows
 from truegauge.data.schema import Schema
 from truegauge.data.served import served_schema
 from truegauge.data.table import Table, typed_or_blank
+from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.metrics.registry import default_metric, get_metric
 from truegauge.models.adoption import Hints, with_hints
@@ -96,6 +98,13 @@ def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | 
     several = "," in name and name not in frame
     columns: PredictionColumns = tuple(each.strip() for each in name.split(",")) if several else name
     model = Logged.seen_in(frame, asked or served_schema(frame, settings.data, prediction=columns), columns)
+    if model.schema.task == "regression" and settings.data.task is None:
+        truth = as_text(frame[find_column(frame, model.schema.target)])
+        if truth.nunique() == 2:
+            raise InputError(
+                f"{model.schema.target!r} has two values, but {name!r} holds neither those nor probabilities "
+                "from 0 to 1. Scale it, or pass --task regression."
+            )
     threshold = settings.selection.threshold
     if threshold is not None and not isinstance(threshold, float):
         raise InputError("A column of predictions needs its threshold as a number: --threshold.")

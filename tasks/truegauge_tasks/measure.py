@@ -167,7 +167,7 @@ def _evidence(production: Production, window: Closed, excluded: bool) -> WindowC
             for each in record.segments
             if each.column == production.settings.production.version
             and each.labelled >= _ROWS_TO_JUDGE_A_VERSION
-            and each.score.variance
+            and each.score.variance is not None
         },
         start=window.start,
         stop=window.stop,

@@ -94,7 +94,7 @@ def test_a_challenger_must_pass_the_gate(bare):
     assert "1,000 rows of the reference" in better["actions"][0]["reason"]
     assert bare.run("adopt", "good", "--reference", "reference.csv")["actions"] == []
     bare.feed(clients(400, seed=3))
-    assert kinds(bare.run("adopt", "poor", "--challenger")) == ["reject"]
+    assert kinds(bare.run("adopt", "poor", "--challenger", "--reference", "reference.csv")) == ["reject"]
 
     # This one was saved after those rows came, and has learned them by heart.
     from sklearn.tree import DecisionTreeClassifier
@@ -281,3 +281,65 @@ def test_a_training_function_is_retrained_and_its_failure_leaves_the_champion(pr
     assert failed.status == 2
     assert "training.py, line 19 (return Model(X['oops'], y)): KeyError" in failed.err
     assert project.alias() == 2
+
+
+def test_classes_that_it_numbers_are_never_guessed_wrongly(bare):
+    from sklearn.preprocessing import LabelEncoder
+
+    rows = clients(1000)
+    model = pipeline(rows.assign(y=LabelEncoder().fit_transform(rows["y"])))  # its 1 is "stayed"
+    save("sklearn", model, "theirs", **PICKLED)
+    assert "--classes gone,stayed" in bare.cli("adopt", "theirs", "--reference", "reference.csv").err
+    bare.run("adopt", "theirs", "--reference", "reference.csv", "--classes", "gone,stayed")
+    np.testing.assert_allclose(predicted(bare, rows)["probability"], model.predict_proba(rows[COLUMNS])[:, 0])
+
+    assert bare.run("adopt", "theirs", "--classes", "gone,stayed")["actions"] == []
+
+
+def test_classes_from_zero_are_not_taken_for_grades_from_two(project):
+    rows = customers(600, task="multiclass")
+    project.configure(data={"source": None})
+    project.write("reference.csv", rows.assign(y=rows["y"] + 2))
+    save("sklearn", LogisticRegression().fit(rows[["a", "b"]], rows["y"]), "theirs", **PICKLED)
+    assert "--classes" in project.cli("adopt", "theirs", "--reference", "reference.csv").err
+
+
+def test_a_challenger_is_not_judged_on_rows_that_waited_to_be_read(bare):
+    from sklearn.tree import DecisionTreeClassifier
+
+    foreign.sklearn(clients(1000), "good")
+    bare.run("adopt", "good", "--reference", "reference.csv")
+    bare.write("incoming/early.csv", early := clients(1200, seed=3))
+    save("sklearn", pipeline(early, DecisionTreeClassifier(random_state=0)), "by_heart", **PICKLED)
+    assert kinds(bare.run("adopt", "by_heart", "--challenger")) == ["wait"]
+    caught_up = bare.run("monitor")
+    assert (caught_up["windows"], kinds(caught_up)) == (6, [])
+    assert kinds(bare.feed(clients(400, seed=4))) == ["reject"]
+
+
+def test_it_is_given_flags_and_times_as_it_learned_them(project):
+    from mlflow.models import infer_signature
+    from mlflow.pyfunc import PythonModel
+
+    catboost = pytest.importorskip("catboost")
+    rows = customers(400).assign(
+        flag=lambda rows: rows["a"] > 0,
+        at=pd.date_range("2024-03-30", periods=400, freq="h", tz="Europe/Paris"),
+    )
+    project.configure(data={"source": None})
+    project.write("reference.csv", rows)
+    options = {"cat_features": ["flag"], "verbose": False, "thread_count": 1, "allow_writing_files": False}
+    model = catboost.CatBoostClassifier(20, **options).fit(rows[["flag", "b"]], rows["y"])
+    save("catboost", model, "flags")
+    project.run("adopt", "flags", "--reference", "reference.csv")
+    np.testing.assert_allclose(
+        predicted(project, rows)["probability"], model.predict_proba(rows[["flag", "b"]])[:, 1]
+    )
+
+    class ByHour(PythonModel):
+        def predict(self, context, model_input, params=None):
+            return (model_input["at"].dt.hour.to_numpy() + 0.5) / 24
+
+    save("pyfunc", ByHour(), "hours", signature=infer_signature(rows["at"].dt.tz_localize(None).to_frame()))
+    project.run("adopt", "hours", "--reference", "reference.csv")
+    np.testing.assert_allclose(predicted(project, rows)["probability"], (rows["at"].dt.hour + 0.5) / 24)

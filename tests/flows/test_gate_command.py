@@ -105,3 +105,11 @@ def test_the_champion_defaults_to_the_projects(trained):
     assert trained.cli("gate", "test.csv", "--challenger", "column:guess").status == 3
     assert trained.run("gate", "test.csv", "--champion", "column:guess", "--challenger", "1")["effect"] > 0.25
     assert "learned from" in trained.cli("gate", "history.csv", "--challenger", "1").out
+
+
+def test_two_labels_are_classes_whatever_their_numbers(cli):
+    frame = models()
+    frame.assign(y=frame["y"] + 1, new=0.9, percent=frame["old"] * 100).to_csv("test.csv", index=False)
+    flags = "gate", "test.csv", "--target", "y", "--challenger", "column:new", "--champion"
+    assert cli(*flags, "column:old").status == 3
+    assert "neither those nor probabilities" in cli(*flags, "column:percent").err

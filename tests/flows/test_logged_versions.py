@@ -70,3 +70,14 @@ def test_a_worse_version_is_named_until_it_is_withdrawn(project, share):
     assert run.data.metrics["version/2.0-beta"] < run.data.metrics["version/1.10"]
     ended = project.feed(served(arrivals(200, seed=2)).assign(model="1.10"))
     assert any("alarm on model version '2.0-beta' has ended" in each["reason"] for each in ended["actions"])
+
+
+def test_a_constant_version_and_one_beside_a_bad_canary_are_named(project):
+    logged(project, version="model")
+    rows = arrivals(3600)
+    share = np.random.default_rng(0).integers(3, size=3600)
+    model = np.array(["v1", "v2", "v3"])[np.minimum(share, rows.index // 1200)]
+    rows = served(rows, noise=np.where(model == "v3", 50, 0)).assign(model=model)
+    project.feed(rows.assign(p=rows["p"].mask(model == "v2", 0.4)))
+    alarms = " ".join(project.run("status")["alarms"])
+    assert ("'v2', which" in alarms, "'v3', which" in alarms, "than 'v2'" in alarms) == (True, True, False)

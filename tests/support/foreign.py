@@ -85,6 +85,17 @@ def lightgbm_booster(rows, path):
     return lambda new: model.predict(categories(new))
 
 
+def lightgbm_wrapped(rows, path):
+    from lightgbm import LGBMClassifier
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.pipeline import make_pipeline
+
+    inner = make_pipeline(LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1))
+    model = CalibratedClassifierCV(inner, cv=2).fit(categories(rows), rows["y"])
+    save("sklearn", model, path, **PICKLED)
+    return lambda new: model.predict_proba(categories(new))[:, 0]
+
+
 def xgboost(rows, path):
     from xgboost import XGBClassifier
 
@@ -127,4 +138,4 @@ def pyfunc(rows, path):
     return lambda new: model.predict_proba(new[COLUMNS])[:, 0]
 
 
-KINDS = (sklearn, lightgbm, lightgbm_booster, xgboost, xgboost_booster, catboost, pyfunc)
+KINDS = (sklearn, lightgbm, lightgbm_booster, lightgbm_wrapped, xgboost, xgboost_booster, catboost, pyfunc)

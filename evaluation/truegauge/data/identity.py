@@ -52,7 +52,7 @@ def find_rows(rows: Dataset, among: Dataset, windows: Ints, their_windows: Ints)
             return found
         if _agree(rows.X[shared][found >= 0], among.X[shared].iloc[found[found >= 0]]):
             return found
-    if not shared:
+    if not shared or not len(rows) or not len(among):
         return np.full(len(rows), -1)
     ours, theirs = (_contents(each, shared, timed=timed) for each in (rows, among))
     # Where most rows have a twin anyway, being alike proves nothing unless they came together.

@@ -18,6 +18,8 @@ from truegauge.data.target import learn_target
 from truegauge.data.text import TRUTH_PAIRS, as_text, label_key, listed
 from truegauge.errors import InputError
 
+_SHOWS_TWO_CLASSES = 30  # labels
+
 
 def served_schema(
     frame: pd.DataFrame,
@@ -59,7 +61,10 @@ def served_schema(
         if not (truth_worded.any() and not worded.any()):
             seen = pd.concat([seen, as_text(predicted).dropna()], ignore_index=True)
     elif task is None and not settings.positive and not truth_worded.any():
-        two_valued = np.isin(truth_numbers[np.isfinite(truth_numbers)], (-1, 0, 1)).all()
+        values = np.unique(truth_numbers[np.isfinite(truth_numbers)])
+        two_valued = np.isin(values, (-1, 0, 1)).all() or (
+            len(values) == 2 and len(seen) >= _SHOWS_TWO_CLASSES
+        )
         task = "binary" if two_valued and ((numbers >= 0) & (numbers <= 1)).all() else "regression"
     if task != "regression":
         seen = _with_other_class(seen, settings.positive, target)

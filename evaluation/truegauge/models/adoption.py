@@ -1,5 +1,6 @@
 """The Schema of a model that was trained elsewhere, from what it tells and from any rows at hand."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -18,10 +19,14 @@ from truegauge.data.spare import learn_dates
 from truegauge.data.target import learn_target
 from truegauge.data.text import as_text, listed, truth_spellings
 from truegauge.errors import InputError
-from truegauge.models.foreign import Contract, Foreign
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import get_metric
+from truegauge.metrics.score import score
+from truegauge.models.foreign import SPELLINGS, Contract, Foreign
 from truegauge.validation.libraries import Said
 from truegauge.validation.own_labels import places_of
 
+_SURE = 2  # standard errors
 _NUMBERS = ("long", "integer", "double", "float", "boolean")
 
 
@@ -66,15 +71,15 @@ def with_answers(contract: Contract, said: Said) -> Contract:
 
 def with_spelling(contract: Contract, rows: pd.DataFrame) -> Contract:
     """The columns as the rows spell them, since LightGBM turns spaces into underscores."""
-    if contract.library != "lightgbm":  # the others keep the names that they were given
+    if contract.library is None:  # it is asked through MLflow, by the names of its signature
         return contract
     spelled = {name: name for name in contract.order} | match_columns(rows.columns, contract.order)
     columns = {spelled[name]: kind for name, kind in contract.columns.items()}
     return contract.model_copy(update={"columns": columns, "order": tuple(columns)})
 
 
-def with_padding(model: Foreign, X: pd.DataFrame) -> Contract:
-    """A model that learned "a, b" files through pandas knows ' b', and would ignore our 'b' in silence."""
+def with_known_spellings(model: Foreign, X: pd.DataFrame) -> Contract:
+    """A model ignores a category in silence unless it is spelled as it was learned. Its answers show how."""
 
     def answers(**changed: pd.Series) -> list[Any] | None:
         with suppress(Exception):  # it may refuse a value that it does not know, in any way
@@ -82,15 +87,46 @@ def with_padding(model: Foreign, X: pd.DataFrame) -> Contract:
             return [each.tolist() for each in (said.values, said.probabilities) if each is not None]
         return None
 
-    usual = answers()
-    padded = [
-        name
-        for name in model.schema.categorical
-        if X[name].dtype == "str"
-        and answers(**{name: X[name] + "?"}) == usual
-        and answers(**{name: " " + X[name]}) not in (usual, None)
-    ]
-    return model.contract.model_copy(update={"padded": tuple(padded)})
+    usual, spellings = answers(), {}
+    for name in model.schema.categorical:
+        text = as_text(X[name])
+        if answers(**{name: text + "?"}) == usual:
+            known = (
+                key for key, spell in SPELLINGS.items() if answers(**{name: spell(text)}) not in (usual, None)
+            )
+            spellings[name] = next(known, None)
+    return model.contract.model_copy(
+        update={"spellings": {name: key for name, key in spellings.items() if key}}
+    )
+
+
+def guesses_classes(contract: Contract, schema: Schema) -> bool:
+    """Whether its 1, or its one probability, is only taken to mean the positive class."""
+    if schema.task != "binary" or schema.rule or contract.renamed or truth_spellings(schema.classes):
+        return False
+    if not contract.classes:
+        return contract.probabilities
+    return bool((places_of(contract.classes, np.array(schema.classes)) < 0).any())
+
+
+def check_coding(contract: Contract, labels: pd.Series, schema: Schema, said: Predictions | None) -> None:
+    """Classes that the model numbers from 0 may stand for other labels. `said` has the truth, where any is known."""
+    seen, own = labels.dropna().unique(), contract.classes
+    numbered = len(own) > 2 and own == tuple(map(str, range(len(own))))
+    if numbered and "0" not in seen and (places_of(seen, np.array(own)) < 0).any():
+        raise InputError(
+            f"The model answers with {listed(own)}, but the labels are {listed(sorted(seen))}. "
+            "Name its classes in its order with --classes."
+        )
+    if said is None or not guesses_classes(contract, schema):
+        return
+    found = score(get_metric("balanced_accuracy" if said.probabilities is None else "roc_auc"), said)
+    if found.value + _SURE * math.sqrt(found.variance) < 0.5:
+        other, positive = schema.negatives[:1] or schema.classes[:1], schema.classes[1]
+        raise InputError(
+            f"The model does not name its classes, and if its 1 means {positive!r}, it is worse than chance. "
+            f"Name them in its order, as in --classes {positive},{other[0]}"
+        )
 
 
 def learn_schema(

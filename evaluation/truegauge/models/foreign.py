@@ -27,6 +27,12 @@ LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 LOST_BY_PANDAS = {"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A"}
 _WHOLE_TYPES = {"long": "int64", "integer": "int32", "boolean": "bool"}
 
+SPELLINGS: dict[str, Callable[[pd.Series], pd.Series]] = {
+    "padded": lambda text: " " + text,  # as pandas reads "a, b"
+    "digits": lambda text: text.str.lower().map({"false": "0", "true": "1"}).fillna(text).astype("str"),
+    "title": lambda text: text.str.lower().map({"false": "False", "true": "True"}).fillna(text).astype("str"),
+}
+
 
 class Contract(BaseModel):
     """What the model takes and gives. Stored as JSON for ever: add fields only with defaults."""
@@ -42,7 +48,7 @@ class Contract(BaseModel):
     regresses: bool = False
     probability_column: str | None = None
     probabilities: bool = False
-    padded: tuple[str, ...] = ()  # columns whose values it learned with a space before them
+    spellings: dict[str, str] = {}  # for the columns whose values it knows only in one of SPELLINGS
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +77,16 @@ class Foreign:
         return self.score(Table(dataset.X))
 
     def inputs(self, table: Table, typed: pd.DataFrame) -> pd.DataFrame:
-        """Text goes in as it came, since the model may know ' Private' and not 'Private'."""
+        """Text goes in as it came, since the model may know ' Private', and times go in by their own clock."""
         found = match_columns(table.cells.columns, self.contract.order)
         X = typed[list(self.contract.order)].copy(deep=False)
         for name in X.select_dtypes("str"):
-            if name in self.contract.padded:
-                X[name] = " " + X[name]
-            elif (cells := table.cells[found[name]]).dtype == "str":
+            if (cells := table.cells[found[name]]).dtype == "str":
                 X[name] = cells.set_axis(X.index).where(X[name].notna())
+        for name, spelling in self.contract.spellings.items():
+            X[name] = SPELLINGS[spelling](as_text(X[name]))
+        for name in X.select_dtypes("datetime"):
+            X[name] += _offsets(table.cells[found[name]]).set_axis(X.index)
         return X
 
     def _in_our_terms(self, said: Said) -> Said:
@@ -108,6 +116,15 @@ class Foreign:
         )
 
 
+def _offsets(times: pd.Series) -> pd.Series:
+    """How far each is ahead of UTC."""
+    if isinstance(times.dtype, pd.DatetimeTZDtype):
+        return times.dt.tz_localize(None) - times.dt.tz_convert(None)
+    zone = as_text(times).str.extract(r":\d\d[\d.]* ?([+-])(\d\d):?(\d\d)?$")
+    minutes = zone[1].astype(float).fillna(0) * 60 + zone[2].astype(float).fillna(0)
+    return pd.to_timedelta(minutes.mask(zone[0] == "-", -minutes), unit="min").dt.as_unit("us")
+
+
 def contract_of(pyfunc: Any) -> Contract:
     """All that the model tells of itself."""
     flavors = pyfunc.metadata.flavors
@@ -123,7 +140,7 @@ def contract_of(pyfunc: Any) -> Contract:
             columns=columns, order=tuple(columns), named=named or inputs is None, probabilities=floats
         )
     model = pyfunc.get_raw_model()
-    own = libraries.own_columns(model)
+    own = libraries.own_columns(model) or libraries.own_columns(libraries.innermost(model))
     if own is not None:
         spelled = match_columns(columns, own)
         columns = {spelled.get(name, name): columns.get(spelled.get(name, name)) for name in own}
@@ -149,6 +166,8 @@ def ask(pyfunc: Any, X: pd.DataFrame, contract: Contract) -> Said:
         if contract.library is None:
             return _read(pyfunc.predict(X if contract.named else X.to_numpy()), contract)
         model = pyfunc.get_raw_model()
+        if contract.named:
+            X = libraries.as_input(model, X)
         for name, known in _encoded(model, list(X)).items():
             X[name] = _as_encoded(X[name], known)
         return libraries.ask(model, X if contract.named else X.to_numpy(), classifies=not contract.regresses)

@@ -38,13 +38,16 @@ def alarms(decision: Decision, metric: Metric) -> Iterator[Alarm]:
     records = {each.name: record for each in state.rollouts if (record := state.sound(each.record))}
     latest = max((record[-1].window for record in records.values()), default=0)
     standing = {alarm.subject for alarm in state.alarms if alarm.kind == "version"}
-    names = list(records)
+    names, worse = list(records), set[str]()
     for place, name in enumerate(names[1:], 1):
-        if records[name][-1].window < latest:
-            continue
-        rival = max(reversed(names[:place]), key=lambda other: records[other][-1].window)
+        # One that has proved worse is no standard to hold a newer one to.
+        rivals = [other for other in reversed(names[:place]) if other not in worse]
+        rival = max(rivals, key=lambda other: records[other][-1].window)
         new, old, paired = _matched(records[name], records[rival], settings.reference)
         if old and _worse(new, old, paired, metric, settings, was_worse=name in standing):
+            worse.add(name)
+            if records[name][-1].window < latest:
+                continue
             ours, theirs = (number(float(series(points)[0].mean())) for points in (new, old))
             when = "in the same windows" if paired else "just before"
             reason = (

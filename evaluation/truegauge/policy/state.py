@@ -29,6 +29,7 @@ class Card(Stored):
     span: Span = "all"
     refreshes: int | None = None  # the version whose recipe it refits, and whose record it carries on
     adopted: bool = False  # trained elsewhere: it has no recipe to refresh
+    seen_rows: int = 0  # of an adopted challenger: the production rows that it may have learned from
     external: bool = False  # served elsewhere: it is watched, but never retrained
 
 

@@ -1,5 +1,6 @@
 """Each model's record, and how one champion follows another: promotion, shadow and rollback."""
 
+from math import isclose
 from statistics import fmean
 
 import numpy as np
@@ -29,11 +30,19 @@ def tracked(decision: Decision, version: int, card: Card) -> Tracked:
 
 def watch_external(decision: Decision, version: int, card: Card) -> None:
     model, champion = tracked(decision, version, card), decision.state.champion
-    if champion is None or (champion.version, champion.card) != (version, model.card):
+    if champion is None or champion.version != version or not _same_card(champion.card, model.card):
         decision.dismiss_challenger()
         decision.set(champion=model, previous=None, shadow=None, pending=None)
         source = "the reference rows" if model.record else "its first windows"
         decision.act("baseline", f"A model served elsewhere is monitored against {source}.", version)
+
+
+def _same_card(old: Card, new: Card) -> bool:
+    """Another processor rounds the same reference differently, and that must not end an alarm."""
+    if old.but(baseline=()) != new.but(baseline=()) or len(old.baseline) != len(new.baseline):
+        return False
+    pairs = zip(old.baseline, new.baseline, strict=True)
+    return all(isclose(a.value or 0, b.value or 0, abs_tol=1e-12) for a, b in pairs)
 
 
 def record_window(decision: Decision, window: WindowClosed) -> None:
@@ -41,6 +50,10 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
     state = decision.state
     if state.champion is None:
         return
+    if state.challenger and state.waiting and window.start < state.challenger.card.seen_rows:
+        card = state.challenger.card.but(through=window.number)
+        waiting = state.waiting.but(since=window.number, offer=state.waiting.offer.but(card=card))
+        decision.set(challenger=state.challenger.but(card=card), waiting=waiting)
     if state.champion.card.metric != window.metric:
         decision.set(shadow=None, alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "business"))
         changed = f"The deciding metric is now {window.metric}, so the baseline starts anew."

@@ -11,7 +11,7 @@ from pandas.api.types import is_string_dtype
 from sklearn.base import is_regressor
 
 from truegauge.arrays import Array, Floats
-from truegauge.data.columns import match_columns
+from truegauge.data.columns import match_columns, name_key
 from truegauge.data.text import as_text, respell
 from truegauge.errors import InputError
 
@@ -54,6 +54,25 @@ def own_columns(model: Any) -> list[str] | None:
     return None if numbered else names
 
 
+def innermost(model: Any) -> Any:
+    """The model inside searches, calibrators and pipelines, as far as it is given the same columns."""
+    if hasattr(model, "best_estimator_"):
+        inner = model.best_estimator_
+    elif hasattr(model, "calibrated_classifiers_"):
+        inner = model.calibrated_classifiers_[0].estimator
+    elif hasattr(model, "steps"):
+        inner = model.steps[-1][1]
+    else:
+        inner = getattr(model, "estimator_", None) if library_of(model) == "sklearn" else None
+        inner = model.estimator if type(model).__name__ == "FrozenEstimator" else inner
+    if inner is None:
+        return model
+    outer, names = own_columns(model), own_columns(innermost(inner))
+    same = names is not None and (outer is None or [*map(name_key, outer)] == [*map(name_key, names)])
+    encodes = hasattr(model, "steps") and any(hasattr(step, "transform") for _, step in model.steps[:-1])
+    return innermost(inner) if same and not encodes else model
+
+
 def own_categories(model: Any, X: pd.DataFrame) -> dict[str, list[Any]]:
     """For the columns that a booster takes as pandas categories, those that it learned."""
     if library_of(model) == "lightgbm":
@@ -82,7 +101,7 @@ def as_input(model: Any, X: Any) -> Any:
     """Its own columns in its own order, with categories as it learned them. A new category is a blank."""
     if not isinstance(X, pd.DataFrame):
         return X
-    names = own_columns(model) or []
+    names, model = own_columns(model) or own_columns(innermost(model)) or [], innermost(model)
     found = match_columns(map(str, X.columns), names)
     if names and len(found) == len(names):
         X = X.rename(columns=str)[[found[name] for name in names]].set_axis(names, axis=1)
@@ -131,6 +150,7 @@ def text_columns(model: Any, names: list[str]) -> set[str]:
     """Those that a booster takes as text, also where it looks like a number."""
     if not names:
         return set()
+    model = innermost(model)
     if library_of(model) == "catboost":
         return {
             names[place] for place in (*model.get_cat_feature_indices(), *model.get_text_feature_indices())

@@ -9,6 +9,8 @@ import pandas as pd
 
 from truegauge.arrays import Array, Ints
 from truegauge.data.frames import as_frame, plain_frame
+from truegauge.data.served import class_columns
+from truegauge.data.text import listed
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
@@ -101,7 +103,15 @@ def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Targe
     if len(shares) != len(truth) or (abs(shares.sum(axis=1) - 1) > _ROUNDING).any():
         raise InputError(f"A table of predictions needs {len(truth):,} rows of probabilities that sum to 1.")
     seen = np.unique(truth)
+    worded = as_frame(predictions) is not None and all(isinstance(name, str) for name in table.columns)
+    if worded and (places_of(seen, np.asarray(table.columns)) < 0).any():
+        table = table.set_axis(list(class_columns(tuple(table.columns))), axis=1)
     named = (places_of(seen, np.asarray(table.columns)) >= 0).all()
+    if not named and worded and not all(name.isdigit() for name in table.columns):
+        raise InputError(
+            f"The columns {listed(list(table.columns))} are not named after the classes {listed(seen.tolist())}. "
+            "Rename them, or pass an array whose columns are in the classes' sorted order."
+        )
     if not named and len(seen) != table.shape[1]:
         raise InputError(
             f"y has {len(seen)} classes, and the predictions have {table.shape[1]} columns. Name the columns "
@@ -121,6 +131,11 @@ def _from_column(truth: Array, values: Array, task: str | None, positive: object
         )
     if not fractions:
         others = pd.unique(values[places_of(values, seen) < 0])
+        if len(seen) > 2 and values.dtype.kind in "iuf" and 0 in others and values.max() < len(seen):
+            raise InputError(
+                f"The predictions seem to number the classes from 0, but y has {listed(sorted(seen))}. "
+                "Pass the labels themselves."
+            )
         # Beside two numbers, another number may be a different coding and not a third class.
         many = len(seen) > 2 or task == "multiclass" or (truth.dtype == object and positive is None)
         alike = (values.dtype == object) == (truth.dtype == object) and len(others) < len(pd.unique(values))

@@ -477,3 +477,10 @@ def test_the_state_stops_growing_and_a_standing_drop_is_never_forgotten(level):
         sizes.append(len(state.champion.record))
     assert sizes[800] == sizes[-1]
     assert [alarm.since for alarm in state.alarms] == ([51] if level < 0.8 else [])
+
+
+def test_a_reference_that_another_processor_rounds_differently_ends_no_alarm():
+    project = Project(first=0)
+    assert "alarm" in project.windows(6, champion=0.6)
+    assert project.tell(Offered(version=0, offer=Offer(card=card(0.8 + 2e-16, external=True)))) == []
+    assert "baseline" in project.tell(Offered(version=0, offer=Offer(card=card(0.81, external=True))))

@@ -103,3 +103,14 @@ def test_an_outlier_does_not_make_one_of_two_equal_models_worse_in_rmse():
     pairs = (y + rng.standard_t(2, size=(2, 60)) for _ in range(600))
     verdicts = [tg.compare(*(tg.score(y, each, metrics="rmse") for each in pair)).verdict for pair in pairs]
     assert np.mean(np.array(verdicts) != "inconclusive") < 0.05
+
+
+def test_columns_and_codes_are_never_matched_to_the_wrong_classes():
+    shares = LogisticRegression().fit(X, WORDS).predict_proba(X)
+    named = pd.DataFrame({"p_ok": shares[:, 1], "p_fraud": shares[:, 0]})
+    assert tg.score(WORDS, named)["roc_auc"].value == tg.score(WORDS, shares)["roc_auc"].value
+    with pytest.raises(tg.InputError, match="not named after the classes"):
+        tg.score(WORDS, named.set_axis(["good", "bad"], axis=1))
+    grades = np.digitize(SIGNAL, [-1, 1])
+    with pytest.raises(tg.InputError, match="from 0"):
+        tg.score(grades + 2, grades)

@@ -3,6 +3,7 @@
 import hashlib
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from uuid import uuid4
 
 import pandas as pd
@@ -16,6 +17,7 @@ from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score
 from truegauge.monitoring.drift import make_profile
 from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, State
+from truegauge.result import number
 from truegauge.retraining import baseline, evidence
 from truegauge_tasks import alias, checks, ingest, register, versions
 from truegauge_tasks.alerts import outbox
@@ -301,7 +303,12 @@ def _notes(record: ModelRecord) -> list[str]:
         )
     if not record.probabilities:
         notes.append("The model gives no probabilities, so only metrics of its labels are measured.")
-    if not record.offer.card.baseline:
+    if record.threshold is not None and record.contract and record.contract.classes:
+        notes.append("Its labels are its own, so `threshold` in [selection] applies only to its successors.")
+    if scores := [point.value for point in record.offer.card.baseline if point.value is not None]:
+        metric = get_metric(record.offer.card.metric, schema.task)
+        notes.append(f"On the reference rows, its {metric.label} is about {number(fmean(scores))}.")
+    else:
         notes.append(
             "Without --reference, its first windows form its baseline, and no drop is told until then."
         )

@@ -16,7 +16,7 @@ from truegauge.data.table import Table, typed_or_blank
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.metrics.registry import default_metric, get_metric
-from truegauge.models.adoption import Hints, with_hints
+from truegauge.models.adoption import Hints, with_hints, worse_than_chance
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import Predictor
@@ -88,6 +88,13 @@ def compare_models(
         raise InputError(
             f"{metric.name} needs probabilities, and {blind[0]} gives none. Choose another --metric."
         )
+    if blind and not settings.selection.metric:
+        notes.append(f"{blind[0]} gives no probabilities, so the two are judged by {metric.label}.")
+    if asked.task == "binary" and worse_than_chance(old):
+        raise InputError(
+            f"The champion is worse than chance at telling {asked.positive!r}, so its predictions seem to be "
+            "for the other class. Name the class that they are for with --positive."
+        )
     groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
     segments = None if rows.extra is None else rows.extra[list(asked.segments)]
     result = run_gate(metric, old, new, segments=segments, groups=groups, margin=margin)
@@ -98,12 +105,12 @@ def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | 
     several = "," in name and name not in frame
     columns: PredictionColumns = tuple(each.strip() for each in name.split(",")) if several else name
     model = Logged.seen_in(frame, asked or served_schema(frame, settings.data, prediction=columns), columns)
-    if model.schema.task == "regression" and settings.data.task is None:
+    if model.schema.task != "binary" and not several and settings.data.task is None:
         truth = as_text(frame[find_column(frame, model.schema.target)])
         if truth.nunique() == 2:
             raise InputError(
                 f"{model.schema.target!r} has two values, but {name!r} holds neither those nor probabilities "
-                "from 0 to 1. Scale it, or pass --task regression."
+                "from 0 to 1. Recode it, or pass --task."
             )
     threshold = settings.selection.threshold
     if threshold is not None and not isinstance(threshold, float):

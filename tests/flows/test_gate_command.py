@@ -113,3 +113,5 @@ def test_two_labels_are_classes_whatever_their_numbers(cli):
     flags = "gate", "test.csv", "--target", "y", "--challenger", "column:new", "--champion"
     assert cli(*flags, "column:old").status == 3
     assert "neither those nor probabilities" in cli(*flags, "column:percent").err
+    frame.assign(y=1 - frame["y"]).to_csv("test.csv", index=False)
+    assert "for the other class" in cli(*flags, "column:old").err

@@ -26,7 +26,7 @@ from truegauge.models.foreign import SPELLINGS, Contract, Foreign
 from truegauge.validation.libraries import Said
 from truegauge.validation.own_labels import places_of
 
-_SURE = 2  # standard errors
+_SURE = 3  # standard errors
 _NUMBERS = ("long", "integer", "double", "float", "boolean")
 
 
@@ -109,8 +109,13 @@ def guesses_classes(contract: Contract, schema: Schema) -> bool:
     return bool((places_of(contract.classes, np.array(schema.classes)) < 0).any())
 
 
+def worse_than_chance(said: Predictions) -> bool:
+    found = score(get_metric("balanced_accuracy" if said.probabilities is None else "roc_auc"), said)
+    return found.value + _SURE * math.sqrt(found.variance) < 0.5
+
+
 def check_coding(contract: Contract, labels: pd.Series, schema: Schema, said: Predictions | None) -> None:
-    """Classes that the model numbers from 0 may stand for other labels. `said` has the truth, where any is known."""
+    """Classes that it numbers from 0 may stand for other labels. `said` is for labelled rows, if any."""
     seen, own = labels.dropna().unique(), contract.classes
     numbered = len(own) > 2 and own == tuple(map(str, range(len(own))))
     if numbered and "0" not in seen and (places_of(seen, np.array(own)) < 0).any():
@@ -118,10 +123,7 @@ def check_coding(contract: Contract, labels: pd.Series, schema: Schema, said: Pr
             f"The model answers with {listed(own)}, but the labels are {listed(sorted(seen))}. "
             "Name its classes in its order with --classes."
         )
-    if said is None or not guesses_classes(contract, schema):
-        return
-    found = score(get_metric("balanced_accuracy" if said.probabilities is None else "roc_auc"), said)
-    if found.value + _SURE * math.sqrt(found.variance) < 0.5:
+    if said is not None and guesses_classes(contract, schema) and worse_than_chance(said):
         other, positive = schema.negatives[:1] or schema.classes[:1], schema.classes[1]
         raise InputError(
             f"The model does not name its classes, and if its 1 means {positive!r}, it is worse than chance. "

@@ -77,7 +77,7 @@ class Foreign:
         return self.score(Table(dataset.X))
 
     def inputs(self, table: Table, typed: pd.DataFrame) -> pd.DataFrame:
-        """Text goes in as it came, since the model may know ' Private', and times go in by their own clock."""
+        """Text goes in as it came, since the model may know ' Private'. Times go in by their own clock."""
         found = match_columns(table.cells.columns, self.contract.order)
         X = typed[list(self.contract.order)].copy(deep=False)
         for name in X.select_dtypes("str"):
@@ -199,6 +199,8 @@ def _encoded(model: Any, names: Sequence[str]) -> dict[str, list[Any]]:
 def _first_steps(model: Any, columns: Sequence[str]) -> Iterator[tuple[Any, Sequence[str]]]:
     if hasattr(model, "best_estimator_"):
         yield from _first_steps(model.best_estimator_, columns)
+    elif hasattr(model, "calibrated_classifiers_"):
+        yield from _first_steps(model.calibrated_classifiers_[0].estimator, columns)
     elif hasattr(model, "steps"):
         steps = (step for _, step in model.steps if type(step).__name__ != "SimpleImputer")
         yield from _first_steps(next(steps, None), columns)

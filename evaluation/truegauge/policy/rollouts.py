@@ -49,7 +49,7 @@ def alarms(decision: Decision, metric: Metric) -> Iterator[Alarm]:
             if records[name][-1].window < latest:
                 continue
             ours, theirs = (number(float(series(points)[0].mean())) for points in (new, old))
-            when = "in the same windows" if paired else "just before"
+            when = "in the same windows" if paired else "up to then"
             reason = (
                 f"Model version {name!r}, which has served since window {records[name][0].window}, is worse "
                 f"than {rival!r}: its {metric.label} is {ours}, against {theirs} {when}."

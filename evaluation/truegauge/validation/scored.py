@@ -110,7 +110,7 @@ def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Targe
     if not named and worded and not all(name.isdigit() for name in table.columns):
         raise InputError(
             f"The columns {listed(list(table.columns))} are not named after the classes "
-            f"{listed(seen.tolist())}. Rename them, or pass an array whose columns are in the classes' sorted order."
+            f"{listed(seen.tolist())}. Rename them, or pass an array in the classes' sorted order."
         )
     if not named and len(seen) != table.shape[1]:
         raise InputError(

@@ -1,0 +1,49 @@
+"""A model that is selected on the start of a public stream, and what it predicts for all the rest."""
+
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+from streams import load
+from truegauge.config.project import Settings
+from truegauge.data.dataset import Dataset
+from truegauge.metrics.predictions import Predictions
+from truegauge.models.version import Version
+from truegauge.policy.state import Card, State
+from truegauge.replaying.simulation import cut
+from truegauge.retraining import challenge
+from truegauge.retraining.fits import Fits
+
+START = {"outdoor": 8}  # windows of history, where the stream is too short for the usual 14
+
+
+@dataclass(frozen=True)
+class Frozen:
+    settings: Settings
+    version: Version
+    card: Card
+    rows: Dataset  # of production
+    said: Predictions
+    cuts: list[slice]
+
+    def windows(self):
+        return [(self.rows.take(rows), self.said.take(rows)) for rows in self.cuts]
+
+
+def frozen(name: str, data: Path, cache: Path | None, candidate: str = "gradient_boosting") -> Frozen:
+    file = cache and cache / f"{name}-{candidate}.pickle"
+    if file and file.exists():
+        return pickle.loads(file.read_bytes())
+    history, settings = load(name, data, candidate)
+    timeline, fits = cut(history.dataset, settings, START.get(name, 14)), Fits()
+    selection = fits.selection(timeline, timeline.window(0), settings)
+    first = challenge.from_selection(selection, timeline.until(0), None, State(), settings, fits)
+    start = timeline.start(1)
+    rows = timeline.take(range(start, len(timeline.windows)))
+    windows = map(timeline.window, timeline.numbers(timeline.windows[-1]))
+    cuts = [slice(window.start - start, window.stop - start) for window in windows]
+    made = Frozen(settings, first.version, first.offer.card, rows, first.version.model.predict(rows), cuts)
+    if file:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(pickle.dumps(made))
+    return made

@@ -1,0 +1,88 @@
+"""Rows with what a model predicted for them: what estimates and causes are worked out from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Floats, Ints
+from truegauge.data.dataset import Dataset
+from truegauge.data.text import as_text
+from truegauge.metrics.predictions import Predictions, joined
+from truegauge.models.outputs import for_rows
+from truegauge.models.version import Tested
+
+MOST_ROWS = 2000  # that stand for one window
+_REFERENCE_ROWS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    columns: pd.DataFrame  # numbers, and text for categories
+    said: Predictions  # the truth is NaN where a row has no label
+
+    @classmethod
+    def of(cls, rows: Dataset, said: Predictions) -> "Sample":
+        """The features, and the segments that the user has named."""
+        columns = rows.X[[*rows.schema.numeric, *rows.schema.categorical]]
+        extra = pd.DataFrame() if rows.extra is None else rows.extra
+        for name in rows.schema.segments:
+            if name in extra and name not in columns:
+                columns = columns.assign(**{name: as_text(extra[name])})
+        return cls(columns, said)
+
+    @classmethod
+    def tested(cls, learned: Dataset, tested: Tested) -> "Sample":
+        """What a version predicted for rows that it had not learned from."""
+        kept = some_of(len(tested.rows), _REFERENCE_ROWS)
+        kept = kept[np.argsort(tested.rows[kept])]
+        rows = learned.take(tested.rows[kept])
+        return cls.of(rows, for_rows(tested.said.iloc[kept], rows))
+
+    def __len__(self) -> int:
+        return len(self.said)
+
+    def take(self, rows: Array | slice) -> "Sample":
+        return Sample(self.columns.iloc[rows].reset_index(drop=True), self.said.take(rows))
+
+    def thinned(self, most: int = MOST_ROWS) -> "Sample":
+        return self if len(self) <= most else self.take(some_of(len(self), most))
+
+    def labelled(self) -> "Sample":
+        known = ~np.isnan(self.said.truth)
+        rows = self if known.all() else self.take(known)
+        if not self.said.n_classes:
+            return rows
+        return replace(rows, said=replace(rows.said, truth=rows.said.truth.astype(np.intp)))
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.said.weights is None else self.said.weights
+
+    @property
+    def output(self) -> Floats:
+        """A number for each row: the prediction, the chance of the positive class, or the confidence."""
+        chances = self.said.probabilities
+        if chances is None:
+            return self.said.predicted.astype(float)
+        return np.asarray(chances[:, 1] if self.said.n_classes == 2 else chances.max(axis=1))
+
+
+def some_of(count: int, most: int) -> Ints:
+    """Positions in order. They are random, since every nth row may be the same hour of each day."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def together(samples: Sequence[Sample]) -> Sample:
+    """End to end, with the columns and classes of the last. An earlier model may have had others."""
+    last = samples[-1]
+    alike = [each for each in samples if _kind(each) == _kind(last)]
+    assert len(alike) == len(samples)
+    return Sample(
+        pd.concat([each.columns for each in samples], ignore_index=True), joined([each.said for each in samples])
+    )
+
+
+def _kind(sample):
+    return sample.said.n_classes

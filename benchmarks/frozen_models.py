@@ -9,6 +9,7 @@ from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.version import Version
+from truegauge.monitoring.samples import Sample
 from truegauge.policy.state import Card, State
 from truegauge.replaying.simulation import cut
 from truegauge.retraining import challenge
@@ -26,8 +27,12 @@ class Frozen:
     said: Predictions
     cuts: list[slice]
 
-    def windows(self):
-        return [(self.rows.take(rows), self.said.take(rows)) for rows in self.cuts]
+    def reference(self) -> Sample:
+        return Sample.tested(self.version.learned, self.version.tested)
+
+    def windows(self) -> list[Sample]:
+        everything = Sample.of(self.rows, self.said)
+        return [everything.take(rows) for rows in self.cuts]
 
 
 def frozen(name: str, data: Path, cache: Path | None, candidate: str = "gradient_boosting") -> Frozen:

@@ -65,6 +65,21 @@ class Drift(Record):
     unseen_share: float = 0.0  # of rows with a category that training never saw
 
 
+class Estimate(Record):
+    """A window's score as it was expected before its labels came, with a 95% band."""
+
+    metric: str
+    value: float
+    low: float
+    high: float
+    level: float  # of the labelled windows that it started from
+    modelled: float  # what the rows alone suggested
+    variance: float  # that chance alone gives the real score
+
+    def to_dict(self) -> dict[str, float]:
+        return {"value": self.value, "low": self.low, "high": self.high}
+
+
 class Window(Record):
     number: int
     first_time: datetime | None = None
@@ -77,6 +92,7 @@ class Window(Record):
     business: dict[str, Reading] = {}
     segments: tuple[Segment, ...] = ()
     drift: Drift | None = None
+    estimate: Estimate | None = None  # of a closed window: the one made when its rows had come
 
     @property
     def coverage(self) -> float:

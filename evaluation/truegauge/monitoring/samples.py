@@ -75,14 +75,26 @@ def some_of(count: int, most: int) -> Ints:
 
 
 def together(samples: Sequence[Sample]) -> Sample:
-    """End to end, with the columns and classes of the last. An earlier model may have had others."""
-    last = samples[-1]
-    alike = [each for each in samples if _kind(each) == _kind(last)]
-    assert len(alike) == len(samples)
-    return Sample(
-        pd.concat([each.columns for each in samples], ignore_index=True), joined([each.said for each in samples])
-    )
+    columns = pd.concat([each.columns for each in samples], ignore_index=True)
+    return Sample(columns, joined([each.said for each in samples]))
 
 
-def _kind(sample):
-    return sample.said.n_classes
+def alike(samples: Sequence[Sample]) -> list[Sample]:
+    """With the columns of the last, and all the classes. Models differ in both, and labels add classes."""
+    model, classes = samples[-1], max(each.said.n_classes for each in samples)
+    numeric = set(model.columns.select_dtypes("number"))
+    weighted = any(each.said.weights is not None for each in samples)
+    ranked = all(each.said.probabilities is not None for each in samples)
+
+    def conformed(sample: Sample) -> Sample:
+        columns, chances = sample.columns, sample.said.probabilities if ranked else None
+        if not columns.dtypes.equals(model.columns.dtypes):
+            retyped = (set(columns.select_dtypes("number")) ^ numeric) & set(columns)
+            columns = columns.drop(columns=list(retyped)).reindex(columns=model.columns.columns)
+            columns = columns.astype(model.columns.dtypes.to_dict())
+        if chances is not None and chances.shape[1] < classes:
+            chances = np.pad(chances, ((0, 0), (0, classes - chances.shape[1])))
+        weights = sample.weights if weighted else None
+        return Sample(columns, replace(sample.said, probabilities=chances, weights=weights, n_classes=classes))
+
+    return [conformed(each) for each in samples]

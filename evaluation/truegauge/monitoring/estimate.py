@@ -20,18 +20,19 @@ from truegauge.monitoring.records import Estimate
 from truegauge.monitoring.samples import Sample, alike, together
 from truegauge.result import number
 
-WINDOWS_USED = 16
+WINDOWS_USED = 24
 ERRORS_USED = 30
 FEWEST_ROWS = 20
 _FEWEST_LABELLED = 50
 
 # Chosen on half of the public streams; docs/benchmarks/estimate.md says how.
 _ROWS_LEARNED = 4000
-_ROWS_HALF_LIFE, _LEVEL_HALF_LIFE = 8, 3  # in windows
-_LEVEL_WINDOWS = 10
-_TRUST = 8  # how much evidence it takes to discount a move
+_ROWS_HALF_LIFE, _LEVEL_HALF_LIFE = 16, 4  # in windows
+_LEVEL_WINDOWS = 12
+_TRUST = 16  # how much evidence it takes to discount a move
 _FIRST_SWING = 0.2  # of the distance from the ideal: the error that is assumed until some are known,
 _FIRST_WEIGHT = 2  # and as how many windows that assumption counts
+_LATEST_ERRORS = 2
 _DOUBT = 0.3  # of a move, which is added to the error
 
 
@@ -167,13 +168,19 @@ def _swing(scale: _Scale, residuals: Floats, chance: float, past: Sequence[Check
     strayed = max(2 * float(np.var(residuals, ddof=1)) - chance, 0) if seen else 0.0
     assumed = (_FIRST_SWING * scale.distance) ** 2
     first = (assumed * 2 * _FIRST_WEIGHT + strayed * seen) / (2 * _FIRST_WEIGHT + seen)
-    beyond = sum(
-        float(scale.to(each.real) - scale.to(each.estimate.value)) ** 2
-        - scale.variance(each.estimate.value, each.estimate.variance)
-        for each in past
+    beyond = np.array(
+        [
+            float(scale.to(each.real) - scale.to(each.estimate.value)) ** 2
+            - scale.variance(each.estimate.value, each.estimate.variance)
+            for each in past
+        ]
     )
-    count = _FIRST_WEIGHT + len(past)
-    return (first * _FIRST_WEIGHT + max(beyond, 0)) / count, 2 * _FIRST_WEIGHT + len(past)
+
+    def pooled(errors: Floats) -> float:
+        return (first * _FIRST_WEIGHT + max(float(errors.sum()), 0)) / (_FIRST_WEIGHT + len(errors))
+
+    # A rough stretch widens the band at once, and a calm one narrows it slowly.
+    return max(pooled(beyond), pooled(beyond[-_LATEST_ERRORS:])), 2 * _FIRST_WEIGHT + len(past)
 
 
 def blended(parts: Sequence[Estimate], rows: Sequence[int]) -> Estimate:

@@ -108,31 +108,29 @@ class _Trees:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
         self._mean = float(target.mean())
+        self._unit = self._mean if positive else 1.0  # the booster will not split on tiny sums
         self._booster = None
         if np.ptp(target) > 0:
             booster = HistGradientBoostingRegressor(
                 loss="poisson" if positive else "squared_error",
-                learning_rate=0.3 if positive else 0.1,
-                max_iter=25 if positive else 15,
+                learning_rate=0.2 if positive else 0.15,
+                max_iter=25 if positive else 20,
                 max_leaf_nodes=8,
                 min_samples_leaf=40,
                 max_bins=32,
+                max_features=0.4,
+                random_state=0,
                 early_stopping=False,
             )
             with _threads().limit(limits=1):
-                self._booster = booster.fit(matrix, target / self._scale(positive))
-        self._positive = positive
+                self._booster = booster.fit(matrix, target / self._unit)
         self.fitted = self.predict(matrix) if positive else target
-
-    def _scale(self, positive: bool) -> float:
-        """The booster refuses to split on tiny sums, so a loss is given in units of its mean."""
-        return self._mean if positive else 1.0
 
     def predict(self, matrix: Floats) -> Floats:
         if self._booster is None:
             return np.full(len(matrix), self._mean)
         with _threads().limit(limits=1):
-            return np.asarray(self._booster.predict(matrix) * self._scale(self._positive))
+            return np.asarray(self._booster.predict(matrix) * self._unit)
 
 
 def row_loss(metric: Metric, said: Predictions) -> Floats:

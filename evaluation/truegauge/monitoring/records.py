@@ -2,7 +2,7 @@
 
 import math
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
@@ -97,3 +97,51 @@ class Window(Record):
     @property
     def coverage(self) -> float:
         return self.labelled / self.rows
+
+
+class Predicted(Record):
+    """What was predicted in a window: the mean, or the share of each of the commonest classes."""
+
+    mean: Number = None  # the prediction, or the chance of the positive class
+    classes: dict[str, float] = {}
+
+
+class OpenWindow(Window):
+    """It lacks rows or labels. Its number may yet change, as a window grows to hold its rare rows."""
+
+    start: int
+    stop: int
+    complete: bool  # it has all its rows
+    predictions: Predicted = Predicted()
+    withheld: str | None = None  # why it has no estimate
+
+
+class Change(Record):
+    label: str
+    before: Number
+    after: Number
+
+
+CauseKind = Literal["broken_column", "population", "class_balance", "segment", "relationship", "unclear"]
+
+
+class Diagnosis(Record):
+    """Why the metric fell."""
+
+    kind: CauseKind
+    column: str | None = None
+    finding: str
+    next_step: str
+    share: Number = None  # of the drop, from 0 to 1
+    since: int = 0  # the first window of the drop
+    # For the picture: what each explanation accounts for, and what the finding rests on.
+    shares: dict[str, float] = {}
+    measure: str = ""
+    changes: tuple[Change, ...] = ()
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.finding} {self.next_step}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(include={"kind", "column", "share", "since"}) | {"sentence": self.sentence}

@@ -1,8 +1,10 @@
 """A model that is selected on the start of a public stream, and what it predicts for all the rest."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from streams import load
 from truegauge.config.project import Settings
@@ -35,12 +37,17 @@ class Frozen:
         return [everything.take(rows) for rows in self.cuts]
 
 
-def frozen(name: str, data: Path, cache: Path | None, candidate: str = "gradient_boosting") -> Frozen:
-    file = cache and cache / f"{name}-{candidate}.pickle"
+def frozen(name: str, data: Path, cache: Path | None, shuffle: int | None = None) -> Frozen:
+    """`shuffle` is a seed. It takes the order out of the rows, so that nothing changes over time."""
+    file = cache and cache / f"{name}-{shuffle}.pickle"
     if file and file.exists():
         return pickle.loads(file.read_bytes())
-    history, settings = load(name, data, candidate)
-    timeline, fits = cut(history.dataset, settings, START.get(name, 14)), Fits()
+    history, settings = load(name, data)
+    dataset = history.dataset
+    if shuffle is not None:
+        order = np.random.default_rng(shuffle).permutation(len(dataset))
+        dataset = replace(dataset.take(order), times=dataset.times)
+    timeline, fits = cut(dataset, settings, START.get(name, 14)), Fits()
     selection = fits.selection(timeline, timeline.window(0), settings)
     first = challenge.from_selection(selection, timeline.until(0), None, State(), settings, fits)
     start = timeline.start(1)

@@ -18,8 +18,9 @@ from frozen_models import Frozen, frozen
 from streams import HELD_OUT, STREAMS, TUNED_ON, add_options, table
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score
-from truegauge.monitoring.estimate import Checked, Estimator
+from truegauge.monitoring.estimate import Estimator
 from truegauge.monitoring.samples import Sample, together
+from truegauge.monitoring.track_record import Checked
 
 DELAY = 4  # further windows that are scored before a window's labels come, as in `replay --label-delay`
 # Beside each stream's own metric. NannyML has no Brier score, so those streams meet it on AUC.

@@ -19,6 +19,7 @@ from truegauge_tasks import (
     logged,
     measure,
     notify,
+    outlook,
     publish,
     register,
     trials,
@@ -26,7 +27,7 @@ from truegauge_tasks import (
 from truegauge_tasks.decide import Standing
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.intake import Intake
-from truegauge_tasks.status import broken_columns
+from truegauge_tasks.status import broken_columns, cause
 from truegauge_tasks.workspace import Workspace
 
 _MOST_SECONDS = 6 * 3600  # a run that hangs would have every later tick cancelled
@@ -77,6 +78,8 @@ class Monitoring:
             "alerts_waiting": self.standing.alerts_waiting,
             "unmatched_labels": self.standing.unmatched_labels,
             "broken_columns": broken_columns(self.standing.state),
+            **self.standing.outlook.to_dict(),
+            "cause": cause(self.standing.state),
             "report": str(self.report) if self.report.is_file() else None,
         }
 
@@ -140,6 +143,7 @@ def _watch(work: Workspace) -> Intake:
     columns.inspect_columns(work)
     decide.review_input(work, problems + taken.problems, new_rows=taken.scored > 0)
     measure.close_windows(work)
+    outlook.look_ahead(work)
     state = decide.standing(work).state
     if state.waiting:
         decide.look_at_gate(work)

@@ -10,6 +10,7 @@ import pandas as pd
 from truegauge.config.alarm import AlarmSettings
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.drift import drift, drift_warning
+from truegauge.monitoring.outlook import Outlook
 from truegauge.monitoring.silence import silences
 from truegauge.policy.state import Compared, Health, Notice, State
 from truegauge.retraining.evidence import meet_again
@@ -38,6 +39,7 @@ class Standing:
     alerts_waiting: int
     unmatched_labels: int
     retrain_due: bool
+    outlook: Outlook
     alias_due: bool  # a promotion or rollback has yet to reach MLflow
 
 
@@ -54,6 +56,7 @@ def standing(work: Workspace, since: int | None = None) -> Standing:
             retrain_due=not state.problems
             and state.held_from is None
             and bool(state.pending or models.drafts(db)),
+            outlook=windows.outlook(db),
             alias_due=bool(decisions.undone(db, *decisions.MOVES_ALIAS)),
         )
 

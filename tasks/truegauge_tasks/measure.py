@@ -1,18 +1,21 @@
 """Closes windows, measures them and hands them to the policy."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby, pairwise
 from statistics import fmean
 
 import numpy as np
 
+from truegauge.arrays import Array
+from truegauge.config.production import ProductionSettings
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.monitoring.history import measure_windows
-from truegauge.monitoring.records import Reading, Window
-from truegauge.monitoring.windows import closed_windows, on_time
+from truegauge.monitoring.records import Diagnosis, Reading, Window
+from truegauge.monitoring.windows import closed_windows, on_time, whole_windows
 from truegauge.policy.state import State, WindowClosed
+from truegauge_tasks.labelled import Labelled
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production, Stretch
 from truegauge_tasks.store import batches, decisions, exclusions, rows, windows
@@ -31,7 +34,9 @@ def close_windows(work: Workspace) -> None:
     with store.transaction() as db:
         production = Production.of(db, work.settings)
     _follow_corrections(store, production)
-    cuts = _ready(store, production)
+    with store.transaction() as db:
+        waiting = pending(db, production)
+    cuts = waiting.ready_cuts() if waiting else []
     for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
         some = list(group)
         if len(some) < len(cuts):
@@ -39,48 +44,84 @@ def close_windows(work: Workspace) -> None:
         with store.transaction() as db:
             number = decisions.state(db).window + 1
         closed = _measure(store, production, some, number)
-        # A window and the decisions on it are stored together, or neither is.
         with store.transaction() as db:
-            states = submit(
-                db,
-                work.settings,
-                *(
-                    _evidence(production, each, exclusions.covers(db, each.start, each.stop))
-                    for each in closed
-                ),
-            )
-            judged = [
-                replace(window, baseline=_baseline(before, production), alarm=after.alarm)
-                for window, (before, after) in zip(closed, pairwise(states), strict=True)
-            ]
-            windows.save(db, judged)
+            _close(db, production, closed)
 
 
-def _ready(store: Store, production: Production) -> list[slice]:
+@dataclass(frozen=True)
+class Pending:
+    """The rows that are in no closed window, less those that came too late to count."""
+
+    start: int
+    stop: int
+    positions: Array
+    y: Array
+    times: Array | None
+    arrived: Array
+    settings: ProductionSettings
+    classes: int
+
+    def ready_cuts(self) -> list[slice]:
+        now = datetime.now(UTC)
+        return self._placed(closed_windows(self.y, self.times, self.arrived, now, self.settings, self.classes))
+
+    def open_cuts(self) -> tuple[list[slice], int]:
+        """And how many of them have all their rows."""
+        cuts = self._placed(whole_windows(self.y, self.times, self.arrived, self.settings, self.classes))
+        rest = slice(cuts[-1].stop if cuts else self.start, self.stop)
+        return [*cuts, rest] if self.rows(rest) else cuts, len(cuts)
+
+    def rows(self, cut: slice) -> int:
+        return len(self._labels(cut))
+
+    def labelled(self, cut: slice) -> int:
+        return int(np.count_nonzero(~np.isnan(self._labels(cut))))
+
+    def _labels(self, cut: slice) -> Array:
+        return self.y[slice(*np.searchsorted(self.positions, [cut.start, cut.stop]))]
+
+    def _placed(self, cuts: list[slice]) -> list[slice]:
+        # A window by period ends where a row of the next begins, so it takes the late rows before that along.
+        stops = np.r_[self.positions, self.stop][[cut.stop for cut in cuts]].tolist()
+        return [slice(*edges) for edges in pairwise([self.start, *stops])]
+
+
+def pending(db: Transaction, production: Production) -> Pending | None:
     settings = production.settings.production
-    with store.transaction() as db:
-        start, stop = windows.open_from(db), rows.count(db)
-        if start == stop:
-            return []
-        labels, arrived = rows.labels(db, start, stop), batches.arrivals(db, start, stop)
-        by_date = isinstance(settings.window, str) and production.schema.time
-        times = batches.times(db, start, stop) if by_date else None
+    start, stop = windows.open_from(db), rows.count(db)
+    if start == stop:
+        return None
+    labels, arrived = rows.labels(db, start, stop), batches.arrivals(db, start, stop)
+    by_date = isinstance(settings.window, str) and production.schema.time
+    times = batches.times(db, start, stop) if by_date else None
     schema = with_classes(production.schema, labels)
-    y = read_labels(labels, schema)
-    counted = np.arange(start, stop)
+    y, positions = read_labels(labels, schema), np.arange(start, stop)
     timely = on_time(times, settings.window)
     if timely is not None and times is not None:
-        with store.transaction() as db:
-            exclusions.note_late(db, start, ~timely)
-        y, times, arrived, counted = y[timely], times[timely], arrived[timely], counted[timely]
-    cuts = closed_windows(y, times, arrived, datetime.now(UTC), settings, len(schema.classes))
-    # A window by period ends where a row of the next begins, so it takes the late rows before that along.
-    stops = (
-        [int(np.r_[counted, stop][cut.stop]) for cut in cuts]
-        if timely is not None
-        else [start + cut.stop for cut in cuts]
-    )
-    return [slice(*edges) for edges in pairwise([start, *stops])]
+        exclusions.note_late(db, start, ~timely)
+        y, times, arrived, positions = y[timely], times[timely], arrived[timely], positions[timely]
+    return Pending(start, stop, positions, y, times, arrived, settings, len(schema.classes))
+
+
+def _close(db: Transaction, production: Production, closed: list[Closed]) -> None:
+    """A window and the decisions on it are stored together, or neither is."""
+    outlook = windows.outlook(db)
+    closed = [
+        replace(each, record=each.record.but(estimate=outlook.first_estimate(each.start, each.stop)))
+        for each in closed
+    ]
+
+    def explain(state: State) -> Diagnosis:
+        windows.save(db, closed)
+        return Labelled(db, production).cause(state)
+
+    evidence = [_evidence(production, each, exclusions.covers(db, each.start, each.stop)) for each in closed]
+    states = submit(db, production.settings, *evidence, explain=explain)
+    judged = [
+        replace(window, baseline=_baseline(before, production), alarm=after.alarm)
+        for window, (before, after) in zip(closed, pairwise(states), strict=True)
+    ]
+    windows.save(db, judged)
 
 
 def _follow_corrections(store: Store, production: Production) -> None:

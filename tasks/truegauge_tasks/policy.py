@@ -1,17 +1,17 @@
 """Hands evidence to the policy, and stores what it decides in the same transaction."""
 
 from truegauge.config.project import Settings
-from truegauge.policy.decide import decide
+from truegauge.policy.decide import Explain, decide
 from truegauge.policy.state import Evidence, State
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Transaction
 
 
-def submit(db: Transaction, settings: Settings, *evidence: Evidence) -> list[State]:
+def submit(db: Transaction, settings: Settings, *evidence: Evidence, explain: Explain | None = None) -> list[State]:
     """Decide on each piece in turn. Returns the state before the first, and after each."""
     states = [decisions.state(db)]
     for piece in evidence:
-        after, actions = decide(states[-1], piece, settings)
+        after, actions = decide(states[-1], piece, settings, explain)
         states.append(after)
         for action in actions:
             decisions.record(

@@ -1,7 +1,12 @@
 """Where a project stands, as plain data."""
 
+from dataclasses import asdict
 from typing import Any
 
+from truegauge.monitoring.outlook import Outlook
+from truegauge.monitoring.records import Window
+from truegauge.monitoring.track_record import TrackRecord, checked, track_record
+from truegauge.policy.levels import levels
 from truegauge.policy.state import State
 from truegauge_tasks import keys
 from truegauge_tasks.alerts.outbox import muted_until
@@ -11,6 +16,7 @@ from truegauge_tasks.store.database import Store, Transaction
 from truegauge_tasks.store.looks import experiment_problem, experiment_state, trial_state
 
 _WINDOWS_SHOWN = 12
+_WINDOWS_CHECKED = 100  # for the estimate's record
 _ACTIONS_SHOWN = 20
 
 
@@ -21,7 +27,7 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
         with store.transaction() as db:
             state = decisions.state(db)
             stored = _stored(db, project, state)
-    page = project.report("monitor.html")
+    page, level = project.report("monitor.html"), levels(state, project.settings)
     return {
         "name": project.settings.name,
         "champion": None,
@@ -39,7 +45,12 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
         "alarm": bool(state.alarm_reasons),
         "alarms": state.alarm_reasons,
         "problems": [problem.reason for problem in state.problems],
-        "warnings": [notice.reason for notice in (*state.warnings, *state.drifts)],
+        "warnings": [notice.reason for notice in (*state.warnings, *state.drifts)] + state.low_levels,
+        "cause": cause(state),
+        "level": level.present,
+        "level_at_promotion": level.at_promotion,
+        **Outlook().to_dict(),
+        "estimate_record": None,
         "broken_columns": broken_columns(state),
         "quarantined": 0,
         "excluded_windows": list(state.excluded),
@@ -48,6 +59,7 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
         "trial": None,
         "experiments": [],
         "latest_windows": [],
+        "open_windows": [],
         "actions": [],
         "report": page if page.is_file() else None,
     } | stored
@@ -57,6 +69,10 @@ def broken_columns(state: State) -> list[dict[str, Any]]:
     return [
         fault.model_dump(include={"column", "kind", "since", "sentence", "matters"}) for fault in state.broken
     ]
+
+
+def cause(state: State) -> dict[str, Any] | None:
+    return state.cause.to_dict() if state.cause else None
 
 
 def unmatched_labels(db: Transaction) -> str:
@@ -70,6 +86,10 @@ def unmatched_labels(db: Transaction) -> str:
 
 def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
     latest = decisions.since(db, decisions.latest_id(db) - _ACTIONS_SHOWN)
+    closed, outlook = windows.latest(db, _WINDOWS_CHECKED), windows.outlook(db)
+    sound = [window.record for window in closed if window.record.number not in state.excluded]
+    metric = state.champion and state.champion.card.metric
+    baseline = levels(state, project.settings).baseline
     return {
         "champion": state.serving,
         "scored": rows.count(db),
@@ -87,13 +107,24 @@ def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
             for name in project.settings.experiments
         ],
         "latest_windows": [
-            window.record.model_dump(mode="json", exclude={"model_version"})
-            | {"served_by": [int(version) for version in (window.record.model_version or "").split(",")]}
-            | {"baseline": window.baseline, "alarm": window.alarm, "coverage": window.record.coverage}
-            for window in windows.latest(db, _WINDOWS_SHOWN)
+            _window(window.record) | {"baseline": window.baseline, "alarm": window.alarm}
+            for window in closed[-_WINDOWS_SHOWN:]
         ],
+        "open_windows": [_window(window) | {"baseline": baseline, "alarm": False} for window in outlook.windows],
+        **outlook.to_dict(),
+        "estimate_record": None if metric is None else _record(track_record(checked(sound, metric))),
         "actions": [action.to_dict() for action in latest],
     }
+
+
+def _window(window: Window) -> dict[str, Any]:
+    found = window.model_dump(mode="json", exclude={"model_version", "start", "stop"})
+    estimate = window.estimate and window.estimate.to_dict()
+    return found | {"served_by": window.served_by, "coverage": window.coverage, "estimate": estimate}
+
+
+def _record(record: TrackRecord | None) -> dict[str, Any] | None:
+    return None if record is None else asdict(record) | {"sentence": record.sentence}
 
 
 def _trial(db: Transaction, project: Project, state: State) -> dict[str, Any] | None:

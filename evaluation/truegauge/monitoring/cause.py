@@ -13,7 +13,6 @@ from truegauge.monitoring.records import Change, Diagnosis
 from truegauge.monitoring.samples import Sample, alike, together
 from truegauge.result import number
 
-WINDOWS_BEFORE, WINDOWS_SINCE = 12, 12  # the latest of each
 _MOST_ROWS = 6000  # on either side
 _FEWEST_ROWS = 100
 _BARS = 10
@@ -37,7 +36,7 @@ def diagnose(
     sound: int = 0,
 ) -> Diagnosis:
     """From labelled windows. `broken` columns moved the predictions in all but the first `sound` since."""
-    if broken:
+    if broken and since[sound:]:
         found = _broken_column(metric, before, since[:sound], since[sound:], broken)
         if found.share is None or found.share >= 0.5:
             return found

@@ -18,7 +18,7 @@ from truegauge.metrics.score import score_batch
 from truegauge.monitoring.expectation import Expectation
 from truegauge.monitoring.records import Estimate
 from truegauge.monitoring.samples import Sample, alike, together
-from truegauge.result import number
+from truegauge.monitoring.track_record import Checked
 
 WINDOWS_USED = 24
 ERRORS_USED = 30
@@ -34,14 +34,6 @@ _FIRST_SWING = 0.2  # of the distance from the ideal: the error that is assumed 
 _FIRST_WEIGHT = 2  # and as how many windows that assumption counts
 _LATEST_ERRORS = 2
 _DOUBT = 0.3  # of a move, which is added to the error
-
-
-@dataclass(frozen=True)
-class Checked:
-    """An estimate, and the score that came."""
-
-    estimate: Estimate
-    real: float
 
 
 class Estimator:
@@ -181,23 +173,3 @@ def _swing(scale: _Scale, residuals: Floats, chance: float, past: Sequence[Check
 
     # A rough stretch widens the band at once, and a calm one narrows it slowly.
     return max(pooled(beyond), pooled(beyond[-_LATEST_ERRORS:])), 2 * _FIRST_WEIGHT + len(past)
-
-
-def blended(parts: Sequence[Estimate], rows: Sequence[int]) -> Estimate:
-    """For a window that is made of parts which were estimated apart."""
-    shares = np.array(rows) / sum(rows)
-    names = ("value", "low", "high", "level", "modelled")
-    means = {name: float(shares @ [getattr(part, name) for part in parts]) for name in names}
-    return parts[-1].but(**means, variance=float(shares**2 @ [part.variance for part in parts]))
-
-
-def track_record(past: Sequence[Checked], metric: Metric) -> str | None:
-    """How far off the estimates have been, in a sentence."""
-    if not past:
-        return None
-    error = np.mean([abs(each.real - each.estimate.value) for each in past])
-    held = sum(each.estimate.low <= each.real <= each.estimate.high for each in past)
-    return (
-        f"Where labels have come since, the estimate of {metric.label} was off by {number(float(error))} on "
-        f"average, and its band held the real score in {held:,} of {len(past):,} windows."
-    )

@@ -98,6 +98,10 @@ class Window(Record):
     def coverage(self) -> float:
         return self.labelled / self.rows
 
+    @property
+    def served_by(self) -> list[int]:
+        return [int(version) for version in (self.model_version or "").split(",") if version]
+
 
 class Predicted(Record):
     """What was predicted in a window: the mean, or the share of each of the commonest classes."""
@@ -111,9 +115,16 @@ class OpenWindow(Window):
 
     start: int
     stop: int
-    complete: bool  # it has all its rows
+    complete: bool = False  # it has all its rows
     predictions: Predicted = Predicted()
     withheld: str | None = None  # why it has no estimate
+
+
+class Levels(Record):
+    at_promotion: Number = None
+    baseline: Number = None  # that the alarm holds it to
+    present: Number = None
+    windows: int = 0  # that the present level is the mean of
 
 
 class Change(Record):
@@ -133,7 +144,8 @@ class Diagnosis(Record):
     finding: str
     next_step: str
     share: Number = None  # of the drop, from 0 to 1
-    since: int = 0  # the first window of the drop
+    since: int = 0  # the first window of the drop,
+    through: int = 0  # and the latest that was looked at
     # For the picture: what each explanation accounts for, and what the finding rests on.
     shares: dict[str, float] = {}
     measure: str = ""

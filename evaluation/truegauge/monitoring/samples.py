@@ -25,7 +25,7 @@ class Sample:
     @classmethod
     def of(cls, rows: Dataset, said: Predictions) -> "Sample":
         """The features, and the segments that the user has named."""
-        columns = rows.X[[*rows.schema.numeric, *rows.schema.categorical]]
+        columns = rows.X[rows.schema.plain]
         extra = pd.DataFrame() if rows.extra is None else rows.extra
         for name in rows.schema.segments:
             if name in extra and name not in columns:
@@ -39,6 +39,25 @@ class Sample:
         kept = kept[np.argsort(tested.rows[kept])]
         rows = learned.take(tested.rows[kept])
         return cls.of(rows, for_rows(tested.said.iloc[kept], rows))
+
+    def to_frame(self) -> pd.DataFrame:
+        said = self.said
+        parts = {"truth": said.truth, "predicted": said.predicted, "classes": said.n_classes}
+        frame = pd.DataFrame(parts | ({} if said.weights is None else {"weights": said.weights}))
+        chances = pd.DataFrame(said.probabilities).add_prefix("p:")
+        return pd.concat([frame, chances, self.columns.add_prefix("x:").reset_index(drop=True)], axis=1)
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame) -> "Sample":
+        columns, chances = (frame[[name for name in frame if name[:2] == kind]] for kind in ("x:", "p:"))
+        said = Predictions(
+            frame["truth"].to_numpy(),
+            frame["predicted"].to_numpy(),
+            chances.to_numpy() if chances.shape[1] else None,
+            frame["weights"].to_numpy() if "weights" in frame else None,
+            int(frame["classes"].iloc[0]),
+        )
+        return cls(columns.rename(columns=lambda name: name[2:]), said)
 
     def __len__(self) -> int:
         return len(self.said)

@@ -57,6 +57,19 @@ def closed_windows(
     return closed
 
 
+def whole_windows(
+    y: Floats, times: Array | None, arrived: Array | None, settings: ProductionSettings, n_classes: int
+) -> list[slice]:
+    """The consecutive open windows that have all their rows.
+
+    One that lacks labels keeps its usual size, since it is not yet known how far it must grow.
+    """
+    dates = times if _are_dates(times) else arrived
+    if np.mean(~np.isnan(y)) < settings.label_coverage:
+        settings = settings.updated(rare_rows=0)
+    return list(_cuts(y, dates, settings, n_classes))
+
+
 def reference_scores(
     predictions: Predictions, times: Array | None, metric: Metric, production: ProductionSettings, count: int
 ) -> list[Score]:

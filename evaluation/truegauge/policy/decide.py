@@ -1,8 +1,11 @@
 """The one function that decides. The online flow and `replay` both call it."""
 
+from collections.abc import Callable
+
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
-from truegauge.policy import incidents, offers, rollouts, succession, trouble
+from truegauge.monitoring.records import Diagnosis
+from truegauge.policy import incidents, levels, offers, rollouts, succession, trouble
 from truegauge.policy.decision import Decision, sentence, windows
 from truegauge.policy.state import (
     Accepted,
@@ -11,6 +14,8 @@ from truegauge.policy.state import (
     ColumnsBroke,
     ColumnsMended,
     Compared,
+    Diagnosed,
+    Estimated,
     Evidence,
     Excluded,
     Health,
@@ -25,8 +30,16 @@ from truegauge.policy.state import (
 )
 
 
-def decide(state: State, evidence: Evidence, settings: Settings) -> tuple[State, list[Action]]:
-    """The next state, and what to do. Pure; evidence that was already given changes nothing."""
+Explain = Callable[[State], Diagnosis]
+
+
+def decide(
+    state: State, evidence: Evidence, settings: Settings, explain: Explain | None = None
+) -> tuple[State, list[Action]]:
+    """The next state, and what to do. Pure; evidence that was already given changes nothing.
+
+    `explain` is asked for the cause when the metric raises an alarm, so that the alert can give it.
+    """
     decision = Decision(state, settings)
     match evidence:
         case WindowClosed() if evidence.number > state.window:
@@ -66,12 +79,20 @@ def decide(state: State, evidence: Evidence, settings: Settings) -> tuple[State,
             trouble.excluded(decision, evidence)
         case Accepted():
             trouble.accepted(decision, evidence)
+        case Estimated():
+            levels.review_estimate(decision, evidence)
+        case Diagnosed() if state.cause is None or evidence.cause.shares:  # else its rows are gone
+            decision.set(cause=evidence.cause)
         case Health():
             incidents.review_health(decision, evidence)
 
     recorded = isinstance(evidence, Excluded) or decision.state.window != state.window
     recorded = recorded or decision.state.champion is not state.champion
     opened = incidents.review_alarms(decision, state.champion) if recorded else []
+    if recorded:
+        levels.review_shortfall(decision, state.champion)
+    if any(alarm.of_the_metric for alarm in opened):
+        decision.set(cause=explain(decision.state) if explain else None)
     retrain = _start_retrain(decision) if isinstance(evidence, WindowClosed | Health | Compared) else None
     if opened:
         incidents.announce(decision, opened, _what_happens_next(decision))

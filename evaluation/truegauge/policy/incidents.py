@@ -70,9 +70,11 @@ def announce(decision: Decision, opened: list[Alarm], what_next: str) -> None:
     for alarm in opened:
         new = _incident(alarm) not in known or alarm.kind == "version"
         known.add(_incident(alarm))
-        decision.act("alarm", f"{alarm.reason} {what_next}", champion.version, alert=new)
+        cause = decision.state.cause if alarm.of_the_metric else None
+        news = f"{alarm.reason} {cause.sentence}" if cause else alarm.reason
+        decision.act("alarm", f"{news} {what_next}", champion.version, alert=new)
         if new and champion.card.external:
-            decision.act("event", alarm.reason, champion.version)
+            decision.act("event", news, champion.version)
 
 
 def _key(alarm: Alarm) -> tuple[str, str]:

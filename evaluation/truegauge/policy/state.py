@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from truegauge.monitoring.breaks import Break, sentences
-from truegauge.monitoring.records import Number, Point, Reading, Record
+from truegauge.monitoring.records import Diagnosis, Estimate, Number, Point, Reading, Record
 
 EXCLUDED_SHARE = 0.1  # of a window's rows, for the window to count as excluded
 
@@ -42,6 +42,7 @@ class Tracked(Stored):
     lineage: tuple[int, ...] = ()  # earlier refits of its recipe, newest first: their windows count too
     provisional: bool = False  # its baseline comes from a stretch of production that may have been bad
     reference: int | None = None  # how many windows form its baseline, once that has risen
+    level: Number = None  # its baseline when it, or the first of its lineage, was promoted
 
 
 class Rollout(Stored):
@@ -57,6 +58,10 @@ class Alarm(Stored):
     reason: str
     opened: int  # the window that raised it
     since: int  # the first window after the change
+
+    @property
+    def of_the_metric(self) -> bool:
+        return self.kind in ("drop", "floor")
 
 
 class Retrain(Stored):
@@ -135,6 +140,10 @@ class State(Stored):
     silences: tuple[Notice, ...] = ()
     drifts: tuple[Notice, ...] = ()
     warnings: tuple[Notice, ...] = ()
+    shortfall: Notice | None = None
+    calm_from: int = 0  # the first window after the latest alarm or break
+    outlook: Notice | None = None  # a warning from the estimate
+    cause: Diagnosis | None = None  # of the latest drop
     breaks: tuple[BrokenColumn, ...] = ()
     excluded: tuple[int, ...] = ()  # windows that count toward no alarm, baseline or rollback
     revision: int = 0  # how often rows that were fit to learn from have been excluded
@@ -161,6 +170,17 @@ class State(Stored):
     def dropped_since(self) -> int | None:
         """The first window after the change, where a standing alarm dates it."""
         return min((alarm.since for alarm in self.alarms if alarm.kind == "drop"), default=None)
+
+    @property
+    def fell_from(self) -> int | None:
+        """The same, or else the window that broke the floor."""
+        floor = min((alarm.since for alarm in self.alarms if alarm.kind == "floor"), default=None)
+        return self.dropped_since or floor
+
+    @property
+    def low_levels(self) -> list[str]:
+        """Warnings that the metric is, or seems to be, below its baseline."""
+        return [notice.reason for notice in (self.shortfall, self.outlook) if notice]
 
     @property
     def alarm_reasons(self) -> list[str]:
@@ -303,6 +323,19 @@ class Health(Stored):
     warnings: tuple[Notice, ...] = ()
 
 
+class Estimated(Stored):
+    """Of the newest window that has all its rows, if it has an estimate."""
+
+    kind: Literal["estimated"] = "estimated"
+    window: int = 0
+    estimate: Estimate | None = None
+
+
+class Diagnosed(Stored):
+    kind: Literal["diagnosed"] = "diagnosed"
+    cause: Diagnosis
+
+
 Evidence = Annotated[
     WindowClosed
     | Offered
@@ -316,6 +349,8 @@ Evidence = Annotated[
     | ColumnsMended
     | Excluded
     | Accepted
+    | Estimated
+    | Diagnosed
     | Health,
     Field(discriminator="kind"),
 ]

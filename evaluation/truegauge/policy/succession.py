@@ -25,7 +25,8 @@ def tracked(decision: Decision, version: int, card: Card) -> Tracked:
     defined = [point.but(window=0) for point in card.baseline if point.value is not None]
     baseline = tuple(defined[-decision.settings.alarm.reference :])
     card = card.but(baseline=baseline)
-    return Tracked(version=version, card=card, record=baseline, provisional=card.through > 0)
+    level = fmean(series(baseline)[0]) if baseline else None
+    return Tracked(version=version, card=card, record=baseline, provisional=card.through > 0, level=level)
 
 
 def watch_external(decision: Decision, version: int, card: Card) -> None:
@@ -72,7 +73,8 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
 
 def _with_window(decision: Decision, model: Tracked, window: WindowClosed) -> Tracked:
     if model.card.metric != window.metric:
-        model = model.but(card=model.card.but(metric=window.metric, baseline=()), record=(), reference=None)
+        card = model.card.but(metric=window.metric, baseline=())
+        model = model.but(card=card, record=(), reference=None, level=None)
     # With late labels, the window may have been scored before this model served. A refit of the
     # same recipe speaks for it; any other champion does not.
     for version in (model.version, *model.lineage):

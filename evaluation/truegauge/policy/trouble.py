@@ -1,7 +1,7 @@
 """Rows that cannot be trusted: broken columns, exclusions, and a person's word that all is well."""
 
 from truegauge.monitoring.breaks import sentences
-from truegauge.policy import succession
+from truegauge.policy import levels, succession
 from truegauge.policy.decision import Decision, windows
 from truegauge.policy.state import (
     Accepted,
@@ -134,6 +134,7 @@ def accepted(decision: Decision, evidence: Accepted) -> None:
     standing = [each for each in state.breaks if not each.normal]
     what = [f"the change in {_names(standing)}"] if standing else []
     _make_normal(decision, standing)
+    what += levels.accept_shortfall(decision)
     if champion is not None and state.dropped_since is not None:
         points = tuple(
             point for point in decision.state.sound(champion.record) if point.window >= state.dropped_since
@@ -155,7 +156,7 @@ def accepted(decision: Decision, evidence: Accepted) -> None:
     reason = f"Accepted as the new normal: {', '.join([*what, 'the present inputs'])}."
     if decision.state.alarms:
         reason += " The floor still applies; change alarm.floor to end its alarm."
-    news = bool(standing or state.alarms or state.drifts)
+    news = bool(standing or state.alarms or state.drifts or state.low_levels)
     decision.act("accept", f"{reason} {evidence.note}".strip(), state.serving, alert=news)
 
 

@@ -44,6 +44,11 @@ def get(db: Transaction, digest: str) -> bytes:
     return bytes(db.execute(sa.select(blobs.c.content).where(blobs.c.digest == digest)).scalar_one())
 
 
+def has(db: Transaction, digests: Collection[str]) -> bool:
+    found = db.scalars(sa.select(blobs.c.digest).where(blobs.c.digest.in_(list(digests))))
+    return set(found) == set(digests)
+
+
 def frame(db: Transaction, digests: Sequence[str]) -> pd.DataFrame:
     return pd.concat([unpack(get(db, digest)) for digest in digests], ignore_index=True)
 

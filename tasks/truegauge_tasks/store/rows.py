@@ -20,8 +20,8 @@ def count(db: Transaction) -> int:
     return 0 if last is None else int(last) + 1
 
 
-def count_labelled(db: Transaction) -> int:
-    return db.scalar(sa.select(sa.func.count(rows.c.label))) or 0
+def count_labelled(db: Transaction, start: int = 0) -> int:
+    return db.scalar(sa.select(sa.func.count(rows.c.label)).where(rows.c.position >= start)) or 0
 
 
 def count_early_labels(db: Transaction) -> int:

@@ -139,6 +139,14 @@ blobs = Table(
     Column("content", LargeBinary, nullable=False),
 )
 
+# What the latest estimate or cause was worked out from. Any of it can be gathered again.
+samples = Table(
+    "samples",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
+
 # The record of decisions. Each is written before it is carried out.
 actions = Table(
     "actions",

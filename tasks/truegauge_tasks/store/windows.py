@@ -1,11 +1,14 @@
-"""Closed windows."""
+"""Closed windows, and what was last seen of the open ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
 
+from truegauge.monitoring.outlook import Outlook
 from truegauge.monitoring.records import Window
+from truegauge_tasks.store import facts
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import windows
 
@@ -24,7 +27,7 @@ class Closed:
 
     def remeasured(self, again: "Closed") -> "Closed":
         """With new scores for the charts. What decisions rested on stays, and drift needs no labels."""
-        record = again.record.model_copy(update={"drift": self.record.drift})
+        record = again.record.model_copy(update={"drift": self.record.drift, "estimate": self.record.estimate})
         return replace(self, record=record, measured=again.measured)
 
 
@@ -55,6 +58,15 @@ def everything(db: Transaction) -> list[Closed]:
 
 def latest(db: Transaction, count: int) -> list[Closed]:
     return _closed(db, windows.select().order_by(windows.c.number.desc()).limit(count))[::-1]
+
+
+def numbered(db: Transaction, numbers: Sequence[int]) -> list[Closed]:
+    return _where(db, windows.c.number.in_(numbers))
+
+
+def outlook(db: Transaction) -> Outlook:
+    closed = db.scalar(sa.select(sa.func.max(windows.c.number))) or 0
+    return Outlook.model_validate(facts.get(db, "outlook") or {}).after(closed)
 
 
 def from_row(db: Transaction, start: int) -> list[Closed]:

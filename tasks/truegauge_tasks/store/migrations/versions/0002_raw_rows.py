@@ -89,6 +89,9 @@ def _add_tables() -> None:
         "blobs", _required("digest", sa.Text, primary_key=True), _required("content", sa.LargeBinary)
     )
     op.create_table(
+        "samples", _required("name", sa.Text, primary_key=True), _required("content", sa.LargeBinary)
+    )
+    op.create_table(
         "quarantine",
         _required("role", sa.Text, primary_key=True),
         _required("source", sa.Text, primary_key=True),

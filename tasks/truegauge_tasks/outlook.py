@@ -1,0 +1,165 @@
+"""Describes the windows that are still open, estimates their scores, and keeps a drop's cause current."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from truegauge.arrays import Array
+from truegauge.monitoring.estimate import ERRORS_USED, WINDOWS_USED, Estimator
+from truegauge.monitoring.history import measure_windows
+from truegauge.monitoring.outlook import Outlook, blended, predicted, withheld_for
+from truegauge.monitoring.records import Estimate, OpenWindow, Reading
+from truegauge.monitoring.samples import Sample
+from truegauge.monitoring.track_record import checked
+from truegauge.policy.state import Diagnosed, Estimated
+from truegauge_tasks.labelled import Labelled
+from truegauge_tasks.measure import Pending, pending
+from truegauge_tasks.policy import submit
+from truegauge_tasks.production import Production
+from truegauge_tasks.store import batches, exclusions, facts, models, rows, samples, windows
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.task import service_task
+from truegauge_tasks.workspace import Workspace
+
+_MOST_WINDOWS = 1000
+_ROWS_AT_ONCE = 200_000
+_ROWS_REVISED = 50_000  # the latest; older windows keep their estimates when more labels come
+_OPEN = Reading(reason="The window is still open.")
+
+
+@service_task("Estimate and explain")
+def look_ahead(work: Workspace) -> None:
+    with work.store.transaction() as db:
+        production = Production.of(db, work.settings)
+        state, earlier, first = production.state, windows.outlook(db), windows.open_from(db)
+        # While these are the same, so is the estimate of a window whose rows are.
+        basis = repr((state.window, production.metric, state.excluded, state.revision, len(state.broken)))
+        cutting = work.settings.production.model_dump(include={"window", "rare_rows", "label_coverage"})
+        seen = repr((basis, cutting, rows.count(db), rows.count_labelled(db, first)))
+        labelled = Labelled(db, production)
+        if state.fell_from is not None and (state.cause is None or state.cause.through < state.window):
+            submit(db, work.settings, Diagnosed(cause=labelled.cause(state)))
+        if seen == earlier.seen:
+            return
+        found = _Survey(db, production, labelled).open_windows(earlier, revise=basis != earlier.basis)
+        outlook = earlier.updated(found, first).but(basis=basis, seen=seen)
+        facts.put(db, "outlook", outlook.model_dump(mode="json"))
+        if labelled.used or not found:
+            samples.keep_only(db, labelled.used)
+        if not state.broken:
+            newest = next((each for each in reversed(found) if each.estimate and each.complete), None)
+            told = Estimated(window=newest.number, estimate=newest.estimate) if newest else Estimated()
+            submit(db, work.settings, told)
+
+
+@dataclass
+class _Survey:
+    db: Transaction
+    production: Production
+    labelled: Labelled
+    _estimators: dict[int, Estimator] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        excluded = set(self.production.state.excluded)
+        latest = windows.latest(self.db, 2 * max(ERRORS_USED, WINDOWS_USED))
+        self._closed = [each for each in latest if each.record.number not in excluded]
+        self._past = checked([each.record for each in self._closed], self.production.metrics[0].name)
+
+    def open_windows(self, earlier: Outlook, *, revise: bool) -> list[OpenWindow]:
+        """A window's rows are read only if they are new, or it needs another estimate."""
+        state, waiting = self.production.state, pending(self.db, self.production)
+        if waiting is None:
+            return []
+        cuts, whole = waiting.open_cuts()
+        known = {(each.start, each.stop): each for each in earlier.windows}
+        kept = batches.first_kept(self.db)
+        found, stale = {}, []
+        for at, cut in list(enumerate(cuts))[-_MOST_WINDOWS:]:
+            window = known.get((cut.start, cut.stop))
+            estimable = self._withheld(waiting, cut) is None
+            recent = cut.stop > cuts[-1].start - _ROWS_REVISED
+            if window is None or (estimable and revise and (recent or window.estimate is None)):
+                stale.append(at)
+            elif cut.start >= kept:
+                found[at] = window
+        for _, group in groupby(enumerate(stale), lambda pair: (pair[1] - pair[0], cuts[pair[1]].start // _ROWS_AT_ONCE)):
+            places = [at for _, at in group]
+            found |= zip(places, self._read(waiting, [cuts[at] for at in places]), strict=True)
+
+        def current(at: int, window: OpenWindow) -> OpenWindow:
+            cut = cuts[at]
+            window = window.but(number=state.window + 1 + at, complete=at < whole, labelled=waiting.labelled(cut))
+            why = self._withheld(waiting, cut)
+            return window if why is None else window.but(estimate=None, withheld=why)
+
+        return [current(at, window) for at, window in sorted(found.items())]
+
+    def _withheld(self, waiting: Pending, cut: slice) -> str | None:
+        if waiting.labelled(cut) >= self.production.settings.production.label_coverage * waiting.rows(cut):
+            return "Its labels are in, and it waits for more rows or for earlier windows."
+        broken = [fault.column for fault in self.production.state.broken if fault.start < cut.stop]
+        if broken:
+            return withheld_for(broken)
+        if exclusions.covers(self.db, cut.start, cut.stop):
+            return "Its rows are excluded, or a column was broken in them."
+        return None
+
+    def _read(self, waiting: Pending, cuts: Sequence[slice]) -> list[OpenWindow]:
+        production, start, stop = self.production, cuts[0].start, cuts[-1].stop
+        stretch = production.stretch(self.db, start, stop)
+        timely = ~exclusions.mask(self.db, start, stop, "late")
+        stretch = stretch if timely.all() else stretch.take(timely)
+        counted = np.r_[0, np.cumsum(timely)]
+        local = [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
+        everything = Sample.of(stretch.dataset, stretch.predictions())
+        records = measure_windows(
+            stretch.dataset,
+            everything.said,
+            local,
+            metrics=[],
+            business=production.business,
+            profile=production.profile(self.db),
+        )
+        found = []
+        for record, cut, place in zip(records, cuts, local, strict=True):
+            sample, served = everything.take(place), stretch.champions[place]
+            made = self._withheld(waiting, cut) or self._estimate(sample, served)
+            about = {
+                "metrics": {production.metrics[0].name: _OPEN},
+                "model_version": ", ".join(map(str, np.unique(served))),
+                "late": cut.stop - cut.start - record.rows,
+                "predictions": predicted(sample.said, stretch.dataset.schema),
+                "withheld" if isinstance(made, str) else "estimate": made,
+            }
+            found.append(OpenWindow(**dict(record) | about, start=cut.start, stop=cut.stop))
+        return found
+
+    def _estimate(self, sample: Sample, served: Array) -> Estimate | str:
+        """A promotion may fall within a window. Each model's rows are then estimated apart."""
+        versions, counts = np.unique(served, return_counts=True)
+        parts = [
+            self._estimator(version).estimate(sample.take(served == version).thinned(), count, self._past)
+            for version, count in zip(versions.tolist(), counts.tolist(), strict=True)
+        ]
+        made = [(part, count) for part, count in zip(parts, counts, strict=True) if isinstance(part, Estimate)]
+        if sum(count for _, count in made) < len(sample) / 2:
+            return next(part for part in parts if isinstance(part, str))
+        return blended(*zip(*made, strict=True))
+
+    def _estimator(self, version: int) -> Estimator:
+        """From the windows that this version served, or an earlier fit of its recipe."""
+        if version not in self._estimators:
+            serving = {each.record.number: each.record.served_by for each in self._closed}
+            oldest = min((min(versions) for versions in serving.values()), default=version)
+            line = [version]
+            while line[-1] > oldest and (record := models.get(self.db, line[-1])):
+                if record.offer.card.refreshes is None:
+                    break
+                line.append(record.offer.card.refreshes)
+            own = [each for each in self._closed if set(serving[each.record.number]) <= set(line)]
+            known = [sample for each in own[-WINDOWS_USED:] if (sample := self.labelled.window(each))]
+            reference = self.labelled.reference(version) if len(known) < WINDOWS_USED else None
+            self._estimators[version] = Estimator(self.production.metrics[0], reference, known)
+        return self._estimators[version]

@@ -16,6 +16,7 @@ from truegauge.models.foreign import Foreign
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score
 from truegauge.monitoring.drift import make_profile
+from truegauge.monitoring.samples import Sample
 from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, State
 from truegauge.result import number
 from truegauge.retraining import baseline, evidence
@@ -274,6 +275,7 @@ def _describe(
         known, said = labelled_rows(model, Table.of(at_hand.reference, schema), schema)
         metric = get_metric(card.metric, schema.task)
         card = card.but(baseline=baseline.points(said, known.times, metric, work.settings))
+        frames["sample"] = Sample.reference(known, said).to_frame()
         frames["reference"] = versions.history_frame(labelled_history([at_hand.reference], schema))
     seen = {"profile": profile, "probe": versions.answers(model, sample).tolist()}
     return record.model_copy(update=seen | {"offer": record.offer.but(card=card)}), frames

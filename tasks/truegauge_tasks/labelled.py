@@ -33,15 +33,18 @@ class Labelled:
         def read() -> Sample:
             stretch = self.production.stretch(self.db, start, window.stop)
             sound = ~exclusions.mask(self.db, start, window.stop, "hand", "break", "reread", "late")
-            return Sample.of(stretch.dataset, stretch.predictions()).take(sound).labelled().thinned()
+            rows = Sample.of(stretch.dataset, stretch.predictions(), self.production.segments)
+            return rows.take(sound).labelled().thinned()
 
         return self._stored(f"window {window.record.number} {window.measured} {start}", read)
 
     def reference(self, version: int) -> Sample | None:
         record, schema = models.get(self.db, version), self.production.schema
-        if record is None or not record.tested or record.columns.class_names != schema.class_names:
+        if record is None or record.columns.class_names != schema.class_names:
             return None
-        if not blobs.has(self.db, [*record.learned, *record.tested]):
+        if record.sample and blobs.has(self.db, record.sample):
+            return Sample.from_frame(blobs.frame(self.db, record.sample))
+        if not record.tested or not blobs.has(self.db, [*record.learned, *record.tested]):
             return None
 
         def read() -> Sample:
@@ -59,7 +62,7 @@ class Labelled:
 
     def _stored(self, what: str, read: Callable[[], Sample]) -> Sample | None:
         schema = self.production.schema
-        typing = (schema.numeric, schema.categorical, schema.segments, schema.class_names)
+        typing = (schema.numeric, schema.categorical, self.production.segments, schema.class_names)
         name = hashlib.sha256(f"{what} {typing}".encode()).hexdigest()[:32]
         self.used.add(name)
         frame = samples.get(self.db, name)

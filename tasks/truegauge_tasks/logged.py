@@ -16,6 +16,7 @@ from truegauge.metrics.registry import default_metric, get_metric
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
 from truegauge.monitoring.drift import make_profile
+from truegauge.monitoring.samples import Sample
 from truegauge.policy.state import Card, Offer, Offered
 from truegauge.retraining import baseline
 from truegauge.selection.threshold import choose_threshold
@@ -50,10 +51,10 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
         model = _learn(work.project, column, reference)
     if model is None:
         return False
-    record, past = _describe(work, _with_threshold(model, work, reference), reference)
+    record, frames = _describe(work, _with_threshold(model, work, reference), reference)
     with work.store.transaction() as db:
-        if past is not None:  # what broken columns are told from
-            record = record.model_copy(update={"learned": blobs.put(db, blobs.parts(past.to_frame()))})
+        stored_frames = {field: blobs.put(db, blobs.parts(frame)) for field, frame in frames.items()}
+        record = record.model_copy(update=stored_frames)
         if known is None:
             models.add(db, record, file=None, version=_VERSION)
         elif record != known:
@@ -84,7 +85,8 @@ def _on_reference(model: Logged, work: Workspace, reference: pd.DataFrame) -> tu
 
 def _describe(
     work: Workspace, model: Logged, reference: pd.DataFrame | None
-) -> tuple[ModelRecord, Dataset | None]:
+) -> tuple[ModelRecord, dict[str, pd.DataFrame]]:
+    """The record, and the frames to store with it, by their fields."""
     settings, schema = work.settings, model.schema
     name = settings.selection.metric or (
         default_metric(schema.task) if model.gives_probabilities else "accuracy"
@@ -95,11 +97,13 @@ def _describe(
             f"The metric {name!r} needs probabilities, but the column {model.column!r} holds labels. "
             "Set `metric` in [selection] to one such as accuracy or f1."
         )
-    card, profile, past = Card(metric=name, external=True), None, None
+    card, profile, frames = Card(metric=name, external=True), None, {}
     if reference is not None:
         past, said = _on_reference(model, work, reference)
         card = card.but(baseline=baseline.points(said, past.times, metric, settings))
         profile = make_profile(past.X, said)
+        # Broken columns are told from the first, and estimates start from the second.
+        frames = {"learned": past.to_frame(), "sample": Sample.reference(past, said).to_frame()}
     record = ModelRecord(
         key="logged",
         columns=schema,
@@ -109,7 +113,7 @@ def _describe(
         probabilities=model.gives_probabilities,
         threshold=model.threshold,
     )
-    return record, past
+    return record, frames
 
 
 def _learn(project: Project, column: PredictionColumns, reference: pd.DataFrame | None) -> Logged | None:

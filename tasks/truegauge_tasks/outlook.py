@@ -9,7 +9,7 @@ import numpy as np
 from truegauge.arrays import Array
 from truegauge.monitoring.estimate import ERRORS_USED, WINDOWS_USED, Estimator
 from truegauge.monitoring.history import measure_windows
-from truegauge.monitoring.outlook import Outlook, blended, predicted, withheld_for
+from truegauge.monitoring.outlook import LABELLED, Outlook, blended, predicted, withheld_for
 from truegauge.monitoring.records import Estimate, OpenWindow, Reading
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.track_record import checked
@@ -98,7 +98,7 @@ class _Survey:
 
     def _withheld(self, waiting: Pending, cut: slice) -> str | None:
         if waiting.labelled(cut) >= self.production.settings.production.label_coverage * waiting.rows(cut):
-            return "Its labels are in, and it waits for more rows or for earlier windows."
+            return LABELLED
         broken = [fault.column for fault in self.production.state.broken if fault.start < cut.stop]
         if broken:
             return withheld_for(broken)
@@ -113,7 +113,7 @@ class _Survey:
         stretch = stretch if timely.all() else stretch.take(timely)
         counted = np.r_[0, np.cumsum(timely)]
         local = [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
-        everything = Sample.of(stretch.dataset, stretch.predictions())
+        everything = Sample.of(stretch.dataset, stretch.predictions(), production.segments)
         records = measure_windows(
             stretch.dataset,
             everything.said,

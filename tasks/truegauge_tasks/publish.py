@@ -6,6 +6,7 @@ from truegauge.config.project import Settings
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.breaks import sentences
 from truegauge.monitoring.history import Event, History
+from truegauge.policy.levels import levels
 from truegauge.policy.state import State
 from truegauge_tasks.alerts.outbox import muted_until
 from truegauge_tasks.status import unmatched_labels
@@ -29,6 +30,7 @@ def publish(work: Workspace) -> str | None:
         with store.transaction() as db:
             unlogged, waiting = windows.unlogged(db), looks.queued(db)
             newest = [decisions.latest_id(db), *(text for _, text in _notes(db, decisions.state(db)))]
+            newest.append(windows.outlook(db).seen)
             changed = unlogged or newest != facts.get(db, "published")
         if changed and (page := draw_page.fn(work)):
             with lasting_run(tracker, "production", "production") as run:
@@ -92,6 +94,11 @@ def _history(db: Transaction, settings: Settings) -> History | None:
         _notes(db, state),
         set(state.excluded),
         version_column=settings.production.version,
+        outlook=windows.outlook(db),
+        levels=levels(state, settings),
+        low_levels=state.low_levels,
+        cause=state.cause,
+        fallen=state.fell_from is not None,
     )
 
 
@@ -123,6 +130,7 @@ def _figures(window: Closed, settings: Settings) -> dict[str, float | None]:
         figures["drift/unseen_categories"] = record.drift.unseen_share
     return figures | {
         "baseline": window.baseline,
+        "estimate": record.estimate.value if record.estimate else None,
         "alarm": window.alarm,
         "label_coverage": record.coverage,
         "rows": record.rows,

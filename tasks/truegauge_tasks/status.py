@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.outlook import Outlook
 from truegauge.monitoring.records import Window
 from truegauge.monitoring.track_record import TrackRecord, checked, track_record
@@ -48,6 +49,8 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
         "warnings": [notice.reason for notice in (*state.warnings, *state.drifts)] + state.low_levels,
         "cause": cause(state),
         "level": level.present,
+        "level_windows": level.windows,
+        "shortfall": state.shortfall is not None,
         "level_at_promotion": level.at_promotion,
         **Outlook().to_dict(),
         "estimate_record": None,
@@ -87,8 +90,8 @@ def unmatched_labels(db: Transaction) -> str:
 def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
     latest = decisions.since(db, decisions.latest_id(db) - _ACTIONS_SHOWN)
     closed, outlook = windows.latest(db, _WINDOWS_CHECKED), windows.outlook(db)
-    sound = [window.record for window in closed if window.record.number not in state.excluded]
-    metric = state.champion and state.champion.card.metric
+    metric = get_metric(state.champion.card.metric).name if state.champion else ""
+    past = checked([window.record for window in closed], metric, state.excluded)
     baseline = levels(state, project.settings).baseline
     return {
         "champion": state.serving,
@@ -112,7 +115,7 @@ def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
         ],
         "open_windows": [_window(window) | {"baseline": baseline, "alarm": False} for window in outlook.windows],
         **outlook.to_dict(),
-        "estimate_record": None if metric is None else _record(track_record(checked(sound, metric))),
+        "estimate_record": _record(track_record(past)),
         "actions": [action.to_dict() for action in latest],
     }
 

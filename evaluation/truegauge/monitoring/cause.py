@@ -9,7 +9,7 @@ from truegauge.data.text import listed, shown
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.score import score
 from truegauge.monitoring.attribution import Attribution, Slice
-from truegauge.monitoring.records import Change, Diagnosis
+from truegauge.monitoring.records import EXPLANATIONS, Change, Diagnosis
 from truegauge.monitoring.samples import Sample, alike, together
 from truegauge.result import number
 
@@ -48,15 +48,18 @@ def diagnose(
     drop = Attribution(metric, old, new)
     if not drop.drop > _CLEAR * drop.error:
         return _unclear("the labelled rows since are not clearly worse than those before")
-    shares = {"a different population": drop.population}
+    shares = {"population": drop.population}
     if classes:
-        shares["class balance"] = drop.balance
+        shares["class_balance"] = drop.balance
     segment, _ = drop.search
     rest = 1 - float(np.clip(drop.population, 0, 1))
     if segment is not None and segment.contrast > _SURE:
-        shares["the worst segment"] = segment.share * rest
-    shares["a changed relationship"] = 1 - max(*shares.values(), 0)
-    return _name(drop, classes).but(shares={name: float(np.clip(share, 0, 1)) for name, share in shares.items()})
+        shares["segment"] = segment.share * rest
+    shares["relationship"] = 1 - max(*shares.values(), 0)
+    found = _name(drop, classes)
+    if found.share is not None:
+        shares[found.kind] = found.share
+    return found.but(shares={EXPLANATIONS[kind]: float(np.clip(share, 0, 1)) for kind, share in shares.items()})
 
 
 def _name(drop: Attribution, classes: Sequence[str]) -> Diagnosis:
@@ -103,7 +106,7 @@ def _broken_column(
         finding=f"The cause is a broken feed: {which} not as before{part}.",
         next_step="Mend the feed; a retrain would only learn the fault.",
         share=share,
-        shares={} if share is None else {"the broken column": share, "what came before it": 1 - share},
+        shares={} if share is None else {EXPLANATIONS["broken_column"]: share, "what came before it": 1 - share},
         measure=metric.label,
         changes=(Change(label="all rows", before=old, after=new),),
     )

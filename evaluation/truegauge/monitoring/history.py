@@ -16,7 +16,8 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import score_blocks
 from truegauge.monitoring.drift import Profile, drift_blocks
-from truegauge.monitoring.records import Drift, Reading, Record, Segment, Window
+from truegauge.monitoring.outlook import Outlook
+from truegauge.monitoring.records import Diagnosis, Drift, Levels, Reading, Record, Segment, Window
 from truegauge.monitoring.segments import segment_scores
 
 __all__ = ["Event", "History", "Window", "measure_windows", "series"]
@@ -40,6 +41,11 @@ class History:
     notes: Sequence[tuple[str, str]] = ()  # lesser things that stand now, each a title and a text
     excluded: Collection[int] = ()  # the numbers of windows
     version_column: str | None = None  # of logged predictions; its values are among the segments
+    outlook: Outlook = Outlook()  # noqa: RUF009 (frozen)
+    levels: Levels = Levels()  # noqa: RUF009 (frozen)
+    low_levels: Sequence[str] = ()  # warnings that the metric is, or seems to be, below its baseline
+    cause: Diagnosis | None = None  # of the latest drop
+    fallen: bool = False  # that drop's alarm stands
 
 
 def measure_windows(

@@ -10,6 +10,7 @@ from truegauge.data.text import listed
 from truegauge.metrics.predictions import Predictions
 from truegauge.monitoring.records import Estimate, OpenWindow, Predicted, Record
 
+LABELLED = "Its labels are in, and it waits for more rows or for earlier windows."
 _MOST_CLASSES = 5
 _COVERED = 0.8  # of a closed window's rows must have been estimated, for that to count as its estimate
 
@@ -54,8 +55,9 @@ class Outlook(Record):
 
     @property
     def newest(self) -> OpenWindow | None:
-        """The window that speaks for today. One that has just begun gives way to the one before."""
-        latest = [each for each in self.windows[-2:] if each.estimate or each.complete] or self.windows
+        """The latest that lacks labels. One that has just begun gives way to the one before."""
+        waiting = [each for each in self.windows if each.withheld != LABELLED][-2:]
+        latest = [each for each in waiting if each.estimate or each.complete] or waiting
         return latest[-1] if latest else None
 
     def to_dict(self) -> dict[str, Any]:

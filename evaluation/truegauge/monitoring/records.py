@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
+from truegauge.data.text import shown
 from truegauge.metrics.score import Score
+from truegauge.result import number
 
 
 def _defined(value: Any) -> Any:
@@ -64,6 +66,10 @@ class Drift(Record):
     prediction: Effect | None = None
     unseen_share: float = 0.0  # of rows with a category that training never saw
 
+    @property
+    def most_moved(self) -> Effect | None:
+        return next((effect for effect in self.features if effect.sure), None)
+
 
 class Estimate(Record):
     """A window's score as it was expected before its labels came, with a 95% band."""
@@ -75,6 +81,10 @@ class Estimate(Record):
     level: float  # of the labelled windows that it started from
     modelled: float  # what the rows alone suggested
     variance: float  # that chance alone gives the real score
+
+    @property
+    def band(self) -> str:
+        return f"{number(self.low)} to {number(self.high)}"
 
     def to_dict(self) -> dict[str, float]:
         return {"value": self.value, "low": self.low, "high": self.high}
@@ -109,6 +119,11 @@ class Predicted(Record):
     mean: Number = None  # the prediction, or the chance of the positive class
     classes: dict[str, float] = {}
 
+    def in_words(self) -> list[str]:
+        shares = ", ".join(f"{share:.0%} {shown(name)}" for name, share in list(self.classes.items())[:2])
+        mean = "" if self.mean is None else f"mean {'chance ' if shares else ''}{number(self.mean)}"
+        return [part for part in (shares, mean) if part]
+
 
 class OpenWindow(Window):
     """It lacks rows or labels. Its number may yet change, as a window grows to hold its rare rows."""
@@ -134,6 +149,13 @@ class Change(Record):
 
 
 CauseKind = Literal["broken_column", "population", "class_balance", "segment", "relationship", "unclear"]
+EXPLANATIONS = {
+    "broken_column": "the broken column",
+    "population": "a different population",
+    "class_balance": "class balance",
+    "segment": "one segment",
+    "relationship": "a changed relationship",
+}
 
 
 class Diagnosis(Record):
@@ -150,6 +172,11 @@ class Diagnosis(Record):
     shares: dict[str, float] = {}
     measure: str = ""
     changes: tuple[Change, ...] = ()
+
+    @property
+    def named(self) -> str | None:
+        """Its key in `shares`."""
+        return EXPLANATIONS.get(self.kind)
 
     @property
     def sentence(self) -> str:

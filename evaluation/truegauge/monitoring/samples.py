@@ -23,11 +23,11 @@ class Sample:
     said: Predictions  # the truth is NaN where a row has no label
 
     @classmethod
-    def of(cls, rows: Dataset, said: Predictions) -> "Sample":
-        """The features, and the segments that the user has named."""
+    def of(cls, rows: Dataset, said: Predictions, segments: Sequence[str] = ()) -> "Sample":
+        """The features, the segments that the user has named, and any further `segments`."""
         columns = rows.X[rows.schema.plain]
         extra = pd.DataFrame() if rows.extra is None else rows.extra
-        for name in rows.schema.segments:
+        for name in (*rows.schema.segments, *segments):
             if name in extra and name not in columns:
                 columns = columns.assign(**{name: as_text(extra[name])})
         return cls(columns, said)
@@ -39,6 +39,11 @@ class Sample:
         kept = kept[np.argsort(tested.rows[kept])]
         rows = learned.take(tested.rows[kept])
         return cls.of(rows, for_rows(tested.said.iloc[kept], rows))
+
+    @classmethod
+    def reference(cls, rows: Dataset, said: Predictions) -> "Sample":
+        """The same for a model that was trained elsewhere, from its reference rows."""
+        return cls.of(rows, said).thinned(_REFERENCE_ROWS)
 
     def to_frame(self) -> pd.DataFrame:
         said = self.said
@@ -74,6 +79,9 @@ class Sample:
         if not self.said.n_classes:
             return rows
         return replace(rows, said=replace(rows.said, truth=rows.said.truth.astype(np.intp)))
+
+    def unlabelled(self) -> "Sample":
+        return replace(self, said=replace(self.said, truth=np.full(len(self), np.nan)))
 
     @property
     def weights(self) -> Floats:

@@ -1,17 +1,20 @@
 """Estimates beside the scores that came."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from truegauge.monitoring.records import Estimate, Reading, Window
 from truegauge.result import number
 
+_MOST_WINDOWS = 100
+
 
 @dataclass(frozen=True)
 class Checked:
     estimate: Estimate
     real: float
+    window: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,14 @@ class TrackRecord:
         )
 
 
-def checked(windows: Sequence[Window], metric: str) -> list[Checked]:
-    """Of the closed windows that had an estimate."""
+def checked(windows: Sequence[Window], metric: str, excluded: Collection[int] = ()) -> list[Checked]:
+    """Of the latest closed windows that had an estimate."""
     found = []
-    for window in windows:
+    for window in windows[-_MOST_WINDOWS:]:
         estimate = window.estimate
         real = window.metrics.get(metric, Reading()).value
-        if estimate and estimate.metric == metric and real is not None:
-            found.append(Checked(estimate, real))
+        if estimate and estimate.metric == metric and real is not None and window.number not in excluded:
+            found.append(Checked(estimate, real, window.number))
     return found
 
 

@@ -99,7 +99,7 @@ def review_estimate(decision: Decision, evidence: Estimated) -> None:
     if too_low(latest if state.outlook else best):
         reason = (
             f"Before its labels come, window {evidence.window}'s {metric.label} is estimated at "
-            f"{number(latest)} ({number(estimate.low)} to {number(estimate.high)}), against a baseline of "
+            f"{number(latest)} ({estimate.band}), against a baseline of "
             f"{number(baseline)}. An estimate raises no alarm and starts no retrain."
         )
         decision.set(outlook=Notice(key="estimate", reason=reason))

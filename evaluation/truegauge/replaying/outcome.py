@@ -14,11 +14,12 @@ from truegauge.config.project import Settings
 from truegauge.config.retrain import RetrainSettings
 from truegauge.data.finding import Finding
 from truegauge.metrics.registry import Metric
+from truegauge.monitoring.records import Estimate
+from truegauge.monitoring.track_record import Checked
 from truegauge.policy.state import Action
 from truegauge.result import Result, number
 
-# Cheapest first, but for one thing: waiting for an alarm costs nothing until it is needed.
-_PREFERENCE = ("on_drop", "never", "refresh", "always")
+_FEWEST_WINDOWS = 10  # for any advice, beyond those that wait for the first labels
 _SHARE_FORGONE = 0.3  # of the best policy's gain, for the sake of fewer retrains
 _NEGLIGIBLE = 0.01  # of the distance from the ideal
 
@@ -33,10 +34,16 @@ class Outcome:
     actions: dict[int, tuple[Action, ...]]
     _sizes: Ints
     _settings: RetrainSettings
+    estimates: tuple[Estimate | None, ...] = ()  # of each of `values`, as it stood when the window was scored
 
     @property
     def value(self) -> float:
         return _mean(self.values, self._sizes)
+
+    @property
+    def _checked(self) -> list[Checked]:
+        pairs = enumerate(zip(self.estimates, self.values.tolist(), strict=False), 1)
+        return [Checked(each, real, window) for window, (each, real) in pairs if each and math.isfinite(real)]
 
     def windows_with(self, kind: str) -> list[int]:
         """The windows at which an action of that kind was taken, after the first model's."""
@@ -61,26 +68,39 @@ class Replay(Result):
 
     @property
     def recommended(self) -> str:
-        """The cheapest policy that the best one does not beat by much, or beyond doubt."""
-        gains = {name: self._lead(name, "never")[0] for name in _PREFERENCE}
-        best = max(gains, key=lambda name: np.nan_to_num(gains[name], nan=-np.inf))
-        slight = max(_SHARE_FORGONE * gains[best], self._negligible)
-        for name in _PREFERENCE:
-            lead, error, _ = self._lead(best, name)
-            if not lead > max(slight, error):
-                return name
-        return best
+        """The cheaper of the two safe policies, unless the other gains much more.
+
+        `never` and `always` switch a safeguard off, so they must be ahead beyond doubt.
+        """
+        if self._too_short:
+            own = self._settings.retrain
+            return "refresh" if own.refresh else "on_drop" if own.on_alarm else "never"
+        lead, error, _ = self._lead("refresh", "on_drop")
+        safe = "refresh" if lead > max(self._slight, error) else "on_drop"
+        if all(self._clearly_ahead("always", other) for other in ("refresh", "on_drop", "never")):
+            return "always"
+        return "never" if self._clearly_ahead("never", safe) else safe
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether the recommendation holds throughout the 95% intervals."""
+        if self._too_short:
+            return False
+        lead, _, margin = self._lead("refresh", "on_drop")
+        return {"refresh": lead > margin, "on_drop": lead + margin <= self._slight}.get(self.recommended, True)
 
     @property
     def settings(self) -> str:
         """The recommended policy, as lines for the project file."""
-        retrain, default = self.policies[self.recommended]._settings, RetrainSettings()
-        changed = {key: value for key, value in retrain if value != getattr(default, key)}
+        retrain = self._settings.retrain if self._too_short else self.policies[self.recommended]._settings
+        changed = {key: value for key, value in retrain if value != getattr(RetrainSettings(), key)}
         values = {"on_alarm": retrain.on_alarm} | changed
         window, candidates = self._settings.production.window, self._settings.selection.candidates
-        measured = f"window = {json.dumps(window)} and candidates = {json.dumps(candidates)}"
+        basis = f"replayed with window = {json.dumps(window)} and candidates = {json.dumps(candidates)}"
+        if self._too_short:
+            basis = "unchanged: too few windows for advice"
         lines = (f"{key} = {json.dumps(value)}" for key, value in values.items())
-        return "\n".join([f"[retrain]  # replayed with {measured}", *lines])
+        return "\n".join([f"[retrain]  # {basis}", *lines])
 
     @property
     def summary(self) -> str:
@@ -88,6 +108,12 @@ class Replay(Result):
         chosen, never, always = (self.policies[each] for each in (name, "never", "always"))
         if math.isnan(chosen.value):
             return f"The {self._metric.label} is undefined in every window. Try another metric or window."
+        if self._too_short:
+            return (
+                f"Too few windows to tell the policies apart: {self._scored} have a score, and it takes "
+                f"{_FEWEST_WINDOWS + self.label_delay}. Change nothing on this evidence. Try a smaller window "
+                "or start, or a longer history."
+            )
         advice = {
             "never": "Do not retrain automatically",
             "always": "Retrain after every window",
@@ -100,9 +126,16 @@ class Replay(Result):
         }
         against = " and ".join(text for other, text in others.items() if other != name)
         retrains = "1 retrain" if chosen.retrains == 1 else f"{chosen.retrains} retrains"
+        doubt = ""
+        if not self.conclusive:
+            lead, _, margin = self._lead("refresh", "on_drop")
+            doubt = (
+                " This history does not settle it: the gain of refresh over on_drop may be anything from "
+                f"{number(lead - margin)} to {number(lead + margin)}."
+            )
         return (
             f"{advice} ({name}). Over {self.windows} windows that gives {self._metric.label} "
-            f"{number(chosen.value)} with {retrains}, against {against}."
+            f"{number(chosen.value)} with {retrains}, against {against}.{doubt}"
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -116,7 +149,8 @@ class Replay(Result):
                 for window, taken in outcome.actions.items()
                 for action in taken
             ]
-            return {"values": outcome.values.tolist(), "actions": actions}
+            estimates = [each.to_dict() if each else None for each in outcome.estimates]
+            return {"values": outcome.values.tolist(), "estimates": estimates, "actions": actions}
 
         return {
             "metric": self.metric,
@@ -125,10 +159,29 @@ class Replay(Result):
             "label_delay": self.label_delay,
             "policies": {name: self._figures(name) | details(each) for name, each in self.policies.items()},
             "recommended": self.recommended,
+            "conclusive": self.conclusive,
             "settings": self.settings,
             "summary": self.summary,
             "findings": [{"code": finding.code, "message": finding.message} for finding in self.findings],
         }
+
+    @property
+    def _scored(self) -> int:
+        return int(np.isfinite(self.policies["never"].values).sum())
+
+    @property
+    def _too_short(self) -> bool:
+        return self._scored < _FEWEST_WINDOWS + self.label_delay
+
+    @property
+    def _slight(self) -> float:
+        """A lead that is not worth more retrains."""
+        best = max(np.nan_to_num(self._lead(name, "never")[0]) for name in self.policies)
+        return float(max(_SHARE_FORGONE * best, self._negligible))
+
+    def _clearly_ahead(self, name: str, other: str) -> bool:
+        lead, _, margin = self._lead(name, other)
+        return lead > max(self._slight, margin)
 
     @property
     def _negligible(self) -> float:

@@ -13,6 +13,7 @@ from truegauge.models.version import Version
 from truegauge.monitoring.breaks import SAMPLE_ROWS, describe
 from truegauge.monitoring.inspection import Broke, Inspector, Mended, together
 from truegauge.monitoring.records import Reading
+from truegauge.monitoring.samples import Sample
 from truegauge.policy.decide import decide
 from truegauge.policy.state import (
     EXCLUDED_SHARE,
@@ -20,6 +21,7 @@ from truegauge.policy.state import (
     ColumnsBroke,
     ColumnsMended,
     Compared,
+    Estimated,
     Evidence,
     Excluded,
     Offered,
@@ -28,6 +30,7 @@ from truegauge.policy.state import (
     WindowClosed,
 )
 from truegauge.replaying.outcome import Outcome
+from truegauge.replaying.samples import Estimators, Served
 from truegauge.retraining import challenge, evidence
 from truegauge.retraining.fits import Fits
 from truegauge.retraining.timeline import Timeline
@@ -47,9 +50,10 @@ class Project:
     logged: list[dict[int, Reading]] = field(default_factory=list)  # per window, the champion first
     actions: dict[int, tuple[Action, ...]] = field(default_factory=dict)
     excluded: list[range] = field(default_factory=list)  # the rows of breaks that were mended
+    served: Served | None = None  # None where no estimates or causes are wanted
 
     def tell(self, evidence: Evidence) -> None:
-        self.state, actions = decide(self.state, evidence, self.settings)
+        self.state, actions = decide(self.state, evidence, self.settings, self.served.cause if self.served else None)
         if actions:
             self.actions[self.state.window] = (*self.actions.get(self.state.window, ()), *actions)
 
@@ -72,10 +76,20 @@ class Project:
             if mended:
                 self._mended(mended)
 
+    def estimate(self, number: int, rows: Sample, shared: Estimators, *, late_labels: bool) -> None:
+        if self.served is None:
+            return
+        champion, count = self.versions[self.state.scoring[0]], len(self.timeline.window(number))
+        estimate = self.served.add(self.state, champion, rows, count, shared)
+        if late_labels and not self.state.broken:  # else a live project would have no use for it
+            self.tell(Estimated(window=number, estimate=estimate))
+
     def close(self, number: int, fits: Fits) -> None:
         rows, name = self.timeline.window(number), challenge.metric_name(self.settings, self.timeline.dataset)
         about = {"start": rows.start, "stop": rows.stop, "excluded": self._is_excluded(number)}
         self.tell(WindowClosed(number=number, metric=name, scores=self.logged[number - 1], **about))
+        if self.served:
+            self.served.close(number, next(iter(self.logged[number - 1].values())).value)
         if self.state.waiting:
             self._meet_again(self._sound_rows())
         if self.state.pending and self.state.held_from is None:
@@ -86,7 +100,8 @@ class Project:
 
     def outcome(self, sizes: Ints) -> Outcome:
         values = np.array([next(iter(scores.values())).value for scores in self.logged], dtype=float)
-        return Outcome(values, self.state.retrains, self.fits, self.actions, sizes, self.settings.retrain)
+        estimates = tuple(self.served.estimates) if self.served else (None,) * len(values)
+        return Outcome(values, self.state.retrains, self.fits, self.actions, sizes, self.settings.retrain, estimates)
 
     def _sound_rows(self) -> Timeline:
         """Later windows are cut off, so that no challenger can see a label before its time."""

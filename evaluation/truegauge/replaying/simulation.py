@@ -15,6 +15,7 @@ from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
 from truegauge.monitoring.inspection import Inspector
 from truegauge.monitoring.records import Reading
+from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows import closed_windows
 from truegauge.policy.decision import windows
 from truegauge.policy.state import (
@@ -24,6 +25,7 @@ from truegauge.policy.state import (
 )
 from truegauge.replaying.outcome import Outcome, Replay
 from truegauge.replaying.project import Project
+from truegauge.replaying.samples import Estimators, Served
 from truegauge.retraining import challenge
 from truegauge.retraining.challenge import metric_name
 from truegauge.retraining.fits import Fits
@@ -76,7 +78,7 @@ def run_replay(
             "get its labels. Give the delay in windows, or use a longer history."
         )
     fits = Fits(recipes=recipes)
-    outcomes, findings = simulate(timeline, metric, policies(settings), label_delay, fits, progress)
+    outcomes, findings = simulate(timeline, metric, policies(settings), label_delay, fits, progress, estimates=True)
     notes = [
         f if f in dataset.findings else replace(f, message=f"First model: {f.message}") for f in findings
     ]
@@ -143,10 +145,13 @@ def simulate(
     fits: Fits,
     progress: Progress = silent,
     inspected: Collection[str] = ("on_drop", "refresh"),
+    *,
+    estimates: bool = False,
 ) -> tuple[dict[str, Outcome], tuple[Finding, ...]]:
     """Each policy's outcome, and what the first selection found. They move in step to share their fits.
 
     Only the `inspected` policies look for broken columns. The others are yardsticks.
+    With `estimates`, each window gets one, and each alarm its cause. Neither changes a decision.
     """
     count, shared = int(timeline.windows[-1]), next(iter(settings.values()))
     progress("Selecting the first model", 0, 1)
@@ -159,6 +164,7 @@ def simulate(
     }
     for name, run in runs.items():
         run.inspector = Inspector() if name in inspected else None
+        run.served = Served(metric, timeline.dataset.schema) if estimates else None
         run.tell(Offered(version=1, offer=offer))
         # A blocked first model is reported as a finding; without one there is nothing to replay.
         run.tell(PromotedByHand(version=1, card=offer.card))
@@ -167,11 +173,17 @@ def simulate(
         progress("Replaying windows", number - 1, count)
         rows = timeline.take(timeline.window(number))
         serving = {id(run.model(v)): run.model(v) for run in runs.values() for v in run.state.scoring}
-        scores = {key: score(metric, model.predict(rows)) for key, model in serving.items()}
+        said = {key: model.predict(rows) for key, model in serving.items()}
+        scores = {key: score(metric, each) for key, each in said.items()}
+        samples = {key: Sample.of(rows, each).thinned() for key, each in said.items()}
+        shared: Estimators = {}
         readings = {key: Reading(value=each.value, variance=each.variance) for key, each in scores.items()}
         for run in runs.values():
             run.inspect(number)
             run.logged.append({version: readings[id(run.model(version))] for version in run.state.scoring})
+            sample = samples[id(run.model(run.state.scoring[0]))]
+            run.estimate(number, sample, shared, late_labels=label_delay > 0)
+        for run in runs.values():
             if (labelled := number - label_delay) >= 1:
                 run.close(labelled, fits)
     sizes = np.bincount(timeline.windows)[1:]

@@ -9,21 +9,31 @@ import numpy as np
 from truegauge.monitoring.drift import drift_warning
 from truegauge.monitoring.history import History
 from truegauge.monitoring.records import Reading, Segment, Window
+from truegauge.policy.decision import windows as windows_text
 from truegauge.report import monitor_charts as charts
+from truegauge.report import monitor_today as today
 from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, page
 from truegauge.report.rollouts import by_version
 from truegauge.result import number
 
 _MOST_ROWS = 50
 _RECENT, _EARLIER = 4, 50  # windows that segments are compared over
+_CAUSE_ON_TOP = 12  # windows after its alarm has ended
 
 
 def monitor_page(history: History, *, name: str) -> str:
     lead, tone = _lead(history)
+    cause = Section("Why it fell", today.cause(history.cause, standing=history.fallen))
+    latest = history.windows[-1].number if history.windows else 0
+    on_top = history.cause is None or history.fallen or latest - history.cause.through <= _CAUSE_ON_TOP
     sections = [
+        *([cause] if on_top else []),
         Section("Alarms", [Note("Standing", reason, tone="bad") for reason in history.standing[1:]]),
+        Section("Warnings", [Note("Low level", reason) for reason in history.low_levels if reason != lead]),
         Section("Rows and labels", [Note(title, text) for title, text in history.notes]),
         Section("Over time", _over_time(history)),
+        Section("Before the labels come", today.open_windows(history)),
+        *([] if on_top else [cause]),
         Section("Model versions", by_version(history)),
         Section("What happened, and why", _events(history)),
         Section("Business metrics", _business(history.windows)),
@@ -38,6 +48,8 @@ def monitor_page(history: History, *, name: str) -> str:
 def _lead(history: History) -> tuple[str, Tone]:
     if history.standing:
         return history.standing[0], "bad"
+    if history.low_levels:
+        return history.low_levels[0], "warning"
     if not history.windows:
         return "No window has closed yet. One closes once its rows and their labels are in.", "plain"
     if history.baselines[-1] is None:
@@ -48,14 +60,27 @@ def _lead(history: History) -> tuple[str, Tone]:
     return "No alarm stands.", "good"
 
 
+def _levels(history: History) -> dict[str, str]:
+    levels, newest, facts = history.levels, history.outlook.newest, {}
+    if levels.at_promotion is not None or levels.present is not None:
+        basis = f"mean of the last {windows_text(levels.windows)}" if levels.windows else "no labelled window yet"
+        facts["Present level"] = f"{number(levels.present)}\n{basis}"
+        facts["At promotion"] = number(levels.at_promotion) + ("\nwarming up" if levels.at_promotion is None else "")
+    if newest and newest.estimate:
+        estimate = f"≈ {number(newest.estimate.value)}\n{newest.estimate.band}; not measured"
+        facts[f"Estimate for window {newest.number}"] = estimate
+    return facts
+
+
 def _facts(history: History) -> dict[str, str]:
     if not history.windows:
-        return {}
+        return _levels(history)
     latest = history.windows[-1]
     rows = sum(window.rows for window in history.windows)
     facts = {
         f"Latest {history.metric.label}": number(latest.metrics.get(history.metric.name, Reading()).value),
-        "Baseline": number(history.baselines[-1]),
+        **_levels(history),
+        "Baseline": number(history.levels.baseline if history.levels.baseline is not None else history.baselines[-1]),
         "Windows": f"{len(history.windows):,}",
         f"Labelled, of {rows:,} rows": _share(sum(window.labelled for window in history.windows) / rows),
     }
@@ -63,9 +88,11 @@ def _facts(history: History) -> dict[str, str]:
 
 
 def _over_time(history: History) -> list[Block]:
-    if not history.windows:
+    if not history.windows and not history.outlook.windows:
         return []
-    caption = "The band is sampling error alone. The alarm also allows for swings between windows."
+    caption = "The blue band is sampling error alone. The alarm also allows for swings between windows."
+    if any(window.estimate for window in history.outlook.windows):
+        caption += " Hollow points on hatching are estimates for windows that lack labels."
     if history.excluded:
         caption += " Grey windows are excluded."
     if len(history.windows) > charts.MOST_POINTS:
@@ -145,7 +172,9 @@ def _pooled(windows: Sequence[Window]) -> dict[tuple[str, str], tuple[float, flo
 
 
 def _drift(history: History) -> list[Block]:
-    latest = history.windows[-1].drift if history.windows else None
+    # Drift needs no labels. A window that has just begun would show too little of it.
+    windows = [*history.windows, *(window for window in history.outlook.windows if window.complete)]
+    latest = windows[-1].drift if windows else None
     if latest is None:
         return []
     threshold = history.settings.drift
@@ -156,8 +185,8 @@ def _drift(history: History) -> list[Block]:
         Note("Drift alone never retrains", warning)
         if warning
         else "No column has moved far from the training rows.",
-        Picture(ranked, "In the latest window", "The share of rows that moved, beyond what chance gives."),
-        Picture(charts.drift_over_time(history.windows, threshold, ranked.get_figheight()), "Over time"),
+        Picture(ranked, f"In window {windows[-1].number}", "The share of rows that moved, beyond what chance gives."),
+        Picture(charts.drift_over_time(windows, threshold, ranked.get_figheight()), "Over time"),
     ]
     if latest.unseen_share:
         blocks.append(

@@ -1,6 +1,7 @@
 """Charts of production windows. Long histories are thinned, so drawing time and size are bounded."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from truegauge.arrays import Array, Floats
 from truegauge.monitoring.alarm import Drop
 from truegauge.monitoring.history import History, series
-from truegauge.monitoring.records import Effect, Reading, Window
+from truegauge.monitoring.records import Effect, OpenWindow, Reading, Window
 from truegauge.report import style
 
 MOST_POINTS = 300
@@ -29,8 +30,9 @@ _EVENT_MARKS = {
 
 def timeline(history: History) -> Figure:
     """The deciding metric with its band and baseline, above what happened and the label coverage."""
-    windows = history.windows
+    windows = [*history.windows, *history.outlook.windows]
     numbers = np.array([window.number for window in windows])
+    closed = numbers[: len(history.windows)]
     happened: dict[str, list[int]] = {kind: [] for kind in _EVENT_MARKS}
     for event in history.events:
         if event.kind in happened and event.window is not None and event.window >= numbers[0] - 1:
@@ -41,8 +43,10 @@ def timeline(history: History) -> Figure:
     drawing, [top, *lanes, bottom] = style.panels(
         len(heights), height=sum(heights) + 0.9, sharex=True, height_ratios=heights
     )
-    _band(top, numbers, [window.metrics.get(history.metric.name) for window in windows])
-    baselines = np.array(history.baselines, dtype=float)
+    if history.windows:
+        _band(top, closed, [window.metrics.get(history.metric.name) for window in history.windows])
+    _estimates(top, history.outlook.windows)
+    baselines = np.array([*history.baselines, *[history.levels.baseline] * len(history.outlook.windows)], float)
     if np.isfinite(baselines).any():
         top.plot(*_thin(numbers, baselines), "--", color=style.INK, lw=1, ds="steps-mid", label="baseline")
     if history.settings.floor is not None:
@@ -51,7 +55,8 @@ def timeline(history: History) -> Figure:
     for start, stop in np.flatnonzero(np.diff(excluded, prepend=False, append=False)).reshape(-1, 2):
         top.axvspan(numbers[start] - 0.5, numbers[stop - 1] + 0.5, color=style.GREY, alpha=0.2, lw=0)
     top.set_ylabel(style.short(history.metric.label))
-    style.legend(top, ncols=4, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+    if top.get_legend_handles_labels()[0]:
+        style.legend(top, ncols=6, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
 
     for row, (kind, at) in enumerate(happened.items()):
         marker, colour = _EVENT_MARKS[kind]
@@ -140,6 +145,20 @@ def _band(axes: Axes, numbers: Array, readings: Sequence[Reading | None]) -> Non
     label = "each window" if step == 1 else f"mean of {step} windows"
     axes.plot(*_thin(numbers, values), color=style.BLUE, lw=1.3, marker=_marker(numbers), label=label)
     axes.fill_between(at, low, high, color=style.BLUE, alpha=0.16, lw=0, label="95% sampling band")
+
+
+def _estimates(axes: Axes, windows: Sequence[OpenWindow]) -> None:
+    """Hollow, hatched and joined to nothing, so that they do not pass for measurements."""
+    made = {window.number: window.estimate for window in windows if window.estimate}
+    shown = list(made)[:: -_step(len(made))] if made else []
+    if not shown:
+        return
+    value, low, high = np.array([(made[at].value, made[at].low, made[at].high) for at in shown]).T
+    hatching: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": style.ORANGE, "alpha": 0.5, "lw": 0}
+    bars = axes.bar(shown, high - low, _step(len(made)), low, label="its 95% band", **hatching)
+    for bar in bars:
+        bar.sticky_edges.y.clear()
+    axes.plot(shown, value, "o", color=style.ORANGE, mfc="white", ms=5, label="estimate, not measured")
 
 
 def _thin(numbers: Array, values: Floats, how: str = "mean") -> tuple[Floats, Floats]:

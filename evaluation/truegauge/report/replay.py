@@ -6,9 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from truegauge.monitoring.track_record import track_record
 from truegauge.replaying.outcome import Replay
 from truegauge.report import style
-from truegauge.report.page import Code, Note, Picture, Section, Table, page
+from truegauge.report.monitor_today import errors_chart
+from truegauge.report.page import Block, Code, Note, Picture, Section, Table, page
 
 _COLOURS = {"never": style.GREY, "always": style.ORANGE, "on_drop": style.GREEN, "refresh": style.BLUE}
 _MARKS = {
@@ -22,7 +24,7 @@ _POINTS_DRAWN = 20  # roughly, after smoothing
 
 def score_against_cost(replay: Replay) -> Figure:
     drawing, axes = style.figure(height=3.4)
-    frame, recommended = replay.to_frame(), replay.recommended
+    frame, recommended = replay.to_frame(), None if replay._too_short else replay.recommended
     for name, colour in _COLOURS.items():
         row = frame.loc[name]
         size = 150 if name == recommended else 60
@@ -66,6 +68,15 @@ def _draw_events(axes: Axes, replay: Replay) -> None:
     style.legend(axes, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
 
 
+def _estimates(replay: Replay) -> list[Block]:
+    outcome = replay.policies[replay.recommended]
+    record = track_record(outcome._checked)
+    if record is None:
+        return []
+    chart = errors_chart(outcome._checked, replay._metric.label)
+    return [Picture(chart, f"The estimate under {replay.recommended}", record.sentence)]
+
+
 def replay_page(replay: Replay, *, name: str) -> str:
     header, *rows = replay._table()
     recommended = list(replay.policies).index(replay.recommended)
@@ -86,17 +97,18 @@ def replay_page(replay: Replay, *, name: str) -> str:
         Section(
             "Score against cost",
             [
-                Table(header, rows, [recommended]),
+                Table(header, rows, [] if replay._too_short else [recommended]),
                 Picture(score_against_cost(replay), "Gain by retrains", gain),
             ],
         ),
         Section("For the project file", [Code(replay.settings)]),
         Section("Over time", [Picture(over_time(replay), "The serving model's score, and each decision")]),
+        Section("Before the labels came", _estimates(replay)),
         Section("Findings", [Note(each.code, each.message, each.next_step) for each in replay.findings]),
         Section("Every decision", decisions),
     ]
     facts = {
-        "Recommended": replay.recommended,
+        "Recommended": "no change" if replay._too_short else replay.recommended,
         "Windows replayed": f"{replay.windows:,}",
         "Rows for the first model": f"{replay.history_rows:,}",
         "Label delay in windows": str(replay.label_delay),

@@ -34,6 +34,9 @@ metric = {metric}
 # labels = "labels/*.csv"  # labels that come later: id and target
 # window = 500  # rows, or "hour", "day", "week" or "month"
 
+[retrain]
+refresh = 4  # refit the champion every 4 windows; `truegauge replay` shows whether that pays
+
 [alerts]
 # urls = ["${{ALERT_URL}}"]  # Apprise URLs: Slack, e-mail, webhooks and more
 """

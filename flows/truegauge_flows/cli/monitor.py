@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 from truegauge_flows.cli import output
 from truegauge_flows.cli.options import Config, Json
+from truegauge_flows.cli.status import estimate_line
 
 if TYPE_CHECKING:
     from truegauge_flows.monitor import Monitoring
@@ -50,8 +51,10 @@ def show(done: "Monitoring") -> None:
     reasons = [action.reason for action in standing.actions]
     for reason in reasons:
         output.say(reason)
-    for trouble in standing.state.troubles:
+    for trouble in (*standing.state.troubles, *standing.state.low_levels):
         if not any(trouble in reason for reason in reasons):
             output.say(f"Still the case: {trouble}")
+    if line := estimate_line(standing.outlook.to_dict()):
+        output.say(line)
     if standing.alerts_waiting:
         output.say(f"Alerts not delivered yet: {standing.alerts_waiting}. The next run tries again.")

@@ -57,6 +57,7 @@ def replay(
 
     dataset = load_dataset(project)
 
+    from truegauge.monitoring.track_record import track_record
     from truegauge.replaying.simulation import run_replay
     from truegauge.report.replay import replay_page
 
@@ -73,5 +74,7 @@ def replay(
     output.table(header, rows)
     for finding in result.findings:
         output.say(f"Note: {finding.message} {finding.next_step}")
+    if record := track_record(result.policies[result.recommended]._checked):
+        output.say(f"Estimates before labels came, under {result.recommended}: {record.sentence}")
     output.say(f"\n{result.summary}", "bold")
-    output.say(f"\nFor the project file:\n\n{result.settings}\n\nCharts and every decision: {path}")
+    output.say(f"\nFor the project file, in place of its [retrain] section:\n\n{result.settings}\n\nCharts and every decision: {path}")

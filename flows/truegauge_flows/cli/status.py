@@ -5,6 +5,8 @@ from typing import Any
 from truegauge_flows.cli import output
 from truegauge_flows.cli.options import Config, Json
 
+_OPEN_WINDOWS_SHOWN = 12
+
 
 def status(*, config: Config = None, json: Json = False) -> None:
     """Show the champion, the latest windows, what is wrong, and what was done about it.
@@ -38,11 +40,14 @@ def show(found: dict[str, Any]) -> None:
         f"Rows scored: {found['scored']:,}. Labelled: {found['labelled']:,}{coverage}. "
         f"Windows: {found['windows']:,}. Retrains: {found['retrains']}."
     )
-    for line in _notices(found):
+    for line in (*_today(found), *_notices(found)):
         output.say(line)
     if found["latest_windows"]:
         output.say()
         _windows(found["latest_windows"], found["metric"])
+    if found["open_windows"]:
+        output.say()
+        _open_windows(found["open_windows"], found["metric"])
     if found["actions"]:
         output.say()
         output.table(
@@ -68,14 +73,49 @@ def _headline(found: dict[str, Any]) -> str:
         return f"{serves}; an alarm stands."
     if found["problems"] or any(each["matters"] for each in found["broken_columns"]):
         return f"{serves}; its input needs attention."
+    if found["shortfall"]:
+        return f"{serves}; no alarm, but it falls short of its baseline."
     if found["warming_up"]:
         return f"{serves}; warming up (reference windows still needed: {found['warming_up']})."
     return f"{serves}; no alarm."
 
 
+def _today(found: dict[str, Any]) -> list[str]:
+    from truegauge.policy.decision import windows
+    from truegauge.result import number
+
+    if found["metric"] is None:
+        return []
+    basis = f"mean of the last {windows(found['level_windows'])}"
+    lines = [
+        f"Present {found['metric']}: {number(found['level'])} "
+        f"({basis if found['level_windows'] else 'no labelled window yet'}). "
+        f"At promotion: {number(found['level_at_promotion'])}"
+        + (" (warming up)." if found["level_at_promotion"] is None else ".")
+    ]
+    if line := estimate_line(found):
+        record = found["estimate_record"] if found["estimate"] else None
+        lines.append(f"{line} {record['sentence']}" if record else line)
+    return lines
+
+
+def estimate_line(found: dict[str, Any]) -> str | None:
+    if found["estimate"]:
+        return f"Estimated for window {found['estimate']['window']}, not measured: {_estimate(found['estimate'])}."
+    return found["estimate_withheld"] and f"No estimate: {found['estimate_withheld']}"
+
+
+def _estimate(estimate: dict[str, float]) -> str:
+    from truegauge.result import number
+
+    return f"~{number(estimate['value'])} ({number(estimate['low'])} to {number(estimate['high'])})"
+
+
 def _notices(found: dict[str, Any]) -> list[str]:
     kinds = {"alarms": "Alarm", "problems": "Problem", "warnings": "Warning"}
     lines = [f"{label}: {reason}" for key, label in kinds.items() for reason in found[key]]
+    if cause := found["cause"]:
+        lines.append(f"The drop from window {cause['since']} on: {cause['sentence']}")
     lines += [
         f"Broken: {sentence}"
         for sentence in dict.fromkeys(each["sentence"] for each in found["broken_columns"])
@@ -128,3 +168,26 @@ def _windows(windows: list[dict[str, Any]], metric: str) -> None:
     output.table(
         ["window", "from", "rows", "labelled", "version", metric, "baseline", ""], map(line, windows)
     )
+
+
+def _open_windows(windows: list[dict[str, Any]], metric: str) -> None:
+    from truegauge.data.text import shown
+    from truegauge.monitoring.records import Drift, Predicted
+
+    def line(window: dict[str, Any]) -> list[str]:
+        moved = "undefined"
+        if window["drift"]:
+            top = Drift(**window["drift"]).most_moved
+            moved = "nothing" if top is None else f"{shown(top.column)} ({top.size:.0%})"
+        return [
+            str(window["number"]),
+            (window["first_time"] or "")[:10],
+            f"{window['rows']:,}" + ("" if window["complete"] else " so far"),
+            f"{window['coverage']:.0%}",
+            moved,
+            "; ".join(Predicted(**window["predictions"]).in_words()),
+            _estimate(window["estimate"]) if window["estimate"] else f"none: {window['withheld']}",
+        ]
+
+    header = ["open window", "from", "rows", "labelled", "moved most", "predicted", f"estimated {metric}"]
+    output.table(header, map(line, windows[-_OPEN_WINDOWS_SHOWN:]))

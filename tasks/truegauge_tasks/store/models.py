@@ -42,6 +42,7 @@ class ModelRecord(BaseModel):
     learned: tuple[str, ...] = ()  # the rows that it learned from, as it typed them
     tested: tuple[str, ...] = ()  # what it predicted for some of those before it learned them
     code: str | None = None
+    sample: tuple[str, ...] = ()  # of a model trained elsewhere: reference rows with its predictions
 
     # Of an adopted model. Its `learned` rows are a sample of its usual input.
     contract: Contract | None = None
@@ -67,6 +68,7 @@ class ModelRecord(BaseModel):
             *self.learned,
             *self.tested,
             *self.reference,
+            *self.sample,
             *([self.code] if self.code else []),
         ]
 

@@ -88,7 +88,9 @@ def break_column(model: Frozen, order, size: int, reached, random):
     sound, inspector = model.version.learned.X[rows.schema.features], Inspector()
     inspector.learn(sound)
     events = [event for event in inspector.inspect(fault[0], 0) if isinstance(event, Broke)]
-    found = [describe(each, sound[-SAMPLE_ROWS:], fault[0], predictor, since="", origin="") for each in events]
+    found = [
+        describe(each, sound[-SAMPLE_ROWS:], fault[0], predictor, since="", origin="") for each in events
+    ]
     column = fault[1].pop() if len(fault[1]) == 1 else None
     return Sample.of(rows, said), column, [each.column for each in found if each.matters]
 
@@ -113,7 +115,9 @@ def run(model: Frozen, name: str, kind: str, strength: str, random):
             planted = plant(kind, pool, size, reached, random)
         if planted is not None:
             since, column, *broken = planted
-            found = diagnose(metric, [before], [since], classes=schema.classes, broken=broken[0] if broken else ())
+            found = diagnose(
+                metric, [before], [since], classes=schema.classes, broken=broken[0] if broken else ()
+            )
             blamed = None if column is None or found.kind != kind else found.column == column
             return {"stream": name, "kind": kind, "strength": strength, "named": found.kind, "blamed": blamed}
     return None
@@ -145,7 +149,9 @@ def main() -> None:
             for key, part in found[found.stream.isin(names)].groupby(["kind", "strength"], sort=False)
             for mistakes in [part[part.wrong].groupby(["stream", "named"]).size()]
         ]
-        table(half, ["Planted", "", "Runs", "Right", "Unclear", "Wrong", "Column named", "Mistaken for"], rows)
+        table(
+            half, ["Planted", "", "Runs", "Right", "Unclear", "Wrong", "Column named", "Mistaken for"], rows
+        )
     print(f"\nA wrong cause in {found.wrong.mean():.1%} of {len(found):,} runs.")
 
 

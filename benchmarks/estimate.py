@@ -25,7 +25,14 @@ from truegauge.monitoring.track_record import Checked
 DELAY = 4  # further windows that are scored before a window's labels come, as in `replay --label-delay`
 # Beside each stream's own metric. NannyML has no Brier score, so those streams meet it on AUC.
 OTHERS = {"binary": ["f1", "roc_auc"], "multiclass": ["f1_macro"], "regression": ["rmse", "r2"]}
-PEER_NAMES = {"accuracy": "accuracy", "roc_auc": "roc_auc", "f1": "f1", "f1_macro": "f1", "mae": "mae", "rmse": "rmse"}
+PEER_NAMES = {
+    "accuracy": "accuracy",
+    "roc_auc": "roc_auc",
+    "f1": "f1",
+    "f1_macro": "f1",
+    "mae": "mae",
+    "rmse": "rmse",
+}
 # NannyML pins old libraries, so it runs in an interpreter of its own.
 NANNYML = """
 import json, sys, nannyml, pandas
@@ -37,7 +44,8 @@ if job["task"] == "regression":
 else:
     shares = {int(name[1:]): name for name in rows if name[0] == "p"}
     binary = job["task"] == "binary"
-    peer = nannyml.CBPE(y_pred_proba="p1" if binary else shares, problem_type="classification_" + job["task"], **common)
+    kind = "classification_" + job["task"]
+    peer = nannyml.CBPE(y_pred_proba="p1" if binary else shares, problem_type=kind, **common)
 peer.fit(reference)
 found = {name: [] for name in job["metrics"]}
 for _, window in rows.drop(columns="truth").groupby("window"):
@@ -83,7 +91,11 @@ def peer(python: str, model: Frozen, metrics: list[str]) -> dict[str, list[float
         job |= {"task": model.rows.schema.task, "metrics": list(names.values())}
         quiet = os.environ | {"NML_DISABLE_USAGE_LOGGING": "1", "PYTHONPATH": ""}
         done = subprocess.run(
-            [python, "-W", "ignore", "-c", NANNYML], input=json.dumps(job), text=True, env=quiet, capture_output=True
+            [python, "-W", "ignore", "-c", NANNYML],
+            input=json.dumps(job),
+            text=True,
+            env=quiet,
+            capture_output=True,
         )
     if done.returncode:
         print(f"NannyML failed: {done.stderr.strip().splitlines()[-1]}")

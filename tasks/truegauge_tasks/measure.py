@@ -19,7 +19,7 @@ from truegauge_tasks.labelled import Labelled
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production, Stretch
 from truegauge_tasks.store import batches, decisions, exclusions, rows, windows
-from truegauge_tasks.store.database import Store
+from truegauge_tasks.store.database import Store, Transaction
 from truegauge_tasks.store.windows import Closed, Scores
 from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
@@ -63,7 +63,9 @@ class Pending:
 
     def ready_cuts(self) -> list[slice]:
         now = datetime.now(UTC)
-        return self._placed(closed_windows(self.y, self.times, self.arrived, now, self.settings, self.classes))
+        return self._placed(
+            closed_windows(self.y, self.times, self.arrived, now, self.settings, self.classes)
+        )
 
     def open_cuts(self) -> tuple[list[slice], int]:
         """And how many of them have all their rows."""

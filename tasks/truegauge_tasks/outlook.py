@@ -84,13 +84,17 @@ class _Survey:
                 stale.append(at)
             elif cut.start >= kept:
                 found[at] = window
-        for _, group in groupby(enumerate(stale), lambda pair: (pair[1] - pair[0], cuts[pair[1]].start // _ROWS_AT_ONCE)):
+        for _, group in groupby(
+            enumerate(stale), lambda pair: (pair[1] - pair[0], cuts[pair[1]].start // _ROWS_AT_ONCE)
+        ):
             places = [at for _, at in group]
             found |= zip(places, self._read(waiting, [cuts[at] for at in places]), strict=True)
 
         def current(at: int, window: OpenWindow) -> OpenWindow:
             cut = cuts[at]
-            window = window.but(number=state.window + 1 + at, complete=at < whole, labelled=waiting.labelled(cut))
+            window = window.but(
+                number=state.window + 1 + at, complete=at < whole, labelled=waiting.labelled(cut)
+            )
             why = self._withheld(waiting, cut)
             return window if why is None else window.but(estimate=None, withheld=why)
 
@@ -143,7 +147,9 @@ class _Survey:
             self._estimator(version).estimate(sample.take(served == version).thinned(), count, self._past)
             for version, count in zip(versions.tolist(), counts.tolist(), strict=True)
         ]
-        made = [(part, count) for part, count in zip(parts, counts, strict=True) if isinstance(part, Estimate)]
+        made = [
+            (part, count) for part, count in zip(parts, counts, strict=True) if isinstance(part, Estimate)
+        ]
         if sum(count for _, count in made) < len(sample) / 2:
             return next(part for part in parts if isinstance(part, str))
         return blended(*zip(*made, strict=True))

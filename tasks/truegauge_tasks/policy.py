@@ -7,7 +7,9 @@ from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Transaction
 
 
-def submit(db: Transaction, settings: Settings, *evidence: Evidence, explain: Explain | None = None) -> list[State]:
+def submit(
+    db: Transaction, settings: Settings, *evidence: Evidence, explain: Explain | None = None
+) -> list[State]:
     """Decide on each piece in turn. Returns the state before the first, and after each."""
     states = [decisions.state(db)]
     for piece in evidence:

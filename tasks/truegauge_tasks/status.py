@@ -113,7 +113,9 @@ def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
             _window(window.record) | {"baseline": window.baseline, "alarm": window.alarm}
             for window in closed[-_WINDOWS_SHOWN:]
         ],
-        "open_windows": [_window(window) | {"baseline": baseline, "alarm": False} for window in outlook.windows],
+        "open_windows": [
+            _window(window) | {"baseline": baseline, "alarm": False} for window in outlook.windows
+        ],
         **outlook.to_dict(),
         "estimate_record": _record(track_record(past)),
         "actions": [action.to_dict() for action in latest],

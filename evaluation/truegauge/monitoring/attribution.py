@@ -55,7 +55,8 @@ class Attribution:
         """The share of the drop that follows if rows of each kind turn out as they did before."""
         expectation, per_row = self._expected
         old, new = (
-            expectation.value(rows, per_row[self.late == late]) for late, rows in enumerate((self.before, self.after))
+            expectation.value(rows, per_row[self.late == late])
+            for late, rows in enumerate((self.before, self.after))
         )
         return float(np.nan_to_num(self._worse(new, old) / self.drop))
 
@@ -63,7 +64,9 @@ class Attribution:
     def population_moved(self) -> float:
         """By how many standard errors the rows have become harder."""
         old, new = self._harms[1][~self.late], self._harms[1][self.late]
-        return float((new.mean() - old.mean()) / np.sqrt(old.var() / len(old) + new.var() / len(new) + 1e-300))
+        return float(
+            (new.mean() - old.mean()) / np.sqrt(old.var() / len(old) + new.var() / len(new) + 1e-300)
+        )
 
     def most_moved(self) -> tuple[Binned, float] | None:
         """The column whose mix says most about the harder rows, and the share of them that it explains."""

@@ -44,7 +44,9 @@ def diagnose(
     if min(sum(map(len, before)), sum(map(len, since))) < _FEWEST_ROWS:
         return _unclear("too few labelled rows are kept from before the drop, or since")
     windows = alike([*before, *since])
-    old, new = (together(part).thinned(_MOST_ROWS) for part in (windows[: len(before)], windows[len(before) :]))
+    old, new = (
+        together(part).thinned(_MOST_ROWS) for part in (windows[: len(before)], windows[len(before) :])
+    )
     drop = Attribution(metric, old, new)
     if not drop.drop > _CLEAR * drop.error:
         return _unclear("the labelled rows since are not clearly worse than those before")
@@ -59,7 +61,9 @@ def diagnose(
     found = _name(drop, classes)
     if found.share is not None:
         shares[found.kind] = found.share
-    return found.but(shares={EXPLANATIONS[kind]: float(np.clip(share, 0, 1)) for kind, share in shares.items()})
+    return found.but(
+        shares={EXPLANATIONS[kind]: float(np.clip(share, 0, 1)) for kind, share in shares.items()}
+    )
 
 
 def _name(drop: Attribution, classes: Sequence[str]) -> Diagnosis:
@@ -92,10 +96,16 @@ def _unclear(why: str) -> Diagnosis:
 
 
 def _broken_column(
-    metric: Metric, before: Sequence[Sample], sound: Sequence[Sample], since: Sequence[Sample], names: Sequence[str]
+    metric: Metric,
+    before: Sequence[Sample],
+    sound: Sequence[Sample],
+    since: Sequence[Sample],
+    names: Sequence[str],
 ) -> Diagnosis:
     """Its share is the part of the drop that came with it."""
-    old, last, new = (score(metric, together(alike(part)).said).value if part else np.nan for part in (before, sound, since))
+    old, last, new = (
+        score(metric, together(alike(part)).said).value if part else np.nan for part in (before, sound, since)
+    )
     drop, earlier = (float(metric.distance(value) - metric.distance(old)) for value in (new, last))
     share = float(np.clip(1 - np.nan_to_num(earlier) / drop, 0, 1)) if drop > 0 else 0.0 if sound else None
     part = "" if share is None else f", and {share:.0%} of the drop came with that"
@@ -106,7 +116,9 @@ def _broken_column(
         finding=f"The cause is a broken feed: {which} not as before{part}.",
         next_step="Mend the feed; a retrain would only learn the fault.",
         share=share,
-        shares={} if share is None else {EXPLANATIONS["broken_column"]: share, "what came before it": 1 - share},
+        shares={}
+        if share is None
+        else {EXPLANATIONS["broken_column"]: share, "what came before it": 1 - share},
         measure=metric.label,
         changes=(Change(label="all rows", before=old, after=new),),
     )

@@ -108,7 +108,9 @@ class _Fitted:
         expectation = Expectation(metric, learned)
 
         latest = known[-_LEVEL_WINDOWS:]
-        per_row = np.split(expectation.per_row(together(latest)), np.cumsum([len(each) for each in latest])[:-1])
+        per_row = np.split(
+            expectation.per_row(together(latest)), np.cumsum([len(each) for each in latest])[:-1]
+        )
         expected = np.array([expectation.value(*pair) for pair in zip(latest, per_row, strict=True)])
         real = np.array([score_batch(metric, Batch.of(each.said))[0] for each in latest])
         weights = 0.5 ** (ages[-len(latest) :] / _LEVEL_HALF_LIFE) * [len(each) for each in latest]

@@ -46,7 +46,7 @@ class Expectation:
     def per_row(self, rows: Sample) -> Floats:
         """The chance of the positive class, or else the expected loss."""
         learned = self._trees.predict(self._matrix(rows)[:, self._columns])
-        return (self._calibrated(rows) + learned).clip(_SURE, 1 - _SURE) if self._binary else learned
+        return np.clip(self._calibrated(rows) + learned, _SURE, 1 - _SURE) if self._binary else learned
 
     def value(self, rows: Sample, per_row: Floats) -> float:
         """The expected metric. NaN where it is undefined."""
@@ -67,7 +67,11 @@ class Expectation:
         per_row = self.per_row(rows)
         value = self.value(rows, per_row)
         # A drawn truth may be next to zero, which MAPE divides by.
-        variance = np.nan if self._metric.name == "mape" else score(self._metric, self._drawn(rows, per_row)).variance
+        variance = (
+            np.nan
+            if self._metric.name == "mape"
+            else score(self._metric, self._drawn(rows, per_row)).variance
+        )
         if not variance > 0:
             variance = score(self._metric, self._known.said).variance * len(self._known) / len(rows)
         return Score(value, float(np.nan_to_num(variance)))
@@ -80,7 +84,9 @@ class Expectation:
         order = np.argsort(self._trees.fitted)
         hardness = self._trees.fitted[order]
         first, last = (np.searchsorted(hardness, per_row, side) for side in ("left", "right"))
-        lent = order[random.integers((first - _NEIGHBOURS).clip(0), (last + _NEIGHBOURS).clip(max=len(order)))]
+        lent = order[
+            random.integers((first - _NEIGHBOURS).clip(0), (last + _NEIGHBOURS).clip(max=len(order)))
+        ]
         if not said.n_classes:
             return replace(said, truth=said.predicted + (known.truth - known.predicted)[lent])
         if said.probabilities is None or known.probabilities is None:
@@ -141,7 +147,7 @@ def row_loss(metric: Metric, said: Predictions) -> Floats:
     elif loss is None:
         loss = losses.squared_error if metric.name in ("rmse", "r2") else losses.absolute_error
     with np.errstate(all="ignore"):
-        return np.nan_to_num(loss(Batch.of(said))[0], posinf=0.0)
+        return np.asarray(np.nan_to_num(loss(Batch.of(said))[0], posinf=0.0))
 
 
 def either_way(rows: Sample, chances: Floats) -> Predictions:

@@ -37,7 +37,11 @@ class Outlook(Record):
         oldest = windows[0].start if windows else open_from
         first = [each for each in self.first if each.stop > oldest]
         for window in windows:
-            if window.complete and window.estimate and (not first or first[-1].stop <= (window.start + window.stop) / 2):
+            if (
+                window.complete
+                and window.estimate
+                and (not first or first[-1].stop <= (window.start + window.stop) / 2)
+            ):
                 first.append(FirstEstimate(start=window.start, stop=window.stop, estimate=window.estimate))
         return self.but(windows=tuple(windows), first=tuple(first))
 

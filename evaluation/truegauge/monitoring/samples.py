@@ -122,6 +122,8 @@ def alike(samples: Sequence[Sample]) -> list[Sample]:
         if chances is not None and chances.shape[1] < classes:
             chances = np.pad(chances, ((0, 0), (0, classes - chances.shape[1])))
         weights = sample.weights if weighted else None
-        return Sample(columns, replace(sample.said, probabilities=chances, weights=weights, n_classes=classes))
+        return Sample(
+            columns, replace(sample.said, probabilities=chances, weights=weights, n_classes=classes)
+        )
 
     return [conformed(each) for each in samples]

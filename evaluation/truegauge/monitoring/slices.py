@@ -57,7 +57,10 @@ class Binned:
             yield f"is at most {_figure(top)}", bins <= at
             yield f"is above {_figure(top)}", above
             for stop in range(at + 1 + self.exact, min(at + 5, len(self.tops) - 1)):
-                yield f"is above {_figure(top)} and at most {_figure(self.tops[stop])}", above & (bins <= stop)
+                yield (
+                    f"is above {_figure(top)} and at most {_figure(self.tops[stop])}",
+                    above & (bins <= stop),
+                )
 
 
 def _figure(value: float) -> str:

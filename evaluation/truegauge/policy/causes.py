@@ -26,12 +26,16 @@ def explain(
     before = list(windows([number for number in numbers if number < first][-_WINDOWS:]).values())
     since = windows([number for number in numbers if number >= first][-_WINDOWS:])
     # A refresh may have been tested on rows of the drop, unlike the first of its line.
-    if sum(map(len, before)) < _ENOUGH_ROWS and (tested := reference((champion.version, *champion.lineage)[-1])):
+    if sum(map(len, before)) < _ENOUGH_ROWS and (
+        tested := reference((champion.version, *champion.lineage)[-1])
+    ):
         before.insert(0, tested)
     breaks = [
         each
         for each in state.breaks
-        if each.fault.matters and each.window <= state.window and (not each.normal or each.window >= first - 1)
+        if each.fault.matters
+        and each.window <= state.window
+        and (not each.normal or each.window >= first - 1)
     ]
     found = diagnose(
         get_metric(champion.card.metric, schema.task),

@@ -29,7 +29,6 @@ from truegauge.policy.state import (
     WindowClosed,
 )
 
-
 Explain = Callable[[State], Diagnosis]
 
 

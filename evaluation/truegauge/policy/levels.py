@@ -60,7 +60,9 @@ def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
         now = _mean(live[-shortfall.FEWEST_WINDOWS :])
         how = f"it is back at {number(now)}" if live else f"version {champion.version} has a new baseline"
         decision.set(shortfall=None)
-        decision.act("resolved", f"The shortfall in {metric.label} has ended: {how}.", champion.version, alert=True)
+        decision.act(
+            "resolved", f"The shortfall in {metric.label} has ended: {how}.", champion.version, alert=True
+        )
 
 
 def accept_shortfall(decision: Decision) -> list[str]:

@@ -87,7 +87,9 @@ class Replay(Result):
         if self._too_short:
             return False
         lead, _, margin = self._lead("refresh", "on_drop")
-        return {"refresh": lead > margin, "on_drop": lead + margin <= self._slight}.get(self.recommended, True)
+        return {"refresh": lead > margin, "on_drop": lead + margin <= self._slight}.get(
+            self.recommended, True
+        )
 
     @property
     def settings(self) -> str:
@@ -111,8 +113,8 @@ class Replay(Result):
         if self._too_short:
             return (
                 f"Too few windows to tell the policies apart: {self._scored} have a score, and it takes "
-                f"{_FEWEST_WINDOWS + self.label_delay}. Change nothing on this evidence. Try a smaller window "
-                "or start, or a longer history."
+                f"{_FEWEST_WINDOWS + self.label_delay}. Change nothing on this evidence. Try a smaller "
+                "window or start, or a longer history."
             )
         advice = {
             "never": "Do not retrain automatically",

@@ -53,7 +53,9 @@ class Project:
     served: Served | None = None  # None where no estimates or causes are wanted
 
     def tell(self, evidence: Evidence) -> None:
-        self.state, actions = decide(self.state, evidence, self.settings, self.served.cause if self.served else None)
+        self.state, actions = decide(
+            self.state, evidence, self.settings, self.served.cause if self.served else None
+        )
         if actions:
             self.actions[self.state.window] = (*self.actions.get(self.state.window, ()), *actions)
 
@@ -101,7 +103,9 @@ class Project:
     def outcome(self, sizes: Ints) -> Outcome:
         values = np.array([next(iter(scores.values())).value for scores in self.logged], dtype=float)
         estimates = tuple(self.served.estimates) if self.served else (None,) * len(values)
-        return Outcome(values, self.state.retrains, self.fits, self.actions, sizes, self.settings.retrain, estimates)
+        return Outcome(
+            values, self.state.retrains, self.fits, self.actions, sizes, self.settings.retrain, estimates
+        )
 
     def _sound_rows(self) -> Timeline:
         """Later windows are cut off, so that no challenger can see a label before its time."""

@@ -35,7 +35,8 @@ class Served:
         assert state.champion is not None
         line = (state.champion.version, *state.champion.lineage)
         if line[0] not in self._references:
-            self._references[line[0]] = champion.tested and Sample.tested(champion.learned, champion.tested)
+            tested = champion.tested
+            self._references[line[0]] = Sample.tested(champion.learned, tested) if tested else None
         labelled = [
             sample
             for number, (version, sample) in self.windows.items()

@@ -78,7 +78,9 @@ def run_replay(
             "get its labels. Give the delay in windows, or use a longer history."
         )
     fits = Fits(recipes=recipes)
-    outcomes, findings = simulate(timeline, metric, policies(settings), label_delay, fits, progress, estimates=True)
+    outcomes, findings = simulate(
+        timeline, metric, policies(settings), label_delay, fits, progress, estimates=True
+    )
     notes = [
         f if f in dataset.findings else replace(f, message=f"First model: {f.message}") for f in findings
     ]
@@ -176,13 +178,13 @@ def simulate(
         said = {key: model.predict(rows) for key, model in serving.items()}
         scores = {key: score(metric, each) for key, each in said.items()}
         samples = {key: Sample.of(rows, each).thinned() for key, each in said.items()}
-        shared: Estimators = {}
+        estimators: Estimators = {}
         readings = {key: Reading(value=each.value, variance=each.variance) for key, each in scores.items()}
         for run in runs.values():
             run.inspect(number)
             run.logged.append({version: readings[id(run.model(version))] for version in run.state.scoring})
             sample = samples[id(run.model(run.state.scoring[0]))]
-            run.estimate(number, sample, shared, late_labels=label_delay > 0)
+            run.estimate(number, sample, estimators, late_labels=label_delay > 0)
         for run in runs.values():
             if (labelled := number - label_delay) >= 1:
                 run.close(labelled, fits)

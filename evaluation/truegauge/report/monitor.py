@@ -63,9 +63,13 @@ def _lead(history: History) -> tuple[str, Tone]:
 def _levels(history: History) -> dict[str, str]:
     levels, newest, facts = history.levels, history.outlook.newest, {}
     if levels.at_promotion is not None or levels.present is not None:
-        basis = f"mean of the last {windows_text(levels.windows)}" if levels.windows else "no labelled window yet"
+        basis = (
+            f"mean of the last {windows_text(levels.windows)}" if levels.windows else "no labelled window yet"
+        )
         facts["Present level"] = f"{number(levels.present)}\n{basis}"
-        facts["At promotion"] = number(levels.at_promotion) + ("\nwarming up" if levels.at_promotion is None else "")
+        facts["At promotion"] = number(levels.at_promotion) + (
+            "\nwarming up" if levels.at_promotion is None else ""
+        )
     if newest and newest.estimate:
         estimate = f"≈ {number(newest.estimate.value)}\n{newest.estimate.band}; not measured"
         facts[f"Estimate for window {newest.number}"] = estimate
@@ -80,7 +84,9 @@ def _facts(history: History) -> dict[str, str]:
     facts = {
         f"Latest {history.metric.label}": number(latest.metrics.get(history.metric.name, Reading()).value),
         **_levels(history),
-        "Baseline": number(history.levels.baseline if history.levels.baseline is not None else history.baselines[-1]),
+        "Baseline": number(
+            history.levels.baseline if history.levels.baseline is not None else history.baselines[-1]
+        ),
         "Windows": f"{len(history.windows):,}",
         f"Labelled, of {rows:,} rows": _share(sum(window.labelled for window in history.windows) / rows),
     }
@@ -185,7 +191,11 @@ def _drift(history: History) -> list[Block]:
         Note("Drift alone never retrains", warning)
         if warning
         else "No column has moved far from the training rows.",
-        Picture(ranked, f"In window {windows[-1].number}", "The share of rows that moved, beyond what chance gives."),
+        Picture(
+            ranked,
+            f"In window {windows[-1].number}",
+            "The share of rows that moved, beyond what chance gives.",
+        ),
         Picture(charts.drift_over_time(windows, threshold, ranked.get_figheight()), "Over time"),
     ]
     if latest.unseen_share:

@@ -46,7 +46,9 @@ def timeline(history: History) -> Figure:
     if history.windows:
         _band(top, closed, [window.metrics.get(history.metric.name) for window in history.windows])
     _estimates(top, history.outlook.windows)
-    baselines = np.array([*history.baselines, *[history.levels.baseline] * len(history.outlook.windows)], float)
+    baselines = np.array(
+        [*history.baselines, *[history.levels.baseline] * len(history.outlook.windows)], float
+    )
     if np.isfinite(baselines).any():
         top.plot(*_thin(numbers, baselines), "--", color=style.INK, lw=1, ds="steps-mid", label="baseline")
     if history.settings.floor is not None:
@@ -154,7 +156,13 @@ def _estimates(axes: Axes, windows: Sequence[OpenWindow]) -> None:
     if not shown:
         return
     value, low, high = np.array([(made[at].value, made[at].low, made[at].high) for at in shown]).T
-    hatching: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": style.ORANGE, "alpha": 0.5, "lw": 0}
+    hatching: dict[str, Any] = {
+        "fill": False,
+        "hatch": "////",
+        "edgecolor": style.ORANGE,
+        "alpha": 0.5,
+        "lw": 0,
+    }
     bars = axes.bar(shown, high - low, _step(len(made)), low, label="its 95% band", **hatching)
     for bar in bars:
         bar.sticky_edges.y.clear()

@@ -19,7 +19,11 @@ _MOST_ROWS = 12
 def cause(found: Diagnosis | None, *, standing: bool) -> list[Block]:
     if found is None:
         return []
-    when = f"Windows {found.since} to {found.through}" if found.through > found.since else f"Window {found.since}"
+    when = (
+        f"Windows {found.since} to {found.through}"
+        if found.through > found.since
+        else f"Window {found.since}"
+    )
     title = when if standing else f"{when}; that alarm has ended"
     next_step = found.next_step if standing else ""
     blocks: list[Block] = [Note(title, found.finding, next_step, "bad" if standing else "plain")]
@@ -44,14 +48,18 @@ def open_windows(history: History) -> list[Block]:
     estimated = any(window.estimate for window in windows)
     if estimated:
         blocks.append(
-            "An estimate starts from the latest labelled windows, and moves as far as the new rows look easier "
-            "or harder. It cannot see a change that shows only in the labels, and it raises no alarm."
+            "An estimate starts from the latest labelled windows, and moves as far as the new rows look "
+            "easier or harder. It cannot see a change that shows only in the labels, and it raises no alarm."
         )
     past = checked(history.windows, history.metric.name, history.excluded)
     if record := track_record(past):
-        blocks.append(Picture(errors_chart(past, label), "How far off the estimate has been", record.sentence))
+        blocks.append(
+            Picture(errors_chart(past, label), "How far off the estimate has been", record.sentence)
+        )
     elif estimated:
-        blocks.append("No estimated window has its labels yet, so it is not known how far off the estimate is.")
+        blocks.append(
+            "No estimated window has its labels yet, so it is not known how far off the estimate is."
+        )
     return blocks
 
 

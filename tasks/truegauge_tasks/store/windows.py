@@ -27,7 +27,9 @@ class Closed:
 
     def remeasured(self, again: "Closed") -> "Closed":
         """With new scores for the charts. What decisions rested on stays, and drift needs no labels."""
-        record = again.record.model_copy(update={"drift": self.record.drift, "estimate": self.record.estimate})
+        record = again.record.model_copy(
+            update={"drift": self.record.drift, "estimate": self.record.estimate}
+        )
         return replace(self, record=record, measured=again.measured)
 
 

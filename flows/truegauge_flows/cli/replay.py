@@ -77,6 +77,5 @@ def replay(
     if record := track_record(result.policies[result.recommended]._checked):
         output.say(f"Estimates before labels came, under {result.recommended}: {record.sentence}")
     output.say(f"\n{result.summary}", "bold")
-    output.say(
-        f"\nFor the project file, in place of its [retrain] section:\n\n{result.settings}\n\nCharts and every decision: {path}"
-    )
+    output.say(f"\nFor the project file, in place of its [retrain] section:\n\n{result.settings}")
+    output.say(f"\nCharts and every decision: {path}")

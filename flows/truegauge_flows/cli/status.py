@@ -100,9 +100,9 @@ def _today(found: dict[str, Any]) -> list[str]:
 
 
 def estimate_line(found: dict[str, Any]) -> str | None:
-    if found["estimate"]:
-        return f"Estimated for window {found['estimate']['window']}, not measured: {_estimate(found['estimate'])}."
-    return found["estimate_withheld"] and f"No estimate: {found['estimate_withheld']}"
+    if estimate := found["estimate"]:
+        return f"Estimated for window {estimate['window']}, not measured: {_estimate(estimate)}."
+    return f"No estimate: {found['estimate_withheld']}" if found["estimate_withheld"] else None
 
 
 def _estimate(estimate: dict[str, float]) -> str:

@@ -40,6 +40,12 @@ def some_slice(rows: Sample, random):
     return column.name, inside
 
 
+def looks_hard(rows: Sample):
+    """The third of the rows that the model is least sure of, or predicts the highest numbers for."""
+    hardness = -rows.said.probabilities.max(axis=1) if rows.said.n_classes else rows.said.predicted
+    return hardness >= np.quantile(hardness, 2 / 3)
+
+
 def favouring(pool: Sample, wanted, size: int, random):
     """Rows drawn without replacement, with up to 400 times the odds for those that are wanted."""
     luck = random.gumbel(size=len(pool))
@@ -66,6 +72,8 @@ def plant(kind: str, pool: Sample, size: int, reached, random):
         if kind == "class_balance":
             classes = pool.said.n_classes
             inside = np.isin(pool.said.truth, random.choice(classes, max(classes // 5, 1), replace=False))
+        elif random.random() < 0.5:
+            column, inside = None, looks_hard(pool)
         drawn = favouring(pool, inside, size, random)
         rows = next((drawn(dose) for dose in DOSES if reached(pool.said.take(drawn(dose)))), None)
         return None if rows is None else (pool.take(rows), column)

@@ -136,7 +136,7 @@ def _population(drop: Attribution) -> Diagnosis:
             f"The cause is a different population: more rows are of kinds that the model always found hard, "
             f"which explains {share:.0%} of the drop. The mix has changed most in {name}."
         ),
-        next_step="Retraining helps little. Find better features for those rows, or: truegauge accept",
+        next_step="Retraining helps only if such rows were rare in training. Else find better features, or accept it.",
         share=share,
         measure=f"share of rows, by {name}",
         changes=_largest(column.labels, old, new),

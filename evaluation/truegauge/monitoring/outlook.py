@@ -93,4 +93,4 @@ def predicted(said: Predictions, schema: Schema) -> Predicted:
 
 def withheld_for(broken: Sequence[str]) -> str:
     which = f"Column {listed(broken)} is" if len(broken) == 1 else f"Columns {listed(broken)} are"
-    return f"{which} broken, so labelled rows say nothing of these."
+    return f"{which} broken, so earlier labels are no guide to these rows."

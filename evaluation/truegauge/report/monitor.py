@@ -57,6 +57,8 @@ def _lead(history: History) -> tuple[str, Tone]:
             "Warming up: the first windows are forming the baseline, so a drop cannot be told yet.",
             "warning",
         )
+    if history.levels.at_promotion is not None and history.levels.present is None:
+        return "No alarm stands, but no window of the present model has its labels yet.", "plain"
     return "No alarm stands.", "good"
 
 
@@ -64,7 +66,7 @@ def _levels(history: History) -> dict[str, str]:
     levels, newest, facts = history.levels, history.outlook.newest, {}
     if levels.at_promotion is not None or levels.present is not None:
         basis = (
-            f"mean of the last {windows_text(levels.windows)}" if levels.windows else "no labelled window yet"
+            f"mean of the last {windows_text(levels.windows)}" if levels.windows else "this model has no labelled window"
         )
         facts["Present level"] = f"{number(levels.present)}\n{basis}"
         facts["At promotion"] = number(levels.at_promotion) + (
@@ -81,12 +83,12 @@ def _facts(history: History) -> dict[str, str]:
         return _levels(history)
     latest = history.windows[-1]
     rows = sum(window.rows for window in history.windows)
+    baseline = history.baselines[-1] if history.levels.baseline is None else history.levels.baseline
+    moved = baseline is not None and number(baseline) != number(history.levels.at_promotion)
     facts = {
         f"Latest {history.metric.label}": number(latest.metrics.get(history.metric.name, Reading()).value),
         **_levels(history),
-        "Baseline": number(
-            history.levels.baseline if history.levels.baseline is not None else history.baselines[-1]
-        ),
+        **({"Baseline": number(baseline)} if moved else {}),
         "Windows": f"{len(history.windows):,}",
         f"Labelled, of {rows:,} rows": _share(sum(window.labelled for window in history.windows) / rows),
     }

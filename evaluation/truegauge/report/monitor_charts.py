@@ -33,10 +33,10 @@ def timeline(history: History) -> Figure:
     windows = [*history.windows, *history.outlook.windows]
     numbers = np.array([window.number for window in windows])
     closed = numbers[: len(history.windows)]
-    happened: dict[str, list[int]] = {kind: [] for kind in _EVENT_MARKS}
+    happened: dict[str, list[float]] = {kind: [] for kind in _EVENT_MARKS}
     for event in history.events:
         if event.kind in happened and event.window is not None and event.window >= numbers[0] - 1:
-            happened[event.kind].append(event.window)
+            happened[event.kind].append(max(event.window, numbers[0] - 0.4))
     happened = {kind: at for kind, at in happened.items() if at}
 
     heights = [3.0, *([0.24 * len(happened)] if happened else []), 0.7]
@@ -160,10 +160,10 @@ def _estimates(axes: Axes, windows: Sequence[OpenWindow]) -> None:
         "fill": False,
         "hatch": "////",
         "edgecolor": style.ORANGE,
-        "alpha": 0.5,
+        "alpha": 0.8,
         "lw": 0,
     }
-    bars = axes.bar(shown, high - low, _step(len(made)), low, label="its 95% band", **hatching)
+    bars = axes.bar(shown, high - low, _step(len(made)), low, label="estimate's 95% band", **hatching)
     for bar in bars:
         bar.sticky_edges.y.clear()
     axes.plot(shown, value, "o", color=style.ORANGE, mfc="white", ms=5, label="estimate, not measured")

@@ -89,7 +89,7 @@ def _today(found: dict[str, Any]) -> list[str]:
     basis = f"mean of the last {windows(found['level_windows'])}"
     lines = [
         f"Present {found['metric']}: {number(found['level'])} "
-        f"({basis if found['level_windows'] else 'no labelled window yet'}). "
+        f"({basis if found['level_windows'] else 'this model has no labelled window'}). "
         f"At promotion: {number(found['level_at_promotion'])}"
         + (" (warming up)." if found["level_at_promotion"] is None else ".")
     ]
@@ -115,7 +115,7 @@ def _notices(found: dict[str, Any]) -> list[str]:
     kinds = {"alarms": "Alarm", "problems": "Problem", "warnings": "Warning"}
     lines = [f"{label}: {reason}" for key, label in kinds.items() for reason in found[key]]
     if cause := found["cause"]:
-        lines.append(f"The drop from window {cause['since']} on: {cause['sentence']}")
+        lines.append(f"Latest drop, from window {cause['since']}: {cause['sentence']}")
     lines += [
         f"Broken: {sentence}"
         for sentence in dict.fromkeys(each["sentence"] for each in found["broken_columns"])

@@ -21,6 +21,8 @@ _BARS = 10
 _MOST = 0.6  # of the drop, for an explanation to be its cause
 _SEGMENT_SHARE = 0.75
 _CLEAR, _SURE = 2.0, 4.0  # standard errors, for one test and for the best of many
+_BEYOND_BALANCE = 6.0  # standard errors, for a segment to be named where class balance fits too
+_THROUGHOUT, _ELSEWHERE = 3.0, 1.3  # for a changed relationship: in all rows, and outside any one slice
 _ONE_COLUMN = 0.8  # of a change of population, for a column to be named
 
 _RETRAIN = "retraining on recent rows should help."
@@ -71,17 +73,17 @@ def _name(drop: Attribution, classes: Sequence[str]) -> Diagnosis:
     rest = 1 - float(np.clip(drop.population, 0, 1))
     against_balance, against_population = drop.misfits() if classes else (0.0, 0.0)
     balance_fits = against_balance < against_population / 3 and against_population > _SURE**2
-    if drop.balance >= _MOST and balance_fits and against_balance < _SURE**2:
-        return _class_balance(drop, classes)
-    if segment and segment.contrast > _SURE and segment.share >= _SEGMENT_SHARE and rest >= 0.5:
+    only_balance = drop.balance >= _MOST and balance_fits and against_balance < _SURE**2
+    contrast = _BEYOND_BALANCE if only_balance else _SURE
+    if segment and segment.contrast > contrast and segment.share >= _SEGMENT_SHARE and rest >= 0.5:
         return _segment(drop, segment, segment.share * rest)
     if drop.balance >= _MOST and balance_fits:
         return _class_balance(drop, classes)
     if drop.population >= _MOST and drop.population_moved > _SURE:
         if drop.balance < _MOST or against_population < against_balance:
             return _population(drop)
-    elif min(rest, 1 - drop.balance * balance_fits) >= _MOST and rest * drop.drop > _SURE * drop.error:
-        if elsewhere > _CLEAR:
+    elif min(rest, 1 - drop.balance * balance_fits) >= _MOST and rest * drop.drop > _THROUGHOUT * drop.error:
+        if elsewhere > _ELSEWHERE:
             return _relationship(drop, classes, rest)
         return _unclear("like rows now turn out differently, but too few have come to tell whether all do")
     return _unclear("no one explanation clearly accounts for most of the drop")

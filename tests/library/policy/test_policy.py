@@ -4,12 +4,15 @@ from pydantic import TypeAdapter
 
 from truegauge import InputError
 from truegauge.config.project import Settings
-from truegauge.monitoring.records import Point, Reading
+from truegauge.monitoring.records import Estimate, Point, Reading
 from truegauge.policy.decide import decide
+from truegauge.policy.levels import levels
 from truegauge.policy.state import (
+    Accepted,
     AliasMoved,
     Card,
     Compared,
+    Estimated,
     Evidence,
     Gate,
     Health,
@@ -484,3 +487,40 @@ def test_a_reference_that_another_processor_rounds_differently_ends_no_alarm():
     assert "alarm" in project.windows(6, champion=0.6)
     assert project.tell(Offered(version=0, offer=Offer(card=card(0.8 + 2e-16, external=True)))) == []
     assert "baseline" in project.tell(Offered(version=0, offer=Offer(card=card(0.81, external=True))))
+def swinging(project, count, level):
+    """Swings so wide that they hide a fall of 0.05 from the drop alarm."""
+    return [kind for at in range(count) for kind in project.windows(1, level + (0.05, -0.07, 0.02)[at % 3])]
+
+
+def test_a_lasting_shortfall_warns_once_starts_nothing_and_ends():
+    project = Project(retrain={"on_alarm": False}, alarm={"alpha": 1e-12})
+    assert swinging(project, 24, 0.75) == ["warning"]
+    assert "against 0.8 at promotion" in project.log[0].reason
+    now = levels(project.state, project.settings)
+    assert (now.present, now.at_promotion) == pytest.approx((0.75, 0.8))
+    assert swinging(project, 12, 0.81) == ["resolved"]
+    assert (project.alerts, project.state.pending) == (["warning", "resolved"], None)
+
+
+def test_swings_around_the_baseline_are_no_shortfall():
+    assert swinging(Project(), 60, 0.8) == []
+
+
+def test_an_accepted_shortfall_is_the_baseline_but_not_the_level_at_promotion():
+    project = Project(alarm={"alpha": 1e-12})
+    swinging(project, 24, 0.75)
+    assert project.tell(Accepted()) == ["accept"]
+    assert swinging(project, 24, 0.75) == []
+    now = levels(project.state, project.settings)
+    assert (now.baseline, now.at_promotion) == pytest.approx((0.75, 0.8))
+
+
+def test_an_estimate_warns_once_when_all_its_band_is_low_and_never_alarms():
+    def estimated(value):
+        band = {"value": value, "low": value - 0.05, "high": value + 0.05}
+        return Estimated(window=1, estimate=Estimate(metric="roc_auc", level=0.8, modelled=value, variance=0, **band))
+
+    project = Project(alarm={"floor": 0.7})
+    told = [project.tell(estimated(value)) for value in (0.76, 0.6, 0.5, 0.76, 0.8)]
+    assert told == [[], ["warning"], [], [], ["resolved"]]
+    assert (project.state.alarm, project.state.pending) == (False, None)

@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,53 @@ def test_an_abrupt_change_is_repaired_by_one_retrain(changed):
     [window] = on_drop.windows_with("alarm")
     assert [action.kind for action in on_drop.actions[window]] == ["alarm", "retrain", "promote", "resolved"]
     assert changed.recommended == "on_drop"
+
+
+def test_each_window_has_an_estimate_that_follows_its_champion_and_an_alarm_has_its_cause(changed):
+    policies = changed.to_dict()["policies"]
+    assert all(len(each["estimates"]) == len(each["values"]) for each in policies.values())
+    for name in ("never", "on_drop"):
+        first, *_, last = zip(policies[name]["estimates"], policies[name]["values"], strict=True)
+        assert all(abs(estimate["value"] - real) < 0.12 for estimate, real in (first, last))
+    [alarm] = [action for action in policies["on_drop"]["actions"] if action["kind"] == "alarm"]
+    assert "a changed relationship" in alarm["reason"]
+
+
+def with_scores(result, count=16, **gains):
+    """The replay, had each policy gained so much over `never` in each window, give or take."""
+
+    def outcome(name):
+        gain, swing = gains.get(name, (0, 0))
+        values = 0.7 + gain + swing * np.repeat([1, -1, 1, -1], 4)
+        return replace(result.policies[name], values=values[:count], _sizes=np.ones(count, int))
+
+    return replace(result, policies={name: outcome(name) for name in result.policies})
+
+
+@pytest.mark.parametrize(
+    ("gains", "recommended", "conclusive"),
+    [
+        ({}, "on_drop", True),
+        ({"always": (0.08, 0.1)}, "on_drop", True),
+        ({"always": (0.08, 0.01)}, "always", True),
+        ({"always": (0.08, 0.01), "refresh": (0.07, 0.01)}, "refresh", True),
+        ({"refresh": (0.08, 0.1)}, "refresh", False),
+        ({"refresh": (0.02, 0.1)}, "on_drop", False),
+        ({"on_drop": (-0.08, 0.1), "refresh": (-0.08, 0.1)}, "on_drop", True),
+        ({"on_drop": (-0.08, 0.01), "refresh": (-0.08, 0.01)}, "never", True),
+    ],
+)
+def test_a_safeguard_is_switched_off_only_on_clear_evidence(changed, gains, recommended, conclusive):
+    result = with_scores(changed, **gains)
+    assert (result.recommended, result.conclusive) == (recommended, conclusive)
+    assert ("does not settle" in result.summary) != conclusive
+    assert ("gate = false" in result.settings) == (recommended == "always")
+
+
+def test_too_few_windows_change_nothing(changed):
+    result = with_scores(changed, 6, always=(0.2, 0))
+    assert result.summary.startswith("Too few windows") and not result.conclusive
+    assert Settings.parse(**tomllib.loads(result.settings)).retrain == Settings().retrain
 
 
 def test_the_settings_to_paste_are_the_recommended_policy(changed):
@@ -93,6 +141,8 @@ def test_no_policy_sees_a_label_before_its_time(delay):
         # Windows 8 to 7 + delay keep their labels, so equal scores there mean equal models.
         same = [window - 1 for window in range(1, 8 + delay) if window != 7]
         assert ours.values[same].tolist() == theirs.values[same].tolist()
+        assert ours.estimates[: 7 + delay] == theirs.estimates[: 7 + delay]
+        assert ours.estimates[7 + delay] != theirs.estimates[7 + delay]
     assert first.policies["always"].values[7 + delay] != second.policies["always"].values[7 + delay]
 
 

@@ -160,6 +160,9 @@ def main() -> None:
         table(
             half, ["Planted", "", "Runs", "Right", "Unclear", "Wrong", "Column named", "Mistaken for"], rows
         )
+    strong = found[found.strength == "strong"].groupby("stream", sort=False).right
+    rows = [[name, len(right), f"{right.mean():.0%}"] for name, right in strong]
+    table("Strong causes", ["Stream", "Runs", "Right"], rows)
     print(f"\nA wrong cause in {found.wrong.mean():.1%} of {len(found):,} runs.")
 
 

@@ -38,6 +38,13 @@ def test_the_commented_settings_are_valid(cli, table, monkeypatch):
     assert load_project(None).settings.production.source == "incoming/*.csv"
 
 
+def test_a_new_project_refreshes_and_an_older_file_does_not(cli, table):
+    cli("init", table, "--target", "Churned")
+    assert load_project(None).settings.retrain.refresh == 4
+    Path("truegauge.toml").write_text('[data]\ntarget = "Churned"\n')
+    assert load_project(None).settings.retrain.refresh is None
+
+
 def test_an_existing_file_is_kept_unless_forced(cli, table):
     Path("truegauge.toml").write_text("mine")
     assert cli("init", table, "--target", "Churned").status == 2

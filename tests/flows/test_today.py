@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.svm import LinearSVC
 
+from support.foreign import PICKLED, clients, pipeline, save
 from support.projects import arrivals, customers, kinds
 from support.streams import stream
 
@@ -128,3 +130,18 @@ def test_other_tasks(project, task, linear):
     project.feed(rows[["id", "y"]], into="labels")
     status = project.run("status")
     assert estimate["low"] < status["level"] < estimate["high"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reference", [True, False])
+def test_an_adopted_model_without_probabilities(project, reference):
+    project.configure(data={"source": None}, production={"labels": "labels/*.csv"})
+    project.write("reference.csv", clients(1000, seed=1))
+    save("sklearn", pipeline(clients(1000), LinearSVC()), project.folder / "theirs", **PICKLED)
+    project.run("adopt", "theirs", *(["--reference", "reference.csv"] if reference else []))
+    first, second = (clients(400, seed=seed).assign(id=range(400 * seed, 400 * seed + 400)) for seed in (2, 3))
+    outcome = project.feed(unlabelled(first))
+    assert outcome["estimate"] if reference else "labelled predictions" in outcome["estimate_withheld"]
+    project.feed(first[["id", "y"]], into="labels")
+    estimate = project.feed(unlabelled(second))["estimate"]
+    assert estimate["low"] < project.run("status")["level"] < estimate["high"]

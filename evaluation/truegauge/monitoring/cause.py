@@ -75,7 +75,8 @@ def _name(drop: Attribution, classes: Sequence[str]) -> Diagnosis:
     balance_fits = against_balance < against_population / 3 and against_population > _SURE**2
     only_balance = drop.balance >= _MOST and balance_fits and against_balance < _SURE**2
     contrast = _BEYOND_BALANCE if only_balance else _SURE
-    if segment and segment.contrast > contrast and segment.share >= _SEGMENT_SHARE and rest >= 0.5:
+    enough = _MOST if elsewhere <= _ELSEWHERE else _SEGMENT_SHARE
+    if segment and segment.contrast > contrast and segment.share >= enough and rest >= 0.5:
         return _segment(drop, segment, segment.share * rest)
     if drop.balance >= _MOST and balance_fits:
         return _class_balance(drop, classes)

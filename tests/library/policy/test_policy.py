@@ -488,12 +488,16 @@ def test_a_reference_that_another_processor_rounds_differently_ends_no_alarm():
     assert project.tell(Offered(version=0, offer=Offer(card=card(0.8 + 2e-16, external=True)))) == []
     assert "baseline" in project.tell(Offered(version=0, offer=Offer(card=card(0.81, external=True))))
 def swinging(project, count, level):
-    """Swings so wide that they hide a fall of 0.05 from the drop alarm."""
-    return [kind for at in range(count) for kind in project.windows(1, level + (0.05, -0.07, 0.02)[at % 3])]
+    """Windows so noisy that they hide a fall of 0.05 from the drop alarm."""
+    kinds = []
+    for at in range(count):
+        scores = {1: Reading(value=level + (0.05, -0.07, 0.02)[at % 3], variance=0.07**2)}
+        kinds += project.tell(WindowClosed(number=project.state.window + 1, metric="roc_auc", scores=scores))
+    return kinds
 
 
 def test_a_lasting_shortfall_warns_once_starts_nothing_and_ends():
-    project = Project(retrain={"on_alarm": False}, alarm={"alpha": 1e-12})
+    project = Project()
     assert swinging(project, 24, 0.75) == ["warning"]
     assert "against 0.8 at promotion" in project.log[0].reason
     now = levels(project.state, project.settings)
@@ -507,7 +511,7 @@ def test_swings_around_the_baseline_are_no_shortfall():
 
 
 def test_an_accepted_shortfall_is_the_baseline_but_not_the_level_at_promotion():
-    project = Project(alarm={"alpha": 1e-12})
+    project = Project()
     swinging(project, 24, 0.75)
     assert project.tell(Accepted()) == ["accept"]
     assert swinging(project, 24, 0.75) == []

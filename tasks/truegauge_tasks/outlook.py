@@ -38,11 +38,11 @@ def look_ahead(work: Workspace) -> None:
         basis = repr((state.window, production.metric, state.excluded, state.revision, len(state.broken)))
         cutting = work.settings.production.model_dump(include={"window", "rare_rows", "label_coverage"})
         seen = repr((basis, cutting, rows.count(db), rows.count_labelled(db, first)))
+        if seen == earlier.seen:
+            return
         labelled = Labelled(db, production)
         if state.fell_from is not None and (state.cause is None or state.cause.through < state.window):
             submit(db, work.settings, Diagnosed(cause=labelled.cause(state)))
-        if seen == earlier.seen:
-            return
         found = _Survey(db, production, labelled).open_windows(earlier, revise=basis != earlier.basis)
         outlook = earlier.updated(found, first).but(basis=basis, seen=seen)
         facts.put(db, "outlook", outlook.model_dump(mode="json"))

@@ -80,7 +80,8 @@ def decide(
             trouble.accepted(decision, evidence)
         case Estimated():
             levels.review_estimate(decision, evidence)
-        case Diagnosed() if state.cause is None or evidence.cause.shares:  # else its rows are gone
+        # A recovery dilutes the evidence, and retention drops it. What was found then stands.
+        case Diagnosed() if state.cause is None or evidence.cause.named or not state.cause.named:
             decision.set(cause=evidence.cause)
         case Health():
             incidents.review_health(decision, evidence)

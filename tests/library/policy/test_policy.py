@@ -4,7 +4,7 @@ from pydantic import TypeAdapter
 
 from truegauge import InputError
 from truegauge.config.project import Settings
-from truegauge.monitoring.records import Estimate, Point, Reading
+from truegauge.monitoring.records import Diagnosis, Estimate, Point, Reading
 from truegauge.policy.decide import decide
 from truegauge.policy.levels import levels
 from truegauge.policy.state import (
@@ -12,6 +12,7 @@ from truegauge.policy.state import (
     AliasMoved,
     Card,
     Compared,
+    Diagnosed,
     Estimated,
     Evidence,
     Gate,
@@ -528,3 +529,10 @@ def test_an_estimate_warns_once_when_all_its_band_is_low_and_never_alarms():
     told = [project.tell(estimated(value)) for value in (0.76, 0.6, 0.5, 0.76, 0.8)]
     assert told == [[], ["warning"], [], [], ["resolved"]]
     assert (project.state.alarm, project.state.pending) == (False, None)
+
+
+def test_a_named_cause_gives_way_to_another_but_not_to_unclear():
+    project = Project()
+    for kind, kept in [("unclear", "unclear"), ("segment", "segment"), ("unclear", "segment"), ("population",) * 2]:
+        project.tell(Diagnosed(cause=Diagnosis(kind=kind, finding="", next_step="")))
+        assert project.state.cause.kind == kept

@@ -100,7 +100,11 @@ class Attribution:
             return 0.0
         old, new = self.class_shares
         weights = self.before.weights * (new / old.clip(1e-12))[self.before.said.truth]
-        reweighted = score(self.metric, replace(self.before.said, weights=weights)).value
+        said = replace(self.before.said, weights=weights)
+        if self.metric.custom and self.before.said.weights is None:  # it may take no weights
+            evenly = (np.arange(len(weights)) + 0.5) * weights.mean()
+            said = self.before.said.take(np.searchsorted(weights.cumsum(), evenly))
+        reweighted = score(self.metric, said).value
         return float(np.nan_to_num(self._worse(reweighted, self.old.value) / self.drop))
 
     def misfits(self) -> tuple[float, float]:

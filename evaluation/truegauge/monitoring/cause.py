@@ -38,6 +38,22 @@ def diagnose(
     sound: int = 0,
 ) -> Diagnosis:
     """From labelled windows. `broken` columns moved the predictions in all but the first `sound` since."""
+    try:
+        return _diagnose(metric, before, since, classes, broken, sound)
+    except Exception as error:  # a user's metric may fail in any way, and the alarm must go out
+        if not metric.custom:
+            raise
+        return _unclear(f"the metric's function raised {type(error).__name__} on the pooled rows")
+
+
+def _diagnose(
+    metric: Metric,
+    before: Sequence[Sample],
+    since: Sequence[Sample],
+    classes: Sequence[str],
+    broken: Sequence[str],
+    sound: int,
+) -> Diagnosis:
     if broken and since[sound:]:
         found = _broken_column(metric, before, since[:sound], since[sound:], broken)
         if found.share is None or found.share >= 0.5:

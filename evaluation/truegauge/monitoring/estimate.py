@@ -46,6 +46,14 @@ class Estimator:
 
     def estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> Estimate | str:
         """For a window of `count` rows, of which `rows` is a sample; or the reason why there is none."""
+        try:
+            return self._estimate(rows, count, past)
+        except Exception as error:  # a user's metric may fail in any way, and monitoring must go on
+            if not self._metric.custom:
+                raise
+            return f"The metric's function raised {type(error).__name__} on simulated outcomes."
+
+    def _estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> Estimate | str:
         if count < FEWEST_ROWS:
             return f"The window has fewer than {FEWEST_ROWS} rows."
         known = [*self._reference_windows(count), *self._windows][-WINDOWS_USED:]

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from support.samples import sample
+from truegauge.metrics.custom import custom_metric
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.cause import diagnose
+from truegauge.monitoring.estimate import Estimator
 from truegauge.monitoring.history import History
 from truegauge.monitoring.records import Diagnosis
 from truegauge.monitoring.samples import Sample
@@ -96,3 +98,23 @@ def test_the_cause_heads_the_page_and_users_text_stays_text():
     first = html[html.index('id="section-1"') :].partition("</section>")[0]
     assert "a different population" in first and "&lt;b&gt;" in first and "<b>" not in html
     assert first.count("<img") == 2
+
+
+def test_a_metric_of_ones_own_need_not_take_weights():
+    def hits(y_true, y_pred):
+        return y_true[y_pred == 1].mean()
+
+    rows = sample(6000, 1)
+    rare = rows.take((rows.said.truth == 0) | (np.arange(6000) % 8 == 0))
+    found = diagnose(custom_metric(hits, "hits"), [sample(4000, 0)], [rare], classes=["no", "yes"])
+    assert found.kind == "class_balance"
+
+
+def test_a_metric_that_fails_on_other_rows_than_a_windows_stops_nothing():
+    def hits(y_true, y_pred):
+        assert len(y_true) <= 500
+        return np.mean(y_true == y_pred)
+
+    metric, windows = custom_metric(hits, "hits"), [sample(500, seed) for seed in range(4)]
+    assert "raised AssertionError" in diagnose(metric, windows[:2], windows[2:]).sentence
+    assert "raised AssertionError" in Estimator(metric, None, windows).estimate(windows[0], 500, [])

@@ -1,6 +1,7 @@
 """How one date, category or text becomes numbers. Each `learn` also gives the training rows' own."""
 
 from dataclasses import dataclass
+from hashlib import blake2b
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -75,21 +76,21 @@ def _circle(turns: Floats) -> list[Array]:
 
 @dataclass
 class Levels:
-    """A mark for each common category; and, of several, each one's frequency and shrunken mean target."""
+    """A mark for each common category; and, of many, each one's frequency and shrunken mean target."""
 
-    names: list[str]  # the commonest first
+    keys: Array  # each category's hash, the commonest first
     marked: int
     table: Floats  # by category and then for unseen ones: the log of its count, and its means
 
     @classmethod
     def learn(cls, column: pd.Series, lesson: Lesson) -> tuple[Self, list[Array]]:
-        codes, names = pd.factorize(column.fillna(""))
+        codes, names = _hashed(column)
         order = np.argsort(-np.bincount(codes), kind="stable")
         codes, size = order.argsort()[codes], len(names) + 1
         counts = np.bincount(codes, minlength=size)
         marked = min(int((counts >= _FEWEST_MARKED_ROWS).sum()), _MOST_MARKED)
-        if len(names) <= 2:
-            learned = cls(names[order].tolist(), 1, np.empty((size, 0)))
+        if len(names) <= _MOST_MARKED:
+            learned = cls(names[order], 1 if len(names) == 2 else marked, np.empty((size, 0)))
             return learned, learned._marks(codes)
 
         cells, folds = lesson.folds * size + codes, lesson.folds.max() + 1
@@ -102,17 +103,27 @@ class Levels:
             doubt = _prior_rows(total, counts)
             table.append(total / (counts + doubt))
             own.append(((total - sums) / (counts - by_fold + doubt)).ravel()[cells])
-        many = len(names) > _MOST_MARKED
-        learned = cls(names[order].tolist(), marked, np.column_stack(table)[:, : None if many else 0])
-        return learned, [*learned._marks(codes), *(own if many else ())]
+        learned = cls(names[order], marked, np.column_stack(table))
+        return learned, [*learned._marks(codes), *own]
 
     def encode(self, column: pd.Series) -> list[Array]:
-        codes, names = pd.factorize(column.fillna(""))
-        codes = pd.Index(self.names).get_indexer(names)[codes]
+        codes, names = _hashed(column)
+        codes = pd.Index(self.keys).get_indexer(names)[codes]
         return [*self._marks(codes), *self.table[codes].T]
 
     def _marks(self, codes: Ints) -> list[Array]:
         return [codes == level for level in range(self.marked)]
+
+
+def _hashed(column: pd.Series) -> tuple[Ints, Array]:
+    """Each row's category, and each category's hash, which is shorter to store than a text."""
+    codes, texts = _distinct(column)
+    return codes, np.frombuffer(b"".join(blake2b(text, digest_size=8).digest() for text in texts), "<u8")
+
+
+def _distinct(column: pd.Series) -> tuple[Ints, list[bytes]]:
+    codes, texts = pd.factorize(column.astype("str").fillna(""))
+    return codes, [text.encode(errors="replace") for text in texts.tolist()]
 
 
 def _prior_rows(sums: Floats, counts: Ints) -> float:
@@ -148,8 +159,8 @@ class Words:
 
 def _runs(column: pd.Series) -> tuple[Any, Array]:
     """Which runs of three and of five bytes each text has, hashed; and each text's length."""
-    codes, texts = pd.factorize(column.fillna(""))
-    padded = [f" {str(text)[:_LONGEST_TEXT].lower()} ".encode(errors="replace") for text in texts.tolist()]
+    codes, texts = _distinct(column.astype("str").str.lower())
+    padded = [b" %b " % text[:_LONGEST_TEXT] for text in texts]
     sizes = np.array([len(text) for text in padded], np.intp)
     letters = np.frombuffer(b"".join(padded), np.uint8).astype(np.uint64)
     owner, packed = np.arange(len(texts)).repeat(sizes), letters

@@ -48,6 +48,8 @@ class SelectionSettings(Section):
     threshold: ThresholdSetting | None = None
     calibration: Literal["sigmoid", "isotonic"] | None = None
     minimum_score: float | None = None
+    interval: float | None = Field(None, gt=0, lt=1)
+    dates_and_texts: bool | None = None  # unset: yes, unless a champion serves without them
 
 
 class Range(Section):

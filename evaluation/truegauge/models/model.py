@@ -21,7 +21,7 @@ from truegauge.validation.training import predict_trained
 class Model:
     """Our own kind of Predictor.
 
-    `pipeline` takes Dataset.X, predicts class positions or numbers, and holds no class of ours.
+    `pipeline` takes Dataset.X, and predicts class positions or numbers.
     That of a training function is whatever the function returned.
     """
 
@@ -54,6 +54,8 @@ class Model:
                 if self.recipe.trains
                 else fitting.predict(self.pipeline, X, classes)
             )
+        if self.recipe.floor is not None:
+            predicted = predicted.clip(self.recipe.floor)
         if self.threshold is not None and probabilities is not None:
             predicted = (probabilities[:, 1] >= self.threshold).astype(np.intp)
         return Predictions(dataset.y, predicted, probabilities, dataset.weights, classes)

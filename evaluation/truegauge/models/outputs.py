@@ -12,6 +12,8 @@ from truegauge.data.labels import read_labels
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.metrics.predictions import Predictions
+from truegauge.models.band import Band
+from truegauge.models.model import Model
 from truegauge.models.predictor import Predictor, checked_score
 
 _SHARE = "p:"
@@ -28,11 +30,17 @@ def probability_columns(schema: Schema) -> list[str]:
     return ["probability"] if schema.task == "binary" else [f"probability_{name}" for name in schema.classes]
 
 
+def band_of(predictor: Predictor) -> Band | None:
+    return predictor.recipe.band if isinstance(predictor, Model) else None
+
+
 def answers(predictor: Predictor, table: Table) -> pd.DataFrame:
     """What `predict` writes, and what the model answers in MLflow."""
     said, schema = checked_score(predictor, table), predictor.schema
     if not schema.classes:
-        return pd.DataFrame({"prediction": said.predicted})
+        band = band_of(predictor)
+        low_and_high = dict(zip(("low", "high"), band.around(said.predicted), strict=True)) if band else {}
+        return pd.DataFrame({"prediction": said.predicted} | low_and_high)
     frame = pd.DataFrame({"prediction": np.array(output_labels(schema))[said.predicted]})
     if said.probabilities is None or not predictor.gives_probabilities:
         return frame

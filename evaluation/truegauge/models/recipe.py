@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from truegauge.models.band import Band
+
 
 class Recipe(BaseModel):
     """Stored as JSON with every registered model."""
@@ -15,6 +17,11 @@ class Recipe(BaseModel):
     columns: tuple[str, ...] = ()  # the spare columns that it takes, beside the plain features
     trains: bool = False  # the candidate is a training function
     by_label: bool = False  # the keys of settings such as `class_weight` are labels, and not class positions
+    members: tuple["Recipe", ...] = ()  # of a blend
+    in_time: bool = False  # its rows are in time order, and it predicts later ones
+    marks_blanks: bool = True  # a number's blanks get a feature of their own
+    floor: float | None = None  # it predicts no less
+    band: Band | None = None
     seed: int = 0
     calibration: Literal["sigmoid", "isotonic"] | None = None
     threshold: float | None = None  # predict the positive class at this probability or above

@@ -4,8 +4,14 @@ import io
 import pickle
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 import skops.io
+
+# A stored model may name these, so they must be copied along with this module.
+from truegauge.models.learners import blend, boosting, encoder, forest, kernel  # noqa: F401
+
+_HOME = __name__.removesuffix("models.saving")
 
 
 class Saved(NamedTuple):
@@ -29,7 +35,23 @@ def save(pipeline: Any) -> Saved:
 
 
 def load(file: bytes, types: Sequence[str], pickled: bool) -> Any:
-    return pickle.loads(file) if pickled else skops.io.loads(file, trusted=list(types))
+    if pickled:
+        return pickle.loads(file)
+    if _HOME != "truegauge.":
+        file, types = _rehomed(file), [_HOME + name.removeprefix("truegauge.") for name in types] + list(types)
+    return skops.io.loads(file, trusted=list(types))
+
+
+def _rehomed(file: bytes) -> bytes:
+    """Inside MLflow, our own estimators come from the copy of this code that travels with the model."""
+    content = io.BytesIO()
+    with ZipFile(io.BytesIO(file)) as old, ZipFile(content, "w") as new:
+        for name in old.namelist():
+            part = old.read(name)
+            if name == "schema.json":
+                part = part.replace(b'"__module__": "truegauge.', f'"__module__": "{_HOME}'.encode())
+            new.writestr(name, part)
+    return content.getvalue()
 
 
 class _Listing(pickle.Pickler):

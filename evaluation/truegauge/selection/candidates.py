@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
@@ -17,6 +18,12 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.custom import import_object
+from truegauge.models.learners.blend import Blend
+from truegauge.models.learners.boosting import BoostedTrees, lightgbm
+from truegauge.models.learners.encoder import Encoder
+from truegauge.models.learners.forest import ExtraTrees
+from truegauge.models.learners.kernel import KernelRidge
+from truegauge.models.learners.learner import Learner
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 from truegauge.selection.own import all_but_roles, columns_named, named_object, training_function
@@ -25,13 +32,8 @@ from truegauge.validation.own_labels import keyed_by_position, own_labels
 from truegauge.validation.preprocessing import Kind, preprocessor
 from truegauge.validation.training import trains
 
-BASELINE = "baseline"
+BASELINE, BOOSTED, BLEND = "baseline", "boosted_trees", "blend"
 _TREES = re.compile("Tree|Forest|GradientBoosting|LGBM|XGB|CatBoost")  # these need no scaling
-
-
-# Below this many rows, smaller boosted classifiers scored as well or better in half the time.
-_ROWS_FOR_FULL_BOOSTING = 10_000
-_FULL_BOOSTING = {"max_iter": 100, "max_leaf_nodes": 31}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class BuiltIn:
     classifier: tuple[str, dict[str, Any]] | None = None
     regressor: tuple[str, dict[str, Any]] | None = None
     space: Space = field(default_factory=dict)
+    learner: type[Learner] | None = None  # or one of our own, which suits every task
+    by_default: bool = True
+
+    def suits(self, task: Task) -> bool:
+        return bool(self.learner or self.estimator(task))
 
     def estimator(self, task: Task) -> tuple[str, dict[str, Any]] | None:
         return self.regressor if task == "regression" else self.classifier
@@ -47,6 +54,10 @@ class BuiltIn:
 
 # The leaf size is a share of the rows, so no tree grows past 2,000 leaves however large the table.
 _FOREST = {"n_estimators": 60, "min_samples_leaf": 0.0005}
+_FOREST_SPACE: Space = {
+    "min_samples_leaf": Range(low=1, high=30, log=True, steps=4),
+    "max_features": Range(low=0.1, high=0.7, steps=3),
+}
 # Early stopping would hold back random rows, whatever their group or time.
 _BOOSTING = {"early_stopping": False, "min_samples_leaf": 10}
 _SMALL_BOOSTING = {"max_iter": 60, "max_leaf_nodes": 15, "learning_rate": 0.12, "l2_regularization": 3.0}
@@ -65,14 +76,14 @@ BUILT_IN = {
     "ridge": BuiltIn(
         regressor=("linear_model:Ridge", {}), space={"alpha": Range(low=1e-2, high=1e4, log=True, steps=7)}
     ),
+    "kernel_ridge": BuiltIn(learner=KernelRidge, space={"gamma": Range(low=0.1, high=4.0, log=True)}),
     "random_forest": BuiltIn(
         ("ensemble:RandomForestClassifier", _FOREST),
         ("ensemble:RandomForestRegressor", _FOREST | {"max_features": 0.5}),
-        {
-            "min_samples_leaf": Range(low=1, high=30, log=True, steps=4),
-            "max_features": Range(low=0.1, high=0.7, steps=3),
-        },
+        _FOREST_SPACE,
+        by_default=False,
     ),
+    "extra_trees": BuiltIn(learner=ExtraTrees, space=_FOREST_SPACE),
     "gradient_boosting": BuiltIn(
         ("ensemble:HistGradientBoostingClassifier", _BOOSTING | _SMALL_BOOSTING),
         ("ensemble:HistGradientBoostingRegressor", _BOOSTING),
@@ -81,37 +92,62 @@ BUILT_IN = {
             "max_leaf_nodes": Range(low=4, high=64, log=True, steps=4),
             "min_samples_leaf": Range(low=5, high=50, log=True, steps=2),
         },
+        by_default=False,
     ),
+    BOOSTED: BuiltIn(
+        learner=BoostedTrees,
+        space={
+            "num_leaves": Range(low=4, high=64, log=True, steps=4),
+            "min_samples_leaf": Range(low=3, high=50, log=True, steps=3),
+            "max_features": Range(low=0.3, high=0.9, steps=2),
+        },
+    ),
+    BLEND: BuiltIn(learner=Blend),
 }
+_MEMBERS = ("logistic", "ridge", "kernel_ridge", "extra_trees", BOOSTED)
 
 
-def default_candidates(task: Task) -> tuple[str, ...]:
-    return tuple(name for name, built_in in BUILT_IN.items() if built_in.estimator(task))
+def default_candidates(task: Task, named: Collection[str] = ()) -> tuple[str, ...]:
+    """One that is not a default competes too, if it is `named` in the settings."""
+    suited = {name: built_in for name, built_in in BUILT_IN.items() if built_in.suits(task)}
+    return tuple(name for name, built_in in suited.items() if built_in.by_default or name in named)
 
 
-def default_recipes(settings: SelectionSettings, schema: Schema) -> list[Recipe]:
+def is_built_in(recipe: Recipe) -> bool:
+    return recipe.candidate in BUILT_IN and recipe.estimator is None
+
+
+def is_learner(recipe: Recipe, name: str | None = None) -> bool:
+    """Whether it is one of our own learners, or the one of this name."""
+    ours = is_built_in(recipe) and BUILT_IN[recipe.candidate].learner is not None
+    return ours and name in (None, recipe.candidate)
+
+
+def members_of(recipe: Recipe, schema: Schema) -> list[Recipe]:
+    """Those of a blend that can take these columns."""
+    members = recipe.members or [Recipe(candidate=name, seed=recipe.seed) for name in _MEMBERS]
+    suited = [each for each in members if BUILT_IN[each.candidate].suits(schema.task)]
+    return [each for each in suited if schema.plain or is_learner(each)]
+
+
+def default_recipes(settings: SelectionSettings, schema: Schema, searched: Collection[str] = ()) -> list[Recipe]:
     """One recipe for each candidate, before any search."""
-    names = dict.fromkeys(settings.candidates or default_candidates(schema.task))
+    names = dict.fromkeys(settings.candidates or default_candidates(schema.task, [*settings.params, *searched]))
+    if not settings.candidates and not schema.plain:
+        names = dict.fromkeys(name for name in names if name == BASELINE or BUILT_IN[name].learner)
     return [make_recipe(name, settings) for name in names]
 
 
 def make_recipe(name: str, settings: SelectionSettings, estimator: Any = None) -> Recipe:
+    blend = name == BLEND and estimator is None
     return Recipe(
         candidate=name,
+        members=tuple(make_recipe(each, settings) for each in _MEMBERS if blend),
         params=settings.params.get(name, {}),
         seed=settings.seed,
         calibration=None if name == BASELINE else settings.calibration,
         estimator=estimator,
     )
-
-
-def sized(recipe: Recipe, dataset: Dataset) -> Recipe:
-    """With the built-in settings that depend on the table, so that they are on the record."""
-    recipe = as_given(recipe, dataset)
-    large = len(dataset) >= _ROWS_FOR_FULL_BOOSTING and dataset.schema.classes
-    if large and recipe.candidate == "gradient_boosting" and recipe.estimator is None:
-        return recipe.model_copy(update={"params": _FULL_BOOSTING | recipe.params})
-    return recipe
 
 
 def as_given(recipe: Recipe, dataset: Dataset) -> Recipe:
@@ -141,6 +177,8 @@ def fit(recipe: Recipe, dataset: Dataset) -> Model:
     dataset = dataset.using(recipe.columns)
     schema = dataset.schema
     y = dataset.y.astype(np.intp) if schema.classes else dataset.y
+    if recipe.floor is not None and y.min() < recipe.floor:  # later rows have shown that it is none
+        recipe = recipe.model_copy(update={"floor": None})
     with warnings.catch_warnings(action="ignore"):
         if recipe.trains:
             return Model(training_function(recipe, schema).fit(dataset.X, y, dataset.roles), schema, recipe)
@@ -156,21 +194,25 @@ def fit(recipe: Recipe, dataset: Dataset) -> Model:
 
 
 def build_estimator(recipe: Recipe, schema: Schema) -> Any:
-    """An unfitted pipeline that takes Dataset.X and holds no class of ours, or else a TrainingFunction."""
+    """An unfitted pipeline that takes Dataset.X, or else a TrainingFunction."""
     if recipe.trains:
         return training_function(recipe, schema)
-    built_in = recipe.candidate in BUILT_IN and recipe.estimator is None
-    model = _built_in(recipe.candidate, schema.task) if built_in else _users_own(recipe, schema.task)
+    if is_learner(recipe, BLEND):
+        return _blend(recipe, schema)
+    model = _built_in(recipe, schema.task) if is_built_in(recipe) else _users_own(recipe, schema.task)
     _tame_lightgbm(model)
     _set_params(model, recipe)
     if recipe.by_label and (labels := own_labels(schema)) is not None:
         model.set_params(**keyed_by_position(model, labels)[0])
     if isinstance(model, Pipeline):
         steps = model.steps
+    elif is_learner(recipe):
+        steps = [("prepare", Encoder(bool(schema.classes), recipe.in_time)), ("model", model)]
     elif _prepares_itself(model):
         steps = [("model", model)]
     else:
         kind: Kind = "tree" if _TREES.search(type(model).__name__) else "linear"
+        kind = kind if recipe.marks_blanks else "unmarked"
         steps = [("prepare", preprocessor(schema.numeric, schema.categorical, kind)), ("model", model)]
     if recipe.calibration:
         from sklearn.calibration import CalibratedClassifierCV
@@ -184,9 +226,30 @@ def _prepares_itself(model: Any) -> bool:
     return any(isinstance(part, Pipeline) for part in (model, *model.get_params().values()))
 
 
-def _built_in(name: str, task: Task) -> Any:
+def _blend(recipe: Recipe, schema: Schema) -> Pipeline:
+    """Where a technique gives nothing to choose weights by, they are equal."""
+    members = {each.candidate: each for each in members_of(recipe, schema)}
+    for key in recipe.params.keys() - {"weights"}:
+        raise unknown_name(f"parameter of {BLEND}", key, ["weights"])
+    weights = recipe.params.get("weights", dict.fromkeys(members, 1.0))
+    shares = list(weights.values()) if isinstance(weights, dict) else []
+    if not all(isinstance(each, int | float) and 0 <= each < np.inf for each in shares) or not any(shares):
+        raise InputError(f"The weights of {BLEND} are {weights!r}. Give each member's name a number, 0 or more.")
+    for name in weights.keys() - members.keys():
+        raise unknown_name(f"member of {BLEND}", name, members)
+    pairs = tuple((build_estimator(members[name], schema), share) for name, share in weights.items() if share)
+    return Pipeline([("model", Blend(bool(schema.classes), pairs))])
+
+
+def _built_in(recipe: Recipe, task: Task) -> Any:
+    name = recipe.candidate
+    if name == BOOSTED:
+        lightgbm()  # so that its absence is told before any fit
+        return BoostedTrees(task != "regression", in_time=recipe.in_time)
+    if learner := BUILT_IN[name].learner:
+        return learner(classes=task != "regression")
     if (found := BUILT_IN[name].estimator(task)) is None:
-        options = ", ".join(default_candidates(task))
+        options = ", ".join(default_candidates(task, BUILT_IN))
         raise InputError(f"The candidate {name!r} does not suit a {task} task. Choose from: {options}.")
     return resolve_name(f"sklearn.{found[0]}")(**found[1])
 

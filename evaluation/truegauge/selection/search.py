@@ -12,6 +12,7 @@ from truegauge.data.schema import Schema
 from truegauge.errors import InputError
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN, build_estimator
+from truegauge.selection.defaults import enter_defaults
 from truegauge.selection.spaces import METHODS, Proposals, grid_size
 from truegauge.selection.trials import Contest
 
@@ -26,8 +27,7 @@ def search(contest: Contest, recipes: Sequence[Recipe], progress: Progress) -> N
     """Candidates take turns, so that they share the budget."""
     settings = contest.settings.search
     turns, budget = plan_search(recipes, contest.settings, contest.dataset.schema)
-    for recipe in recipes:
-        contest.enter(recipe, _renamed(progress, f"Validating {recipe.candidate}"))
+    enter_defaults(contest, list(recipes), progress)
     # Smart search needs each result before its next proposal, and a deadline could waste a whole heat.
     size = 1 if settings.method == "smart" or settings.seconds else _HEAT
     heat: list[Recipe] = []
@@ -74,10 +74,6 @@ def plan_search(recipes: Sequence[Recipe], project: Settings, schema: Schema) ->
     if settings.method == "grid":
         return turns, int(min(settings_in_grids, settings.trials or math.inf))
     return turns, settings.trials or (_TRIALS_AGAINST_THE_CLOCK if settings.seconds else _TRIALS)
-
-
-def _renamed(progress: Progress, step: str) -> Progress:
-    return lambda _, done, total: progress(step, done, total)
 
 
 def _with(recipe: Recipe, params: dict[str, Any]) -> Recipe:

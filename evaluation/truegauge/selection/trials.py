@@ -1,8 +1,10 @@
 """Trying recipes on shared resamples, and dropping hopeless ones early."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
 from typing import Any
 
@@ -15,14 +17,16 @@ from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.score import influence
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import build_estimator
+from truegauge.selection.candidates import BLEND, BOOSTED, build_estimator, is_learner
+from truegauge.selection.folds import MOST_RESAMPLES, Folds
 from truegauge.selection.threshold import with_threshold
 from truegauge.validation.engine import run
-from truegauge.validation.outcome import Validation, join
+from truegauge.validation.outcome import Validation, from_held_out, join
 from truegauge.validation.plan import Plan
-from truegauge.validation.techniques import TECHNIQUES, on_one_test_set
+from truegauge.validation.techniques import on_one_test_set, only_tests
 
 _FIRST_STAGE = 3
+_MORE_ROUNDS = 1.15
 _CONFIDENCE = 0.9
 _WORTHWHILE = 0.25  # the least gain worth racing for, in standard errors of the leader's score
 
@@ -68,6 +72,7 @@ class Contest:
     trials: list[Trial] = field(default_factory=list)
     leaders: dict[str, tuple[Trial, Validation]] = field(default_factory=dict)
     fits: int = 0
+    _folds: dict[tuple[str, ...], Folds] = field(default_factory=dict)  # by their spare columns
 
     @property
     def metric(self) -> Metric:
@@ -84,17 +89,48 @@ class Contest:
 
     def enter(self, recipe: Recipe, progress: Progress = silent) -> None:
         """Validate a recipe on every resample."""
-        self.trials.append(self._record(recipe, self.validate(recipe, progress)))
+        self.enter_validated(*self.settle(recipe, progress))
+
+    def enter_validated(self, recipe: Recipe, validation: Validation) -> None:
+        self.trials.append(self._record(recipe, self._labelled(validation)))
+
+    def enter_dropped(self, recipe: Recipe, start: Validation, pacer: Validation) -> None:
+        """A candidate that lost on the first resamples. On the others it counts as losing by as much."""
+        scores = {}
+        for metric in self.metrics:
+            own, theirs = start.scores[metric.name], pacer.scores[metric.name]
+            rest = theirs[len(own) :] + _mean(own - theirs[: len(own)])
+            scores[metric.name] = np.r_[own, rest.clip(*metric.bounds)]
+        whole = replace(start, evidence=replace(start.evidence, plan=self.plan, scores={"test": scores}))
+        trial = self._dropped(recipe, start, pacer[self.metric.name].value, self._influence(pacer), pacer)
+        self.trials.append(trial)
+        self.leaders[recipe.candidate] = trial, whole
+
+    def settle(self, recipe: Recipe, progress: Progress = silent) -> tuple[Recipe, Validation]:
+        """Its validation on every resample; and the recipe, with the rounds of boosting that this shows."""
+        count = len(self.plan.resamples)
+        if _stops_early(recipe) and self._shares(recipe):
+            progress("Fitting", 0, count)
+            with _or_else_by_the_engine():
+                folds, learner = self._shared(recipe)
+                rounds, held_out = folds.boost(learner)
+                self.fits += count
+                # More rows bear more rounds.
+                params = recipe.params | {"n_estimators": round(rounds * _MORE_ROUNDS)}
+                validation = from_held_out(self.plan, self.dataset.y, held_out, self.metrics)
+                return recipe.model_copy(update={"params": params}), validation
+        return recipe, self.run(recipe, 0, count, progress)
 
     def race(self, recipes: Sequence[Recipe], advance: Callable[[float], None]) -> None:
         """Each gets a few resamples. Then, most promising first, each goes on while it may take the lead.
 
         `advance` is told of each share of a trial that is done.
         """
-        starts = []
+        raced, starts = [], []
         for recipe in takewhile(lambda _: not self.out_of_time(), recipes):
-            if self._can_race():
-                starts.append(self._run(recipe, 0, _FIRST_STAGE))
+            if self.can_race and not _stops_early(recipe):
+                raced.append(recipe)
+                starts.append(self.run(recipe, 0, _FIRST_STAGE))
                 advance(0.5)
             else:
                 self.enter(recipe)
@@ -102,14 +138,21 @@ class Contest:
         promise = [self.metric.distance(self._labelled(start)[self.metric.name].value) for start in starts]
         finished = {}
         for position in np.argsort(promise, kind="stable"):
-            finished[position] = self._finish(recipes[position], starts[position])
+            finished[position] = self._finish(raced[position], starts[position])
             advance(0.5)
         self.trials += [finished[position] for position in sorted(finished)]
 
     def validate(self, recipe: Recipe, progress: Progress = silent) -> Validation:
-        return self._labelled(self._run(recipe, 0, len(self.plan.resamples), progress))
+        return self._labelled(self.run(recipe, 0, len(self.plan.resamples), progress))
 
-    def _run(self, recipe: Recipe, start: int, stop: int, progress: Progress = silent) -> Validation:
+    def run(self, recipe: Recipe, start: int, stop: int, progress: Progress = silent) -> Validation:
+        if self._shares(recipe):
+            progress("Fitting", start, len(self.plan.resamples))
+            with _or_else_by_the_engine():
+                folds, learner = self._shared(recipe)
+                held_out = folds.fit(learner, start, stop)
+                self.fits += len(held_out)
+                return from_held_out(self.plan.part(start, stop), self.dataset.y, held_out, self.metrics)
         data, where = self.dataset.using(recipe.columns), self.settings.validation
         validation = run(
             build_estimator(recipe, data.schema),
@@ -120,12 +163,25 @@ class Contest:
             n_classes=len(data.schema.classes),
             weights=data.weights,
             roles=data.roles,
+            floor=recipe.floor,
             n_jobs=where.n_jobs,
             dask=where.dask,
             progress=progress,
         )
         self.fits += validation.fits
         return validation
+
+    def _shares(self, recipe: Recipe) -> bool:
+        alone = is_learner(recipe) and recipe.candidate != BLEND and not recipe.calibration
+        few = only_tests(self.plan) and len(self.plan.resamples) <= MOST_RESAMPLES
+        return alone and few and not self.settings.validation.dask
+
+    def _shared(self, recipe: Recipe) -> tuple[Folds, Any]:
+        data = self.dataset.using(recipe.columns)
+        encoder, learner = build_estimator(recipe, data.schema)
+        if recipe.columns not in self._folds:
+            self._folds[recipe.columns] = Folds(data, self.plan, encoder, self.settings.validation.n_jobs)
+        return self._folds[recipe.columns], learner
 
     def _labelled(self, validation: Validation) -> Validation:
         goal = self.settings.selection.threshold
@@ -139,12 +195,17 @@ class Contest:
                 return self._record(recipe, validation)
             if self._hopeless(validation, rival) or self.out_of_time():
                 break
-            so_far = join([so_far, self._run(recipe, done, 2 * done)], self.plan)
+            so_far = join([so_far, self.run(recipe, done, 2 * done)], self.plan)
+        return self._dropped(recipe, validation, leader.value, leader.influence, rival)
+
+    def _dropped(self, recipe: Recipe, validation: Validation, lead: float, moves: Floats, rival: Validation) -> Trial:
+        """`lead` and `moves` are the rival's value and influence on all resamples."""
+        done = validation.fits
         estimate, early = validation[self.metric.name], self._influence(rival, done)
-        value = estimate.value + np.nan_to_num(leader.value - _mean(rival.scores[self.metric.name][:done]))
+        value = estimate.value + np.nan_to_num(lead - _mean(rival.scores[self.metric.name][:done]))
         # Few resamples are noisier than all of them, by about as much as they are for the leader.
-        shrink = min(float(np.linalg.norm(leader.influence) / (np.linalg.norm(early) or math.inf)), 1)
-        terms = leader.influence + (self._influence(validation) - early) * shrink
+        shrink = min(float(np.linalg.norm(moves) / (np.linalg.norm(early) or math.inf)), 1)
+        terms = moves + (self._influence(validation) - early) * shrink
         return Trial(recipe, float(np.clip(value, *self.metric.bounds)), done, True, estimate.note, terms)
 
     def _record(self, recipe: Recipe, validation: Validation) -> Trial:
@@ -155,12 +216,11 @@ class Contest:
             self.leaders[recipe.candidate] = trial, validation
         return trial
 
-    def _can_race(self) -> bool:
+    @property
+    def can_race(self) -> bool:
         """Only where the estimate is the mean of the resamples' scores."""
-        technique = TECHNIQUES[self.plan.technique]
-        averaged = technique.views == ("test",) and not technique.fits_all_rows
         pooled = on_one_test_set(self.plan) or self.plan.pooling == "row"
-        return self.settings.search.racing and averaged and not pooled
+        return self.settings.search.racing and only_tests(self.plan) and not pooled
 
     def _hopeless(self, validation: Validation, rival: Validation) -> bool:
         """An uncorrected paired t-test: it asks who would win on all the resamples of these same rows."""
@@ -188,6 +248,17 @@ class Contest:
         terms = np.concatenate([influence(self.metric, predictions)[1] for _, predictions in blocks])
         tested = np.concatenate([rows for rows, _ in blocks])
         return np.bincount(units[tested], np.nan_to_num(terms), units.max() + 1) / len(blocks)
+
+
+def _stops_early(recipe: Recipe) -> bool:
+    return is_learner(recipe, BOOSTED) and not recipe.params.get("n_estimators")
+
+
+@contextmanager
+def _or_else_by_the_engine() -> Iterator[None]:
+    """Whatever fails here fails again there, where each resample's failure is counted and reported."""
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def _mean(scores: Floats) -> float:

@@ -101,4 +101,6 @@ def predict_chunk(
             if probabilities is None:
                 probabilities = np.zeros((job.n_classes, *shape))
             probabilities[:, index, :size] = result[1][:size].T
+    if job.floor is not None:
+        predicted = predicted.clip(job.floor)
     return Predicted(job, chunk, rows, real & fitted[:, None], fitted, everywhere, predicted, probabilities)

@@ -39,6 +39,7 @@ class Design:
     incomplete: Ints  # the numbers that have missing marks
     categories: list[Categories]
     scaled: bool
+    marked: bool = True  # whether the missing marks are features
 
     @classmethod
     def build(cls, numbers: Array, texts: list[pd.Series], *, scaled: bool, centred: bool) -> "Design | None":
@@ -140,7 +141,7 @@ class Design:
             empty = -self.centres[self.incomplete]  # a column with no values becomes 0
             fill = np.where(missing < total, sums[:, columns] / np.maximum(total - missing, 1), empty)
             matrix[:, marks, columns] = fill
-            matrix[:, marks, marks] = used[:, marks] = missing > 0
+            matrix[:, marks, marks] = used[:, marks] = (missing > 0) & self.marked
         start, sound = numeric.stop, np.ones(len(counts), bool)
         for shift, column in enumerate(self.categories):
             levels = slice(start, start + column.levels)

@@ -13,7 +13,10 @@ from truegauge.errors import InputError
 from truegauge.validation.training import TrainingFunction
 
 # These predict their most probable class, so asking twice would only double the time.
-_PREDICT_BY_PROBABILITY = ("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier")
+_PREDICT_BY_PROBABILITY = (
+    *("RandomForestClassifier", "ExtraTreesClassifier", "HistGradientBoostingClassifier"),
+    *("BoostedTrees", "ExtraTrees", "KernelRidge", "Blend"),
+)
 _ROWS_FOR_AUTO_STOPPING = 10_000  # scikit-learn's rule for early_stopping="auto"
 
 
@@ -72,10 +75,12 @@ def fit_model(
         changes |= {key: _unit_splits(parameters[key], y, units, model) for key in _inner_splits(parameters)}
     if changes:
         model.set_params(**changes)
-    if weights is None:
-        return model.fit(X, y)
-    check_takes_weights(model)
-    return model.fit(X, y, **{str(weight_argument(model)): weights})
+    steps = model.steps if units is not None and isinstance(model, Pipeline) else ()
+    given: dict[str, Any] = {f"{name}__units": units for name, step in steps if has_fit_parameter(step, "units")}
+    if weights is not None:
+        check_takes_weights(model)
+        given[str(weight_argument(model))] = weights
+    return model.fit(X, y, **given)
 
 
 def without_copies(estimator: Any, train: Ints, weights: Floats | None) -> tuple[Any, Ints, Floats | None]:

@@ -24,6 +24,7 @@ class Job:
     labels: Array | None = None  # what the estimator is shown in place of class positions
     design: Design | None = None  # a faster way to what the pipeline's first step computes
     roles: Roles = field(default_factory=dict)  # for a training function
+    floor: float | None = None  # lower predictions are raised to it
 
     def fit_and_predict(self, train: Ints, asked: Ints, groups: Ints | None, seed: int) -> Fitted:
         try:

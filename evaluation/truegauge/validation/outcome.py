@@ -115,6 +115,17 @@ class Validation(Estimates):
         return bool(seen > 0.99 and unseen < 0.9)
 
 
+def from_held_out(plan: Plan, truth: Array, held_out: OutOfSample, metrics: Sequence[Metric]) -> Validation:
+    """For predictions that were made outside the engine."""
+    evidence = Evidence(plan, truth, {"test": _scores(held_out, metrics)}, held_out, None)
+    return Validation(evidence, tuple(metrics), len(held_out), 0, ())
+
+
+def _scores(held_out: OutOfSample, metrics: Sequence[Metric]) -> dict[str, Floats]:
+    blocks = score_blocks(metrics, held_out.predictions, held_out.starts)
+    return {name: np.array([each.value for each in found]) for name, found in blocks.items()}
+
+
 def join(parts: Sequence[Validation], plan: Plan) -> Validation:
     """One Validation from runs of consecutive parts of `plan`, from its first resample on."""
     first = parts[0].evidence
@@ -150,8 +161,7 @@ def relabelled(validation: Validation, labels: Callable[[Predictions], Array]) -
     """
     evidence, kept, plan = validation.evidence, validation.out_of_sample, validation.plan
     kept = replace(kept, predictions=replace(kept.predictions, predicted=labels(kept.predictions)))
-    blocks = score_blocks(validation.metrics, kept.predictions, kept.starts)
-    scores = {name: np.array([each.value for each in found]) for name, found in blocks.items()}
+    scores = _scores(kept, validation.metrics)
     if len(TECHNIQUES[plan.technique].views) > 1:
         name = "leave_one_out" if plan.technique == "jackknife" else "bootstrap_oos"
         plan = replace(plan, technique=name, label=plan.label.replace(plan.technique, name))

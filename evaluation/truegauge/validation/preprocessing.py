@@ -8,7 +8,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-Kind = Literal["linear", "tree"]
+Kind = Literal["linear", "tree", "unmarked"]  # the last is as the first, with no marks for blanks
 
 # Categories with fewer rows, or beyond this many columns, share one column with unseen ones.
 FEWEST_ROWS = 5
@@ -20,8 +20,8 @@ def preprocessor(numeric: Sequence[str], categorical: Sequence[str], kind: Kind)
 
     design.py and categories.py compute the same features for many resamples at once: change them together.
     """
-    steps = [("impute", SimpleImputer(add_indicator=True, keep_empty_features=True))]
-    if kind == "linear":
+    steps = [("impute", SimpleImputer(add_indicator=kind != "unmarked", keep_empty_features=True))]
+    if kind != "tree":
         steps.append(("scale", StandardScaler()))
     encoder = OneHotEncoder(
         handle_unknown="infrequent_if_exist",

@@ -50,6 +50,12 @@ def on_one_test_set(plan: Plan) -> bool:
     return plan.resamples.left_out is not None or len(plan.resamples) == 1
 
 
+def only_tests(plan: Plan) -> bool:
+    """Whether the estimate needs nothing but each resample's predictions for its test rows."""
+    technique = TECHNIQUES[plan.technique]
+    return technique.views == ("test",) and not technique.fits_all_rows
+
+
 def _defined(scores: Floats) -> Floats:
     """The defined scores; none if they are the minority, which would misrepresent the rest."""
     defined = scores[np.isfinite(scores)]

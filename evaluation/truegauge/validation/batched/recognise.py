@@ -19,7 +19,7 @@ from truegauge.validation.batched import logistic, ridge, simple
 from truegauge.validation.batched.problem import BatchFit, Problem
 from truegauge.validation.design import Design
 from truegauge.validation.job import Job
-from truegauge.validation.preprocessing import preprocessor
+from truegauge.validation.preprocessing import Kind, preprocessor
 
 # The parameters that a batched model follows, or that cannot change it. All others must be at their defaults.
 _FREE: dict[type, set[str]] = {
@@ -32,6 +32,7 @@ _FREE: dict[type, set[str]] = {
     | {"max_iter", "n_jobs", "random_state", "solver", "tol", "warm_start"},
 }
 _MOST_COEFFICIENTS = 400
+_KINDS: tuple[Kind, ...] = ("linear", "tree", "unmarked")
 
 
 def recognise(job: Job) -> tuple[Job, BatchFit | None]:
@@ -86,7 +87,7 @@ def _l2_strength(model: Any) -> float | None:
 
 def _design(step: Any, X: Any, *, centred: bool) -> Design | None:
     kind = _kind(step)
-    if kind in ("linear", "tree"):
+    if kind in _KINDS:
         numeric, categorical = (columns for _, _, columns in step.transformers)
         if not isinstance(X, pd.DataFrame) or not {*numeric, *categorical} <= set(X.columns):
             return None
@@ -103,10 +104,11 @@ def _design(step: Any, X: Any, *, centred: bool) -> Design | None:
     if not all(isinstance(each, np.dtype) and (each.kind in "biu" or each == np.float64) for each in types):
         return None
     numbers = np.asarray(X, float)
-    acceptable = ~np.isinf(numbers) if kind in ("linear", "tree") else np.isfinite(numbers)
+    acceptable = ~np.isinf(numbers) if kind in _KINDS else np.isfinite(numbers)
     if numbers.ndim != 2 or not acceptable.all():
         return None
-    return Design.build(numbers, categories, scaled=kind in ("linear", "scaler"), centred=centred)
+    design = Design.build(numbers, categories, scaled=kind not in (None, "tree"), centred=centred)
+    return design and replace(design, marked=kind != "unmarked")
 
 
 def _kind(step: Any) -> str | None:
@@ -118,7 +120,7 @@ def _kind(step: Any) -> str | None:
     columns = [each for _, _, each in step.transformers]
     if not all(isinstance(each, list) for each in columns):
         return None
-    for kind in ("linear", "tree"):
+    for kind in _KINDS:
         if _same(step, preprocessor(columns[0], columns[1], kind)):
             return kind
     return None

@@ -1,0 +1,117 @@
+"""Our own learners on a plan's resamples. Each resample is encoded once for all of them.
+
+Their fits release Python's lock, so threads use the cores with no processes to start.
+"""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import clone
+
+from truegauge.arrays import Array, Floats, Ints
+from truegauge.data.dataset import Dataset
+from truegauge.models.learners.boosting import has_levelled, row_losses
+from truegauge.selection.cross_fitting import as_held_out, cross_fitted, parts_of
+from truegauge.validation.held_out import OutOfSample
+from truegauge.validation.plan import Plan
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+MOST_RESAMPLES = 25  # all are in memory at once
+
+
+def in_threads(work: Callable[[S], T], items: Iterable[S], n_jobs: int) -> list[T]:
+    if effective_n_jobs(n_jobs) == 1:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
+        return list(pool.map(work, items))
+
+
+class _Fold(NamedTuple):
+    X: Array
+    y: Array
+    weights: Floats | None
+    test: Ints
+    asked: Array
+
+
+@dataclass(eq=False)
+class Folds:
+    data: Dataset
+    plan: Plan
+    encoder: Any
+    n_jobs: int
+    _folds: list[_Fold] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._folds = in_threads(self._encode, self.plan.resamples, self.n_jobs)
+
+    def fit(self, learner: Any, start: int, stop: int) -> OutOfSample:
+        def outputs(fold: _Fold) -> Floats:
+            model = self._seeded(learner).fit(fold.X, fold.y, fold.weights)
+            return self._complete(model, model.outputs(fold.asked))
+
+        folds = self._folds[start:stop]
+        return as_held_out(np.vstack(in_threads(outputs, folds, self.n_jobs)), self.data, *_tested(folds))
+
+    def boost(self, learner: Any) -> tuple[int, OutOfSample]:
+        """All resamples grow in step until their test rows gain no more. Also gives the best number of rounds.
+
+        So no training rows are held back. Each row is scored at the round that was best for the other rows.
+        """
+        models = [self._seeded(learner) for _ in self._folds]
+        growing = [
+            model.stages(fold.X, model.note_target(fold.y), fold.weights, fold.asked)
+            for model, fold in zip(models, self._folds, strict=True)
+        ]
+        rows, sizes = _tested(self._folds)
+        weights = np.ones(len(rows)) if self.data.weights is None else self.data.weights[rows]
+        parts = parts_of(self.plan, rows, sizes)
+        rounds: list[int] = []
+        said, losses = [], []  # by stage; its losses by part
+        while not has_levelled([each.sum() for each in losses]):
+            stage = in_threads(lambda each: next(each, None), growing, self.n_jobs)
+            reached = [each for each in stage if each is not None]
+            if len(reached) < len(stage):
+                break
+            outputs = np.vstack([self._complete(m, each[1]) for m, each in zip(models, reached, strict=True)])
+            rounds.append(reached[0][0])
+            said.append(outputs)
+            by_row = row_losses(outputs, self.data.y[rows], learner.judged_by)
+            losses.append(np.bincount(parts, weights * by_row))
+
+        def best(among: Array) -> int:
+            return int(np.array(losses)[:, np.unique(parts[among])].sum(axis=1).argmin())
+
+        outputs = cross_fitted(parts, best, lambda stage, mask: said[stage][mask])
+        return rounds[best(parts >= 0)], as_held_out(outputs, self.data, rows, sizes)
+
+    def _seeded(self, estimator: Any) -> Any:
+        seed = self.plan.seed if estimator.random_state is None else estimator.random_state
+        return clone(estimator).set_params(random_state=seed)
+
+    def _encode(self, resample: tuple[Ints, Ints]) -> _Fold:
+        (train, test), data, groups = resample, self.data, self.plan.resamples.groups
+        encoder, y = self._seeded(self.encoder), data.y[train]
+        X = encoder.fit_transform(data.X.iloc[train], y, train if groups is None else groups[train])
+        weights = None if data.weights is None else data.weights[train]
+        return _Fold(X, y, weights, test, encoder.transform(data.X.iloc[test]))
+
+    def _complete(self, model: Any, outputs: Floats) -> Floats:
+        """As the model predicts, and with a column for a class that its rows lacked."""
+        if not np.isfinite(outputs).all():
+            raise ValueError("predictions that are not finite numbers")
+        if not model.classes:
+            return np.asarray(outputs.clip(model.floor_))
+        complete = np.zeros((len(outputs), len(self.data.schema.classes)))
+        complete[:, model.classes_] = outputs
+        return complete
+
+
+def _tested(folds: list[_Fold]) -> tuple[Ints, Ints]:
+    return np.concatenate([fold.test for fold in folds]), np.array([len(fold.test) for fold in folds])

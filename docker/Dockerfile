@@ -9,6 +9,8 @@ RUN python -m venv /opt/truegauge && /opt/truegauge/bin/pip install --no-cache-d
 
 FROM python:3.11-slim
 COPY --from=build /opt/truegauge /opt/truegauge
+# LightGBM needs OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
 # A new volume takes its owner from the folder that it covers.
 RUN useradd --create-home --uid 1000 truegauge \
     && mkdir -p /project/.truegauge /data \

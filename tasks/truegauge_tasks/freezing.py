@@ -11,7 +11,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path, PurePosixPath
 
 import truegauge
-from truegauge.config.selection import SelectionSettings
+from truegauge.config.project import Settings
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError
 from truegauge.frozen import Code
@@ -25,10 +25,10 @@ _LARGEST_DATA_FILE = 50_000_000
 Homes = Callable[[str], Path | None]
 
 
-def frozen_recipes(settings: SelectionSettings, schema: Schema, folder: Path) -> list[Recipe]:
+def frozen_recipes(settings: Settings, schema: Schema, folder: Path) -> list[Recipe]:
     """The candidates, with the user's own importable from a copy of their code as it is now."""
     recipes = []
-    for recipe in default_recipes(settings, schema):
+    for recipe in default_recipes(settings.selection, schema, settings.search.spaces):
         code = freeze(recipe.candidate, folder)
         if code is not None:
             code.install()

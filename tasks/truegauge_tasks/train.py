@@ -52,7 +52,7 @@ def gather_rows(work: Workspace) -> TrainingRows:
 @task("Validate and select")
 def select_model(work: Workspace, rows: TrainingRows) -> Selection:
     everything = range(len(rows.timeline.dataset))
-    return _fits(work, rows.timeline).selection(rows.timeline, everything, work.settings)
+    return _fits(work, rows.timeline, rows.state).selection(rows.timeline, everything, work.settings)
 
 
 @service_task("Look for the same model")
@@ -65,6 +65,8 @@ def same_version(work: Workspace, state: State, selection: Selection) -> int | N
     record = versions.record_of(work, version)
     unread = {"spare", "order"}
     if record.columns.model_dump(exclude=unread) != selection.dataset.schema.model_dump(exclude=unread):
+        return None
+    if record.recipe and record.recipe.candidate != selection.winner.name:  # the defaults have changed
         return None
     placed = version in (state.serving, state.challenger and state.challenger.version)
     if not placed and record.context not in (None, context_digest(work, state)):
@@ -116,7 +118,7 @@ def train_challenger(work: Workspace, retrain: int) -> tuple[Challenger, tuple[s
         return None
     selection = work.settings.selection.model_copy(update={"metric": production.metric})
     settings = work.settings.model_copy(update={"selection": selection})
-    fits = _fits(work, timeline) if state.pending.cause == "alarm" or record.contract else Fits()
+    fits = _fits(work, timeline, state) if state.pending.cause == "alarm" or record.contract else Fits()
     return challenge.retrain(timeline, champion, state, settings, fits), record.history
 
 
@@ -133,9 +135,11 @@ def write_report(work: Workspace, selection: Selection) -> str:
 
 def inputs_digest(work: Workspace, selection: Selection) -> str:
     """Equal for two evaluations when the second has nothing new to register."""
+    # So that a version from before these keys is still known.
+    unset = {key for key in ("interval", "dates_and_texts") if getattr(work.settings.selection, key) is None}
     sections = work.settings.model_dump_json(
         include={"selection": True, "search": True, "validation": True},
-        exclude={"validation": {"n_jobs", "dask"}},
+        exclude={"validation": {"n_jobs", "dask"}, "selection": unset},
     )
     digest = hashlib.sha256(f"{selection.dataset.digest()}{sections}".encode())
     recipe, said = selection.model.recipe, selection.out_of_sample
@@ -153,9 +157,10 @@ def context_digest(work: Workspace, state: State) -> str:
     return hashlib.sha256(repr((state.serving, state.trial, state.revision, rules)).encode()).hexdigest()[:16]
 
 
-def _fits(work: Workspace, timeline: Timeline) -> Fits:
-    recipes = frozen_recipes(work.settings.selection, timeline.dataset.schema, work.project.folder)
-    return Fits(work.search_deadline(), work.progress, recipes)
+def _fits(work: Workspace, timeline: Timeline, state: State) -> Fits:
+    recipes = frozen_recipes(work.settings, timeline.dataset.schema, work.project.folder)
+    served = None if state.serving is None else versions.record_of(work, state.serving).columns.features
+    return Fits(work.search_deadline(), work.progress, recipes, served)
 
 
 def _champion(work: Workspace, state: State) -> Version | Outsider | None:

@@ -27,7 +27,7 @@ from truegauge.monitoring.drift import make_profile
 from truegauge.policy.state import State
 from truegauge.result import number
 from truegauge.retraining.challenge import Challenger
-from truegauge.selection.candidates import BUILT_IN, fit
+from truegauge.selection.candidates import BUILT_IN, fit, is_learner
 from truegauge_tasks import format_0001
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.portability import trouble_elsewhere
@@ -201,7 +201,8 @@ def _load(work: Workspace, version: int, record: ModelRecord) -> Model:
                 saving.load(file, record.trusted_types, record.pickled), record.columns, record.recipe
             )
             # Any other candidate rests on libraries that may have been upgraded.
-            untouched = record.scikit_learn == sklearn.__version__ and record.recipe.candidate in BUILT_IN
+            plain = record.recipe.candidate in BUILT_IN and not is_learner(record.recipe)
+            untouched = plain and record.scikit_learn == sklearn.__version__
             if untouched or np.allclose(answers(model, learned_rows(work, record)), record.probe):
                 if code is None and record.recipe.code:
                     _save_again(work, record, file)

@@ -10,6 +10,7 @@ from truegauge.metrics.predictions import Predictions
 
 _MOST_RANGES = 10
 _MISSES_PER_RANGE = 30
+_MISSES_TO_RENEW = 5  # at each end
 
 
 class Band(BaseModel):
@@ -42,6 +43,12 @@ class Band(BaseModel):
         )
         below, above = np.maximum(-low, 0).tolist(), np.maximum(high, 0).tolist()
         return cls(level=level, edges=tuple(edges), below=below, above=above, floor=floor)
+
+    def renewed(self, unseen: Predictions) -> Self:
+        """From later errors, if they are enough to place both ends."""
+        if len(unseen) < _MISSES_TO_RENEW * fewest_rows(self.level):
+            return self
+        return self.learn(unseen, self.level, self.floor if unseen.truth.min() >= 0 else None)
 
     def around(self, predicted: Floats) -> tuple[Floats, Floats]:
         ranges = np.searchsorted(self.edges, predicted)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
-from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.predictions import Predictions, joined
 from truegauge.metrics.registry import Metric, default_metric, get_metric
 from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
@@ -151,6 +151,9 @@ def _against_the_record(offer: Offer, serving: Tracked, metric: Metric, settings
 def _fit(trainer: Trainer, tested_on: list[int]) -> Version:
     timeline, rows = trainer.timeline, trainer.rows(tested_on[-1])
     model = trainer.fits.model(timeline, trainer.recipe, rows)
+    if band := model.recipe.band:  # the errors of the history may be long out of date
+        band = band.renewed(joined([trainer.ahead(number) for number in tested_on]))
+        model = replace(model, recipe=model.recipe.model_copy(update={"band": band}))
     windows = timeline.windows[rows.start : rows.stop]
     return Version(model, timeline.take(rows), windows, trainer.test_on_windows(tested_on))
 

@@ -1,7 +1,7 @@
 """Fits and selections on stretches of one timeline, each made once. Replay's policies share them."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -25,6 +25,7 @@ class Fits:
     out_of_time: Callable[[], bool] = never
     progress: Progress = silent
     recipes: Sequence[Recipe] | None = None  # replace the candidates that the settings name
+    served: Collection[str] | None = None  # the champion's columns
     used: dict[Key, int] = field(default_factory=dict)  # what was asked for, and the fits it takes
     _models: OrderedDict[Key, Model] = field(default_factory=OrderedDict)
     _predictions: dict[tuple[Key, range | bytes], Predictions] = field(default_factory=dict)
@@ -54,6 +55,7 @@ class Fits:
             timeline.in_time_order(rows),
             settings,
             recipes=self.recipes,
+            served=self.served,
             out_of_time=self.out_of_time,
             progress=self.progress,
         )

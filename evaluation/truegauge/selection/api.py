@@ -42,16 +42,17 @@ def select(
     threshold: str | float | Mapping[str, float] | None = None,
     calibration: str | None = None,
     minimum_score: float | None = None,
+    interval: float | None = None,
     seed: int = 0,
     n_jobs: int = 1,
 ) -> Selection:
     """Compare models on the same resamples, choose one, and say how it will do on new rows.
 
     Args:
-        X: A pandas or polars frame, or an array. Text columns and missing values are welcome.
+        X: A pandas or polars frame, or an array. Dates, texts and missing values are welcome.
         y: Labels or numbers.
         candidates: Built-in names, import paths, estimators or training functions; or a mapping by name.
-            By default, every built-in candidate that suits the task.
+            By default: simple models, three strong ones, and their blend.
         metric: The metric that decides.
         technique: A validation technique, such as "kfold" or "repeated_kfold(5x4)".
         task: "binary", "multiclass" or "regression", if `y` leaves it open.
@@ -69,8 +70,9 @@ def select(
         threshold: "f1", a probability, or a goal such as {"least_recall": 0.9}.
         calibration: "sigmoid" or "isotonic".
         minimum_score: The worst score that may serve.
+        interval: For a number, the share of new rows that `predict_interval` should hold, such as 0.9.
         seed: Decides the resamples, the search and the models' own randomness.
-        n_jobs: Processes for the fits; -1 for all cores.
+        n_jobs: Cores for the fits; -1 for all.
     """
     settings = Settings.parse(
         validation={"technique": technique, "n_jobs": n_jobs},
@@ -83,6 +85,7 @@ def select(
             "threshold": threshold,
             "calibration": calibration,
             "minimum_score": minimum_score,
+            "interval": interval,
         },
     )
     dataset = from_arrays(X, y, task=task, positive=positive, groups=groups, times=times, weights=weights)

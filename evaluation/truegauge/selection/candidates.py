@@ -19,7 +19,7 @@ from truegauge.data.schema import Schema
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.custom import import_object
 from truegauge.models.learners.blend import Blend
-from truegauge.models.learners.boosting import BoostedTrees, lightgbm
+from truegauge.models.learners.boosting import BoostedTrees, lightgbm, lightgbm_trouble
 from truegauge.models.learners.encoder import Encoder
 from truegauge.models.learners.forest import ExtraTrees
 from truegauge.models.learners.kernel import KernelRidge
@@ -110,7 +110,13 @@ _MEMBERS = ("logistic", "ridge", "kernel_ridge", "extra_trees", BOOSTED)
 def default_candidates(task: Task, named: Collection[str] = ()) -> tuple[str, ...]:
     """One that is not a default competes too, if it is `named` in the settings."""
     suited = {name: built_in for name, built_in in BUILT_IN.items() if built_in.suits(task)}
-    return tuple(name for name, built_in in suited.items() if built_in.by_default or name in named)
+    return _available([name for name, built_in in suited.items() if built_in.by_default or name in named])
+
+
+def _available(names: Collection[str]) -> tuple[str, ...]:
+    """Where LightGBM does not load, scikit-learn's boosting stands in."""
+    stand_ins = {BOOSTED: "gradient_boosting"} if lightgbm_trouble() else {}
+    return tuple(dict.fromkeys(stand_ins.get(name, name) for name in names))
 
 
 def is_built_in(recipe: Recipe) -> bool:
@@ -125,7 +131,7 @@ def is_learner(recipe: Recipe, name: str | None = None) -> bool:
 
 def members_of(recipe: Recipe, schema: Schema) -> list[Recipe]:
     """Those of a blend that can take these columns."""
-    members = recipe.members or [Recipe(candidate=name, seed=recipe.seed) for name in _MEMBERS]
+    members = recipe.members or [Recipe(candidate=name, seed=recipe.seed) for name in _available(_MEMBERS)]
     suited = [each for each in members if BUILT_IN[each.candidate].suits(schema.task)]
     return [each for each in suited if schema.plain or is_learner(each)]
 
@@ -142,7 +148,7 @@ def make_recipe(name: str, settings: SelectionSettings, estimator: Any = None) -
     blend = name == BLEND and estimator is None
     return Recipe(
         candidate=name,
-        members=tuple(make_recipe(each, settings) for each in _MEMBERS if blend),
+        members=tuple(make_recipe(each, settings) for each in _available(_MEMBERS)) if blend else (),
         params=settings.params.get(name, {}),
         seed=settings.seed,
         calibration=None if name == BASELINE else settings.calibration,
@@ -198,7 +204,8 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Any:
     if recipe.trains:
         return training_function(recipe, schema)
     if is_learner(recipe, BLEND):
-        return _blend(recipe, schema)
+        pairs = tuple((build_estimator(each, schema), share) for each, share in blend_shares(recipe, schema))
+        return Pipeline([("model", Blend(bool(schema.classes), pairs))])
     model = _built_in(recipe, schema.task) if is_built_in(recipe) else _users_own(recipe, schema.task)
     _tame_lightgbm(model)
     _set_params(model, recipe)
@@ -226,8 +233,8 @@ def _prepares_itself(model: Any) -> bool:
     return any(isinstance(part, Pipeline) for part in (model, *model.get_params().values()))
 
 
-def _blend(recipe: Recipe, schema: Schema) -> Pipeline:
-    """Where a technique gives nothing to choose weights by, they are equal."""
+def blend_shares(recipe: Recipe, schema: Schema) -> list[tuple[Recipe, float]]:
+    """The members that have a weight. Where a technique gives nothing to choose weights by, they are equal."""
     members = {each.candidate: each for each in members_of(recipe, schema)}
     for key in recipe.params.keys() - {"weights"}:
         raise unknown_name(f"parameter of {BLEND}", key, ["weights"])
@@ -237,8 +244,7 @@ def _blend(recipe: Recipe, schema: Schema) -> Pipeline:
         raise InputError(f"The weights of {BLEND} are {weights!r}. Give each member's name a number, 0 or more.")
     for name in weights.keys() - members.keys():
         raise unknown_name(f"member of {BLEND}", name, members)
-    pairs = tuple((build_estimator(members[name], schema), share) for name, share in weights.items() if share)
-    return Pipeline([("model", Blend(bool(schema.classes), pairs))])
+    return [(members[name], share) for name, share in weights.items() if share]
 
 
 def _built_in(recipe: Recipe, task: Task) -> Any:

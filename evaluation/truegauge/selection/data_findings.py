@@ -7,6 +7,7 @@ import pandas as pd
 
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
+from truegauge.data.text import listed
 from truegauge.validation.plan import Plan
 
 _LEAST_EVENTS_PER_VARIABLE = 10
@@ -23,6 +24,7 @@ def data_findings(dataset: Dataset, plan: Plan) -> Iterator[Finding]:
     yield from _rare_classes(dataset)
     if dataset.times is None:  # a row that comes again later will also come again in production
         yield from _repeated_rows(dataset)
+        yield from _shuffled_dates(dataset)
     yield from _single_holdout(dataset, plan)
 
 
@@ -79,6 +81,17 @@ def _repeated_rows(dataset: Dataset) -> Iterator[Finding]:
             f"{seen:,} of {len(dataset):,} rows ({seen / len(dataset):.0%}) repeat another row, so a "
             "model is tested on rows that it was fitted on. That flatters models that memorise.",
             "Remove the copies, name what they share as `group` (--group), or set `time` (--time).",
+        )
+
+
+def _shuffled_dates(dataset: Dataset) -> Iterator[Finding]:
+    schema = dataset.schema
+    if dates := [each.name for each in schema.spare if each.kind == "date" and each.name in schema.used]:
+        yield Finding(
+            "shuffled_dates",
+            f"The winner learns from the dates in {listed(dates)}, and was tested on shuffled rows. So the "
+            "estimate holds for rows of the same period, and may flatter it for later ones.",
+            "If it is to predict later rows, name their date with `time` (--time).",
         )
 
 

@@ -1,7 +1,7 @@
 """What a careful reviewer would point out about a selection. Healthy data gives nothing."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 
 import numpy as np
@@ -9,15 +9,18 @@ from scipy.special import chdtrc
 
 from truegauge.config.selection import Threshold
 from truegauge.data.finding import Finding
+from truegauge.data.text import listed
 from truegauge.metrics.curves import calibration_curve
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
+from truegauge.models.learners.boosting import lightgbm_trouble
 from truegauge.models.recipe import Recipe
 from truegauge.result import number
-from truegauge.selection.candidates import BASELINE, label_doubts
+from truegauge.selection.candidates import BASELINE, BLEND, is_learner, label_doubts
 from truegauge.selection.data_findings import data_findings
 from truegauge.selection.leaks import leaks
 from truegauge.selection.outcome import Selection
+from truegauge.selection.sizing import dates_and_texts
 from truegauge.selection.trials import Contest
 from truegauge.validation.comparison import compare_validations
 from truegauge.validation.outcome import Validation
@@ -33,8 +36,8 @@ _CALIBRATION_LEVEL = 0.001
 _IN_SAMPLE = ("bootstrap_ordinary", "jackknife")
 
 
-def findings(selection: Selection, contest: Contest) -> tuple[Finding, ...]:
-    """Those that block promotion first."""
+def findings(selection: Selection, contest: Contest, served: Collection[str] | None = None) -> tuple[Finding, ...]:
+    """Those that block promotion first. `served` are the champion's columns."""
     dataset = selection.dataset
     separable = dataset.schema.task == "binary" and selection.winner.metrics["roc_auc"].value > _SEPARABLE_AUC
     ran = contest.leaders.get(BASELINE)
@@ -49,6 +52,8 @@ def findings(selection: Selection, contest: Contest) -> tuple[Finding, ...]:
         _class_keys(contest),
         _calibration(selection),
         _threshold(selection, contest),
+        _withheld(contest, served),
+        _stand_in(contest),
         data_findings(dataset, selection.plan),
         dataset.findings,
     )
@@ -92,7 +97,8 @@ def _overfitting(selection: Selection, baseline: Validation) -> Iterator[Finding
     winner, metric, estimate = selection.winner, selection.metric, selection.estimate
     guess = metric.distance(baseline[metric.name].value)
     seen, unseen = guess - metric.distance(winner.training), guess - metric.distance(estimate.value)
-    least = _LEAST_KEPT_BY_FOREST if winner.name == "random_forest" else _LEAST_KEPT
+    parts = {each.candidate for each in (winner.recipe, *winner.recipe.members)}
+    least = _LEAST_KEPT_BY_FOREST if parts & {"random_forest", "extra_trees"} else _LEAST_KEPT
     beyond_noise = winner.training < estimate.low or winner.training > estimate.high
     if winner.name != BASELINE and seen > 0 and unseen < least * seen and beyond_noise:
         yield Finding(
@@ -120,6 +126,25 @@ def _class_keys(contest: Contest) -> Iterator[Finding]:
     for trial, _ in contest.leaders.values():
         for doubt in label_doubts(trial.recipe, contest.dataset.schema):
             yield Finding("class_keys", f"{trial.candidate}: {doubt}", "If you meant positions, use labels.")
+
+
+def _withheld(contest: Contest, served: Collection[str] | None) -> Iterator[Finding]:
+    if served is None or contest.settings.selection.dates_and_texts is not None:
+        return
+    withheld = [name for name in dates_and_texts(contest.dataset) if name not in served]
+    if withheld and any(is_learner(trial.recipe) for trial in contest.trials):
+        yield Finding(
+            "new_columns",
+            f"The candidates could learn from {listed(withheld)} too. They do not, since the champion does "
+            "without, and the rows to predict may lack them.",
+            "If those rows have them, set dates_and_texts = true in [selection]. Otherwise set it to false.",
+        )
+
+
+def _stand_in(contest: Contest) -> Iterator[Finding]:
+    if BLEND in contest.leaders and (trouble := lightgbm_trouble()):
+        message = f"gradient_boosting stands in for boosted_trees, and takes no dates or texts. {trouble}"
+        yield Finding("no_lightgbm", message, "Install it for a better model.")
 
 
 def _failures(selection: Selection, contest: Contest) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 Their fits release Python's lock, so threads use the cores with no processes to start.
 """
 
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -28,7 +29,8 @@ MOST_RESAMPLES = 25  # all are in memory at once
 def in_threads(work: Callable[[S], T], items: Iterable[S], n_jobs: int) -> list[T]:
     if effective_n_jobs(n_jobs) == 1:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
+    # Fits silence warnings, which threads would undo in the wrong order.
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
         return list(pool.map(work, items))
 
 

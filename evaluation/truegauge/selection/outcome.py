@@ -42,6 +42,7 @@ class Candidate:
     training: float  # the deciding metric on the rows that it was fitted on
     tied_with_winner: bool  # False for the winner itself
     failed: int  # fits
+    dropped: bool = False  # it lost clearly on the first resamples, and its scores are carried on from those
 
     @property
     def name(self) -> str:
@@ -59,6 +60,7 @@ class Candidate:
             "training": self.training if math.isfinite(self.training) else None,
             "tied_with_winner": self.tied_with_winner,
             "failed": self.failed,
+            "dropped": self.dropped,
         }
 
 
@@ -104,6 +106,8 @@ class Selection(Result):
             sentences.append(f"It predicts {positive!r} at a probability of {threshold} or more.")
         elif self.model.schema.positive is not None:
             sentences.append(f"The positive class is {self.model.schema.positive!r}.")
+        if band := self.model.recipe.band:
+            sentences.append(f"Its predictions come with {band.level * 100:g}% intervals.")
         if self.findings:
             sentences.append(f"See the findings: {', '.join(dict.fromkeys(f.code for f in self.findings))}.")
         return " ".join(sentences)
@@ -119,6 +123,15 @@ class Selection(Result):
             raise InputError(f"The winner, {self.winner.name}, gives no probabilities. Use predict.")
         probabilities: Floats | None = self._predict(X).probabilities
         return pd.DataFrame(probabilities, X.index if isinstance(X, pd.DataFrame) else None, self._classes)
+
+    def predict_interval(self, X: Any) -> pd.DataFrame:
+        """The winner's `prediction` for new rows, with the `low` and `high` of the interval that was asked for."""
+        if (band := self.model.recipe.band) is None:
+            raise InputError("This selection has no intervals. Ask for them, as in select(X, y, interval=0.9).")
+        predicted = self.predict(X)
+        low, high = band.around(predicted)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame({"prediction": predicted, "low": low, "high": high}, index)
 
     @property
     def _classes(self) -> Array:
@@ -157,6 +170,7 @@ class Selection(Result):
             "estimate_method": self.estimate_method,
             "threshold": self.model.threshold,
             "calibration": self.model.recipe.calibration,
+            "interval": self.model.recipe.band and self.model.recipe.band.level,
             "blocked": self.blocked,
             "candidates": [candidate.to_dict() for candidate in self.candidates],
             "trials": [trial.to_dict() for trial in self.trials],

@@ -1,7 +1,7 @@
 """Validate the candidates, choose one, estimate how it will do, and refit it on all rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +10,22 @@ from truegauge.arrays import Progress, silent
 from truegauge.config.project import Settings
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.dataset import Dataset
+from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import default_metric, default_metrics, get_metric
 from truegauge.metrics.score import score, score_blocks
+from truegauge.models.band import Band, fewest_rows
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import default_recipes, fit, sized
+from truegauge.selection.candidates import default_recipes
 from truegauge.selection.checks import check_selection
 from truegauge.selection.choice import bias_corrected, final_recipe, winning_recipe
 from truegauge.selection.findings import findings, misses_minimum
 from truegauge.selection.outcome import Candidate, EstimateMethod, Selection
+from truegauge.selection.refits import fit_all
 from truegauge.selection.search import plan_search, search
+from truegauge.selection.sizing import is_costly, sized
 from truegauge.selection.trials import Contest
 from truegauge.validation.comparison import compare_validations
 from truegauge.validation.held_out import OutOfSample
@@ -34,6 +39,7 @@ __all__ = ["Selection", "check", "misses_minimum", "never", "run_selection"]
 _PLENTY_OF_ROWS = 30_000
 _PLENTY_OF_EVENTS = 1_000
 _PLENTY_OF_GROUPS = 500
+_MOST_TRAINING_ROWS_SCORED = 20_000
 
 
 def never() -> bool:
@@ -45,18 +51,21 @@ def run_selection(
     settings: Settings,
     *,
     recipes: Sequence[Recipe] | None = None,
+    served: Collection[str] | None = None,
     out_of_time: Callable[[], bool] = never,
     progress: Progress = silent,
 ) -> Selection:
-    """`recipes` replace the candidates that the settings name. `out_of_time` ends a search."""
-    metrics = _metrics(dataset, settings)
-    entrants = [
-        sized(each, dataset) for each in recipes or default_recipes(settings.selection, dataset.schema)
-    ]
+    """`recipes` replace the candidates that the settings name. `out_of_time` ends a search.
+
+    `served` are the columns of the champion, where there is one. Production is not known to have others.
+    """
+    metrics, n_jobs = _metrics(dataset, settings), settings.validation.n_jobs
+    entrants = _entrants(dataset, settings, recipes, served)
     check_selection(dataset, settings, entrants, metrics[0])
 
     def compete(rows: Dataset, progress: Progress = silent) -> Contest:
-        contest = Contest(rows, _pooled_if_rare(_plan(rows, settings), rows), metrics, settings, out_of_time)
+        plan = _plan(rows, settings, costly=any(map(is_costly, entrants)))
+        contest = Contest(rows, _pooled_if_rare(plan, rows), metrics, settings, out_of_time)
         search(contest, entrants, progress)
         return contest
 
@@ -74,18 +83,20 @@ def run_selection(
     elif method == "test":
         tested = _test(dataset, outer, metrics[0], lambda _: model, progress)
         estimate, held_out = tested[metrics[0].name], OutOfSample.join([held_out, tested.out_of_sample])
-        model = fit(recipe, dataset)
+        [model] = fit_all([recipe], dataset, n_jobs)
         contest.fits += 1
     else:
 
         def choose_again(rows: Dataset) -> Model:
             inner = compete(rows)
             contest.fits += inner.fits + 1
-            return fit(winning_recipe(inner), rows)
+            return fit_all([winning_recipe(inner)], rows, n_jobs)[0]
 
         estimate = _test(dataset, outer, metrics[0], choose_again, progress)[metrics[0].name]
 
     rows, out_of_sample = held_out.pooled()
+    if level := settings.selection.interval:
+        model = replace(model, recipe=model.recipe.model_copy(update={"band": _band(out_of_sample, level, dataset)}))
     selection = Selection(
         dataset=dataset.using(recipe.columns),
         choosing=contest.dataset.using(recipe.columns),
@@ -101,15 +112,33 @@ def run_selection(
         trials=tuple(contest.trials),
         fits=contest.fits,
     )
-    return replace(selection, findings=findings(selection, contest))
+    return replace(selection, findings=findings(selection, contest, served))
 
 
 def check(dataset: Dataset, settings: Settings, recipes: Sequence[Recipe]) -> None:
     """Raises the InputError that run_selection would raise for these settings, without fitting anything."""
-    recipes = [sized(each, dataset) for each in recipes]
+    recipes = _entrants(dataset, settings, recipes, None)
     check_selection(dataset, settings, recipes, _metrics(dataset, settings)[0])
     plan_search(recipes, settings, dataset.schema)
-    _plan(dataset, settings)
+    _plan(dataset, settings, costly=any(map(is_costly, recipes)))
+
+
+def _entrants(
+    dataset: Dataset, settings: Settings, recipes: Sequence[Recipe] | None, served: Collection[str] | None
+) -> list[Recipe]:
+    selection, metric = settings.selection, _metrics(dataset, settings)[0]
+    allowed = {None: served, True: None, False: ()}[selection.dates_and_texts]
+    recipes = recipes or default_recipes(selection, dataset.schema, settings.search.spaces)
+    return [sized(each, dataset, metric, allowed) for each in recipes]
+
+
+def _band(unseen: Predictions, level: float, dataset: Dataset) -> Band:
+    if len(unseen) < fewest_rows(level):
+        raise InputError(
+            f"An interval of {level:g} needs {fewest_rows(level):,} tested rows, and there are {len(unseen):,}. "
+            "Lower `interval`, or use a technique that tests every row, such as kfold."
+        )
+    return Band.learn(unseen, level, 0.0 if dataset.y.min() >= 0 else None)
 
 
 def _metrics(dataset: Dataset, settings: Settings) -> tuple[Metric, ...]:
@@ -119,7 +148,7 @@ def _metrics(dataset: Dataset, settings: Settings) -> tuple[Metric, ...]:
     return tuple(get_metric(name, task) for name in names)
 
 
-def _plan(dataset: Dataset, settings: Settings, validation: ValidationSettings | None = None) -> Plan:
+def _plan(dataset: Dataset, settings: Settings, validation: ValidationSettings | None = None, *, costly: bool = False) -> Plan:
     return make_plan(
         dataset.y,
         dataset.schema.task,
@@ -127,6 +156,7 @@ def _plan(dataset: Dataset, settings: Settings, validation: ValidationSettings |
         seed=settings.selection.seed,
         groups=dataset.groups,
         times=dataset.times,
+        costly=costly,
     )
 
 
@@ -185,18 +215,27 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
     """The candidates, best first, and the winner fitted on the contest's rows."""
     metric, data = contest.metric, contest.dataset
     winning = contest.leaders[winner.candidate][1]
-    model = fit(winner, data)
+    ranked = sorted(contest.leaders.values(), key=lambda leader: contest.distance(leader[0]))
+    recipes = {trial.candidate: final_recipe(contest, trial.candidate) for trial, _ in ranked}
+    sound = [
+        trial.candidate
+        for trial, validation in ranked
+        if validation is winning or (math.isfinite(trial.value) and not (validation.failed or trial.dropped))
+    ]
+    progress("Refitting", 0, 1)
+    fitted = fit_all([recipes[name] for name in sound], data, contest.settings.validation.n_jobs)
+    models = dict(zip(sound, fitted, strict=True))
+    contest.fits += len(models)
+    seen = data
+    if len(data) > _MOST_TRAINING_ROWS_SCORED:
+        seen = data.take(np.random.default_rng(0).choice(len(data), _MOST_TRAINING_ROWS_SCORED, replace=False))
     candidates: list[Candidate] = []
-    for trial, validation in sorted(contest.leaders.values(), key=lambda leader: contest.distance(leader[0])):
-        progress("Refitting", len(candidates), len(contest.leaders))
-        recipe, training, tied = final_recipe(contest, trial.candidate), math.nan, False
-        if validation is winning or (math.isfinite(trial.value) and not validation.failed):
-            fitted = model if validation is winning else fit(recipe, data)
-            training = score(metric, fitted.predict(data)).value
-            contest.fits += 1
-        if validation is not winning and math.isfinite(trial.value):
+    for trial, validation in ranked:
+        name, tied = trial.candidate, False
+        training = score(metric, models[name].predict(seen)).value if name in models else math.nan
+        if validation is not winning and math.isfinite(trial.value) and not trial.dropped:
             tied = compare_validations(validation, winning, metric).verdict == "inconclusive"
         estimates = {each.name: validation[each.name] for each in contest.metrics}
-        candidates.append(Candidate(recipe, estimates, training, tied, validation.failed))
-    progress("Refitting", len(candidates), len(candidates))
-    return tuple(candidates), model
+        candidates.append(Candidate(recipes[name], estimates, training, tied, validation.failed, trial.dropped))
+    progress("Refitting", 1, 1)
+    return tuple(candidates), models[winner.candidate]

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import Any
 
 from truegauge.data.dataset import Dataset
-from truegauge.data.schema import Schema
 from truegauge.metrics.metric import Metric
 from truegauge.models.recipe import Recipe
 from truegauge.selection.blending import loss_for
@@ -21,12 +20,14 @@ _WIDE_LOGISTIC = {"solver": "lbfgs", "tol": 1e-4}
 _SMOOTH_BAYES = {"var_smoothing": 0.1}
 
 
-def dates_and_texts(schema: Schema) -> tuple[str, ...]:
+def dates_and_texts(dataset: Dataset) -> tuple[str, ...]:
     """The spare columns that our own learners can use."""
     return tuple(
         each.name
-        for each in schema.spare
-        if not each.problem and (each.kind == "date" or each.reason == "free_text_column")
+        for each in dataset.schema.spare
+        if (each.kind == "date" or each.reason == "free_text_column")
+        and not each.problem
+        and _varies(dataset, each.name)
     )
 
 
@@ -39,8 +40,7 @@ def sized(
         return recipe
     update: dict[str, Any] = {"params": _params(recipe.candidate, dataset, metric) | recipe.params}
     if is_learner(recipe):
-        wanted = [name for name in dates_and_texts(schema) if allowed is None or name in allowed]
-        update["columns"] = tuple(name for name in wanted if _varies(dataset, name))
+        update["columns"] = tuple(name for name in dates_and_texts(dataset) if allowed is None or name in allowed)
         update["in_time"] = dataset.times is not None
     elif not schema.classes and dataset.y.min() >= 0:
         update["floor"] = 0.0
@@ -52,9 +52,8 @@ def sized(
 
 
 def is_costly(recipe: Recipe) -> bool:
-    """Whether it is known that each of its resamples takes a slow fit of its own."""
-    batched = recipe.candidate in ("baseline", "naive_bayes", "logistic", "ridge")
-    return is_built_in(recipe) and (not batched or recipe.params.get("solver") == "lbfgs")
+    """Whether the technique `auto` should spare it dozens of resamples."""
+    return is_learner(recipe) or (is_built_in(recipe) and recipe.params.get("solver") == "lbfgs")
 
 
 def _varies(dataset: Dataset, name: str) -> bool:

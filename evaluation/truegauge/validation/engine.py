@@ -117,12 +117,13 @@ def prepare(
     weights: Floats | None = None,
     labels: Array | None = None,
     roles: Roles | None = None,
+    floor: float | None = None,
 ) -> Fitter:
     """`y` holds class positions or numbers. The estimator is shown `labels[y]`, if there are labels."""
     if weights is not None:
         check_takes_weights(estimator)
     y = np.asarray(y, np.intp if n_classes else float)
-    return Fitter(*recognise(Job(estimator, X, y, n_classes, weights, labels, roles=roles or {})))
+    return Fitter(*recognise(Job(estimator, X, y, n_classes, weights, labels, roles=roles or {}, floor=floor)))
 
 
 def run(
@@ -135,12 +136,13 @@ def run(
     n_classes: int,
     weights: Floats | None = None,
     roles: Roles | None = None,
+    floor: float | None = None,
     apparent: bool = False,
     n_jobs: int = 1,
     dask: str | None = None,
     progress: Progress = silent,
 ) -> Validation:
-    fitter = prepare(estimator, X, y, n_classes=n_classes, weights=weights, roles=roles)
+    fitter = prepare(estimator, X, y, n_classes=n_classes, weights=weights, roles=roles, floor=floor)
     return fitter.run(plan, metrics, apparent=apparent, n_jobs=n_jobs, dask=dask, progress=progress)
 
 

@@ -23,6 +23,13 @@ _AUTO = (
     (100_000, "kfold(5)", "five folds test every row, and more fits would change little"),
     (np.inf, "holdout(0.8)", "one holdout is large enough for a precise estimate"),
 )
+# The same, where each resample takes a slow fit.
+_AUTO_IF_COSTLY = (
+    (500, "repeated_kfold(5x2)", "five folds drawn twice are cheap, and steadier than one draw"),
+    (20_000, "kfold(5)", "five folds test every row, and their interval is honest"),
+    (np.inf, "holdout(0.8)", "one holdout is large enough to choose by"),
+)
+_EVENTS_FOR_ONE_SPLIT = 1_000
 _ROWS_FOR_FEWER_BLOCKS = 100_000
 
 
@@ -51,8 +58,12 @@ def make_plan(
     groups: Array | None = None,
     times: Array | None = None,
     resamples: Sequence[Array] | None = None,
+    costly: bool = False,
 ) -> Plan:
-    """`y` holds class positions or numbers. Rows are in time order when there are `times`."""
+    """`y` holds class positions or numbers. Rows are in time order when there are `times`.
+
+    `costly` makes `auto` sparing with resamples.
+    """
     rows, settings = len(y), settings.resolved()
     codes = None if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
     units = rows if codes is None else int(codes.max()) + 1
@@ -63,7 +74,8 @@ def make_plan(
 
     sentences = []
     if settings.technique == "auto":
-        choice, why = _choose(rows, settings, times is not None)
+        enough = costly and _enough_for_one_split(y, task, codes)
+        choice, why = _choose(rows, settings, times is not None, costly, enough)
         settings = settings.updated(technique=choice).resolved()
         sentences.append(why)
     name = settings.technique
@@ -100,9 +112,9 @@ def make_plan(
     return Plan(name, technique_label(name, numbers), reason, drawn, settings.pooling, seed)
 
 
-def _choose(rows: int, settings: ValidationSettings, timed: bool) -> tuple[str, str]:
+def _choose(rows: int, settings: ValidationSettings, timed: bool, costly: bool, enough: bool) -> tuple[str, str]:
     if timed or settings.gap:
-        fewer = rows > _ROWS_FOR_FEWER_BLOCKS and not settings.folds
+        fewer = (costly or rows > _ROWS_FOR_FEWER_BLOCKS) and not settings.folds
         return (
             "rolling(5)" if fewer else "rolling",
             "The rows are in time order, and shuffling would flatter the model.",
@@ -114,7 +126,17 @@ def _choose(rows: int, settings: ValidationSettings, timed: bool) -> tuple[str, 
         return f"{repeated}holdout", "A training share was set."
     if settings.repeats:
         return "bootstrap_oos", f"A number of repeats was set, and {_AUTO[0][2]}."
-    return next((label, f"With {rows:,} rows, {why}.") for most, label, why in _AUTO if rows <= most)
+    table = _AUTO_IF_COSTLY if costly else _AUTO
+    _, label, why = next(each for each in table if rows <= each[0])
+    if costly and label.startswith("holdout") and not enough:
+        _, label, why = table[-2]
+    return label, f"With {rows:,} rows, {why}."
+
+
+def _enough_for_one_split(y: Array, task: Task, codes: Ints | None) -> bool:
+    """Many rows may still hold few of the rarest class, or few groups."""
+    events = len(y) if task == "regression" else np.bincount(np.asarray(y, np.intp)).min()
+    return bool(events >= _EVENTS_FOR_ONE_SPLIT and (codes is None or codes.max() >= _EVENTS_FOR_ONE_SPLIT))
 
 
 def _remarks(in_order: bool, timed: bool, groups: int | None) -> list[str]:

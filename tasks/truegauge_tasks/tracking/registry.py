@@ -103,6 +103,8 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
     kind = "double" if not labels else "long" if isinstance(labels[0], int) else "string"
     shares = probability_columns(columns)
     outputs = [ColSpec(kind, "prediction"), *(ColSpec("double", name, required=False) for name in shares)]
+    if record.recipe and record.recipe.band:
+        outputs += [ColSpec("double", "low"), ColSpec("double", "high")]
     with warnings.catch_warnings(action="ignore"):
         save_model(
             str(folder / "model"),
@@ -119,7 +121,7 @@ def _requirements(record: ModelRecord, file: bytes, code: Code | None) -> list[s
     packages = {name.partition(".")[0] for name in record.trusted_types}
     if code is not None:
         packages |= freezing.libraries(code)
-    packages -= {"sklearn", *_ALWAYS_NEEDED, *sys.stdlib_module_names}
+    packages -= {"sklearn", "truegauge", *_ALWAYS_NEEDED, *sys.stdlib_module_names}
     distributions = packages_distributions() if packages else {}  # slow, and seldom needed
     names = {*_ALWAYS_NEEDED, *(name for package in packages for name in distributions.get(package, ()))}
     theirs = [str(each) for each in requirements(file) if each.name not in names] if record.contract else []

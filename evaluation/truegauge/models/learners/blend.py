@@ -24,6 +24,11 @@ class Blend(Learner):
         y = self.classes_[y] if self.classes else y
         self.fitted_ = [fitting.fit_model(each, X, y, weights, seed=seed, units=units) for each, _ in self.members]
 
+    def take_fitted(self, members: list[Any], y: Array) -> None:
+        """In place of `fit`, where the members have been fitted on these rows already."""
+        self.note_target(y)
+        self.fitted_ = members
+
     def outputs(self, X: Any) -> Floats:
         said = [
             each.predict_proba(X) if self.classes else each.predict(X).clip(self.floor_)[:, None]

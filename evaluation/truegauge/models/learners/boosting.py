@@ -1,6 +1,7 @@
 """Gradient boosting by LightGBM, stopped when held-out rows gain no more."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -24,10 +25,18 @@ def lightgbm() -> Any:
         import lightgbm
     except (ImportError, OSError) as error:
         raise InputError(
-            f"LightGBM does not load ({error}). It needs OpenMP: install libgomp1 on Linux, or libomp on "
-            "macOS. Or name candidates other than boosted_trees and blend."
+            f"LightGBM does not load ({error}). It needs OpenMP: libgomp1 on Linux, or libomp on macOS."
         ) from None
     return lightgbm
+
+
+@cache
+def lightgbm_trouble() -> str | None:
+    try:
+        lightgbm()
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def row_losses(said: Floats, y: Array, loss: Loss) -> Floats:

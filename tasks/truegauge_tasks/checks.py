@@ -18,7 +18,7 @@ def check_evaluate(work: Workspace, *, tracked: bool = True) -> None:
     from truegauge.selection.select import check
     from truegauge_tasks.freezing import frozen_recipes
 
-    check(dataset, settings, frozen_recipes(settings.selection, dataset.schema, work.project.folder))
+    check(dataset, settings, frozen_recipes(settings, dataset.schema, work.project.folder))
     if not tracked:
         return
     if settings.production.prediction is not None:

@@ -18,6 +18,10 @@ from truegauge.validation.intervals import Estimate
 _FEATURES_DRAWN = 15
 _TRIALS_LISTED = 100
 _SEGMENTS_DRAWN = 10  # columns; the rest get only their table
+_DROPPED = (
+    "A candidate that was dropped early lost clearly to boosted_trees on the first resamples. Its figures "
+    "suppose that it would have lost by as much on the others."
+)
 
 
 def evaluation_page(selection: Selection, explanation: Explanation, *, name: str) -> str:
@@ -62,6 +66,9 @@ def _facts(selection: Selection) -> dict[str, str]:
         facts["Decision threshold"] = number(selection.model.threshold)
     if selection.model.recipe.calibration:
         facts["Calibration"] = selection.model.recipe.calibration
+    if band := selection.model.recipe.band:
+        low, high = band.around(selection.out_of_sample.predicted)
+        facts["Prediction intervals"] = f"{band.level * 100:g}%\ntypically {number(np.median(high - low))} wide"
     return facts
 
 
@@ -71,6 +78,8 @@ def _cell(estimate: Estimate) -> str:
 
 
 def _settings(params: dict[str, object]) -> str:
+    if params.keys() == {"weights"} and isinstance(shares := params["weights"], dict):
+        return " + ".join(f"{share / sum(shares.values()):.0%} {name}" for name, share in shares.items())
     return ", ".join(f"{key}={number(v) if isinstance(v, float) else v}" for key, v in params.items())
 
 
@@ -78,6 +87,7 @@ def _leaderboard(selection: Selection) -> list[Block]:
     def row(candidate: Candidate) -> list[str]:
         standing = "winner" if candidate is selection.winner else "tied" if candidate.tied_with_winner else ""
         failed = f"{candidate.failed:,} fits failed" if candidate.failed else ""
+        standing = "dropped early" if candidate.dropped else standing
         remarks = "; ".join(filter(None, [standing, _settings(candidate.params), failed]))
         return [f"{candidate.name}\n{remarks}", *map(_cell, candidate.metrics.values())]
 
@@ -104,6 +114,7 @@ def _leaderboard(selection: Selection) -> list[Block]:
             strong=[candidates.index(selection.winner)],
         ),
         *sorted(undefined),
+        *([_DROPPED] if any(candidate.dropped for candidate in candidates) else []),
     ]
 
 

@@ -169,9 +169,9 @@ def _likeliest_features(model: Model, test: Ints, dataset: Dataset) -> list[str]
     means = {name: output.groupby(rows.X[name]).transform("mean") for name in dataset.schema.categorical}
     columns = pd.concat([rows.X[list(dataset.schema.numeric)], pd.DataFrame(means, rows.X.index)], axis=1)
     with np.errstate(all="ignore"):
-        return list(
-            columns.fillna(columns.mean()).corrwith(output).abs().fillna(0).nlargest(MOST_FEATURES).index
-        )
+        moves = columns.fillna(columns.mean()).corrwith(output).abs().fillna(0)
+    # No correlation shows what a date or a text does, so those are always tried.
+    return [*dataset.schema.used, *moves.nlargest(MOST_FEATURES).index][:MOST_FEATURES]
 
 
 def segments(selection: Selection, column: str) -> list[Segment]:

@@ -9,6 +9,7 @@ import pandas as pd
 from truegauge.arrays import Array, Floats
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
+from truegauge.selection.clues import Clue, clues, dates_of
 
 _MOST_ROWS = 10_000  # a leak shows in any sample
 _MOST_COMBINED = 500
@@ -46,19 +47,36 @@ def _finding(names: Iterable[str], dataset: Dataset, evidence: str, *, exact: bo
 
 
 def _classes_from_one(dataset: Dataset) -> list[Finding]:
-    y, rows = dataset.y, len(dataset)
+    y, rows, derived = dataset.y, len(dataset), list(clues(dataset))
     guessing = rows - np.bincount(y).max()
-    found = []
-    for name in dataset.schema.features:
-        column = dataset.X[name]
-        splits = [pd.factorize(column)[0] + 1]
-        if name in dataset.schema.numeric:
-            splits.append(_ranges(column.to_numpy(), y))
-        mistakes = min((_mistakes(s, y) for s in splits if s.max() * _ROWS_PER_LEVEL <= rows), default=rows)
-        if mistakes <= _NEARLY_ALL * guessing:
-            evidence = f"alone it gets {rows - mistakes:,} of {rows:,} rows right"
-            found.append(_finding([name], dataset, evidence, exact=mistakes == 0))
-    return found
+    splits: list[tuple[tuple[str, ...], Array]] = [
+        ((name,), pd.factorize(dataset.X[name])[0] + 1) for name in dataset.schema.features
+    ]
+    splits += [(names, _ranges(values, y)) for names, values in (*_numbers(dataset), *derived)]
+    splits += [(names, pd.factorize(values)[0] + 1) for names, values in derived]
+    fewest: dict[tuple[str, ...], int] = {}
+    for names, levels in splits:
+        if levels.max() * _ROWS_PER_LEVEL <= rows:
+            fewest[names] = min(_mistakes(levels, y), fewest.get(names, rows))
+    found = {
+        names: (f"alone it gets {rows - mistakes:,} of {rows:,} rows right", mistakes == 0)
+        for names, mistakes in fewest.items()
+        if mistakes <= _NEARLY_ALL * guessing
+    }
+    return _findings(found, dataset)
+
+
+def _numbers(dataset: Dataset) -> list[Clue]:
+    return [Clue((name,), dataset.X[name].to_numpy()) for name in dataset.schema.numeric]
+
+
+def _findings(found: dict[tuple[str, ...], tuple[str, bool]], dataset: Dataset) -> list[Finding]:
+    """`found` holds the evidence, and whether it is exact. A pair is named only if neither leaks alone."""
+    return [
+        _finding(names, dataset, evidence, exact=exact)
+        for names, (evidence, exact) in found.items()
+        if len(names) == 1 or not any((name,) in found for name in names)
+    ]
 
 
 def _ranges(values: Floats, y: Array) -> Array:
@@ -88,10 +106,10 @@ def _mistakes(levels: Array, y: Array) -> int:
 
 def _numbers_from_one(dataset: Dataset) -> list[Finding]:
     """By ranks, which also catches the target's logarithm or the target in other units."""
-    found = []
+    found: dict[tuple[str, ...], tuple[str, bool]] = {}
     target = pd.Series(dataset.y).rank().to_numpy()
-    for name in dataset.schema.numeric:
-        ranks = dataset.X[name].rank().to_numpy()
+    for names, values in (*_numbers(dataset), *clues(dataset)):
+        ranks = pd.Series(values).rank().to_numpy()
         known = ~np.isnan(ranks)
         if known.sum() < max(_LEAST_ROWS, len(dataset) / 2):
             continue
@@ -99,14 +117,19 @@ def _numbers_from_one(dataset: Dataset) -> list[Finding]:
         with np.errstate(all="ignore"):
             correlation = np.corrcoef(ranks[known], truth)[0, 1]
         if (left := 1 - correlation**2) < 10 * _NEARLY_EXACT:
-            evidence = f"their rank correlation is {correlation:.5g}"
-            found.append(_finding([name], dataset, evidence, exact=bool(left < _EXACT)))
-    return found
+            found[names] = f"their rank correlation is {correlation:.5g}", bool(left < _EXACT)
+    for name in dataset.schema.categorical:
+        levels = pd.factorize(dataset.X[name], use_na_sentinel=False)[0]
+        if levels.max() * _ROWS_PER_LEVEL <= len(dataset) and dataset.y.std():
+            means = np.bincount(levels, dataset.y) / np.bincount(levels)
+            if (left := np.var(dataset.y - means[levels]) / dataset.y.var()) < _NEARLY_EXACT:
+                found[(name,)] = f"R² is {1 - left:.6g}", bool(left < _EXACT)
+    return _findings(found, dataset)
 
 
 def _standardised(dataset: Dataset) -> pd.DataFrame | None:
-    """The numeric features, or None where they are so many that they could fit anything."""
-    X = dataset.X[list(dataset.schema.numeric)]
+    """The numbers and dates, or None where they are so many that they could fit anything."""
+    X = pd.concat([dataset.X[list(dataset.schema.numeric)], pd.DataFrame(dates_of(dataset))], axis=1)
     if not 2 <= X.shape[1] <= min(_MOST_COMBINED, len(X) / 5):
         return None
     return ((X - X.mean()) / X.std()).fillna(0.0)

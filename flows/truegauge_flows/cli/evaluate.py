@@ -90,7 +90,7 @@ def _untracked(work: "Workspace", *, json: bool) -> None:
     from truegauge_tasks.freezing import frozen_recipes
 
     project, settings, dataset = work.project, work.settings, work.history.dataset
-    recipes = frozen_recipes(settings.selection, dataset.schema, project.folder)
+    recipes = frozen_recipes(settings, dataset.schema, project.folder)
     with output.progress() as progress:
         selection = run_selection(
             dataset, settings, recipes=recipes, out_of_time=work.search_deadline(), progress=progress

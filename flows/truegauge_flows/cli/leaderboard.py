@@ -29,6 +29,10 @@ def show(selection: "Selection") -> None:
     table(["  candidate", deciding, "95% interval", *others], map(row, selection.candidates))
     tied = any(candidate.tied_with_winner for candidate in selection.candidates)
     say("* the winner" + ("   = cannot be told from it" if tied else ""), "dim")
+    if selection.winner.recipe.members:
+        shares = selection.winner.params.get("weights", {})
+        mix = ", ".join(f"{share / sum(shares.values()):.0%} {name}" for name, share in shares.items())
+        say(f"The blend is {mix or 'an even mix of the candidates'}.", "dim")
     say(f"Validated by {selection.plan.label}. {selection.plan.reason}", "dim")
     for finding in selection.findings:
         say()

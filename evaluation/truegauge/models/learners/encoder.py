@@ -1,7 +1,7 @@
 """Every kind of column as numbers, fitted on a resample's training rows alone."""
 
 from itertools import combinations
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,21 @@ from truegauge.models.learners.columns import Dates, Lesson, Levels, Words, days
 
 _FOLDS = 5
 _MOST_CLASSES_ENCODED = 8
-_MOST_DATES_PAIRED = 4
+MOST_DATES_PAIRED = 4
 _LEVELS_OF_A_TEXT = 50  # with more than this, a category's spelling may tell about its rare values
 _ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:.*)?"
 _LARGEST = float(np.finfo(np.float32).max)
+
+
+def kind_of(column: pd.Series) -> Literal["number", "date", "category", "text"]:
+    if column.dtype.kind != "O":
+        return "date" if column.dtype.kind == "M" else "number"
+    values = pd.Series(column.dropna().unique(), dtype="str")
+    if len(values) <= _LEVELS_OF_A_TEXT:
+        return "category"
+    if values.str.fullmatch(_ISO_DATE).all():
+        return "date"
+    return "text" if values.str.len().mean() > 4 else "category"
 
 
 class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -32,7 +43,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit_transform(self, X: pd.DataFrame, y: Array, units: Ints | None = None) -> Array:
         """Not the same as `transform`: no row is encoded by its own target, nor by one of its unit."""
-        lesson = Lesson(self._targets(np.asarray(y)), self._folds(len(X), units))
+        lesson = self.lesson(np.asarray(y), units)
         self.numeric_ = [name for name, dtype in X.dtypes.items() if dtype.kind in "biuf"]
         self.learned_: list[tuple[str, Any]] = []
         parts: list[Array] = []
@@ -48,20 +59,18 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         parts = [part for name, learned in self.learned_ for part in learned.encode(X[name])]
         return self._varied(self._matrix(X, parts))
 
+    def lesson(self, y: Array, units: Ints | None) -> Lesson:
+        return Lesson(self._targets(y), self._folds(len(y), units))
+
     def _learn(self, column: pd.Series, lesson: Lesson) -> list[tuple[Any, list[Array]]]:
-        if column.dtype.kind == "M":
+        kind = kind_of(column)
+        if kind == "date":
             return [Dates.learn(column, self.in_time)]
-        values = pd.Series(column.dropna().unique(), dtype="str")
-        if len(values) <= _LEVELS_OF_A_TEXT:
-            return [Levels.learn(column, lesson)]
-        if values.str.fullmatch(_ISO_DATE).all():
-            return [Dates.learn(column, self.in_time)]
-        worded = values.str.len().mean() > 4
-        return [Levels.learn(column, lesson), *([Words.learn(column, lesson)] if worded else [])]
+        return [Levels.learn(column, lesson), *([Words.learn(column, lesson)] if kind == "text" else [])]
 
     def _matrix(self, X: pd.DataFrame, parts: list[Array]) -> Array:
         dates = [days_of(X[name]) for name, learned in self.learned_ if isinstance(learned, Dates)]
-        parts += [later - earlier for earlier, later in combinations(dates[:_MOST_DATES_PAIRED], 2)]
+        parts += [later - earlier for earlier, later in combinations(dates[:MOST_DATES_PAIRED], 2)]
         matrix = np.empty((len(X), len(self.numeric_) + len(parts)), np.float32, order="F")
         matrix[:, : len(self.numeric_)] = X[self.numeric_].to_numpy(float).clip(-_LARGEST, _LARGEST)
         for position, part in enumerate(parts, len(self.numeric_)):

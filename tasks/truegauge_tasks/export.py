@@ -13,8 +13,9 @@ from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.outputs import output_labels, probability_columns
+from truegauge.monitoring.bands import bounds
 from truegauge_tasks.periods import Period, row_times
-from truegauge_tasks.production import Production
+from truegauge_tasks.production import Production, Stretch
 from truegauge_tasks.store import batches, decisions, exclusions, quarantine, rows, windows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.workspace import Workspace
@@ -54,6 +55,7 @@ def _predictions(db: Transaction, production: Production, period: Period, *, fea
                 "window": pd.Series(numbers, dtype="Int64").mask(numbers > len(stops)),
                 "model_version": stretch.champions,
                 **_said(stretch.predictions(), schema),
+                **_intervals(db, production, stretch),
                 "label": _named(stretch.dataset.y, schema),
                 "excluded": exclusions.unfit(db, start, stop),
             }
@@ -84,6 +86,13 @@ def _said(said: Predictions, schema: Schema) -> dict[str, Any]:
         names = probability_columns(schema)
         columns |= dict(zip(names, said.probabilities[:, -len(names) :].T, strict=True))
     return columns
+
+
+def _intervals(db: Transaction, production: Production, stretch: Stretch) -> dict[str, Array]:
+    if not (bands := production.bands(db, stretch.champions)):
+        return {}
+    low, high = bounds(stretch.predictions().predicted, stretch.champions, bands)
+    return {"low": low, "high": high}
 
 
 def _named(y: Array, schema: Schema) -> Any:

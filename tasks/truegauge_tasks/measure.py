@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from truegauge.data.labels import read_labels, with_classes
+from truegauge.monitoring.bands import with_coverage
 from truegauge.monitoring.history import measure_windows
 from truegauge.monitoring.records import Reading, Window
 from truegauge.monitoring.windows import closed_windows, on_time
@@ -101,7 +102,7 @@ def _measure(store: Store, production: Production, cuts: list[slice], number: in
     start = cuts[0].start
     with store.transaction() as db:
         stretch = production.stretch(db, start, cuts[-1].stop)
-        profile = production.profile(db)
+        profile, bands = production.profile(db), production.bands(db, stretch.champions)
         timely = ~exclusions.mask(db, start, cuts[-1].stop, "late")
     counted = np.r_[0, np.cumsum(timely)]
     local = [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
@@ -117,6 +118,12 @@ def _measure(store: Store, production: Production, cuts: list[slice], number: in
         segments=production.segments,
         profile=profile,
     )
+    if bands:
+        said = stretch.predictions()
+        records = [
+            with_coverage(record, said.take(cut), stretch.champions[cut], bands)
+            for record, cut in zip(records, local, strict=True)
+        ]
     scores = _by_version(production, stretch, local, records)
     served = [", ".join(map(str, np.unique(stretch.champions[cut]))) for cut in local]
     return [

@@ -17,6 +17,7 @@ from truegauge.errors import InputError
 from truegauge.experiments.trial import TrialPlan, plan_trial
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric, default_metrics, get_metric
+from truegauge.models.band import Band
 from truegauge.models.outputs import for_rows
 from truegauge.monitoring.drift import Profile
 from truegauge.policy.state import State
@@ -126,6 +127,12 @@ class Production:
         if accepted and accepted["version"] == self.champion:
             return Profile.model_validate(accepted["profile"])
         return self.record.profile
+
+    def bands(self, db: Transaction, versions: Array) -> dict[int, Band]:
+        """The prediction intervals of those of these versions that have any."""
+        wanted = [] if self.schema.classes else np.unique(versions).tolist()
+        recipes = {each: record.recipe for each in wanted if (record := models.get(db, each))}
+        return {version: recipe.band for version, recipe in recipes.items() if recipe and recipe.band}
 
     def default_label(self) -> str | None:
         given = self.settings.production.label_default

@@ -55,11 +55,6 @@ class Band(BaseModel):
         low, high = predicted - np.take(self.below, ranges), predicted + np.take(self.above, ranges)
         return (low, high) if self.floor is None else (low.clip(self.floor), high.clip(self.floor))
 
-    def holds(self, said: Predictions) -> Floats:
-        """1 for each row whose truth is within its interval, and 0 for the others."""
-        low, high = self.around(said.predicted)
-        return np.asarray((low <= said.truth) & (said.truth <= high), float)
-
 
 def fewest_rows(level: float) -> int:
     """With fewer, not even the largest error seen is large enough."""

@@ -143,6 +143,8 @@ def _watch(work: Workspace) -> Intake:
     state = decide.standing(work).state
     if state.waiting:
         decide.look_at_gate(work)
+    if work.settings.selection.interval:  # the windows that have just closed may show that they miss
+        decide.review_input(work, problems + taken.problems, new_rows=False)
     if state.trial:
         trials.look_at_trial(work)
     if decide.standing(work).alias_due and not problems:

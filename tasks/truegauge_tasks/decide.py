@@ -9,6 +9,7 @@ import pandas as pd
 
 from truegauge.config.alarm import AlarmSettings
 from truegauge.metrics.registry import get_metric
+from truegauge.monitoring.bands import WINDOWS_JUDGED, coverage_warning
 from truegauge.monitoring.drift import drift, drift_warning
 from truegauge.monitoring.silence import silences
 from truegauge.policy.state import Compared, Health, Notice, State
@@ -60,15 +61,11 @@ def standing(work: Workspace, since: int | None = None) -> Standing:
 
 @service_task("Check the input")
 def review_input(work: Workspace, problems: tuple[Notice, ...], *, new_rows: bool) -> None:
-    """Bad files, silence and drift."""
+    """Bad files, silence, drift, and intervals that miss."""
     with work.store.transaction() as db:
         drifts = _drifts(db, Production.of(db, work.settings)) if new_rows else decisions.state(db).drifts
-        silent = _silences(db, work.settings.alarm)
-        submit(
-            db,
-            work.settings,
-            Health(problems=problems, silences=silent, drifts=drifts, warnings=_warnings(db)),
-        )
+        silent, warnings = _silences(db, work.settings.alarm), (*_warnings(db), *_loose_intervals(db))
+        submit(db, work.settings, Health(problems=problems, silences=silent, drifts=drifts, warnings=warnings))
 
 
 @service_task("Look at the gate")
@@ -99,6 +96,18 @@ def _warnings(db: Transaction) -> tuple[Notice, ...]:
     if pd.notna(labels).mean() > 0.5 or len(labels) < _FEWEST_UNMATCHED:
         return ()
     return (Notice(key="unmatched", reason=unmatched_labels(db)),)
+
+
+def _loose_intervals(db: Transaction) -> tuple[Notice, ...]:
+    state = decisions.state(db)
+    record = None if state.serving is None else models.get(db, state.serving)
+    if record is None or record.recipe is None or record.recipe.band is None:
+        return ()
+    latest = [each.record for each in windows.latest(db, WINDOWS_JUDGED)]
+    own = [each for each in latest if each.model_version == str(state.serving) and each.number not in state.excluded]
+    standing = any(notice.key == "intervals" for notice in state.warnings)
+    warning = coverage_warning(own, record.recipe.band.level, standing=standing)
+    return () if warning is None else (Notice(key="intervals", reason=warning),)
 
 
 def _silences(db: Transaction, settings: AlarmSettings) -> tuple[Notice, ...]:

@@ -87,10 +87,12 @@ class Design:
     def cheap_grams(self) -> bool:
         return self.base.size * (len(self.base) + 1) // 2 <= _MOST_PRODUCTS
 
-    def grams(self, weights: Floats, block: slice = slice(None)) -> Floats:
-        """Weighted sums of products of base columns, over a block of rows."""
+    def grams(self, weights: Floats, block: slice = slice(None), *, rough: bool = False) -> Floats:
+        """Weighted sums of products of base columns, over a block of rows. `rough` allows single precision."""
         if self.cheap_grams:
             products, position = self._products
+            if rough:
+                products, weights = self._rough_products, weights.astype(np.float32)
             return np.asarray(weights @ products[:, block].T).take(position, axis=1)
         base, result = self.base[:, block], np.zeros((len(weights), len(self.base), len(self.base)))
         for part in _blocks(base.shape[1], len(base)):
@@ -108,6 +110,10 @@ class Design:
         for column, start in enumerate(starts):
             np.multiply(self.base[: column + 1], self.base[column], out=products[start : start + column + 1])
         return products, starts[np.maximum.outer(index, index)] + np.minimum.outer(index, index)
+
+    @cached_property
+    def _rough_products(self) -> Array:
+        return self._products[0].astype(np.float32)
 
     def project(self, linear: Floats, rows: Ints | None, squared: Floats | None = None) -> Floats:
         """Coefficients (outputs by resamples by base columns) applied to each resample's rows, or to all."""

@@ -25,7 +25,7 @@ _AUTO = (
 )
 # The same, where each resample takes a slow fit.
 _AUTO_IF_COSTLY = (
-    (500, "repeated_kfold(5x2)", "five folds drawn twice are cheap, and steadier than one draw"),
+    (1_000, "repeated_kfold(5x2)", "five folds drawn twice are cheap, and steadier than one draw"),
     (20_000, "kfold(5)", "five folds test every row, and their interval is honest"),
     (np.inf, "holdout(0.8)", "one holdout is large enough to choose by"),
 )

@@ -32,6 +32,7 @@ _SUFFICIENT_DESCENT = 2**-11  # scikit-learn's
 # The last step may move a log odds this far. Newton's error is then the square of that; with
 # curvature from an earlier point, a small fraction of it.
 _LAST_STEP, _LAST_STALE_STEP = 2e-3, 1e-6
+_LAST_STEP_TO_START = 0.1  # of the fit on all rows, which is only where the others start
 
 
 class _Point(NamedTuple):
@@ -51,6 +52,7 @@ class _Sets(NamedTuple):
     penalty: Floats
     weights: Floats
     total: Floats
+    tame: Array  # whether curvature in single precision is as good
 
 
 _Arrays = TypeVar("_Arrays", bound=tuple[Any, ...])
@@ -92,22 +94,34 @@ class Logistic:
     def _whole(self) -> tuple[Floats, Floats] | None:
         """The coefficients of the base for all rows, and the curvature per unit of weight."""
         sets = self._sets(np.ones((1, len(self.problem.y))))
-        for _, point, _ in self._converge(sets, None) if len(sets.numbers) else ():
+        for _, point, _ in self._converge(sets, None, _LAST_STEP_TO_START) if len(sets.numbers) else ():
             return point.coefficients[0] @ sets.matrix[0].T, point.curvature[0] / sets.total[0]
         return None
 
     def _sets(self, counts: Array) -> _Sets:
         maps, weights = self.problem.prepare(counts)
         totals = class_totals(weights, self.problem.y, self.problem.n_classes)
+        total = totals.sum(1)
         sets = _Sets(
-            np.arange(len(counts)), maps.matrix, penalties(maps, self.strength), weights, totals.sum(1)
+            np.arange(len(counts)), maps.matrix, penalties(maps, self.strength), weights, total, self._tame(maps.matrix, total)
         )
         return _keep(sets, maps.sound & (totals > 0).all(axis=1))
+
+    def _tame(self, matrix: Floats, total: Floats) -> Array:
+        """Newton's method ends at the same optimum with rough curvature, unless rounding swamps that.
+
+        It cannot where the penalty bounds the condition number, and the features are scaled and near centred.
+        """
+        sizes = self._extents[self._extents > 0]
+        fits = self.problem.design.scaled and 1e-9 < sizes.min() and sizes.max() < 1e9
+        bounded = (total > 1) & (total < 1e4 * min(self.strength, 1e4))
+        near = np.abs(matrix[:, 0]).max(axis=1) < 3
+        return np.asarray(bounded & near & (fits and self.tolerance <= _TIGHT_TOLERANCE))
 
     def _origin(self, sets: _Sets) -> Floats:
         return np.zeros((len(sets.numbers), self._outputs, sets.matrix.shape[2]))
 
-    def _converge(self, sets: _Sets, start: tuple[Floats, Floats] | None) -> _Finished:
+    def _converge(self, sets: _Sets, start: tuple[Floats, Floats] | None, last_step: float = _LAST_STEP) -> _Finished:
         """To the optimum. Where curvature is costly, an old one serves while the steps shrink fast."""
         always_fresh = fresh = start is None or self.problem.design.cheap_grams
         if start is None:
@@ -118,8 +132,8 @@ class Logistic:
         last_reach = np.full(len(sets.numbers), np.inf)
         for _ in range(MOST_STEPS):
             step, hessian = _newton_step(sets, point)
-            reach = (np.abs(step @ sets.matrix.mT) @ self._extents).max(axis=1)
-            done = reach <= (_LAST_STEP if fresh else _LAST_STALE_STEP)
+            reach = self._reach(step @ sets.matrix.mT)
+            done = reach <= (last_step if fresh else _LAST_STALE_STEP)
             if done.any():
                 last = point._replace(coefficients=point.coefficients + step)
                 yield _keep(sets, done), _keep(last, done), hessian[done]
@@ -129,6 +143,15 @@ class Logistic:
             fresh = always_fresh or bool((reach > 0.1 * last_reach)[going].any())
             sets, last_reach = _keep(sets, going), reach[going]
             point, _ = self._descend(sets, _keep(point, going), step[going], fresh)
+
+    def _reach(self, step: Floats) -> Floats:
+        """The most that a step of the base's coefficients moves a log odds; on many rows, a bound on it."""
+        bound = (np.abs(step) @ self._extents).max(axis=1)
+        near = (bound > _LAST_STEP) & (bound < 1)
+        if self.problem.design.cheap_grams and near.any():
+            moves = step[near].reshape(-1, step.shape[2]) @ self.problem.design.base
+            bound[near] = np.abs(moves).reshape(near.sum(), -1).max(axis=1)
+        return np.asarray(bound)
 
     def _retrace(self, sets: _Sets) -> _Finished:
         """From zero, with scikit-learn's line search and its rule for stopping."""
@@ -181,7 +204,7 @@ class Logistic:
                 residuals *= weights
                 if curvature is None:
                     chance *= residuals
-                    summed[:, 0, 0] += design.grams(chance, block)
+                    summed[:, 0, 0] += design.grams(chance, block, rough=bool(sets.tame.all()))
                 residuals *= sign
             else:
                 logs = log_softmax((of_base @ base).reshape(count, outputs, base.shape[1]), axis=1)

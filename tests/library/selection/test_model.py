@@ -13,9 +13,11 @@ from truegauge.config.selection import Threshold
 from truegauge.data.build import from_arrays
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import default_candidates, fit
+from truegauge.selection.candidates import BUILT_IN, fit
 from truegauge.selection.select import run_selection
 from truegauge.selection.threshold import choose_threshold, with_threshold
+
+SCIKIT_LEARNS = [name for name, built_in in BUILT_IN.items() if built_in.classifier]
 
 
 def test_a_recipe_survives_json_and_refits_the_same_model():
@@ -31,7 +33,7 @@ def test_a_recipe_survives_json_and_refits_the_same_model():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("calibration", [None, "sigmoid", "isotonic"])
-@pytest.mark.parametrize("candidate", [*default_candidates("binary"), "lightgbm:LGBMClassifier"])
+@pytest.mark.parametrize("candidate", [*SCIKIT_LEARNS, "lightgbm:LGBMClassifier"])
 def test_the_pipeline_holds_no_class_of_ours_and_survives_skops(candidate, calibration):
     data = from_arrays(*mixed(120), groups=np.arange(120) // 2)
     params = {"random_forest": {"n_estimators": 3}, "gradient_boosting": {"max_iter": 3}}.get(candidate, {})

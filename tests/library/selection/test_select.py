@@ -20,7 +20,8 @@ def test_the_default_candidates_compete_on_categories_and_blanks():
     X, y = mixed()
     selection = tg.select(X, y, technique="kfold(3)")
     values = [candidate.metrics["roc_auc"].value for candidate in selection.candidates]
-    assert {each.name for each in selection.candidates} == {*LINEAR, "random_forest", "gradient_boosting"}
+    strong = {"kernel_ridge", "extra_trees", "boosted_trees", "blend"}
+    assert {each.name for each in selection.candidates} == {*LINEAR, *strong}
     assert values == sorted(values, reverse=True)
     assert selection.winner is selection.candidates[0]
     assert selection.out_of_sample_rows.tolist() == list(range(len(y)))

@@ -1,0 +1,94 @@
+"""The default model in a project: its columns, its intervals, and its copy in MLflow."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support.projects import kinds
+from support.selection import visits
+
+pytestmark = pytest.mark.direct
+
+WITHOUT_TRUEGAUGE = """
+import sys
+sys.modules["truegauge"] = None
+import mlflow, pandas
+rows = pandas.read_csv("new.csv", dtype=str, keep_default_na=False)
+mlflow.pyfunc.load_model(sys.argv[1]).predict(rows).to_csv("theirs.csv", index=False)
+"""
+
+
+def rows(count, seed=0):
+    return visits(count, seed).assign(id=[f"v{seed}-{number}" for number in range(count)])
+
+
+def codes(outcome):
+    return {finding["code"] for finding in outcome["findings"]}
+
+
+@pytest.mark.slow
+def test_a_blend_of_every_member_answers_the_same_in_mlflow_without_truegauge(project):
+    frame = rows(500)
+    frame["note"] = [f"visit {n} was {'long' if y > 50 else 'short'}" for n, y in enumerate(frame.y)]
+    weights = dict.fromkeys(["ridge", "kernel_ridge", "extra_trees", "boosted_trees"], 1)
+    selection = {"candidates": ["blend"], "interval": 0.8, "params": {"blend": {"weights": weights}}}
+    project.train(frame[:400], selection=selection, validation={"technique": "kfold(2)"})
+    project.write("new.csv", frame[400:].drop(columns="y"))
+    project.run("predict", "new.csv", "--output", "ours.csv")
+    folder = project.mlflow.get_model_version("shop", "1").source
+    subprocess.run([sys.executable, "-c", WITHOUT_TRUEGAUGE, folder], check=True)
+    pd.testing.assert_frame_equal(pd.read_csv("theirs.csv"), pd.read_csv("ours.csv")[["prediction", "low", "high"]])
+    needs = Path(folder.removeprefix("file://"), "requirements.txt").read_text()
+    assert "lightgbm" in needs and "truegauge" not in needs
+
+
+def test_a_champion_keeps_its_columns_until_its_owner_asks(project):
+    project.train(rows(600), selection={"candidates": ["ridge"]}, validation={"technique": "kfold(3)"})
+    project.configure(selection={"candidates": ["boosted_trees"]})
+    kept = project.run("evaluate")
+    assert kept["features"] == 1 and "new_columns" in codes(kept)
+    project.write("new.csv", rows(5, 1)[["id", "x"]])
+    assert project.run("predict", "new.csv", "--output", "scores.csv")["rows"] == 5
+
+    project.configure(selection={"dates_and_texts": True})
+    asked = project.run("evaluate")
+    assert (asked["features"], asked["champion"]) == (2, 3)
+    project.configure(selection={"dates_and_texts": None})
+    assert project.run("evaluate")["features"] == 2
+
+
+def test_coverage_is_watched_and_a_new_version_renews_the_intervals(project):
+    selection = {"candidates": ["boosted_trees"], "interval": 0.9}
+    project.train(rows(1200), selection=selection, retrain={"on_alarm": False})
+
+    def coverage():
+        return project.run("status")["latest_windows"][-1]["metrics"]["interval_coverage"]["value"]
+
+    def noisier(count, seed):
+        frame = rows(count, seed)
+        return frame.assign(y=frame.y + np.random.default_rng(seed + 100).normal(0, 8, count))
+
+    assert kinds(project.feed(rows(400, 1))) == []
+    project.run("export", "predictions", "--output", "out.csv")
+    said = pd.read_csv("out.csv")[200:]
+    assert coverage() == said.label.between(said.low, said.high).mean() == pytest.approx(0.9, abs=0.06)
+
+    assert any("intervals held only" in action["reason"] for action in project.feed(noisier(800, 2))["actions"])
+    assert coverage() < 0.7
+    if project.run("evaluate")["champion"] != 2:
+        project.run("promote", "2")
+    project.feed(noisier(400, 3))
+    assert coverage() == pytest.approx(0.9, abs=0.08)
+    assert not any("intervals" in warning for warning in project.run("status")["warnings"])
+
+
+def test_asking_for_intervals_later_gives_the_champion_some(project):
+    project.train(rows(400), selection={"candidates": ["ridge"]})
+    project.configure(selection={"interval": 0.9})
+    assert project.run("evaluate")["champion"] == 2
+    project.run("predict", "history.csv", "--output", "scores.csv")
+    assert list(pd.read_csv("scores.csv")) == ["id", "prediction", "low", "high", "model_version"]

@@ -42,6 +42,6 @@ def visits(rows, seed=0):
     """A number that follows the hour and the weekday of `at`, and never falls below zero."""
     rng = np.random.default_rng(seed)
     at = pd.Series(pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(24 * 700, size=rows), "h"))
-    level = 100 * at.dt.hour.between(8, 18) * (1 - 0.6 * (at.dt.weekday >= 5))
+    level = 100 * at.dt.hour.between(8, 18) * (1 - 0.6 * (at.dt.day_of_week >= 5))
     x = rng.normal(size=rows)
     return pd.DataFrame({"at": at, "x": x, "y": np.abs(level + 3 * x + rng.normal(0, 3, rows)).round(2)})

@@ -73,7 +73,9 @@ def geometric(ratios: pd.Series) -> float:
 
 
 def line(runs: pd.DataFrame) -> str:
-    ratios = [f"{geometric(runs.error / runs[peer]):.3f}" if peer in runs else "" for peer in ("catboost", "flaml")]
+    ratios = [
+        f"{geometric(runs.error / runs[peer]):.3f}" if peer in runs else "" for peer in ("catboost", "flaml")
+    ]
     cells = [
         runs.table[0],
         f"{runs.rows[0]:,}",
@@ -97,7 +99,9 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, help="a JSON file that keeps the peers' results between runs")
     parser.add_argument("--ours", type=Path, help="the same for ours, to resume a run")
     options = parser.parse_args()
-    print("| Table | Rows | Winners | Error | ÷ CatBoost's | ÷ FLAML's | CPU s | CatBoost's | 90% intervals hold |")
+    print(
+        "| Table | Rows | Winners | Error | ÷ CatBoost's | ÷ FLAML's | CPU s | CatBoost's | 90% intervals hold |"
+    )
     print("| --- " * 9 + "|")
     found = []
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):

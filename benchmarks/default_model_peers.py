@@ -24,7 +24,11 @@ def _with_date_parts(X: pd.DataFrame) -> pd.DataFrame:
     columns = {}
     for name, column in X.items():
         if column.dtype.kind == "M":
-            parts = {"year_day": column.dt.day_of_year, "weekday": column.dt.day_of_week, "hour": column.dt.hour}
+            parts = {
+                "year_day": column.dt.day_of_year,
+                "weekday": column.dt.day_of_week,
+                "hour": column.dt.hour,
+            }
             parts["trend"] = (column - pd.Timestamp(0)) / pd.Timedelta(days=1)
             columns |= {f"{name}_{part}": values.astype(float) for part, values in parts.items()}
         else:

@@ -26,15 +26,17 @@ _OTHERS = {
     "hotel": _stream("hotel_cancellations.csv.gz", "is_canceled", dates=["arrival"]),
     "census": _stream("census_employment.csv.gz", "employed", ignore=["id", "year"]),
     "beijing": _stream("beijing_pm25.csv", "pm2.5", ignore=["No"]),
-    "metro": _stream("metro_traffic.csv.gz", "traffic_volume", ignore=["hour", "weekday"], dates=["date_time"]),
+    "metro": _stream(
+        "metro_traffic.csv.gz", "traffic_volume", ignore=["hour", "weekday"], dates=["date_time"]
+    ),
     "elec2": _stream("elec2.csv.gz", "class", positive="UP"),
     "postgres": _stream("jit_postgres.csv", "bug", ignore=["transactionid"], dates=["commitdate"]),
 }
 _TEXTS = {"titanic": ["Name", "Ticket", "Cabin"]}
 
 # Settings were chosen on the first list alone.
-TUNED_ON = "telco_churn credit-g adult bike winequality-red wine_classes JM1 camel-1.2 bugzilla bank".split()
-HELD_OUT = "titanic hotel census beijing metro energy_efficiency penguins eclipse-2.0 prop-4 elec2".split()
+TUNED_ON = ["telco_churn", "credit-g", "adult", "bike", "winequality-red", "wine_classes", "JM1", "camel-1.2", "bugzilla", "bank"]
+HELD_OUT = ["titanic", "hotel", "census", "beijing", "metro", "energy_efficiency", "penguins", "eclipse-2.0", "prop-4", "elec2"]
 IN_TIME = {"bike": "dteday", "bugzilla": "commitdate", "hotel": "arrival", "metro": "date_time"}
 IN_TIME |= {"postgres": "commitdate"}
 LARGE = ["flights_late", "flights_delay"]
@@ -71,7 +73,9 @@ def _flights(name: str) -> Problem:
     X = flights[["sched_dep_time", "sched_arr_time", "distance", "carrier", "origin", "dest", "tailnum"]]
     X = X.assign(departure=pd.to_datetime(flights["time_hour"]).dt.tz_localize(None))
     delay = flights["arr_delay"].to_numpy()
-    return Problem(X, (delay > 15) * 1, "binary") if name == "flights_late" else Problem(X, delay, "regression")
+    return (
+        Problem(X, (delay > 15) * 1, "binary") if name == "flights_late" else Problem(X, delay, "regression")
+    )
 
 
 def split(problem: Problem, name: str, number: int, *, in_time: bool = False) -> tuple[Problem, Problem]:

@@ -65,7 +65,9 @@ def review_input(work: Workspace, problems: tuple[Notice, ...], *, new_rows: boo
     with work.store.transaction() as db:
         drifts = _drifts(db, Production.of(db, work.settings)) if new_rows else decisions.state(db).drifts
         silent, warnings = _silences(db, work.settings.alarm), (*_warnings(db), *_loose_intervals(db))
-        submit(db, work.settings, Health(problems=problems, silences=silent, drifts=drifts, warnings=warnings))
+        submit(
+            db, work.settings, Health(problems=problems, silences=silent, drifts=drifts, warnings=warnings)
+        )
 
 
 @service_task("Look at the gate")
@@ -104,7 +106,11 @@ def _loose_intervals(db: Transaction) -> tuple[Notice, ...]:
     if record is None or record.recipe is None or record.recipe.band is None:
         return ()
     latest = [each.record for each in windows.latest(db, WINDOWS_JUDGED)]
-    own = [each for each in latest if each.model_version == str(state.serving) and each.number not in state.excluded]
+    own = [
+        each
+        for each in latest
+        if each.model_version == str(state.serving) and each.number not in state.excluded
+    ]
     standing = any(notice.key == "intervals" for notice in state.warnings)
     warning = coverage_warning(own, record.recipe.band.level, standing=standing)
     return () if warning is None else (Notice(key="intervals", reason=warning),)

@@ -41,7 +41,9 @@ def test_a_blend_of_every_member_answers_the_same_in_mlflow_without_truegauge(pr
     project.run("predict", "new.csv", "--output", "ours.csv")
     folder = project.mlflow.get_model_version("shop", "1").source
     subprocess.run([sys.executable, "-c", WITHOUT_TRUEGAUGE, folder], check=True)
-    pd.testing.assert_frame_equal(pd.read_csv("theirs.csv"), pd.read_csv("ours.csv")[["prediction", "low", "high"]])
+    pd.testing.assert_frame_equal(
+        pd.read_csv("theirs.csv"), pd.read_csv("ours.csv")[["prediction", "low", "high"]]
+    )
     needs = Path(folder.removeprefix("file://"), "requirements.txt").read_text()
     assert "lightgbm" in needs and "truegauge" not in needs
 
@@ -77,7 +79,9 @@ def test_coverage_is_watched_and_a_new_version_renews_the_intervals(project):
     said = pd.read_csv("out.csv")[200:]
     assert coverage() == said.label.between(said.low, said.high).mean() == pytest.approx(0.9, abs=0.06)
 
-    assert any("intervals held only" in action["reason"] for action in project.feed(noisier(800, 2))["actions"])
+    assert any(
+        "intervals held only" in action["reason"] for action in project.feed(noisier(800, 2))["actions"]
+    )
     assert coverage() < 0.7
     if project.run("evaluate")["champion"] != 2:
         project.run("promote", "2")

@@ -38,7 +38,10 @@ def load(file: bytes, types: Sequence[str], pickled: bool) -> Any:
     if pickled:
         return pickle.loads(file)
     if _HOME != "truegauge.":
-        file, types = _rehomed(file), [_HOME + name.removeprefix("truegauge.") for name in types] + list(types)
+        file, types = (
+            _rehomed(file),
+            [_HOME + name.removeprefix("truegauge.") for name in types] + list(types),
+        )
     return skops.io.loads(file, trusted=list(types))
 
 

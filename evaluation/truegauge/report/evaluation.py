@@ -68,7 +68,9 @@ def _facts(selection: Selection) -> dict[str, str]:
         facts["Calibration"] = selection.model.recipe.calibration
     if band := selection.model.recipe.band:
         low, high = band.around(selection.out_of_sample.predicted)
-        facts["Prediction intervals"] = f"{band.level * 100:g}%\ntypically {number(np.median(high - low))} wide"
+        facts["Prediction intervals"] = (
+            f"{band.level * 100:g}%\ntypically {number(np.median(high - low))} wide"
+        )
     return facts
 
 

@@ -136,9 +136,13 @@ def members_of(recipe: Recipe, schema: Schema) -> list[Recipe]:
     return [each for each in suited if schema.plain or is_learner(each)]
 
 
-def default_recipes(settings: SelectionSettings, schema: Schema, searched: Collection[str] = ()) -> list[Recipe]:
+def default_recipes(
+    settings: SelectionSettings, schema: Schema, searched: Collection[str] = ()
+) -> list[Recipe]:
     """One recipe for each candidate, before any search."""
-    names = dict.fromkeys(settings.candidates or default_candidates(schema.task, [*settings.params, *searched]))
+    names = dict.fromkeys(
+        settings.candidates or default_candidates(schema.task, [*settings.params, *searched])
+    )
     if not settings.candidates and not schema.plain:
         names = dict.fromkeys(name for name in names if name == BASELINE or BUILT_IN[name].learner)
     return [make_recipe(name, settings) for name in names]
@@ -241,7 +245,9 @@ def blend_shares(recipe: Recipe, schema: Schema) -> list[tuple[Recipe, float]]:
     weights = recipe.params.get("weights", dict.fromkeys(members, 1.0))
     shares = list(weights.values()) if isinstance(weights, dict) else []
     if not all(isinstance(each, int | float) and 0 <= each < np.inf for each in shares) or not any(shares):
-        raise InputError(f"The weights of {BLEND} are {weights!r}. Give each member's name a number, 0 or more.")
+        raise InputError(
+            f"The weights of {BLEND} are {weights!r}. Give each member's name a number, 0 or more."
+        )
     for name in weights.keys() - members.keys():
         raise unknown_name(f"member of {BLEND}", name, members)
     return [(members[name], share) for name, share in weights.items() if share]

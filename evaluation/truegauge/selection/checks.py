@@ -45,7 +45,9 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
     if selection.threshold is not None and schema.task != "binary":
         raise InputError(f"A threshold needs two classes, and this is a {schema.task} task. Remove it.")
     if selection.interval and schema.classes:
-        raise InputError(f"An interval applies to numbers, and this is a {schema.task} task. Remove `interval`.")
+        raise InputError(
+            f"An interval applies to numbers, and this is a {schema.task} task. Remove `interval`."
+        )
     if selection.calibration and schema.task == "regression":
         raise InputError("Calibration applies to classes, and this is a regression task. Remove it.")
     if selection.calibration and (fewest := np.bincount(dataset.y).min()) < _ROWS_TO_CALIBRATE:

@@ -103,7 +103,9 @@ class _Heats:
         assert self.pacer is not None
         contest, early = self.contest, start.out_of_sample
         ours, theirs = early.predictions, self.pacer.out_of_sample.predictions.take(slice(len(early.rows)))
-        if self.blended and blending.adds_to(theirs, ours, blending.loss_for(contest.metric, contest.dataset)):
+        if self.blended and blending.adds_to(
+            theirs, ours, blending.loss_for(contest.metric, contest.dataset)
+        ):
             return False
         name = contest.metric.name
         by_resample = contest.metric.distance(start.scores[name]) - contest.metric.distance(

@@ -36,7 +36,9 @@ _CALIBRATION_LEVEL = 0.001
 _IN_SAMPLE = ("bootstrap_ordinary", "jackknife")
 
 
-def findings(selection: Selection, contest: Contest, served: Collection[str] | None = None) -> tuple[Finding, ...]:
+def findings(
+    selection: Selection, contest: Contest, served: Collection[str] | None = None
+) -> tuple[Finding, ...]:
     """Those that block promotion first. `served` are the champion's columns."""
     dataset = selection.dataset
     separable = dataset.schema.task == "binary" and selection.winner.metrics["roc_auc"].value > _SEPARABLE_AUC

@@ -127,7 +127,9 @@ class Selection(Result):
     def predict_interval(self, X: Any) -> pd.DataFrame:
         """The winner's `prediction` for new rows, with the `low` and `high` of the interval that was asked for."""
         if (band := self.model.recipe.band) is None:
-            raise InputError("This selection has no intervals. Ask for them, as in select(X, y, interval=0.9).")
+            raise InputError(
+                "This selection has no intervals. Ask for them, as in select(X, y, interval=0.9)."
+            )
         predicted = self.predict(X)
         low, high = band.around(predicted)
         index = X.index if isinstance(X, pd.DataFrame) else None

@@ -96,7 +96,9 @@ def run_selection(
 
     rows, out_of_sample = held_out.pooled()
     if level := settings.selection.interval:
-        model = replace(model, recipe=model.recipe.model_copy(update={"band": _band(out_of_sample, level, dataset)}))
+        model = replace(
+            model, recipe=model.recipe.model_copy(update={"band": _band(out_of_sample, level, dataset)})
+        )
     selection = Selection(
         dataset=dataset.using(recipe.columns),
         choosing=contest.dataset.using(recipe.columns),
@@ -148,7 +150,13 @@ def _metrics(dataset: Dataset, settings: Settings) -> tuple[Metric, ...]:
     return tuple(get_metric(name, task) for name in names)
 
 
-def _plan(dataset: Dataset, settings: Settings, validation: ValidationSettings | None = None, *, costly: bool = False) -> Plan:
+def _plan(
+    dataset: Dataset,
+    settings: Settings,
+    validation: ValidationSettings | None = None,
+    *,
+    costly: bool = False,
+) -> Plan:
     return make_plan(
         dataset.y,
         dataset.schema.task,
@@ -228,7 +236,9 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
     contest.fits += len(models)
     seen = data
     if len(data) > _MOST_TRAINING_ROWS_SCORED:
-        seen = data.take(np.random.default_rng(0).choice(len(data), _MOST_TRAINING_ROWS_SCORED, replace=False))
+        seen = data.take(
+            np.random.default_rng(0).choice(len(data), _MOST_TRAINING_ROWS_SCORED, replace=False)
+        )
     candidates: list[Candidate] = []
     for trial, validation in ranked:
         name, tied = trial.candidate, False
@@ -236,6 +246,8 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
         if validation is not winning and math.isfinite(trial.value) and not trial.dropped:
             tied = compare_validations(validation, winning, metric).verdict == "inconclusive"
         estimates = {each.name: validation[each.name] for each in contest.metrics}
-        candidates.append(Candidate(recipes[name], estimates, training, tied, validation.failed, trial.dropped))
+        candidates.append(
+            Candidate(recipes[name], estimates, training, tied, validation.failed, trial.dropped)
+        )
     progress("Refitting", 1, 1)
     return tuple(candidates), models[winner.candidate]

@@ -40,12 +40,16 @@ def sized(
         return recipe
     update: dict[str, Any] = {"params": _params(recipe.candidate, dataset, metric) | recipe.params}
     if is_learner(recipe):
-        update["columns"] = tuple(name for name in dates_and_texts(dataset) if allowed is None or name in allowed)
+        update["columns"] = tuple(
+            name for name in dates_and_texts(dataset) if allowed is None or name in allowed
+        )
         update["in_time"] = dataset.times is not None
     elif not schema.classes and dataset.y.min() >= 0:
         update["floor"] = 0.0
     if recipe.candidate == BLEND:
-        update["members"] = tuple(sized(each, dataset, metric, allowed) for each in members_of(recipe, schema))
+        update["members"] = tuple(
+            sized(each, dataset, metric, allowed) for each in members_of(recipe, schema)
+        )
     if recipe.candidate == "naive_bayes":
         update["marks_blanks"] = not dataset.plain.isna().any(axis=None)
     return recipe.model_copy(update=update)

@@ -198,7 +198,9 @@ class Contest:
             so_far = join([so_far, self.run(recipe, done, 2 * done)], self.plan)
         return self._dropped(recipe, validation, leader.value, leader.influence, rival)
 
-    def _dropped(self, recipe: Recipe, validation: Validation, lead: float, moves: Floats, rival: Validation) -> Trial:
+    def _dropped(
+        self, recipe: Recipe, validation: Validation, lead: float, moves: Floats, rival: Validation
+    ) -> Trial:
         """`lead` and `moves` are the rival's value and influence on all resamples."""
         done = validation.fits
         estimate, early = validation[self.metric.name], self._influence(rival, done)

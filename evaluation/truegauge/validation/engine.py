@@ -123,7 +123,9 @@ def prepare(
     if weights is not None:
         check_takes_weights(estimator)
     y = np.asarray(y, np.intp if n_classes else float)
-    return Fitter(*recognise(Job(estimator, X, y, n_classes, weights, labels, roles=roles or {}, floor=floor)))
+    return Fitter(
+        *recognise(Job(estimator, X, y, n_classes, weights, labels, roles=roles or {}, floor=floor))
+    )
 
 
 def run(

@@ -76,7 +76,9 @@ def fit_model(
     if changes:
         model.set_params(**changes)
     steps = model.steps if units is not None and isinstance(model, Pipeline) else ()
-    given: dict[str, Any] = {f"{name}__units": units for name, step in steps if has_fit_parameter(step, "units")}
+    given: dict[str, Any] = {
+        f"{name}__units": units for name, step in steps if has_fit_parameter(step, "units")
+    }
     if weights is not None:
         check_takes_weights(model)
         given[str(weight_argument(model))] = weights

@@ -112,7 +112,9 @@ def make_plan(
     return Plan(name, technique_label(name, numbers), reason, drawn, settings.pooling, seed)
 
 
-def _choose(rows: int, settings: ValidationSettings, timed: bool, costly: bool, enough: bool) -> tuple[str, str]:
+def _choose(
+    rows: int, settings: ValidationSettings, timed: bool, costly: bool, enough: bool
+) -> tuple[str, str]:
     if timed or settings.gap:
         fewer = (costly or rows > _ROWS_FOR_FEWER_BLOCKS) and not settings.folds
         return (

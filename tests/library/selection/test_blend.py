@@ -59,7 +59,9 @@ def test_no_row_is_scored_by_weights_that_it_helped_to_choose():
 def test_random_labels_score_one_half():
     def estimate(seed):
         rng = np.random.default_rng(seed)
-        X = pd.DataFrame(rng.normal(size=(200, 5))).assign(name=[f"shop {n}" for n in rng.integers(80, size=200)])
+        X = pd.DataFrame(rng.normal(size=(200, 5))).assign(
+            name=[f"shop {n}" for n in rng.integers(80, size=200)]
+        )
         return tg.select(X, rng.integers(2, size=200), technique="kfold(5)", seed=seed).estimate.value
 
     assert np.mean([estimate(seed) for seed in range(20)]) == pytest.approx(0.5, abs=0.03)
@@ -143,7 +145,8 @@ def test_ten_rows_with_a_class_of_one():
 
 
 @pytest.mark.parametrize(
-    ("weights", "message"), [({"logistc": 1}, "Did you mean 'logistic'"), ({"logistic": 0}, "a number, 0 or more")]
+    ("weights", "message"),
+    [({"logistc": 1}, "Did you mean 'logistic'"), ({"logistic": 0}, "a number, 0 or more")],
 )
 def test_weights_that_make_no_sense_are_refused(weights, message):
     settings = Settings.parse(selection={"params": {"blend": {"weights": weights}}})
@@ -181,6 +184,8 @@ def test_logistic_fits_wide_and_many_class_tables(rows, columns, count):
     rng = np.random.default_rng(0)
     y = np.arange(rows) % count
     X = rng.normal(size=(rows, columns)) + rng.normal(0, 7 / columns**0.5, (count, columns))[y]
-    selection = tg.select(X, y, candidates=["logistic"], metric="accuracy", task="multiclass" if count > 2 else None)
+    selection = tg.select(
+        X, y, candidates=["logistic"], metric="accuracy", task="multiclass" if count > 2 else None
+    )
     assert selection.winner.failed == 0
     assert selection.estimate.value > 0.9

@@ -13,7 +13,10 @@ class Blend(Learner):
     """Takes Dataset.X. `members` are unfitted pipelines, each with its weight."""
 
     def __init__(
-        self, classes: bool = True, members: tuple[tuple[Any, float], ...] = (), random_state: int | None = None
+        self,
+        classes: bool = True,
+        members: tuple[tuple[Any, float], ...] = (),
+        random_state: int | None = None,
     ) -> None:
         self.classes = classes
         self.members = members
@@ -22,7 +25,9 @@ class Blend(Learner):
     def _learn(self, X: Any, y: Array, weights: Floats | None, units: Ints | None) -> None:
         seed = self.random_state or 0
         y = self.classes_[y] if self.classes else y
-        self.fitted_ = [fitting.fit_model(each, X, y, weights, seed=seed, units=units) for each, _ in self.members]
+        self.fitted_ = [
+            fitting.fit_model(each, X, y, weights, seed=seed, units=units) for each, _ in self.members
+        ]
 
     def take_fitted(self, members: list[Any], y: Array) -> None:
         """In place of `fit`, where the members have been fitted on these rows already."""

@@ -47,7 +47,9 @@ def row_losses(said: Floats, y: Array, loss: Loss) -> Floats:
 
 
 def has_levelled(losses: list[float]) -> bool:
-    return len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) >= min(losses[:-_PATIENCE]) * (1 - _LEAST_GAIN)
+    return len(losses) > _PATIENCE and min(losses[-_PATIENCE:]) >= min(losses[:-_PATIENCE]) * (
+        1 - _LEAST_GAIN
+    )
 
 
 class BoostedTrees(Learner):
@@ -83,7 +85,9 @@ class BoostedTrees(Learner):
             return "log_loss"
         return "absolute_error" if self.loss == "absolute_error" else "squared_error"
 
-    def stages(self, X: Array, y: Array, weights: Floats | None, asked: Array) -> Iterator[tuple[int, Floats]]:
+    def stages(
+        self, X: Array, y: Array, weights: Floats | None, asked: Array
+    ) -> Iterator[tuple[int, Floats]]:
         """Ever more rounds, each time with their number and the outputs for the asked rows."""
         booster = self._start(X, y, weights)
         asked, done, margins = np.ascontiguousarray(asked), 0, 0.0
@@ -106,7 +110,9 @@ class BoostedTrees(Learner):
         self.booster_ = lightgbm().Booster(model_str=booster.model_to_string())  # without its training rows
 
     def _best_rounds(self, X: Array, y: Array, weights: Floats | None, units: Ints | None) -> int:
-        units = np.arange(len(y)) if units is None or self.in_time else np.unique(units, return_inverse=True)[1]
+        units = (
+            np.arange(len(y)) if units is None or self.in_time else np.unique(units, return_inverse=True)[1]
+        )
         order = np.arange(units.max() + 1)
         if not self.in_time:
             order = np.random.default_rng(self.random_state).permutation(order)
@@ -165,7 +171,9 @@ class BoostedTrees(Learner):
         if self.objective_ == "multiclass":
             return np.asarray(softmax(margins, axis=1))
         if self.objective_ == "binary":
-            return np.asarray(expit(np.c_[-margins, margins]) if len(self.classes_) > 1 else 1 + 0 * margins[:, None])
+            return np.asarray(
+                expit(np.c_[-margins, margins]) if len(self.classes_) > 1 else 1 + 0 * margins[:, None]
+            )
         values = np.exp(margins) if self.objective_ in ("tweedie", "poisson") else margins
         return np.asarray(values[:, None] * self.scale_ + self.shift_)
 

@@ -93,5 +93,7 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _folds(self, rows: int, units: Ints | None) -> Ints:
         units = np.arange(rows) if units is None else pd.factorize(units)[0]
         count = units.max() + 1
-        order = np.arange(count) if self.in_time else np.random.default_rng(self.random_state).permutation(count)
+        order = (
+            np.arange(count) if self.in_time else np.random.default_rng(self.random_state).permutation(count)
+        )
         return np.asarray(order[units] * _FOLDS // count)

@@ -24,7 +24,11 @@ class KernelRidge(Learner):
     """
 
     def __init__(
-        self, classes: bool = True, gamma: float = 0.5, n_components: int = 250, random_state: int | None = None
+        self,
+        classes: bool = True,
+        gamma: float = 0.5,
+        n_components: int = 250,
+        random_state: int | None = None,
     ) -> None:
         self.classes = classes
         self.gamma = gamma
@@ -37,7 +41,8 @@ class KernelRidge(Learner):
         X, y, weights = X[rows], y[rows], weights[rows] / weights[rows].mean()
         targets = 1.0 * (y[:, None] == np.arange(len(self.classes_))) if self.classes else y[:, None]
         self.mean_ = np.average(targets, axis=0, weights=weights)
-        targets, roots = targets - self.mean_, np.sqrt(weights)[:, None]
+        targets = targets if self.classes else _tamed(targets)
+        targets, roots = targets - np.average(targets, axis=0, weights=weights), np.sqrt(weights)[:, None]
 
         normal = self._learn_scales(X, targets)
         lines, owners = self._lines(normal)
@@ -106,6 +111,13 @@ class KernelRidge(Learner):
         self.intercepts_[seen] = 0
         told = seen[-len(model.coef_) :]
         self.slopes_[:, told], self.intercepts_[told] = model.coef_.T, model.intercept_
+
+
+def _tamed(targets: Floats) -> Floats:
+    """A few wild values would bend a kernel far beyond their own rows, as into the future of a date."""
+    low, high = np.quantile(targets, [0.005, 0.995])
+    margin = (high - low) / 4
+    return np.asarray(targets.clip(low - margin, high + margin)) if margin else targets
 
 
 def _relevance(lines: Floats, targets: Floats, owners: Ints) -> Floats:

@@ -38,7 +38,9 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         said = self.outputs(X)
-        return np.asarray(self.classes_[said.argmax(axis=1)] if self.classes else said[:, 0].clip(self.floor_))
+        return np.asarray(
+            self.classes_[said.argmax(axis=1)] if self.classes else said[:, 0].clip(self.floor_)
+        )
 
     @available_if(lambda self: self.classes)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:

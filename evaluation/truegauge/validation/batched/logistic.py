@@ -103,7 +103,12 @@ class Logistic:
         totals = class_totals(weights, self.problem.y, self.problem.n_classes)
         total = totals.sum(1)
         sets = _Sets(
-            np.arange(len(counts)), maps.matrix, penalties(maps, self.strength), weights, total, self._tame(maps.matrix, total)
+            np.arange(len(counts)),
+            maps.matrix,
+            penalties(maps, self.strength),
+            weights,
+            total,
+            self._tame(maps.matrix, total),
         )
         return _keep(sets, maps.sound & (totals > 0).all(axis=1))
 
@@ -113,7 +118,7 @@ class Logistic:
         It cannot where the penalty bounds the condition number, and the features are scaled and near centred.
         """
         sizes = self._extents[self._extents > 0]
-        fits = self.problem.design.scaled and 1e-9 < sizes.min() and sizes.max() < 1e9
+        fits = self.problem.design.scaled and sizes.min() > 1e-9 and sizes.max() < 1e9
         bounded = (total > 1) & (total < 1e4 * min(self.strength, 1e4))
         near = np.abs(matrix[:, 0]).max(axis=1) < 3
         return np.asarray(bounded & near & (fits and self.tolerance <= _TIGHT_TOLERANCE))
@@ -121,7 +126,9 @@ class Logistic:
     def _origin(self, sets: _Sets) -> Floats:
         return np.zeros((len(sets.numbers), self._outputs, sets.matrix.shape[2]))
 
-    def _converge(self, sets: _Sets, start: tuple[Floats, Floats] | None, last_step: float = _LAST_STEP) -> _Finished:
+    def _converge(
+        self, sets: _Sets, start: tuple[Floats, Floats] | None, last_step: float = _LAST_STEP
+    ) -> _Finished:
         """To the optimum. Where curvature is costly, an old one serves while the steps shrink fast."""
         always_fresh = fresh = start is None or self.problem.design.cheap_grams
         if start is None:

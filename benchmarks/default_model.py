@@ -99,9 +99,7 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, help="a JSON file that keeps the peers' results between runs")
     parser.add_argument("--ours", type=Path, help="the same for ours, to resume a run")
     options = parser.parse_args()
-    print(
-        "| Table | Rows | Winners | Error | ÷ CatBoost's | ÷ FLAML's | CPU s | CatBoost's | 90% intervals hold |"
-    )
+    print("| Table | Rows | Winners | Error | ÷ CatBoost | ÷ FLAML | CPU s | CatBoost's | Intervals hold |")
     print("| --- " * 9 + "|")
     found = []
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
@@ -113,7 +111,8 @@ def main() -> None:
     for peer in (name for name in ("catboost", "flaml") if name in runs):
         ratios = (runs.error / runs[peer]).groupby(runs.table).agg(geometric)
         print(
-            f"\nAgainst {peer}: error {geometric(ratios):.3f}x, at worst {ratios.max():.3f}x ({ratios.idxmax()}); "
+            f"\nAgainst {peer}: error {geometric(ratios):.3f}x, "
+            f"at worst {ratios.max():.3f}x ({ratios.idxmax()}); "
             f"CPU time {runs.seconds.sum() / runs[f'{peer}_seconds'].sum():.2f}x."
         )
 

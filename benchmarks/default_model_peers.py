@@ -2,6 +2,7 @@
 
 import time
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -55,14 +56,13 @@ def catboost(train: Problem, test: Problem) -> tuple[float, float]:
 
 
 def flaml(train: Problem, test: Problem, seconds: float) -> tuple[float, float]:
-    """Its budget is on the clock, so the CPU seconds that it took are returned too."""
+    """It reads its budget off the clock, which here shows CPU time. The time taken is returned too."""
     from flaml import AutoML
 
     metric = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}[train.task]
     task = "regression" if train.task == "regression" else "classification"
-    model, start = AutoML(), time.process_time()
-    model.fit(
-        _with_date_parts(train.X), train.y, task=task, metric=metric, time_budget=seconds, n_jobs=1, verbose=0
-    )
+    model, X, start = AutoML(), _with_date_parts(train.X), time.process_time()
+    with patch("time.time", time.process_time):
+        model.fit(X, train.y, task=task, metric=metric, time_budget=seconds, n_jobs=1, verbose=0)
     took = time.process_time() - start
     return _scored(model, test, _with_date_parts(test.X)), took

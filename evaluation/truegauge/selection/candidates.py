@@ -238,7 +238,7 @@ def _prepares_itself(model: Any) -> bool:
 
 
 def blend_shares(recipe: Recipe, schema: Schema) -> list[tuple[Recipe, float]]:
-    """The members that have a weight. Where a technique gives nothing to choose weights by, they are equal."""
+    """The members that have a weight. Where a technique gives nothing to choose by, all weigh the same."""
     members = {each.candidate: each for each in members_of(recipe, schema)}
     for key in recipe.params.keys() - {"weights"}:
         raise unknown_name(f"parameter of {BLEND}", key, ["weights"])

@@ -62,7 +62,7 @@ class Folds:
         return as_held_out(np.vstack(in_threads(outputs, folds, self.n_jobs)), self.data, *_tested(folds))
 
     def boost(self, learner: Any) -> tuple[int, OutOfSample]:
-        """All resamples grow in step until their test rows gain no more. Also gives the best number of rounds.
+        """All resamples grow in step until their test rows gain no more. Also gives the best round.
 
         So no training rows are held back. Each row is scored at the round that was best for the other rows.
         """
@@ -75,7 +75,8 @@ class Folds:
         weights = np.ones(len(rows)) if self.data.weights is None else self.data.weights[rows]
         parts = parts_of(self.plan, rows, sizes)
         rounds: list[int] = []
-        said, losses = [], []  # by stage; its losses by part
+        said: list[Floats] = []  # by stage
+        losses: list[Array] = []  # by stage and part
         while not has_levelled([each.sum() for each in losses]):
             stage = in_threads(lambda each: next(each, None), growing, self.n_jobs)
             reached = [each for each in stage if each is not None]

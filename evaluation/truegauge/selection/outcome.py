@@ -125,7 +125,7 @@ class Selection(Result):
         return pd.DataFrame(probabilities, X.index if isinstance(X, pd.DataFrame) else None, self._classes)
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
-        """The winner's `prediction` for new rows, with the `low` and `high` of the interval that was asked for."""
+        """The winner's `prediction` for new rows, with the `low` and `high` of its interval."""
         if (band := self.model.recipe.band) is None:
             raise InputError(
                 "This selection has no intervals. Ask for them, as in select(X, y, interval=0.9)."

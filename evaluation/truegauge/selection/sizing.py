@@ -1,4 +1,4 @@
-"""The built-in candidates' settings that depend on the table. They go into the recipe, to be on the record."""
+"""The built-in candidates' settings that depend on the table. They go on record in the recipe."""
 
 from collections.abc import Collection
 from typing import Any

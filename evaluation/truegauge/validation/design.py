@@ -88,7 +88,7 @@ class Design:
         return self.base.size * (len(self.base) + 1) // 2 <= _MOST_PRODUCTS
 
     def grams(self, weights: Floats, block: slice = slice(None), *, rough: bool = False) -> Floats:
-        """Weighted sums of products of base columns, over a block of rows. `rough` allows single precision."""
+        """Weighted sums of products of base columns, over a block of rows. `rough` ones may have 32 bits."""
         if self.cheap_grams:
             products, position = self._products
             if rough:

@@ -1,6 +1,7 @@
 """Extremely randomised trees, on ranks: their random cuts would be lost in a long tail."""
 
 import math
+from typing import Any
 
 import numpy as np
 from sklearn import config_context
@@ -44,9 +45,9 @@ class ExtraTrees(Learner):
         }
         # With two classes, a regression on 0 and 1 makes the same cuts.
         kind = ExtraTreeClassifier if width > 2 else ExtraTreeRegressor
-        self.trees_ = []
+        self.trees_: list[Any] = []
         for _ in range(count):
-            seen = weights
+            seen: Array | None = weights
             if rows < len(X):
                 seen = (rng.random(len(X)) < rows / len(X)) * (1.0 if weights is None else weights)
             # scikit-learn's own forest checks its input for each tree, which takes longer than a small tree.
@@ -57,7 +58,7 @@ class ExtraTrees(Learner):
         X = np.ascontiguousarray(self._ranked(X))
         said = np.asarray(sum(tree.predict(X).reshape(len(X), -1) for tree in self.trees_)) / len(self.trees_)
         if not self.classes:
-            return said
+            return np.asarray(said)
         return never_sure(said if said.shape[1] > 1 else np.c_[1 - said, said][:, : len(self.classes_)])
 
     def _ranked(self, X: Array) -> Array:

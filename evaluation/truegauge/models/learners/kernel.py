@@ -83,7 +83,7 @@ class KernelRidge(Learner):
         ranked = np.nan_to_num(ranks(X[:, self.kept_], self.quantiles_), nan=0.5).astype(float)
         normal = 4 * (ranked - 0.5)
         normal[:, self.graded_] = ndtri(ranked[:, self.graded_])
-        return normal
+        return np.asarray(normal)
 
     def _lines(self, normal: Floats) -> tuple[Floats, Ints]:
         """And the feature that each comes from."""

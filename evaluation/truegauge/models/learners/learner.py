@@ -64,7 +64,7 @@ def learn_ranks(X: Array, knots: int) -> Floats:
     ordered = np.sort(X[:: 1 + len(X) // 20_000], axis=0)
     known = np.count_nonzero(ordered == ordered, axis=0)
     places = np.linspace(0, np.maximum(known - 1, 0), knots).round().astype(np.intp)
-    return np.nan_to_num(np.take_along_axis(ordered, places, axis=0).T.astype(float))
+    return np.asarray(np.nan_to_num(np.take_along_axis(ordered, places, axis=0).T), float)
 
 
 def ranks(X: Array, quantiles: Floats) -> Array:

@@ -30,7 +30,7 @@ from selection_data import load
 from truegauge.config.validation import ValidationSettings
 from truegauge.metrics.registry import default_metrics, get_metric
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import build_estimator, default_candidates
+from truegauge.selection.candidates import build_estimator
 from truegauge.validation.engine import run
 from truegauge.validation.intervals import bootstrap_interval
 from truegauge.validation.plan import make_plan
@@ -136,7 +136,7 @@ def evaluate(folder: Path) -> Iterator[Row]:
     data, names = load(folder, "telco_churn"), default_metrics("binary")
     plan = make_plan(data.y, "binary", ValidationSettings(), seed=0)
     rows = []
-    for candidate in default_candidates("binary"):
+    for candidate in ("baseline", "naive_bayes", "logistic", "random_forest", "gradient_boosting"):
         model = build_estimator(Recipe(candidate=candidate), data.schema)
         metrics = [get_metric(name) for name in names]
         ours = seconds(lambda: run(model, data.X, data.y, plan, metrics, n_classes=2).to_dict())  # noqa: B023

@@ -66,6 +66,7 @@ class _Heats:
         kept.sort(key=lambda pair: -pair[1])
         settled = {
             "members": tuple(each for each, _ in kept),
+            "columns": max((each.columns for each, _ in kept), key=len),
             "params": {"weights": {each.candidate: weight for each, weight in kept}},
         }
         validation = from_held_out(contest.plan, contest.dataset.y, held_out, contest.metrics)

@@ -26,7 +26,7 @@ name = {name}
 
 [selection]
 metric = {metric}
-# candidates = ["{linear}", "random_forest"]  # default: all that suit the task
+# candidates = ["{linear}", "boosted_trees"]  # default: these and more, and their blend
 
 # For `truegauge monitor`:
 [production]
@@ -86,7 +86,7 @@ def init(
     if json:
         output.emit(document)
     else:
-        _show(document, f" --config {config}" if config else "")
+        _show(document, dataset, f" --config {config}" if config else "")
 
 
 def _portable(data: str, folder: Path) -> str:
@@ -142,7 +142,7 @@ def _describe(dataset: "Dataset") -> dict[str, Any]:
     }
 
 
-def _show(found: dict[str, Any], config_flag: str) -> None:
+def _show(found: dict[str, Any], dataset: "Dataset", config_flag: str) -> None:
     from truegauge.data.text import listed
 
     classes, rows = found["classes"], found["rows"]
@@ -155,6 +155,12 @@ def _show(found: dict[str, Any], config_flag: str) -> None:
     for kind in ("numeric", "categorical"):
         if found[kind]:
             output.say(f"{kind.capitalize()} features ({len(found[kind]):,}): {listed(found[kind], most=12)}")
-    for finding in found["findings"]:
-        output.say(f"- {finding['message']} {finding['next_step']}", "yellow")
+    schema, kinds = dataset.schema, ("date_column", "free_text_column")
+    usable = [each.name for each in schema.spare if each.reason in kinds and not each.problem]
+    if usable:
+        output.say(f"Dates and texts ({len(usable):,}): {listed(usable, most=12)}")
+    for finding in dataset.using(usable).findings:
+        output.say(f"- {finding.message} {finding.next_step}", "yellow")
+    if not schema.time_kind and any(each.kind == "date" for each in schema.spare):
+        output.say("- If the rows have an order in time, name it with `time` (--time).", "yellow")
     output.say(f"Wrote {found['config']}. Next: truegauge evaluate{config_flag}")

@@ -29,7 +29,9 @@ def first_windows(model: Frozen, card: Card, windows: list[Reading]) -> dict[str
     settings = model.settings.updated(retrain={"on_alarm": False})
     state, found = decide(State(), Offered(version=1, offer=Offer(card=card)), settings)[0], {}
     for at, reading in enumerate(windows, 1):
-        state, actions = decide(state, WindowClosed(number=at, metric=card.metric, scores={1: reading}), settings)
+        state, actions = decide(
+            state, WindowClosed(number=at, metric=card.metric, scores={1: reading}), settings
+        )
         found = {action.kind: at for action in actions} | found
     return found
 
@@ -38,7 +40,9 @@ def in_vain(model: Frozen, runs: int) -> np.ndarray:
     """Runs that warn: with the model's own baseline, and with one that is drawn like its windows."""
     random, warned = np.random.default_rng(0), []
     for _ in range(runs):
-        live, other = (readings(model, model.said.take(random.permutation(len(model.said)))) for _ in range(2))
+        live, other = (
+            readings(model, model.said.take(random.permutation(len(model.said)))) for _ in range(2)
+        )
         drawn = model.card.but(baseline=tuple(Point(**dict(each)) for each in other[:10]))
         warned.append(["warning" in first_windows(model, card, live) for card in (model.card, drawn)])
     return np.sum(warned, axis=0)
@@ -55,7 +59,9 @@ def main() -> None:
         model = frozen(name, options.data, options.cache)
         live = readings(model, model.said)
         first = first_windows(model, model.card, live)
-        levels = [np.mean([each.value for each in part if each.value]) for part in (model.card.baseline, live)]
+        levels = [
+            np.mean([each.value for each in part if each.value]) for part in (model.card.baseline, live)
+        ]
         warned[name] = in_vain(frozen(name, options.data, options.cache, shuffle=0), options.runs)
         when = [first.get(kind, "never") for kind in ("warning", "alarm")]
         rows.append([name, model.card.metric, len(live), *map(number, levels), *when, *warned[name]])
@@ -64,7 +70,11 @@ def main() -> None:
     table(f"Each stream; shuffled runs that warn, of {options.runs}", header + shuffled, rows)
     halves = {"tuned on": TUNED_ON, "held out": HELD_OUT}
     counts = {half: [warned[name] for name in names if name in warned] for half, names in halves.items()}
-    shares = [[half, *(f"{x / options.runs:.1%}" for x in np.mean(found, axis=0))] for half, found in counts.items() if found]
+    shares = [
+        [half, *(f"{x / options.runs:.1%}" for x in np.mean(found, axis=0))]
+        for half, found in counts.items()
+        if found
+    ]
     table("Shuffled runs that warn", ["Streams", *shuffled], shares)
 
 

@@ -32,7 +32,12 @@ def test_open_windows_are_estimated_and_the_estimate_is_judged_when_labels_come(
     outcome = late.feed(rows[:50][["id", "y"]], into="labels")
     status = late.run("status")
     opened = status["open_windows"]
-    assert [(w["number"], w["rows"], w["coverage"]) for w in opened] == [(1, 200, 0.25), (2, 200, 0), (3, 200, 0), (4, 50, 0)]
+    assert [(w["number"], w["rows"], w["coverage"]) for w in opened] == [
+        (1, 200, 0.25),
+        (2, 200, 0),
+        (3, 200, 0),
+        (4, 50, 0),
+    ]
     assert all(w["drift"] and 0.3 < w["predictions"]["mean"] < 0.7 for w in opened)
     assert outcome["estimate"] == status["estimate"] == opened[-1]["estimate"] | {"window": 4}
     assert (status["level"], status["estimate_record"], status["cause"]) == (None, None, None)
@@ -120,12 +125,16 @@ def test_logged_predictions(project, reference):
     project.configure(data={"source": None}, production=production)
     if not reference:
         project.feed(served(arrivals(2000, seed=2)))
-    assert project.feed(unlabelled(served(arrivals(200))))["estimate"]["value"] == pytest.approx(0.87, abs=0.05)
+    assert project.feed(unlabelled(served(arrivals(200))))["estimate"]["value"] == pytest.approx(
+        0.87, abs=0.05
+    )
 
 
 @pytest.mark.parametrize(("task", "linear"), [("regression", "ridge"), ("multiclass", "logistic")])
 def test_other_tasks(project, task, linear):
-    project.train(customers(1500, task=task), selection={"candidates": [linear]}, validation={"technique": "kfold(5)"})
+    project.train(
+        customers(1500, task=task), selection={"candidates": [linear]}, validation={"technique": "kfold(5)"}
+    )
     rows = stream(200, task=task, seed=1).assign(id=range(200))
     project.configure(production={"labels": "labels/*.csv"})
     estimate = project.feed(unlabelled(rows))["estimate"]
@@ -141,7 +150,9 @@ def test_an_adopted_model_without_probabilities(project, reference):
     project.write("reference.csv", clients(1000, seed=1))
     save("sklearn", pipeline(clients(1000), LinearSVC()), project.folder / "theirs", **PICKLED)
     project.run("adopt", "theirs", *(["--reference", "reference.csv"] if reference else []))
-    first, second = (clients(400, seed=seed).assign(id=range(400 * seed, 400 * seed + 400)) for seed in (2, 3))
+    first, second = (
+        clients(400, seed=seed).assign(id=range(400 * seed, 400 * seed + 400)) for seed in (2, 3)
+    )
     outcome = project.feed(unlabelled(first))
     assert outcome["estimate"] if reference else "labelled predictions" in outcome["estimate_withheld"]
     project.feed(first[["id", "y"]], into="labels")

@@ -155,7 +155,10 @@ def _population(drop: Attribution) -> Diagnosis:
             f"The cause is a different population: more rows are of kinds that the model always found hard, "
             f"which explains {share:.0%} of the drop. The mix has changed most in {name}."
         ),
-        next_step="Retraining helps only if such rows were rare in training. Else find better features, or accept it.",
+        next_step=(
+            "Retraining helps only if such rows were rare in training. "
+            "Otherwise find better features, or accept the level."
+        ),
         share=share,
         measure=f"share of rows, by {name}",
         changes=_largest(column.labels, old, new),

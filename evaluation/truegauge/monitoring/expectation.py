@@ -104,7 +104,7 @@ class Expectation:
         for name, column in rows.columns.items():
             known = self._categories.get(name)
             columns.append(column.to_numpy(float) if known is None else _codes(known, column))
-        return np.nan_to_num(np.column_stack(columns), nan=_BLANK).clip(_BLANK, -_BLANK)
+        return np.asarray(np.nan_to_num(np.column_stack(columns), nan=_BLANK).clip(_BLANK, -_BLANK))
 
 
 class _Trees:

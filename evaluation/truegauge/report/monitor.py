@@ -66,7 +66,9 @@ def _levels(history: History) -> dict[str, str]:
     levels, newest, facts = history.levels, history.outlook.newest, {}
     if levels.at_promotion is not None or levels.present is not None:
         basis = (
-            f"mean of the last {windows_text(levels.windows)}" if levels.windows else "this model has no labelled window"
+            f"mean of the last {windows_text(levels.windows)}"
+            if levels.windows
+            else "this model has no labelled window"
         )
         facts["Present level"] = f"{number(levels.present)}\n{basis}"
         facts["At promotion"] = number(levels.at_promotion) + (

@@ -70,7 +70,9 @@ def test_a_broken_column_is_blamed_only_for_a_drop_that_came_with_it():
     found = cause(low, broken=["a"])
     assert (found.kind, found.column, found.share) == ("broken_column", "a", 1)
     since = [sample(2000, 2, spoiled=throughout), low]
-    earlier = diagnose(get_metric("roc_auc"), [sample(4000, 0)], since, classes=["no", "yes"], broken=["a"], sound=1)
+    earlier = diagnose(
+        get_metric("roc_auc"), [sample(4000, 0)], since, classes=["no", "yes"], broken=["a"], sound=1
+    )
     assert earlier.kind == "relationship"
 
 
@@ -94,7 +96,9 @@ def test_the_cause_heads_the_page_and_users_text_stays_text():
         return replace(rows, columns=rows.columns.rename(columns={"region": "<b>$\\frac{$"}))
 
     found = cause(renamed(sample(2000, 1, hard=0.7)), before=renamed(sample(4000, 0)))
-    html = monitor_page(History(get_metric("roc_auc"), [], [], standing=["AUC fell."], cause=found, fallen=True), name="x")
+    html = monitor_page(
+        History(get_metric("roc_auc"), [], [], standing=["AUC fell."], cause=found, fallen=True), name="x"
+    )
     first = html[html.index('id="section-1"') :].partition("</section>")[0]
     assert "a different population" in first and "&lt;b&gt;" in first and "<b>" not in html
     assert first.count("<img") == 2

@@ -37,7 +37,9 @@ def test_it_follows_a_harder_population_before_any_label(task, name):
     assert made.low < real < made.high
 
 
-@pytest.mark.parametrize(("task", "name"), [(t, name) for t in TASKS for name in METRICS if t in METRICS[name].tasks])
+@pytest.mark.parametrize(
+    ("task", "name"), [(t, name) for t in TASKS for name in METRICS if t in METRICS[name].tasks]
+)
 def test_every_metric_has_a_band_within_its_bounds(task, name):
     metric = get_metric(name, task)
     made = estimate(metric, sample(1000, 0, task=task), sample(300, 1, task=task))
@@ -51,7 +53,9 @@ def test_it_learns_a_changed_relationship_from_the_labels_that_have_come():
     reference, rows = sample(2000, 0), changed(99)
     real = score(AUC, rows.said).value
     assert estimate(AUC, reference, rows).value > real + 0.2
-    assert estimate(AUC, reference, rows, [changed(seed) for seed in range(1, 13)]).value == pytest.approx(real, abs=0.06)
+    assert estimate(AUC, reference, rows, [changed(seed) for seed in range(1, 13)]).value == pytest.approx(
+        real, abs=0.06
+    )
 
 
 def test_a_windows_own_labels_play_no_part():
@@ -62,7 +66,9 @@ def test_a_windows_own_labels_play_no_part():
 def test_the_band_follows_the_errors_that_it_has_made():
     reference, rows = sample(2000, 0), sample(500, 1)
     first = estimate(AUC, reference, rows)
-    calm, rough = (estimate(AUC, reference, rows, past=[Checked(first, first.value - by)] * 10) for by in (0, 0.2))
+    calm, rough = (
+        estimate(AUC, reference, rows, past=[Checked(first, first.value - by)] * 10) for by in (0, 0.2)
+    )
     assert calm.high - calm.low < first.high - first.low
     assert rough.low < first.value - 0.2
     record = track_record([Checked(first, first.value - by) for by in (0, 0.2)])

@@ -488,6 +488,8 @@ def test_a_reference_that_another_processor_rounds_differently_ends_no_alarm():
     assert "alarm" in project.windows(6, champion=0.6)
     assert project.tell(Offered(version=0, offer=Offer(card=card(0.8 + 2e-16, external=True)))) == []
     assert "baseline" in project.tell(Offered(version=0, offer=Offer(card=card(0.81, external=True))))
+
+
 def swinging(project, count, level):
     """Windows so noisy that they hide a fall of 0.05 from the drop alarm."""
     kinds = []
@@ -523,7 +525,9 @@ def test_an_accepted_shortfall_is_the_baseline_but_not_the_level_at_promotion():
 def test_an_estimate_warns_once_when_all_its_band_is_low_and_never_alarms():
     def estimated(value):
         band = {"value": value, "low": value - 0.05, "high": value + 0.05}
-        return Estimated(window=1, estimate=Estimate(metric="roc_auc", level=0.8, modelled=value, variance=0, **band))
+        return Estimated(
+            window=1, estimate=Estimate(metric="roc_auc", level=0.8, modelled=value, variance=0, **band)
+        )
 
     project = Project(alarm={"floor": 0.7})
     told = [project.tell(estimated(value)) for value in (0.76, 0.6, 0.5, 0.76, 0.8)]
@@ -533,6 +537,11 @@ def test_an_estimate_warns_once_when_all_its_band_is_low_and_never_alarms():
 
 def test_a_named_cause_gives_way_to_another_but_not_to_unclear():
     project = Project()
-    for kind, kept in [("unclear", "unclear"), ("segment", "segment"), ("unclear", "segment"), ("population",) * 2]:
+    for kind, kept in [
+        ("unclear", "unclear"),
+        ("segment", "segment"),
+        ("unclear", "segment"),
+        ("population",) * 2,
+    ]:
         project.tell(Diagnosed(cause=Diagnosis(kind=kind, finding="", next_step="")))
         assert project.state.cause.kind == kept

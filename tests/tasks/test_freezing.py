@@ -68,4 +68,5 @@ def test_a_syntax_error_names_the_file_and_line(tmp_path):
 
 def test_our_scoring_code_needs_only_what_a_version_pins():
     needed = libraries(scoring_code()) - set(sys.stdlib_module_names)
-    assert needed == {"numpy", "pandas", "pyarrow", "pydantic", "sklearn", "skops"}
+    # LightGBM is imported, and pinned, only by a model that holds its trees.
+    assert needed == {"lightgbm", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "sklearn", "skops"}

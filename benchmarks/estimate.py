@@ -21,6 +21,7 @@ from truegauge.metrics.score import score
 from truegauge.monitoring.estimate import Estimator
 from truegauge.monitoring.samples import Sample, together
 from truegauge.monitoring.track_record import Checked
+from truegauge.policy.state import State
 
 DELAY = 4  # further windows that are scored before a window's labels come, as in `replay --label-delay`
 # Beside each stream's own metric. NannyML has no Brier score, so those streams meet it on AUC.
@@ -60,14 +61,17 @@ def ours(model: Frozen, metric):
     """For each window: the real score, the mean of the last four labelled ones, the estimate and its band."""
     windows, reference = model.windows(), model.reference()
     real = [score(metric, window.said).value for window in windows]
+    thinned = [window.thinned() for window in windows]
     offline = score(metric, reference.said).value
+    states = [State(), *(state for state, _ in model.decisions(model.card, model.readings(model.said)))]
     estimates, rows = [], []
     for at, window in enumerate(windows):
         labelled = max(at - DELAY, 0)
         known = zip(estimates[:labelled], real, strict=False)
         past = [Checked(*pair) for pair in known if not isinstance(pair[0], str) and np.isfinite(pair[1])]
-        estimator = Estimator(metric, reference, [each.thinned() for each in windows[:labelled]])
-        estimates.append(made := estimator.estimate(window.thinned(), len(window), past))
+        fallen = states[labelled].fallen(range(1, labelled + 1))
+        estimator = Estimator(metric, reference, thinned[:labelled], fallen)
+        estimates.append(made := estimator.estimate(thinned[at], len(window), past))
         latest = [offline] * 4 + [value for value in real[:labelled] if np.isfinite(value)]
         band = [np.nan] * 3 if isinstance(made, str) else [made.value, made.low, made.high]
         rows.append([real[at], np.mean(latest[-4:]), *band])

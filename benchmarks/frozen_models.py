@@ -1,6 +1,7 @@
 """A model that is selected on the start of a public stream, and what it predicts for all the rest."""
 
 import pickle
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,9 +11,13 @@ from streams import load
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import get_metric
+from truegauge.metrics.score import score_blocks
 from truegauge.models.version import Version
+from truegauge.monitoring.records import Reading
 from truegauge.monitoring.samples import Sample
-from truegauge.policy.state import Card, State
+from truegauge.policy.decide import decide
+from truegauge.policy.state import Action, Card, Offer, Offered, State, WindowClosed
 from truegauge.replaying.simulation import cut
 from truegauge.retraining import challenge
 from truegauge.retraining.fits import Fits
@@ -35,6 +40,19 @@ class Frozen:
     def windows(self) -> list[Sample]:
         everything = Sample.of(self.rows, self.said)
         return [everything.take(rows) for rows in self.cuts]
+
+    def readings(self, said: Predictions) -> list[Reading]:
+        metric, starts = get_metric(self.card.metric), np.array([rows.start for rows in self.cuts])
+        return [Reading.of(each) for each in score_blocks([metric], said, starts)[metric.name]]
+
+    def decisions(self, card: Card, windows: list[Reading]) -> Iterator[tuple[State, list[Action]]]:
+        """After each window, with nothing retrained."""
+        settings = self.settings.updated(retrain={"on_alarm": False})
+        state = decide(State(), Offered(version=1, offer=Offer(card=card)), settings)[0]
+        for at, reading in enumerate(windows, 1):
+            closed = WindowClosed(number=at, metric=card.metric, scores={1: reading})
+            state, actions = decide(state, closed, settings)
+            yield state, actions
 
 
 def frozen(name: str, data: Path, cache: Path | None, shuffle: int | None = None) -> Frozen:

@@ -10,29 +10,16 @@ import numpy as np
 
 from frozen_models import Frozen, frozen
 from streams import HELD_OUT, TUNED_ON, add_options, table
-from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import get_metric
-from truegauge.metrics.score import score_blocks
 from truegauge.monitoring.records import Point, Reading
-from truegauge.policy.decide import decide
-from truegauge.policy.state import Card, Offer, Offered, State, WindowClosed
+from truegauge.policy.state import Card
 from truegauge.result import number
 
 
-def readings(model: Frozen, said: Predictions) -> list[Reading]:
-    metric, starts = get_metric(model.card.metric), np.array([rows.start for rows in model.cuts])
-    return [Reading.of(each) for each in score_blocks([metric], said, starts)[metric.name]]
-
-
 def first_windows(model: Frozen, card: Card, windows: list[Reading]) -> dict[str, int]:
-    """Of each kind of action, with nothing retrained."""
-    settings = model.settings.updated(retrain={"on_alarm": False})
-    state, found = decide(State(), Offered(version=1, offer=Offer(card=card)), settings)[0], {}
-    for at, reading in enumerate(windows, 1):
-        state, actions = decide(
-            state, WindowClosed(number=at, metric=card.metric, scores={1: reading}), settings
-        )
-        found = {action.kind: at for action in actions} | found
+    """Of each kind of action."""
+    found = {}
+    for state, actions in model.decisions(card, windows):
+        found = {action.kind: state.window for action in actions} | found
     return found
 
 
@@ -40,9 +27,7 @@ def in_vain(model: Frozen, runs: int) -> np.ndarray:
     """Runs that warn: with the model's own baseline, and with one that is drawn like its windows."""
     random, warned = np.random.default_rng(0), []
     for _ in range(runs):
-        live, other = (
-            readings(model, model.said.take(random.permutation(len(model.said)))) for _ in range(2)
-        )
+        live, other = (model.readings(model.said.take(random.permutation(len(model.said)))) for _ in range(2))
         drawn = model.card.but(baseline=tuple(Point(**dict(each)) for each in other[:10]))
         warned.append(["warning" in first_windows(model, card, live) for card in (model.card, drawn)])
     return np.sum(warned, axis=0)
@@ -57,7 +42,7 @@ def main() -> None:
     rows, warned = [], {}
     for name in options.streams.split(","):
         model = frozen(name, options.data, options.cache)
-        live = readings(model, model.said)
+        live = model.readings(model.said)
         first = first_windows(model, model.card, live)
         levels = [
             np.mean([each.value for each in part if each.value]) for part in (model.card.baseline, live)

@@ -36,7 +36,8 @@ class Labelled:
             rows = Sample.of(stretch.dataset, stretch.predictions(), self.production.segments)
             return rows.take(sound).labelled().thinned()
 
-        return self._stored(f"window {window.record.number} {window.measured} {start}", read)
+        excluded = exclusions.digest(self.db, start, window.stop)
+        return self._stored(f"window {window.record.number} {window.measured} {start} {excluded}", read)
 
     def reference(self, version: int) -> Sample | None:
         record, schema = models.get(self.db, version), self.production.schema

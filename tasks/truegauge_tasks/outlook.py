@@ -35,7 +35,8 @@ def look_ahead(work: Workspace) -> None:
         production = Production.of(db, work.settings)
         state, earlier, first = production.state, windows.outlook(db), windows.open_from(db)
         # While these are the same, so is the estimate of a window whose rows are.
-        basis = repr((state.window, production.metric, state.excluded, state.revision, len(state.broken)))
+        excluded = state.excluded, exclusions.digest(db, first, rows.count(db))
+        basis = repr((state.window, production.metric, excluded, state.revision, len(state.broken)))
         cutting = work.settings.production.model_dump(include={"window", "rare_rows", "label_coverage"})
         seen = repr((basis, cutting, rows.count(db), rows.count_labelled(db, first)))
         if seen == earlier.seen:
@@ -48,8 +49,10 @@ def look_ahead(work: Workspace) -> None:
         facts.put(db, "outlook", outlook.model_dump(mode="json"))
         if labelled.used or not found:
             samples.keep_only(db, labelled.used)
-        if not state.broken:
-            newest = next((each for each in reversed(found) if each.estimate and each.complete), None)
+        if state.champion and not state.broken:
+            line = {state.champion.version, *state.champion.lineage}  # the baseline is theirs alone
+            own = [each for each in found if each.estimate and each.complete and set(each.served_by) <= line]
+            newest = own[-1] if own else None
             told = Estimated(window=newest.number, estimate=newest.estimate) if newest else Estimated()
             submit(db, work.settings, told)
 
@@ -165,7 +168,9 @@ class _Survey:
                     break
                 line.append(record.offer.card.refreshes)
             own = [each for each in self._closed if set(serving[each.record.number]) <= set(line)]
-            known = [sample for each in own[-WINDOWS_USED:] if (sample := self.labelled.window(each))]
+            read = {each.record.number: self.labelled.window(each) for each in own[-WINDOWS_USED:]}
+            known = {number: sample for number, sample in read.items() if sample}
             reference = self.labelled.reference(version) if len(known) < WINDOWS_USED else None
-            self._estimators[version] = Estimator(self.production.metrics[0], reference, known)
+            metric, fallen = self.production.metrics[0], self.production.state.fallen(known)
+            self._estimators[version] = Estimator(metric, reference, list(known.values()), fallen)
         return self._estimators[version]

@@ -75,7 +75,7 @@ def broken_columns(state: State) -> list[dict[str, Any]]:
 
 
 def cause(state: State) -> dict[str, Any] | None:
-    return state.cause.to_dict() if state.cause else None
+    return state.cause.to_dict() | {"standing": state.fell_from is not None} if state.cause else None
 
 
 def unmatched_labels(db: Transaction) -> str:

@@ -41,9 +41,8 @@ def diagnose(
     try:
         return _diagnose(metric, before, since, classes, broken, sound)
     except Exception as error:  # a user's metric may fail in any way, and the alarm must go out
-        if not metric.custom:
-            raise
-        return _unclear(f"the metric's function raised {type(error).__name__} on the pooled rows")
+        what = "the metric's function" if metric.custom else "the calculation"
+        return _unclear(f"{what} raised {type(error).__name__} on the pooled rows")
 
 
 def _diagnose(

@@ -37,30 +37,36 @@ _DOUBT = 0.3  # of a move, which is added to the error
 
 
 class Estimator:
-    """`reference` is what the model predicted before it served, and `windows` what it has since."""
+    """`reference` is what the model predicted before it served, and `windows` what it has since.
 
-    def __init__(self, metric: Metric, reference: Sample | None, windows: Sequence[Sample]) -> None:
-        self._metric = metric
-        self._reference, self._windows = reference, windows[-WINDOWS_USED:]
+    The last `fallen` of those belong to a standing drop. They alone then give the level.
+    """
+
+    def __init__(
+        self, metric: Metric, reference: Sample | None, windows: Sequence[Sample], fallen: int = 0
+    ) -> None:
+        self._metric, self._level_windows = metric, min(fallen or _LEVEL_WINDOWS, _LEVEL_WINDOWS)
+        self._reference, self._windows = reference, list(filter(_has_weight, windows[-WINDOWS_USED:]))
         self._fitted: _Fitted | None = None
 
     def estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> Estimate | str:
         """For a window of `count` rows, of which `rows` is a sample; or the reason why there is none."""
         try:
             return self._estimate(rows, count, past)
-        except Exception as error:  # a user's metric may fail in any way, and monitoring must go on
-            if not self._metric.custom:
-                raise
-            return f"The metric's function raised {type(error).__name__} on simulated outcomes."
+        except Exception as error:  # a user's metric may fail in any way, and no estimate is worth an alarm
+            what = "The metric's function" if self._metric.custom else "The calculation"
+            return f"{what} raised {type(error).__name__} on simulated outcomes."
 
     def _estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> Estimate | str:
         if count < FEWEST_ROWS:
             return f"The window has fewer than {FEWEST_ROWS} rows."
+        if not _has_weight(rows):
+            return "All its rows have a weight of 0."
         known = [*self._reference_windows(count), *self._windows][-WINDOWS_USED:]
         if sum(map(len, known)) < _FEWEST_LABELLED:
             return f"Fewer than {_FEWEST_LABELLED} labelled predictions of this model are known."
         if self._fitted is None:
-            self._fitted = _Fitted.of(self._metric, alike([*known, rows])[:-1])
+            self._fitted = _Fitted.of(self._metric, alike([*known, rows])[:-1], self._level_windows)
         fitted, metric = self._fitted, self._metric
         if not len(fitted.real):
             return f"The {metric.label} is undefined in the labelled windows."
@@ -108,14 +114,14 @@ class _Fitted:
     weights: Floats
 
     @classmethod
-    def of(cls, metric: Metric, known: Sequence[Sample]) -> "_Fitted":
+    def of(cls, metric: Metric, known: Sequence[Sample], level_windows: int) -> "_Fitted":
         ages = np.arange(len(known))[::-1]
         wanted = 0.5 ** (ages / _ROWS_HALF_LIFE) * [len(each) for each in known]
         wanted *= min(_ROWS_LEARNED / wanted.sum(), 1)
         learned = together([each.thinned(math.ceil(rows)) for each, rows in zip(known, wanted, strict=True)])
         expectation = Expectation(metric, learned)
 
-        latest = known[-_LEVEL_WINDOWS:]
+        latest = known[-level_windows:]
         per_row = np.split(
             expectation.per_row(together(latest)), np.cumsum([len(each) for each in latest])[:-1]
         )
@@ -150,6 +156,10 @@ class _Scale:
     def distance(self) -> float:
         """From the usual level to the ideal."""
         return 1.0 if self._logarithmic else abs(float(self.metric.distance(self.usual)))
+
+
+def _has_weight(rows: Sample) -> bool:
+    return rows.weights is None or bool(rows.weights.any())
 
 
 def _belief(scale: _Scale, past: Sequence[Checked]) -> float:

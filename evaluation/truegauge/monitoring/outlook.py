@@ -68,7 +68,8 @@ class Outlook(Record):
         window = self.newest
         if window is None or window.estimate is None:
             return {"estimate": None, "estimate_withheld": window and window.withheld}
-        return {"estimate": window.estimate.to_dict() | {"window": window.number}, "estimate_withheld": None}
+        about = {"window": window.number, "served_by": window.served_by}
+        return {"estimate": window.estimate.to_dict() | about, "estimate_withheld": None}
 
 
 def blended(parts: Sequence[Estimate], rows: Sequence[int]) -> Estimate:

@@ -42,6 +42,7 @@ def decide(
     decision = Decision(state, settings)
     match evidence:
         case WindowClosed() if evidence.number > state.window:
+            levels.keep_first_level(decision)
             decision.set(window=evidence.number)
             if evidence.excluded:
                 decision.set(excluded=(*state.excluded, evidence.number))
@@ -77,6 +78,7 @@ def decide(
         case Excluded():
             trouble.excluded(decision, evidence)
         case Accepted():
+            levels.keep_first_level(decision)
             trouble.accepted(decision, evidence)
         case Estimated():
             levels.review_estimate(decision, evidence)
@@ -92,7 +94,9 @@ def decide(
     if recorded:
         levels.review_shortfall(decision, state.champion)
     if any(alarm.of_the_metric for alarm in opened):
-        decision.set(cause=explain(decision.state) if explain else None)
+        found, earlier = explain(decision.state) if explain else None, state.cause
+        same_drop = state.fell_from is not None and state.fell_from == decision.state.fell_from
+        decision.set(cause=earlier if same_drop and earlier and not (found and found.named) else found)
     retrain = _start_retrain(decision) if isinstance(evidence, WindowClosed | Health | Compared) else None
     if opened:
         incidents.announce(decision, opened, _what_happens_next(decision))

@@ -25,12 +25,20 @@ def levels(state: State, settings: Settings) -> Levels:
     return Levels(at_promotion=promoted, baseline=baseline, present=_mean(latest), windows=len(latest))
 
 
+def keep_first_level(decision: Decision) -> None:
+    """For a champion that came without one, before its baseline can move."""
+    champion = decision.state.champion
+    if champion and champion.level is None:
+        first = _mean(_split(decision.state, champion, decision.settings)[0])
+        decision.set(champion=champion if first is None else champion.but(level=first))
+
+
 def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
     """`earlier` is the champion as it was before this decision."""
     state, champion = decision.state, decision.state.champion
     if champion is None:
         return
-    if state.alarm or state.held_from is not None:
+    if state.fell_from is not None or state.held_from is not None:
         # That incident says more, and its windows are no evidence of another.
         decision.set(shortfall=None, outlook=None, calm_from=state.window + 1)
         return
@@ -68,9 +76,9 @@ def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
 def accept_shortfall(decision: Decision) -> list[str]:
     """The latest windows become the baseline. Returns what was accepted."""
     state, champion = decision.state, decision.state.champion
-    decision.set(shortfall=None, outlook=None)
     if champion is None or state.shortfall is None:
         return []
+    decision.set(shortfall=None, outlook=None)
     points = state.sound(champion.record)[-shortfall.FEWEST_WINDOWS :]
     decision.set(champion=champion.but(record=points, reference=len(points), provisional=True))
     return [f"the level since window {points[0].window}"]

@@ -3,6 +3,7 @@
 Closed windows are numbered from 1, in order; window 0 stands for "before the first".
 """
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
@@ -170,6 +171,11 @@ class State(Stored):
     def dropped_since(self) -> int | None:
         """The first window after the change, where a standing alarm dates it."""
         return min((alarm.since for alarm in self.alarms if alarm.kind == "drop"), default=None)
+
+    def fallen(self, windows: Iterable[int]) -> int:
+        """How many of these belong to a standing drop."""
+        since = self.dropped_since
+        return 0 if since is None else sum(number >= since for number in windows)
 
     @property
     def fell_from(self) -> int | None:

@@ -37,16 +37,19 @@ class Served:
         if line[0] not in self._references:
             tested = champion.tested
             self._references[line[0]] = Sample.tested(champion.learned, tested) if tested else None
-        labelled = [
-            sample
-            for number, (version, sample) in self.windows.items()
+        numbers = [
+            number
+            for number, (version, _) in self.windows.items()
             if number <= state.window and version in line and number not in state.excluded
         ][-WINDOWS_USED:]
+        labelled, fallen = [self.windows[number][1] for number in numbers], state.fallen(numbers)
         self.windows[len(self.windows) + 1] = line[0], rows
         estimate = None
         if not state.broken:
-            key = (id(champion.model), id(champion.tested), *map(id, labelled))
-            estimator = shared.setdefault(key, Estimator(self.metric, self._references[line[0]], labelled))
+            key = (id(champion.model), id(champion.tested), fallen, *map(id, labelled))
+            estimator = shared.setdefault(
+                key, Estimator(self.metric, self._references[line[0]], labelled, fallen)
+            )
             past = [each for each in self._past if each.window not in state.excluded]
             made = estimator.estimate(rows.unlabelled(), count, past)
             estimate = made if isinstance(made, Estimate) else None

@@ -76,7 +76,8 @@ def _levels(history: History) -> dict[str, str]:
         )
     if newest and newest.estimate:
         estimate = f"≈ {number(newest.estimate.value)}\n{newest.estimate.band}; not measured"
-        facts[f"Estimate for window {newest.number}"] = estimate
+        of = f", version {newest.model_version}" if any(newest.served_by) else ""
+        facts[f"Estimate for window {newest.number}{of}"] = estimate
     return facts
 
 
@@ -92,9 +93,11 @@ def _facts(history: History) -> dict[str, str]:
         **_levels(history),
         **({"Baseline": number(baseline)} if moved else {}),
         "Windows": f"{len(history.windows):,}",
-        f"Labelled, of {rows:,} rows": _share(sum(window.labelled for window in history.windows) / rows),
+        f"Labelled, of {rows:,} rows in closed windows": _share(
+            sum(window.labelled for window in history.windows) / rows
+        ),
     }
-    return facts | ({"Latest window's model": latest.model_version} if latest.model_version else {})
+    return facts | ({"Latest window's model": latest.model_version} if any(latest.served_by) else {})
 
 
 def _over_time(history: History) -> list[Block]:

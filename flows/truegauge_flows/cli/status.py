@@ -101,7 +101,9 @@ def _today(found: dict[str, Any]) -> list[str]:
 
 def estimate_line(found: dict[str, Any]) -> str | None:
     if estimate := found["estimate"]:
-        return f"Estimated for window {estimate['window']}, not measured: {_estimate(estimate)}."
+        earlier = [version for version in estimate["served_by"] if version not in (0, found["champion"])]
+        of = f", which version {earlier[0]} scored" if earlier else ""
+        return f"Estimated for window {estimate['window']}{of}, not measured: {_estimate(estimate)}."
     return f"No estimate: {found['estimate_withheld']}" if found["estimate_withheld"] else None
 
 
@@ -114,8 +116,11 @@ def _estimate(estimate: dict[str, float]) -> str:
 def _notices(found: dict[str, Any]) -> list[str]:
     kinds = {"alarms": "Alarm", "problems": "Problem", "warnings": "Warning"}
     lines = [f"{label}: {reason}" for key, label in kinds.items() for reason in found[key]]
-    if cause := found["cause"]:
+    if (cause := found["cause"]) and cause["standing"]:
         lines.append(f"Latest drop, from window {cause['since']}: {cause['sentence']}")
+    elif cause:
+        kind = cause["kind"].replace("_", " ")
+        lines.append(f"The drop from window {cause['since']} has ended. Its cause: {kind}.")
     lines += [
         f"Broken: {sentence}"
         for sentence in dict.fromkeys(each["sentence"] for each in found["broken_columns"])

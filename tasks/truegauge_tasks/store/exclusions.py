@@ -51,6 +51,12 @@ def mask(db: Transaction, start: int, stop: int, *causes: Cause, feature: str | 
     return marked
 
 
+def digest(db: Transaction, start: int, stop: int) -> str:
+    """Changes when other rows of this stretch are excluded."""
+    found = _overlapping(db, start, stop, ("hand", "break", "reread"))
+    return repr(sorted((each.start, each.stop) for each in found))
+
+
 def unfit(db: Transaction, start: int, stop: int) -> Array:
     """The rows that feed no training or gate: excluded by hand, or from a break and not corrected since."""
     marked = mask(db, start, stop, "hand")

@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import ConfigDict, RootModel
 
 from truegauge.monitoring.breaks import SAMPLE_ROWS, Break, describe, logged_shift
-from truegauge.monitoring.inspection import Broke, Inspector, Mended, together
+from truegauge.monitoring.inspection import Broke, Inspector, Mended, together, watched
 from truegauge.policy.state import ColumnsBroke, ColumnsMended, Excluded
 from truegauge_tasks import versions
 from truegauge_tasks.policy import submit
@@ -32,7 +32,7 @@ def inspect_columns(work: Workspace, *, again: bool = False) -> None:
     with work.store.transaction() as db:
         production, inspector = Production.of(db, work.settings), stored_inspector(db)
         count, first_kept = rows.count(db), batches.first_kept(db)
-    if not production.schema.plain or count == first_kept or (inspector.seen_to == count and not again):
+    if not production.schema.features or count == first_kept or (inspector.seen_to == count and not again):
         return
     sound = _SoundRows(work, production)
     while again or inspector.seen_to < count:
@@ -42,12 +42,12 @@ def inspect_columns(work: Workspace, *, again: bool = False) -> None:
         )
         with work.store.transaction() as db:
             X = production.features(db, first, stop)
-        plain = X[production.schema.plain]
-        if unknown := inspector.unknown(plain):
-            inspector.learn(sound.rows(X)[unknown])
+        seen = watched(X, production.schema)
+        if unknown := inspector.unknown(seen):
+            inspector.learn(watched(sound.rows(X), production.schema)[unknown])
         news = [
             (sound.describe(broke, X, first), mended)
-            for broke, mended in together(inspector.inspect(plain, first))
+            for broke, mended in together(inspector.inspect(seen, first))
         ]
         # What was found and how far the rows were looked at are stored together, or neither is.
         with work.store.transaction() as db:

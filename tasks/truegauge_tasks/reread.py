@@ -9,7 +9,8 @@ from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
 from truegauge.data.identity import changed_cells
 from truegauge.data.table import Table, typed_or_blank
-from truegauge.errors import InputError, unknown_name
+from truegauge.errors import InputError
+from truegauge.monitoring.inspection import unknown_name, watched
 from truegauge.policy.state import Excluded
 from truegauge_tasks import keys
 from truegauge_tasks.columns import inspect_columns, stored_inspector
@@ -102,7 +103,7 @@ def _replace(db: Transaction, production: Production, table: Table, line_of: pd.
             if differs.any():
                 # Rows in between whose cell happens to be the same, as a zero is in any unit, go along.
                 corrected = slice(differs.argmax(), len(at) - differs[::-1].argmax())
-                if inspector.still_broken(after[feature][corrected]):
+                if inspector.still_broken(watched(after, schema)[feature][corrected]):
                     raise InputError(
                         f"Column {feature!r} has changed, but is unlike what it usually holds, so nothing "
                         "was replaced. Check the correction."

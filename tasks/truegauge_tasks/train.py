@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from truegauge.models.recipe import Recipe
 from truegauge.models.version import Outsider, Version
 from truegauge.policy.state import RetrainFailed, State
 from truegauge.report.evaluation import evaluation_page
@@ -66,7 +67,7 @@ def same_version(work: Workspace, state: State, selection: Selection) -> int | N
     unread = {"spare", "order"}
     if record.columns.model_dump(exclude=unread) != selection.dataset.schema.model_dump(exclude=unread):
         return None
-    if record.recipe and record.recipe.candidate != selection.winner.name:  # the defaults have changed
+    if record.recipe and _defaults(record.recipe) != _defaults(selection.model.recipe):
         return None
     placed = version in (state.serving, state.challenger and state.challenger.version)
     if not placed and record.context not in (None, context_digest(work, state)):
@@ -155,6 +156,12 @@ def inputs_digest(work: Workspace, selection: Selection) -> str:
 def context_digest(work: Workspace, state: State) -> str:
     rules = work.settings.retrain, work.settings.alarm.tolerance
     return hashlib.sha256(repr((state.serving, state.trial, state.revision, rules)).encode()).hexdigest()[:16]
+
+
+def _defaults(recipe: Recipe) -> object:
+    """What another release or machine may choose differently on the same data and settings."""
+    own = {"params", "floor", "marks_blanks"} if recipe.candidate in BUILT_IN else set()
+    return recipe.model_dump(mode="json", include={"candidate", *own}), list(map(_defaults, recipe.members))
 
 
 def _fits(work: Workspace, timeline: Timeline, state: State) -> Fits:

@@ -96,3 +96,26 @@ def test_asking_for_intervals_later_gives_the_champion_some(project):
     assert project.run("evaluate")["champion"] == 2
     project.run("predict", "history.csv", "--output", "scores.csv")
     assert list(pd.read_csv("scores.csv")) == ["id", "prediction", "low", "high", "model_version"]
+
+
+def test_a_date_that_goes_blank_is_a_broken_column_and_holds_retraining(project):
+    project.train(
+        rows(800), selection={"candidates": ["boosted_trees"]}, validation={"technique": "kfold(3)"}
+    )
+    assert project.feed(rows(400, 1))["broken_columns"] == []
+    torn = project.feed(rows(800, 2).assign(at=None))
+    assert [(each["column"], each["kind"], each["matters"]) for each in torn["broken_columns"]] == [
+        ("at", "blank", True)
+    ]
+    assert torn["champion"] == 1 and "retrain" not in kinds(torn)
+    assert project.feed(rows(600, 3))["broken_columns"] == []
+
+
+def test_evaluate_registers_a_winner_whose_built_in_settings_have_changed(project, monkeypatch):
+    history = rows(300).assign(plan=["a", "b", "c"] * 100, y=lambda frame: frame.x > 0)
+    with monkeypatch.context() as patch:
+        patch.setattr("truegauge.selection.sizing._SMOOTH_BAYES", {})
+        project.train(
+            history, selection={"candidates": ["naive_bayes"]}, validation={"technique": "kfold(3)"}
+        )
+    assert [project.run("evaluate")["registered"] for _ in range(2)] == [True, False]

@@ -39,7 +39,9 @@ def test_open_windows_are_estimated_and_the_estimate_is_judged_when_labels_come(
         (4, 50, 0),
     ]
     assert all(w["drift"] and 0.3 < w["predictions"]["mean"] < 0.7 for w in opened)
-    assert outcome["estimate"] == status["estimate"] == opened[-1]["estimate"] | {"window": 4}
+    assert (
+        outcome["estimate"] == status["estimate"] == opened[-1]["estimate"] | {"window": 4, "served_by": [1]}
+    )
     assert (status["level"], status["estimate_record"], status["cause"]) == (None, None, None)
     assert "not measured" in late.cli("status").out and "Estimate for window 4" in page(late)
 
@@ -92,6 +94,19 @@ def test_the_alert_gives_the_cause_and_the_estimate_follows_the_new_champion(lat
     assert old["served_by"] == [1] and old["estimate"]["value"] < 0.7
     for window in new:
         assert window["estimate"]["value"] == pytest.approx(window["metrics"]["roc_auc"]["value"], abs=0.08)
+    assert "has ended" in late.cli("status").out and not late.run("status")["cause"]["standing"]
+
+
+def test_during_a_drop_the_estimate_starts_from_the_windows_since(late):
+    late.configure(retrain={"on_alarm": False})
+    assert late.feed(arrivals(2200, change=1600))["alarm"]
+    assert late.feed(unlabelled(arrivals(200, seed=2)))["estimate"]["value"] < 0.45
+
+
+def test_excluding_open_rows_withdraws_their_estimate(late):
+    assert late.feed(unlabelled(arrivals(200)))["estimate"]
+    late.run("exclude", "--source", "incoming/0001.csv")
+    assert "excluded" in late.run("monitor")["estimate_withheld"]
 
 
 def test_a_segment_is_found(trained):

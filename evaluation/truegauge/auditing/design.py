@@ -16,7 +16,8 @@ from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.metrics.registry import Metric, get_metric
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import as_given, build_estimator, default_recipes
+from truegauge.selection.candidates import build_estimator, default_recipes
+from truegauge.selection.sizing import sized
 
 TWELVE = (
     "holdout(0.5)", "holdout(0.7)", "repeated_holdout(0.5x100)", "repeated_holdout(0.7x100)",
@@ -99,7 +100,7 @@ def make_design(
     spread = dataset.take(slice(None, None, len(dataset) // sizes[0].rows))
     cases = []
     for recipe in recipes or default_recipes(named, schema):
-        recipe = as_given(recipe, dataset)
+        recipe = sized(recipe, dataset)
         rows = dataset.using(recipe.columns)
         estimator = build_estimator(recipe, rows.schema)
         batched = fitter_for(estimator, spread.using(recipe.columns)).batch_fit is not None

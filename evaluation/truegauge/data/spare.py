@@ -31,10 +31,17 @@ LEFT_OUT = {
 
 
 def left_out(spare: Sequence[Spare]) -> list[Finding]:
-    return [
+    unreadable = [
+        Finding(
+            each.reason, f"{each.name!r} is left out. {each.problem}", "Correct it, or list it in `ignore`."
+        )
+        for each in spare
+        if each.problem
+    ]
+    return unreadable + [
         Finding(code, f"{what}: {listed(names, most=20)}.", next_step)
         for code, (what, next_step) in LEFT_OUT.items()
-        if (names := [each.name for each in spare if each.reason == code])
+        if (names := [each.name for each in spare if each.reason == code and not each.problem])
     ]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats
+from truegauge.data.schema import Schema
 from truegauge.monitoring.signs import (
     BLOCK,
     LONGEST_RUN,
@@ -38,6 +39,12 @@ class Broke(NamedTuple):
 class Mended(NamedTuple):
     column: str
     stop: int
+
+
+def watched(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """The features as they are inspected. New values are a date's or text's nature, so only its blanks count."""
+    filler = 1.0 + np.arange(len(X)) % 2  # it alternates, so that it never looks stuck
+    return X[schema.plain].assign(**{name: np.where(X[name].isna(), np.nan, filler) for name in schema.used})
 
 
 def together(events: list[Broke | Mended]) -> Iterator[tuple[list[Broke], list[Mended]]]:

@@ -42,10 +42,15 @@ def _of_kind(dataset: Dataset, kind: str) -> list[str]:
 
 
 def _read(text: pd.Series, dataset: Dataset) -> Iterator[Floats]:
-    """Its first and last number; and for classes, what its wording says when other rows have taught it."""
-    for pattern in (_NUMBER, rf"{_NUMBER}\D*$"):
-        yield text.str.extract(pattern)[0].astype(float).to_numpy()
+    """Its first numbers and its last; and for classes, what its wording says once other rows have taught it."""
+    numbers = text.str.replace(r"(\d),(\d{3})", r"\1\2", regex=True).str.findall(_NUMBER)
+    for place in (0, 1, 2, -1):
+        yield np.array([float(each[place]) if _has(each, place) else np.nan for each in numbers])
     if dataset.schema.classes:
         lengths, *scores = Words.learn(text, Encoder(random_state=0).lesson(dataset.y, None))[1]
         yield np.where(text.isna(), np.nan, lengths)
         yield scores[0] if len(scores) == 1 else np.argmax(scores, axis=0).astype(float)
+
+
+def _has(numbers: object, place: int) -> bool:
+    return isinstance(numbers, list) and len(numbers) > max(place, 0)

@@ -8,6 +8,7 @@ import pandas as pd
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
 from truegauge.data.text import listed
+from truegauge.data.times import looks_like_dates
 from truegauge.validation.plan import Plan
 
 _LEAST_EVENTS_PER_VARIABLE = 10
@@ -25,6 +26,7 @@ def data_findings(dataset: Dataset, plan: Plan) -> Iterator[Finding]:
     if dataset.times is None:  # a row that comes again later will also come again in production
         yield from _repeated_rows(dataset)
         yield from _shuffled_dates(dataset)
+    yield from _dates_as_text(dataset)
     yield from _single_holdout(dataset, plan)
 
 
@@ -92,6 +94,15 @@ def _shuffled_dates(dataset: Dataset) -> Iterator[Finding]:
             f"The winner learns from the dates in {listed(dates)}, and was tested on shuffled rows. So the "
             "estimate holds for rows of the same period, and may flatter it for later ones.",
             "If it is to predict later rows, name their date with `time` (--time).",
+        )
+
+
+def _dates_as_text(dataset: Dataset) -> Iterator[Finding]:
+    if names := [name for name in dataset.schema.categorical if looks_like_dates(dataset.X[name])]:
+        yield Finding(
+            "dates_as_text",
+            f"The dates in {listed(names)} are given as text, so a model may take each for a category of its own.",
+            "Convert them with pandas.to_datetime, or take them out of `categorical`.",
         )
 
 

@@ -108,3 +108,14 @@ def test_a_window_is_judged_by_its_first_estimate_also_where_it_grew():
     assert outlook.first_estimate(0, 100).value == 0.8
     assert outlook.first_estimate(0, 200).value == pytest.approx(0.7)
     assert outlook.first_estimate(100, 400) is None
+
+
+def test_rows_without_weight_stop_nothing():
+    mae, reference, rows = (
+        get_metric("mae"),
+        sample(1000, task="regression", seed=0),
+        sample(200, 1, task="regression"),
+    )
+    weightless = replace(rows, said=replace(rows.said, weights=np.zeros(200)))
+    assert "weight of 0" in estimate(mae, reference, weightless)
+    assert estimate(mae, reference, rows, [weightless]) == estimate(mae, reference, rows)

@@ -533,6 +533,9 @@ def test_an_estimate_warns_once_when_all_its_band_is_low_and_never_alarms():
     told = [project.tell(estimated(value)) for value in (0.76, 0.6, 0.5, 0.76, 0.8)]
     assert told == [[], ["warning"], [], [], ["resolved"]]
     assert (project.state.alarm, project.state.pending) == (False, None)
+    project.tell(estimated(0.6))
+    project.tell(Accepted())
+    assert project.tell(estimated(0.6)) == []
 
 
 def test_a_named_cause_gives_way_to_another_but_not_to_unclear():

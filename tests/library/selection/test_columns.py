@@ -135,3 +135,40 @@ def test_dates_and_texts_that_are_mostly_blank_or_odd_do_no_harm():
     selection = tg.select(X, frame.y, technique="kfold(3)")
     assert not any(candidate.failed for candidate in selection.candidates)
     assert np.isfinite(selection.predict(X.assign(zoned=pd.NaT, text=None).head(3))).all()
+
+
+def test_blanks_and_unseen_values_that_training_never_had_count_as_typical():
+    X = pd.DataFrame({"x": np.arange(101.0), "sex": pd.Series(["m"] * 70 + ["f"] * 31, dtype="str")})
+    encoder = Encoder(classes=False).fit(X, X.x.to_numpy())
+    odd = pd.DataFrame({"x": [50, np.nan, np.nan], "sex": pd.Series(["m", None, "?"], dtype="str")})
+    assert encoder.transform(odd).tolist() == [[50, 1]] * 3
+
+
+@pytest.mark.parametrize("technique", ["kfold(3)", "bootstrap_oos(3)"])
+def test_the_spelling_of_an_id_teaches_nothing(technique):
+    X = pd.DataFrame(
+        {"x": np.random.default_rng(0).normal(size=600), "who": [f"C-{n:05}" for n in range(600)]}
+    )
+    assert tg.select(X, np.arange(600) // 300, **BOOSTED | {"technique": technique}).estimate.value < 0.6
+
+
+def test_dates_as_strings_are_named_and_another_spelling_is_refused():
+    frame = visits(300)
+    X = frame[["at", "x"]].assign(at=frame["at"].astype("str"))
+    selection = tg.select(X, frame.y, **BOOSTED)
+    assert "dates_as_text" in codes(selection)
+    with pytest.raises(tg.InputError, match="'at' holds"):
+        selection.predict(X.assign(at=frame["at"].dt.strftime("%m/%d/%Y %H:%M")))
+
+
+def test_a_date_column_that_cannot_be_read_is_left_out_with_its_bad_cell():
+    frame = visits(300).astype("str")
+    frame.loc[250, "at"] = "2018-13-45"
+    assert any("2018-13-45" in finding.message for finding in from_file(frame).findings)
+
+
+@pytest.mark.parametrize("wording", ["sold for ${:,} net", "unit 4, paid {} on day 3"])
+def test_a_target_written_into_a_text_is_a_leak(wording):
+    y = np.random.default_rng(0).integers(1000, 9000, 300)
+    frame = pd.DataFrame({"x": np.arange(300) % 7, "note": map(wording.format, y), "y": y})
+    assert "leak" in codes(from_file(frame))

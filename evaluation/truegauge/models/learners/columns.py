@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from truegauge.arrays import Array, Floats, Ints
+from truegauge.errors import InputError
 
 _RECENT = 0.1  # the share of the latest rows whose level is carried into the future
 _ERAS = 8
@@ -28,7 +29,13 @@ class Lesson(NamedTuple):
 def days_of(column: pd.Series) -> Floats:
     """Since 1970, with NaN for a blank."""
     if column.dtype.kind != "M":
-        column = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
+        text = column
+        column = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
+        if column.count() < text.count() / 2:
+            example = text[column.isna()].dropna().iloc[0]
+            raise InputError(
+                f"Column {text.name!r} holds {example!r}, where it had dates such as 2024-01-31."
+            )
     return np.asarray((column.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
 
 
@@ -109,6 +116,8 @@ class Levels:
     def encode(self, column: pd.Series) -> list[Array]:
         codes, names = _hashed(column)
         codes = pd.Index(self.keys).get_indexer(names)[codes]
+        if len(self.keys) == 2:  # they share one mark, by which an unseen value would pass for the rarer
+            codes = np.maximum(codes, 0)
         return [*self._marks(codes), *self.table[codes].T]
 
     def _marks(self, codes: Ints) -> list[Array]:

@@ -11,6 +11,7 @@ from truegauge.arrays import Array, Floats, Ints
 from truegauge.models.learners.columns import Dates, Lesson, Levels, Words, days_of
 
 _FOLDS = 5
+_ROWS_FOR_MEDIANS = 500
 _MOST_CLASSES_ENCODED = 8
 MOST_DATES_PAIRED = 4
 _LEVELS_OF_A_TEXT = 50  # with more than this, a category's spelling may tell about its rare values
@@ -27,6 +28,13 @@ def kind_of(column: pd.Series) -> Literal["number", "date", "category", "text"]:
     if values.str.fullmatch(_ISO_DATE).all():
         return "date"
     return "text" if values.str.len().mean() > 4 else "category"
+
+
+def _is_id(X: pd.DataFrame, name: str) -> bool:
+    """One word, and another in each row. Its spelling would only tell where a row stood in the file."""
+    if X[name].str.contains(" ").any():
+        return False
+    return bool(X[name][~X.duplicated()].dropna().is_unique)  # a bootstrap sample repeats whole rows
 
 
 class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -48,22 +56,28 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.learned_: list[tuple[str, Any]] = []
         parts: list[Array] = []
         for name in X.columns.drop(self.numeric_):
-            for learned, own in self._learn(X[name], lesson):
+            for learned, own in self._learn(X, name, lesson):
                 self.learned_.append((name, learned))
                 parts += own
         matrix = self._matrix(X, parts)
+        # No model has learned what a blank means in a column that had none, so it stands for the median.
+        medians = np.median(matrix[:: 1 + len(matrix) // _ROWS_FOR_MEDIANS], axis=0)
+        self.fill_ = np.where(np.isnan(matrix).any(axis=0), np.nan, medians)
         self.varied_ = np.flatnonzero(~((matrix == matrix[0]).all(axis=0) | np.isnan(matrix).all(axis=0)))
         return self._varied(matrix)
 
     def transform(self, X: pd.DataFrame) -> Array:
         parts = [part for name, learned in self.learned_ for part in learned.encode(X[name])]
-        return self._varied(self._matrix(X, parts))
+        matrix = self._matrix(X, parts)
+        np.copyto(matrix, self.fill_, where=np.isnan(matrix))
+        return self._varied(matrix)
 
     def lesson(self, y: Array, units: Ints | None) -> Lesson:
         return Lesson(self._targets(y), self._folds(len(y), units))
 
-    def _learn(self, column: pd.Series, lesson: Lesson) -> list[tuple[Any, list[Array]]]:
-        kind = kind_of(column)
+    def _learn(self, X: pd.DataFrame, name: str, lesson: Lesson) -> list[tuple[Any, list[Array]]]:
+        column = X[name]
+        kind = "category" if (kind := kind_of(column)) == "text" and _is_id(X, name) else kind
         if kind == "date":
             return [Dates.learn(column, self.in_time)]
         return [Levels.learn(column, lesson), *([Words.learn(column, lesson)] if kind == "text" else [])]

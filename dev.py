@@ -16,10 +16,11 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 
+PYTEST = ["pytest", "-n", "auto", "--dist", "loadfile", "--no-loadscope-reorder"]
 JOBS = {
     "demo": [["truegauge", "demo"]],
-    "test": [["pytest", "-n", "auto", "--dist", "loadfile"]],
-    "quick": [["pytest", "-n", "auto", "--dist", "loadfile", "-m", "not slow"]],
+    "test": [PYTEST],
+    "quick": [[*PYTEST, "-m", "not slow"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
 }
 

@@ -22,6 +22,12 @@ os.environ["PREFECT_HOME"] = os.environ.get("TRUEGAUGE_TEST_PREFECT_HOME") or _P
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no core idles at the end."""
+    first = ("test_kills.py", "operations", "e2e", "flows")
+    items.sort(key=lambda item: [name not in item.path.parts[-2:] for name in first])
+
+
 @pytest.fixture(scope="session")
 def prefect_api():
     """One Prefect server for all the flows that this process runs. Gives its URL."""

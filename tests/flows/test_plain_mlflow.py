@@ -63,4 +63,4 @@ def test_the_model_server_answers_csv_and_json(project, awkward):
         pd.testing.assert_frame_equal(
             pd.DataFrame(answer.json()["predictions"]), expected.reset_index(drop=True)
         )
-    assert refused.status_code == 400 and "extras" in refused.text
+    assert refused.status_code == 400 and "'extras' has nulls" in refused.text

@@ -42,7 +42,7 @@ class Mended(NamedTuple):
 
 
 def watched(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """The features as they are inspected. New values are a date's or text's nature, so only its blanks count."""
+    """The features as inspected. New values are a date's or text's nature, so only its blanks count."""
     filler = 1.0 + np.arange(len(X)) % 2  # it alternates, so that it never looks stuck
     return X[schema.plain].assign(**{name: np.where(X[name].isna(), np.nan, filler) for name in schema.used})
 

@@ -42,7 +42,7 @@ def _of_kind(dataset: Dataset, kind: str) -> list[str]:
 
 
 def _read(text: pd.Series, dataset: Dataset) -> Iterator[Floats]:
-    """Its first numbers and its last; and for classes, what its wording says once other rows have taught it."""
+    """Its first numbers and its last; and for classes, what other rows teach of its wording."""
     numbers = text.str.replace(r"(\d),(\d{3})", r"\1\2", regex=True).str.findall(_NUMBER)
     for place in (0, 1, 2, -1):
         yield np.array([float(each[place]) if _has(each, place) else np.nan for each in numbers])

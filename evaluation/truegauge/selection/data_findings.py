@@ -101,7 +101,7 @@ def _dates_as_text(dataset: Dataset) -> Iterator[Finding]:
     if names := [name for name in dataset.schema.categorical if looks_like_dates(dataset.X[name])]:
         yield Finding(
             "dates_as_text",
-            f"The dates in {listed(names)} are given as text, so a model may take each for a category of its own.",
+            f"The dates in {listed(names)} are given as text, so a model may take them for categories.",
             "Convert them with pandas.to_datetime, or take them out of `categorical`.",
         )
 

@@ -54,7 +54,7 @@ def show(done: "Monitoring") -> None:
     for trouble in (*standing.state.troubles, *standing.state.low_levels):
         if not any(trouble in reason for reason in reasons):
             output.say(f"Still the case: {trouble}")
-    if line := estimate_line(standing.outlook.to_dict()):
+    if line := estimate_line(done.to_dict()):
         output.say(line)
     if standing.alerts_waiting:
         output.say(f"Alerts not delivered yet: {standing.alerts_waiting}. The next run tries again.")

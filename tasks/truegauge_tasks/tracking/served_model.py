@@ -6,10 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
+from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.pyfunc import load_model
 from mlflow.pyfunc.model import PythonModel
 from mlflow.types.schema import AnyType, Schema
+
+
+class Refused(MlflowException, ValueError):
+    """MLflow's server tells a client the message of its own errors only."""
 
 
 class ServedModel(PythonModel):
@@ -23,7 +29,10 @@ class ServedModel(PythonModel):
         _read_open_columns_as_text()
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        return self.scoring.serve(self.model, model_input)
+        try:
+            return self.scoring.serve(self.model, model_input)
+        except ValueError as error:
+            raise Refused(str(error), BAD_REQUEST) from error
 
 
 def _read_open_columns_as_text() -> None:

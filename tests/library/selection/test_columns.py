@@ -172,3 +172,9 @@ def test_a_target_written_into_a_text_is_a_leak(wording):
     y = np.random.default_rng(0).integers(1000, 9000, 300)
     frame = pd.DataFrame({"x": np.arange(300) % 7, "note": map(wording.format, y), "y": y})
     assert "leak" in codes(from_file(frame))
+
+
+def test_boosting_in_threads_prints_nothing(capfd):
+    frame = visits(150)
+    tg.select(frame[["x"]], frame.x > 0, n_jobs=2, **BOOSTED)
+    assert capfd.readouterr() == ("", "")

@@ -94,6 +94,8 @@ class BoostedTrees(Learner):
         most = min(_MOST_ROUNDS, _MOST_TREES // booster.num_model_per_iteration())
         while done < most:
             step, grown = max(10, done // 8), booster.current_iteration()
+            # Each thread has a log level of its own, which only a call with parameters sets.
+            booster.predict(X[:1], 0, 1, raw_score=True, num_threads=1, verbose=-1)
             _repeat(booster.update, step)
             if not done or booster.current_iteration() > grown:
                 margins = margins + booster.predict(asked, grown, step, raw_score=True, num_threads=1)

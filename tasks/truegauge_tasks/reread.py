@@ -9,8 +9,8 @@ from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
 from truegauge.data.identity import changed_cells
 from truegauge.data.table import Table, typed_or_blank
-from truegauge.errors import InputError
-from truegauge.monitoring.inspection import unknown_name, watched
+from truegauge.errors import InputError, unknown_name
+from truegauge.monitoring.inspection import watched
 from truegauge.policy.state import Excluded
 from truegauge_tasks import keys
 from truegauge_tasks.columns import inspect_columns, stored_inspector

@@ -97,7 +97,7 @@ def _facts(history: History) -> dict[str, str]:
             sum(window.labelled for window in history.windows) / rows
         ),
     }
-    return facts | ({"Latest window's model": latest.model_version} if any(latest.served_by) else {})
+    return facts | ({"Latest window's model": str(latest.model_version)} if any(latest.served_by) else {})
 
 
 def _over_time(history: History) -> list[Block]:

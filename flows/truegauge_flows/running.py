@@ -17,7 +17,7 @@ from truegauge_flows.local.supervision import FLOW_PREFIX, supervised
 from truegauge_tasks.alerts import failures
 from truegauge_tasks.errors import Unloadable, safe_copy
 from truegauge_tasks.project import load_alerts, load_project
-from truegauge_tasks.secrets import without_secrets
+from truegauge_tasks.secrets import printable, without_secrets
 from truegauge_tasks.workspace import Workspace
 
 P = ParamSpec("P")
@@ -77,7 +77,7 @@ def this_run() -> FlowRun:
 
 
 def _print(name: str, outcome: str) -> None:
-    print(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC  {name}: {outcome}", file=sys.stderr, flush=True)
+    print(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC  {name}: {printable(outcome)}", file=sys.stderr, flush=True)
 
 
 def _crashed(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from truegauge.errors import InputError
-from truegauge_tasks.alerts import delivery
+from truegauge_tasks.alerts import services
 from truegauge_tasks.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def check_evaluate(work: Workspace, *, tracked: bool = True) -> None:
             "This project monitors a model served elsewhere (production.prediction), so it registers "
             "none. Add --no-track to validate candidates all the same."
         )
-    delivery.check(settings.alerts.urls)
+    services.check(settings.alerts.urls)
     if work.has_store:
         _check_same_question(work, dataset.schema)
         check_roles(work, roles_of(dataset.schema))
@@ -36,7 +36,7 @@ def check_evaluate(work: Workspace, *, tracked: bool = True) -> None:
 def check_adopt(work: Workspace) -> None:
     if work.settings.production.prediction is not None:
         raise InputError("This project monitors logged predictions. To adopt a model, remove `prediction`.")
-    delivery.check(work.settings.alerts.urls)
+    services.check(work.settings.alerts.urls)
     if work.has_store and (change := check_roles(work, declared_roles(work))):
         raise InputError(f"{change}. Restore it, or give the project another `name` to start afresh.")
 
@@ -69,7 +69,7 @@ def check_monitor(work: Workspace) -> None:
             "Labels that come apart from their rows need an id. Set `id` in [data], or a `time` that no "
             "two rows share."
         )
-    delivery.check(settings.alerts.urls)
+    services.check(settings.alerts.urls)
     from truegauge.metrics.registry import get_metric
 
     task = None

@@ -52,7 +52,7 @@ def standing(work: Workspace, since: int | None = None) -> Standing:
             state,
             decisions.latest_id(db),
             [] if since is None else decisions.since(db, since),
-            len(decisions.alerts_due(db)),
+            len(decisions.alerts_due(db)) + len(decisions.undone(db, "event")),
             rows.count_early_labels(db),
             retrain_due=not state.problems
             and state.held_from is None

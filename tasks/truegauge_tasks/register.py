@@ -79,7 +79,9 @@ def sync_alias(work: Workspace) -> tuple[Notice, ...]:
 
 @service_task("Check the alias")
 def claim_alias(work: Workspace) -> None:
-    """As `sync_alias`, where going on would be in vain."""
+    """As `sync_alias`, where going on would be in vain. So would it be with a deleted experiment."""
+    with work.tracker.reachable():
+        _ = work.tracker.experiment
     trouble = alias.sync(work)
     if trouble is not None:
         raise InputError(trouble)

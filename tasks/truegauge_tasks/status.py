@@ -100,7 +100,7 @@ def _stored(db: Transaction, project: Project, state: State) -> dict[str, Any]:
         "unmatched_labels": rows.count_early_labels(db),
         "quarantined": quarantine.count(db),
         "muted_until": muted_until(db),
-        "alerts_waiting": len(decisions.alerts_due(db)),
+        "alerts_waiting": len(decisions.alerts_due(db)) + len(decisions.undone(db, "event")),
         "trial": _trial(db, project, state),
         "experiments": [
             {"name": name, "problem": experiment_problem(db, name)}

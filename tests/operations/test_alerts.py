@@ -6,7 +6,7 @@ import pytest
 
 from support.projects import write_settings
 from support.receivers import HttpReceiver, SmtpReceiver
-from truegauge_tasks.alerts import delivery, failures, outbox
+from truegauge_tasks.alerts import delivery, services, failures, outbox
 from truegauge_tasks.project import load_alerts, load_project
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Store
@@ -47,7 +47,7 @@ def test_a_missing_or_unknown_address_is_refused_without_quoting_it(cli, tmp_pat
 )
 def test_users_text_becomes_no_header_or_markup_in_a_mail(options, kind, bold):
     with SmtpReceiver() as server:
-        assert delivery.send(server.url + options, HOSTILE, HOSTILE)
+        assert services.send(server.url + options, HOSTILE, HOSTILE)
     [mail] = server.mails
     assert (server.recipients, mail["Bcc"]) == (["team@example.com"], None)
     assert mail.get_body().get_content_type() == kind
@@ -55,7 +55,7 @@ def test_users_text_becomes_no_header_or_markup_in_a_mail(options, kind, bold):
 
 
 def test_users_text_becomes_no_mention_or_link_in_a_chat(receiver):
-    assert delivery.send(receiver.url, HOSTILE, HOSTILE + " long" * 1000)
+    assert services.send(receiver.url, HOSTILE, HOSTILE + " long" * 1000)
     [alert] = receiver.alerts
     for text in (alert["title"], alert["message"]):
         assert not any(live in text for live in ("<!channel", "@everyone", "<b>", "](", "*a", "`b", "\r"))

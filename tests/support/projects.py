@@ -37,7 +37,7 @@ def run_directly(monkeypatch):
     from truegauge.report.page import Picture
     from truegauge_flows import evaluate, monitor, retrain
     from truegauge_flows.local import prefect_server
-    from truegauge_tasks import train
+    from truegauge_tasks import notify, train
 
     def call(self, *arguments, **options):
         return self.fn(*arguments, **options)
@@ -53,6 +53,7 @@ def run_directly(monkeypatch):
     monkeypatch.setattr(monitor, "hand_over", lambda: False)
     for flow in (evaluate, monitor, retrain):
         monkeypatch.setattr(flow, "summarise", lambda *_: None)
+    monkeypatch.setattr(notify, "post_event", lambda *_: True)
     monkeypatch.setattr(Picture, "source", "")
     monkeypatch.setattr(train, "write_report", lambda *_: "<html></html>")
 

@@ -36,6 +36,12 @@ class ScheduleSettings(Section):
                 'fields, such as "0 6 * * mon".'
             ) from None
         if every is None:
+            days, weekdays = schedule.upper().split()[2::2]
+            if "W" in days or "L" in weekdays:
+                raise ValueError(
+                    f"{schedule!r} names a last or nearest weekday, which Prefect cannot schedule. "
+                    "Use L for the month's last day, or fri#4 for its fourth Friday."
+                )
             try:
                 CronSim(schedule, datetime(2000, 1, 1))
             except CronSimError as error:

@@ -8,7 +8,7 @@ from cyclopts import App, CycloptsError
 
 from truegauge.errors import InputError
 from truegauge_tasks.errors import Unavailable
-from truegauge_tasks.secrets import without_secrets
+from truegauge_tasks.secrets import printable, without_secrets
 
 _EXAMPLES = """\
 Examples:
@@ -48,10 +48,10 @@ def run(arguments: list[str]) -> int:
     try:
         return int(build_app()(arguments, exit_on_error=False, print_error=False) or 0)
     except (CycloptsError, InputError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {printable(without_secrets(str(error)))}", file=sys.stderr)
         return 2
     except (Unavailable, OSError) as error:
-        print(f"Error: {without_secrets(str(error))}", file=sys.stderr)
+        print(f"Error: {printable(without_secrets(str(error)))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

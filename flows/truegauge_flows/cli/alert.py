@@ -10,18 +10,18 @@ def alert(*, config: Config = None, json: Json = False) -> int:
 
     Example: `truegauge alert`
     """
-    from truegauge_tasks.alerts import delivery
+    from truegauge_tasks.alerts import services
     from truegauge_tasks.project import load_project
 
     project = load_project(config)
     name, urls = project.settings.name, project.settings.alerts.urls
     if not urls:
         raise InputError(f"There is no address to alert. Set `urls` in [alerts] of {project.file.name}.")
-    delivery.check(urls)
+    services.check(urls)
     body = f"This is a test. Alerts on {name} will arrive here."
     results = []
     for position, url in enumerate(urls, 1):
-        service, delivered = url.partition("://")[0], delivery.send(url, f"{name}: test alert", body)
+        service, delivered = url.partition("://")[0], services.send(url, f"{name}: test alert", body)
         results.append({"address": position, "service": service, "delivered": delivered})
         if not json:
             outcome = (

@@ -13,6 +13,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from truegauge_tasks.secrets import printable
+
 if TYPE_CHECKING:
     from truegauge_tasks.store.decisions import Entry
 
@@ -29,20 +31,20 @@ def _console(*, stderr: bool = False) -> Console:
 
 def say(text: str = "", style: str | None = None) -> None:
     """A line of the result."""
-    _console().print(text, style=style, soft_wrap=True)
+    _console().print(printable(text), style=style, soft_wrap=True)
 
 
 def note(text: str) -> None:
     """A line that is not part of the result."""
-    _console(stderr=True).print(text, soft_wrap=True)
+    _console(stderr=True).print(printable(text), soft_wrap=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     shown = Table(box=box.SIMPLE_HEAD if sys.stdout.isatty() else None, pad_edge=False)
     for name in header:
-        shown.add_column(Text(name), overflow="fold")
+        shown.add_column(Text(printable(name)), overflow="fold")
     for row in rows:
-        shown.add_row(*map(Text, row))
+        shown.add_row(*(Text(printable(cell)) for cell in row))
     with (console := _console()).capture() as drawn:
         console.print(shown)
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
@@ -85,8 +87,8 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
         task = bar.add_task("Starting", total=None)
 
         def report(step: str, done: int, total: int) -> None:
-            if not console.is_terminal and step != bar.tasks[0].description:
+            if not console.is_terminal and printable(step) != bar.tasks[0].description:
                 note(step)
-            bar.update(task, description=step, completed=done, total=total)
+            bar.update(task, description=printable(step), completed=done, total=total)
 
         yield report

@@ -32,7 +32,7 @@ def up(
     mlflow_port
         The port of MLflow's server. None is started if MLFLOW_TRACKING_URI names one.
     """
-    from truegauge_tasks.alerts import delivery, failures
+    from truegauge_tasks.alerts import services, failures
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)
@@ -40,7 +40,7 @@ def up(
         load_project(config)  # with neither a project file nor earlier runs, this is the wrong folder
     if sys.platform == "win32":
         raise InputError("`truegauge up` needs Linux or macOS. On Windows, run it under WSL.")
-    delivery.check(project.settings.alerts.urls)
+    services.check(project.settings.alerts.urls)
     output.note("Starting. This can take a minute.")
     from truegauge_flows.local import servers
 

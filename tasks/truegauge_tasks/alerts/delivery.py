@@ -1,82 +1,84 @@
-"""Sending a message to Slack, e-mail, a webhook or anything else that Apprise reaches."""
+"""One round of offering alerts to the project's receivers."""
 
 import hashlib
-import logging
-import re
 import time
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from truegauge.config.project import Settings
-from truegauge.errors import InputError
-from truegauge_tasks.secrets import without_secrets
+from truegauge_tasks.alerts import services
+from truegauge_tasks.alerts.services import Level
 
-if TYPE_CHECKING:
-    from apprise import Apprise
+Pages = dict[str, dict[str, str]]  # by receiver: the pages that are open there, each with its topic
 
-# Discord refuses over 2,000 characters, and a refused alert would hold up all later ones.
-LONGEST_BODY = 1800
-_TIMEOUT_SECONDS = 20
 _LATE_SECONDS = 900
+_PLAIN_LENGTH = 140
+
+
+@dataclass(frozen=True)
+class Alert:
+    subject: str
+    body: str
+    at: float
+    delivered: list[str] = field(default_factory=list)  # the receivers that have it
+    level: Level = "info"
+    topic: str | None = None  # of the incident that it opens
 
 
 class Courier:
-    """One round of deliveries. To keep the order, a receiver that refuses an alert gets no later one."""
+    """To keep the order, a receiver that is away for one alert gets no later one.
 
-    def __init__(self, settings: Settings) -> None:
-        self._project = settings.name
+    `pages` is brought up to date. `standing` are the topics whose incidents go on.
+    """
+
+    def __init__(self, settings: Settings, pages: Pages, standing: Collection[str]) -> None:
+        self._project, self._pages, self._standing = settings.name, pages, standing
         # An address is a secret, so receivers are known by a digest of it.
-        self._urls = {hashlib.sha256(url.encode()).hexdigest()[:16]: url for url in settings.alerts.urls}
+        self._urls = {_digest(url): url for url in settings.alerts.urls}
         self._away: set[str] = set()
 
-    def deliver(self, subject: str, body: str, at: float, delivered: Collection[str]) -> list[str]:
+    def deliver(self, alert: Alert) -> list[str]:
         """Offer an alert to the receivers that lack it. Returns those that took it."""
-        if time.time() - at > _LATE_SECONDS:
-            body = f"From {datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC: {body}"
-        lacking = [name for name in self._urls if name not in delivered and name not in self._away]
-        took = [name for name in lacking if send(self._urls[name], f"{self._project}: {subject}", body)]
+        lacking = [name for name in self._urls if name not in alert.delivered and name not in self._away]
+        took = [name for name in lacking if self._offer(name, alert)]
         self._away |= {*lacking} - {*took}
         return took
+
+    def close_ended(self) -> None:
+        """For incidents that ended with no alert of their own."""
+        for name in self._urls.keys() - self._away:
+            self._close(name, "This is no longer the case.")
 
     def owes(self, delivered: Collection[str]) -> bool:
         return any(name not in delivered for name in self._urls)
 
+    def _offer(self, name: str, alert: Alert) -> bool:
+        url, title, body = self._urls[name], f"{self._project}: {alert.subject}", alert.body
+        if time.time() - alert.at > _LATE_SECONDS:
+            body = f"From {datetime.fromtimestamp(alert.at, UTC):%Y-%m-%d %H:%M} UTC: {body}"
+        if alert.level == "success" and self._ended(name):
+            return self._close(name, body)
+        page = f"truegauge-{_digest(f'{title} {alert.at} {alert.body}')}"
+        # One that refuses this text, but is there, must not be denied all later alerts.
+        plain = services.shortened(body.encode("ascii", "replace").decode(), _PLAIN_LENGTH)
+        texts = (body,) if plain == body else (body, f"{plain} For all of it: truegauge status")
+        if not any(services.send(url, title, text, alert.level, page) for text in texts):
+            return False
+        if alert.topic is not None and services.is_pager(url):
+            self._pages.setdefault(name, {})[page] = alert.topic
+        return True
 
-def check(urls: tuple[str, ...]) -> None:
-    for position, url in enumerate(urls, 1):
-        if _service(url) is None:
-            # The URL itself is a secret.
-            raise InputError(
-                f"Address {position} of alerts.urls is not one that Apprise knows. "
-                "It should look like slack://..., mailtos://... or json://host/path."
-            )
+    def _ended(self, name: str) -> list[str]:
+        return [page for page, topic in self._pages.get(name, {}).items() if topic not in self._standing]
 
-
-def send(url: str, title: str, body: str) -> bool:
-    """Whether the receiver took the message."""
-    service = _service(url)
-    title, body = _inert(" ".join(title.split())), _inert(without_secrets(body))
-    if len(body) > LONGEST_BODY:
-        body = body[: LONGEST_BODY - 3] + "..."
-    return service is not None and bool(
-        service.notify(body, title, body_format="text", timeout=_TIMEOUT_SECONDS)
-    )
-
-
-def _service(url: str) -> "Apprise | None":
-    from apprise import Apprise
-
-    # Apprise's own warnings quote the URL.
-    logging.getLogger("apprise").propagate = False
-    service = Apprise()
-    return service if service.add(url) else None
+    def _close(self, name: str, note: str) -> bool:
+        for page in self._ended(name):
+            if not services.close(self._urls[name], page, note):
+                return False
+            del self._pages[name][page]
+        return True
 
 
-def _inert(text: str) -> str:
-    """Break mentions, tags and links with a zero-width space.
-
-    Apprise escapes text for Slack and e-mail, but Discord and Mattermost read plain text as Markdown.
-    """
-    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f\ud800-\udfff]", " ", text)
-    return re.sub(r"(@|<(?=[A-Za-z!@#/:])|\](?=\()|[*`~|]|\b_|_\b)", "\\1\u200b", text)
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -11,8 +11,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from truegauge_tasks.alerts.delivery import LONGEST_BODY, Courier
+from truegauge_tasks.alerts.delivery import Alert, Courier
+from truegauge_tasks.alerts.services import LONGEST_BODY, Level, shortened
 from truegauge_tasks.project import Project
+from truegauge_tasks.secrets import without_secrets
 
 _MOST_WAITING = 10
 _FILE_BYTES = 32_768
@@ -23,14 +25,14 @@ def failed(project: Project, job: str, reason: str) -> None:
         if job not in record["failing"]:
             record["failing"].append(job)
             body = f"{reason.rstrip('.')}. No more alerts follow until it works again."
-            _add(record, f"{job} failed", body)
+            _add(record, f"{job} failed", body, "failure", job)
 
 
 def worked(project: Project, job: str) -> None:
     with _record(project) as record:
         if job in record["failing"]:
             record["failing"].remove(job)
-            _add(record, f"{job} works again", f"The failure of {job} has ended.")
+            _add(record, f"{job} works again", f"The failure of {job} has ended.", "success", None)
 
 
 def mute(project: Project, until: float) -> None:
@@ -38,8 +40,8 @@ def mute(project: Project, until: float) -> None:
         record["muted_until"] = until
 
 
-def _add(record: dict[str, Any], subject: str, body: str) -> None:
-    alert = {"subject": subject, "body": body[:LONGEST_BODY], "at": time.time(), "delivered": []}
+def _add(record: dict[str, Any], subject: str, body: str, level: Level, topic: str | None) -> None:
+    alert = vars(Alert(subject, shortened(without_secrets(body), LONGEST_BODY), time.time(), [], level, topic))
     record["waiting"] = [*record["waiting"], alert][-_MOST_WAITING:]
 
 
@@ -56,10 +58,10 @@ def _record(project: Project) -> Iterator[dict[str, Any]]:
             file = stack.enter_context(path.open("r+b", buffering=0))
             record = json.loads(file.read())
         yield record
-        courier, waiting = Courier(project.settings), []
+        courier, waiting = Courier(project.settings, record.setdefault("pages", {}), record["failing"]), []
         for alert in record["waiting"]:
             if record.get("muted_until", 0) <= time.time():
-                alert["delivered"] += courier.deliver(**alert)
+                alert["delivered"] += courier.deliver(Alert(**alert))
             if courier.owes(alert["delivered"]):
                 waiting.append(alert)
         if file is not None:

@@ -4,8 +4,9 @@ import time
 from datetime import UTC, datetime
 
 from truegauge.config.project import Settings
-from truegauge_tasks.alerts.delivery import Courier
-from truegauge_tasks.store import decisions, facts
+from truegauge_tasks.alerts.delivery import Alert, Courier
+from truegauge_tasks.alerts.services import Level
+from truegauge_tasks.store import decisions, facts, looks, quarantine
 from truegauge_tasks.store.database import Store, Transaction
 
 _TITLES = {
@@ -16,6 +17,11 @@ _TITLES = {
     "wait": "challenger waiting", "broken": "broken column", "mended": "column mended",
     "new_normal": "new normal", "accept": "accepted", "quarantine": "rows set aside",
 }  # fmt: skip
+_LEVELS: dict[Level, tuple[str, ...]] = {
+    "failure": ("alarm", "problem", "broken", "silence", "failed"),
+    "warning": ("drift", "warning", "quarantine", "rollback", "refit", "hold"),
+    "success": ("resolved", "mended", "new_normal", "accept"),
+}
 
 
 def muted_until(db: Transaction) -> str | None:
@@ -27,20 +33,44 @@ def muted_until(db: Transaction) -> str | None:
 
 def deliver(store: Store, settings: Settings) -> None:
     """What a receiver does not take waits for the next run."""
-    courier = Courier(settings)
     with store.lock("alerts"):
         with store.transaction() as db:
-            due = [] if muted_until(db) else decisions.alerts_due(db)
+            if muted_until(db):
+                return
+            due, pages = decisions.alerts_due(db), facts.get(db, "pages") or {}
+            incidents = _incidents(db, settings)
+        courier = Courier(settings, pages, [topic for topic, goes_on in incidents.items() if goes_on])
         moves_wait = False
         for entry in due:
             # A promotion is news once it has happened, and so is the end of the alarm that it brings.
             moves_wait |= not entry.done and entry.kind in decisions.MOVES_ALIAS
             if moves_wait and entry.kind in (*decisions.MOVES_ALIAS, "resolved"):
                 continue
-            took = courier.deliver(
-                _TITLES.get(entry.kind, entry.kind), entry.reason, entry.at, entry.delivered
-            )
+            level = next((level for level, kinds in _LEVELS.items() if entry.kind in kinds), "info")
+            topic = entry.kind if entry.kind in incidents else None
+            subject = _TITLES.get(entry.kind, entry.kind)
+            took = courier.deliver(Alert(subject, entry.reason, entry.at, entry.delivered, level, topic))
             delivered = [*entry.delivered, *took]
             if took or not courier.owes(delivered):
                 with store.transaction() as db:
                     decisions.update(db, [entry], delivered=delivered, alert_due=courier.owes(delivered))
+                    facts.put(db, "pages", pages)
+        if any(pages.values()) and not moves_wait:
+            courier.close_ended()
+            with store.transaction() as db:
+                facts.put(db, "pages", pages)
+
+
+def _incidents(db: Transaction, settings: Settings) -> dict[str, bool]:
+    """The kinds of alert that open an incident, and whether one goes on."""
+    state = decisions.state(db)
+    experiments = any(looks.experiment_problem(db, name) for name in settings.experiments)
+    return {
+        "alarm": bool(state.alarms),
+        "problem": bool(state.problems) or experiments,
+        "broken": any(not each.normal for each in state.breaks),
+        "silence": bool(state.silences),
+        "drift": bool(state.drifts),
+        "warning": bool(state.warnings),
+        "quarantine": quarantine.count(db) > 0,
+    }

@@ -13,6 +13,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from truegauge.errors import InputError
 from truegauge_tasks.addresses import announced
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
@@ -35,8 +36,13 @@ class Tracker:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.name = project.settings.name
-        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self._own_database}"
+        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(self._own_database)
         self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
+        if any(uri.startswith("databricks") for uri in (self.uri, self.registry_uri)):
+            raise InputError(
+                "Databricks cannot be this project's MLflow: it names experiments and models in other ways, "
+                "and its workspace registry has no aliases. Use an MLflow server or database."
+            )
         self._served = self.uri.startswith(("http:", "https:"))
 
     @property
@@ -63,7 +69,7 @@ class Tracker:
         self.project.state.mkdir(parents=True, exist_ok=True)
         # Two processes that create MLflow's tables at once crash each other.
         with FileLock(self.project.state / "mlflow.lock"):
-            if self.uri == f"sqlite:///{self._own_database}":
+            if self.uri == _sqlite_uri(self._own_database):
                 self._prepare_own_database()
             return MlflowClient(self.uri, self.registry_uri)
 
@@ -96,7 +102,7 @@ class Tracker:
             for left_by_a_kill in self.project.state.glob("mlflow.*.new*"):
                 left_by_a_kill.unlink()
             draft = self._own_database.with_name(f"mlflow.{os.getpid()}.new")
-            MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
+            MlflowClient(_sqlite_uri(draft)).search_experiments(max_results=1)
             draft.rename(self._own_database)
         with closing(sqlite3.connect(self._own_database, timeout=60)) as db, db:
             locations = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
@@ -105,3 +111,7 @@ class Tracker:
                     for table, column in _PATH_COLUMNS:
                         moved = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
                         db.execute(moved, [old, str(self.artifacts)])
+
+
+def _sqlite_uri(file: Path) -> str:
+    return f"sqlite:///{file}"

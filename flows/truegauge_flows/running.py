@@ -77,7 +77,11 @@ def this_run() -> FlowRun:
 
 
 def _print(name: str, outcome: str) -> None:
-    print(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC  {name}: {printable(outcome)}", file=sys.stderr, flush=True)
+    print(
+        f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC  {name}: {printable(outcome)}",
+        file=sys.stderr,
+        flush=True,
+    )
 
 
 def _crashed(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:

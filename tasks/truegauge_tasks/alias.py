@@ -52,9 +52,10 @@ def sync(work: Workspace, *, by_hand: bool = False) -> str | None:
 
 
 def follow(work: Workspace) -> None:
-    """For commands that go on with the last known champion while MLflow is away."""
-    with suppress(Unavailable):
-        sync(work)
+    """For commands that go on with the last known champion while MLflow is away, or nothing can be written."""
+    if not work.project.read_only:
+        with suppress(Unavailable):
+            sync(work)
 
 
 def check_held(work: Workspace, version: int, key: str) -> None:

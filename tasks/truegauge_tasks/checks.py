@@ -69,6 +69,8 @@ def check_monitor(work: Workspace) -> None:
             "Labels that come apart from their rows need an id. Set `id` in [data], or a `time` that no "
             "two rows share."
         )
+    if (production.cursor or production.labels_cursor) and not settings.data.id:
+        raise InputError("A cursor reads some rows twice, and tells them by their id. Set `id` in [data].")
     services.check(settings.alerts.urls)
     from truegauge.metrics.registry import get_metric
 

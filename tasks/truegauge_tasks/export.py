@@ -1,5 +1,6 @@
 """What the store holds, as tables for people."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
+from truegauge.data.limits import part_rows
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.data.text import as_text
@@ -23,23 +25,44 @@ from truegauge_tasks.workspace import Workspace
 What = Literal["predictions", "windows", "actions", "quarantine"]
 
 
-def export(work: Workspace, what: What, period: Period, *, features: bool) -> pd.DataFrame:
+def export(work: Workspace, what: What, period: Period, *, features: bool) -> Iterable[pd.DataFrame]:
+    """In parts."""
     if not work.has_store:
         raise InputError(
             "This project has stored nothing yet. Run truegauge evaluate or truegauge monitor first."
         )
     if features and what != "predictions":
         raise InputError("--features goes with predictions.")
+    if what == "predictions":
+        return _in_parts(work, period, features=features)
     with work.store.transaction() as db:
-        if what == "predictions":
-            return _predictions(db, Production.of(db, work.settings), period, features=features)
         frame, times = {"windows": _windows, "actions": _actions, "quarantine": _quarantine}[what](db)
-    return frame[period.holds(times)]
+    return [frame[period.holds(times)]]
 
 
-def _predictions(db: Transaction, production: Production, period: Period, *, features: bool) -> pd.DataFrame:
+def _in_parts(work: Workspace, period: Period, *, features: bool) -> Iterator[pd.DataFrame]:
+    """Each in a transaction of its own, so that a running `monitor` need not wait for the end."""
+    with work.store.transaction() as db:
+        production, first, count = Production.of(db, work.settings), batches.first_kept(db), rows.count(db)
+    size, any_rows = part_rows(len(production.schema.columns)), False
+    for start in range(first, count, size):
+        if count - first > size:
+            work.progress("Exporting", start - first, count - first)
+        with work.store.transaction() as db:
+            parts = _predictions(
+                db, production, period, range(start, min(start + size, count)), features=features
+            )
+        any_rows |= bool(parts)
+        yield from parts
+    if not any_rows:
+        yield pd.DataFrame(columns=["arrival", "window", "model_version", "prediction", "label"])
+
+
+def _predictions(
+    db: Transaction, production: Production, period: Period, positions: range, *, features: bool
+) -> list[pd.DataFrame]:
     stops, parts = windows.stops(db), []
-    for start, table in batches.tables(db, batches.first_kept(db), rows.count(db)):
+    for start, table in batches.tables(db, max(positions.start, batches.first_kept(db)), positions.stop):
         stop = start + len(table)
         wanted = period.holds(row_times(db, production, start, stop))
         if not wanted.any():
@@ -66,9 +89,7 @@ def _predictions(db: Transaction, production: Production, period: Period, *, fea
         renamed = {name: f"{name}_input" for name in ours}
         keys, inputs = keys.rename(columns=renamed), inputs.rename(columns=renamed)
         parts.append(pd.concat([keys, ours, inputs], axis=1)[wanted])
-    if not parts:
-        return pd.DataFrame(columns=["arrival", "window", "model_version", "prediction", "label"])
-    return pd.concat(parts, ignore_index=True)
+    return parts
 
 
 def _keys(table: Table, schema: Schema) -> pd.DataFrame:

@@ -1,27 +1,34 @@
 """Reads the files and queries that have changed, and scores and stores their new rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Ints, silent
+from truegauge.arrays import Array
 from truegauge.data.conform import conform, find_columns
 from truegauge.data.labels import label_texts
-from truegauge.data.table import Table
+from truegauge.data.table import SetAside, Table
 from truegauge.data.text import bad_cell
 from truegauge.data.values import as_numbers, as_text
+from truegauge.errors import InputError
 from truegauge_tasks import keys, labels, lookalikes
-from truegauge_tasks.intake import Delivery, Intake, edited_lines, new_lines, read_changed, set_aside
+from truegauge_tasks.cluster import Said, Scorer
+from truegauge_tasks.deliveries import Delivery, Past, note_stored
+from truegauge_tasks.intake import Intake, edited_lines, read_changed, set_aside
 from truegauge_tasks.production import Production
 from truegauge_tasks.score import score_with_all
+from truegauge_tasks.sources.spool import Spool, TimeOrder
 from truegauge_tasks.store import batches, quarantine, rows, sources
 from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.sources import Mark
 from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
 
-_BATCH_ROWS = 50_000
+_HASHED = -2  # a pile of the spool
 
 
 @dataclass(frozen=True)
@@ -41,17 +48,61 @@ class Identified:
 def ingest_rows(work: Workspace) -> Intake:
     with work.store.transaction() as db:
         production = Production.of(db, work.settings)
-    return read_changed(work, "rows", production.schema.columns, partial(_take, work, production))
+    with Scorer(work, production.state.scoring) as scorer:
+        taken = read_changed(
+            work,
+            "rows",
+            production.expected,
+            partial(_take, work, production, scorer),
+            arrange=partial(_arrange, production),
+            take_together=partial(_take_together, work, production),
+        )
+    return taken + Intake(notes=scorer.notes)
+
+
+def in_time_order(
+    production: Production, parts: Iterator[pd.DataFrame], mark: Mark, past: Past, spool: Spool
+) -> tuple[Iterator[pd.DataFrame], Mark]:
+    if not production.schema.time:
+        return parts, mark
+    order = TimeOrder(spool)
+    for cells in parts:
+        table = _timed(
+            production, cells, SetAside(max(1, production.settings.production.bad_rows * len(cells)))
+        )[1]
+        assert table.times is not None
+        spool.add(cells)
+        order.note(cells.index, pd.Series(table.times.astype(float), table.cells.index))
+    return order.parts(), mark
+
+
+def _arrange(
+    production: Production, parts: Iterator[pd.DataFrame], mark: Mark, past: Past, spool: Spool
+) -> tuple[Iterator[pd.DataFrame], Mark]:
+    """What only the whole of a large table shows: its order in time, and whether it is the one read before."""
+    if production.settings.production.cursor:
+        return parts, mark
+    if production.schema.id or not past.had_rows:
+        return in_time_order(production, parts, mark, past, spool)
+    hashes, ordered = [], in_time_order(production, parts, mark, past, spool)[0]
+    for cells in ordered:
+        spool.add(cells, _HASHED)
+        hashes.append(keys.content_hashes(Table.of(cells, production.schema), mark))
+    return spool.frames(_HASHED), keys.edition_for(np.concatenate(hashes), past, mark)
 
 
 def read_keys(production: Production, delivery: Delivery) -> tuple[Array | None, Table]:
     """The ids, and the rows whose id and time can be read."""
-    table, carried = Table.of(delivery.cells, production.schema), production.carried
+    return _timed(production, delivery.cells, delivery.bad)
+
+
+def _timed(production: Production, cells: pd.DataFrame, bad: SetAside) -> tuple[Array | None, Table]:
+    table, carried = Table.of(cells, production.schema), production.carried
     schema = table.reading(production.schema)
     required = [*schema.features, *carried, *filter(None, [schema.id, *schema.time])]
     find_columns(table.cells, [*schema.columns, *carried], required)
     just_keys = schema.features_only().without_features().with_keys_of(schema)
-    read, table = delivery.bad.read(table, lambda part: conform(part.cells, just_keys, keyed=True))
+    read, table = bad.read(table, lambda part: conform(part.cells, just_keys, keyed=True))
     return read.ids, replace(table, times=read.times)
 
 
@@ -60,7 +111,7 @@ def identify(work: Workspace, production: Production, delivery: Delivery) -> Ide
     with work.store.transaction() as db:
         if ids is None:
             names = None if table.times is None else keys.joined(None, table.times)
-            keyed = keys.by_content(db, table, delivery.mark, production.schema.target, production.carried)
+            keyed = keys.by_content(db, table, delivery, production.schema.target, production.carried)
             new = ~pd.Index(keyed.keys).isin(keyed.known["key"])
             lookalikes.refuse_mended_copy(db, production, delivery, table, new)
             return Identified(table, names, keyed)
@@ -90,7 +141,7 @@ def _read_labels(production: Production, row_keys: pd.Series, table: Table) -> A
     return texts
 
 
-def _take(work: Workspace, production: Production, delivery: Delivery) -> Intake:
+def _take(work: Workspace, production: Production, scorer: Scorer, delivery: Delivery) -> Intake:
     found = identify(work, production, delivery)
     known, mark, row_keys = found.keyed.known, found.keyed.mark, found.keys
     texts, table = delivery.bad.read(found.table, partial(_read_labels, production, row_keys))
@@ -98,60 +149,95 @@ def _take(work: Workspace, production: Production, delivery: Delivery) -> Intake
     readable = row_keys[table.cells.index]
     latest = labels.latest(readable.to_numpy(), texts)
     new = np.flatnonzero(~readable.duplicated() & ~readable.isin(known["key"]))
-    if production.schema.id and mark.fingerprint is not None:
+    if production.schema.id and delivery.is_file:
         with work.store.transaction() as db:
             lookalikes.refuse_reused_ids(db, production, delivery, table, readable, known, latest)
-    parts = _score(work, production, delivery, table, new)
+    if table.times is not None:
+        new = new[np.argsort(table.times[new], kind="stable")]
+    # All of it is scored before any is stored, so that a bad table leaves nothing behind.
+    parts = scorer.batches(table.take(new), partial(score_with_all, production.state), delivery.bad)
 
-    stored, taken, scored = len(known), Intake(), np.zeros(len(delivery.cells), bool)
-    for part, said in parts:
-        lines = part.cells.index
-        names = None if found.names is None else found.names[row_keys.index.get_indexer(lines)]
-        part_keys = row_keys[lines].to_numpy()
-        part_labels = latest.reindex(part_keys).to_numpy(object, na_value=None)
-        stored, scored[lines] = stored + len(part), True
-        with work.store.transaction() as db:
-            start = rows.count(db)
-            labelled = labels.note_arrival(db, rows.add(db, start, part_keys, names, part_labels))
-            batches.add(db, start, part, mark.name, production.champion, said)
-            quarantine.release_scored(db, start)
-            sources.save(db, replace(mark, rows=stored, fingerprint=None))
-        taken += Intake(scored=len(part), labelled=labelled)
-
+    taken, lines = Intake(), found.table.cells.index
+    fresh = delivery.past.new_rows(found.keyed.hashes)
+    unaccounted = fresh & ~lines.isin(list(delivery.bad.reasons))
     with work.store.transaction() as db:
-        sources.save(db, replace(mark, rows=stored))
-        news = labels.news(db, mark, latest)
+        for part, said in parts:
+            at = lines.get_indexer(part.cells.index)
+            names, part_keys = None if found.names is None else found.names[at], found.keyed.keys[at]
+            texts = latest.reindex(part_keys).to_numpy(object, na_value=None)
+            taken += _store(db, production, part, part_keys, names, texts, {mark.name: len(part)}, said)
+            unaccounted[at] = False
+        mark = replace(
+            mark, rows=delivery.stored_rows(len(known) + taken.scored), progress=delivery.mark.progress
+        )
+        note_stored(db, delivery, mark, found.keyed.hashes, counted=not production.schema.id)
+        news = labels.news(db, delivery, latest)
         if work.settings.production.labels or work.settings.production.labels_query:
             known = known[known["label"].isna()]  # corrections come from there
         taken += labels.relabel(db, known, news.reindex(known["key"]).to_numpy(object), production.schema)
-        return taken + _account(db, delivery, found, scored)
+        edited = edited_lines(lines.to_numpy(), fresh)
+        quarantined = set_aside(db, replace(delivery, mark=mark), row_keys, edited)
+    countable = len(delivery.past.rows) or not delivery.past.had_rows  # format 0001 kept no hashes
+    return taken + Intake(quarantined=quarantined, repeated=int(unaccounted.sum()) if countable else 0)
 
 
-def _score(
-    work: Workspace, production: Production, delivery: Delivery, table: Table, new: Ints
-) -> list[tuple[Table, dict[int, pd.DataFrame]]]:
-    """All of a table is scored before any is stored, so that a bad one leaves nothing behind."""
-    if table.times is not None:
-        new = new[np.argsort(table.times[new], kind="stable")]
-    starts = range(0, len(new), _BATCH_ROWS)
-    progress, parts = work.progress if len(starts) > 1 else silent, []
-    for done, start in enumerate(starts):
-        progress("Scoring new rows", done, len(starts))
-        part = table.take(new[start : start + _BATCH_ROWS])
-        said, part = delivery.bad.read(part, partial(score_with_all, work, production.state))
-        if len(part):
-            parts.append((part, said))
-    return parts
+def _store(
+    db: Transaction,
+    production: Production,
+    table: Table,
+    row_keys: Array,
+    names: Array | None,
+    texts: Array,
+    files: dict[str, int],
+    said: Said,
+) -> Intake:
+    start = rows.count(db)
+    labelled = labels.note_arrival(db, rows.add(db, start, row_keys, names, texts))
+    batches.add(db, start, table, files, production.champion, said)
+    quarantine.release_scored(db, start)
+    return Intake(scored=len(table), labelled=labelled)
 
 
-def _account(db: Transaction, delivery: Delivery, found: Identified, scored: Array) -> Intake:
-    """Count the rows that were not scored: set aside, or repeats that are new to this source."""
-    mark, lines = found.keyed.mark, found.table.cells.index.to_numpy()
-    before = sources.seen(db, mark, "rows")
-    fresh = new_lines(found.keyed.hashes, before)
-    sources.save_seen(db, mark, "rows", found.keyed.hashes)
-    quarantined = set_aside(db, replace(delivery, mark=mark), found.keys, edited_lines(lines, fresh))
-    if delivery.mark.rows and not len(before):  # an earlier run was cut short, or kept no hashes
-        return Intake(quarantined=quarantined)
-    repeated = fresh & ~scored[lines] & ~np.isin(lines, list(delivery.bad.reasons))
-    return Intake(quarantined=quarantined, repeated=int(repeated.sum()))
+def _take_together(work: Workspace, production: Production, group: list[Delivery]) -> Intake | None:
+    """Small new files as one table, which is many times faster. None unless every row is sound and new."""
+    if any(not each.cells.columns.equals(group[0].cells.columns) for each in group):
+        return None
+    cells = pd.concat([each.cells for each in group], ignore_index=True)
+    schema, sizes = production.schema, [len(each.cells) for each in group]
+    stretches = [slice(*edges) for edges in pairwise(np.cumsum([0, *sizes]))]
+    marks = [replace(each.mark, rows=len(each.cells)) for each in group]
+    try:
+        ids, table = _timed(production, cells, SetAside(0))
+        if table.notation.decimal != schema.decimal or not cells.dtypes.equals(group[0].cells.dtypes):
+            return None  # each file speaks for its own decimal mark and types
+        if ids is None:
+            columns = keys.with_key_columns(marks[0], cells, [schema.target, *production.carried]).key_columns
+            marks = [replace(mark, key_columns=columns) for mark in marks]
+            hashes = keys.content_hashes(table, marks[0])
+            own = [keys.content_keys(hashes[at], mark) for at, mark in zip(stretches, marks, strict=True)]
+            row_keys, names = (
+                np.concatenate(own),
+                None if table.times is None else keys.joined(None, table.times),
+            )
+        else:
+            row_keys, names = keys.joined(ids, table.times), None if table.times is None else ids
+            hashes = pd.util.hash_array(row_keys, categorize=False)
+        texts = _read_labels(production, pd.Series(row_keys), table)
+        order = np.arange(len(table))
+        if table.times is not None:
+            order = np.lexsort([table.times, np.repeat(np.arange(len(group)), sizes)])
+        said = score_with_all(production.state, work.predictors, table.take(order))
+    except InputError:
+        return None
+    label_hashes = labels.hashes_of(pd.Series(texts, pd.Index(row_keys, dtype=object), object))
+    with work.store.transaction() as db:
+        if len(set(row_keys)) < len(row_keys) or len(rows.find(db, "key", row_keys.tolist())):
+            return None
+        seen = [
+            (mark, hashes[at], label_hashes[at][pd.notna(texts[at])])
+            for mark, at in zip(marks, stretches, strict=True)
+        ]
+        sources.add_new(db, seen)
+        files = {mark.name: mark.rows for mark in marks}
+        names = None if names is None else names[order]
+        return _store(db, production, table.take(order), row_keys[order], names, texts[order], files, said)

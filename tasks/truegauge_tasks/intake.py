@@ -1,19 +1,21 @@
 """What rows and labels share: reading the sources that have changed, and accounting for every row."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
-from truegauge.data.build import ends_with_totals
 from truegauge.data.identity import copies_before, row_hashes
-from truegauge.data.table import SetAside
 from truegauge.data.text import BadRows, as_text
 from truegauge.errors import InputError
 from truegauge.policy.state import Notice
+from truegauge_tasks import keys
+from truegauge_tasks.deliveries import Arrange, Delivery, deliveries
+from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.sources.feeds import Feed, Role, feeds
 from truegauge_tasks.store import decisions, quarantine, sources
 from truegauge_tasks.store.database import Transaction
@@ -22,6 +24,7 @@ from truegauge_tasks.workspace import Workspace
 
 _SECONDS_BETWEEN_ALERTS = 86_400
 _LONGEST_CELL_KEPT = 10_000
+_FILES_TOGETHER = 500
 
 
 @dataclass(frozen=True)
@@ -41,32 +44,16 @@ class Intake:
         return Intake(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
-@dataclass(frozen=True)
-class Delivery:
-    """A table as it was read just now."""
-
-    cells: pd.DataFrame
-    mark: Mark  # with the new fingerprint, to store once all is done
-    bad: SetAside
-    notes: tuple[str, ...] = ()
-
-
-def deliver(work: Workspace, feed: Feed, mark: Mark) -> Delivery:
-    ragged: dict[int, str] = {}
-    cells, notes = feed.read(ragged), list[str]()
-    if ends_with_totals(cells):
-        cells = cells.iloc[:-1]
-        notes.append(f"The last row of {feed.name} holds totals, and was passed over.")
-    bad = SetAside(max(1, work.settings.production.bad_rows * len(cells)))
-    if ragged:
-        bad.add(BadRows(ragged[min(ragged)], list(ragged), ragged.__getitem__))
-    return Delivery(cells, replace(mark, fingerprint=feed.fingerprint), bad, tuple(notes))
-
-
 def read_changed(
-    work: Workspace, role: Role, expect: Sequence[str], take: Callable[[Delivery], Intake]
+    work: Workspace,
+    role: Role,
+    expect: Sequence[str],
+    take: Callable[[Delivery], Intake],
+    *,
+    arrange: Arrange | None = None,
+    take_together: Callable[[list[Delivery]], Intake | None] | None = None,
 ) -> Intake:
-    """A bad table stops no other."""
+    """A bad table stops no other. `take_together` is offered small new files, and may decline them."""
     with work.store.transaction() as db:
         marks, before = sources.marks(db, role), decisions.state(db).problems
     try:
@@ -74,22 +61,69 @@ def read_changed(
     except InputError as error:
         # What was wrong with its files is not mended by their being out of sight.
         unseen = [problem for problem in before if problem.key.startswith(f"{role}/")]
-        return Intake(problems=(Notice(key=role, reason=str(error)), *unseen))
-    total = Intake()
+        return Intake(problems=(Notice(key=role, reason=without_secrets(str(error))), *unseen))
+    taken: list[Intake] = []
+    small: list[Delivery] = []
+
+    def take_small() -> None:
+        if take_together is not None:
+            taken.extend(_take_in_groups(small, take, take_together))
+        small.clear()
+
     for feed in found:
-        mark = marks.get(feed.name, Mark(role, feed.name))
+        mark = _mark_of(work, role, feed, marks)
         if feed.fingerprint is not None and feed.fingerprint == mark.fingerprint:
             continue
-        try:
-            delivery = deliver(work, feed, mark)
-            if len(delivery.cells):
-                total += take(delivery) + Intake(notes=delivery.notes)
-        except InputError as error:
-            reason = str(error) if feed.name in str(error) else f"{feed.name}: {error}"
-            if isinstance(error, BadRows):
-                reason += " Too many rows are bad to set them aside (production.bad_rows)."
-            total += Intake(problems=(Notice(key=f"{role}/{feed.name}", reason=reason),))
-    return total
+        with _reported(mark, taken):
+            for delivery in deliveries(work, feed, mark, arrange):
+                if take_together and feed.is_file and feed.name not in marks and delivery.is_small:
+                    small.append(delivery)
+                    continue
+                take_small()
+                taken.append(take(delivery) + Intake(notes=delivery.notes))
+        if len(small) == _FILES_TOGETHER:
+            take_small()
+    take_small()
+    return sum(taken, Intake())
+
+
+def _take_in_groups(
+    group: list[Delivery],
+    take: Callable[[Delivery], Intake],
+    take_together: Callable[[list[Delivery]], Intake | None],
+) -> list[Intake]:
+    """A group that is declined is halved, until the file that needs care stands alone."""
+    taken: list[Intake] = []
+    if len(group) == 1:
+        with _reported(group[0].mark, taken):
+            taken.append(take(group[0]))
+    elif group and (together := take_together(group)) is not None:
+        taken.append(together)
+    elif group:
+        for half in (group[: len(group) // 2], group[len(group) // 2 :]):
+            taken += _take_in_groups(half, take, take_together)
+    return taken
+
+
+@contextmanager
+def _reported(mark: Mark, taken: list[Intake]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        reason = str(error) if mark.name in str(error) else f"{mark.name}: {error}"
+        if isinstance(error, BadRows):
+            reason += " Too many rows are bad to set them aside (production.bad_rows)."
+        taken.append(
+            Intake(problems=(Notice(key=f"{mark.role}/{mark.name}", reason=without_secrets(reason)),))
+        )
+
+
+def _mark_of(work: Workspace, role: Role, feed: Feed, marks: dict[str, Mark]) -> Mark:
+    if feed.name not in marks and feed.former_name in marks:
+        former = marks.pop(feed.former_name)
+        with work.store.transaction() as db:
+            marks[feed.name] = sources.rename(db, former, feed.name, keys.prefix(former))
+    return marks.get(feed.name, Mark(role, feed.name))
 
 
 def set_aside(db: Transaction, delivery: Delivery, row_keys: pd.Series, fresh_lines: Array) -> int:
@@ -104,10 +138,12 @@ def set_aside(db: Transaction, delivery: Delivery, row_keys: pd.Series, fresh_li
         return 0
     lines = sorted(reasons)
     cells = delivery.cells.loc[lines].apply(as_text).fillna("")
-    hashes = row_hashes(cells)
+    hashes, part = row_hashes(cells), f":{delivery.part}" if delivery.part else ""
     entries = pd.DataFrame(
         {
-            "key": [f"{value:x}:{copy}" for value, copy in zip(hashes, copies_before(hashes), strict=True)],
+            "key": [
+                f"{value:x}:{copy}{part}" for value, copy in zip(hashes, copies_before(hashes), strict=True)
+            ],
             "row_key": row_keys.reindex(lines).to_numpy(object, na_value=None),
             "line": np.add(lines, 1, dtype=int, casting="unsafe"),
             "reason": [reasons[line] for line in lines],
@@ -135,13 +171,6 @@ def _announce(db: Transaction, mark: Mark, new: pd.DataFrame) -> None:
     )
     quiet = time.time() - decisions.last_alert(db, "quarantine") < _SECONDS_BETWEEN_ALERTS
     decisions.record(db, "quarantine", reason, alert=not quiet)
-
-
-def new_lines(now: Array, before: Array) -> Array:
-    """Which rows a source did not hold when it was last read, by their hashes."""
-    return ~np.isin(
-        now + copies_before(now).astype(np.uint64), before + copies_before(before).astype(np.uint64)
-    )
 
 
 def edited_lines(lines: Array, new: Array) -> Array:

@@ -14,7 +14,8 @@ from truegauge.data.identity import copies_before, row_hashes
 from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge_tasks import format_0001
-from truegauge_tasks.store import rows, sources
+from truegauge_tasks.deliveries import Delivery, Past
+from truegauge_tasks.store import rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.sources import Mark
 
@@ -58,9 +59,9 @@ def shown(key: str) -> str:
     return " at ".join(filter(None, [repr(id) if id else "", time]))
 
 
-def content_keys(hashes: Array, mark: Mark) -> Array:
-    copies = zip(hashes.tolist(), copies_before(hashes).tolist(), strict=True)
-    source = _source(mark)
+def content_keys(hashes: Array, mark: Mark, past: Past | None = None) -> Array:
+    copies = zip(hashes.tolist(), (past or Past()).copies(hashes).tolist(), strict=True)
+    source = prefix(mark)
     return np.array([f"{source}:{value:x}:{copy}" for value, copy in copies], object)
 
 
@@ -69,28 +70,42 @@ def content_hashes(table: Table, mark: Mark) -> Array:
     return row_hashes(table.cells[list(found.values())], table.notation.decimal)
 
 
+def with_key_columns(mark: Mark, cells: pd.DataFrame, left_out: Sequence[str]) -> Mark:
+    """A source keeps the columns that its keys were made of, or a new column would change them all."""
+    if mark.key_columns is not None:
+        return mark
+    found = match_columns(cells.columns, left_out).values()
+    return replace(mark, key_columns=[name for name in cells.columns if name not in found])
+
+
 def by_content(
-    db: Transaction, table: Table, mark: Mark, target: str, filled_in_later: Sequence[str]
+    db: Transaction, table: Table, delivery: Delivery, target: str, filled_in_later: Sequence[str]
 ) -> Keyed:
     """For rows without an id: their source, their cells, and how many rows like them came before."""
-    cells = table.cells
-    if mark.key_columns is None:
-        # A source keeps the columns that its keys were made of, or a new column would change them all.
-        left_out = match_columns(cells.columns, [target, *filled_in_later]).values()
-        mark = replace(mark, key_columns=[name for name in cells.columns if name not in left_out])
+    cells, past = table.cells, delivery.past
+    mark = with_key_columns(delivery.mark, cells, [target, *filled_in_later])
     hashes = content_hashes(table, mark)
-    keys = content_keys(hashes, mark)
-    known = rows.find(db, "key", keys.tolist() if mark.rows else [])
+    keys = content_keys(hashes, mark, past)
+    known = rows.find(db, "key", keys.tolist() if past.had_rows else [])
     if mark.format_0001:
-        for old_keys in format_0001.row_keys(cells, target, filled_in_later, _source(mark), mark):
+        for old_keys in format_0001.row_keys(cells, target, filled_in_later, prefix(mark), mark):
             renamed = pd.Series(keys, old_keys)[~pd.Index(keys).isin(known["key"])]
             stored = rows.find(db, "key", renamed.index.tolist())["key"].tolist()
             rows.rekey(db, stored, renamed[stored].tolist())
             known = rows.find(db, "key", keys.tolist())
-    if not mark.rows or _same_table(hashes, sources.seen(db, mark, "rows"), len(known), mark):
+    # Of a table in parts, `edition_for` has judged the whole.
+    if not mark.rows or delivery.part is not None or _same_table(hashes, past.rows, len(known), mark):
         return Keyed(keys, known, mark, hashes)
-    replaced = Mark(mark.role, mark.name, mark.fingerprint, edition=mark.edition + 1)
-    return by_content(db, table, replaced, target, filled_in_later)
+    return by_content(db, table, replace(delivery, mark=_next_edition(mark)), target, filled_in_later)
+
+
+def edition_for(hashes: Array, past: Past, mark: Mark) -> Mark:
+    known = int(np.count_nonzero(~past.new_rows(hashes)))
+    return mark if _same_table(hashes, past.rows, known, mark) else _next_edition(mark)
+
+
+def _next_edition(mark: Mark) -> Mark:
+    return Mark(mark.role, mark.name, mark.fingerprint, edition=mark.edition + 1)
 
 
 def _same_table(now: Array, before: Array, known: int, mark: Mark) -> bool:
@@ -113,5 +128,5 @@ def _same_table(now: Array, before: Array, known: int, mark: Mark) -> bool:
     )
 
 
-def _source(mark: Mark) -> str:
-    return hashlib.sha256(f"{mark.name}{_JOIN}{mark.edition}".encode()).hexdigest()[:12]
+def prefix(mark: Mark) -> str:
+    return mark.key_prefix or hashlib.sha256(f"{mark.name}{_JOIN}{mark.edition}".encode()).hexdigest()[:12]

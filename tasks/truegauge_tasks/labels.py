@@ -16,12 +16,12 @@ from truegauge.data.table import Table
 from truegauge.data.target import read_target
 from truegauge.errors import InputError
 from truegauge_tasks import format_0001, keys
-from truegauge_tasks.intake import Delivery, Intake, edited_lines, new_lines, read_changed, set_aside
+from truegauge_tasks.deliveries import Delivery, Past, note_stored
+from truegauge_tasks.intake import Intake, edited_lines, read_changed, set_aside
 from truegauge_tasks.production import Production
 from truegauge_tasks.status import unmatched_labels
 from truegauge_tasks.store import batches, facts, quarantine, rows, sources
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.sources import Mark
 from truegauge_tasks.task import service_task
 from truegauge_tasks.workspace import Workspace
 
@@ -46,12 +46,15 @@ def latest(row_keys: Array, labels: Array) -> pd.Series:
     return given[~given.index.duplicated(keep="last")]
 
 
-def news(db: Transaction, mark: Mark, labels: pd.Series) -> pd.Series:
+def hashes_of(labels: pd.Series) -> Array:
+    return np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
+
+
+def news(db: Transaction, delivery: Delivery, labels: pd.Series) -> pd.Series:
     """Those that this source did not hold when it was last read. The others must not undo corrections."""
-    hashes = pd.util.hash_pandas_object(labels, categorize=False).to_numpy()
-    new = ~np.isin(hashes, sources.seen(db, mark, "labels"))
-    sources.save_seen(db, mark, "labels", hashes)
-    return labels[new]
+    hashes = hashes_of(labels)
+    sources.save_seen(db, delivery.mark, "labels", hashes, delivery.part)
+    return labels[delivery.past.new_labels(hashes)]
 
 
 def differ(old: Array, new: Array, schema: Schema) -> Array:
@@ -87,21 +90,23 @@ def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
     labels, table = delivery.bad.read(table, lambda part: label_texts(part.cells[target], schema))
     row_keys = key_of_line[table.cells.index].to_numpy()
     by = "key" if ids is not None and (times is not None or not schema.time) else "id"
+    if mark.format_0001:
+        read = format_0001.lines_read(row_keys, read_target(table.cells[target], schema), schema, mark)
+        delivery = replace(
+            delivery, past=Past(labels=np.sort(hashes_of(latest(row_keys[:read], labels[:read]))))
+        )
+    hashes = pd.util.hash_array(row_keys, categorize=False)
+    edited = edited_lines(table.cells.index.to_numpy(), delivery.past.new_rows(hashes))
     with work.store.transaction() as db:
-        sources.save(db, replace(mark, rows=len(table), format_0001=None))
-        if mark.format_0001:
-            read = format_0001.lines_read(row_keys, read_target(table.cells[target], schema), schema, mark)
-            news(db, mark, latest(row_keys[:read], labels[:read]))
-        new = news(db, mark, latest(row_keys, labels))
+        note_stored(
+            db, delivery, replace(mark, rows=delivery.stored_rows(len(table)), format_0001=None), hashes
+        )
+        new = news(db, delivery, latest(row_keys, labels))
         found = rows.find(db, by, new.index.tolist())
         _refuse_ambiguous(found[by], schema)
         taken = relabel(db, found, new[found[by]].to_numpy(object), schema)
         early = new[~new.index.isin(found[by])]
         rows.keep_early_labels(db, early.index.to_numpy(object), early.to_numpy(object))
-
-        hashes = pd.util.hash_array(row_keys, categorize=False)
-        edited = edited_lines(table.cells.index.to_numpy(), new_lines(hashes, sources.seen(db, mark, "rows")))
-        sources.save_seen(db, mark, "rows", hashes)
         quarantine.release_labels(db, new.index)
         quarantined = set_aside(db, delivery, key_of_line, edited)
     return taken + Intake(quarantined=quarantined, unmatched=len(early))

@@ -12,9 +12,9 @@ from truegauge.data.table import Table, typed_or_blank
 from truegauge.data.text import BadRows
 from truegauge.errors import InputError
 from truegauge_tasks import keys, labels
-from truegauge_tasks.intake import Delivery
+from truegauge_tasks.deliveries import Delivery
 from truegauge_tasks.production import Production
-from truegauge_tasks.store import batches, exclusions, rows, sources
+from truegauge_tasks.store import batches, exclusions, rows
 from truegauge_tasks.store.database import Transaction
 
 _SAMPLES, _SAMPLE_ROWS = 4, 25
@@ -54,7 +54,7 @@ def refuse_reused_ids(
     if len(known) <= delivery.bad.most:
         return
     new_labels = latest.reindex(known["key"]).to_numpy(object)
-    if not delivery.mark.rows and not labels.corrections(known, new_labels, production.schema):
+    if not delivery.past.had_rows and not labels.corrections(known, new_labels, production.schema):
         return
     if _sampled_changes(db, production, table, row_keys.to_numpy(), known).any(axis=1).mean() > 0.5:
         raise InputError(
@@ -71,10 +71,11 @@ def refuse_mended_copy(
     broken = exclusions.broken_features(db)
     if not broken or not new.any():
         return
-    before = sources.seen(db, delivery.mark, "rows")
+    past = delivery.past
+    before = past.rows if delivery.part is None else past.rows[past.count :][: len(table)]
     if len(before) != len(table):
         return
-    old_keys = keys.content_keys(before, delivery.mark)[new]
+    old_keys = keys.content_keys(before, delivery.mark, past)[new]
     known = rows.find(db, "key", old_keys.tolist())
     changed = _sampled_changes(db, production, table.take(np.flatnonzero(new)), old_keys, known).any()
     if changed.any() and set(changed.index[changed]) <= broken:

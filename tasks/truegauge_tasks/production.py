@@ -113,6 +113,11 @@ class Production:
         return list(dict.fromkeys([*self.business, *(plan.columns if plan else ()), *version]))
 
     @property
+    def expected(self) -> list[str]:
+        """The columns that a reader looks for, in a header or among partition folders."""
+        return [*self.schema.columns, *self.carried]
+
+    @property
     def carried_text(self) -> dict[str | None, str]:
         """Those of them that hold no numbers, and what they name."""
         return {self.settings.trial.unit: "unit", self.settings.production.version: "model version"}

@@ -30,6 +30,10 @@ class Project:
         return self.folder / ".truegauge"
 
     @property
+    def read_only(self) -> bool:
+        return not os.access(self.state if self.state.is_dir() else self.folder, os.W_OK)
+
+    @property
     def store_file(self) -> Path:
         return self.state / f"{self.settings.name}.store.db"
 

@@ -1,6 +1,7 @@
 """Replaces stored rows by those of their corrected file. What was predicted for them stays."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from truegauge.monitoring.inspection import watched
 from truegauge.policy.state import Excluded
 from truegauge_tasks import keys
 from truegauge_tasks.columns import inspect_columns, stored_inspector
-from truegauge_tasks.ingest import identify, read_keys
-from truegauge_tasks.intake import Delivery, deliver
+from truegauge_tasks.deliveries import Delivery, deliveries
+from truegauge_tasks.ingest import identify, in_time_order, read_keys
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
 from truegauge_tasks.respond import noted, on_the_record, source_name
@@ -33,7 +34,11 @@ def reread(work: Workspace, source: str, note: str) -> tuple[int, list[Entry]]:
         with work.store.transaction() as db:
             production, marks = Production.of(db, work.settings), sources.marks(db, "rows")
         feed = _find(work, production, source)
-        delivery = deliver(work, feed, marks.get(feed.name, Mark("rows", feed.name)))
+        mark = marks.get(feed.name, Mark("rows", feed.name))
+        found = list(deliveries(work, feed, mark, partial(in_time_order, production), whole=True))
+        if not found:
+            raise InputError(f"{feed.name} has no rows.")
+        [delivery] = found
         table, stored_keys = _corrected_rows(work, production, delivery)
         with work.store.transaction() as db:
             stored = rows.find(db, "key", stored_keys.tolist())
@@ -58,14 +63,12 @@ def reread(work: Workspace, source: str, note: str) -> tuple[int, list[Entry]]:
 
 
 def _find(work: Workspace, production: Production, source: str) -> Feed:
-    name, found = source_name(work, source), feeds(work.project, "rows", production.schema.columns)
+    name, found = source_name(work, source), feeds(work.project, "rows", production.expected)
     matches = [feed for feed in found if feed.name == name] or [
         feed for feed in found if feed.name.endswith(f"/{name}")
     ]
     if len(matches) != 1:
-        raise unknown_name(
-            "source", source, ["query" if feed.fingerprint is None else feed.name for feed in found]
-        )
+        raise unknown_name("source", source, [feed.name if feed.is_file else "query" for feed in found])
     return matches[0]
 
 
@@ -76,8 +79,7 @@ def _corrected_rows(work: Workspace, production: Production, delivery: Delivery)
         found = identify(work, production, delivery)
         table = delivery.bad.read(found.table, lambda part: part.features(schema))[1]
         return table, found.keys[table.cells.index].to_numpy()
-    with work.store.transaction() as db:
-        before = sources.seen(db, delivery.mark, "rows")
+    before = delivery.past.rows
     table = read_keys(production, delivery)[1]
     if len(before) != len(table):
         raise InputError(
@@ -92,7 +94,7 @@ def _replace(db: Transaction, production: Production, table: Table, line_of: pd.
     """Returns the positions of the rows whose features have changed."""
     schema, changed = production.schema.features_only(), set[int]()
     inspector = stored_inspector(db)
-    for start, stop, _ in batches.spans(db):
+    for start, stop in batches.spans(db):
         pairs = line_of.loc[start : stop - 1]
         if pairs.empty:
             continue

@@ -19,6 +19,7 @@ from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.periods import Period, row_times
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
+from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.feeds import query_name
 from truegauge_tasks.store import batches, decisions, exclusions, facts, rows, windows
 from truegauge_tasks.store.database import Transaction
@@ -110,7 +111,7 @@ def source_name(work: Workspace, given: str) -> str:
     path = Path(given).resolve()
     if "://" not in given and path.is_file() and path.is_relative_to(work.project.folder):
         return path.relative_to(work.project.folder).as_posix()
-    return given
+    return redact(given)
 
 
 def noted(note: str) -> str:
@@ -175,7 +176,7 @@ def _in_windows(db: Transaction, numbers: str, count: int) -> Array:
 
 
 def _from_source(db: Transaction, pattern: str, count: int) -> Array:
-    chosen, spans = np.zeros(count, bool), batches.spans(db)
+    chosen, spans = np.zeros(count, bool), list(batches.origins(db, batches.first_kept(db), count))
     for start, stop, name in spans:
         if name is not None and (
             name == pattern or fnmatchcase(name, pattern) or name.endswith(f"/{pattern}")

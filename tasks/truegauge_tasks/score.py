@@ -1,5 +1,8 @@
 """Scores raw rows: with every version that the policy is watching, or on request."""
 
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -9,26 +12,28 @@ from truegauge.arrays import Array
 from truegauge.config.project import Settings
 from truegauge.data.build import ends_with_totals
 from truegauge.data.columns import find_column, match_columns
-from truegauge.data.table import Table
+from truegauge.data.limits import part_rows
+from truegauge.data.table import SetAside, Table
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.experiments.assignment import assign_arms
 from truegauge.models.outputs import answers, by_name
-from truegauge.models.predictor import checked_score
+from truegauge.models.predictor import Predictor, checked_score
 from truegauge.policy.state import State
 from truegauge_tasks import versions
+from truegauge_tasks.cluster import Said, Scorer
 from truegauge_tasks.production import Production
-from truegauge_tasks.sources.read import read_table
+from truegauge_tasks.sources.read import marking_the_last, numbered, read_parts
 from truegauge_tasks.workspace import Workspace
 
 
-def score_with_all(work: Workspace, state: State, table: Table) -> dict[int, pd.DataFrame]:
+def score_with_all(state: State, predictors: Mapping[int, Predictor], table: Table) -> Said:
     """What each loaded version says. An old champion that needs a column which has gone sits out."""
     said = {}
     for version in state.scoring:
-        if version not in work.predictors:
+        if version not in predictors:
             continue
-        predictor = work.predictors[version]
+        predictor = predictors[version]
         try:
             said[version] = by_name(checked_score(predictor, table), predictor.schema)
         except InputError:
@@ -41,38 +46,80 @@ def arms_of(units: Array, settings: Settings, challenger: int) -> Array:
     return assign_arms(units, salt=settings.trial.salt_for(challenger), split=settings.trial.split)
 
 
-def score_table(work: Workspace, source: str, query: str | None) -> tuple[pd.DataFrame, int]:
-    """A row of predictions for each row, in the same order, and the champion's version.
+def score_table(
+    work: Workspace, source: str, query: str | None, notes: list[str]
+) -> tuple[Iterator[pd.DataFrame], int]:
+    """A row of predictions for each row, in the same order and in parts; and the champion's version.
 
     During a split trial, each unit gets the model of its own arm.
     """
     settings = work.settings
     with work.store.transaction() as db:
         schema = Production.of(db, settings).schema
-    cells = read_table(source, settings.data, folder=Path.cwd(), query=query, expect=schema.columns)
-    if ends_with_totals(cells):
-        cells = cells.iloc[:-1]
-    Table.of(cells.head(1), schema).features(schema)  # fails sooner than MLflow loads
+    parts = numbered(read_parts(source, settings.data, folder=Path.cwd(), query=query, expect=schema.columns))
+    first = next(parts)
+    Table.of(first.head(1), schema).features(schema)  # fails sooner than MLflow loads
     from truegauge_tasks import alias
 
     alias.follow(work)
     with work.store.transaction() as db:
         production = Production.of(db, settings)
-    state, schema = production.state, production.schema
+    state = production.state
     versions.freeze_old_versions(work, state)
+    serving = [production.champion]
+    if state.trial == "split" and state.challenger:
+        serving.append(state.challenger.version)
+    for version in serving:
+        versions.predictor(work, version)
+
+    def scored() -> Iterator[pd.DataFrame]:
+        with Scorer(work, serving) as scorer:
+            for number, (cells, last) in enumerate(marking_the_last(_gathered(chain([first], parts)))):
+                if last and ends_with_totals(cells, whole=number == 0):
+                    cells = cells.iloc[:-1]
+                if number or not last:
+                    work.progress("Scoring", int(cells.index.min()) if len(cells) else 0, 0)
+                yield _predicted(work, production, scorer, serving, cells)
+        notes.extend(scorer.notes)
+
+    return scored(), production.champion
+
+
+def _gathered(parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Small files are scored together."""
+    waiting: list[pd.DataFrame] = []
+    count = 0
+    for part in parts:
+        if waiting and count + len(part) > part_rows(part.shape[1]):
+            yield pd.concat(waiting)
+            waiting, count = [], 0
+        waiting.append(part)
+        count += len(part)
+    yield pd.concat(waiting)
+
+
+def _predicted(
+    work: Workspace, production: Production, scorer: Scorer, serving: list[int], cells: pd.DataFrame
+) -> pd.DataFrame:
+    schema = production.schema
     keys = [name for name in (schema.id, *schema.time) if name]
     served_by, arms = np.full(len(cells), production.champion), {}
-    if state.trial == "split" and state.challenger:
-        unit = settings.trial.unit or keys[0]
+    if len(serving) > 1:
+        unit = work.settings.trial.unit or keys[0]
         keys.append(unit)
         units = as_text(cells[find_column(cells, unit)]).to_numpy(object)
-        arms["arm"] = arms_of(units, settings, state.challenger.version)
-        served_by[arms["arm"] == "challenger"] = state.challenger.version
-
-    table, parts = Table.of(cells, schema), []
-    for version in np.unique(served_by).tolist() or [production.champion]:
-        rows = np.flatnonzero(served_by == version)
-        parts.append(answers(versions.predictor(work, version), table.take(rows)).set_axis(rows))
+        arms["arm"] = arms_of(units, work.settings, serving[1])
+        served_by[arms["arm"] == "challenger"] = serving[1]
+    table = Table.of(cells, schema)
+    parts = [] if len(cells) else [answers(work.predictors[production.champion], table)]
+    for version in serving:
+        rows = table.take(np.flatnonzero(served_by == version))
+        for batch, said in scorer.batches(rows, partial(_answers_of, version), SetAside(0)):
+            parts.append(said[version].set_axis(batch.cells.index))
     scores = pd.concat(parts).sort_index().assign(model_version=served_by, **arms)
     kept = [column for column in match_columns(cells.columns, keys).values() if column not in scores]
-    return cells[kept].reset_index(drop=True).join(scores), production.champion
+    return cells[kept].join(scores)
+
+
+def _answers_of(version: int, predictors: Mapping[int, Predictor], table: Table) -> Said:
+    return {version: answers(predictors[version], table)}

@@ -46,7 +46,10 @@ def _telling_parts(value: str) -> set[str]:
     parts = {value}
     if "://" in value:
         folder = re.sub(r"/[^/]*[*\[].*", "", value.partition("?")[0]).rstrip("/")
-        parts |= {folder, folder.partition("://")[2].partition("/")[2] if re.search("://.*/.*/", value) else ""}
+        parts |= {
+            folder,
+            folder.partition("://")[2].partition("/")[2] if re.search("://.*/.*/", value) else "",
+        }
     return {spell(part) for part in parts for spell in (str, unquote, quote)}
 
 

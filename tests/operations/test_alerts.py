@@ -6,7 +6,7 @@ import pytest
 
 from support.projects import write_settings
 from support.receivers import HttpReceiver, SmtpReceiver
-from truegauge_tasks.alerts import delivery, services, failures, outbox
+from truegauge_tasks.alerts import delivery, failures, outbox, services
 from truegauge_tasks.project import load_alerts, load_project
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Store

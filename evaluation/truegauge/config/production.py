@@ -1,6 +1,6 @@
 """The [production] section: where live rows and labels come from, and how they form windows."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -18,6 +18,9 @@ class ProductionSettings(Section):
     query: str | None = None
     labels: str | None = None
     labels_query: str | None = None
+    cursor: str | None = None
+    labels_cursor: str | None = None
+    cursor_overlap: Annotated[int, Field(strict=True, ge=0)] | Duration | None = None
 
     window: int | Literal["hour", "day", "week", "month"] = 500
     rare_rows: int = Field(20, ge=0)
@@ -40,6 +43,13 @@ class ProductionSettings(Section):
     def _default_has_a_deadline(self) -> Self:
         if self.label_default is not None and self.label_deadline is None:
             raise ValueError('label_default needs label_deadline, such as "30d", to say when a row gets it.')
+        return self
+
+    @model_validator(mode="after")
+    def _cursors_have_queries(self) -> Self:
+        for cursor, query in (("cursor", "query"), ("labels_cursor", "labels_query")):
+            if getattr(self, cursor) and not getattr(self, query):
+                raise ValueError(f"{cursor} needs `{query}`. A file is read only when it has changed anyway.")
         return self
 
     @model_validator(mode="after")

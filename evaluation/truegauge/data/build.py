@@ -203,13 +203,18 @@ def _repeated_ids(ids: Array) -> list[Finding]:
     return [Finding("repeated_ids", message, "Name the column as `group` (--group) too, or set `time`.")]
 
 
-def ends_with_totals(frame: pd.DataFrame) -> bool:
-    """Whether the last row says "total" where no other does, and holds sums that are no accident."""
-    if len(frame) < 3:
+def ends_with_totals(frame: pd.DataFrame, *, whole: bool = True) -> bool:
+    """Whether the last row says "total" where no other does, and holds sums that are no accident.
+
+    In the last part of a table, the sums cannot be checked.
+    """
+    if len(frame) < (3 if whole else 1):
         return False
     says_total = frame.columns[as_text(frame.iloc[-1]).str.fullmatch(_TOTALS)]
     if not any(as_text(frame[name]).str.fullmatch(_TOTALS).sum() == 1 for name in says_total):
         return False
+    if not whole:
+        return True
     decimal = decimal_mark(series for _, series in frame.items()) or "."
     columns = [parse_numbers(series, decimal)[0] for _, series in frame.items()]
     filled = [values for values in columns if np.isfinite(values[-1]) and values[-1] != 0]

@@ -5,6 +5,14 @@ from truegauge.errors import InputError
 MOST_ROWS = 20_000_000
 MOST_COLUMNS = 10_000
 MOST_CLASSES = 1_000
+LONGEST_LINE = 10_000_000  # characters
+
+# What is held at once of a table that is read in parts.
+PART_ROWS, PART_CELLS = 200_000, 4_000_000
+
+
+def part_rows(columns: int) -> int:
+    return max(min(PART_ROWS, PART_CELLS // max(columns, 1)), 1)
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 
@@ -39,13 +39,14 @@ def run_calls(
         return
     with ExitStack() as stack:
         if dask:
-            _join_cluster(dask, stack)
+            stack.enter_context(parallel_config(backend="dask", client=connect(dask, stack)))
         yield from Parallel(n_jobs=-1 if dask else n_jobs, return_as="generator")(
             delayed(with_code(call))() for call in calls
         )
 
 
-def _join_cluster(address: str, stack: ExitStack) -> None:
+def connect(address: str, stack: ExitStack) -> Any:
+    """A Dask client, which the stack closes."""
     try:
         from distributed import Client
     except ImportError:
@@ -60,4 +61,4 @@ def _join_cluster(address: str, stack: ExitStack) -> None:
         ) from None
     stack.enter_context(warnings.catch_warnings())
     warnings.filterwarnings("ignore", "Sending large graph")
-    stack.enter_context(parallel_config(backend="dask", client=client))
+    return client

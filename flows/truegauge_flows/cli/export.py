@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from truegauge_flows.cli.options import Config, From, Json, To, workspace
-from truegauge_flows.cli.output import emit, say
+from truegauge_flows.cli.output import emit, progress, say
 
 
 def export(
@@ -40,9 +40,9 @@ def export(
 
     table_format(output)
     refuse_overwriting_input(output, work.project)
-    table = export.export(work, what, Period.parse(from_, to), features=features)
-    write_table(table, output)
+    with progress() as work.progress:
+        rows = write_table(export.export(work, what, Period.parse(from_, to), features=features), output)
     if json:
-        emit({"rows": len(table), "output": output.resolve()})
+        emit({"rows": rows, "output": output.resolve()})
     else:
-        say(f"Wrote {len(table):,} rows to {output}.")
+        say(f"Wrote {rows:,} rows to {output}.")

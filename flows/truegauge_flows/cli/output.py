@@ -78,7 +78,7 @@ def _plain(value: Any) -> Any:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A progress callback: a bar on a terminal, a line per step when piped."""
+    """A progress callback: a bar on a terminal, a line per step when piped. A total of 0 is unknown."""
     console = _console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     with Progress(
@@ -89,6 +89,8 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
         def report(step: str, done: int, total: int) -> None:
             if not console.is_terminal and printable(step) != bar.tasks[0].description:
                 note(step)
-            bar.update(task, description=printable(step), completed=done, total=total)
+            if total == 0:
+                bar.tasks[0].total = None
+            bar.update(task, description=printable(step), completed=done, total=total or None)
 
         yield report

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from truegauge_flows.cli.options import Config, Json, ReadFlags
-from truegauge_flows.cli.output import emit, say
+from truegauge_flows.cli.output import emit, note, progress, say
 
 
 def predict(
@@ -44,9 +44,13 @@ def predict(
     check_trained(work)
     from truegauge_tasks.score import score_table
 
-    scores, champion = score_table(work, data, flags.get("query"))
-    write_table(scores, output)
+    notes: list[str] = []
+    with progress() as work.progress:
+        scores, champion = score_table(work, data, flags.get("query"), notes)
+        rows = write_table(scores, output)
+    for line in notes:
+        note(line)
     if json:
-        emit({"rows": len(scores), "output": output.resolve(), "champion": champion})
+        emit({"rows": rows, "output": output.resolve(), "champion": champion})
     else:
-        say(f"Wrote {len(scores):,} predictions to {output}. The champion is version {champion}.")
+        say(f"Wrote {rows:,} predictions to {output}. The champion is version {champion}.")

@@ -32,7 +32,7 @@ def up(
     mlflow_port
         The port of MLflow's server. None is started if MLFLOW_TRACKING_URI names one.
     """
-    from truegauge_tasks.alerts import services, failures
+    from truegauge_tasks.alerts import failures, services
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)

@@ -41,7 +41,9 @@ def mute(project: Project, until: float) -> None:
 
 
 def _add(record: dict[str, Any], subject: str, body: str, level: Level, topic: str | None) -> None:
-    alert = vars(Alert(subject, shortened(without_secrets(body), LONGEST_BODY), time.time(), [], level, topic))
+    alert = vars(
+        Alert(subject, shortened(without_secrets(body), LONGEST_BODY), time.time(), [], level, topic)
+    )
     record["waiting"] = [*record["waiting"], alert][-_MOST_WAITING:]
 
 

@@ -8,8 +8,9 @@ from itertools import chain, islice
 import pandas as pd
 
 from truegauge.config.data import DataSettings
+from truegauge.data.limits import LONGEST_LINE
 from truegauge.errors import InputError
-from truegauge_tasks.sources.grid import HEAD_ROWS, Line, Row, is_blank, named, to_frame, usual_width
+from truegauge_tasks.sources.grid import HEAD_ROWS, Line, Row, is_blank, named, to_frames, usual_width
 
 # In a tie the comma loses, since it also marks decimals.
 _SEPARATORS = "\t;|,"
@@ -17,12 +18,17 @@ _FEW_LINES = 6
 _ENDINGS_KEPT = 1_000
 
 # The default refuses long texts, and wide lines tried with the wrong separator.
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(LONGEST_LINE)
 
 
 def read_delimited(
-    text: Iterator[str], settings: DataSettings, expect: Collection[str], *, ragged: dict[int, str] | None
-) -> pd.DataFrame:
+    text: Iterator[str],
+    settings: DataSettings,
+    expect: Collection[str],
+    *,
+    ragged: dict[int, str] | None,
+    in_parts: bool,
+) -> Iterator[pd.DataFrame]:
     head = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
     if not head:
         raise InputError("It is empty.")
@@ -35,13 +41,14 @@ def read_delimited(
     # Between commas, a surplus field may be a decimal comma. R puts its row names in quotes.
     row_names = separator != "," or bool(re.match(r'"[^"]*",', head[min(1, len(head) - 1)]))
     lines = _lines(chain(head, text), separator)
-    return to_frame(
+    return to_frames(
         lines,
         header=settings.header,
         expect=expect,
         row_names=row_names,
         verbatim=ragged is not None,
         ragged=ragged,
+        in_parts=in_parts,
     )
 
 

@@ -1,15 +1,19 @@
 """The files or query that production rows and labels come from."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import pandas as pd
 
+from truegauge.data.limits import PART_ROWS
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
+from truegauge_tasks.secrets import without_credentials
+from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.sources.files import SourceFile, list_files, why_no_files
-from truegauge_tasks.sources.read import read_file, read_table
+from truegauge_tasks.sources.opening import read_file
 
 Role = Literal["rows", "labels"]
 
@@ -19,8 +23,12 @@ _FIRST_TABLES = 10
 @dataclass(frozen=True)
 class Feed:
     name: str
-    fingerprint: str | None  # a query has none, and runs every time
-    read: Callable[[dict[int, str]], pd.DataFrame]  # it notes the rows that have too few or many fields
+    fingerprint: str | None  # without one it is read every time
+    # It notes the rows that have too few or many fields. A query resumes from the cursor, if given one.
+    parts: Callable[[dict[int, str], Cursor | None], Iterator[pd.DataFrame]]
+    is_file: bool = True
+    cursor: Cursor | None = None  # at the beginning
+    former_name: str | None = None  # which showed a secret from the environment
 
 
 def query_name(role: Role) -> str:
@@ -30,13 +38,19 @@ def query_name(role: Role) -> str:
 def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: bool = False) -> list[Feed]:
     """InputError if the source cannot be listed, or looks mistyped."""
     data, production = project.settings.data, project.settings.production
-    source, query = production.source, production.query
+    source, query, column = production.source, production.query, production.cursor
     if role == "labels":
-        source, query = production.labels, production.labels_query
+        source, query, column = production.labels, production.labels_query, production.labels_cursor
     if query is not None:
+        from truegauge_tasks.sources.sql import read_sql
+
         url = source or production.source or ""
+        digest = hashlib.sha256(repr((without_credentials(url), query, column)).encode()).hexdigest()[:16]
+        cursor = Cursor(column, production.cursor_overlap, digest) if column else None
         return [
-            Feed(query_name(role), None, lambda _: read_table(url, data, folder=project.folder, query=query))
+            Feed(
+                query_name(role), None, lambda _, at: read_sql(url, query, project.folder, at), False, cursor
+            )
         ]
     if source is None:
         return []
@@ -44,14 +58,19 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
     if not files and (why := why_no_files(source, project.folder, had_files=had_files)):
         raise InputError(f"No {role} can come. {why}")
 
-    def reader(file: SourceFile) -> Callable[[dict[int, str]], pd.DataFrame]:
-        return lambda ragged: read_file(file, data, expect, ragged=ragged)
+    def feed(file: SourceFile) -> Feed:
+        return Feed(
+            file.name,
+            file.fingerprint,
+            lambda ragged, _: read_file(file, data, expect, ragged=ragged, in_parts=True),
+            former_name=without_credentials(file.path) if "://" in file.path else None,
+        )
 
-    return [Feed(file.name, file.fingerprint, reader(file)) for file in files]
+    return [feed(file) for file in files]
 
 
 def first_tables(project: Project, role: Role, expect: Sequence[str] = ()) -> list[pd.DataFrame]:
-    """The first few that have rows. A bad file is reported when it is read for scoring."""
+    """The beginnings of the first few that have rows. A bad file is reported when it is read for scoring."""
     frames: list[pd.DataFrame] = []
     errors = []
     try:
@@ -60,11 +79,11 @@ def first_tables(project: Project, role: Role, expect: Sequence[str] = ()) -> li
         return []
     for feed in found:
         try:
-            if len(frame := feed.read({})):
+            if len(frame := next(feed.parts({}, None))):
                 frames.append(frame)
         except InputError as error:
             errors.append(error)
-        if len(frames) == _FIRST_TABLES:
+        if len(frames) == _FIRST_TABLES or sum(map(len, frames)) >= PART_ROWS:
             break
     if errors and not frames and role == "rows":
         raise errors[0]

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from glob import escape, has_magic
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import fsspec
 
@@ -18,6 +19,7 @@ from truegauge_tasks.secrets import detail, redact
 # Hidden files, lock files, markers such as _SUCCESS, and copies still under way.
 _SKIPPED_STARTS = (".", "_", "~$")
 _SKIPPED_ENDS = (".tmp", ".part", ".partial", ".crdownload", ".crc", ".md", "~")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _VERSION_KEYS = (
     "size",
     "mtime",
@@ -35,7 +37,17 @@ _VERSION_KEYS = (
 class SourceFile:
     path: str = field(repr=False)  # to open it; a URL may hold a password
     name: str  # to show and store: relative to the project's folder, without secrets
-    fingerprint: str  # changes when the file does
+    fingerprint: str | None  # changes when the file does; None where a server does not tell
+
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """What its folders say of its rows, as Hive and Spark write them: region=north."""
+        folders = (folder.partition("=") for folder in self.path.split("/")[:-1])
+        return {
+            unquote(name): None if value == _NO_VALUE else unquote(value)
+            for name, has, value in folders
+            if has
+        }
 
 
 def list_files(source: str, folder: Path) -> list[SourceFile]:
@@ -60,9 +72,9 @@ def no_files(source: str, folder: Path) -> InputError:
 
 
 def why_no_files(source: str, folder: Path, *, had_files: bool) -> str | None:
-    """Where a local source that lists nothing looks mistyped or gone, and not merely quiet."""
+    """Where a source that lists nothing looks mistyped or gone, and not merely quiet."""
     if "://" in source:
-        return None
+        return _missing_bucket(source)
     path = folder / Path(source).expanduser()
     missing = next((part for part in (*reversed(path.parents), path) if not part.exists()), None)
     if missing is None:
@@ -96,6 +108,16 @@ def remote_errors(url: str) -> Iterator[None]:
             raise
         reason = detail(error, url) or type(error).__name__
         raise InputError(f"Cannot read {redact(url)}: {reason}") from None
+
+
+def _missing_bucket(url: str) -> str | None:
+    """An object store has no empty folders, so only a mistyped bucket shows."""
+    if not url.startswith(("s3://", "s3a://", "gs://", "gcs://")):
+        return None
+    with remote_errors(url):
+        store, path = fsspec.url_to_fs(url)
+        found = store.exists(path.partition("/")[0])
+    return None if found else f"The bucket of {redact(url)} does not exist, or is closed to you."
 
 
 def _natural_order(file: SourceFile) -> tuple[str, str]:
@@ -135,17 +157,23 @@ def _remote_files(url: str) -> list[SourceFile]:
         if web or not (has_magic(path) or store.isdir(path)):
             try:
                 return [SourceFile(url, redact(url), _fingerprint(store.info(path)))]
-            except FileNotFoundError:
+            except FileNotFoundError as error:
+                # fsspec calls every failure of a web server a missing file.
+                if web and getattr(error.__cause__, "status", None) not in (404, 410):
+                    raise error.__cause__ or error from None
                 return []
         found = store.glob(path if has_magic(path) else escape(path.rstrip("/")) + "/**", detail=True)
+        base = re.sub(r"[^/]*[*?\[].*", "", path).rstrip("/")
         # The store's own paths lack the host and credentials that the URL begins with.
         start = url[: url.rindex(path.strip("/"))]
         return [
             SourceFile(address := start + name.lstrip("/"), redact(address), _fingerprint(info))
             for name, info in found.items()
-            if info["type"] == "file" and is_data(PurePosixPath(name).name)
+            if info["type"] == "file" and all(map(is_data, name.removeprefix(base).strip("/").split("/")))
         ]
 
 
-def _fingerprint(info: dict[str, Any]) -> str:
-    return ":".join(str(info[key]) for key in _VERSION_KEYS if key in info)
+def _fingerprint(info: dict[str, Any]) -> str | None:
+    """Its size alone would miss other rows of the same length."""
+    known = [key for key in _VERSION_KEYS if key in info]
+    return ":".join(str(info[key]) for key in known) if set(known) - {"size"} else None

@@ -13,31 +13,40 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from truegauge.config.data import DataSettings
 from truegauge.data.columns import match_columns, unique_names
-from truegauge.data.limits import check_size
+from truegauge.data.limits import check_size, part_rows
 from truegauge.errors import InputError, unknown_name
-from truegauge_tasks.sources.grid import HEAD_ROWS, Line, collect, named, to_frame
+from truegauge_tasks.sources.grid import HEAD_ROWS, Line, collect, named, to_frames
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ARFF_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)", re.IGNORECASE)
 _ARFF_VALUE = re.compile(rf"(?:^|,)\s*({_QUOTED}|[^,]*)")
 _RECORDS_PER_CHUNK = 20_000
 _EXACT_DIGITS = 15
+_BUFFER_BYTES = 1 << 20
 
 
-def read_parquet(stream: IO[bytes], columns: Sequence[str] | None) -> pd.DataFrame:
+def read_parquet(
+    stream: IO[bytes], columns: Sequence[str] | None, *, in_parts: bool
+) -> Iterator[pd.DataFrame]:
     try:
-        file = pq.ParquetFile(stream)
+        # Unless it is buffered, a row group is read whole, and a file may have only one.
+        file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES if in_parts else 0, pre_buffer=False)
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         found = match_columns(names, columns or ())
         # When one is missing, all are read, so that the message can name the nearest.
         if columns and len(found) == len(set(columns)):
             names = list(dict.fromkeys(found.values()))
-        check_size(file.metadata.num_rows, len(names))
-        table = file.read(names)
+        check_size(0 if in_parts else file.metadata.num_rows, len(names))
+        if in_parts and file.metadata.num_rows > part_rows(len(names)):
+            batches = file.iter_batches(part_rows(len(names)), columns=names, use_threads=False)
+            tables: Iterable[pa.Table] = (pa.Table.from_batches([batch]) for batch in batches)
+        else:
+            tables = [file.read(names)]
+        for table in tables:
+            series = dict(zip(unique_names(table.column_names), map(_series, table.columns), strict=True))
+            yield pd.DataFrame(series, copy=False)
     except pa.ArrowException as error:
         raise InputError(f"It is not a whole Parquet file ({error}).") from None
-    series = dict(zip(unique_names(table.column_names), map(_series, table.columns), strict=True))
-    return pd.DataFrame(series, copy=False)
 
 
 def _series(column: pa.ChunkedArray) -> pd.Series:
@@ -50,7 +59,7 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
     return column.to_pandas(date_as_object=False)
 
 
-def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str]) -> pd.DataFrame:
+def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str]) -> Iterator[pd.DataFrame]:
     try:
         book = CalamineWorkbook.from_filelike(stream)
         if settings.sheet and settings.sheet not in book.sheet_names:
@@ -69,14 +78,14 @@ def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str
     best = [name for name in sheets if fits[name] == max(fits.values())]
     if len(best) > 1:
         raise InputError(f"The table may be on any of the sheets {best}. Choose one with `sheet` (--sheet).")
-    return to_frame(lines(best[0]), header=settings.header, expect=expect, verbatim=True)
+    return to_frames(lines(best[0]), header=settings.header, expect=expect, verbatim=True)
 
 
 def _cell(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def read_arff(text: Iterable[str]) -> pd.DataFrame:
+def read_arff(text: Iterable[str], *, in_parts: bool) -> Iterator[pd.DataFrame]:
     lines = ((number, line.strip()) for number, line in enumerate(text, 1))
     content = ((number, line) for number, line in lines if line and not line.startswith("%"))
     names = []
@@ -96,7 +105,7 @@ def read_arff(text: Iterable[str]) -> pd.DataFrame:
                 )
             yield number, [_arff_value(value.strip()) for value in _ARFF_VALUE.findall(line)]
 
-    return collect(rows(), names)
+    return collect(rows(), names, in_parts=in_parts)
 
 
 def _arff_value(value: str) -> str:
@@ -105,21 +114,29 @@ def _arff_value(value: str) -> str:
     return "" if value == "?" else value
 
 
-def read_json(text: Iterator[str]) -> pd.DataFrame:
+def read_json(text: Iterator[str], *, in_parts: bool) -> Iterator[pd.DataFrame]:
     """One object per line, or one array of objects. Numbers stay text, so long ids stay exact."""
     records = _records(text)
     frames: list[pd.DataFrame] = []
-    while chunk := list(islice(records, _RECORDS_PER_CHUNK)):
-        names = dict.fromkeys(chain.from_iterable(chunk))
-        check_size(len(frames) * _RECORDS_PER_CHUNK + len(chunk), len(names))
+    names: dict[str, None] = {}  # a record leaves out what is blank, and so may a whole part
+
+    def joined() -> pd.DataFrame:
+        frame = pd.concat(frames, ignore_index=True)
+        return frame.set_axis(unique_names(frame.columns), axis=1)
+
+    while chunk := list(islice(records, min(_RECORDS_PER_CHUNK, part_rows(len(names))))):
+        if in_parts and sum(map(len, frames)) >= part_rows(len(names)):
+            yield joined()
+            frames = []
+        names |= dict.fromkeys(chain.from_iterable(chunk))
+        check_size(sum(map(len, frames)) + len(chunk), len(names))
         columns = {name: [record.get(name) for record in chunk] for name in names}
         frames.append(
             pd.DataFrame({name: pd.Series(v, dtype=object).astype("str") for name, v in columns.items()})
         )
     if not frames:
         raise InputError("It is empty.")
-    frame = pd.concat(frames, ignore_index=True)
-    return frame.set_axis(unique_names(frame.columns), axis=1)
+    yield joined()
 
 
 def _records(text: Iterator[str]) -> Iterator[dict[str, Any]]:

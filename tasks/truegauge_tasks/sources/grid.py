@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from truegauge.data.columns import is_number, name_key, unique_names
-from truegauge.data.limits import check_size
+from truegauge.data.limits import check_size, part_rows
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
 
@@ -37,7 +37,7 @@ def usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width] * width, width))
 
 
-def to_frame(
+def to_frames(
     lines: Iterable[Line],
     *,
     header: bool,
@@ -45,7 +45,8 @@ def to_frame(
     row_names: bool = False,
     verbatim: bool = False,
     ragged: dict[int, str] | None = None,
-) -> pd.DataFrame:
+    in_parts: bool = False,
+) -> Iterator[pd.DataFrame]:
     """Finds the header among the first rows, and reads the rows below it.
 
     With `row_names`, rows that are all one field longer than the header begin with R's row names.
@@ -59,7 +60,8 @@ def to_frame(
     rows = [row for _, row in head]
     if not header:
         numbered = [str(position + 1) for position in range(usual_width(rows))]
-        return collect(chain(head, filled), numbered, verbatim=verbatim, ragged=ragged)
+        yield from collect(chain(head, filled), numbered, verbatim=verbatim, ragged=ragged, in_parts=in_parts)
+        return
     start = _header_position(rows, expect)
     names, below = rows[start], rows[start + 1 :]
     if below and is_blank(names[usual_width(below) :]):
@@ -67,11 +69,11 @@ def to_frame(
     longer = all(len(row) == len(names) + 1 for row in below) and any(row[-1].strip() for row in below)
     if row_names and longer and len({row[0] for row in below}) == len(below):
         names = ["", *names]
-    frame = collect(
-        chain(head[start + 1 :], filled), names, repeated_header=rows[start], verbatim=verbatim, ragged=ragged
-    )
-    unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
-    return frame.drop(columns=[column for column in unnamed if as_text(frame[column]).isna().all()])
+    body = chain(head[start + 1 :], filled)
+    for frame in collect(body, names, rows[start], verbatim=verbatim, ragged=ragged, in_parts=in_parts):
+        unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
+        empty = [column for column in unnamed if as_text(frame[column]).isna().all()]
+        yield frame.drop(columns=empty) if empty else frame
 
 
 def collect(
@@ -81,19 +83,27 @@ def collect(
     *,
     verbatim: bool = True,
     ragged: dict[int, str] | None = None,
-) -> pd.DataFrame:
-    """The columns, built in chunks so that few Python strings exist at once."""
+    in_parts: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """One frame, or one for each part. Columns are built in chunks, so that few Python strings exist at once."""
     check_size(0, len(names))
     columns: list[list[pa.Array]] = [[] for _ in names]
     count = 0
+
+    def frame() -> pd.DataFrame:
+        return pd.DataFrame(dict(zip(unique_names(names), map(_joined, columns), strict=True)), copy=False)
+
     for cells in _chunks(lines, len(names), repeated_header, ragged):
+        if in_parts and cells and count >= part_rows(len(names)):
+            yield frame()
+            columns, count = [[] for _ in names], 0
         count += len(cells) // len(names)
         check_size(count, len(names))
-        large = not verbatim and count * len(names) > _CELLS_KEPT_AS_TEXT
+        large = not (verbatim or in_parts) and count * len(names) > _CELLS_KEPT_AS_TEXT
         for position, chunks in enumerate(columns):
             text = pa.array(cells[position :: len(names)], pa.large_string(), memory_pool=_POOL)
             chunks.append(_compacted(text) if large else text)
-    return pd.DataFrame(dict(zip(unique_names(names), map(_joined, columns), strict=True)), copy=False)
+    yield frame()
 
 
 def _compacted(text: pa.Array) -> pa.Array:
@@ -124,7 +134,8 @@ def _chunks(
     lines: Iterable[Line], width: int, repeated_header: Row | None, ragged: dict[int, str] | None
 ) -> Iterator[Row]:
     cells: Row = []
-    size, done, last_row_error = max(_CELLS_PER_CHUNK, 200 * width), 0, None
+    size = min(max(_CELLS_PER_CHUNK, 200 * width), part_rows(width) * width)
+    done, last_row_error = 0, None
     for number, row in lines:
         if row == repeated_header:
             continue  # files joined end to end

@@ -1,23 +1,15 @@
 """Any source as a frame. Text formats give text columns; typing is the library's job."""
 
-import io
-import lzma
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
-from typing import IO, cast
-from zipfile import BadZipFile, ZipFile
+from pathlib import Path
 
-import fsspec
 import numpy as np
 import pandas as pd
-from fsspec.compression import compr
-from fsspec.utils import infer_compression
 
 from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
-from truegauge.data.columns import match_columns, name_key
+from truegauge.data.columns import match_columns
 from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.identity import find_rows
@@ -27,13 +19,11 @@ from truegauge.data.table import Notation, Table
 from truegauge.data.text import as_text, listed
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
-from truegauge_tasks.secrets import detail, redact
-from truegauge_tasks.sources.delimited import read_delimited
-from truegauge_tasks.sources.files import SourceFile, is_data, list_files, no_files, remote_errors
-from truegauge_tasks.sources.formats import read_arff, read_excel, read_json, read_parquet
+from truegauge_tasks.secrets import redact
+from truegauge_tasks.sources.files import SourceFile, list_files, no_files
+from truegauge_tasks.sources.opening import read_file
 
 _DATABASES = ("sqlite", "postgres", "mysql", "mariadb", "mssql", "oracle")
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @dataclass(frozen=True)
@@ -116,101 +106,57 @@ def read_table(
 
     `expect` names columns that tell the header from a title. With `columns`, the others may be left unread.
     """
-    if query is not None:
-        if "://" not in source:
-            raise InputError(f"`query` needs a database URL as its source, such as sqlite:///{source}.")
-        from truegauge_tasks.sources.sql import read_sql
-
-        return read_sql(source, query, folder)
-    if "://" in source and source.startswith(_DATABASES):
-        raise InputError(f"{redact(source)} is a database. Give the SQL in `query` (--query).")
-    if not (files := list_files(source, folder)):
-        raise no_files(source, folder)
     frames: list[pd.DataFrame] = []
     rows = 0
-    for file in files:
-        frame = read_file(file, settings, expect, columns=columns)
-        frames.append(_aligned(frame, file, frames[0], files[0]) if frames else frame)
+    for frame in read_parts(
+        source, settings, folder=folder, query=query, expect=expect, columns=columns, small=False
+    ):
+        frames.append(frame)
         check_size(rows := rows + len(frame), frame.shape[1])
     return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
 
-def read_file(
-    file: SourceFile,
+def read_parts(
+    source: str,
     settings: DataSettings,
-    expect: Sequence[str] = (),
     *,
+    folder: Path,
+    query: str | None = None,
+    expect: Sequence[str] = (),
     columns: Sequence[str] | None = None,
-    ragged: dict[int, str] | None = None,
-) -> pd.DataFrame:
-    """One file. A corrupt, truncated or ragged one raises InputError.
+    small: bool = True,
+) -> Iterator[pd.DataFrame]:
+    """The same rows in one frame or more. Unless they are to be `small`, a file is one."""
+    if query is not None:
+        from truegauge_tasks.sources.sql import read_sql
 
-    `ragged` is for production rows: it collects the lines of another width by their row, and text stays text.
-    """
-    name = PurePosixPath(file.name.partition("?")[0] if "://" in file.name else file.name.lower())
-    compression = infer_compression(name.name)
-    suffix = (name.with_suffix("") if compression else name).suffix.lower()
-    keys = {name_key(column) for column in (*expect, *(columns or ()))}
-    with remote_errors(file.path):
-        try:
-            with _open(file.path) as raw:
-                return _read(_unpacked(raw, compression), suffix, settings, keys, columns, ragged)
-        except UnicodeError:
-            problem = (
-                f"It is not {settings.encoding.removesuffix('-sig')} text. Unless it is damaged, set "
-                "`encoding` (--encoding): Windows programs often write cp1252 or utf-16."
-            )
-        except (EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
-            problem = f"It is damaged or cut short ({error})."
-        except RecursionError:
-            problem = "It is nested too deeply to be a table."
-        except RuntimeError as error:  # as for a zip that is encrypted, or packed in an unknown way
-            problem = f"It cannot be opened ({detail(error).rpartition(' is ')[2]})."
-        except OSError as error:
-            problem = f"{detail(error.strerror or error, file.path)}."
-        except InputError as error:
-            problem = str(error)
-    raise InputError(f"Cannot read {file.name}. {problem}")
+        yield from read_sql(source, query, folder)
+        return
+    if "://" in source and source.startswith(_DATABASES):
+        raise InputError(f"{redact(source)} is a database. Give the SQL in `query` (--query).")
+    if not (files := list_files(source, folder)):
+        raise no_files(source, folder)
+    first = None
+    for file in files:
+        for frame in read_file(file, settings, expect, columns=columns, in_parts=small):
+            first = frame[:0].copy() if first is None else first
+            yield frame if file is files[0] else _aligned(frame, file, first, files[0])
 
 
-def _open(path: str) -> IO[bytes]:
-    if "://" not in path:
-        return Path(path).open("rb")
-    # Fetched whole, since not every server can seek.
-    store, inner = fsspec.url_to_fs(path)
-    return io.BytesIO(store.cat_file(inner))
+def numbered(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Each indexed by its rows' places in the whole."""
+    start = 0
+    for part in parts:
+        yield part.set_axis(pd.RangeIndex(start, start + len(part))) if start else part
+        start += len(part)
 
 
-def _unpacked(raw: IO[bytes], compression: str | None) -> IO[bytes]:
-    if compression != "zip":
-        return cast("IO[bytes]", compr[compression](raw, mode="rb")) if compression else raw
-    archive = ZipFile(raw)
-    members = [name for name in archive.namelist() if all(map(is_data, name.split("/")))]
-    if len(members) != 1:
-        raise InputError(f"It holds {len(members)} files, not one. Unpack it first.")
-    return archive.open(members[0])
-
-
-def _read(
-    stream: IO[bytes],
-    suffix: str,
-    settings: DataSettings,
-    expect: set[str],
-    columns: Sequence[str] | None,
-    ragged: dict[int, str] | None,
-) -> pd.DataFrame:
-    start = stream.read(4)
-    stream.seek(0)
-    if start == b"PAR1" or suffix == ".parquet":
-        return read_parquet(stream, columns)
-    if start in _WORKBOOK_STARTS:
-        return read_excel(stream, settings, expect)
-    with io.TextIOWrapper(stream, encoding=settings.encoding, newline="") as text:
-        if suffix == ".arff":
-            return read_arff(text)
-        if suffix in (".jsonl", ".ndjson", ".json"):
-            return read_json(text)
-        return read_delimited(text, settings, expect, ragged=ragged)
+def marking_the_last(parts: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, bool]]:
+    part = next(parts)
+    for following in parts:
+        yield part, False
+        part = following
+    yield part, True
 
 
 def _aligned(

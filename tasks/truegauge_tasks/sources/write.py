@@ -1,15 +1,24 @@
 """Writing a table in the format that its extension names."""
 
+import bz2
+import gzip
+import lzma
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.files import list_files
+from truegauge_tasks.sources.spool import Spool
 
 _FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
-_COMPRESSIONS = (".gz", ".bz2", ".xz")
+_COMPRESSIONS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _FORMULA = r"[=+\-@\t\r]"
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
@@ -32,25 +41,57 @@ def refuse_overwriting_input(path: Path, project: Project) -> None:
         raise InputError(f"--output is {path}, which the project reads. Name another file.")
 
 
-def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Writes the file whole or not at all."""
-    suffix = table_format(path)
-    partial = path.with_name(f".{path.name}")
+def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
+    """Writes the file whole or not at all, a part at a time. Returns the number of rows."""
+    suffix, partial = table_format(path), path.with_name(f".{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if suffix == ".parquet":
-            frame.to_parquet(partial, index=False)
-        elif suffix == ".jsonl":
-            frame.to_json(partial, orient="records", lines=True, date_format="iso", double_precision=15)
-        else:
-            safe = pd.DataFrame({name: _defused(series) for name, series in frame.items()})
-            header = _defused(pd.Series(frame.columns, dtype="str")).tolist()
-            safe.to_csv(partial, index=False, header=header, sep="\t" if suffix == ".tsv" else ",")
+        with Spool(path.parent) as spool:
+            # Parts may differ in their columns and types, so all are seen before the first is written.
+            shapes, count = [], 0
+            for part in parts:
+                spool.add(part)
+                shapes.append(part[:0].copy())
+                count += len(part)
+            shape = pd.concat(shapes)
+            types = {name: "str" if kind == "object" else kind for name, kind in shape.dtypes.items()}
+            types |= {
+                name: "boolean" if kind == "bool" else "Int64"
+                for name, kind in types.items()
+                if kind in ("bool", "int64") and not all(name in each for each in shapes)
+            }
+            alike = (part.reindex(columns=shape.columns).astype(types) for part in spool.frames())
+            if suffix == ".parquet":
+                _write_parquet(alike, partial)
+            else:
+                _write_text(alike, partial, suffix)
         partial.replace(path)
     except OSError as error:
         if partial.is_file():
             partial.unlink()
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    return count
+
+
+def _write_parquet(parts: Iterator[pd.DataFrame], path: Path) -> None:
+    tables = (pa.Table.from_pandas(part, preserve_index=False) for part in parts)
+    first = next(tables)
+    with path.open("wb") as file, pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_text(parts: Iterator[pd.DataFrame], path: Path, suffix: str) -> None:
+    opened: Any = _COMPRESSIONS.get(path.suffix.lower(), open)
+    with opened(path, "wt", encoding="utf-8", newline="") as file:
+        for number, part in enumerate(parts):
+            if suffix == ".jsonl":
+                if len(part):
+                    part.to_json(file, orient="records", lines=True, date_format="iso", double_precision=15)
+                continue
+            safe = pd.DataFrame({name: _defused(series) for name, series in part.items()})
+            header = number == 0 and _defused(pd.Series(part.columns, dtype="str")).tolist()
+            safe.to_csv(file, index=False, header=header, sep="\t" if suffix == ".tsv" else ",")
 
 
 def _defused(series: pd.Series) -> pd.Series:

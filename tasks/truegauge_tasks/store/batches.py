@@ -32,8 +32,14 @@ def from_frame(frame: pd.DataFrame, notation: Notation) -> Table:
 
 
 def add(
-    db: Transaction, start: int, table: Table, source: str, champion: int, said: Mapping[int, pd.DataFrame]
+    db: Transaction,
+    start: int,
+    table: Table,
+    sources: Mapping[str, int],
+    champion: int,
+    said: Mapping[int, pd.DataFrame],
 ) -> None:
+    """`sources` says how many of the rows came from each, in their order."""
     db.execute(
         batches.insert().values(
             start=start,
@@ -41,7 +47,8 @@ def add(
             arrived=time.time(),
             champion=champion,
             content=pack(to_frame(table)),
-            source=source,
+            source=next(iter(sources)),
+            files=list(sources.items()) if len(sources) > 1 else None,
             notation=table.notation.model_dump(mode="json"),
         )
     )
@@ -72,15 +79,23 @@ def arrived_by(db: Transaction, moment: float) -> int:
     return db.scalar(sa.select(sa.func.max(batches.c.stop)).where(batches.c.arrived <= moment)) or 0
 
 
-def spans(db: Transaction) -> list[tuple[int, int, str | None]]:
-    """Each batch's start, stop and source."""
-    wanted = sa.select(batches.c.start, batches.c.stop, batches.c.source).order_by(batches.c.start)
-    return [(start, stop, source) for start, stop, source in db.execute(wanted)]
+def spans(db: Transaction) -> list[tuple[int, int]]:
+    """Each batch's start and stop."""
+    wanted = sa.select(batches.c.start, batches.c.stop).order_by(batches.c.start)
+    return [(start, stop) for start, stop in db.execute(wanted)]
+
+
+def origins(db: Transaction, start: int, stop: int) -> Iterator[tuple[int, int, str | None]]:
+    """The start, stop and source of each stretch of rows that came together, in the batches around these."""
+    for batch in _overlapping(db, start, stop, batches.c.source, batches.c.files).all():
+        first = batch.start
+        for name, count in batch.files or [(batch.source, batch.stop - batch.start)]:
+            yield first, first + count, name
+            first += count
 
 
 def source_of(db: Transaction, position: int) -> str | None:
-    source: str | None = _overlapping(db, position, position + 1, batches.c.source).one().source
-    return source
+    return next(name for _, stop, name in origins(db, position, position + 1) if position < stop)
 
 
 def replace_cells(db: Transaction, start: int, table: Table) -> None:

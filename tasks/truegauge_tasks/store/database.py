@@ -18,7 +18,7 @@ from truegauge_tasks.secrets import detail
 Transaction = sa.Connection
 
 # The newest file in migrations/versions. Comparing with it spares most runs the loading of alembic.
-REVISION = "0002"
+REVISION = "0003"
 _SQLITE_WAIT_SECONDS = 300
 
 
@@ -29,7 +29,9 @@ class Store:
         self._state = project.state
         self._name = project.settings.name
         self._url = project.settings.store.url
-        self._engine = _postgresql(self._url, self._name) if self._url else _sqlite(project.store_file)
+        self._engine = _postgresql(self._url) if self._url else _sqlite(project.store_file, project.read_only)
+        if self._url:
+            self._refuse_transaction_pooling()
         with self.transaction() as db:
             found = _revision(db)
         if found != REVISION:
@@ -40,7 +42,9 @@ class Store:
         """A project's transactions run one after another, on either database."""
         with _reachable(), self._engine.begin() as db:
             if self._url:
-                db.execute(sa.select(sa.func.pg_advisory_xact_lock(self._key("transaction"))))
+                # For this transaction alone, and not as a startup parameter, which PgBouncer refuses.
+                schema = sa.func.set_config("search_path", _schema(self._name), True)
+                db.execute(sa.select(schema, sa.func.pg_advisory_xact_lock(self._key("transaction"))))
             yield db
 
     @contextmanager
@@ -51,7 +55,7 @@ class Store:
                 take = sa.func.pg_advisory_lock if wait else sa.func.pg_try_advisory_lock
                 taken = db.scalar(sa.select(take(self._key(name)))) is not False
                 db.commit()
-                yield taken  # closing the connection frees it
+                yield taken  # closing the connection frees it, as does a pooler that resets it
             return
         lock = FileLock(self._state / f"{self._name}.{name}.lock")
         try:
@@ -63,6 +67,19 @@ class Store:
             yield True
         finally:
             lock.release()
+
+    def _refuse_transaction_pooling(self) -> None:
+        """There two clients may share one session, and so its locks."""
+        with _reachable(), self._engine.connect() as one, self._engine.connect() as other:
+            session = sa.select(sa.func.pg_backend_pid())
+            first = one.scalar(session)
+            one.commit()
+            shared = other.scalar(session) == first or one.scalar(session) != first
+        if shared:
+            raise InputError(
+                "store.url leads to a pooler that hands on sessions between transactions, so the project's "
+                "locks would not hold. Use PgBouncer's pool_mode = session, or PostgreSQL's own port."
+            )
 
     def _key(self, lock: str) -> sa.ColumnElement[int]:
         return sa.literal(zlib.crc32(f"truegauge/{self._name}/{lock}".encode()), sa.BigInteger)
@@ -98,7 +115,7 @@ def _revision(db: Transaction) -> str | None:
     return db.scalar(sa.select(sa.column("version_num", sa.Text)).select_from(sa.table("alembic_version")))
 
 
-def _sqlite(file: Path) -> sa.Engine:
+def _sqlite(file: Path, read_only: bool) -> sa.Engine:
     file.parent.mkdir(parents=True, exist_ok=True)
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(file)),
@@ -106,11 +123,13 @@ def _sqlite(file: Path) -> sa.Engine:
         poolclass=sa.NullPool,
     )
     # Left to itself the driver begins only at the first write, and never before a schema change.
-    sa.event.listen(engine, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
+    sa.event.listen(
+        engine, "begin", lambda db: db.exec_driver_sql("BEGIN" if read_only else "BEGIN IMMEDIATE")
+    )
     return engine
 
 
-def _postgresql(url: str, name: str) -> sa.Engine:
+def _postgresql(url: str) -> sa.Engine:
     try:
         address = sa.make_url(url)
     except (ArgumentError, ValueError):
@@ -122,7 +141,7 @@ def _postgresql(url: str, name: str) -> sa.Engine:
     try:
         return sa.create_engine(
             address.set(drivername="postgresql+psycopg"),
-            connect_args={"options": f"-csearch_path={_schema(name)}", "connect_timeout": 15},
+            connect_args={"connect_timeout": 15},
             poolclass=sa.NullPool,
         )
     except ImportError:

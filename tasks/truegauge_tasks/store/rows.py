@@ -1,7 +1,6 @@
 """The key and label of every production row."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,11 @@ def count(db: Transaction) -> int:
     return 0 if last is None else int(last) + 1
 
 
-def count_labelled(db: Transaction, start: int = 0) -> int:
-    return db.scalar(sa.select(sa.func.count(rows.c.label)).where(rows.c.position >= start)) or 0
+def count_labelled(db: Transaction, start: int = 0, stop: int | None = None) -> int:
+    before_stop = () if stop is None else (rows.c.position < stop,)
+    return (
+        db.scalar(sa.select(sa.func.count(rows.c.label)).where(rows.c.position >= start, *before_stop)) or 0
+    )
 
 
 def count_early_labels(db: Transaction) -> int:
@@ -36,9 +38,14 @@ def first_unlabelled(db: Transaction, start: int) -> int | None:
 
 def find(db: Transaction, column: str, values: Sequence[str]) -> pd.DataFrame:
     """The position, key, id and label of the rows whose `key` or `id` is among the values."""
-    found = [
-        row for part in _parts(values) for row in db.execute(rows.select().where(rows.c[column].in_(part)))
-    ]
+    # Straight to the driver, and in the index's order, which takes a fraction of the time for many rows.
+    select, values = f"SELECT position, key, id, label FROM rows WHERE {rows.c[column].name}", sorted(values)
+    found: list[Any] = []
+    for part in _parts(values):
+        if db.dialect.name == "sqlite":
+            found += db.exec_driver_sql(f"{select} IN ({','.join('?' * len(part))})", tuple(part))
+        else:
+            found += db.exec_driver_sql(f"{select} = ANY(%s)", (part,))
     return pd.DataFrame(found, columns=["position", "key", "id", "label"], dtype=object)
 
 
@@ -46,15 +53,17 @@ def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Arr
     """Add new rows, joining any labels that came before them. Returns how many have a label."""
     if db.scalar(sa.select(early_labels.c.key).limit(1)) is not None:
         labels = labels.copy()
-        for names in (keys,) if ids is None else (ids, keys):
-            early = _take_early_labels(db, names.tolist())
-            labels[:] = [early.pop(name, label) for name, label in zip(names, labels, strict=True)]
-    new = zip(
-        range(start, start + len(keys)), keys, repeat(None) if ids is None else ids, labels, strict=False
-    )
-    # Straight to the driver, which takes a fraction of the time for many rows.
-    places = ", ".join(["?" if db.dialect.name == "sqlite" else "%s"] * 4)
-    db.exec_driver_sql(f"INSERT INTO rows (position, key, id, label) VALUES ({places})", list(new))
+        for named in (keys,) if ids is None else (ids, keys):
+            early = _take_early_labels(db, named.tolist())
+            labels[:] = [early.pop(name, label) for name, label in zip(named, labels, strict=True)]
+    names = [None] * len(keys) if ids is None else ids.tolist()
+    columns = list(range(start, start + len(keys))), keys.tolist(), names, labels.tolist()
+    insert = "INSERT INTO rows (position, key, id, label)"
+    if db.dialect.name == "sqlite":
+        db.exec_driver_sql(f"{insert} VALUES (?, ?, ?, ?)", list(zip(*columns, strict=True)))
+    else:
+        lists = "%b::bigint[], %s::text[], %s::text[], %s::text[]"
+        db.exec_driver_sql(f"{insert} SELECT * FROM unnest({lists})", columns)
     return int(pd.notna(labels).sum())
 
 

@@ -40,6 +40,19 @@ sources = Table(
     Column("cursor", JSON),
     Column("rows_seen", LargeBinary),  # a hash of each row that it last held, in order
     Column("labels_seen", LargeBinary),  # and of each key with its label
+    Column("progress", JSON),
+    Column("key_prefix", Text),
+)
+
+# Those hashes for the later parts of a large source.
+source_parts = Table(
+    "source_parts",
+    metadata,
+    Column("role", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("rows_seen", LargeBinary),
+    Column("labels_seen", LargeBinary),
 )
 
 # Every production row ever scored, numbered from 0 in the order of prediction.
@@ -71,6 +84,7 @@ batches = Table(
     Column("content", LargeBinary, nullable=False),
     Column("source", Text),  # empty for rows from format 0001
     Column("notation", JSON),
+    Column("files", JSON),  # where several share it: each one's name and number of rows
 )
 
 # Rows and labels that could not be read, until they are corrected.

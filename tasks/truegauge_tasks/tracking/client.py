@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -50,8 +51,8 @@ class Tracker:
         return self.project.state / "mlflow.db"
 
     @property
-    def artifacts(self) -> Path:
-        return self.project.state / "artifacts"
+    def artifacts(self) -> str:
+        return _escaped(self.project.state / "artifacts")
 
     @contextmanager
     def reachable(self) -> Iterator[None]:
@@ -80,7 +81,7 @@ class Tracker:
             found = client.get_experiment_by_name(self.name)
             if found is None:
                 # A server decides for itself where artifacts go. Without one they would go to ./mlruns.
-                location = None if self._served else str(self.artifacts)
+                location = None if self._served else self.artifacts
                 kind = {"mlflow.experimentKind": "custom_model_development"}
                 return client.create_experiment(self.name, location, tags=kind)
         if found.lifecycle_stage != "active":
@@ -107,11 +108,16 @@ class Tracker:
         with closing(sqlite3.connect(self._own_database, timeout=60)) as db, db:
             locations = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
             for (old,) in db.execute(locations, ["%.truegauge_artifacts"]).fetchall():
-                if old != str(self.artifacts):  # the project's folder was moved
+                if old != self.artifacts:  # the project's folder was moved
                     for table, column in _PATH_COLUMNS:
                         moved = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-                        db.execute(moved, [old, str(self.artifacts)])
+                        db.execute(moved, [old, self.artifacts])
 
 
 def _sqlite_uri(file: Path) -> str:
-    return f"sqlite:///{file}"
+    return f"sqlite:///{_escaped(file)}"
+
+
+def _escaped(path: Path) -> str:
+    """SQLAlchemy and MLflow read a path as a URL, and would write to another folder."""
+    return re.sub("[%?#]", lambda found: quote(found[0]), str(path))

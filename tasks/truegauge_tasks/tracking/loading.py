@@ -28,10 +28,14 @@ class Loaded:
     """One that brings its own modules gets its own process, where no other module has taken their names."""
 
     def __init__(self, archive: bytes) -> None:
+        self._archive = archive
         self._folder = tempfile.mkdtemp(prefix="truegauge-model-")
         atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
         unzip(archive, Path(self._folder))
         self._process = ProcessPoolExecutor(1) if (Path(self._folder) / "code").is_dir() else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Loaded, (self._archive,)  # its folder is not on a Dask worker
 
     def contract(self) -> Contract:
         return self._call(foreign.contract_of)

@@ -1,0 +1,95 @@
+"""Where a query resumes: a little before the greatest value that one of its columns has had."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from truegauge.data.columns import find_column
+from truegauge.errors import InputError
+
+Value = int | float | str | date  # as the database compares it
+
+_USUAL_OVERLAP, _USUAL_STEPS = timedelta(minutes=10), 1_000
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
+_EARLIEST_UNIX_TIME = 1e9
+
+
+@dataclass(frozen=True)
+class Cursor:
+    column: str
+    overlap: int | timedelta | None
+    query: str  # a digest: another query starts from the beginning
+    kind: str | None = None
+    value: Any = None  # a number, or a time as ISO text
+
+    def stored(self) -> dict[str, Any]:
+        return {"query": self.query, "kind": self.kind, "value": self.value}
+
+    def resumed(self, stored: dict[str, Any] | None) -> "Cursor":
+        return replace(self, **stored) if stored and stored["query"] == self.query else self
+
+    def since(self) -> Value | None:
+        """Rows that tie with it, or that commit up to the overlap late, are read too."""
+        if self.kind is None:
+            return None
+        if self.kind == "number":
+            assert not isinstance(self.overlap, timedelta)
+            start: float = self.value - (_USUAL_STEPS if self.overlap is None else self.overlap)
+            return start
+        overlap = _USUAL_OVERLAP if self.overlap is None else self.overlap or timedelta(0)
+        assert isinstance(overlap, timedelta)
+        moment: datetime = pd.Timestamp(self.value).floor("s").to_pydatetime() - overlap
+        if self.kind == "text":  # compared as text, so it is spelled as the column is
+            return moment.isoformat(self.value[10:11] or " ")[: min(len(self.value), 19)]
+        return moment.date() if self.kind == "date" else moment
+
+    def after(self, rows: pd.DataFrame) -> "Cursor":
+        """A value in the future does not count, or every row until then would be passed over."""
+        values = rows[find_column(rows, self.column)].dropna()
+        if values.empty:
+            return self
+        kind = self._kind_of(values.iloc[0])
+        order, now = self._in_order(values, kind)
+        past = order[order <= now]
+        if past.empty:
+            return self
+        if self.kind == kind and past.max() <= self._in_order(pd.Series([self.value]), kind)[0].max():
+            return self
+        latest = values[past.idxmax()]
+        if kind == "number":
+            return replace(self, kind=kind, value=int(latest) if latest == int(latest) else float(latest))
+        return replace(self, kind=kind, value=latest if kind == "text" else latest.isoformat())
+
+    def _kind_of(self, value: Any) -> str:
+        if isinstance(value, Real | Decimal):
+            kind = "number"
+        elif isinstance(value, date):
+            kind = "time" if isinstance(value, datetime) else "date"
+        else:
+            kind = "text"
+        if self.overlap and isinstance(self.overlap, timedelta) == (kind == "number"):
+            wanted = "numbers, so give a number" if kind == "number" else 'times, so give one such as "1h"'
+            raise InputError(f"The cursor {self.column!r} holds {wanted} as cursor_overlap.")
+        return kind
+
+    def _in_order(self, values: pd.Series, kind: str) -> tuple[pd.Series, Any]:
+        """The values in a form that compares, and the present in that form."""
+        now = datetime.now(UTC)
+        if kind == "number":
+            numbers = pd.to_numeric(values)
+            usual = numbers.median() if self.kind != kind else self.value
+            for per_second in (1, 1e3, 1e6, 1e9):
+                if _EARLIEST_UNIX_TIME <= usual / per_second <= now.timestamp():
+                    return numbers, now.timestamp() * per_second
+            return numbers, float("inf")
+        if kind == "text" and not (iso := values.astype("str").str.fullmatch(_ISO.pattern)).all():
+            raise InputError(
+                f"The cursor {self.column!r} holds {str(values[~iso].iloc[0])[:40]!r}. It needs numbers, "
+                "times, or text such as 2024-01-31 17:30:00, which only ever grow."
+            )
+        return pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce"), now

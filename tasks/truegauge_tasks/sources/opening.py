@@ -1,0 +1,139 @@
+"""One file as frames, whatever its format, compression and place."""
+
+import csv
+import io
+import lzma
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, cast
+from zipfile import BadZipFile, ZipFile
+
+import fsspec
+import pandas as pd
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
+
+from truegauge.config.data import DataSettings
+from truegauge.data.columns import name_key
+from truegauge.data.limits import LONGEST_LINE
+from truegauge.errors import InputError
+from truegauge_tasks.secrets import detail
+from truegauge_tasks.sources.delimited import read_delimited
+from truegauge_tasks.sources.files import SourceFile, is_data, remote_errors
+from truegauge_tasks.sources.formats import read_arff, read_excel, read_json, read_parquet
+
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_TOO_LONG = f"is longer than {LONGEST_LINE:,} characters, which is the limit"
+
+
+def read_file(
+    file: SourceFile,
+    settings: DataSettings,
+    expect: Sequence[str] = (),
+    *,
+    columns: Sequence[str] | None = None,
+    ragged: dict[int, str] | None = None,
+    in_parts: bool = False,
+) -> Iterator[pd.DataFrame]:
+    """One frame, or one for each part. A corrupt, truncated or ragged file raises InputError.
+
+    `ragged` is for production rows: it collects the lines of another width by their row, and text stays text.
+    """
+    name = PurePosixPath(file.name.partition("?")[0] if "://" in file.name else file.name.lower())
+    compression = infer_compression(name.name)
+    suffix = (name.with_suffix("") if compression else name).suffix.lower()
+    keys = {name_key(column) for column in (*expect, *(columns or ()))}
+    with remote_errors(file.path):
+        try:
+            with _open(file.path) as raw:
+                stream = _unpacked(raw, compression)
+                for frame in _read(stream, suffix, settings, keys, columns, ragged, in_parts):
+                    yield _with_partitions(frame, file, keys)
+            return
+        except csv.Error:
+            problem = f"A cell {_TOO_LONG}. Perhaps a quote is never closed."
+        except UnicodeError:
+            problem = (
+                f"It is not {settings.encoding.removesuffix('-sig')} text. Unless it is damaged, set "
+                "`encoding` (--encoding): Windows programs often write cp1252 or utf-16."
+            )
+        except (EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
+            problem = f"It is damaged or cut short ({error})."
+        except RecursionError:
+            problem = "It is nested too deeply to be a table."
+        except RuntimeError as error:  # as for a zip that is encrypted, or packed in an unknown way
+            problem = f"It cannot be opened ({detail(error).rpartition(' is ')[2]})."
+        except OSError as error:
+            problem = f"{detail(error.strerror or error, file.path)}."
+        except InputError as error:
+            problem = str(error)
+    raise InputError(f"Cannot read {file.name}. {problem}")
+
+
+@contextmanager
+def _open(path: str) -> Iterator[IO[bytes]]:
+    if "://" not in path:
+        with Path(path).open("rb") as file:
+            yield file
+        return
+    # Fetched to disk first, since not every server can seek.
+    store, inner = fsspec.url_to_fs(path)
+    with tempfile.NamedTemporaryFile(prefix="truegauge-") as copy:
+        store.get_file(inner, copy.name)
+        with Path(copy.name).open("rb") as file:
+            yield file
+
+
+def _with_partitions(frame: pd.DataFrame, file: SourceFile, wanted: set[str]) -> pd.DataFrame:
+    """A folder such as region=north gives its column, if something names it and the file lacks it."""
+    for name, value in file.partitions.items():
+        if name_key(name) in wanted and name_key(name) not in map(name_key, frame.columns):
+            frame = frame.assign(**{name: pd.Series(value, frame.index, "str")})
+    return frame
+
+
+def _unpacked(raw: IO[bytes], compression: str | None) -> IO[bytes]:
+    if compression != "zip":
+        return cast("IO[bytes]", compr[compression](raw, mode="rb")) if compression else raw
+    archive = ZipFile(raw)
+    members = [name for name in archive.namelist() if all(map(is_data, name.split("/")))]
+    if len(members) != 1:
+        raise InputError(f"It holds {len(members)} files, not one. Unpack it first.")
+    return archive.open(members[0])
+
+
+def _read(
+    stream: IO[bytes],
+    suffix: str,
+    settings: DataSettings,
+    expect: set[str],
+    columns: Sequence[str] | None,
+    ragged: dict[int, str] | None,
+    in_parts: bool,
+) -> Iterator[pd.DataFrame]:
+    start = stream.read(4)
+    stream.seek(0)
+    if start == b"PAR1" or suffix == ".parquet":
+        yield from read_parquet(stream, columns, in_parts=in_parts)
+    elif start in _WORKBOOK_STARTS:
+        yield from read_excel(stream, settings, expect)
+    else:
+        with io.TextIOWrapper(stream, encoding=settings.encoding, newline="") as text:
+            if suffix == ".arff":
+                yield from read_arff(_lines(text), in_parts=in_parts)
+            elif suffix in (".jsonl", ".ndjson", ".json"):
+                # An array may well be written on one line.
+                yield from read_json(text if b"[" in start else _lines(text), in_parts=in_parts)
+            else:
+                yield from read_delimited(_lines(text), settings, expect, ragged=ragged, in_parts=in_parts)
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE), ""), 1):
+        if len(line) == LONGEST_LINE:
+            raise InputError(f"Line {number:,} {_TOO_LONG}.")
+        yield line

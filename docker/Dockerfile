@@ -5,7 +5,9 @@ COPY pyproject.toml README.md ./
 COPY evaluation evaluation
 COPY tasks tasks
 COPY flows flows
-RUN python -m venv /opt/truegauge && /opt/truegauge/bin/pip install --no-cache-dir ".[postgres]"
+# What your models and sources need, such as "xgboost s3fs".
+ARG EXTRA_PACKAGES=""
+RUN python -m venv /opt/truegauge && /opt/truegauge/bin/pip install --no-cache-dir ".[postgres]" $EXTRA_PACKAGES
 
 FROM python:3.11-slim
 COPY --from=build /opt/truegauge /opt/truegauge

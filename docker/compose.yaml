@@ -5,6 +5,8 @@ x-service: &service
   build:
     context: ..
     dockerfile: docker/Dockerfile
+    args:
+      EXTRA_PACKAGES: ${EXTRA_PACKAGES:-}
   init: true
   restart: unless-stopped
 
@@ -86,6 +88,11 @@ services:
       PGPASSWORD: *database-password
       STORE_URL: postgresql://truegauge@postgres:5432/truegauge
       ALERT_URL: ${ALERT_URL:?Give an Apprise URL for alerts}
+      DATA_URL: ${DATA_URL:-}
+    # Any other variables that the project file or its sources read.
+    env_file:
+      - path: ${PROJECT_FOLDER:-../deployments/example}/secrets.env
+        required: false
     volumes:
       - ${PROJECT_FOLDER:-../deployments/example}:/project
       - state:/project/.truegauge

@@ -25,6 +25,7 @@ from truegauge_tasks.project import Project, load_project
 
 # Ticks that were missed all start at once, and one run does the work of all.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
+_RUNS_AT_ONCE = 5  # for each project, so that one's retrain never holds up another's monitoring
 SERVING = "serving"  # a file in the project's state, made once the deployments are registered
 
 
@@ -71,10 +72,11 @@ def refuse_namesake(project: Project, *, own_server: bool) -> None:
         )
 
 
-def serve(config: str) -> None:
-    project = load_project(config)
-    runner = Runner(name=project.settings.name)
-    added = [cast(UUID, runner.add_deployment(deployment)) for deployment in deployments(project)]
-    close_orphans(project, added)
-    (project.state / SERVING).touch()
+def serve(config: str, *others: str) -> None:
+    projects = [load_project(each) for each in (config, *others)]
+    runner = Runner(name=projects[0].settings.name, limit=_RUNS_AT_ONCE * len(projects))
+    for project in projects:
+        added = [cast(UUID, runner.add_deployment(deployment)) for deployment in deployments(project)]
+        close_orphans(project, added)
+    (projects[0].state / SERVING).touch()
     asyncio.run(runner.start())

@@ -35,6 +35,8 @@ def retrain_flow(config: str | Path) -> Retraining:
             return Retraining(before.state.serving, [])
         register.register_drafts(work)  # those of a run that was cut short
         register.sync_alias(work)
+        if before.retrain_due:
+            register.check_experiment(work)
         retrain = train.start_retrain(work)
         if retrain is not None:
             _train(work, retrain)

@@ -81,7 +81,9 @@ def look_at_gate(work: Workspace) -> None:
         state, challenger = production.state, production.state.challenger
         if state.waiting is None or challenger is None or state.waiting.looked == state.window:
             return
-        timeline = timelines.after_window(db, production.schema, challenger.card.through)
+        timeline = timelines.after_window(
+            db, production.schema, challenger.card.through, work.settings.retrain
+        )
     met = None
     with suppress(Unloadable):  # one that no longer loads runs out of time
         if timeline is not None:

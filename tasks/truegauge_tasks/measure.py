@@ -1,21 +1,17 @@
 """Closes windows, measures them and hands them to the policy."""
 
 import time
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import replace
 from itertools import groupby, pairwise
 from statistics import fmean
 
 import numpy as np
 
-from truegauge.arrays import Array
-from truegauge.config.production import ProductionSettings
-from truegauge.data.labels import read_labels, with_classes
 from truegauge.monitoring.bands import with_coverage
 from truegauge.monitoring.history import measure_windows
 from truegauge.monitoring.records import Diagnosis, Reading, Window
-from truegauge.monitoring.windows import closed_windows, on_time, whole_windows
 from truegauge.policy.state import State, WindowClosed
+from truegauge_tasks.backlog import ready_cuts
 from truegauge_tasks.labelled import Labelled
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production, Stretch
@@ -35,75 +31,19 @@ def close_windows(work: Workspace) -> None:
     with store.transaction() as db:
         production = Production.of(db, work.settings)
     _follow_corrections(store, production)
-    with store.transaction() as db:
-        waiting = pending(db, production)
-    cuts = waiting.ready_cuts() if waiting else []
-    for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
-        some = list(group)
-        if len(some) < len(cuts):
-            work.progress("Closing windows", cuts.index(some[0]), len(cuts))
+    more = True
+    while more:
         with store.transaction() as db:
-            number = decisions.state(db).window + 1
-        closed = _measure(store, production, some, number)
-        with store.transaction() as db:
-            _close(db, production, closed)
-
-
-@dataclass(frozen=True)
-class Pending:
-    """The rows that are in no closed window, less those that came too late to count."""
-
-    start: int
-    stop: int
-    positions: Array
-    y: Array
-    times: Array | None
-    arrived: Array
-    settings: ProductionSettings
-    classes: int
-
-    def ready_cuts(self) -> list[slice]:
-        now = datetime.now(UTC)
-        return self._placed(
-            closed_windows(self.y, self.times, self.arrived, now, self.settings, self.classes)
-        )
-
-    def open_cuts(self) -> tuple[list[slice], int]:
-        """And how many of them have all their rows."""
-        cuts = self._placed(whole_windows(self.y, self.times, self.arrived, self.settings, self.classes))
-        rest = slice(cuts[-1].stop if cuts else self.start, self.stop)
-        return [*cuts, rest] if self.rows(rest) else cuts, len(cuts)
-
-    def rows(self, cut: slice) -> int:
-        return len(self._labels(cut))
-
-    def labelled(self, cut: slice) -> int:
-        return int(np.count_nonzero(~np.isnan(self._labels(cut))))
-
-    def _labels(self, cut: slice) -> Array:
-        return self.y[slice(*np.searchsorted(self.positions, [cut.start, cut.stop]))]
-
-    def _placed(self, cuts: list[slice]) -> list[slice]:
-        # A window by period ends where a row of the next begins, so it takes the late rows before that along.
-        stops = np.r_[self.positions, self.stop][[cut.stop for cut in cuts]].tolist()
-        return [slice(*edges) for edges in pairwise([self.start, *stops])]
-
-
-def pending(db: Transaction, production: Production) -> Pending | None:
-    settings = production.settings.production
-    start, stop = windows.open_from(db), rows.count(db)
-    if start == stop:
-        return None
-    labels, arrived = rows.labels(db, start, stop), batches.arrivals(db, start, stop)
-    by_date = isinstance(settings.window, str) and production.schema.time
-    times = batches.times(db, start, stop) if by_date else None
-    schema = with_classes(production.schema, labels)
-    y, positions = read_labels(labels, schema), np.arange(start, stop)
-    timely = on_time(times, settings.window)
-    if timely is not None and times is not None:
-        exclusions.note_late(db, start, ~timely)
-        y, times, arrived, positions = y[timely], times[timely], arrived[timely], positions[timely]
-    return Pending(start, stop, positions, y, times, arrived, settings, len(schema.classes))
+            (cuts, more), count = ready_cuts(db, production), rows.count(db)
+        for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
+            some = list(group)
+            if len(some) < len(cuts):
+                work.progress("Closing windows", some[0].start, count)
+            with store.transaction() as db:
+                number = decisions.state(db).window + 1
+            closed = _measure(store, production, some, number)
+            with store.transaction() as db:
+                _close(db, production, closed)
 
 
 def _close(db: Transaction, production: Production, closed: list[Closed]) -> None:

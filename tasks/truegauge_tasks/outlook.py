@@ -1,5 +1,6 @@
 """Describes the windows that are still open, estimates their scores, and keeps a drop's cause current."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -14,8 +15,8 @@ from truegauge.monitoring.records import Estimate, OpenWindow, Reading
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.track_record import checked
 from truegauge.policy.state import Diagnosed, Estimated
+from truegauge_tasks.backlog import OpenCut, open_cuts
 from truegauge_tasks.labelled import Labelled
-from truegauge_tasks.measure import Pending, pending
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
 from truegauge_tasks.store import batches, exclusions, facts, models, rows, samples, windows
@@ -34,11 +35,13 @@ def look_ahead(work: Workspace) -> None:
     with work.store.transaction() as db:
         production = Production.of(db, work.settings)
         state, earlier, first = production.state, windows.outlook(db), windows.open_from(db)
-        # While these are the same, so is the estimate of a window whose rows are.
         excluded = state.excluded, exclusions.digest(db, first, rows.count(db))
-        basis = repr((state.window, production.metric, excluded, state.revision, len(state.broken)))
         cutting = work.settings.production.model_dump(include={"window", "rare_rows", "label_coverage"})
-        seen = repr((basis, cutting, rows.count(db), rows.count_labelled(db, first)))
+        # While these are the same, so is the estimate of a window whose rows are.
+        basis = repr(
+            (state.window, production.metric, excluded, state.revision, len(state.broken), cutting)
+        )
+        seen = repr((basis, rows.count(db), rows.count_labelled(db, first)))
         if seen == earlier.seen:
             return
         labelled = Labelled(db, production)
@@ -72,39 +75,41 @@ class _Survey:
 
     def open_windows(self, earlier: Outlook, *, revise: bool) -> list[OpenWindow]:
         """A window's rows are read only if they are new, or it needs another estimate."""
-        state, waiting = self.production.state, pending(self.db, self.production)
-        if waiting is None:
-            return []
-        cuts, whole = waiting.open_cuts()
+        cuts = self._latest_cuts(earlier, revise)
         known = {(each.start, each.stop): each for each in earlier.windows}
-        kept = batches.first_kept(self.db)
+        kept, newest = batches.first_kept(self.db), max((cut.start for cut in cuts.values()), default=0)
         found, stale = {}, []
-        for at, cut in list(enumerate(cuts))[-_MOST_WINDOWS:]:
+        for number, cut in cuts.items():
             window = known.get((cut.start, cut.stop))
-            estimable = self._withheld(waiting, cut) is None
-            recent = cut.stop > cuts[-1].start - _ROWS_REVISED
+            estimable = self._withheld(cut) is None
+            recent = cut.stop > newest - _ROWS_REVISED
             if window is None or (estimable and revise and (recent or window.estimate is None)):
-                stale.append(at)
+                stale.append(number)
             elif cut.start >= kept:
-                found[at] = window
+                found[number] = window
         for _, group in groupby(
             enumerate(stale), lambda pair: (pair[1] - pair[0], cuts[pair[1]].start // _ROWS_AT_ONCE)
         ):
-            places = [at for _, at in group]
-            found |= zip(places, self._read(waiting, [cuts[at] for at in places]), strict=True)
+            numbers = [number for _, number in group]
+            found |= zip(numbers, self._read([cuts[number] for number in numbers]), strict=True)
 
-        def current(at: int, window: OpenWindow) -> OpenWindow:
-            cut = cuts[at]
-            window = window.but(
-                number=state.window + 1 + at, complete=at < whole, labelled=waiting.labelled(cut)
-            )
-            why = self._withheld(waiting, cut)
+        def current(number: int, window: OpenWindow) -> OpenWindow:
+            cut = cuts[number]
+            window = window.but(number=number, complete=cut.complete, labelled=cut.labelled)
+            why = self._withheld(cut)
             return window if why is None else window.but(estimate=None, withheld=why)
 
-        return [current(at, window) for at, window in sorted(found.items())]
+        return [current(number, window) for number, window in sorted(found.items())]
 
-    def _withheld(self, waiting: Pending, cut: slice) -> str | None:
-        if waiting.labelled(cut) >= self.production.settings.production.label_coverage * waiting.rows(cut):
+    def _latest_cuts(self, earlier: Outlook, revise: bool) -> dict[int, OpenCut]:
+        """By their numbers. Of a long backlog, what lies before them need not be cut again."""
+        number, start = self.production.state.window + 1, windows.open_from(self.db)
+        if len(earlier.windows) == _MOST_WINDOWS and not revise:
+            number, start = earlier.windows[0].number, earlier.windows[0].start
+        return dict(deque(enumerate(open_cuts(self.db, self.production, start), number), _MOST_WINDOWS))
+
+    def _withheld(self, cut: OpenCut) -> str | None:
+        if cut.labelled >= self.production.settings.production.label_coverage * cut.rows:
             return LABELLED
         broken = [fault.column for fault in self.production.state.broken if fault.start < cut.stop]
         if broken:
@@ -113,7 +118,7 @@ class _Survey:
             return "Its rows are excluded, or a column was broken in them."
         return None
 
-    def _read(self, waiting: Pending, cuts: Sequence[slice]) -> list[OpenWindow]:
+    def _read(self, cuts: Sequence[OpenCut]) -> list[OpenWindow]:
         production, start, stop = self.production, cuts[0].start, cuts[-1].stop
         stretch = production.stretch(self.db, start, stop)
         timely = ~exclusions.mask(self.db, start, stop, "late")
@@ -132,7 +137,7 @@ class _Survey:
         found = []
         for record, cut, place in zip(records, cuts, local, strict=True):
             sample, served = everything.take(place), stretch.champions[place]
-            made = self._withheld(waiting, cut) or self._estimate(sample, served)
+            made = self._withheld(cut) or self._estimate(sample, served)
             about = {
                 "metrics": {production.metrics[0].name: _OPEN},
                 "model_version": ", ".join(map(str, np.unique(served))),

@@ -41,12 +41,15 @@ class Project:
         return self.state / "reports" / name
 
     def write_report(self, name: str, page: str) -> Path:
-        """Whole or not at all, since a browser may have it open."""
-        path = self.report(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{name}.{os.getpid()}")
-        draft.write_text(page, encoding="utf-8")
-        return draft.replace(path)
+        return write_whole(self.report(name), page)
+
+
+def write_whole(path: Path, page: str) -> Path:
+    """Or not at all, since a browser may have it open."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.write_text(page, encoding="utf-8")
+    return draft.replace(path)
 
 
 def load_project(config: str | Path | None, *, required: bool = True) -> Project:

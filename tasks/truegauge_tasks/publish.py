@@ -34,13 +34,16 @@ def publish(work: Workspace) -> str | None:
             changed = unlogged or newest != facts.get(db, "published")
         if changed and (page := draw_page.fn(work)):
             with lasting_run(tracker, "production", "production") as run:
-                run.steps(
-                    (window.record.number, window.measured, _figures(window, work.settings))
-                    for window in unlogged
-                )
                 run.text(PAGE, page)
+                while unlogged:
+                    run.steps(
+                        (window.record.number, window.measured, _figures(window, work.settings))
+                        for window in unlogged
+                    )
+                    with store.transaction() as db:
+                        windows.mark_logged(db, unlogged)
+                        unlogged = windows.unlogged(db)
             with store.transaction() as db:
-                windows.mark_logged(db, unlogged)
                 facts.put(db, "published", newest)
         for look in waiting:
             with lasting_run(tracker, look.run, "experiment") as run:

@@ -77,11 +77,16 @@ def sync_alias(work: Workspace) -> tuple[Notice, ...]:
     return () if trouble is None else (Notice(key="alias", reason=trouble),)
 
 
+@service_task("Check the experiment")
+def check_experiment(work: Workspace) -> None:
+    with work.tracker.reachable():
+        _ = work.tracker.experiment
+
+
 @service_task("Check the alias")
 def claim_alias(work: Workspace) -> None:
     """As `sync_alias`, where going on would be in vain. So would it be with a deleted experiment."""
-    with work.tracker.reachable():
-        _ = work.tracker.experiment
+    check_experiment.fn(work)
     trouble = alias.sync(work)
     if trouble is not None:
         raise InputError(trouble)
@@ -102,7 +107,7 @@ def load_models(work: Workspace) -> None:
 @service_task("Find the run")
 def run_of(work: Workspace, version: int) -> tuple[str, str | None]:
     """The id of the run that made a version, and a link to it."""
-    run_id = versions.record_of(work, version).run_id
+    run_id = registry.run_of(work.tracker, version)  # the store keeps the id from before any move
     return run_id, work.tracker.link(run_id)
 
 

@@ -1,10 +1,12 @@
 """Gathers the rows that a model may learn from, or be tested on, typed as that model types them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from truegauge.arrays import Floats, Ints
+from truegauge.config.retrain import RetrainSettings
 from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.finding import Finding
@@ -15,68 +17,83 @@ from truegauge.data.table import SetAside, Table
 from truegauge.data.text import listed
 from truegauge.errors import InputError
 from truegauge.retraining.evidence import MOST_WINDOWS
+from truegauge.retraining.sampling import RowSample
 from truegauge.retraining.timeline import Timeline
 from truegauge_tasks.sources.read import History
 from truegauge_tasks.store import batches, exclusions, rows, windows
 from truegauge_tasks.store.database import Transaction
 
 
-def with_history(db: Transaction, history: History) -> Timeline:
+def with_history(db: Transaction, history: History, settings: RetrainSettings) -> Timeline:
     """The history, and the labelled rows of closed windows. Labels that come early are a biased sample."""
     lacking = _lacking(db, history.dataset.schema)
-    dataset, offset = _without_spare(history.dataset, lacking), len(history.table)
-    production, numbers, raw, unread = _closed_rows(db, dataset.schema, 0, offset)
-    if production is not None:
-        dataset = replace(dataset, schema=production.schema)
-    timeline = Timeline.of(replace(dataset, findings=(*dataset.findings, *unread)), production, numbers)
+    dataset = _without_spare(history.dataset, lacking)
+    closed = _closed_rows(db, dataset.schema, 0, len(history.table), settings)
+    if closed.rows is not None:
+        dataset = replace(dataset, schema=closed.rows.schema)
+    dataset = replace(dataset, findings=(*dataset.findings, *closed.findings))
     return replace(
-        timeline, raw={0: history.table} | raw, current=lacking.isdisjoint(dataset.schema.features)
+        Timeline.of(dataset, closed.rows, closed.windows),
+        raw={0: history.table} | closed.raw,
+        current=lacking.isdisjoint(dataset.schema.features),
+        sampled_from=closed.sampled_from,
     )
 
 
-def after_window(db: Transaction, schema: Schema, window: int) -> Timeline | None:
+def after_window(db: Transaction, schema: Schema, window: int, settings: RetrainSettings) -> Timeline | None:
     """The closed windows after that one, without their features: each model types those itself."""
-    production, numbers, raw, _ = _closed_rows(db, schema.without_features(), window, 0)
-    if production is None:
+    closed = _closed_rows(db, schema.without_features(), window, 0, settings)
+    if closed.rows is None:
         return None
-    timely = numbers > 0
-    return Timeline(production.take(timely), numbers[timely], raw).sound()
+    timely = closed.windows > 0
+    return Timeline(closed.rows.take(timely), closed.windows[timely], closed.raw).sound()
+
+
+class _Closed(NamedTuple):
+    rows: Dataset | None
+    windows: Ints
+    raw: dict[int, Table]  # the latest, as they came
+    findings: list[Finding]
+    sampled_from: int
 
 
 def _closed_rows(
-    db: Transaction, schema: Schema, after: int, offset: int
-) -> tuple[Dataset | None, Ints, dict[int, Table], list[Finding]]:
-    """The labelled rows, their windows, the latest as they came, and a finding on any that were left out."""
+    db: Transaction, schema: Schema, after: int, offset: int, settings: RetrainSettings
+) -> _Closed:
     edges = [0, *windows.stops(db)]
     start, stop = max(edges[after], batches.first_kept(db)), edges[-1]
-    labels = rows.labels(db, start, stop)
-    schema = with_classes(schema, labels)
-    y = read_labels(labels, schema)
-    y[exclusions.unfit(db, start, stop)] = np.nan
-    parts, raw, unread, why = [], {}, 0, ""
+    recent = max(edges[-max(MOST_WINDOWS, settings.recent_windows) - 1 :][0], start)
+    counts = rows.count_labelled(db, start, recent), rows.count_labelled(db, recent, stop)
+    sample = RowSample(recent, *counts, settings.most_rows)
+    if schema.task == "multiclass":
+        schema = with_classes(schema, rows.distinct_labels(db, start, stop))
+    unfit = exclusions.unfit(db, start, stop)
+    parts, places, raw, unread, why = [], [], {}, 0, ""
     for first, table in batches.tables(db, start, stop):
-        if first + len(table) > edges[-MOST_WINDOWS - 1 :][0]:
-            raw[offset + first] = table
-        own = y[first - start :][: len(table)]
-        labelled = np.flatnonzero(~np.isnan(own))
-        part, reason = _typed(table.take(labelled), schema, own[labelled], offset + first + labelled)
-        unread, why = unread + len(labelled) - (0 if part is None else len(part)), reason or why
-        if part is not None and len(part):
+        own = np.arange(first, first + len(table))
+        y = read_labels(rows.labels(db, first, first + len(table)), schema)
+        chosen = np.flatnonzero(~np.isnan(y) & ~unfit[own - start] & sample.holds(own))
+        table, address = table.take(chosen), offset + first
+        if own[-1] >= edges[-MOST_WINDOWS - 1 :][0]:
+            raw[address] = table
+        part, reason = _typed(table, schema, y[chosen], address + np.arange(len(chosen)))
+        unread, why = unread + len(chosen) - (0 if part is None else len(part)), reason or why
+        if part is not None and part.source_rows is not None and len(part):
             parts.append(part)
-    message = f"{unread:,} labelled production rows are left out, as this model cannot read them. {why}"
-    findings = [Finding("unreadable_rows", message, "Correct their source, or `ignore` the column.")] * bool(
-        unread
-    )
+            places.append(first + chosen[part.source_rows - address])
+    findings = [sample.finding] if sample.taken_from else []
+    if unread:
+        message = f"{unread:,} labelled production rows are left out, as this model cannot read them. {why}"
+        findings.append(Finding("unreadable_rows", message, "Correct their source, or `ignore` the column."))
     if not parts:
-        return None, np.empty(0, np.intp), raw, findings
-    production = concat(parts)
-    assert production.source_rows is not None
-    positions = production.source_rows - offset
+        return _Closed(None, np.empty(0, np.intp), raw, findings, 0)
+    production, positions = concat(parts), np.concatenate(places)
     numbers = np.searchsorted(edges, positions, side="right")
     # Rows of a period long past are no news. They join the history.
     numbers[exclusions.mask(db, start, stop, "late")[positions - start]] = 0
     order = np.argsort(numbers, kind="stable")
-    return production.take(order) if 0 in numbers else production, numbers[order], raw, findings
+    production = production.take(order) if 0 in numbers else production
+    return _Closed(production, numbers[order], raw, findings, sample.taken_from)
 
 
 def _typed(table: Table, schema: Schema, y: Floats, addresses: Ints) -> tuple[Dataset | None, str]:

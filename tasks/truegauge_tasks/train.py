@@ -46,7 +46,7 @@ def gather_rows(work: Workspace) -> TrainingRows:
     schema = work.history.dataset.schema
     change = checks.check_roles(work, checks.roles_of(schema, checks.QUESTION))
     with work.store.transaction() as db:
-        timeline = timelines.with_history(db, work.history)
+        timeline = timelines.with_history(db, work.history, work.settings.retrain)
         return TrainingRows(timeline, State() if change else decisions.state(db), change)
 
 
@@ -114,7 +114,7 @@ def train_challenger(work: Workspace, retrain: int) -> tuple[Challenger, tuple[s
     champion, record = versions.with_evidence(work, production.champion), production.record
     history = versions.history(work, record, record.columns.with_keys_of(production.schema))
     with work.store.transaction() as db:
-        timeline, state = timelines.with_history(db, history), decisions.state(db)
+        timeline, state = timelines.with_history(db, history, work.settings.retrain), decisions.state(db)
     if state.pending is None or state.pending.number != retrain or state.serving != production.champion:
         return None
     selection = work.settings.selection.model_copy(update={"metric": production.metric})

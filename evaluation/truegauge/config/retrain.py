@@ -14,6 +14,7 @@ class RetrainSettings(Section):
     history: Literal["auto", "recent", "all"] = "auto"
     recent_windows: int = Field(8, ge=1)
     trials: int = Field(20, ge=1)
+    most_rows: int = Field(2_000_000, ge=1000)
     gate: bool = True
     rollback: bool = True
 

@@ -55,7 +55,13 @@ class Code:
     text: str
 
 
-Block = str | Table | Picture | Note | Code
+@dataclass(frozen=True)
+class Link:
+    text: str
+    address: str
+
+
+Block = str | Table | Picture | Note | Code | Link
 
 
 @dataclass(frozen=True)

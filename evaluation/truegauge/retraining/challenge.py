@@ -72,7 +72,7 @@ def from_selection(
         # The selection's scores are mostly of the history, which may be another world by now.
         if state.alarm or card.span != "all" or len(numbers) >= settings.alarm.reference:
             card = card.but(baseline=baseline.from_windows(trainer, settled, metric))
-    offer = Offer(card=card, description=_describe(version, card.span), blocked=selection.blocked)
+    offer = Offer(card=card, description=_describe(version, card.span, timeline), blocked=selection.blocked)
     return Challenger(version, selection, _at_the_gate(offer, trainer, champion, state, metric))
 
 
@@ -116,7 +116,7 @@ def retrain(
         card=card,
         cause=pending.cause,
         retrain=pending.number,
-        description=_describe(version, card.span),
+        description=_describe(version, card.span, timeline),
         blocked=_blocked(trainer, selection, latest, metric),
         recent_lead=lead,
     )
@@ -224,11 +224,14 @@ def _span(trainer: Trainer, through: int) -> Span:
     return trainer.span if trainer.rows(through).start else "all"
 
 
-def _describe(version: Version, span: Span) -> str:
+def _describe(version: Version, span: Span, timeline: Timeline) -> str:
     rows = f"{len(version.learned):,} rows"
+    sampled = f", with a sample of the {timeline.sampled_from:,} from production" * bool(
+        timeline.sampled_from
+    )
     which = {
-        "all": f"all {rows}",
+        "all": rows if sampled else f"all {rows}",
         "recent": f"the latest {rows}",
         "since_change": f"the {rows} since the change",
     }
-    return f"{version.model.recipe.candidate} on {which[span]}"
+    return f"{version.model.recipe.candidate} on {which[span]}{sampled}"

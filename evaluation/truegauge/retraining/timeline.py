@@ -29,6 +29,7 @@ class Timeline:
     # first row. None where all models type rows alike.
     raw: Mapping[int, Table] | None = None
     current: bool = True  # whether the latest production rows have the columns of `dataset`
+    sampled_from: int = 0  # how many labelled production rows there are, if these are only a sample of them
     key: int = 0  # equal for timelines whose rows stand at the same positions
 
     @classmethod

@@ -24,7 +24,7 @@ Examples:
 COMMANDS = (
     "demo", "init", "evaluate", "adopt", "gate", "predict", "monitor", "status", "promote", "rollback",
     "exclude", "accept", "mute", "reread", "export",
-    "ab", "power", "audit", "replay", "up", "alert",
+    "ab", "power", "audit", "replay", "up", "overview", "alert", "move",
 )  # fmt: skip
 
 

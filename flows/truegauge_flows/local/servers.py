@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,22 +72,20 @@ class Service:
 class Running:
     prefect: str
     prefect_api: str
-    mlflow: str
+    mlflow: dict[str, str]  # by the project's name
     services: list[Service]
 
 
 @contextmanager
-def running(project: Project, prefect_port: int, mlflow_port: int) -> Iterator[Running]:
+def running(projects: Sequence[Project], prefect_port: int, mlflow_port: int) -> Iterator[Running]:
     """Start whatever the user's settings do not name already, and stop it all afterwards."""
-    settings, own = get_current_settings(), dict[Server, str]()
-    tracking = os.environ.get("MLFLOW_TRACKING_URI") or "sqlite"
-    if settings.api.url is None:
-        own["prefect"] = f"http://{_HOST}:{prefect_port}/api"
-    if tracking.startswith(_DATABASES):
-        own["mlflow"] = f"http://{_HOST}:{mlflow_port}"
-    api = settings.api.url or own["prefect"]
+    settings, first = get_current_settings(), projects[0]
+    api = settings.api.url or f"http://{_HOST}:{prefect_port}/api"
+    folders = list({project.state: project for project in projects}.values())
+    ports = _mlflow_ports(folders, mlflow_port)
+    mlflow = {state: f"http://{_HOST}:{port}" for state, port in ports.items()}
     services: list[Service] = []
-    with announce(project, own), ExitStack() as stack:
+    with ExitStack() as stack:
 
         def start(service: Service) -> Service:
             services.append(service)
@@ -95,46 +93,81 @@ def running(project: Project, prefect_port: int, mlflow_port: int) -> Iterator[R
             service.start()
             return service
 
-        with ExitStack() as ports:
-            for server, port in (("prefect", prefect_port), ("mlflow", mlflow_port)):
-                if server in own:
-                    ports.enter_context(_bind(server, port))
-        (project.state / "logs").mkdir(exist_ok=True)
+        for project in folders:
+            own: dict[Server, str] = {} if settings.api.url else {"prefect": api}
+            if mlflow:
+                own["mlflow"] = mlflow[project.state]
+            stack.enter_context(announce(project, own))
+            (project.state / "logs").mkdir(exist_ok=True)
+        with ExitStack() as bound:
+            if not settings.api.url:
+                bound.enter_context(_bind("prefect", prefect_port))
+            for port in set(ports.values()):
+                bound.enter_context(_bind("mlflow", port))
         with prefect_database_lock():
-            prefect = start(_prefect(project, prefect_port)) if "prefect" in own else None
-            if "mlflow" in own:
-                start(_mlflow(project, mlflow_port))
+            prefect = None if settings.api.url else start(_prefect(first, prefect_port))
+            for port, project in {ports[each.state]: each for each in reversed(folders) if ports}.items():
+                start(_mlflow(project, port))
             if prefect is not None:
                 prefect.wait_until_ready()
-        with prefect_server(project):
-            if project.file.is_file():
-                deploy.refuse_namesake(project, own_server=prefect is not None)
-                start(_runner(project, api))
+        with prefect_server(first):
+            if first.file.is_file():
+                for project in projects:
+                    deploy.refuse_namesake(project, own_server=prefect is not None)
+                start(_runner(projects, api))
         for service in services:
             service.wait_until_ready()
         ui = api.removesuffix("/api") if prefect else settings.ui_url or api
-        mlflow = own.get("mlflow") or os.environ.get("TRUEGAUGE_MLFLOW_UI") or tracking
-        yield Running(without_secrets(ui), without_secrets(api), without_secrets(mlflow), services)
+        shared = os.environ.get("TRUEGAUGE_MLFLOW_UI") or os.environ.get("MLFLOW_TRACKING_URI", "")
+        shown = {each.settings.name: without_secrets(mlflow.get(each.state, shared)) for each in projects}
+        yield Running(without_secrets(ui), without_secrets(api), shown, services)
 
 
-def keep_running(project: Project, services: list[Service], tell: Callable[[str], None]) -> None:
+def _mlflow_ports(folders: Sequence[Project], first: int) -> dict[Path, int]:
+    """A server for each folder's own database, one for a shared database, and none beside a shared server."""
+    tracking = os.environ.get("MLFLOW_TRACKING_URI")
+    if tracking and not tracking.startswith(_DATABASES):
+        return {}
+    return {project.state: first if tracking else first + at for at, project in enumerate(folders)}
+
+
+def keep_running(
+    projects: Sequence[Project],
+    services: list[Service],
+    tell: Callable[[str], None],
+    tick: Callable[[], None],
+) -> None:
     """Start again whatever stops, until interrupted. Nobody may be watching, so it alerts as well."""
-    while project.state.is_dir():
+    present = list(projects)
+    while True:
+        for project in [each for each in present if not each.state.is_dir()]:
+            gone = f"The folder {project.state} is gone. Run `truegauge up` where the project is now."
+            failures.failed(project, "up", gone)
+            present.remove(project)
+            if not present:
+                raise Unavailable(gone)
+            tell(gone)
         if stopped := next((service for service in services if not service.running), None):
-            tell(news := f"{stopped.name} stopped, and is being started again. {stopped.where_to_look}")
-            failures.failed(project, "up", news)
-            try:
-                stopped.stop()
-                stopped.start()
-                stopped.wait_until_ready()
-            except (Unavailable, OSError):
-                time.sleep(_SECONDS_BETWEEN_RESTARTS)
-            if all(service.running for service in services):
-                failures.worked(project, "up")
+            _restart(stopped, services, present, tell)
+        tick()
         time.sleep(1)
-    gone = f"The folder {project.state} is gone. Run `truegauge up` where the project is now."
-    failures.failed(project, "up", gone)
-    raise Unavailable(gone)
+
+
+def _restart(
+    stopped: Service, services: list[Service], projects: Sequence[Project], tell: Callable[[str], None]
+) -> None:
+    tell(news := f"{stopped.name} stopped, and is being started again. {stopped.where_to_look}")
+    for project in projects:
+        failures.failed(project, "up", news)
+    try:
+        stopped.stop()
+        stopped.start()
+        stopped.wait_until_ready()
+    except (Unavailable, OSError):
+        time.sleep(_SECONDS_BETWEEN_RESTARTS)
+    if all(service.running for service in services):
+        for project in projects:
+            failures.worked(project, "up")
 
 
 def _bind(server: str, port: int) -> AbstractContextManager[socket.socket]:
@@ -183,8 +216,8 @@ def _mlflow(project: Project, port: int) -> Service:
     )
 
 
-def _runner(project: Project, api: str) -> Service:
-    serving = project.state / deploy.SERVING
+def _runner(projects: Sequence[Project], api: str) -> Service:
+    serving = projects[0].state / deploy.SERVING
     serving.unlink(missing_ok=True)
 
     def ready() -> bool:
@@ -192,5 +225,6 @@ def _runner(project: Project, api: str) -> Service:
             serving.unlink()
         return found
 
-    serve = "import sys; from truegauge_flows.deploy import serve; serve(sys.argv[1])"
-    return Service("The scheduler", ["-c", serve, str(project.file)], {"PREFECT_API_URL": api}, ready)
+    serve = "import sys; from truegauge_flows.deploy import serve; serve(*sys.argv[1:])"
+    files = [str(project.file) for project in projects]
+    return Service("The scheduler", ["-c", serve, *files], {"PREFECT_API_URL": api}, ready)

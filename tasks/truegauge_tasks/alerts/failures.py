@@ -16,12 +16,15 @@ from truegauge_tasks.alerts.services import LONGEST_BODY, Level, shortened
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import without_secrets
 
+_FILE = "failures.json"
 _MOST_WAITING = 10
+_LONGEST_REASON = 500
 _FILE_BYTES = 32_768
 
 
 def failed(project: Project, job: str, reason: str) -> None:
     with _record(project) as record:
+        record.setdefault("reasons", {})[job] = shortened(without_secrets(reason), _LONGEST_REASON)
         if job not in record["failing"]:
             record["failing"].append(job)
             body = f"{reason.rstrip('.')}. No more alerts follow until it works again."
@@ -33,6 +36,17 @@ def worked(project: Project, job: str) -> None:
         if job in record["failing"]:
             record["failing"].remove(job)
             _add(record, f"{job} works again", f"The failure of {job} has ended.", "success", None)
+
+
+def standing(project: Project) -> list[str]:
+    """A sentence on each job that fails."""
+    try:
+        record = json.loads((project.state / _FILE).read_bytes())
+    except (OSError, ValueError):
+        return []
+    return [
+        f"{job}: {record.get('reasons', {}).get(job, 'Its last run failed.')}" for job in record["failing"]
+    ]
 
 
 def mute(project: Project, until: float) -> None:
@@ -51,7 +65,7 @@ def _add(record: dict[str, Any], subject: str, body: str, level: Level, topic: s
 def _record(project: Project) -> Iterator[dict[str, Any]]:
     """Afterwards, delivers what waits. Where no file can be kept, every failure is news."""
     record: dict[str, Any] = {"failing": [], "waiting": []}
-    path, file = project.state / "failures.json", None
+    path, file = project.state / _FILE, None
     with ExitStack() as stack:
         with suppress(OSError, ValueError):
             project.state.mkdir(exist_ok=True)

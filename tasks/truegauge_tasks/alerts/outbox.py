@@ -46,7 +46,7 @@ def deliver(store: Store, settings: Settings) -> None:
             moves_wait |= not entry.done and entry.kind in decisions.MOVES_ALIAS
             if moves_wait and entry.kind in (*decisions.MOVES_ALIAS, "resolved"):
                 continue
-            level = next((level for level, kinds in _LEVELS.items() if entry.kind in kinds), "info")
+            level: Level = next((level for level, kinds in _LEVELS.items() if entry.kind in kinds), "info")
             topic = entry.kind if entry.kind in incidents else None
             subject = _TITLES.get(entry.kind, entry.kind)
             took = courier.deliver(Alert(subject, entry.reason, entry.at, entry.delivered, level, topic))
@@ -71,6 +71,6 @@ def _incidents(db: Transaction, settings: Settings) -> dict[str, bool]:
         "broken": any(not each.normal for each in state.breaks),
         "silence": bool(state.silences),
         "drift": bool(state.drifts),
-        "warning": bool(state.warnings),
+        "warning": bool(state.warnings or state.low_levels),
         "quarantine": quarantine.count(db) > 0,
     }

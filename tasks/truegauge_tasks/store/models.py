@@ -107,6 +107,10 @@ def file(db: Transaction, key: str) -> bytes | None:
     return found
 
 
+def numbers(db: Transaction) -> list[int]:
+    return list(db.scalars(sa.select(models.c.version).where(models.c.version.is_not(None))))
+
+
 def versions(db: Transaction) -> list[int]:
     """Those that can still serve, oldest first."""
     kept = sa.select(models.c.version).where(models.c.version.is_not(None), models.c.file.is_not(None))

@@ -26,6 +26,18 @@ def count_labelled(db: Transaction, start: int = 0, stop: int | None = None) -> 
     )
 
 
+def any_labelled(db: Transaction, start: int) -> bool:
+    labelled = sa.select(rows.c.position).where(rows.c.position >= start, rows.c.label.is_not(None))
+    return db.scalar(labelled.limit(1)) is not None
+
+
+def distinct_labels(db: Transaction, start: int, stop: int) -> Array:
+    stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
+    return np.array(
+        db.scalars(stretch.group_by(rows.c.label).order_by(sa.func.min(rows.c.position))).all(), object
+    )
+
+
 def count_early_labels(db: Transaction) -> int:
     return db.scalar(sa.select(sa.func.count()).select_from(early_labels)) or 0
 

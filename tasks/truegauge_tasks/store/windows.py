@@ -13,6 +13,7 @@ from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import windows
 
 Scores = dict[str, dict[str, tuple[float | None, float | None]]]  # version, metric: value and variance
+_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ def stale(db: Transaction, start: int) -> list[Closed]:
 
 
 def unlogged(db: Transaction) -> list[Closed]:
-    return _where(db, windows.c.logged == sa.false())
+    """The first of them."""
+    waiting = windows.select().where(windows.c.logged == sa.false())
+    return _closed(db, waiting.order_by(windows.c.number).limit(_AT_ONCE))
 
 
 def mark_logged(db: Transaction, closed: list[Closed]) -> None:

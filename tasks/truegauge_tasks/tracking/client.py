@@ -34,11 +34,11 @@ _PATH_COLUMNS = (
 class Tracker:
     """Use `client` and `experiment` inside `with tracker.reachable()`."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, uri: str | None = None) -> None:
         self.project = project
         self.name = project.settings.name
-        self.uri = os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(self._own_database)
-        self.registry_uri = os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
+        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(self._own_database)
+        self.registry_uri = uri or os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
         if any(uri.startswith("databricks") for uri in (self.uri, self.registry_uri)):
             raise InputError(
                 "Databricks cannot be this project's MLflow: it names experiments and models in other ways, "

@@ -20,7 +20,7 @@ from truegauge_tasks.tracking.archives import requirements, unzip
 from truegauge_tasks.tracking.client import Tracker
 
 ALIAS = "champion"
-_KEY = "truegauge.key"
+KEY = "truegauge.key"
 _THEIRS = "mlflow-"
 _ALWAYS_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn", "scipy", "skops")
 
@@ -42,7 +42,7 @@ def register(tracker: Tracker, record: ModelRecord, file: bytes, code: Code | No
             client.create_registered_model(tracker.name)
         source = f"{client.get_run(record.run_id).info.artifact_uri}/model"
         made = client.create_model_version(
-            tracker.name, source, record.run_id, {_KEY: record.key}, description=record.offer.description
+            tracker.name, source, record.run_id, {KEY: record.key}, description=record.offer.description
         )
         return int(made.version)
 
@@ -62,7 +62,7 @@ def champion(tracker: Tracker) -> Aliased | None:
 def identify(found: ModelVersion) -> Aliased:
     """A version of the team's own is never tagged, so it is known by when it was made."""
     return Aliased(
-        int(found.version), found.tags.get(_KEY) or f"{_THEIRS}{found.version}-{found.creation_timestamp}"
+        int(found.version), found.tags.get(KEY) or f"{_THEIRS}{found.version}-{found.creation_timestamp}"
     )
 
 
@@ -78,6 +78,11 @@ def key_of(tracker: Tracker, version: int) -> str | None:
             if error.error_code == "RESOURCE_DOES_NOT_EXIST":
                 return None
             raise
+
+
+def run_of(tracker: Tracker, version: int) -> str:
+    with tracker.reachable():
+        return str(tracker.client.get_model_version(tracker.name, str(version)).run_id)
 
 
 def set_champion(tracker: Tracker, version: int) -> None:

@@ -1,0 +1,42 @@
+"""truegauge move"""
+
+from dataclasses import asdict
+
+from truegauge_flows.cli import output
+from truegauge_flows.cli.options import Config, Json, workspace
+
+
+def move(
+    *, store: str | None = None, mlflow: str | None = None, config: Config = None, json: Json = False
+) -> None:
+    """Copy the project to PostgreSQL, to another MLflow, or both. After a failure, run it again.
+
+    Example: `truegauge move --store postgresql://gauge@db/gauge --mlflow https://mlflow.example.com`
+
+    Parameters
+    ----------
+    store
+        The PostgreSQL database. Give its password in PGPASSWORD.
+    mlflow
+        The MLflow server or database.
+    """
+    work = workspace(config)
+    from truegauge_tasks import move
+    from truegauge_tasks.secrets import redact
+
+    with output.progress() as work.progress:
+        moved = move.move(work, store, mlflow)
+    if json:
+        output.emit(asdict(moved))
+        return
+    if store:
+        output.say(
+            f"Copied the store, with {moved.rows:,} rows. To use it, set url in [store] to {redact(store)}"
+        )
+    if mlflow:
+        output.say(
+            f"Copied {moved.runs:,} runs and their models. To use them, set MLFLOW_TRACKING_URI to {redact(mlflow)}"
+        )
+    output.say(
+        "Until then the project goes on where it was. If it runs meanwhile, run this again before you switch."
+    )

@@ -52,7 +52,7 @@ def sync(work: Workspace, *, by_hand: bool = False) -> str | None:
 
 
 def follow(work: Workspace) -> None:
-    """For commands that go on with the last known champion while MLflow is away, or nothing can be written."""
+    """For commands that go on with the last known champion if MLflow is away or nothing can be written."""
     if not work.project.read_only:
         with suppress(Unavailable):
             sync(work)

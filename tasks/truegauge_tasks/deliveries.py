@@ -30,7 +30,7 @@ _SMALL_CELLS = 5_000
 
 
 class Past:
-    """Hashes of the rows and labels that a source held when it was last read, and of its earlier parts now."""
+    """Hashes of the rows and labels that a source held when last read, and of its earlier parts now."""
 
     def __init__(self, had_rows: bool = False, rows: Array = _NOTHING, labels: Array = _NOTHING) -> None:
         self.had_rows, self.rows, self._labels = had_rows, rows, labels

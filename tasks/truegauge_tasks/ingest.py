@@ -79,7 +79,7 @@ def in_time_order(
 def _arrange(
     production: Production, parts: Iterator[pd.DataFrame], mark: Mark, past: Past, spool: Spool
 ) -> tuple[Iterator[pd.DataFrame], Mark]:
-    """What only the whole of a large table shows: its order in time, and whether it is the one read before."""
+    """What only the whole of a large table shows: its order in time, and whether it was read before."""
     if production.settings.production.cursor:
         return parts, mark
     if production.schema.id or not past.had_rows:

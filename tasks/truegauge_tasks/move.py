@@ -67,8 +67,8 @@ def _new_store(work: Workspace, url: str) -> Store:
 def _check_unused(work: Workspace, db: Transaction) -> None:
     if not may_be_replaced(db):
         raise InputError(
-            f"That database holds a project named {work.settings.name!r} that has been used there, so it is left "
-            "alone. If it is this one, set store.url to it. Otherwise choose another database."
+            f"That database holds a project named {work.settings.name!r} that has been used there, "
+            "so it is left alone. If it is this one, set store.url to it. Otherwise choose another."
         )
 
 

@@ -49,6 +49,14 @@ def test_no_secret_has_a_default(missing):
     assert refused.returncode != 0 and missing in refused.stderr
 
 
+def test_packages_reach_the_image_and_variables_the_worker(tmp_path):
+    (tmp_path / "secrets.env").write_text("AWS_REGION=eu-west-1")
+    given = {"EXTRA_PACKAGES": "xgboost s3fs", "DATA_URL": "s3://rows", "PROJECT_FOLDER": str(tmp_path)}
+    worker = json.loads(compose(**SECRETS | given).stdout)["services"]["worker"]
+    assert worker["build"]["args"] == {"EXTRA_PACKAGES": "xgboost s3fs"}
+    assert [worker["environment"][name] for name in ("DATA_URL", "AWS_REGION")] == ["s3://rows", "eu-west-1"]
+
+
 def test_the_image_copies_what_the_wheel_needs_and_does_not_run_as_root():
     dockerfile = (ROOT / "docker" / "Dockerfile").read_text()
     copied = {

@@ -204,3 +204,24 @@ def test_runs_made_on_flags_alone_are_shown_and_nothing_outlives_kill_9(trained,
         family = process.descendants
         process.popen.kill()
         wait_for(lambda: not alive(family))
+
+
+def test_several_projects_run_under_one_up_with_an_overview(tmp_path):
+    for name in ("sound", "torn"):
+        (tmp_path / name).mkdir()
+        new_project(tmp_path / name, name)
+    (tmp_path / "torn" / "history.csv").unlink()
+    port = next(port for port in iter(lambda: free_ports(1)[0], None) if not listens(port + 1))
+    command = ["truegauge", "up", "sound", "torn", "--prefect-port", free_ports(1)[0], "--mlflow-port", port]
+    settings = {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    with Process([*command, "--json"], tmp_path, settings) as process:
+        said = addresses(process)
+        assert [each["mlflow"] for each in said["projects"]] == [
+            f"http://127.0.0.1:{port + at}" for at in (0, 1)
+        ]
+        prefect = Prefect(said["prefect_api"])
+        runs = [prefect.start("evaluate", name) for name in ("sound", "torn")]
+        assert [prefect.outcome(run, process)["type"] for run in runs] == ["COMPLETED", "FAILED"]
+        page = tmp_path / "truegauge-overview.html"
+        wait_for(lambda: "Needs attention: torn." in page.read_text(), process)
+        assert "history.csv" in page.read_text()

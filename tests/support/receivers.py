@@ -10,7 +10,7 @@ class HttpReceiver:
     """A webhook on loopback. While `status` is an error, it keeps nothing."""
 
     def __init__(self):
-        self.alerts, self.status = [], 200
+        self.alerts, self.paths, self.status = [], [], 200
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -18,8 +18,10 @@ class HttpReceiver:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 if receiver.status == 200:
                     receiver.alerts.append(body)
+                    receiver.paths.append(self.path)
                 self.send_response(receiver.status)
                 self.end_headers()
+                self.wfile.write(b"ok")
 
             def log_message(self, *_):
                 pass

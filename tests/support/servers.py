@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -129,20 +129,18 @@ class PostgreSQL:
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         self.programs = require("PostgreSQL", found)[-1].parent
         [self.port] = free_ports(1)
-        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        self.user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
 
     def __enter__(self):
         self._folder = Path(tempfile.mkdtemp(prefix="truegauge-postgresql-"))
         (self._folder / "password").write_text(self.password)
-        if self._user:
-            shutil.chown(self._folder, self._user)
+        if self.user:
+            shutil.chown(self._folder, self.user)
         create = ["-D", "data", "-U", "truegauge", "--pwfile=password", "--auth=scram-sha-256", "--no-sync"]
-        with Process(
-            [self.programs / "initdb", *create, "-E", "UTF8"], self._folder, user=self._user
-        ) as init:
+        with Process([self.programs / "initdb", *create, "-E", "UTF8"], self._folder, user=self.user) as init:
             init.finish()
         serve = ["-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", "", "-F"]
-        self._server = Process([self.programs / "postgres", *serve], self._folder, user=self._user)
+        self._server = Process([self.programs / "postgres", *serve], self._folder, user=self.user)
         self._wait()
         self.execute("CREATE DATABASE truegauge", "postgres")
         return self
@@ -158,7 +156,8 @@ class PostgreSQL:
         import psycopg
 
         with psycopg.connect(self.url(database), autocommit=True) as connection:
-            connection.execute(statement)
+            done = connection.execute(statement)
+            return done.fetchall() if done.description else None
 
     def stop(self):
         self._server.popen.send_signal(signal.SIGINT)
@@ -172,6 +171,66 @@ class PostgreSQL:
         self.stop()
         self._server.__exit__()
         shutil.rmtree(self._folder)
+
+
+@contextmanager
+def pgbouncer(postgresql, mode):
+    """Gives the URL of the database behind it."""
+    program = require("PgBouncer", shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin"))
+    [port] = free_ports(1)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        Path(folder, "users").write_text(f'"truegauge" "{postgresql.password}"\n')
+        Path(folder, "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgresql.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = scram-sha-256\nauth_file = users\npool_mode = {mode}\n"
+        )
+        with Process([program, "pgbouncer.ini"], folder, user=postgresql.user) as process:
+            wait_for(lambda: listens(port), process)
+            yield postgresql.url().replace(f":{postgresql.port}/", f":{port}/")
+
+
+@contextmanager
+def object_store():
+    """An S3 API. Gives the environment that leads to it, and nowhere else."""
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        address = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        yield {
+            "AWS_ENDPOINT_URL": address,
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "s3-s3cret-key",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+    finally:
+        server.stop()
+
+
+@contextmanager
+def mlflow_with_login(folder, password, artifacts, environment):
+    """Gives its URL. The user is `admin`."""
+    [port] = free_ports(1)
+    (folder / "auth.ini").write_text(
+        "[mlflow]\ndefault_permission = READ\ndatabase_uri = sqlite:///auth.db\n"
+        f"admin_username = admin\nadmin_password = {password}\n"
+        "authorization_function = mlflow.server.auth:authenticate_request_basic_auth\n"
+    )
+    options = ["--host", "127.0.0.1", "--port", port, "--workers", 1, "--app-name", "basic-auth"]
+    stores = ["--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", artifacts]
+    settings = {
+        "MLFLOW_AUTH_CONFIG_PATH": str(folder / "auth.ini"),
+        "MLFLOW_FLASK_SERVER_SECRET_KEY": "for-the-tests-only",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    with Process(["mlflow", "server", *options, *stores], folder, environment | settings) as process:
+        wait_for(lambda: listens(port), process)
+        httpx.get(f"http://127.0.0.1:{port}/health", timeout=PATIENCE, trust_env=False)
+        yield f"http://127.0.0.1:{port}"
 
 
 class Prefect:

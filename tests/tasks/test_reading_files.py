@@ -205,14 +205,14 @@ def test_a_large_file_holds_long_decimals_as_floats_without_loss(read, monkeypat
 
 @pytest.mark.parametrize("name", ["out.csv", "new/out.TSV", "out.csv.gz", "out.parquet", "out.jsonl"])
 def test_what_is_written_reads_back(tmp_path, name):
-    write_table(TABLE, tmp_path / name)
+    write_table([TABLE[:1], TABLE[1:]], tmp_path / name)
     assert digest(read_table(name, DataSettings(), folder=tmp_path)) == digest(TABLE)
     assert not list(tmp_path.rglob(".*"))
 
 
 def test_written_text_is_never_a_formula(tmp_path):
-    write_table(pd.DataFrame({"=a": ["=1+1", "@x", "-1", "-1+A1", None], "n": -1}), tmp_path / "o.csv")
+    write_table([pd.DataFrame({"=a": ["=1+1", "@x", "-1", "-1+A1", None], "n": -1})], tmp_path / "o.csv")
     lines = (tmp_path / "o.csv").read_text().splitlines()
     assert lines == ["'=a,n", "'=1+1,-1", "'@x,-1", "-1,-1", "'-1+A1,-1", ",-1"]
     with pytest.raises(InputError, match=r"\.csv"):
-        write_table(TABLE, tmp_path / "o.doc")
+        write_table([TABLE], tmp_path / "o.doc")

@@ -43,7 +43,7 @@ class RowSample:
         earlier = f", and {older:.1%} of the earlier ones" if self.older else ""
         return Finding(
             "sampled_rows",
-            f"Of {self.taken_from:,} labelled production rows, a random sample of about {self.most:,} is used: "
-            f"{recent:.1%} of the recent windows{earlier}.",
+            f"Of {self.taken_from:,} labelled production rows, a random sample of about "
+            f"{self.most:,} is used: {recent:.1%} of the recent windows{earlier}.",
             "Raise `most_rows` in [retrain], if memory and time allow.",
         )

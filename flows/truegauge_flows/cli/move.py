@@ -30,13 +30,9 @@ def move(
         output.emit(asdict(moved))
         return
     if store:
-        output.say(
-            f"Copied the store, with {moved.rows:,} rows. To use it, set url in [store] to {redact(store)}"
-        )
+        output.say(f"Copied the store, with {moved.rows:,} rows. Set url in [store] to {redact(store)}")
     if mlflow:
-        output.say(
-            f"Copied {moved.runs:,} runs and their models. To use them, set MLFLOW_TRACKING_URI to {redact(mlflow)}"
-        )
+        output.say(f"Copied {moved.runs:,} runs and the models. Set MLFLOW_TRACKING_URI to {redact(mlflow)}")
     output.say(
         "Until then the project goes on where it was. If it runs meanwhile, run this again before you switch."
     )

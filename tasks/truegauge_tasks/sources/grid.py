@@ -85,7 +85,7 @@ def collect(
     ragged: dict[int, str] | None = None,
     in_parts: bool = False,
 ) -> Iterator[pd.DataFrame]:
-    """One frame, or one for each part. Columns are built in chunks, so that few Python strings exist at once."""
+    """One frame, or one for each part. Built in chunks, so that few Python strings exist at once."""
     check_size(0, len(names))
     columns: list[list[pa.Array]] = [[] for _ in names]
     count = 0

@@ -88,9 +88,9 @@ def _drop_stand_ins(new: Tracker, wanted: dict[int, ModelVersion], there: dict[i
             del there[number]
         elif numbers.get(key) != number:
             raise InputError(
-                f"MLflow at {without_secrets(new.uri)} has a version {number} of {new.name!r} that the present "
-                "one lacks. If the project runs there already, set MLFLOW_TRACKING_URI to it. "
-                "If the model is another project's, rename it there."
+                f"MLflow at {without_secrets(new.uri)} has a version {number} of {new.name!r} that "
+                "the present one lacks. If the project runs there already, set MLFLOW_TRACKING_URI "
+                "to it. If the model is another project's, rename it there."
             )
 
 
@@ -129,8 +129,9 @@ def _copy_run(old: Tracker, new: Tracker, run: Run, copy: Run | None, parent: Ru
 def _copy_version(
     old: Tracker, new: Tracker, version: ModelVersion, run: Run | None, copies: dict[str, Run]
 ) -> ModelVersion:
-    if run is not None and version.source.startswith(f"{run.info.artifact_uri}/"):
-        home, path = copies[run.info.run_id], version.source.removeprefix(run.info.artifact_uri)
+    source = str(version.source)
+    if run is not None and source.startswith(f"{run.info.artifact_uri}/"):
+        home, path = copies[run.info.run_id], source.removeprefix(run.info.artifact_uri)
     else:  # the team's own, whose files lie outside the project's runs
         archive = fetch(old, f"models:/{old.name}/{version.version}").archive
         with tempfile.TemporaryDirectory() as folder, new.reachable():
@@ -157,14 +158,14 @@ def _copy_version(
             new.client.delete_model_version(new.name, made.version)
             if int(made.version) > int(version.version):
                 raise InputError(
-                    f"MLflow at {without_secrets(new.uri)} has used the number {version.version} for a version of "
-                    f"{new.name!r} that was deleted. Delete that registered model there, and run this again."
+                    f"MLflow at {without_secrets(new.uri)} has used the number {version.version} for a "
+                    f"deleted version of {new.name!r}. Delete that model there, and run this again."
                 )
 
 
 def _skip_to(new: Tracker, like: ModelVersion, last: int) -> None:
     number = 0
     while number < last:
-        made = new.client.create_model_version(new.name, like.source, like.run_id, {registry.KEY: _GAP})
+        made = new.client.create_model_version(new.name, str(like.source), like.run_id, {registry.KEY: _GAP})
         new.client.delete_model_version(new.name, made.version)
         number = int(made.version)

@@ -1,0 +1,99 @@
+"""A query resumes where it was, and misses no row."""
+
+import sqlite3
+from contextlib import closing
+from datetime import timedelta
+
+import pandas as pd
+import pytest
+
+from support.projects import arrivals
+from truegauge.errors import InputError
+from truegauge_tasks.sources import sql
+from truegauge_tasks.sources.cursor import Cursor
+from truegauge_tasks.store import batches
+
+pytestmark = pytest.mark.direct
+
+NOON = pd.Timestamp("2024-03-01 12:00")
+
+
+def insert(project, rows):
+    with closing(sqlite3.connect(project.folder / "rows.db")) as db:
+        rows.to_sql("scored", db, index=False, if_exists="append")
+
+
+@pytest.fixture
+def queried(trained):
+    source = {"source": "sqlite:///rows.db", "query": "SELECT * FROM scored;", "cursor": "at"}
+    trained.configure(production=source)
+    return trained
+
+
+@pytest.mark.parametrize("first", [NOON, NOON.isoformat(), 10**6, NOON.timestamp()])
+def test_only_new_rows_and_the_overlap_are_read(queried, monkeypatch, first):
+    def at(seconds):
+        if isinstance(first, int | float):
+            return first + seconds
+        moment = NOON + pd.Timedelta(seconds=seconds)
+        return moment.isoformat() if isinstance(first, str) else moment
+
+    rows = arrivals(150)
+    insert(queried, rows[:100].assign(at=[at(-10_000)] * 90 + [at(0)] * 10))
+    assert queried.run("monitor")["scored"] == 100
+    read, typed = [], sql._typed
+    monkeypatch.setattr(sql, "_typed", lambda cells: read.append(len(cells)) or typed(cells))
+    insert(queried, rows[100:].assign(at=[at(0)] * 20 + [at(-300)] * 20 + [None] * 10))
+    done = queried.run("monitor")
+    assert (done["scored"], done["repeated"], sum(read)) == (50, 0, 60)
+
+
+def test_a_value_in_the_future_hides_no_later_row(queried):
+    rows = arrivals(30)
+    insert(queried, rows[:20].assign(at=[NOON] * 19 + [pd.Timestamp("2199-01-01")]))
+    queried.run("monitor")
+    insert(queried, rows[20:].assign(at=NOON + pd.Timedelta("1h")))
+    assert queried.run("monitor")["scored"] == 10
+
+
+def test_a_crash_between_reading_and_storing_loses_nothing(queried, monkeypatch):
+    monkeypatch.setattr("truegauge.data.limits.PART_ROWS", 100)
+    queried.configure(production={"cursor_overlap": 0})
+    insert(queried, arrivals(450).assign(at=lambda rows: rows.index // 70))
+    add = batches.add
+
+    def crash(db, start, *rest):
+        if start == 200:
+            raise KeyboardInterrupt
+        add(db, start, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(batches, "add", crash)
+        assert queried.cli("monitor").status == 130
+    assert [queried.run(command)["scored"] for command in ("status", "monitor", "status")] == [200, 250, 450]
+
+
+def test_a_table_with_too_many_bad_rows_does_not_advance_it(queried):
+    rows = arrivals(100).astype({"a": str})
+    insert(queried, rows.assign(a=["?x"] * 50 + rows.a[50:].tolist(), at=range(0, 100_000, 1000)))
+    assert queried.run("monitor")["problems"]
+    with closing(sqlite3.connect(queried.folder / "rows.db")) as db, db:
+        db.execute("UPDATE scored SET a = 0.5 WHERE a = '?x'")
+    assert queried.run("monitor")["scored"] == 100
+
+
+def test_another_query_starts_from_the_beginning(queried):
+    insert(queried, arrivals(100).assign(at=range(0, 100_000, 1000)))
+    queried.configure(production={"query": "SELECT * FROM scored WHERE at >= 60000"})
+    assert queried.run("monitor")["scored"] == 40
+    queried.configure(production={"query": "SELECT * FROM scored"})
+    assert queried.run("monitor")["scored"] == 60
+
+
+@pytest.mark.parametrize(
+    ("values", "overlap", "said"),
+    [(["01/03/2024"], None, "needs numbers"), ([5], timedelta(hours=1), "give a number"), ([NOON], 5, "1h")],
+)
+def test_a_cursor_that_cannot_be_ordered_is_refused(values, overlap, said):
+    with pytest.raises(InputError, match=said):
+        Cursor("at", overlap, "").after(pd.DataFrame({"at": values}))

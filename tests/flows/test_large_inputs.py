@@ -1,0 +1,169 @@
+"""Tables that are read in parts, with the size of a part turned down, and the limits on size."""
+
+import gzip
+import shutil
+import subprocess
+import sys
+from contextlib import chdir
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support.projects import Project, arrivals, customers
+from support.servers import PROGRAMS, Process, free_ports, wait_for
+from truegauge.retraining.sampling import RowSample
+from truegauge_tasks import backlog, cluster
+from truegauge_tasks.store import batches
+
+pytestmark = pytest.mark.direct
+
+
+def in_parts(patch, rows=300):
+    patch.setattr("truegauge.data.limits.PART_ROWS", rows)
+    patch.setattr(backlog, "ROWS_AT_ONCE", rows)
+
+
+def record(project):
+    project.run("export", "predictions", "--output", "all.parquet")
+    status = project.run("status")
+    windows = [
+        (each["number"], each["rows"], each["labelled"], each["metrics"]["roc_auc"]["value"])
+        for each in (*status["latest_windows"], *status["open_windows"])
+    ]
+    return pd.read_parquet("all.parquet").drop(columns="arrival").round(12).astype(str).to_dict(
+        "list"
+    ), windows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("window", "keyed"), [(200, True), ("day", True), ("day", False)])
+def test_parts_give_what_the_whole_table_gives(project, tmp_path_factory, monkeypatch, window, keyed):
+    def dated(rows, start):
+        rows = rows.assign(at=pd.date_range(start, periods=len(rows), freq="10min"))
+        return rows if keyed else rows.drop(columns="id")
+
+    data = {"time": "at", "id": "id" if keyed else None}
+    project.train(dated(customers(600), "2023"), data=data, production={"window": window})
+    rows = dated(arrivals(2000), "2024")
+    rows["y"] = rows.y.where((rows.index >= 500) & (rows.index < 1500))  # some are lost, and some are late
+    project.write("incoming/1.csv", rows.sample(frac=1, random_state=0))
+    copy = Project(shutil.copytree(project.folder, tmp_path_factory.mktemp("copy") / "project"), project.cli)
+    project.run("monitor")
+    whole = record(project)
+    in_parts(monkeypatch)
+    with chdir(copy.folder):
+        assert copy.run("monitor")["scored"] == 2000
+        assert record(copy) == whole
+
+
+@pytest.mark.parametrize("name", ["1.csv", "1.parquet"])
+def test_a_killed_run_resumes_after_its_last_part(trained, monkeypatch, name):
+    in_parts(monkeypatch)
+    trained.configure(production={"source": "incoming"})
+    rows, add, starts = arrivals(1000), batches.add, []
+    (rows.to_csv if name == "1.csv" else rows.to_parquet)(trained.folder / "incoming" / name, index=False)
+
+    def crash(db, start, *rest):
+        starts.append(start)
+        if len(starts) == 3:
+            raise KeyboardInterrupt
+        add(db, start, *rest)
+
+    monkeypatch.setattr(batches, "add", crash)
+    assert trained.cli("monitor").status == 130
+    done = trained.run("monitor")
+    assert (done["scored"], done["repeated"], starts) == (400, 0, [0, 300, 600, 600, 900])
+    assert record(trained)[0]["id"] == rows.id.tolist()
+
+
+def test_predict_in_parts_keeps_the_order(trained, monkeypatch):
+    trained.run("predict", "history.csv", "--output", "whole.csv")
+    in_parts(monkeypatch)
+    assert trained.run("predict", "history.csv", "--output", "parts.csv")["rows"] == 2000
+    pd.testing.assert_frame_equal(pd.read_csv("parts.csv"), pd.read_csv("whole.csv"))
+
+
+def test_many_small_files_are_stored_together_and_one_bad_file_stops_no_other(trained):
+    rows = arrivals(400)
+    for number in range(40):
+        part = rows[10 * number : 10 * number + 10]
+        trained.write(f"incoming/{number}.csv", part.assign(a="?x") if number == 7 else part)
+    done = trained.run("monitor")
+    assert done["scored"] == 390 and "incoming/7.csv" in done["problems"][0]
+    assert trained.run("exclude", "--source", "incoming/21.csv")["rows"] == 10
+    stored = pd.DataFrame(record(trained)[0])
+    assert stored.id[stored.excluded == "True"].tolist() == rows.id[210:220].tolist()
+
+
+def test_a_retrain_on_too_many_rows_says_that_it_took_a_sample(trained):
+    trained.configure(retrain={"most_rows": 1000, "refresh": 15, "history": "all"})
+    done = trained.feed(arrivals(3000))
+    assert any("a sample of the 3,000 from production" in each["reason"] for each in done["actions"])
+    assert "a sample of the 3,000" in trained.mlflow.get_model_version("shop", "2").description
+    evaluated = trained.run("evaluate")
+    assert "sampled_rows" in [each["code"] for each in evaluated["findings"]]
+    assert evaluated["rows"] == pytest.approx(2000 + 1000, abs=100)
+
+
+def test_the_sample_favours_recent_rows_and_shrinks_within_itself():
+    positions = np.arange(100_000)
+    larger, smaller = (RowSample(98_000, 98_000, 2000, most).holds(positions) for most in (10_000, 5000))
+    assert larger[98_000:].all() and not (smaller & ~larger).any()
+    assert larger.sum() == pytest.approx(10_000, abs=300)
+    assert larger[:49_000].sum() == pytest.approx(4000, abs=250)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [b"a,b,y\n1,2,", b'a,b,y\n1,2,"'])
+def test_a_huge_cell_is_refused_under_a_cap_on_memory(tmp_path, start):
+    with gzip.open(tmp_path / "bomb.csv.gz", "wb", compresslevel=1) as file:
+        file.write(start)
+        file.writelines([b"x" * (10**6 - 1) + (b"\n" if b'"' in start else b"x")] * 1000)
+    capped = "import resource as r; r.setrlimit(r.RLIMIT_DATA, (2**30, 2**30))\n"
+    command = capped + "from truegauge_flows.cli import main; main()"
+    arguments = ["evaluate", "bomb.csv.gz", "--target", "y"]
+    done = subprocess.run(
+        [sys.executable, "-c", command, *arguments], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 2 and "which is the limit" in done.stderr
+
+
+@pytest.mark.slow
+def test_batches_are_scored_on_a_cluster_that_loses_a_worker(trained, monkeypatch):
+    from distributed import Client
+
+    monkeypatch.setattr(cluster, "FEWEST_ROWS_SENT", 100)
+    monkeypatch.setattr(cluster, "BATCH_ROWS", 100)
+    trained.run("predict", "history.csv", "--output", "here.csv")
+    [port] = free_ports(1)
+    address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
+    local += ["--dashboard-address", "127.0.0.1:0"]
+    worker = [PROGRAMS / "dask", "worker", address, *local, "--nthreads", 1, "--no-nanny"]
+    with (
+        Process([PROGRAMS / "dask", "scheduler", "--port", port, *local], trained.folder) as scheduler,
+        Process(worker, trained.folder) as doomed,
+        Process(worker, trained.folder) as other,
+        Client(address, timeout=120) as client,
+    ):
+        wait_for(lambda: len(client.nthreads()) == 2, scheduler, doomed, other)
+        fetch, fetched = cluster.Scorer._fetch, []
+
+        def losing_a_worker(*arguments):
+            if len(fetched) == 1:
+                doomed.kill()
+            fetched.append(fetch(*arguments))
+            return fetched[-1]
+
+        monkeypatch.setattr(cluster.Scorer, "_fetch", losing_a_worker)
+        trained.configure(validation={"dask": address})
+        trained.run("predict", "history.csv", "--output", "there.csv")
+        assert len(fetched) == 20 and all(said is not None for said in fetched)
+        pd.testing.assert_frame_equal(pd.read_csv("there.csv"), pd.read_csv("here.csv"))
+        assert trained.feed(arrivals(1000))["scored"] == 1000 and len(fetched) == 30
+
+        other.kill()
+        wait_for(lambda: not client.nthreads(), scheduler)
+        trained.write("incoming/more.csv", arrivals(1000, seed=2))
+        alone = trained.cli("monitor")
+        assert "Rows scored: 1,000" in alone.out and "not on the Dask cluster" in alone.out

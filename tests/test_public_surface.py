@@ -1,6 +1,7 @@
 """What is public is promised. A line may be added to public_surface.txt, and none removed or changed."""
 
 import inspect
+import shutil
 import typing
 from pathlib import Path
 
@@ -93,7 +94,7 @@ def paths(value, prefix, by_name=False):
 
 
 @pytest.mark.slow
-def test_json_keys(trained):
+def test_json_keys(trained, empty_mlflow):
     random = np.random.default_rng(0)
     trained.write("log.csv", pd.DataFrame({"arm": random.choice(["a", "b"], 200), "y": random.random(200)}))
     trained.write("incoming/rows.csv", arrivals(200))
@@ -122,6 +123,8 @@ def test_json_keys(trained):
         "export actions --output actions.csv",
         "gate test.csv --champion column:flat --challenger 1 --segments half",
         "adopt theirs",
+        "overview .",
+        f"move --mlflow sqlite:///{shutil.copy(empty_mlflow, 'other.db')}",
         "ab log.csv --arm arm --control a --metric y",
         "power --baseline 0.1 --effect 0.02",
         f"audit {linear} --repetitions 3 --epv 10 --no-track",

@@ -17,6 +17,7 @@ from truegauge_tasks.store import batches, exclusions, rows, windows
 from truegauge_tasks.store.database import Transaction
 
 ROWS_AT_ONCE = 500_000
+_UNSURE_ROWS = 5  # the rows after a stretch may move an edge that is this near its end
 
 
 class OpenCut(NamedTuple):
@@ -77,7 +78,7 @@ class _Stretch:
         return OpenCut(cut.start, cut.stop, len(y), int(np.count_nonzero(~np.isnan(y))), complete)
 
     def _placed(self, cuts: list[slice]) -> list[slice]:
-        cuts = cuts if self.last else cuts[:-1]  # the rows after the stretch may move the last edge
+        cuts = [cut for cut in cuts if self.last or cut.stop < len(self.y) - _UNSURE_ROWS]
         # A window by period ends where a row of the next begins, so it takes the late rows before that along.
         stops = np.r_[self.positions, self.stop][[cut.stop for cut in cuts]].tolist()
         return [slice(*edges) for edges in pairwise([self.start, *stops])]

@@ -31,9 +31,9 @@ def record(project):
         (each["number"], each["rows"], each["labelled"], each["metrics"]["roc_auc"]["value"])
         for each in (*status["latest_windows"], *status["open_windows"])
     ]
-    return pd.read_parquet("all.parquet").drop(columns="arrival").round(12).astype(str).to_dict(
-        "list"
-    ), windows
+    return pd.read_parquet("all.parquet").drop(columns="arrival").round({"probability": 12}).astype(
+        str
+    ).to_dict("list"), windows
 
 
 @pytest.mark.slow

@@ -104,14 +104,14 @@ def test_a_deleted_experiment_is_noticed_before_training(trained, monkeypatch):
 
 
 @pytest.mark.direct
-def test_an_alarms_event_waits_until_prefect_takes_it(trained, monkeypatch):
-    trained.configure(retrain={"on_alarm": False})
+def test_an_alarms_event_waits_until_prefect_takes_it(project, monkeypatch):
+    project.configure(data={"source": None}, production={"prediction": "p"}, alarm={"floor": 0.7})
     with monkeypatch.context() as patch:
         patch.setattr(notify, "post_event", lambda *_: False)
-        trained.feed(decayed())
-    assert trained.run("status")["alerts_waiting"] == 1
-    trained.run("monitor")
-    assert trained.run("status")["alerts_waiting"] == 0
+        assert (
+            project.feed(arrivals(1200).assign(p=lambda rows: rows.c.rank(pct=True)))["alerts_waiting"] == 1
+        )
+    assert project.run("monitor")["alerts_waiting"] == 0
 
 
 def test_databricks_is_refused_before_training(project, monkeypatch):

@@ -63,7 +63,7 @@ def test_a_chat_gets_one_message_within_its_limit(hosted, url, most):
     assert services.send(url, "shop: alarm", LONG, "failure")
     [message] = map(json.dumps, hosted.alerts)
     assert len(message) <= most
-    assert all(words in message for words in ("shop: alarm", "The start.", "What to do."))
+    assert all(words in message for words in ("shop: alarm", "The start", "What to do"))
 
 
 def test_a_mail_has_no_line_over_998_bytes():

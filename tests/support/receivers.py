@@ -21,7 +21,7 @@ class HttpReceiver:
                     receiver.paths.append(self.path)
                 self.send_response(receiver.status)
                 self.end_headers()
-                self.wfile.write(b"ok")
+                self.wfile.write(b"ok" if "slack" in self.path else b'{"requestId": "1"}')
 
             def log_message(self, *_):
                 pass

@@ -1,6 +1,6 @@
-"""A simulated year of `monitor`, with drifts, late labels and random kills. Reconciles every row.
+"""A simulated year of `monitor`, on PostgreSQL, with drifts, bad rows, a break and random kills.
 
-python benchmarks/soak.py [--every DAYS]
+python benchmarks/soak.py --postgresql URL [--every DAYS]
 """
 
 import argparse
@@ -12,15 +12,18 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psycopg
 
 import truegauge_tasks  # noqa: F401  (turns telemetry off)
 
 DAYS, ROWS_A_DAY, KILLED_SHARE = 364, 500, 0.5
+FEATURES, BROKEN_DAYS = [f"x{at}" for at in range(10)], range(120, 124)
 PROJECT = """\
 name = "soak"
 [data]
@@ -32,12 +35,19 @@ candidates = ["logistic"]
 [validation]
 n_jobs = 1
 [production]
-source = "incoming"
-labels = "labels"
+source = "${SOAK_URL}"
+query = "SELECT * FROM soak_source.rows"
+cursor = "at"
+labels_query = "SELECT * FROM soak_source.labels"
+labels_cursor = "at"
+cursor_overlap = 1
 [store]
+url = "${SOAK_URL}"
 keep_rows = 20_000
 """
 UNFINISHED = {"flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}}
+STORE_SIZE = """SELECT sum(pg_total_relation_size(oid)) AS bytes FROM pg_class
+WHERE relnamespace = 'truegauge_soak'::regnamespace AND relkind = 'r'"""
 FORK = multiprocessing.get_context("forkserver")
 FORK.set_forkserver_preload(
     ["truegauge_flows.monitor", "truegauge_flows.retrain", "truegauge.report.monitor"]
@@ -55,12 +65,46 @@ def simulate(days: np.ndarray, random: np.random.Generator) -> pd.DataFrame:
     return rows.assign(id=[f"r{number}" for number in range(len(days))])
 
 
-def deliver(folder: Path, year: pd.DataFrame, day: int) -> None:
-    """Every tenth day's files also repeat those of a month before."""
-    days = [day, day - 30] if day % 10 == 0 else [day]
-    rows, labels = year[year.day.isin(days)], year[year.labelled.isin(days)]
-    rows.drop(columns=["y", "day", "labelled"]).to_csv(folder / "incoming" / f"{day:03}.csv", index=False)
-    labels[["id", "y"]].to_csv(folder / "labels" / f"{day:03}.csv", index=False)
+def with_mishaps(year: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """2% of rows commit a day late. 0.2% have a bad cell, and half of those are corrected 20 days on."""
+    late, spoilt, mended = (random.random(len(year)) < share for share in (0.02, 0.002, 0.5))
+    return year.assign(
+        committed=np.minimum(year.day + late, DAYS - 1),
+        spoilt=spoilt,
+        corrected=np.where(spoilt & mended, year.day + 20, np.inf),
+    )
+
+
+def deliver(db: psycopg.Connection, year: pd.DataFrame, day: int) -> None:
+    """Rows carry the day on which they were written, and some commit only a day later."""
+    rows = year[year.committed == day].assign(at=lambda rows: rows.day)
+    rows = rows.assign(x9=rows.x9.astype(str).mask(rows.spoilt, "see note"))
+    if day in BROKEN_DAYS:
+        rows = rows.assign(x0=100 * rows.x0)
+    labels = year[year.labelled == day].assign(at=day)
+    for name, frame in (("rows", rows[["id", "at", *FEATURES]]), ("labels", labels[["id", "at", "y"]])):
+        with db.cursor().copy(f"COPY soak_source.{name} FROM STDIN (FORMAT csv)") as copy:
+            copy.write(frame.to_csv(index=False, header=False))
+    for row in year[year.corrected == day].itertuples():
+        db.execute("UPDATE soak_source.rows SET x9 = %s, at = %s WHERE id = %s", [str(row.x9), day, row.id])
+    if day % 10 == 0:  # a month-old day is touched, and so read again
+        for name in ("rows", "labels"):
+            db.execute(f"UPDATE soak_source.{name} SET at = %s WHERE at = %s", [day, day - 30])
+
+
+@contextmanager
+def warehouse(url: str) -> Iterator[psycopg.Connection]:
+    numbers = ", ".join(f"{name} float8" for name in FEATURES[:-1])
+    with psycopg.connect(url, autocommit=True) as db:
+        db.execute("CREATE SCHEMA soak_source; CREATE SCHEMA truegauge_soak")  # fails if either is in use
+        try:
+            db.execute(f"CREATE TABLE soak_source.rows (id text PRIMARY KEY, at int, {numbers}, x9 text)")
+            db.execute("CREATE TABLE soak_source.labels (id text, at int, y int)")
+            db.execute("CREATE INDEX ON soak_source.rows (at); CREATE INDEX ON soak_source.labels (at)")
+            db.execute("SET search_path = truegauge_soak")
+            yield db
+        finally:
+            db.execute("DROP SCHEMA soak_source, truegauge_soak CASCADE")
 
 
 def command(folder: Path, api: str, name: str) -> None:
@@ -90,15 +134,15 @@ def launch(folder: Path, api: str, name: str, kill_after: float | None = None) -
     return process.exitcode == -9
 
 
-def ask(folder: Path, database: str, query: str) -> pd.DataFrame:
-    with closing(sqlite3.connect(folder / ".truegauge" / database)) as db:
-        return pd.read_sql(query, db)
+def ask(db: psycopg.Connection | sqlite3.Connection, query: str) -> pd.DataFrame:
+    answer = db.execute(query)
+    return pd.DataFrame(answer.fetchall(), columns=[column[0] for column in answer.description])
 
 
-def live_the_year(folder: Path, api: str, year: pd.DataFrame, every: int) -> pd.DataFrame:
+def live_the_year(folder: Path, db: psycopg.Connection, api: str, year: pd.DataFrame, every: int) -> pd.DataFrame:
     random, runs, seconds = np.random.default_rng(1), [], 1.0
     for day in range(DAYS):
-        deliver(folder, year, day)
+        deliver(db, year, day)
         if (day + 1) % every and day + 1 < DAYS:
             continue
         kills, finished = 0, False
@@ -109,36 +153,44 @@ def live_the_year(folder: Path, api: str, year: pd.DataFrame, every: int) -> pd.
             kills += not finished
         seconds = time.perf_counter() - started
         cpu, memory = map(float, (folder / "usage").read_text().split())
-        store = (folder / ".truegauge" / "soak.store.db").stat().st_size
+        store = float(ask(db, STORE_SIZE).bytes.item())
         retrained = "Training a challenger" in (folder / "log").read_text()
         runs.append((day, kills, retrained, cpu, memory / 2**10, store / 2**20))
         print(f"day {day + 1}: {cpu:.1f} s, {kills} kills", file=sys.stderr)
     return pd.DataFrame(runs, columns=["day", "kills", "retrained", "cpu", "memory", "store"])
 
 
-def reconcile(folder: Path, year: pd.DataFrame) -> dict[str, tuple[object, object]]:
+def reconcile(folder: Path, db: psycopg.Connection, year: pd.DataFrame) -> dict[str, tuple[object, object]]:
     """What each count should be, and what it is."""
     from prefect.client.orchestration import get_client
 
     def store(query: str) -> pd.DataFrame:
-        return ask(folder, "soak.store.db", query)
+        return ask(db, query)
 
     def mlflow(query: str) -> pd.DataFrame:
-        return ask(folder, "mlflow.db", query)
+        with closing(sqlite3.connect(folder / ".truegauge" / "mlflow.db")) as tracking:
+            return ask(tracking, query)
 
     rows, windows = store("SELECT key, label FROM rows"), store("SELECT start, stop FROM windows")
     labels = year[year.labelled < DAYS].set_index("id").y.astype(str)
     stored = rows.dropna().set_index("key").label
+    waiting = store("SELECT key, label FROM early_labels").set_index("key").label
+    bad = year.spoilt & (year.corrected >= DAYS)
+    aside, kept = store("SELECT row_key FROM quarantine").row_key, pd.concat([stored, waiting])
     unscored = "SELECT * FROM batches WHERE (start, champion) NOT IN (SELECT start, version FROM predictions)"
     charted = "SELECT DISTINCT step FROM metrics JOIN runs USING (run_uuid) WHERE name = 'production'"
     actions = Counter(store("SELECT kind FROM actions").kind)
     with get_client(sync_client=True) as client:
         states = client.request("POST", "/flow_runs/count", json=UNFINISHED).json()
     return {
-        "Rows stored": (len(year), len(rows)),
-        "Delivered rows found by their id": (len(year), year.id.isin(rows.key).sum()),
-        "Labels stored": (len(labels), len(stored)),
-        "Labels equal to those delivered": (len(labels), (stored.reindex(labels.index) == labels).sum()),
+        "Rows scored": ((~bad).sum(), len(rows)),
+        "Sound or corrected rows found by their id": ((~bad).sum(), year.id[~bad].isin(rows.key).sum()),
+        "Rows set aside": (bad.sum(), len(aside)),
+        "Uncorrected rows found among them": (bad.sum(), year.id[bad].isin(aside).sum()),
+        "Labels stored, with their row or waiting for it": (len(labels), len(kept)),
+        "Labels equal to those delivered": (len(labels), (kept.reindex(labels.index) == labels).sum()),
+        "Breaks named": (1, actions["broken"]),
+        "Breaks seen mended": (1, actions["mended"]),
         "Kept batches without their champion's predictions": (0, len(store(unscored))),
         "Gaps or overlaps between windows": (0, (windows.start != windows.stop.shift(fill_value=0)).sum()),
         "Windows charted in MLflow": (len(windows), len(mlflow(charted))),
@@ -147,7 +199,7 @@ def reconcile(folder: Path, year: pd.DataFrame) -> dict[str, tuple[object, objec
             len(mlflow("SELECT * FROM model_versions")),
         ),
         "Version under the alias": (
-            store("SELECT value FROM facts WHERE name = 'serving'").value.item(),
+            int(store("SELECT value FROM facts WHERE name = 'serving'").value.item()),
             mlflow("SELECT version FROM registered_model_aliases").version.item(),
         ),
         "Actions left undone": (0, len(store("SELECT * FROM actions WHERE NOT done OR alert_due"))),
@@ -156,7 +208,7 @@ def reconcile(folder: Path, year: pd.DataFrame) -> dict[str, tuple[object, objec
     }
 
 
-def report(folder: Path, runs: pd.DataFrame, counts: dict[str, tuple[object, object]]) -> None:
+def report(db: psycopg.Connection, runs: pd.DataFrame, counts: dict[str, tuple[object, object]]) -> None:
     print("| Quarter | Runs | Kills | CPU seconds per run | Peak memory, MB | Store, MB |")
     print("| --- | --- | --- | --- | --- | --- |")
     for quarter, part in runs.groupby(runs.day * 4 // DAYS + 1):
@@ -166,17 +218,20 @@ def report(folder: Path, runs: pd.DataFrame, counts: dict[str, tuple[object, obj
     print("\n| Check | Expected | Found |\n| --- | --- | --- |")
     for check, (expected, found) in counts.items():
         print(f"| {check} | {expected:,} | {found:,} |")
-    news = "SELECT kind, after_window FROM actions WHERE kind IN ('alarm', 'promote', 'reject', 'rollback')"
+    news = ask(db, "SELECT kind, after_window FROM actions ORDER BY id")
+    news = news[news.kind.isin(["alarm", "promote", "reject", "rollback", "broken", "mended"])]
     print("\n| Action | After window |\n| --- | --- |")
-    for kind, found in ask(folder, "soak.store.db", news).groupby("kind").after_window:
+    for kind, found in news.groupby("kind").after_window:
         print(f"| {kind} | {', '.join(map(str, found))} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--every", type=int, default=7, help="days between runs")
-    every, random = parser.parse_args().every, np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as scratch:
+    parser.add_argument("--postgresql", required=True, help="a database in which schemas may be made")
+    options, random = parser.parse_args(), np.random.default_rng(0)
+    os.environ["SOAK_URL"] = options.postgresql
+    with tempfile.TemporaryDirectory() as scratch, warehouse(options.postgresql) as db:
         folder = Path(scratch)
         for name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
             os.environ.pop(name, None)
@@ -185,18 +240,16 @@ def main() -> None:
 
         from truegauge_flows.local.prefect_server import prefect_server
 
-        for name in ("incoming", "labels"):
-            (folder / name).mkdir()
         (folder / "truegauge.toml").write_text(PROJECT)
         history = simulate(np.zeros(5000), random).drop(columns=["day", "labelled"])
         history.assign(id="h" + history.id).to_csv(folder / "history.csv", index=False)
-        year = simulate(np.arange(DAYS).repeat(ROWS_A_DAY), random)
+        year = with_mishaps(simulate(np.arange(DAYS).repeat(ROWS_A_DAY), random), random)
         with prefect_server():
             api = get_current_settings().api.url
             launch(folder, api, "evaluate")
-            runs = live_the_year(folder, api, year, every)
-            counts = reconcile(folder, year)
-        report(folder, runs, counts)
+            runs = live_the_year(folder, db, api, year, options.every)
+            counts = reconcile(folder, db, year)
+        report(db, runs, counts)
     sys.exit(any(expected != found for expected, found in counts.values()))
 
 

@@ -139,7 +139,9 @@ def ask(db: psycopg.Connection | sqlite3.Connection, query: str) -> pd.DataFrame
     return pd.DataFrame(answer.fetchall(), columns=[column[0] for column in answer.description])
 
 
-def live_the_year(folder: Path, db: psycopg.Connection, api: str, year: pd.DataFrame, every: int) -> pd.DataFrame:
+def live_the_year(
+    folder: Path, db: psycopg.Connection, api: str, year: pd.DataFrame, every: int
+) -> pd.DataFrame:
     random, runs, seconds = np.random.default_rng(1), [], 1.0
     for day in range(DAYS):
         deliver(db, year, day)

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Ints
-from truegauge.data.build import ends_with_totals
 from truegauge.data.identity import copies_before
 from truegauge.data.limits import check_size
 from truegauge.data.table import SetAside
 from truegauge.data.text import BadRows
 from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.sources.feeds import Feed
-from truegauge_tasks.sources.read import marking_the_last, numbered
+from truegauge_tasks.sources.read import numbered, without_totals
 from truegauge_tasks.sources.spool import Spool
 from truegauge_tasks.store import sources
 from truegauge_tasks.store.database import Transaction
@@ -89,8 +89,14 @@ class Delivery:
         return in_this_one + (self.mark.rows if self.part else 0)
 
 
+class Large(NamedTuple):
+    parts: Iterator[pd.DataFrame]
+    bad_in: Callable[[pd.DataFrame], SetAside]  # which begins with a part's ragged lines
+    spool: Spool
+
+
 # Sees a large table through before any of it is taken. Gives its parts again, and its mark.
-Arrange = Callable[[Iterator[pd.DataFrame], Mark, Past, Spool], tuple[Iterator[pd.DataFrame], Mark]]
+Arrange = Callable[[Large, Mark, Past], tuple[Iterator[pd.DataFrame], Mark]]
 
 
 def deliveries(
@@ -100,21 +106,26 @@ def deliveries(
     ragged: dict[int, str] = {}
     notes: list[str] = []
     cursor = None if feed.cursor is None or whole else feed.cursor.resumed(mark.cursor)
-    marked = _without_totals(feed, numbered(feed.parts(ragged, cursor)), notes)
+    marked = without_totals(numbered(feed.parts(ragged, cursor)), feed.name, notes)
     first, only = next(marked)
     past, done = Past.of(work, mark), _parts_done(feed, mark)
 
-    def delivery(cells: pd.DataFrame, mark: Mark, part: int | None) -> Delivery:
+    def bad_in(cells: pd.DataFrame) -> SetAside:
         bad = SetAside(max(1, work.settings.production.bad_rows * len(cells)))
         if lines := cells.index.intersection(list(ragged)).tolist() if ragged else []:
             bad.add(BadRows(ragged[min(lines)], lines, ragged.__getitem__))
+        return bad
+
+    def delivery(cells: pd.DataFrame, mark: Mark, part: int | None) -> Delivery:
         told, notes[:] = tuple(notes), []
-        return Delivery(cells, mark, bad, past, feed.is_file, part, told)
+        return Delivery(cells, mark, bad_in(cells), past, feed.is_file, part, told)
 
     with ExitStack() as stack:
         parts: Iterator[pd.DataFrame] = chain([first], (part for part, _ in marked))
         if not only and arrange is not None and not mark.format_0001:
-            parts, mark = arrange(parts, mark, past, stack.enter_context(Spool(_room(work))))
+            large = Large(parts, bad_in, stack.enter_context(Spool(_room(work))))
+            # A table that is half stored was compared with its past then, which is now half overwritten.
+            parts, mark = arrange(large, mark, Past() if done else past)
         if only or whole or mark.format_0001:  # that format's keys were made of the whole table
             cells = first if only else _joined(parts)
             mark = replace(mark, fingerprint=feed.fingerprint, progress=None)
@@ -153,16 +164,6 @@ def note_stored(
         mark = replace(mark, progress=mark.progress | {"hashes": delivery.past.count})
     sources.save(db, mark)
     sources.save_seen(db, mark, "rows", hashes, delivery.part)
-
-
-def _without_totals(
-    feed: Feed, parts: Iterator[pd.DataFrame], notes: list[str]
-) -> Iterator[tuple[pd.DataFrame, bool]]:
-    for number, (part, last) in enumerate(marking_the_last(parts)):
-        if last and ends_with_totals(part, whole=number == 0):
-            notes.append(f"The last row of {feed.name} holds totals, and was passed over.")
-            part = part.iloc[:-1]
-        yield part, last
 
 
 def _parts_done(feed: Feed, mark: Mark) -> int:

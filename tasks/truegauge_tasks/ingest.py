@@ -17,11 +17,11 @@ from truegauge.data.values import as_numbers, as_text
 from truegauge.errors import InputError
 from truegauge_tasks import keys, labels, lookalikes
 from truegauge_tasks.cluster import Said, Scorer
-from truegauge_tasks.deliveries import Delivery, Past, note_stored
+from truegauge_tasks.deliveries import Delivery, Large, Past, note_stored
 from truegauge_tasks.intake import Intake, edited_lines, read_changed, set_aside
 from truegauge_tasks.production import Production
 from truegauge_tasks.score import score_with_all
-from truegauge_tasks.sources.spool import Spool, TimeOrder
+from truegauge_tasks.sources.spool import TimeOrder
 from truegauge_tasks.store import batches, quarantine, rows, sources
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.sources import Mark
@@ -61,34 +61,32 @@ def ingest_rows(work: Workspace) -> Intake:
 
 
 def in_time_order(
-    production: Production, parts: Iterator[pd.DataFrame], mark: Mark, past: Past, spool: Spool
+    production: Production, large: Large, mark: Mark, _: Past
 ) -> tuple[Iterator[pd.DataFrame], Mark]:
     if not production.schema.time:
-        return parts, mark
-    order = TimeOrder(spool)
-    for cells in parts:
-        table = _timed(
-            production, cells, SetAside(max(1, production.settings.production.bad_rows * len(cells)))
-        )[1]
+        return large.parts, mark
+    order = TimeOrder(large.spool)
+    for cells in large.parts:
+        table = _timed(production, cells, large.bad_in(cells))[1]
         assert table.times is not None
-        spool.add(cells)
+        large.spool.add(cells)
         order.note(cells.index, pd.Series(table.times.astype(float), table.cells.index))
     return order.parts(), mark
 
 
 def _arrange(
-    production: Production, parts: Iterator[pd.DataFrame], mark: Mark, past: Past, spool: Spool
+    production: Production, large: Large, mark: Mark, past: Past
 ) -> tuple[Iterator[pd.DataFrame], Mark]:
     """What only the whole of a large table shows: its order in time, and whether it was read before."""
     if production.settings.production.cursor:
-        return parts, mark
+        return large.parts, mark
+    hashes, ordered = [], in_time_order(production, large, mark, past)[0]
     if production.schema.id or not past.had_rows:
-        return in_time_order(production, parts, mark, past, spool)
-    hashes, ordered = [], in_time_order(production, parts, mark, past, spool)[0]
+        return ordered, mark
     for cells in ordered:
-        spool.add(cells, _HASHED)
-        hashes.append(keys.content_hashes(Table.of(cells, production.schema), mark))
-    return spool.frames(_HASHED), keys.edition_for(np.concatenate(hashes), past, mark)
+        large.spool.add(cells, _HASHED)
+        hashes.append(keys.content_hashes(_timed(production, cells, large.bad_in(cells))[1], mark))
+    return large.spool.frames(_HASHED), keys.edition_for(np.concatenate(hashes), past, mark)
 
 
 def read_keys(production: Production, delivery: Delivery) -> tuple[Array | None, Table]:
@@ -171,7 +169,7 @@ def _take(work: Workspace, production: Production, scorer: Scorer, delivery: Del
             mark, rows=delivery.stored_rows(len(known) + taken.scored), progress=delivery.mark.progress
         )
         note_stored(db, delivery, mark, found.keyed.hashes, counted=not production.schema.id)
-        news = labels.news(db, delivery, latest)
+        news = labels.news(db, delivery, latest, found.keyed.keys[fresh])
         if work.settings.production.labels or work.settings.production.labels_query:
             known = known[known["label"].isna()]  # corrections come from there
         taken += labels.relabel(db, known, news.reindex(known["key"]).to_numpy(object), production.schema)

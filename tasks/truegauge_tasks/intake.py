@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -70,8 +70,9 @@ def read_changed(
             taken.extend(_take_in_groups(small, take, take_together))
         small.clear()
 
+    addressed: dict[str | None, str] = {mark.address: name for name, mark in marks.items() if mark.address}
     for feed in found:
-        mark = _mark_of(work, role, feed, marks)
+        mark = _mark_of(work, role, feed, marks, addressed)
         if feed.fingerprint is not None and feed.fingerprint == mark.fingerprint:
             continue
         with _reported(mark, taken):
@@ -118,12 +119,15 @@ def _reported(mark: Mark, taken: list[Intake]) -> Iterator[None]:
         )
 
 
-def _mark_of(work: Workspace, role: Role, feed: Feed, marks: dict[str, Mark]) -> Mark:
-    if feed.name not in marks and feed.former_name in marks:
-        former = marks.pop(feed.former_name)
+def _mark_of(
+    work: Workspace, role: Role, feed: Feed, marks: dict[str, Mark], addressed: dict[str | None, str]
+) -> Mark:
+    """A remote file's name hides the environment's values, and so changes with them. Its address does not."""
+    if feed.name not in marks and (name := addressed.get(feed.address, feed.former_name)) in marks:
+        former = replace(marks.pop(name), address=feed.address)
         with work.store.transaction() as db:
             marks[feed.name] = sources.rename(db, former, feed.name, keys.prefix(former))
-    return marks.get(feed.name, Mark(role, feed.name))
+    return replace(marks.get(feed.name, Mark(role, feed.name)), address=feed.address)
 
 
 def set_aside(db: Transaction, delivery: Delivery, row_keys: pd.Series, fresh_lines: Array) -> int:
@@ -153,7 +157,8 @@ def set_aside(db: Transaction, delivery: Delivery, row_keys: pd.Series, fresh_li
     )
     # A row that is gone was corrected if its id or its place has another now. Otherwise it stays on record.
     gone = before[~before["key"].isin(entries["key"])]
-    by_place = gone["row_key"].isna() | (mark.key_columns is not None)
+    lines_last = mark.cursor is None  # after a cursor they are counted afresh on each run
+    by_place = (gone["row_key"].isna() | (mark.key_columns is not None)) & lines_last
     corrected = gone["row_key"].isin(row_keys) | (by_place & gone["line"].isin(fresh_lines + 1))
     quarantine.remove(db, mark, gone["key"][corrected].tolist())
     new = entries[~entries["key"].isin(before["key"])]

@@ -105,7 +105,7 @@ def edition_for(hashes: Array, past: Past, mark: Mark) -> Mark:
 
 
 def _next_edition(mark: Mark) -> Mark:
-    return Mark(mark.role, mark.name, mark.fingerprint, edition=mark.edition + 1)
+    return Mark(mark.role, mark.name, mark.fingerprint, edition=mark.edition + 1, address=mark.address)
 
 
 def _same_table(now: Array, before: Array, known: int, mark: Mark) -> bool:

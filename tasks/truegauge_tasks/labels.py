@@ -50,11 +50,13 @@ def hashes_of(labels: pd.Series) -> Array:
     return np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
 
 
-def news(db: Transaction, delivery: Delivery, labels: pd.Series) -> pd.Series:
+def news(db: Transaction, delivery: Delivery, labels: pd.Series, fresh_keys: Array) -> pd.Series:
     """Those that this source did not hold when it was last read. The others must not undo corrections."""
     hashes = hashes_of(labels)
     sources.save_seen(db, delivery.mark, "labels", hashes, delivery.part)
-    return labels[delivery.past.new_labels(hashes)]
+    new = delivery.past.new_labels(hashes)
+    # One part may hold a label that a later one overruled, so there a new line always counts.
+    return labels[new if delivery.part is None else new | labels.index.isin(fresh_keys)]
 
 
 def differ(old: Array, new: Array, schema: Schema) -> Array:
@@ -96,12 +98,13 @@ def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
             delivery, past=Past(labels=np.sort(hashes_of(latest(row_keys[:read], labels[:read]))))
         )
     hashes = pd.util.hash_array(row_keys, categorize=False)
-    edited = edited_lines(table.cells.index.to_numpy(), delivery.past.new_rows(hashes))
+    fresh = delivery.past.new_rows(hashes)
+    edited = edited_lines(table.cells.index.to_numpy(), fresh)
     with work.store.transaction() as db:
         note_stored(
             db, delivery, replace(mark, rows=delivery.stored_rows(len(table)), format_0001=None), hashes
         )
-        new = news(db, delivery, latest(row_keys, labels))
+        new = news(db, delivery, latest(row_keys, labels), row_keys[fresh])
         found = rows.find(db, by, new.index.tolist())
         _refuse_ambiguous(found[by], schema)
         taken = relabel(db, found, new[found[by]].to_numpy(object), schema)

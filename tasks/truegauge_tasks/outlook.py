@@ -38,9 +38,7 @@ def look_ahead(work: Workspace) -> None:
         excluded = state.excluded, exclusions.digest(db, first, rows.count(db))
         cutting = work.settings.production.model_dump(include={"window", "rare_rows", "label_coverage"})
         # While these are the same, so is the estimate of a window whose rows are.
-        basis = repr(
-            (state.window, production.metric, excluded, state.revision, len(state.broken), cutting)
-        )
+        basis = repr((state.window, production.metric, excluded, state.revision, len(state.broken), cutting))
         seen = repr((basis, rows.count(db), rows.count_labelled(db, first)))
         if seen == earlier.seen:
             return

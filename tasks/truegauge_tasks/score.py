@@ -10,7 +10,6 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.config.project import Settings
-from truegauge.data.build import ends_with_totals
 from truegauge.data.columns import find_column, match_columns
 from truegauge.data.limits import part_rows
 from truegauge.data.table import SetAside, Table
@@ -23,7 +22,7 @@ from truegauge.policy.state import State
 from truegauge_tasks import versions
 from truegauge_tasks.cluster import Said, Scorer
 from truegauge_tasks.production import Production
-from truegauge_tasks.sources.read import marking_the_last, numbered, read_parts
+from truegauge_tasks.sources.read import numbered, read_parts, without_totals
 from truegauge_tasks.workspace import Workspace
 
 
@@ -74,9 +73,8 @@ def score_table(
 
     def scored() -> Iterator[pd.DataFrame]:
         with Scorer(work, serving) as scorer:
-            for number, (cells, last) in enumerate(marking_the_last(_gathered(chain([first], parts)))):
-                if last and ends_with_totals(cells, whole=number == 0):
-                    cells = cells.iloc[:-1]
+            marked = without_totals(_gathered(chain([first], parts)), "the input", notes)
+            for number, (cells, last) in enumerate(marked):
                 if number or not last:
                     work.progress("Scoring", int(cells.index.min()) if len(cells) else 0, 0)
                 yield _predicted(work, production, scorer, serving, cells)

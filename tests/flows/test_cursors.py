@@ -97,3 +97,14 @@ def test_another_query_starts_from_the_beginning(queried):
 def test_a_cursor_that_cannot_be_ordered_is_refused(values, overlap, said):
     with pytest.raises(InputError, match=said):
         Cursor("at", overlap, "").after(pd.DataFrame({"at": values}))
+
+
+def test_a_row_without_an_id_stays_set_aside_after_the_cursor_has_passed_it(queried):
+    queried.configure(production={"cursor_overlap": 20})
+    rows = arrivals(100).assign(at=range(100))
+    rows.loc[25, "id"] = None
+    for start, stop in ((0, 30), *((at, at + 10) for at in range(30, 100, 10))):
+        insert(queried, rows[start:stop])
+        queried.run("monitor")
+    assert queried.run("status")["scored"] == 99
+    assert queried.run("export", "quarantine", "--output", "aside.csv")["rows"] == 1

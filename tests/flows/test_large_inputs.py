@@ -14,6 +14,8 @@ from support.projects import Project, arrivals, customers
 from support.servers import PROGRAMS, Process, free_ports, wait_for
 from truegauge.retraining.sampling import RowSample
 from truegauge_tasks import backlog, cluster
+from truegauge_tasks.sources.read import without_totals
+from truegauge_tasks.sources.spool import Spool, TimeOrder
 from truegauge_tasks.store import batches
 
 pytestmark = pytest.mark.direct
@@ -115,14 +117,17 @@ def test_the_sample_favours_recent_rows_and_shrinks_within_itself():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("start", [b"a,b,y\n1,2,", b'a,b,y\n1,2,"'])
-def test_a_huge_cell_is_refused_under_a_cap_on_memory(tmp_path, start):
-    with gzip.open(tmp_path / "bomb.csv.gz", "wb", compresslevel=1) as file:
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("a.csv.gz", b"a,b,y\n1,2,"), ("a.csv.gz", b'a,b,y\n1,2,"'), ("a.json.gz", b'[{"y": "')],
+)
+def test_a_huge_cell_is_refused_under_a_cap_on_memory(tmp_path, name, start):
+    with gzip.open(tmp_path / name, "wb", compresslevel=1) as file:
         file.write(start)
         file.writelines([b"x" * (10**6 - 1) + (b"\n" if b'"' in start else b"x")] * 1000)
     capped = "import resource as r; r.setrlimit(r.RLIMIT_DATA, (2**30, 2**30))\n"
     command = capped + "from truegauge_flows.cli import main; main()"
-    arguments = ["evaluate", "bomb.csv.gz", "--target", "y"]
+    arguments = ["evaluate", name, "--target", "y"]
     done = subprocess.run(
         [sys.executable, "-c", command, *arguments], cwd=tmp_path, capture_output=True, text=True
     )
@@ -167,3 +172,61 @@ def test_batches_are_scored_on_a_cluster_that_loses_a_worker(trained, monkeypatc
         trained.write("incoming/more.csv", arrivals(1000, seed=2))
         alone = trained.cli("monitor")
         assert "Rows scored: 1,000" in alone.out and "not on the Dask cluster" in alone.out
+
+
+def test_a_label_that_is_corrected_back_in_a_later_part_counts(trained, monkeypatch):
+    in_parts(monkeypatch)
+    trained.configure(production={"labels": "labels.csv"})
+    rows = arrivals(700)
+    trained.write("incoming/1.csv", rows.drop(columns="y"))
+    first = rows[["id", "y"]][:1]
+    log = pd.concat([rows[["id", "y"]], first.assign(y=rows.y[rows.y != rows.y[0]].iloc[0])])
+    trained.write("labels.csv", log)
+    trained.run("monitor")
+    trained.write("labels.csv", pd.concat([log, first]))
+    assert trained.run("monitor")["corrected"] == 1
+
+
+def test_rows_without_a_time_are_spread_over_the_sorted_parts(tmp_path):
+    times = pd.Series(np.random.default_rng(0).permutation(20_000), dtype=float)
+    times[::1000] = np.nan
+    with Spool(tmp_path) as spool:
+        order = TimeOrder(spool)
+        for start in range(0, len(times), 1000):
+            part = times[start : start + 1000]
+            spool.add(part.to_frame("at"))
+            order.note(part.index, part.dropna())
+        blank = [part["at"].isna() for part in order.parts()]
+    assert sum(map(sum, blank)) == 20 and max(each.mean() for each in blank) < 0.01
+
+
+@pytest.mark.parametrize(("litres", "rows"), [(7, 602), (3005, 601)])
+def test_a_last_part_loses_a_row_of_totals_but_no_row_that_only_says_so(litres, rows):
+    table = pd.DataFrame({"brand": ["Shell"] * 601 + ["Total"], "litres": [5] * 601 + [litres]})
+    parts = without_totals(iter([table[:300], table[300:600], table[600:]]), "fuel", [])
+    assert sum(len(part) for part, _ in parts) == rows
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes_on_a_replaced_file_whose_rows_have_twins(project, monkeypatch):
+    def with_twins(seed):
+        rows = arrivals(800, seed=seed).drop(columns="id")
+        return pd.concat([rows, rows[:200]])
+
+    project.train(customers(600).drop(columns="id"), data={"id": None})
+    in_parts(monkeypatch)
+    project.write("incoming/1.csv", with_twins(1))
+    project.run("monitor")
+    project.write("incoming/1.csv", with_twins(2))
+    add = batches.add
+
+    def crash(db, start, *rest):
+        if start == 1600:
+            raise KeyboardInterrupt
+        add(db, start, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(batches, "add", crash)
+        assert project.cli("monitor").status == 130
+    done = project.run("monitor")
+    assert (done["scored"], done["problems"]) == (400, [])

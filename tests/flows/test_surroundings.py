@@ -150,3 +150,17 @@ def test_the_overview_puts_the_gravest_first_and_survives_a_broken_project(train
     page = (trained.folder / "truegauge-overview.html").read_text()
     assert "Needs attention: torn, shop." in page and 'href=".truegauge/reports/monitor.html"' in page
     assert "both name their project" in trained.cli("up", ".", shutil.copy("truegauge.toml", "twin.toml")).err
+
+
+@pytest.mark.slow
+@pytest.mark.direct
+def test_a_remote_file_keeps_its_format_and_its_rows_under_any_variable(project, monkeypatch):
+    url = f"memory://{project.folder.name}/{TOKEN}/rows.jsonl.gz"
+    arrivals(50).drop(columns="id").to_json(url, orient="records", lines=True)
+    project.train(customers(300).drop(columns="id"), data={"id": None})
+    for variable, new in (("FIRST_URL", 50), ("SECOND_URL", 0)):
+        with monkeypatch.context() as patch:
+            patch.setenv(variable, url)
+            project.configure(production={"source": f"${{{variable}}}"})
+            done = project.run("monitor")
+        assert (done["scored"], done["problems"]) == (new, [])

@@ -95,3 +95,24 @@ def test_a_text_that_is_refused_blocks_no_later_alert(monkeypatch):
     courier = Courier(Settings.parse(alerts={"urls": [SLACK]}), {}, [])
     assert all(courier.deliver(Alert("alarm", body, 2e9)) for body in ("Größe fell.", "Next."))
     assert taken == ["Gr??e fell. For all of it: truegauge status", "Next."]
+
+
+def test_after_a_passing_failure_the_whole_text_arrives(monkeypatch):
+    offered = []
+    monkeypatch.setattr(
+        services, "send", lambda url, title, text, *_: offered.append(text) or len(offered) > 1
+    )
+    assert Courier(Settings.parse(alerts={"urls": [SLACK]}), {}, []).deliver(Alert("alarm", LONG, 2e9))
+    assert LONG in offered[1:]
+
+
+def test_a_page_that_cannot_be_closed_blocks_no_later_alert(monkeypatch):
+    monkeypatch.setattr(services, "send", lambda *_: True)
+    monkeypatch.setattr(services, "close", lambda *_: False)
+    courier = Courier(Settings.parse(alerts={"urls": [PAGERDUTY]}), {}, [])
+    alerts = [
+        Alert("alarm", "It fell.", 2e9, level="failure", topic="alarm"),
+        Alert("resolved", "It is back.", 2e9, level="success"),
+        Alert("problem", "A file is torn.", 2e9, level="failure"),
+    ]
+    assert all(map(courier.deliver, alerts))

@@ -24,6 +24,7 @@ from truegauge.data.times import learn_time
 from truegauge.errors import InputError
 
 _TOTALS = r"(?i)(grand )?(totals?|sum|summe|gesamt):?"
+_DWARFS = 5
 _SURE_ADDENDS = 5
 
 
@@ -206,18 +207,18 @@ def _repeated_ids(ids: Array) -> list[Finding]:
 def ends_with_totals(frame: pd.DataFrame, *, whole: bool = True) -> bool:
     """Whether the last row says "total" where no other does, and holds sums that are no accident.
 
-    In the last part of a table, the sums cannot be checked.
+    Of a table's last part the sums are unknown, so there a number must dwarf those above it.
     """
-    if len(frame) < (3 if whole else 1):
+    if len(frame) < 3:
         return False
     says_total = frame.columns[as_text(frame.iloc[-1]).str.fullmatch(_TOTALS)]
     if not any(as_text(frame[name]).str.fullmatch(_TOTALS).sum() == 1 for name in says_total):
         return False
-    if not whole:
-        return True
     decimal = decimal_mark(series for _, series in frame.items()) or "."
     columns = [parse_numbers(series, decimal)[0] for _, series in frame.items()]
     filled = [values for values in columns if np.isfinite(values[-1]) and values[-1] != 0]
+    if not whole:
+        return any(abs(values[-1]) > _DWARFS * np.abs(np.nan_to_num(values[:-1])).max() for values in filled)
     sums = [values[:-1] for values in filled if np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3)]
     addends = [int(np.count_nonzero(np.nan_to_num(values))) for values in sums]
     # The sum of a few numbers, such as of a rare flag, can match by chance.

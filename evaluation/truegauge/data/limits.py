@@ -5,7 +5,7 @@ from truegauge.errors import InputError
 MOST_ROWS = 20_000_000
 MOST_COLUMNS = 10_000
 MOST_CLASSES = 1_000
-LONGEST_LINE = 10_000_000  # characters
+LONGEST_LINE, LONGEST_ARRAY = 10_000_000, 250_000_000  # characters; the second of a JSON array
 
 # What is held at once of a table that is read in parts.
 PART_ROWS, PART_CELLS = 200_000, 4_000_000

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 from truegauge.config.project import Settings
 from truegauge_tasks.alerts import services
@@ -57,14 +58,16 @@ class Courier:
         url, title, body = self._urls[name], f"{self._project}: {alert.subject}", alert.body
         if time.time() - alert.at > _LATE_SECONDS:
             body = f"From {datetime.fromtimestamp(alert.at, UTC):%Y-%m-%d %H:%M} UTC: {body}"
-        if alert.level == "success" and self._ended(name):
-            return self._close(name, body)
+        if alert.level == "success" and self._ended(name) and self._close(name, body):
+            return True
         page = f"truegauge-{_digest(f'{title} {alert.at} {alert.body}')}"
         # One that refuses this text, but is there, must not be denied all later alerts.
         plain = services.shortened(body.encode("ascii", "replace").decode(), _PLAIN_LENGTH)
-        texts = (body,) if plain == body else (body, f"{plain} For all of it: truegauge status")
-        if not any(services.send(url, title, text, alert.level, page) for text in texts):
-            return False
+        send = partial(services.send, url, title)
+        if not send(body, alert.level, page):
+            if plain == body or not send(f"{plain} For all of it: truegauge status", alert.level, page):
+                return False
+            send(body, alert.level, page)  # the refusal may have been a passing one
         if alert.topic is not None and services.is_pager(url):
             self._pages.setdefault(name, {})[page] = alert.topic
         return True

@@ -30,6 +30,11 @@ class Feed:
     cursor: Cursor | None = None  # at the beginning
     former_name: str | None = None  # which showed a secret from the environment
 
+    @property
+    def address(self) -> str | None:
+        """A digest of where a remote file lies."""
+        return self.former_name and hashlib.sha256(self.former_name.encode()).hexdigest()
+
 
 def query_name(role: Role) -> str:
     return f"The query for {role}"

@@ -19,7 +19,7 @@ from fsspec.utils import infer_compression
 
 from truegauge.config.data import DataSettings
 from truegauge.data.columns import name_key
-from truegauge.data.limits import LONGEST_LINE
+from truegauge.data.limits import LONGEST_ARRAY, LONGEST_LINE
 from truegauge.errors import InputError
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.sources.delimited import read_delimited
@@ -43,7 +43,7 @@ def read_file(
 
     `ragged` is for production rows: it collects the lines of another width by their row, and text stays text.
     """
-    name = PurePosixPath(file.name.partition("?")[0] if "://" in file.name else file.name.lower())
+    name = PurePosixPath(file.path.partition("?")[0] if "://" in file.path else file.name.lower())
     compression = infer_compression(name.name)
     suffix = (name.with_suffix("") if compression else name).suffix.lower()
     keys = {name_key(column) for column in (*expect, *(columns or ()))}
@@ -126,8 +126,8 @@ def _read(
             if suffix == ".arff":
                 yield from read_arff(_lines(text), in_parts=in_parts)
             elif suffix in (".jsonl", ".ndjson", ".json"):
-                # An array may well be written on one line.
-                yield from read_json(text if b"[" in start else _lines(text), in_parts=in_parts)
+                is_array = b"[" in start.partition(b"{")[0]
+                yield from read_json(_array(text) if is_array else _lines(text), in_parts=in_parts)
             else:
                 yield from read_delimited(_lines(text), settings, expect, ragged=ragged, in_parts=in_parts)
 
@@ -137,3 +137,14 @@ def _lines(text: IO[str]) -> Iterator[str]:
         if len(line) == LONGEST_LINE:
             raise InputError(f"Line {number:,} {_TOO_LONG}.")
         yield line
+
+
+def _array(text: IO[str]) -> Iterator[str]:
+    """It is parsed at once, and may well be written on one line."""
+    whole = text.read(LONGEST_ARRAY)
+    if len(whole) == LONGEST_ARRAY:
+        raise InputError(
+            f"It is one JSON array of over {LONGEST_ARRAY:,} characters, which is the limit. "
+            "Save it as JSON Lines."
+        )
+    yield whole

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.config.data import DataSettings
-from truegauge.data.build import build_dataset
+from truegauge.data.build import build_dataset, ends_with_totals
 from truegauge.data.columns import match_columns
 from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset, concat
@@ -24,6 +24,7 @@ from truegauge_tasks.sources.files import SourceFile, list_files, no_files
 from truegauge_tasks.sources.opening import read_file
 
 _DATABASES = ("sqlite", "postgres", "mysql", "mariadb", "mssql", "oracle")
+_ROWS_TO_COMPARE = 1_000
 
 
 @dataclass(frozen=True)
@@ -151,11 +152,17 @@ def numbered(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         start += len(part)
 
 
-def marking_the_last(parts: Iterator[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, bool]]:
-    part = next(parts)
+def without_totals(
+    parts: Iterator[pd.DataFrame], name: str, notes: list[str]
+) -> Iterator[tuple[pd.DataFrame, bool]]:
+    """Each part, and whether it is the last."""
+    part, before = next(parts), None
     for following in parts:
         yield part, False
-        part = following
+        part, before = following, part.tail(_ROWS_TO_COMPARE).copy()
+    if len(part) and ends_with_totals(pd.concat([before, part]), whole=before is None):
+        notes.append(f"The last row of {name} holds totals, and was passed over.")
+        part = part.iloc[:-1]
     yield part, True
 
 

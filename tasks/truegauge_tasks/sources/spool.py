@@ -51,7 +51,8 @@ class TimeOrder:
         if len(times):
             self._in_order &= bool(times.min() >= self._latest)
             self._latest = max(self._latest, times.max())
-        times = times.reindex(lines, fill_value=-np.inf)
+        # Rows without a time go with a neighbour, since together they would pass the limit on bad rows.
+        times = times.reindex(lines).ffill().bfill().fillna(-np.inf)
         self._spool.add(times.to_frame("time"), self._TIMES)
         self._largest = max(self._largest, len(times))
         self._samples.append(np.sort(_ranks(times))[:: self._step])

@@ -1,7 +1,7 @@
 """How far each production file or query has been read."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -28,10 +28,11 @@ class Mark:
     cursor: Any = None  # where a query resumes
     progress: Any = None  # where the reading of a large file resumes
     key_prefix: str | None = None  # of its rows' keys, where that is from a former name
+    address: str | None = field(default=None, compare=False)  # a digest of where a remote file lies
 
 
 def marks(db: Transaction, role: str, name: str | None = None) -> dict[str, Mark]:
-    wanted = sa.select(*(sources.c[field.name] for field in fields(Mark))).where(sources.c.role == role)
+    wanted = sa.select(*(sources.c[each.name] for each in fields(Mark))).where(sources.c.role == role)
     wanted = wanted if name is None else wanted.where(sources.c.name == name)
     return {row["name"]: Mark(**row) for row in db.execute(wanted).mappings()}
 
@@ -80,7 +81,9 @@ def forget_parts(db: Transaction, mark: Mark, first: int) -> None:
 
 def rename(db: Transaction, mark: Mark, name: str, key_prefix: str) -> Mark:
     """Wherever the old name stands."""
-    db.execute(sources.update().where(*_of(mark)).values(name=name, key_prefix=key_prefix))
+    db.execute(
+        sources.update().where(*_of(mark)).values(name=name, key_prefix=key_prefix, address=mark.address)
+    )
     db.execute(source_parts.update().where(*_of(mark, source_parts)).values(name=name))
     for table in (batches, quarantine):
         db.execute(table.update().where(table.c.source == mark.name).values(source=name))

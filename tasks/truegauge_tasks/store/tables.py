@@ -42,6 +42,7 @@ sources = Table(
     Column("labels_seen", LargeBinary),  # and of each key with its label
     Column("progress", JSON),
     Column("key_prefix", Text),
+    Column("address", Text),
 )
 
 # Those hashes for the later parts of a large source.

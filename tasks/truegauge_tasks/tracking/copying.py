@@ -19,7 +19,7 @@ from truegauge_tasks.tracking.fetching import fetch
 
 _ORIGIN, _COPIED = "truegauge.origin", "truegauge.copied"
 _PARENT = "mlflow.parentRunId"
-_GAP = "gap"
+_GAP, _SKIPPED_TO = "gap", "truegauge.skipped_to"
 
 
 def copy_project(old: Tracker, new: Tracker, last_version: int, progress: Progress) -> int:
@@ -164,8 +164,9 @@ def _copy_version(
 
 
 def _skip_to(new: Tracker, like: ModelVersion, last: int) -> None:
-    number = 0
+    number = int(new.client.get_registered_model(new.name).tags.get(_SKIPPED_TO, 0))
     while number < last:
         made = new.client.create_model_version(new.name, str(like.source), like.run_id, {registry.KEY: _GAP})
         new.client.delete_model_version(new.name, made.version)
         number = int(made.version)
+        new.client.set_registered_model_tag(new.name, _SKIPPED_TO, str(number))

@@ -10,6 +10,7 @@ down_revision = "0002"
 def upgrade() -> None:
     op.add_column("sources", sa.Column("progress", sa.JSON))
     op.add_column("sources", sa.Column("key_prefix", sa.Text))
+    op.add_column("sources", sa.Column("address", sa.Text))
     op.add_column("batches", sa.Column("files", sa.JSON))
     op.create_table(
         "source_parts",

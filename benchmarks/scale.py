@@ -7,6 +7,7 @@ import argparse
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -28,6 +29,16 @@ for batch in pq.ParquetFile("incoming/rows.parquet").iter_batches(200_000):
     rows = batch.to_pandas()
     rows["p"] = model.predict_proba(rows[features])[:, 1]
     rows.to_sql("rows", db, if_exists="append", index=False)
+"""
+PLAIN_FOREST = """\
+import sys, time, pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+history = pd.read_csv("history.csv")
+X = history.drop(columns=["y", "id"])
+forest = RandomForestClassifier(300, n_jobs=int(sys.argv[1])).fit(X, history.y)
+started = time.perf_counter()
+forest.predict_proba(pd.concat([X] * 40))
+print(time.perf_counter() - started)
 """
 
 
@@ -94,7 +105,9 @@ def dask(root: Path, options: argparse.Namespace) -> None:
         PROJECT.format(name="dask").replace('["logistic"]', forest) + '[validation]\ntechnique = "holdout"\n'
     )
     rows(5000).to_csv(folder / "history.csv", index=False)
-    write_parquet(folder / "rows.parquet", count := options.rows // 10)
+    count = options.rows // 5
+    write_parquet(folder / "rows.parquet", count)
+    write_parquet(folder / "few.parquet", 20_000)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     address = f"tcp://127.0.0.1:{port}"
@@ -106,13 +119,23 @@ def dask(root: Path, options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         for command in (["scheduler", "--port", str(port), *local], worker, worker):
             stack.callback(subprocess.Popen([PROGRAMS / "dask", *command], stderr=subprocess.DEVNULL).kill)
-        predict = folder, "truegauge", "predict", "rows.parquet", "--output", "scores.parquet", "--config"
-        alone, shared = (run(*predict, config)[0] for config in ("truegauge.toml", "cluster.toml"))
-    table(
-        f"predict on {count:,} rows",
-        ["One process, s", "Two workers, s", "As fast"],
-        [[f"{alone:.0f}", f"{shared:.0f}", f"{alone / shared:.2f}"]],
-    )
+
+        def predict(file: str, config: str) -> float:
+            return run(folder, "truegauge", "predict", file, "--output", "out.parquet", "--config", config)[0]
+
+        predict("few.parquet", "cluster.toml")  # a standing cluster has its libraries imported
+        start_up = predict("few.parquet", "truegauge.toml")
+        alone, shared = predict("rows.parquet", "truegauge.toml"), predict("rows.parquet", "cluster.toml")
+    plain = [
+        float(subprocess.check_output([sys.executable, "-c", PLAIN_FOREST, n], cwd=folder)) for n in "12"
+    ]
+    times = {
+        "`predict`": (alone, shared),
+        "`predict`, less its start-up": (alone - start_up, shared - start_up),
+        "scikit-learn alone, on 200,000 rows": plain,
+    }
+    lines = [[name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}"] for name, (one, two) in times.items()]
+    table(f"A forest on {count:,} rows", ["", "One process, s", "Two, s", "As fast"], lines)
 
 
 def files(root: Path, options: argparse.Namespace) -> None:

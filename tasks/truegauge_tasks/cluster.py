@@ -4,6 +4,8 @@ import pickle
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, lru_cache, partial
+from itertools import cycle
+from math import ceil
 from typing import Any
 from uuid import uuid4
 
@@ -46,14 +48,13 @@ class Scorer:
 
     def batches(self, table: Table, score: Score, bad: SetAside) -> list[tuple[Table, Said]]:
         """The rows that can be scored, with what was said of them."""
-        workers = self._workers() if len(table) >= 2 * FEWEST_ROWS_SENT else 0
-        count = max(-(-len(table) // BATCH_ROWS), min(workers, len(table) // FEWEST_ROWS_SENT))
-        size = -(-len(table) // max(count, 1))
-        parts = [table.take(slice(start, start + size)) for start in range(0, len(table), size or 1)]
-        futures = [self._send(score, part) if workers else None for part in parts]
+        workers = self._workers() if len(table) >= 2 * FEWEST_ROWS_SENT else []
+        size = _batch_size(len(table), len(workers))
+        parts = [table.take(slice(start, start + size)) for start in range(0, len(table), size)]
+        answers = self._from_cluster(score, table, parts, workers) if workers else {}
         scored = []
-        for part, future in zip(parts, futures, strict=True):
-            said = None if future is None else self._fetch(future, score, part)
+        for number, part in enumerate(parts):
+            said = answers.get(number)
             if said is None:
                 said, part = bad.read(part, partial(score, self._models))
             if len(part):
@@ -72,35 +73,51 @@ class Scorer:
 
         return self._client.submit(bytes, dumps(with_code(partial(dict, self._models))), pure=False)
 
-    def _workers(self) -> int:
+    def _workers(self) -> list[str]:
+        """Their addresses."""
         try:
-            count = len(self._client.nthreads()) if self._address else 0
+            workers = list(self._client.nthreads()) if self._address else []
         except (InputError, OSError) as error:
             self._give_up(str(error))
-            return 0
-        if self._address and not count:
+            return []
+        if self._address and not workers:
             self._give_up("It has no worker.")
-        return count
+        return workers
 
-    def _send(self, score: Score, part: Table) -> Any:
-        # Pickled here, since Dask would look through a table for its own objects.
+    def _from_cluster(
+        self, score: Score, table: Table, parts: list[Table], workers: list[str]
+    ) -> dict[int, Said]:
+        """By the batch's number. The first rows of each are scored here too, all in one call, as a check."""
+        futures = [self._send(score, part, worker) for part, worker in zip(parts, cycle(workers))]
+        fetched = enumerate(self._fetch(future) for future in futures)
+        answers = {number: said for number, said in fetched if said is not None}
+        if not answers:
+            return {}
+        size = len(parts[0])
+        first_rows = [number * size + np.arange(len(parts[number]))[:_ROWS_CHECKED] for number in answers]
+        here = score(self._models, table.take(np.concatenate(first_rows)))
+        if _agree(list(answers.values()), here):
+            return answers
+        self._give_up("Its answers differ from those here. Install the same libraries on it.")
+        return {}
+
+    def _send(self, score: Score, part: Table, worker: str) -> Any:
+        """Left to itself, Dask queues most batches on the worker that got the model first."""
+        call = pickle.dumps((score, part))  # or Dask would look through the table for its own objects
         return self._client.submit(
-            _score_there, self._key, self._shipped, pickle.dumps((score, part)), pure=False
+            _score_there, self._key, self._shipped, call, workers=worker, allow_other_workers=True, pure=False
         )
 
-    def _fetch(self, future: Any, score: Score, part: Table) -> Said | None:
+    def _fetch(self, future: Any) -> Said | None:
         while self._address is not None:
             try:
                 said: Said | None = future.result(_SECONDS_BETWEEN_LOOKS)
             except TimeoutError:
                 self._workers()
-                continue
             except Exception as error:  # a worker may fail in any way
                 self._give_up(f"{type(error).__name__}: {detail(error)}.")
-                break
-            if said is None or _agree(said, score(self._models, part.take(slice(_ROWS_CHECKED)))):
+            else:
                 return said
-            self._give_up("Its answers differ from those here. Install the same libraries on it.")
         future.cancel()
         return None
 
@@ -109,17 +126,26 @@ class Scorer:
         self.notes += (f"Rows were scored here and not on the Dask cluster. {why}",)
 
 
-def _agree(there: Said, here: Said) -> bool:
+def _batch_size(rows: int, workers: int) -> int:
+    """So that each worker gets as many batches as the others."""
+    sharing = max(1, min(workers, rows // FEWEST_ROWS_SENT))
+    rounds = max(1, ceil(rows / (sharing * BATCH_ROWS)))
+    return max(1, ceil(rows / (sharing * rounds)))
+
+
+def _agree(batches: list[Said], here: Said) -> bool:
     def same(ours: pd.Series, theirs: pd.Series) -> bool:
         if ours.dtype.kind == "f":
             return bool(np.allclose(ours, theirs, equal_nan=True))
         return bool(ours.tolist() == theirs.tolist())
 
-    return all(
-        version in there and same(column, there[version][name].iloc[: len(column)])
-        for version, frame in here.items()
-        for name, column in frame.items()
-    )
+    for version, ours in here.items():
+        if any(version not in said for said in batches):
+            return False
+        theirs = pd.concat([said[version].head(_ROWS_CHECKED) for said in batches])
+        if not all(same(column, theirs[name]) for name, column in ours.items()):
+            return False
+    return True
 
 
 def _score_there(key: str, shipped: bytes, call: bytes) -> Said | None:

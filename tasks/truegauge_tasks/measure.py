@@ -58,7 +58,8 @@ def _close(db: Transaction, production: Production, closed: list[Closed]) -> Non
         windows.save(db, closed)
         return Labelled(db, production).cause(state)
 
-    evidence = [_evidence(production, each, exclusions.covers(db, each.start, each.stop)) for each in closed]
+    excluded = exclusions.covers(db, [closed[0].start, *(each.stop for each in closed)]).tolist()
+    evidence = [_evidence(production, *each) for each in zip(closed, excluded, strict=True)]
     states = submit(db, production.settings, *evidence, explain=explain)
     judged = [
         replace(window, baseline=_baseline(before, production), alarm=after.alarm)

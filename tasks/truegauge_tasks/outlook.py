@@ -112,7 +112,7 @@ class _Survey:
         broken = [fault.column for fault in self.production.state.broken if fault.start < cut.stop]
         if broken:
             return withheld_for(broken)
-        if exclusions.covers(self.db, cut.start, cut.stop):
+        if exclusions.covers(self.db, [cut.start, cut.stop]).item():
             return "Its rows are excluded, or a column was broken in them."
         return None
 

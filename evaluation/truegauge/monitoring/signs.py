@@ -8,6 +8,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count, repeat
+from operator import sub
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -91,8 +93,8 @@ def signs_of(values: Floats, starts: list[int], rows: int) -> list[Signs]:
         (runs == 1).mean(axis=1),
     )
     return [
-        Signs(*signs, shape if count else [])  # type: ignore[call-arg]
-        for *signs, shape, count in zip(*(each.tolist() for each in columns), quantiles, filled, strict=True)
+        Signs(*signs, shape if cells else [])  # type: ignore[call-arg]
+        for *signs, shape, cells in zip(*(each.tolist() for each in columns), quantiles, filled, strict=True)
     ]
 
 
@@ -133,7 +135,13 @@ def distance(first: list[float], second: list[float]) -> float:
     """Kolmogorov's, between two blocks' quantiles."""
     if not first or not second:
         return 0.0
-    return max(abs(bisect_right(first, at) - bisect_right(second, at)) for at in first + second) / len(first)
+    return max(_lead(first, second), _lead(second, first)) / len(first)
+
+
+def _lead(first: list[float], second: list[float]) -> int:
+    """The most by which the first has more quantiles up to some value. This runs for every block."""
+    passed = map(bisect_right, repeat(second), first)
+    return int(max(map(sub, count(1), passed)))
 
 
 @dataclass
@@ -257,11 +265,11 @@ class Past:
         if not quantiles or self.latest is None or len(self.codes) >= _MOST_CODES:
             return 0.0
         if self.categorical:
-            count = sum(value not in self.codes for value in quantiles)
+            unseen = sum(value not in self.codes for value in quantiles)
         else:
             low, high = self.limits()
-            count = bisect_right(quantiles, low) + len(quantiles) - bisect_right(quantiles, high)
-        return count / len(quantiles) * (1 - signs.blank)
+            unseen = bisect_right(quantiles, low) + len(quantiles) - bisect_right(quantiles, high)
+        return unseen / len(quantiles) * (1 - signs.blank)
 
     def _stuck(self, signs: Signs, reached: Extremes) -> bool:
         # A column that is mostly one value anyway shows only in how long that value has lasted.

@@ -1,5 +1,6 @@
 """The command line. Command modules import heavy libraries inside their functions."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -21,6 +22,8 @@ Examples:
 """
 
 # Each command is the function of that name in the module of that name.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 COMMANDS = (
     "demo", "init", "evaluate", "adopt", "gate", "predict", "monitor", "status", "promote", "rollback",
     "exclude", "accept", "mute", "reread", "export",
@@ -61,4 +64,8 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # Commands say for themselves what happened. Prefect's log still reaches its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    sys.exit(run(sys.argv[1:]))
+    # The libraries hold a million objects, which Python would otherwise walk again and again, and at exit.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -1,5 +1,7 @@
 """Stretches of production rows that are kept out of something, by cause."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -74,15 +76,15 @@ def broken_features(db: Transaction) -> set[str]:
     return {*past, *(each.fault.column for each in decisions.state(db).breaks)}
 
 
-def covers(db: Transaction, start: int, stop: int) -> bool:
-    """Whether a window's score says too little of the model to count toward an alarm or a baseline."""
-    return bool(mask(db, start, stop, "hand", "break", "reread").mean() >= EXCLUDED_SHARE)
+def covers(db: Transaction, edges: Sequence[int]) -> Array:
+    """Of the windows between these edges, which say too little to count toward an alarm or a baseline."""
+    marked = mask(db, edges[0], edges[-1], "hand", "break", "reread")
+    counts = [np.count_nonzero(marked[start - edges[0] : stop - edges[0]]) for start, stop in pairwise(edges)]
+    return np.asarray(np.array(counts) >= EXCLUDED_SHARE * np.diff(edges))
 
 
 def covered_windows(db: Transaction) -> tuple[int, ...]:
-    edges = np.array([0, *windows.stops(db)])
-    marked = np.r_[0, np.cumsum(mask(db, 0, int(edges[-1]), "hand", "break", "reread"))]
-    return tuple((np.flatnonzero(np.diff(marked[edges]) >= EXCLUDED_SHARE * np.diff(edges)) + 1).tolist())
+    return tuple((np.flatnonzero(covers(db, [0, *windows.stops(db)])) + 1).tolist())
 
 
 def _overlapping(

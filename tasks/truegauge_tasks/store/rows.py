@@ -1,6 +1,7 @@
 """The key and label of every production row."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from truegauge.arrays import Array
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import early_labels, rows, windows
 
-_KEYS_PER_QUERY = 10_000  # below what SQLite and PostgreSQL allow
+_KEYS_PER_QUERY = 10_000  # below what SQLite and PostgreSQL allow, and a whole number of rows
 
 
 def count(db: Transaction) -> int:
@@ -72,7 +73,10 @@ def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Arr
     columns = list(range(start, start + len(keys))), keys.tolist(), names, labels.tolist()
     insert = "INSERT INTO rows (position, key, id, label)"
     if db.dialect.name == "sqlite":
-        db.exec_driver_sql(f"{insert} VALUES (?, ?, ?, ?)", list(zip(*columns, strict=True)))
+        # Many rows to a statement take half the time of one statement for each.
+        for cells in _parts(list(chain.from_iterable(zip(*columns, strict=True)))):
+            places = ", ".join(["(?, ?, ?, ?)"] * (len(cells) // len(columns)))
+            db.exec_driver_sql(f"{insert} VALUES {places}", tuple(cells))
     else:
         lists = "%b::bigint[], %s::text[], %s::text[], %s::text[]"
         db.exec_driver_sql(f"{insert} SELECT * FROM unnest({lists})", columns)
@@ -131,7 +135,9 @@ def keep_early_labels(db: Transaction, keys: Array, labels: Array) -> None:
 def labels(db: Transaction, start: int, stop: int) -> Array:
     """Of a stretch of rows, with None where there is none."""
     stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
-    return np.array(db.scalars(stretch.order_by(rows.c.position)).all(), object)
+    with db.execute(stretch.order_by(rows.c.position)) as result:
+        # The driver's own cursor is several times as fast as SQLAlchemy's rows.
+        return np.array([label for (label,) in result.cursor], object)
 
 
 def rekey(db: Transaction, old: Sequence[str], new: Sequence[str]) -> None:

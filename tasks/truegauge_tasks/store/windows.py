@@ -87,9 +87,12 @@ def unlogged(db: Transaction) -> list[Closed]:
 
 
 def mark_logged(db: Transaction, closed: list[Closed]) -> None:
-    for window in closed:
-        same = windows.c.number == window.record.number, windows.c.measured == window.measured
-        db.execute(windows.update().where(*same).values(logged=True))
+    """Unless a window has been measured again since."""
+    same = windows.c.number == sa.bindparam("which"), windows.c.measured == sa.bindparam("when")
+    db.execute(
+        windows.update().where(*same).values(logged=True),
+        [{"which": window.record.number, "when": window.measured} for window in closed],
+    )
 
 
 def _where(db: Transaction, *conditions: sa.ColumnElement[bool]) -> list[Closed]:

@@ -21,6 +21,7 @@ from sklearn import metrics as sk
 
 import truegauge as tg
 from alarm_episodes import REFERENCE, STREAMS, load_episodes
+from data_folder import DATA
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.metrics.predictions import Predictions
@@ -248,9 +249,7 @@ def _timed(work, repeats=3):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, help="the folder that holds streams/; without it, no real episodes"
-    )
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--nannyml", help="a Python interpreter that has NannyML")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir()) / "truegauge-episodes")
     parser.add_argument("--years", type=int, default=1000)
@@ -260,7 +259,7 @@ if __name__ == "__main__":
     rules = {"truegauge": ours, **peer, "ADWIN": adwin}
     if flags.only in (None, "simulations"):
         simulations(rules, flags.years)
-    if flags.only in (None, "real") and flags.data:
+    if flags.only in (None, "real") and (flags.only or flags.data.is_dir()):
         real(rules, flags.data / "streams", flags.cache)
     if flags.only in (None, "speed"):
         speed()

@@ -1,4 +1,4 @@
-"""The audit beside a plain scikit-learn loop: python benchmarks/audit.py --data FOLDER
+"""The audit beside a plain scikit-learn loop: python benchmarks/audit.py [--data FOLDER]
 
 FOLDER holds defects/camel-1.2.csv. Both run the twelve settings with logistic regression and naive Bayes
 and five metrics, at EPV 3.
@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import truegauge as tg
+from data_folder import DATA
 
 SAMPLE_ROWS = 169  # 60 defective classes for 20 features, at the table's own rate
 MODELS = [
@@ -85,7 +86,7 @@ def plain_repetition(X: np.ndarray, y: np.ndarray, seed: int) -> list[np.ndarray
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--repetitions", type=int, default=1000)
     parser.add_argument("--loop-repetitions", type=int, default=3)
     parser.add_argument("--n-jobs", type=int, default=2)

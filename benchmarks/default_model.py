@@ -1,6 +1,6 @@
 """The default `select` beside CatBoost and FLAML: error on unseen rows, and CPU time on one thread.
 
-python benchmarks/default_model.py --data FOLDER --part held_out [--splits 3] [--flaml]
+python benchmarks/default_model.py [--data FOLDER] --part held_out [--splits 3] [--flaml]
 """
 
 import argparse
@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 import default_model_peers as peers
 import default_model_tables as tables
 import truegauge as tg
+from data_folder import DATA
 from default_model_tables import Problem
 
 PARTS = {
@@ -91,7 +92,7 @@ def line(runs: pd.DataFrame) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--part", choices=PARTS, default="held_out")
     parser.add_argument("--tables", help="comma-separated names, in place of the part's")
     parser.add_argument("--splits", type=int, default=3)

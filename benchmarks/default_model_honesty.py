@@ -1,6 +1,6 @@
 """Whether the default selection's 95% interval holds its winner's true score, and its AUC on random labels.
 
-python benchmarks/default_model_honesty.py --data FOLDER [--draws 12]
+python benchmarks/default_model_honesty.py [--data FOLDER] [--draws 12]
 """
 
 import argparse
@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import default_model_tables as tables
 import truegauge as tg
+from data_folder import DATA
 from default_model import remembered
 from default_model_peers import error
 from default_model_tables import Problem
@@ -50,7 +51,7 @@ def on_random_labels(problem: Problem, seed: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--draws", type=int, default=12, help="for each table and size")
     parser.add_argument("--ours", type=Path, help="a JSON file that keeps the results, to resume a run")
     options = parser.parse_args()

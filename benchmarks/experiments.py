@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import truegauge as tg
+from data_folder import DATA
 from truegauge.experiments.contrast import Contrast, contrast
 from truegauge.experiments.effects import Question, judge
 from truegauge.experiments.rules import Fixed, OpenEnded, Planned, Rule, next_boundary
@@ -290,12 +291,13 @@ def speed(options: argparse.Namespace) -> Iterator[dict[str, str]]:
 
 def main(description: str, parts: dict[str, Callable], needing_data: tuple[str, ...]) -> None:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--only", default=",".join(parts))
     parser.add_argument("--runs", type=int, default=1000)
     options = parser.parse_args()
     for name in options.only.split(","):
-        if name in needing_data and options.data is None:
+        if name in needing_data and not options.data.is_dir():
+            print(f"\nSkipping {name}, since {options.data} is absent. fetch_data.py fills it.")
             continue
         print(f"\n## {name}\n")
         for position, row in enumerate(parts[name](options)):

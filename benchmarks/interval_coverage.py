@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from data_folder import DATA
 from selection_data import catalogue
 from truegauge.config.data import DataSettings
 from truegauge.config.validation import ValidationSettings
@@ -129,7 +130,7 @@ def show(found: pd.DataFrame, by: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--save", type=Path)

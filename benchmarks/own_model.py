@@ -16,6 +16,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 import selection_data
 import streams
 import truegauge as tg
+from data_folder import DATA
 from truegauge.config.project import Settings
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
@@ -165,7 +166,7 @@ def versions(years, rng):
 def main():
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["gate", "score", "speed", "versions"])
-    parser.add_argument("--data", type=Path, default=streams.DATA)
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--draws", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from data_folder import DATA
 from selection_data import catalogue
-from streams import DATA, STREAMS, table
+from streams import STREAMS, table
 from truegauge.config.data import DataSettings
 from truegauge_flows.cli import run
 from truegauge_flows.local.prefect_server import prefect_server

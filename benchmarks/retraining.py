@@ -12,7 +12,8 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from streams import DATA, TUNED_ON, load, table
+from data_folder import DATA
+from streams import TUNED_ON, load, table
 from truegauge.metrics.registry import get_metric
 from truegauge.replaying.simulation import cut, policies, simulate
 from truegauge.result import number

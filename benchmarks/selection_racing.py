@@ -4,6 +4,7 @@ import argparse
 import time
 from pathlib import Path
 
+from data_folder import DATA
 from selection_data import load
 from truegauge.config.project import Settings
 from truegauge.selection.select import run_selection
@@ -19,7 +20,7 @@ GRIDS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--technique", default="bootstrap_oos(20)")
     arguments = parser.parse_args()
     print(

@@ -26,6 +26,7 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 import truegauge as tg
+from data_folder import DATA
 from selection_data import load
 from truegauge.config.validation import ValidationSettings
 from truegauge.metrics.registry import default_metrics, get_metric
@@ -185,7 +186,7 @@ def million() -> None:
 def main() -> None:
     parts = {"batched": batched, "forest": forest, "evaluate": evaluate, "cores": cores}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--only", default=",".join([*parts, "million"]))
     options = parser.parse_args()
     chosen = options.only.split(",")

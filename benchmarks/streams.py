@@ -4,11 +4,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from data_folder import DATA
 from truegauge.config.project import Settings
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.read import History, load_history
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 COMMITS = {"target": "bug", "time": "commitdate", "id": "transactionid"}
 BIKE = {"target": "cnt", "time": ["dteday", "hr"], "id": "instant", "ignore": ["casual", "registered"]}
 BEIJING = {"target": "pm2.5", "time": ["year", "month", "day", "hour"], "id": "No"}

@@ -1,4 +1,4 @@
-"""The study of docs/study.md, and its tables: python benchmarks/study.py --data FOLDER
+"""The study of docs/study.md, and its tables: python benchmarks/study.py [--data FOLDER]
 
 FOLDER holds defects/index.csv. The run resumes after an interruption; --finished prints the tables for
 the repetitions that are there already, and runs nothing.
@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from data_folder import DATA
 from truegauge.auditing.design import TWELVE, AuditSettings, Design
 from truegauge.auditing.outcome import conclude
 from truegauge.auditing.tally import log_ratios, overall, relative
@@ -29,7 +30,7 @@ ROUNDS = 2_000
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--repetitions", type=int, default=30)
     parser.add_argument("--forest-repetitions", type=int, default=20)
     parser.add_argument("--checkpoints", type=Path, default=Path(".truegauge/audit"))

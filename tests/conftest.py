@@ -9,8 +9,6 @@ import pytest
 
 import truegauge_tasks  # noqa: F401  (turns telemetry off before any test imports Prefect or MLflow)
 
-REAL_DATA = Path(os.environ.get("TRUEGAUGE_DATA") or Path(__file__).parents[2] / "shared" / "data").resolve()
-
 # Tests never reach the servers or the Prefect home of whoever runs them.
 for _name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
     os.environ.pop(_name, None)
@@ -42,9 +40,16 @@ def prefect_api():
 @pytest.fixture
 def real_data():
     """The folder of public data sets (docs/data.md lists them). They are not in the repository."""
-    if not REAL_DATA.is_dir():
-        pytest.skip("the public data sets are not here")
-    return REAL_DATA
+    from data_folder import DATA
+    from fetch_data import read_catalogue
+
+    folder = DATA
+    if not (DATA.is_dir() or os.environ.get("TRUEGAUGE_DATA")):
+        folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    absent = [source.name for source in read_catalogue() if not (folder / source.file).is_file()]
+    if absent:
+        pytest.skip(f"{len(absent)} public data sets are not here: run python benchmarks/fetch_data.py")
+    return folder
 
 
 @dataclass

@@ -7,7 +7,16 @@ _MOST_OPTIONS_SHOWN = 25
 
 
 class InputError(ValueError):
-    """Bad data or settings. The message gives the problem, the value and the way out."""
+    """Bad data or settings. The message gives the problem, the value and the way out.
+
+    Example:
+        >>> import truegauge as tg
+        >>> try:
+        ...     tg.power(baseline=10, effect="5%")
+        ... except tg.InputError as error:
+        ...     print(error)
+        The baseline is 10. Give a rate between 0 and 1, or a mean with its sd.
+    """
 
 
 def unknown_name(kind: str, name: object, options: Iterable[object]) -> InputError:

@@ -21,7 +21,13 @@ class Result(ABC):
         """The result's main table."""
 
     def plot(self) -> Any:
-        """The result's main chart, as a matplotlib figure."""
+        """The result's main chart, as a matplotlib figure.
+
+        Example:
+            >>> import truegauge as tg
+            >>> figure = tg.power(baseline=0.10, effect="20%").plot()
+            >>> figure.savefig("power.png")
+        """
         from truegauge.report.charts import chart
 
         return chart(self)

@@ -13,6 +13,8 @@ from truegauge_tasks.task import whole
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of `evaluate_flow`: the `selection`, its `version`, and the `champion` afterwards."""
+
     selection: Selection
     report: Path
     version: int
@@ -23,7 +25,14 @@ class Evaluation:
     actions: list[Entry]
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys of `evaluate --json`."""
+        """The keys of `evaluate --json`.
+
+        Example:
+            >>> # In the folder of a project, with its truegauge.toml and history.csv
+            >>> from truegauge_flows import evaluate_flow
+            >>> evaluate_flow("truegauge.toml").to_dict()["model_version"]
+            1
+        """
         return self.selection.to_dict() | {
             "model_version": self.version,
             "run_id": self.run_id,
@@ -40,6 +49,13 @@ def evaluate_flow(config: str | Path) -> Evaluation:
 
     Args:
         config: The path of the project file.
+
+    Example:
+        >>> # In the folder of a project, with its truegauge.toml and history.csv
+        >>> from truegauge_flows import evaluate_flow
+        >>> evaluation = evaluate_flow("truegauge.toml")
+        >>> evaluation.selection.winner.name, evaluation.champion
+        ('logistic', 1)
     """
     with opened("evaluate", config) as work:
         train.read_history(work)

@@ -35,6 +35,8 @@ _MOST_SECONDS = 6 * 3600  # a run that hangs would have every later tick cancell
 
 @dataclass(frozen=True)
 class Monitoring:
+    """The result of `monitor_flow`: what was new, whether an `alarm` stands, and the `champion`."""
+
     intake: Intake
     windows: int  # closed in this run
     standing: Standing
@@ -63,7 +65,14 @@ class Monitoring:
         return " ".join([*(f"{what}: {count:,}." for what, count in counts.items()), *rows.notes])
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys of `monitor --json`."""
+        """The keys of `monitor --json`.
+
+        Example:
+            >>> # In the folder of a project, with its truegauge.toml and history.csv
+            >>> from truegauge_flows import monitor_flow
+            >>> monitor_flow("truegauge.toml").to_dict()["broken_columns"]
+            []
+        """
         return {
             "scored": self.intake.scored,
             "labelled": self.intake.labelled,
@@ -90,6 +99,13 @@ def monitor_flow(config: str | Path) -> Monitoring:
 
     Args:
         config: The path of the project file.
+
+    Example:
+        >>> # In the folder of a project, with its truegauge.toml and history.csv
+        >>> from truegauge_flows import monitor_flow
+        >>> monitoring = monitor_flow("truegauge.toml")
+        >>> monitoring.champion, monitoring.alarm
+        (1, False)
     """
     with opened("monitor", config) as work:
         checks.check_monitor(work)

@@ -15,10 +15,20 @@ from truegauge_tasks.workspace import Workspace
 
 @dataclass(frozen=True)
 class Retraining:
+    """The result of `retrain_flow`: the `champion` afterwards, and the `actions` taken."""
+
     champion: int | None
     actions: list[Entry]
 
     def to_dict(self) -> dict[str, Any]:
+        """The champion and the actions as plain values, ready for JSON.
+
+        Example:
+            >>> # In the folder of a project, with its truegauge.toml and history.csv
+            >>> from truegauge_flows import retrain_flow
+            >>> retrain_flow("truegauge.toml").to_dict()
+            {'champion': 1, 'actions': []}
+        """
         return {"champion": self.champion, "actions": [action.to_dict() for action in self.actions]}
 
 
@@ -28,6 +38,12 @@ def retrain_flow(config: str | Path) -> Retraining:
 
     Args:
         config: The path of the project file.
+
+    Example:
+        >>> # In the folder of a project, with its truegauge.toml and history.csv
+        >>> from truegauge_flows import retrain_flow
+        >>> retrain_flow("truegauge.toml")
+        Retraining(champion=1, actions=[])
     """
     with opened("retrain", config) as work, work.store.lock("training", wait=False) as taken:
         before = decide.standing(work)

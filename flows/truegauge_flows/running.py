@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, flow
+from prefect import Flow
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
@@ -27,10 +27,15 @@ R = TypeVar("R")
 def job(name: str, **options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
     """A flow of ours. Prefect stores its parameters, so it takes only the project file's path."""
     hooks: Any = {"on_crashed": [_crashed], "on_failure": [_timed_out]}
-    decorator: Callable[[Callable[P, R]], Flow[P, R]] = flow(
-        name=FLOW_PREFIX + name, persist_result=False, **hooks, **options
-    )
-    return decorator
+
+    def decorate(function: Callable[P, R]) -> Flow[P, R]:
+        # Prefect's UI would show the whole docstring as Markdown, which garbles its example.
+        summary = (function.__doc__ or "").partition("\n")[0]
+        return Flow(
+            function, name=FLOW_PREFIX + name, description=summary, persist_result=False, **hooks, **options
+        )
+
+    return decorate
 
 
 @contextmanager

@@ -58,6 +58,15 @@ def audit(
         seed: Decides the samples, the resamples and the models' own randomness.
         n_jobs: Processes for the repetitions; -1 for all cores.
         dask: The address of a Dask scheduler to run them on.
+
+    Example:
+        >>> import truegauge as tg
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> X, y = load_breast_cancer(return_X_y=True)
+        >>> design = {"techniques": ["holdout", "bootstrap_oos(20)"], "rows": 100, "repetitions": 10}
+        >>> audit = tg.audit(X, y, candidates=["naive_bayes"], **design)
+        >>> audit.recommended
+        'bootstrap_oos(20)'
     """
     settings = AuditSettings.parse(
         techniques=_listed(techniques),

@@ -22,6 +22,8 @@ _SCORE_TRAINING_ROWS = ("bootstrap_ordinary", "bootstrap_optimism", "bootstrap_6
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit(Result):
+    """The result of `audit`: the `ranking` of the techniques, and the `recommended` one."""
+
     results: pd.DataFrame  # a row for each data set, sample size, candidate, metric and technique
     ranking: pd.DataFrame  # a row for each technique, over all of those
     recommended: str | None  # a label for `technique`; None when nothing could be ranked
@@ -43,9 +45,31 @@ class Audit(Result):
         )
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each technique, the least biased first.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_breast_cancer
+            >>> X, y = load_breast_cancer(return_X_y=True)
+            >>> design = {"techniques": ["holdout", "bootstrap_oos(20)"], "rows": 100, "repetitions": 10}
+            >>> audit = tg.audit(X, y, candidates=["naive_bayes"], **design)
+            >>> audit.to_frame()["fits"].to_dict()
+            {'bootstrap_oos(20)': 20, 'holdout(0.7)': 1}
+        """
         return self.ranking
 
     def to_dict(self) -> dict[str, Any]:
+        """The recommendation, the ranking and every result as plain values, ready for JSON.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_breast_cancer
+            >>> X, y = load_breast_cancer(return_X_y=True)
+            >>> design = {"techniques": ["holdout", "bootstrap_oos(20)"], "rows": 100, "repetitions": 10}
+            >>> audit = tg.audit(X, y, candidates=["naive_bayes"], **design)
+            >>> len(audit.to_dict()["ranking"])
+            2
+        """
         return {
             "recommended": self.recommended,
             "summary": self.summary,

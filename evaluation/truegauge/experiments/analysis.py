@@ -32,6 +32,8 @@ _KINDS: dict[type, Kind] = {Fixed: "fixed", Planned: "planned", OpenEnded: "open
 
 @dataclass(frozen=True, repr=False)
 class ABTest(Result):
+    """The result of `ab_test`: the `decision`, and in `results` each arm's effect on each metric."""
+
     control: str
     units: dict[str, int]
     excluded_units: int
@@ -106,6 +108,18 @@ class ABTest(Result):
         return f"{100 * (1 - self.alpha):g}% intervals {valid[self.design]}."
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each metric and arm, with its effect, interval and verdict.
+
+        Example:
+            >>> import pandas as pd
+            >>> import truegauge as tg
+            >>> log = pd.DataFrame({"variant": ["old", "new"], "users": [5000, 5000], "bought": [500, 600]})
+            >>> test = tg.ab_test(log, arm="variant", control="old", metrics="bought", count="users")
+            >>> test.to_frame()[["effect", "low", "high", "verdict"]].round(3)
+                        effect    low   high verdict
+            metric arm
+            bought new    0.02  0.008  0.032  better
+        """
         shown = ["control_value", "arm_value", "effect", "low", "high", "relative", "relative_low"]
         shown += ["relative_high", "p_value", "adjusted_p_value", "verdict"]
         shown += ["guardrail"] if any(effect.guardrail for effect in self.results) else []
@@ -113,6 +127,16 @@ class ABTest(Result):
         return frame.set_index(["metric", "arm"])[shown]
 
     def to_dict(self) -> dict[str, Any]:
+        """The decision, the effects and the checks as plain values, ready for JSON.
+
+        Example:
+            >>> import pandas as pd
+            >>> import truegauge as tg
+            >>> log = pd.DataFrame({"variant": ["old", "new"], "users": [5000, 5000], "bought": [500, 600]})
+            >>> test = tg.ab_test(log, arm="variant", control="old", metrics="bought", count="users")
+            >>> test.to_dict()["outcome"]
+            'won'
+        """
         courses = {"timeline": self.timeline, "by_date": self.by_date, "by_exposure": self.by_exposure}
         return {
             "summary": self.summary,

@@ -70,8 +70,10 @@ def ab_test(
         event_time: The events' column of times, if it is not named as `time` is.
 
     Example:
+        >>> import pandas as pd
+        >>> import truegauge as tg
         >>> log = pd.DataFrame({"variant": ["old", "new"], "users": [5000, 5000], "bought": [500, 600]})
-        >>> test = ab_test(log, arm="variant", control="old", metrics="bought", count="users")
+        >>> test = tg.ab_test(log, arm="variant", control="old", metrics="bought", count="users")
         >>> test.decision
         'Ship new: it beats old.'
         >>> round(test.results[0].effect, 3)

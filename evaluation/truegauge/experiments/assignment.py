@@ -13,8 +13,15 @@ from truegauge.errors import InputError
 def assign_arm(unit: object, *, salt: str, split: Mapping[str, float]) -> str:
     """The arm of a user or other unit: the same in every process, on every machine and in every release.
 
-    `split` gives each arm's share, such as {"old": 0.9, "new": 0.1}; its order does not matter.
-    Another `salt` gives an independent assignment. 7, 7.0 and "7" are one unit, and "007" is another.
+    Args:
+        unit: The unit's id. 7, 7.0 and "7" are one unit, and "007" is another.
+        salt: A name for the experiment. Another salt gives an independent assignment.
+        split: Each arm's share. The order of the arms does not matter.
+
+    Example:
+        >>> import truegauge as tg
+        >>> tg.assign_arm("user-17", salt="checkout", split={"old": 0.9, "new": 0.1})
+        'old'
     """
     return str(assign_arms([unit], salt=salt, split=split)[0])
 

@@ -26,6 +26,8 @@ _MOST_NUMBERED_DAYS = 3660
 
 @dataclass(frozen=True)
 class Baseline:
+    """The result of `baseline`, to pass to `power`."""
+
     metric: str
     value: float
     sd: float | None  # per unit, before any covariate; None for a proportion
@@ -63,16 +65,28 @@ def baseline(
     within: str | timedelta | None = None,
     event_time: str | None = None,
 ) -> Baseline:
-    """A metric's level and spread in a past log, to pass to `power` as its baseline.
+    """Measure a metric's level and spread in a past log, to pass to `power` as its baseline.
 
-    The arguments are those of `ab_test`. With `covariate` it measures how much variance that takes out,
-    and with `time` the new units per day. If the log is of an experiment, `arm` and `control` take the
-    metric from the control alone.
+    Args:
+        log: One or more rows per unit; summaries, with `count`; or exposures, with `events`.
+        metric: A column or a formula, as in `ab_test`.
+        unit: The column of what will be randomised, such as the user. Default: each row.
+        covariate: Columns from before the log. The plan counts on the variance that they take out.
+        cap: The quantile of non-zero values at which to cap each unit, such as 0.99.
+        time: A column of times, to measure the new units per day.
+        arm: The column of arms, if the log is of an experiment.
+        control: With `arm`, the one arm from which the metric is taken.
+        count: The column of how many units each row sums up. The metric is then their number of successes.
+        variance: With `count`, the column of sample variances that makes the metric a mean.
+        events: The table that the metric comes from, with the columns `unit` and `time`.
+        within: How long after its first exposure a unit's events count, such as "7d".
+        event_time: The events' column of times, if it is not named as `time` is.
 
     Example:
-        >>> from truegauge import power
+        >>> import pandas as pd
+        >>> import truegauge as tg
         >>> log = pd.DataFrame({"bought": [1] * 100 + [0] * 900})
-        >>> power(baseline=baseline(log, metric="bought"), effect="20%").units
+        >>> tg.power(baseline=tg.baseline(log, metric="bought"), effect="20%").units
         7682
     """
     check_tables(log, events)

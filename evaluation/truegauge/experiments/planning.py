@@ -37,6 +37,8 @@ class _Request(Section):
 
 @dataclass(frozen=True, repr=False)
 class Power(Result):
+    """The result of `power`: a test's size in `units`, the `effect` that it can find, and its `power`."""
+
     baseline: float
     sd: float | None
     effect: float
@@ -71,18 +73,45 @@ class Power(Result):
         )
 
     def power_at(self, units: float) -> float:
-        """The power for the same effect with another number of units."""
+        """The power for the same effect with another number of units.
+
+        Args:
+            units: The size over all arms.
+
+        Example:
+            >>> import truegauge as tg
+            >>> plan = tg.power(baseline=0.10, effect="20%", daily_units=1000)
+            >>> round(plan.power_at(4000), 2)
+            0.52
+        """
         shared = ("baseline", "sd", "arms", "alpha", "sequential", "variance_reduction")
         design = {name: getattr(self, name) for name in shared}
         request = _Request.model_construct(**design, control_share=self.control_units / self.units)
         return _power(request, self.effect, max(units, _fewest(request)))
 
     def to_frame(self) -> pd.DataFrame:
+        """The plan's figures, as one row.
+
+        Example:
+            >>> import truegauge as tg
+            >>> plan = tg.power(baseline=0.10, effect="20%", daily_units=1000)
+            >>> plan.to_frame()[["units", "units_per_arm", "days"]]
+               units  units_per_arm  days
+            0   7682           3841     8
+        """
         figures = {name: value for name, value in asdict(self).items() if value is not None}
         del figures["notes"]
         return pd.DataFrame([figures])
 
     def to_dict(self) -> dict[str, Any]:
+        """The plan as plain values, ready for JSON.
+
+        Example:
+            >>> import truegauge as tg
+            >>> plan = tg.power(baseline=0.10, effect="20%", daily_units=1000)
+            >>> plan.to_dict()["units_per_arm"]
+            3841
+        """
         return {"summary": self.summary} | asdict(self) | {"notes": list(self.notes)}
 
 
@@ -116,8 +145,10 @@ def power(
         sequential: Size a planned sequential test, which may stop early.
 
     Example:
-        >>> power(baseline=0.10, effect="20%", daily_units=1000).days
-        8
+        >>> import truegauge as tg
+        >>> plan = tg.power(baseline=0.10, effect="20%", daily_units=1000)
+        >>> plan.units, plan.days
+        (7682, 8)
     """
     reduction = 0.0
     notes: tuple[str, ...] = ()

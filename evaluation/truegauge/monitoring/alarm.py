@@ -35,6 +35,20 @@ class Drop(Result):
         return self.reason
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each window, with its value and whether the alarm stood.
+
+        Example:
+            >>> import truegauge as tg
+            >>> weekly_auc = [0.80, 0.82] * 6 + [0.70] * 3
+            >>> drop = tg.detect_drop(weekly_auc, 0.0001, metric="roc_auc")
+            >>> drop.to_frame().tail(4)
+                    value  alarm
+            window
+            11       0.82  False
+            12       0.70  False
+            13       0.70  False
+            14       0.70   True
+        """
         return pd.DataFrame({"value": self.values, "alarm": self.alarms}).rename_axis("window")
 
 
@@ -56,6 +70,13 @@ def detect_drop(
         reference: How many of the first defined windows are known to be healthy.
         alpha: The chance of any false alarm in 365 healthy windows.
         tolerance: Drops below this share of the baseline's distance from the ideal are ignored.
+
+    Example:
+        >>> import truegauge as tg
+        >>> weekly_auc = [0.80, 0.82] * 6 + [0.70] * 3
+        >>> drop = tg.detect_drop(weekly_auc, 0.0001, metric="roc_auc")
+        >>> drop.alarm, drop.since
+        (True, 12)
     """
     settings = AlarmSettings.parse(reference=reference, alpha=alpha, tolerance=tolerance)
     metric = metric if isinstance(metric, Metric) else get_metric(metric)

@@ -45,6 +45,14 @@ def replay(
         groups: Each row's group, for selection.
         weights: Each row's weight.
         seed: The seed of all resampling and fitting.
+
+    Example:
+        >>> import truegauge as tg
+        >>> from sklearn.datasets import make_regression
+        >>> X, y = make_regression(600, n_features=3, noise=10, random_state=0)
+        >>> replay = tg.replay(X, y, window=100, start=3, candidates=["ridge"])
+        >>> replay.windows, replay.policies["always"].retrains
+        (3, 3)
     """
     named = {} if candidates is None else named_candidates(candidates)
     settings = Settings.parse(

@@ -141,10 +141,31 @@ class Replay(Result):
         )
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each policy, with its score, its gain over never retraining, and its cost.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import make_regression
+            >>> X, y = make_regression(600, n_features=3, noise=10, random_state=0)
+            >>> replay = tg.replay(X, y, window=100, start=3, candidates=["ridge"])
+            >>> replay.to_frame()["retrains"].to_dict()
+            {'never': 0, 'always': 3, 'on_drop': 0, 'refresh': 0}
+        """
         rows = {name: self._figures(name) for name in self.policies}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("policy")
 
     def to_dict(self) -> dict[str, Any]:
+        """The recommendation and each policy's course as plain values, ready for JSON.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import make_regression
+            >>> X, y = make_regression(600, n_features=3, noise=10, random_state=0)
+            >>> replay = tg.replay(X, y, window=100, start=3, candidates=["ridge"])
+            >>> list(replay.to_dict()["policies"])
+            ['never', 'always', 'on_drop', 'refresh']
+        """
+
         def details(outcome: Outcome) -> dict[str, Any]:
             actions = [
                 {"window": window, "kind": action.kind, "version": action.version, "reason": action.reason}

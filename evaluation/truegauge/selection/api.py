@@ -73,6 +73,14 @@ def select(
         interval: For a number, the share of new rows that `predict_interval` should hold, such as 0.9.
         seed: Decides the resamples, the search and the models' own randomness.
         n_jobs: Cores for the fits; -1 for all.
+
+    Example:
+        >>> import truegauge as tg
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True)
+        >>> selection = tg.select(X, y, candidates=["baseline", "naive_bayes"], technique="kfold")
+        >>> selection.winner.name
+        'naive_bayes'
     """
     settings = Settings.parse(
         validation={"technique": technique, "n_jobs": n_jobs},

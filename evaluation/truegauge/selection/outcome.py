@@ -66,6 +66,8 @@ class Candidate:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection(Result):
+    """The result of `select`: the `winner`, its `estimate` on new rows, and all the `candidates`."""
+
     dataset: Dataset
     choosing: Dataset  # the rows that `plan` splits: all but a test set
     metric: Metric
@@ -113,19 +115,57 @@ class Selection(Result):
         return " ".join(sentences)
 
     def predict(self, X: Any) -> Array:
-        """The winner's labels or numbers for new rows, with the threshold applied."""
+        """The winner's labels or numbers for new rows, with the threshold applied.
+
+        Args:
+            X: New rows, with the columns that the winner learned from.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_wine
+            >>> X, y = load_wine(return_X_y=True)
+            >>> selection = tg.select(X, y, candidates=["baseline", "naive_bayes"], technique="kfold")
+            >>> selection.predict(X[[0, 100, 170]]).tolist()
+            [0, 1, 2]
+        """
         predicted = self._predict(X).predicted
         return self._classes[predicted] if len(self._classes) else predicted
 
     def predict_proba(self, X: Any) -> pd.DataFrame:
-        """The winner's probabilities for new rows, with a column for each class."""
+        """The winner's probabilities for new rows, with a column for each class.
+
+        Args:
+            X: New rows, with the columns that the winner learned from.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_wine
+            >>> X, y = load_wine(return_X_y=True)
+            >>> selection = tg.select(X, y, candidates=["baseline", "naive_bayes"], technique="kfold")
+            >>> selection.predict_proba(X[:1]).round(2)
+                 0    1    2
+            0  1.0  0.0  0.0
+        """
         if not self.model.gives_probabilities:
             raise InputError(f"The winner, {self.winner.name}, gives no probabilities. Use predict.")
         probabilities: Floats | None = self._predict(X).probabilities
         return pd.DataFrame(probabilities, X.index if isinstance(X, pd.DataFrame) else None, self._classes)
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
-        """The winner's `prediction` for new rows, with the `low` and `high` of its interval."""
+        """The winner's `prediction` for new rows, with the `low` and `high` of its interval.
+
+        Args:
+            X: New rows, with the columns that the winner learned from.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_diabetes
+            >>> X, y = load_diabetes(return_X_y=True)
+            >>> selection = tg.select(X, y, candidates=["ridge"], technique="kfold", interval=0.9)
+            >>> selection.predict_interval(X[:1]).round(-1)
+               prediction    low   high
+            0       210.0  120.0  300.0
+        """
         if (band := self.model.recipe.band) is None:
             raise InputError(
                 "This selection has no intervals. Ask for them, as in select(X, y, interval=0.9)."
@@ -147,6 +187,17 @@ class Selection(Result):
         return self.model.score(Table.of(plain_frame(X).reset_index(drop=True), schema))
 
     def to_frame(self) -> pd.DataFrame:
+        """The leaderboard: a row for each candidate, the best first.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_wine
+            >>> X, y = load_wine(return_X_y=True)
+            >>> selection = tg.select(X, y, candidates=["baseline", "naive_bayes"], technique="kfold")
+            >>> list(selection.to_frame().index)
+            ['naive_bayes', 'baseline']
+        """
+
         def line(candidate: Candidate) -> dict[str, Any]:
             deciding, *others = candidate.metrics.items()
             first = {deciding[0]: deciding[1].value, "low": deciding[1].low, "high": deciding[1].high}
@@ -157,6 +208,16 @@ class Selection(Result):
         return pd.DataFrame([line(candidate) for candidate in self.candidates], names)
 
     def to_dict(self) -> dict[str, Any]:
+        """The winner, the leaderboard and the findings as plain values, ready for JSON.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_wine
+            >>> X, y = load_wine(return_X_y=True)
+            >>> selection = tg.select(X, y, candidates=["baseline", "naive_bayes"], technique="kfold")
+            >>> selection.to_dict()["winner"]
+            'naive_bayes'
+        """
         schema = self.dataset.schema
         return {
             "task": schema.task,

@@ -47,16 +47,39 @@ def validate(
     n_jobs: int = 1,
     dask: str | None = None,
 ) -> Validation:
-    """How well a scikit-learn estimator will score on unseen rows, with 95% intervals.
+    """Estimate how well a scikit-learn estimator will score on unseen rows, with 95% intervals.
 
-        result = validate(model, X, y, technique="bootstrap_oos", metrics=["roc_auc", "brier"])
-        result["roc_auc"].value, result["roc_auc"].low, result["roc_auc"].high
+    Args:
+        estimator: A classifier or regressor, or a function `train(X, y)` that returns a fitted model.
+        X: The features, as a frame or an array.
+        y: Labels or numbers.
+        technique: A name, such as "kfold", or a label with its settings, such as "repeated_kfold(5x4)".
+            "auto" chooses one that suits the data.
+        metrics: Names or functions. By default, the usual ones for the task.
+        folds: The number of folds, for a technique that has them.
+        repeats: The number of repetitions or bootstrap rounds, for a technique that has them.
+        train_share: The share of the rows that a holdout trains on.
+        gap: The number of rows to leave out between training and test rows that are in time order.
+        groups: Each row's group. A group stays on one side of every split.
+        times: Each row's time. Models are then tested on later rows than they were fitted on.
+        weights: Each row's weight, in fits and metrics alike.
+        task: For a training function: "binary", "multiclass" or "regression", if `y` leaves it open.
+        positive: The class of interest among two. By default the one that sorts last.
+        resamples: Your own splits, as arrays of training row positions. Each is tested on the other rows.
+        pooling: "resample" averages the resamples' scores. "row" scores each row's pooled predictions.
+        seed: Decides the resamples.
+        n_jobs: Cores for the fits; -1 for all.
+        dask: The address of a Dask scheduler to run the fits on.
 
-    `estimator` may also be a function `train(X, y)` that returns a fitted model. Its `task` is told from
-    `y`, unless it is given. `groups`, `times` and `weights` hold one value per row.
-    `positive` is the class of interest among two, by default the one that sorts last. `resamples` are
-    arrays of training row positions, each tested on the other rows.
-    `dask` is the address of a Dask scheduler.
+    Example:
+        >>> import truegauge as tg
+        >>> from sklearn.datasets import load_breast_cancer
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> X, y = load_breast_cancer(return_X_y=True)
+        >>> result = tg.validate(GaussianNB(), X, y, technique="kfold", metrics=["roc_auc", "brier"])
+        >>> auc = result["roc_auc"]
+        >>> print(f"{auc.value:.2f}, from {auc.low:.2f} to {auc.high:.2f}")
+        0.99, from 0.98 to 1.00
     """
     settings = ValidationSettings.parse(
         technique=technique,
@@ -124,10 +147,24 @@ def validate(
 def compare(
     first: Validation | Scored, second: Validation | Scored, *, metric: str | None = None
 ) -> Comparison:
-    """Whether the first of two results of `validate`, or of `score`, on the same rows is the better.
+    """Test whether the first of two models is the better, on the same rows.
 
-    By the corrected resampled t-test, or on a single test set by a paired test (DeLong's for AUC).
-    `metric` is by default the first result's first.
+    Resamples get the corrected resampled t-test. A single test set gets a paired test (DeLong's for AUC).
+
+    Args:
+        first: A result of `validate` or of `score`.
+        second: A result of the same kind, with the same rows, technique and seed.
+        metric: The metric to compare. By default the first result's first.
+
+    Example:
+        >>> import truegauge as tg
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.dummy import DummyRegressor
+        >>> from sklearn.linear_model import Ridge
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> ridge, mean = tg.validate(Ridge(), X, y), tg.validate(DummyRegressor(), X, y)
+        >>> tg.compare(ridge, mean, metric="rmse").verdict
+        'better'
     """
     if isinstance(first, Scored) and isinstance(second, Scored):
         return _compare_scored(first, second, metric or first.metrics[0].name)

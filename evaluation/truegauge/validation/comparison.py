@@ -41,9 +41,31 @@ class Comparison(Result):
         return self.reason
 
     def to_frame(self) -> pd.DataFrame:
+        """One row, with the difference, its 95% interval and the verdict.
+
+        Example:
+            >>> import truegauge as tg
+            >>> y = [0, 0, 1, 1] * 25
+            >>> new, old = tg.score(y, y), tg.score(y, [0, 1, 1, 1] * 25)
+            >>> comparison = tg.compare(new, old, metric="accuracy")
+            >>> comparison.to_frame()[["effect", "verdict"]]
+                      effect verdict
+            metric
+            accuracy    0.25  better
+        """
         return pd.DataFrame([vars(self)]).drop(columns="reason").set_index("metric")
 
     def to_dict(self) -> dict[str, Any]:
+        """The comparison as plain values, ready for JSON.
+
+        Example:
+            >>> import truegauge as tg
+            >>> y = [0, 0, 1, 1] * 25
+            >>> new, old = tg.score(y, y), tg.score(y, [0, 1, 1, 1] * 25)
+            >>> comparison = tg.compare(new, old, metric="accuracy")
+            >>> comparison.to_dict()["effect"]
+            0.25
+        """
         return {key: None if pd.isna(value) else value for key, value in vars(self).items()}
 
 

@@ -33,12 +33,34 @@ class Estimates(Result):
         return (metric.name for metric in self.metrics)
 
     def metric(self, name: str) -> Metric:
+        """The definition of one of this result's metrics. For its estimate, use `result[name]`.
+
+        Args:
+            name: The metric's name.
+
+        Example:
+            >>> import truegauge as tg
+            >>> scored = tg.score([0, 0, 1, 1] * 25, [0.1, 0.6, 0.4, 0.9] * 25, metrics=["roc_auc", "brier"])
+            >>> scored.metric("brier").better
+            'lower'
+        """
         by_name = {metric.name: metric for metric in self.metrics}
         if name not in by_name:
             raise unknown_name("metric of this result", name, by_name)
         return by_name[name]
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each metric, with its value and 95% interval.
+
+        Example:
+            >>> import truegauge as tg
+            >>> scored = tg.score([0, 0, 1, 1] * 25, [0.1, 0.6, 0.4, 0.9] * 25, metrics=["roc_auc", "brier"])
+            >>> scored.to_frame()[["value", "low", "high"]].round(2)
+                     value   low  high
+            metric
+            roc_auc   0.75  0.65  0.85
+            brier     0.19  0.15  0.22
+        """
         table = pd.DataFrame([vars(self[name]) for name in self], pd.Index(list(self), name="metric"))
         return table.assign(note=table["note"].fillna(""))
 

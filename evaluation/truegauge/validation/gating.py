@@ -51,6 +51,8 @@ class Difference:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GateResult(Result):
+    """The gate's verdict. `passed` is False if the challenger is worse, overall or in a segment."""
+
     metric: Metric
     overall: Difference
     segments: tuple[Difference, ...]
@@ -77,11 +79,34 @@ class GateResult(Result):
         return f"{verdict} On {whole.rows:,} rows its {scores}, {difference}."
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for the whole test set and one for each segment, with both models' scores.
+
+        Example:
+            >>> import pandas as pd
+            >>> from truegauge_tasks import gate_models
+            >>> test_set = pd.DataFrame({"y": [0, 1] * 50, "old": [0.2, 0.8] * 50, "new": [0.4, 0.6] * 50})
+            >>> models = {"champion": "column:old", "challenger": "column:new"}
+            >>> verdict = gate_models.fn(test_set, **models, target="y", metric="brier")
+            >>> verdict.to_frame()[["champion", "challenger", "worse"]]
+                      champion  challenger  worse
+            All rows      0.04        0.16   True
+        """
         lines = (self.overall, *self.segments)
         table = pd.DataFrame(map(vars, lines), [each.name for each in lines])
         return table.drop(columns=["column", "value", "note"])
 
     def to_dict(self) -> dict[str, Any]:
+        """The verdict and its figures as plain values, ready for JSON.
+
+        Example:
+            >>> import pandas as pd
+            >>> from truegauge_tasks import gate_models
+            >>> test_set = pd.DataFrame({"y": [0, 1] * 50, "old": [0.2, 0.8] * 50, "new": [0.4, 0.6] * 50})
+            >>> models = {"champion": "column:old", "challenger": "column:new"}
+            >>> verdict = gate_models.fn(test_set, **models, target="y", metric="brier")
+            >>> verdict.to_dict()["passed"]
+            False
+        """
         whole = self.overall.to_dict()
         return {
             "passed": self.passed,

@@ -27,6 +27,14 @@ class Estimate:
     note: str | None = None
 
     def to_dict(self) -> dict[str, float | str | None]:
+        """The estimate as plain values, ready for JSON. What is undefined is None.
+
+        Example:
+            >>> import truegauge as tg
+            >>> scored = tg.score([0, 0, 1, 1] * 25, [0.1, 0.6, 0.4, 0.9] * 25, metrics=["roc_auc", "brier"])
+            >>> scored["roc_auc"].to_dict()["value"]
+            0.75
+        """
         numbers = {
             "value": self.value,
             "low": self.low,

@@ -60,7 +60,20 @@ class Validation(Estimates):
         }
 
     def as_technique(self, technique: str) -> "Validation":
-        """Another bootstrap estimate from the same fits. Those of bootstrap_optimism serve all five."""
+        """Another bootstrap estimate from the same fits. Those of bootstrap_optimism serve all five.
+
+        Args:
+            technique: The name of a bootstrap technique.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_breast_cancer
+            >>> from sklearn.naive_bayes import GaussianNB
+            >>> X, y = load_breast_cancer(return_X_y=True)
+            >>> result = tg.validate(GaussianNB(), X, y, technique="bootstrap_optimism(50)")
+            >>> round(result.as_technique("bootstrap_632")["roc_auc"].value, 2)
+            0.99
+        """
         if technique not in TECHNIQUES:
             raise unknown_name("technique", technique, TECHNIQUES)
         wanted, evidence = TECHNIQUES[technique], self.evidence
@@ -90,6 +103,16 @@ class Validation(Estimates):
         return " ".join(sentences) + self._positive_note
 
     def to_dict(self) -> dict[str, Any]:
+        """The technique, the count of fits and every metric's estimate as plain values, ready for JSON.
+
+        Example:
+            >>> import truegauge as tg
+            >>> from sklearn.datasets import load_breast_cancer
+            >>> from sklearn.naive_bayes import GaussianNB
+            >>> X, y = load_breast_cancer(return_X_y=True)
+            >>> tg.validate(GaussianNB(), X, y, technique="kfold").to_dict()["label"]
+            'kfold(10)'
+        """
         return {
             "technique": self.technique,
             "label": self.plan.label,

@@ -39,6 +39,14 @@ class Scored(Estimates):
         return f"On {len(self.predictions):,} rows, {first.label} is {self[first.name]}.{self._positive_note}"
 
     def to_dict(self) -> dict[str, Any]:
+        """The number of rows and every metric's estimate as plain values, ready for JSON.
+
+        Example:
+            >>> import truegauge as tg
+            >>> scored = tg.score([0, 0, 1, 1] * 25, [0.1, 0.6, 0.4, 0.9] * 25, metrics=["roc_auc", "brier"])
+            >>> scored.to_dict()["rows"]
+            100
+        """
         return {"rows": len(self.predictions), **super().to_dict()}
 
     def _estimate(self, metric: Metric) -> Estimate:
@@ -60,9 +68,6 @@ def score(
 ) -> Scored:
     """A fitted model's metrics on rows that it did not learn from, with 95% intervals.
 
-        scored = score(y_test, model.predict_proba(X_test), metrics=["roc_auc", "brier"])
-        scored["roc_auc"].value, scored["roc_auc"].low, scored["roc_auc"].high
-
     Args:
         y: The true labels or numbers.
         predictions: Labels, numbers, or the positive class's probabilities. Or a column of probabilities
@@ -73,6 +78,12 @@ def score(
         threshold: The probability from which the positive class is predicted. By default 0.5.
         groups: Each row's group, where the rows of a group share their errors.
         weights: Each row's weight.
+
+    Example:
+        >>> import truegauge as tg
+        >>> scored = tg.score([0, 0, 1, 1] * 25, [0.1, 0.6, 0.4, 0.9] * 25, metrics=["roc_auc", "brier"])
+        >>> print(scored["roc_auc"])
+        0.75 (95% interval 0.651 to 0.849)
     """
     truth = inputs.column(y, "y", None)
     table = as_frame(predictions)

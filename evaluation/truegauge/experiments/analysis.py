@@ -69,12 +69,10 @@ class ABTest(Result):
 
     @property
     def other_findings(self) -> list[str]:
-        """The sentences of the effects that `findings` does not spell out."""
+        """The sentences of the effects that `findings` does not mention."""
         if self.srm.failed:
             return []
-        said = self.findings
-        sentences = (wording.sentence(effect, self.control) for effect in self.results)
-        return [sentence for sentence in sentences if sentence not in said]
+        return memo.other_sentences(self.results, self.control)
 
     @property
     def other_notes(self) -> tuple[str, ...]:

@@ -35,6 +35,7 @@ class Baseline:
     units: int
     daily_units: float | None
     notes: tuple[str, ...]
+    share_with_value: float = 1.0  # of a proportion's units. For a mean, `sd` allows for the blanks
 
     @property
     def summary(self) -> str:
@@ -42,6 +43,9 @@ class Baseline:
         if self.sd is not None:
             level = f"{number(self.value)}, with a standard deviation of {number(self.sd)} per unit"
         said = [f"Among {self.units:,} units of the log, {self.metric} is {level}."]
+        if self.share_with_value < 1:
+            share = number(100 * self.share_with_value)
+            said.append(f"{share}% of the units have a value, and the others must be enrolled too.")
         if self.variance_reduction:
             said.append(f"The covariates take out {self.variance_reduction:.1%} of its variance.")
         if self.daily_units is not None:
@@ -123,8 +127,7 @@ def measure_baseline(log: Log, settings: Measurement) -> Baseline:
 
     notes = [remark.sentence for remark in (*log.remarks, *measured.remarks)]
     own = measured.sample.take(members)
-    # Units without a value still have to be enrolled, so a rate among the others is planned as a mean.
-    proportion = not isinstance(own, Values) and own.binary and own.units == units
+    proportion = not isinstance(own, Values) and own.binary
     notes += _caveats(log, own, value)
     return Baseline(
         metric=measured.name,
@@ -134,6 +137,7 @@ def measure_baseline(log: Log, settings: Measurement) -> Baseline:
         units=units,
         daily_units=None if log.times is None else _daily_units(log, log.times),
         notes=tuple(notes),
+        share_with_value=support / units if proportion else 1.0,
     )
 
 

@@ -65,15 +65,26 @@ def deciding_sentences(effects: Sequence[Effect], control: str) -> list[str]:
         goals = [effect for effect in own if effect.guardrail is None]
         deciding = [e for e in goals if e.verdict != "inconclusive" or e.margin is not None] or goals[:1]
         broken = [effect for effect in own if effect.guardrail == "broken"]
-        quiet = [effect for effect in own if effect.guardrail == "held" and effect.verdict != "worse"]
+        quiet = [effect for effect in own if _holds_quietly(effect)]
         others = [effect for effect in own if effect.guardrail and effect not in broken + quiet]
         said += [wording.sentence(effect, control) for effect in (*broken, *deciding, *others)]
-        names = [effect.metric for effect in quiet]
+        names = [wording.with_margin(effect) for effect in quiet]
         if len(names) == 1:
             said.append(f"The guardrail {names[0]} holds for {arm}.")
         elif names:
             said.append(f"The guardrails {wording.joined(names)} hold for {arm}.")
     return said
+
+
+def other_sentences(effects: Sequence[Effect], control: str) -> list[str]:
+    """Those of the effects that `deciding_sentences` does not mention."""
+    said = deciding_sentences(effects, control)
+    sentences = [wording.sentence(effect, control) for effect in effects if not _holds_quietly(effect)]
+    return [sentence for sentence in sentences if sentence not in said]
+
+
+def _holds_quietly(effect: Effect) -> bool:
+    return effect.guardrail == "held" and effect.verdict != "worse"
 
 
 def best_of_winners(effects: Sequence[Effect]) -> list[str]:

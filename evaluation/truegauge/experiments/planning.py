@@ -33,6 +33,7 @@ class _Request(Section):
     power: float = Field(0.8, ge=0.5, le=0.9999)
     sequential: bool = False
     variance_reduction: float = Field(0.0, ge=0, lt=1)
+    share_with_value: float = Field(1.0, gt=0, le=1)
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +55,7 @@ class Power(Result):
     daily_units: float | None = None
     variance_reduction: float = 0.0  # the share of the variance that covariates take out
     notes: tuple[str, ...] = ()  # on the past log, if there is one
+    share_with_value: float = 1.0  # the share of the units whose outcome is not blank
 
     @property
     def summary(self) -> str:
@@ -84,7 +86,7 @@ class Power(Result):
             >>> round(plan.power_at(4000), 2)
             0.52
         """
-        shared = ("baseline", "sd", "arms", "alpha", "sequential", "variance_reduction")
+        shared = ("baseline", "sd", "arms", "alpha", "sequential", "variance_reduction", "share_with_value")
         design = {name: getattr(self, name) for name in shared}
         request = _Request.model_construct(**design, control_share=self.control_units / self.units)
         return _power(request, self.effect, max(units, _fewest(request)))
@@ -150,17 +152,18 @@ def power(
         >>> plan.units, plan.days
         (7682, 8)
     """
-    reduction = 0.0
+    reduction, share_with_value = 0.0, 1.0
     notes: tuple[str, ...] = ()
     if isinstance(baseline, Baseline):
         past = baseline
         baseline, reduction, notes = past.value, past.variance_reduction, (past.summary, *past.notes)
+        share_with_value = past.share_with_value
         sd = past.sd if sd is None else sd
         daily_units = past.daily_units if daily_units is None else daily_units
     request = _Request.parse(
         baseline=baseline, sd=sd, units=units, daily_units=daily_units, days=days, arms=arms,
         control_share=control_share, alpha=alpha, power=power, sequential=sequential,
-        variance_reduction=reduction,
+        variance_reduction=reduction, share_with_value=share_with_value,
     )  # fmt: skip
     if request.sd is None and not 0 < request.baseline < 1:
         raise InputError(f"The baseline is {baseline}. Give a rate between 0 and 1, or a mean with its sd.")
@@ -196,6 +199,7 @@ def power(
         daily_units=request.daily_units,
         variance_reduction=reduction,
         notes=notes,
+        share_with_value=share_with_value,
     )
 
 
@@ -215,7 +219,7 @@ def _shares(request: _Request) -> tuple[float, float]:
 
 
 def _fewest(request: _Request) -> float:
-    return 2 / min(_shares(request))
+    return 2 / min(_shares(request)) / request.share_with_value
 
 
 def _change(effect: float | str, request: _Request) -> float:
@@ -243,7 +247,7 @@ def _power(request: _Request, effect: float, units: float) -> float:
 
     control, other = _shares(request)
     tail = request.alpha / (request.arms - 1) / 2
-    worth = units / (1 - request.variance_reduction)
+    worth = units * request.share_with_value / (1 - request.variance_reduction)
     design = {"nobs1": worth * other, "ratio": control / other, "alpha": tail}
     if request.sd is None:
         side = "larger" if effect > 0 else "smaller"

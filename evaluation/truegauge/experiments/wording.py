@@ -90,8 +90,13 @@ def _p_value(effect: Effect) -> str:
     return stated(effect.adjusted_p_value, "adjusted p" if corrected else "p")
 
 
+def with_margin(guardrail: Effect) -> str:
+    assert guardrail.margin is not None
+    return f"{guardrail.metric} (margin {amount(guardrail, guardrail.margin)})"
+
+
 def _guardrail_sentence(effect: Effect) -> str:
-    assert effect.guardrail is not None and effect.margin is not None
+    assert effect.guardrail is not None
     state = {"held": "holds", "broken": "is broken", "undecided": "is not yet known to hold"}[
         effect.guardrail
     ]
@@ -101,11 +106,7 @@ def _guardrail_sentence(effect: Effect) -> str:
         share = f" or {abs(effect.relative):,.1%}" if math.isfinite(effect.relative) else ""
         old, new = level(effect, effect.control_value), level(effect, effect.arm_value)
         evidence = f"it {moved} ({interval(effect)}){share}, from {old} to {new}"
-    margin = amount(effect, effect.margin)
-    return (
-        f"The guardrail {effect.metric} (margin {margin}) {state} for {effect.arm}: "
-        f"{evidence}, {_p_value(effect)}."
-    )
+    return f"The guardrail {with_margin(effect)} {state} for {effect.arm}: {evidence}, {_p_value(effect)}."
 
 
 def _margin_sentence(effect: Effect, control: str) -> str:

@@ -165,3 +165,29 @@ def test_a_covariate_of_yes_and_no_is_the_same_as_text(explained, words):
     spelled = log.assign(flag=np.where(log.flag, words[1], words[0]))
     found, expected = (run(each, unit="user", covariate="flag").results[0] for each in (spelled, log))
     assert (found.low, found.high) == pytest.approx((expected.low, expected.high))
+
+
+def test_a_rate_with_blanks_is_planned_as_a_rate_among_the_units_that_have_one():
+    log = pd.DataFrame({"renewed": [1] * 100 + [0] * 900 + [np.nan] * 3000})
+    past = tg.baseline(log, metric="renewed")
+    plan, without_blanks = tg.power(baseline=past, effect="50%"), tg.power(baseline=0.1, effect="50%")
+    assert plan.sd is None and "from 10% to 15%" in plan.summary
+    assert "25% of the units have a value" in past.summary
+    assert plan.units == pytest.approx(4 * without_blanks.units, abs=8)
+    assert plan.power_at(plan.units) == pytest.approx(0.8, abs=0.001)
+    assert tg.power(baseline=past, units=plan.units).effect == pytest.approx(0.05, abs=1e-4)
+    # A spread that the caller gives is taken to be that of the values.
+    assert tg.power(baseline=past, sd=1, effect=0.05).units == pytest.approx(
+        4 * tg.power(baseline=0.1, sd=1, effect=0.05).units, abs=8
+    )
+    with pytest.raises(tg.InputError, match="outside 0 to 1"):
+        tg.power(baseline=past, effect=0.95)
+
+
+@pytest.mark.parametrize("names", [["load"], ["load", "errors"]])
+def test_a_guardrail_that_holds_is_stated_once_with_its_margin(names):
+    log = shifted(0.3).assign(**dict.fromkeys(names, shifted(0).y))
+    test = run(log, guardrails=dict.fromkeys(names, 0.5))
+    said = " ".join([*test.findings, *test.other_findings])
+    assert said.count("guardrail") == 1
+    assert all(f"{name} (margin 0.5)" in test.summary for name in names)

@@ -35,7 +35,7 @@ class StoredFits(Fits):
 
     def select(self, timeline, rows, settings):
         return self.stored(
-            (settings.selection.model_dump_json(), timeline.key, rows),
+            (settings.selection.model_dump_json(), self.served, timeline.key, rows),
             super().select,
             timeline,
             rows,

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from truegauge.data.dataset import Dataset
+from truegauge.errors import InputError
 from truegauge.models.recipe import Recipe
 from truegauge.models.version import Outsider, Version
 from truegauge.policy.state import RetrainFailed, State
@@ -53,7 +55,13 @@ def gather_rows(work: Workspace) -> TrainingRows:
 @task("Validate and select")
 def select_model(work: Workspace, rows: TrainingRows) -> Selection:
     everything = range(len(rows.timeline.dataset))
-    return _fits(work, rows.timeline, rows.state).selection(rows.timeline, everything, work.settings)
+    fits = _fits(work, rows.timeline, rows.state)
+    if rows.state.serving is not None:
+        champion = versions.record_of(work, rows.state.serving)
+        # So that an unchanged run repeats its contest, though the winner did without some of the columns.
+        if champion.offered_columns and _has_same_inputs(work, champion, rows.timeline):
+            fits.served = champion.offered_columns
+    return fits.selection(rows.timeline, everything, work.settings)
 
 
 @service_task("Look for the same model")
@@ -136,13 +144,7 @@ def write_report(work: Workspace, selection: Selection) -> str:
 
 def inputs_digest(work: Workspace, selection: Selection) -> str:
     """Equal for two evaluations when the second has nothing new to register."""
-    # So that a version from before these keys is still known.
-    unset = {key for key in ("interval", "dates_and_texts") if getattr(work.settings.selection, key) is None}
-    sections = work.settings.model_dump_json(
-        include={"selection": True, "search": True, "validation": True},
-        exclude={"validation": {"n_jobs", "dask"}, "selection": unset},
-    )
-    digest = hashlib.sha256(f"{selection.dataset.digest()}{sections}".encode())
+    digest = hashlib.sha256(_inputs(work, selection.dataset))
     recipe, said = selection.model.recipe, selection.out_of_sample
     if recipe.candidate not in BUILT_IN:
         # Its code can change while the settings do not, and so can a library or file that the code reads.
@@ -151,6 +153,25 @@ def inputs_digest(work: Workspace, selection: Selection) -> str:
             np.float32(said.predicted if said.probabilities is None else said.probabilities).tobytes()
         )
     return digest.hexdigest()[:16]
+
+
+def _inputs(work: Workspace, dataset: Dataset) -> bytes:
+    # So that a version from before these keys is still known.
+    unset = {key for key in ("interval", "dates_and_texts") if getattr(work.settings.selection, key) is None}
+    sections = work.settings.model_dump_json(
+        include={"selection": True, "search": True, "validation": True},
+        exclude={"validation": {"n_jobs", "dask"}, "selection": unset},
+    )
+    return f"{dataset.digest()}{sections}".encode()
+
+
+def _has_same_inputs(work: Workspace, record: models.ModelRecord, timeline: Timeline) -> bool:
+    """Whether `evaluate` made this built-in model from today's rows and settings."""
+    try:
+        dataset = timeline.in_time_order(range(len(timeline.dataset))).using(record.columns.used)
+    except InputError:  # a column of the model is gone
+        return False
+    return record.inputs == hashlib.sha256(_inputs(work, dataset)).hexdigest()[:16]
 
 
 def context_digest(work: Workspace, state: State) -> str:

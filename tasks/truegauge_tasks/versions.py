@@ -79,6 +79,7 @@ def save_draft(
         run_id=run_id,
         inputs=inputs,
         context=context,
+        offered_columns=_offered_columns(challenger),
         scikit_learn=sklearn.__version__,
         trusted_types=saved.types,
         pickled=saved.pickled,
@@ -94,6 +95,11 @@ def save_draft(
             "code": blobs.put(db, [code.archive])[0] if code else None,
         }
         models.add(db, record.model_copy(update=parts), file=saved.file)
+
+
+def _offered_columns(challenger: Challenger) -> tuple[str, ...]:
+    candidates = challenger.selection.candidates if challenger.selection else ()
+    return next((each.recipe.columns for each in candidates if is_learner(each.recipe)), ())
 
 
 def record_of(work: Workspace, version: int) -> ModelRecord:

@@ -119,3 +119,18 @@ def test_evaluate_registers_a_winner_whose_built_in_settings_have_changed(projec
             history, selection={"candidates": ["naive_bayes"]}, validation={"technique": "kfold(3)"}
         )
     assert [project.run("evaluate")["registered"] for _ in range(2)] == [True, False]
+
+
+def test_an_unchanged_evaluate_offers_the_dates_again_after_a_linear_model_won(project):
+    def history(count):
+        frame = rows(count)
+        return frame.assign(y=3 * frame.x + np.random.default_rng(1).normal(0, 0.1, count))
+
+    selection = {"candidates": ["ridge", "boosted_trees"]}
+    first = project.train(history(300), selection=selection, validation={"technique": "kfold(3)"})
+    second = project.run("evaluate")
+    assert (first["winner"], second["registered"]) == ("ridge", False)
+    assert (second["candidates"], codes(second)) == (first["candidates"], codes(first))
+
+    project.write("history.csv", history(320))
+    assert "new_columns" in codes(project.run("evaluate"))

@@ -155,6 +155,7 @@ class Project:
     def _retrain(self, retrain: int, timeline: Timeline, fits: Fits) -> None:
         fits.used = {}
         champion, version = self.versions[self.state.scoring[0]], self.state.retrains + 2
+        fits.served = champion.model.schema.features
         try:
             challenger = challenge.retrain(timeline, champion, self.state, self.settings, fits)
         except ValueError as error:

@@ -45,7 +45,7 @@ class Fits:
         return self._predictions[key]
 
     def selection(self, timeline: Timeline, rows: range, settings: Settings) -> Selection:
-        key = settings.search.model_dump_json(), timeline.key, rows
+        key = f"{settings.search.model_dump_json()} {self.served}", timeline.key, rows
         selection = _kept(self._selections, key, lambda: self.select(timeline, rows, settings))
         self.used[key] = selection.fits
         return selection

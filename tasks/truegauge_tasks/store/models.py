@@ -32,6 +32,7 @@ class ModelRecord(BaseModel):
     recipe: Recipe | None = None
     inputs: str | None = None  # a digest of the data and settings that `evaluate` was given
     context: str | None = None  # and of the champion and rules that it was judged by
+    offered_columns: tuple[str, ...] = ()  # the dates and texts that the candidates could learn from
     scikit_learn: str = ""  # the version that wrote the file
     trusted_types: tuple[str, ...] = ()  # what the model held when this project trained it
     pickled: bool = False  # where skops cannot hold it

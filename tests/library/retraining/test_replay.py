@@ -12,7 +12,10 @@ from sklearn.preprocessing import StandardScaler
 import truegauge as tg
 from support.streams import stream
 from truegauge.config.project import Settings
-from truegauge.replaying.simulation import policies
+from truegauge.data.build import from_arrays
+from truegauge.metrics.registry import get_metric
+from truegauge.replaying.simulation import cut, policies, simulate
+from truegauge.retraining.fits import Fits
 
 WINDOW, START = 150, 8
 
@@ -190,3 +193,25 @@ def test_windows_that_grew_are_reported_and_an_estimator_can_compete():
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(tg.InputError, match=message):
         replay(windows(4, task="regression"), **options)
+
+
+def test_a_challenger_gets_only_the_dates_that_its_champion_uses():
+    random, rows, change = np.random.default_rng(0), 22 * WINDOW, 12 * WINDOW
+    at = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(24 * 60, size=rows), "h"))
+    x, by_day = random.normal(size=rows), at.dt.hour.between(8, 18) & (np.arange(rows) >= change)
+    X, y = pd.DataFrame({"at": at, "x": x}), 3 * x + 10 * by_day + random.normal(0, 0.3, rows)
+
+    def last_errors(dates_and_texts):
+        settings = Settings.parse(
+            selection={"candidates": ["ridge", "boosted_trees"], "dates_and_texts": dates_and_texts},
+            validation={"n_jobs": 1},
+            production={"window": WINDOW},
+        )
+        timeline = cut(from_arrays(X, y), settings, START)
+        outcomes, _ = simulate(timeline, get_metric("rmse"), {"on_drop": settings}, 0, Fits())
+        assert outcomes["on_drop"].retrains
+        return outcomes["on_drop"].values[-2:]
+
+    # Ridge wins first, without the date. After the change, only the hour explains errors of 5.
+    assert last_errors(None).min() > 4
+    assert last_errors(True).max() < 4

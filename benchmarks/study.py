@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from data_folder import DATA
+from study_ranks import draw_ranks, rank_intervals, resampled
 from truegauge.auditing.design import TWELVE, AuditSettings, Design
-from truegauge.auditing.outcome import conclude
-from truegauge.auditing.tally import log_ratios, overall, relative
+from truegauge.auditing.runner import Finished
+from truegauge.auditing.tally import log_ratios, overall, relative, tally
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings
 from truegauge_tasks.audits import design_study, run_resumably
@@ -25,17 +26,19 @@ from truegauge_tasks.checkpoints import Checkpoint
 FOREST_SYSTEMS = ["JM1", "camel-1.2", "eclipse-2.0", "eclipse34_debug", "jdt", "prop-1"]
 OUT_OF_SAMPLE = "bootstrap_oos(100)"
 HOLDOUTS = ["holdout(0.5)", "holdout(0.7)"]
+QUANTITIES = ("bias", "variance")
 ROUNDS = 2_000
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument("--repetitions", type=int, default=30)
-    parser.add_argument("--forest-repetitions", type=int, default=20)
+    parser.add_argument("--repetitions", type=int, default=100)
+    parser.add_argument("--forest-repetitions", type=int, default=10)
     parser.add_argument("--checkpoints", type=Path, default=Path(".truegauge/audit"))
     parser.add_argument("--n-jobs", type=int, default=-1)
     parser.add_argument("--finished", action="store_true")
+    parser.add_argument("--picture", type=Path, help="where to save the picture of the ranks")
     options = parser.parse_args()
 
     folder = options.data / "defects"
@@ -44,14 +47,18 @@ def main() -> None:
         AuditSettings(repetitions=options.repetitions),
         SelectionSettings(candidates=("naive_bayes", "logistic")),
     )
-    techniques = tuple(name for name in TWELVE if name != "leave_one_out")
+    # Forests are fitted one by one, and the four bootstraps share their fits. The others do not.
+    techniques = tuple(name for name in TWELVE if not name.startswith(("repeated", "leave_one_out")))
     forest = design_study(
         folder,
         AuditSettings(epv=(3,), techniques=techniques, repetitions=options.forest_repetitions),
         SelectionSettings(candidates=("random_forest",), params={"random_forest": {"n_estimators": 25}}),
         only=FOREST_SYSTEMS,
     )
-    results = pd.concat([run(design, options) for design in (batched, forest)], ignore_index=True)
+    finished = {**run(batched, options), **run(forest, options)}
+    results = pd.concat([tally(case, each) for case, each in finished.items()], ignore_index=True)
+    by_case = [resampled(each) for each in finished.values()]
+    draws = {quantity: np.concatenate([each[quantity] for each in by_case]) for quantity in QUANTITIES}
 
     by_forest = results["candidate"] == "random_forest"
     shared = results["dataset"].isin(FOREST_SYSTEMS) & results["technique"].isin(techniques)
@@ -61,26 +68,31 @@ def main() -> None:
         "Random forest, EPV 3": results[by_forest],
         "All three classifiers, EPV 3": results[shared & (results["epv"] == 3)],
     }
+    ranks = {
+        title: {each: rank_intervals(part, each, draws[each][part.index]) for each in QUANTITIES}
+        for title, part in parts.items()
+    }
     for title, part in parts.items():
-        show_ranking(title, part)
+        show_ranking(title, part, ranks[title])
+    if options.picture:
+        draw_ranks(ranks).savefig(options.picture, dpi=110)
     show_by_metric(results[~by_forest])
     show_coverage(results[~by_forest])
     show_signed(results[shared & (results["epv"] == 3) & (results["metric"] == "roc_auc")])
 
 
-def run(design: Design, options: argparse.Namespace) -> pd.DataFrame:
+def run(design: Design, options: argparse.Namespace) -> Finished:
     if options.finished:
         count = min(len(Checkpoint.of(case, options.checkpoints).load()) for case in design.cases)
         if count < 2:
             sys.exit(f"Too few repetitions in {options.checkpoints}. Run without --finished first.")
         design = Design(tuple(replace(case, repetitions=count) for case in design.cases))
-    finished = run_resumably(
+    return run_resumably(
         design.cases,
         options.checkpoints,
         ValidationSettings(n_jobs=options.n_jobs),
         tell=lambda text: print(text, file=sys.stderr),
     )
-    return conclude(design, finished).results
 
 
 def excess(results: pd.DataFrame, quantity: str) -> pd.Series:
@@ -97,32 +109,24 @@ def excess(results: pd.DataFrame, quantity: str) -> pd.Series:
     return pd.Series(texts, multiples.index)
 
 
-def show_ranking(title: str, results: pd.DataFrame) -> None:
-    bias, variance = excess(results, "bias"), excess(results, "variance")
-    ranks = results.groupby("technique")[["bias_rank", "variance_rank"]].mean()
+def show_ranking(title: str, results: pd.DataFrame, ranks: dict[str, pd.DataFrame]) -> None:
+    """A group is a Scott-Knott ESD rank, and the balance is the mean of those within the systems."""
+    groups, columns = overall(results), {}
+    for quantity in QUANTITIES:
+        name = quantity.capitalize()
+        columns[f"{name} rank"] = ranks[quantity].apply("{0[rank]} ({0[low]} to {0[high]})".format, axis=1)
+        columns[f"{name} group"] = groups[f"{quantity}_rank"].astype(str)
+        columns[name] = excess(results, quantity)
+    balance = results.groupby("technique")[["bias_rank", "variance_rank"]].mean().mean(axis=1)
+    columns["Balance"] = balance.map("{:.2f}".format)
+    columns["Undefined"] = groups["undefined_share"].map("{:.1%}".format)
+    table = pd.DataFrame(columns).loc[ranks["bias"].sort_values("rank").index]
     counts = " and ".join(map(str, results["repetitions"].unique()))
-    rows = [
-        [
-            f"`{name}`",
-            f"{row.bias_rank:.0f}",
-            bias[name],
-            f"{row.variance_rank:.0f}",
-            variance[name],
-            f"{ranks.loc[name].mean():.2f}",
-            f"{row.undefined_share:.1%}",
-        ]
-        for name, row in overall(results).iterrows()
-    ]
-    header = [
-        "Technique",
-        "Bias rank",
-        "Bias",
-        "Variance rank",
-        "Variance",
-        "Balance",
-        "Undefined",
-    ]
-    show(f"{title} ({results['dataset'].nunique()} systems, {counts} repetitions)", header, rows)
+    show(
+        f"{title} ({results['dataset'].nunique()} systems, {counts} repetitions)",
+        ["Technique", *table.columns],
+        [[f"`{name}`", *row] for name, row in table.iterrows()],
+    )
 
 
 def show_by_metric(results: pd.DataFrame) -> None:

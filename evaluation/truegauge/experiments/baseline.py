@@ -145,7 +145,7 @@ def _caveats(log: Log, sample: AnySample, value: float) -> list[str]:
     notes, of_row = [], log.outcomes.units.of_row
     if log.times is not None and math.isfinite(log.times.within):
         wait = log.times.say_length(log.times.within)
-        notes.append(f"The days are those of enrolment. The last units then need their {wait}.")
+        notes.append(f"The days count enrolment only. The last units must then be followed for {wait}.")
     elif of_row is not None and (np.bincount(of_row[log.units.assigned[of_row]]) > 1).any():
         notes.append("Units have several rows, so these figures hold for a test about as long as the log.")
     if isinstance(sample, Values) and (sample.values == value).sum() > math.sqrt(len(sample.values)):

@@ -38,7 +38,7 @@ def changing_split(units: Units, times: Times) -> list[Remark]:
     sentence = (
         f"The split changes over time (χ² = {found.chi_squared:,.2f} on {found.df} degrees of freedom, "
         f"{wording.stated(found.p_value)}). In the {length} from {start}, the new units were: "
-        f"{', '.join(counts)}. A difference between times can then pass for an effect, so test a stretch in "
+        f"{', '.join(counts)}. A difference between times can then look like an effect, so test a period in "
         "which the split was steady."
     )
     return [Remark(sentence, "split_changes")]

@@ -59,7 +59,7 @@ def join_events(
     left_out = {
         "of units that are left out or were never exposed": ~matched,
         "before the unit's first exposure": matched & (waited < 0),
-        "after the unit's time was up": matched & (waited >= within),
+        "after the unit's follow-up ended": matched & (waited >= within),
         "without a time": matched & np.isnan(waited),
     }
     reasons = [f"{rows.sum():,} {reason}" for reason, rows in left_out.items() if rows.any()]
@@ -137,7 +137,7 @@ def _unit_remarks(untimed: Array, waiting: Array, times: Times) -> list[Remark]:
         remarks.append(Remark(f"Units left out for having no time of exposure: {untimed.sum():,}."))
     if waiting.any():
         sentence = (
-            f"Units left out for not having had their {times.say_length(times.within)} by "
+            f"Units left out for being followed for under {times.say_length(times.within)} by "
             f"{times.say_moment(times.end)}, when the data ends: {waiting.sum():,}."
         )
         remarks.append(Remark(sentence))
@@ -161,7 +161,7 @@ def _stray_end(happened: Floats, exposed: Floats, complete: Array, times: Times)
         return []
     sentence = (
         f"The times leap from {times.say_moment(last)} to {times.say_moment(tail[leaps[0] + 1])}. If the "
-        f"later ones are mistakes, remove them: {unfinished:,} units have then not had their "
+        f"later ones are mistakes, remove them: {unfinished:,} units were then followed for under "
         f"{times.say_length(times.within)}, and count too low."
     )
     return [Remark(sentence, "data_end")]

@@ -64,7 +64,7 @@ def require_units(log: Log) -> None:
     if log.times is None or math.isinf(log.times.within) or any(log.units.sizes.values()):
         return
     raise InputError(
-        f"No unit has had its {log.times.say_length(log.times.within)} by "
+        f"No unit has been followed for {log.times.say_length(log.times.within)} by "
         f"{log.times.say_moment(log.times.end)}, when the data ends. Wait, or shorten `within` (--within)."
     )
 

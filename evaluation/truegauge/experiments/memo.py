@@ -150,7 +150,7 @@ def segment_remarks(
             remarks.append(Remark(f"{whole.arm} harms {whole.metric} where {_some(harmed)}.", "segment_harm"))
         if helped and whole.verdict != "better" and whole.guardrail is None:
             sentence = f"{whole.arm} improves {whole.metric} where {_some(helped)}."
-            remarks.append(Remark(f"{sentence} That is no win, but a lead for a new test."))
+            remarks.append(Remark(f"{sentence} Confirm that in a new test before acting on it."))
     return remarks
 
 

@@ -101,7 +101,7 @@ def _name(drop: Attribution, classes: Sequence[str]) -> Diagnosis:
     elif min(rest, 1 - drop.balance * balance_fits) >= _MOST and rest * drop.drop > _THROUGHOUT * drop.error:
         if elsewhere > _ELSEWHERE:
             return _relationship(drop, classes, rest)
-        return _unclear("like rows now turn out differently, but too few have come to tell whether all do")
+        return _unclear("similar rows now have other outcomes, but there are too few to tell if all do")
     return _unclear("no one explanation clearly accounts for most of the drop")
 
 
@@ -132,7 +132,7 @@ def _broken_column(
         kind="broken_column",
         column=names[0] if len(names) == 1 else None,
         finding=f"The cause is a broken feed: {which} not as before{part}.",
-        next_step="Mend the feed; a retrain would only learn the fault.",
+        next_step="Fix the data source; a retrain would only learn the fault.",
         share=share,
         shares={}
         if share is None
@@ -221,8 +221,8 @@ def _relationship(drop: Attribution, classes: Sequence[str], share: float) -> Di
     return Diagnosis(
         kind="relationship",
         finding=(
-            "The cause is a changed relationship: like rows now turn out differently, and in no one segment "
-            f"alone. That explains {share:.0%} of the drop."
+            "The cause is a changed relationship: similar rows now have different outcomes, in more than "
+            f"one segment. That explains {share:.0%} of the drop."
         ),
         next_step=f"Unless the labels are wrong, {_RETRAIN}",
         share=share,

@@ -113,9 +113,8 @@ def _obstacle(decision: Decision) -> str | None:
     if state.problems:
         return "Nothing is retrained until the input is repaired."
     if holding := [each.fault.column for each in state.breaks if each.holds]:
-        return (
-            f"Column {holding[0]!r} is broken, so retraining waits. If the change is meant: truegauge accept"
-        )
+        waits = f"Column {holding[0]!r} is broken, so retraining waits."
+        return f"{waits} If the change is intended: truegauge accept"
     if challenger and state.trial:
         return f"Version {challenger.version} is on trial; retraining waits for the result."
     if challenger:
@@ -137,13 +136,13 @@ def _start_retrain(decision: Decision) -> Action | None:
     age = state.window - state.refreshed
     if settings.on_alarm and state.relearn is not None and state.window > state.relearn:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.relearn)
-        reason = f"The inputs have a new normal since window {state.relearn}, so selection runs again."
+        reason = f"The inputs have changed since window {state.relearn}, so model selection runs again."
     elif settings.on_alarm and state.alarms and seen:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.dropped_since)
-        reason = "An alarm stands, so selection runs again with the labelled production rows."
+        reason = "An alarm is active, so model selection runs again with the labelled production rows."
     elif settings.refresh and age >= settings.refresh:
         retrain = Retrain(number=state.started + 1, cause="refresh")
-        how = "selection runs" if state.champion.card.adopted else "the champion's recipe is fitted again"
+        how = "model selection runs" if state.champion.card.adopted else "the champion is refitted"
         reason = f"A refresh is due, so {how} with the latest labels."
     else:
         return None
@@ -159,4 +158,4 @@ def _what_happens_next(decision: Decision) -> str:
         if settings.refresh:
             return "Alarms start no retrain (retrain.on_alarm); the periodic refresh goes on."
         return "Alarms start no retrain (retrain.on_alarm). To train a challenger: truegauge evaluate"
-    return _obstacle(decision) or "Retraining starts with the next window that the champion scored."
+    return _obstacle(decision) or "Retraining starts once a window of the champion has its labels."

@@ -110,7 +110,7 @@ def finding(gate: Gate, metric: Metric) -> str:
     """Which two models met, on which rows, and how each did."""
     noise = "" if gate.standard_error is None else f" (standard error {number(gate.standard_error)})"
     return (
-        f"On {gate.rows:,} rows of {gate.basis}, which both predicted without having learned them, its "
+        f"On {gate.rows:,} rows of {gate.basis}, which neither model was trained on, its "
         f"{metric.label} is {number(gate.challenger)} against {number(gate.champion)} for version "
         f"{gate.against}{noise}."
     )

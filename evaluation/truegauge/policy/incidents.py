@@ -162,7 +162,7 @@ def _ending(decision: Decision, champion: Tracked, earlier: Tracked | None, alar
     if record and record[-1].window and not (replaced and alarm.kind == "drop"):
         return f"{ended}: it was {number(record[-1].value)} in {_when(record[-1])}."
     if not record or earlier is None or alarm.kind != "drop" or earlier.card.metric != champion.card.metric:
-        return f"{ended}: the baseline starts anew with version {champion.version}."
+        return f"{ended}: version {champion.version} has a new baseline."
 
     # A new champion ends the alarm even where the old level is out of reach, and that must be said.
     metric = get_metric(champion.card.metric)
@@ -178,7 +178,7 @@ def _ending(decision: Decision, champion: Tracked, earlier: Tracked | None, alar
             "The alarm now watches for a fall from this lower level."
         )
     if record[-1].window:
-        return f"{ended}: version {champion.version} is held to its own baseline of {levels}."
+        return f"{ended}: version {champion.version} has its own baseline of {levels}."
     return f"{metric.label} has recovered: with version {champion.version} it is at {levels}."
 
 
@@ -207,7 +207,7 @@ def _compare(
     """What opens or ends together shares an alert: a hundred bad files are one piece of news."""
     old, new = {notice.key for notice in before}, {notice.key for notice in now}
     if ended := [notice for notice in before if notice.key not in new]:
-        decision.act("resolved", f"No longer the case: {_together(ended)}", alert=True)
+        decision.act("resolved", f"Resolved: {_together(ended)}", alert=True)
     if opened := [notice for notice in now if notice.key not in old]:
         decision.act(kind, _together(opened) + then, alert=True)
 

@@ -62,7 +62,7 @@ def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
         decision.set(shortfall=Notice(key="shortfall", reason=reason))
         if state.shortfall is None:
             way_out = "your own retraining" if champion.card.external else "truegauge evaluate"
-            then = f"A new model may close the gap: {way_out}. If this level will do: truegauge accept"
+            then = f"A new model may close the gap: {way_out}. To accept this level: truegauge accept"
             decision.act("warning", f"{reason} {then}", champion.version, alert=True)
     elif state.shortfall is not None:
         now = _mean(live[-shortfall.FEWEST_WINDOWS :])
@@ -108,7 +108,7 @@ def review_estimate(decision: Decision, evidence: Estimated) -> None:
     best = min(max(metric.ideal, estimate.low), estimate.high)
     if too_low(latest if state.outlook else best):
         reason = (
-            f"Before its labels come, window {evidence.window}'s {metric.label} is estimated at "
+            f"Window {evidence.window} has no score yet. Its {metric.label} is estimated at "
             f"{number(latest)} ({estimate.band}), against a baseline of "
             f"{number(baseline)}. An estimate raises no alarm and starts no retrain."
         )

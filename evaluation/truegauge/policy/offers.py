@@ -31,7 +31,7 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
 
     name = _name(version, offer)
     if overtaken := _overtaken(state, offer, awaited):
-        reason = f"{name} is set aside: {overtaken}. {_serve_anyway(version)}"
+        reason = f"{name} is not promoted: {overtaken}. {_serve_anyway(version)}"
         decision.act("reject", reason, version, alert=_is_news(decision, offer))
     elif offer.blocked:
         if awaited:
@@ -67,8 +67,8 @@ def compared(decision: Decision, evidence: Compared) -> None:
     else:
         decision.dismiss_challenger()
         reason = (
-            f"{_name(version, offer)} is rejected, since {windows(_LONGEST_WAIT)} more did not rule out that "
-            f"it is worse. {_finding(offer, met)} {champion_stays(decision)} {_serve_anyway(version)}"
+            f"{_name(version, offer)} is rejected: after {windows(_LONGEST_WAIT)} more, it could still be "
+            f"worse. {_finding(offer, met)} {champion_stays(decision)} {_serve_anyway(version)}"
         )
         decision.act("reject", reason, version, alert=_is_news(decision, offer))
 
@@ -90,17 +90,17 @@ def trial_ended(decision: Decision, result: TrialEnded) -> None:
 
 def champion_stays(decision: Decision) -> str:
     state = decision.state
-    stays = f"Version {state.champion.version} goes on serving" if state.champion else "No model serves"
+    stays = f"Version {state.champion.version} keeps serving" if state.champion else "No model serves"
     if state.alarm and decision.settings.retrain.on_alarm:
         wait = max(state.cooldown - state.window, 1)
-        return f"{stays}; if the alarm still stands in {windows(wait)}, retraining is tried again."
+        return f"{stays}; if the alarm is still active in {windows(wait)}, retraining is tried again."
     return f"{stays}."
 
 
 def _overtaken(state: State, offer: Offer, awaited: bool) -> str | None:
     """What happened during training that makes an offer void."""
     if offer.retrain is not None and not awaited:
-        return f"retrain {offer.retrain} was called off"
+        return f"retrain {offer.retrain} was cancelled"
     if state.champion and offer.gate and offer.gate.against != state.champion.version:
         return f"it was compared with version {offer.gate.against}, which no longer serves"
     if offer.revision != state.revision and offer.card.through:
@@ -130,11 +130,11 @@ def _judge(decision: Decision, version: int, offer: Offer, met: Gate | None) -> 
         now = decision.state.window
         waiting = Waiting(offer=offer, since=now, looked=now)
         decision.set(challenger=succession.tracked(decision, version, offer.card), waiting=waiting)
-        doubt = f"{finding} That does not rule out that it is worse." if met else finding
+        doubt = f"{finding} It could still be worse than the champion." if met else finding
         if offer.last_rows:
             then = f"[production] names no source, so no more rows will come. {_serve_anyway(version)}"
         else:
-            then = "It meets the champion again when the next window closes."
+            then = "It is compared with the champion again when the next window closes."
         decision.act("wait", f"{name} waits at the gate. {doubt} {then}", version, alert=news)
 
 
@@ -146,7 +146,7 @@ def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None
         succession.promote(decision, model, f"{name} is promoted. {finding}", alert=news)
     elif mode == "manual":
         decision.set(challenger=model, waiting=None)
-        reason = f"{name} waits for a person. {finding} To serve it: truegauge promote {version}"
+        reason = f"{name} waits for your approval. {finding} To serve it: truegauge promote {version}"
         decision.act("hold", reason, version, alert=True)
     else:
         decision.set(challenger=model, waiting=None, trial=mode)
@@ -173,7 +173,7 @@ def _name(version: int, offer: Offer) -> str:
 
 def _finding(offer: Offer, met: Gate | None) -> str:
     if met is None:
-        return "There are no sound rows that both it and the champion can read and neither has learned from."
+        return "There are no usable rows yet that both models can read and neither was trained on."
     return gate.finding(met, get_metric(offer.card.metric))
 
 

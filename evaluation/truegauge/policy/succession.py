@@ -57,7 +57,7 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
         decision.set(challenger=state.challenger.but(card=card), waiting=waiting)
     if state.champion.card.metric != window.metric:
         decision.set(shadow=None, alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "business"))
-        changed = f"The deciding metric is now {window.metric}, so the baseline starts anew."
+        changed = f"The deciding metric is now {window.metric}, so a new baseline starts."
         decision.act("baseline", changed, state.champion.version, alert=state.alarm)
     broken = state.held_from is not None and window.stop > state.held_from
     # The harm of a broken column is real, so it counts toward the alarm. It forms no baseline, though.

@@ -31,9 +31,10 @@ def broke(decision: Decision, evidence: ColumnsBroke) -> None:
     decision.set(breaks=(*kept, *new))
     told = sentences(evidence.breaks)
     more = [f"{len(told) - _MOST_TOLD} more columns broke with them."] if len(told) > _MOST_TOLD else []
-    then = "Mend the feed, or if the change is meant: truegauge accept"
+    then = "Fix the data source, or if the change is intended: truegauge accept"
     if any(fault.matters for fault in evidence.breaks) and state.serving is not None:
-        then = f"The rows are scored but not learned from, and retraining waits up to {windows(hold)}. {then}"
+        held = f"The rows are scored but not used for training, and retraining waits up to {windows(hold)}."
+        then = f"{held} {then}"
     decision.act("broken", " ".join([*told[:_MOST_TOLD], *more, then]), state.serving, alert=True)
 
 
@@ -51,7 +52,7 @@ def count_window(decision: Decision, window: WindowClosed) -> None:
     ]
     if lasting:
         matters = any(each.fault.matters for each in lasting)
-        learn = " Models now learn from the rows since." if matters and decision.state.serving else ""
+        learn = " The changed rows are now used for training." if matters and decision.state.serving else ""
         reason = (
             f"The change in {_names(lasting)} has lasted {windows(hold)} more, so it is the new "
             f"normal.{learn}"
@@ -67,15 +68,15 @@ def mended(decision: Decision, evidence: ColumnsMended) -> None:
         return
     decision.set(breaks=tuple(each for each in state.breaks if each not in over))
     if evidence.origin is None:
-        reason = f"The champion no longer reads {_names(over)}, so nothing waits for that."
+        reason = f"The champion no longer reads {_names(over)}, so retraining can go on."
         decision.act("mended", reason, state.serving, alert=any(each.holds for each in over))
         return
     harmful = [each for each in over if each.fault.matters]
-    reason = f"As before again, since {evidence.origin}: {_names(over)}."
+    reason = f"Back to normal: {_names(over)}, since {evidence.origin}."
     if harmful:
         reason += (
-            " Rows that are stored broken stay out of training, gates and baselines. To learn from such "
-            "rows, correct their source and run: truegauge reread SOURCE"
+            " Rows that still hold broken values are not used for training, model comparisons or baselines. "
+            "If there are any, correct their source and run: truegauge reread SOURCE"
         )
     if not any(each.normal and each.fault.matters for each in decision.state.breaks):
         decision.set(relearn=None)
@@ -105,8 +106,8 @@ def _recall(decision: Decision, earlier: Tracked, over: BrokenColumn) -> None:
         waiting=Waiting(offer=offer, since=state.window, looked=state.window),
     )
     reason = (
-        f"Version {state.champion.version} learned from rows of the break, so version {earlier.version} "
-        "meets it at the gate when the next window closes."
+        f"Version {state.champion.version} was trained on broken rows, so version {earlier.version} "
+        "is compared with it when the next window closes."
     )
     decision.act("wait", reason, earlier.version)
 
@@ -124,7 +125,7 @@ def _withdraw(decision: Decision, first: int) -> None:
     if state.challenger and state.challenger.card.through >= first:
         decision.dismiss_challenger()
         reason = (
-            f"Version {state.challenger.version} is set aside, as it learned from rows that are now excluded."
+            f"Version {state.challenger.version} is rejected: it was trained on rows that are now excluded."
         )
         decision.act("reject", reason, state.challenger.version)
 

@@ -138,7 +138,7 @@ def _withheld(contest: Contest, served: Collection[str] | None) -> Iterator[Find
         yield Finding(
             "new_columns",
             f"The candidates could learn from {listed(withheld)} too. They do not, since the champion does "
-            "without, and the rows to predict may lack them.",
+            "not use them, and the rows to predict may lack them.",
             "If those rows have them, set dates_and_texts = true in [selection]. Otherwise set it to false.",
         )
 

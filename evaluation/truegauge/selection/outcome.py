@@ -27,7 +27,7 @@ from truegauge.validation.plan import Plan
 EstimateMethod = Literal["bbc", "test", "nested"]
 
 _HOW: dict[EstimateMethod, str] = {
-    "bbc": "corrected for the luck of being chosen",
+    "bbc": "corrected for selection bias",
     "test": "measured on test rows that had no part in the choice",
     "nested": "measured by repeating the whole selection inside each outer fold",
 }
@@ -102,7 +102,7 @@ class Selection(Result):
             f"Expect {self.metric.label} {self.estimate} on new rows, {self.estimate_note}.",
         ]
         if tied := [candidate.name for candidate in self.candidates if candidate.tied_with_winner]:
-            sentences.append(f"It cannot be told from {', '.join(tied)}.")
+            sentences.append(f"It is not significantly better than {' or '.join(tied)}.")
         if self.model.threshold is not None:
             positive, threshold = self.model.schema.positive, number(self.model.threshold)
             sentences.append(f"It predicts {positive!r} at a probability of {threshold} or more.")

@@ -24,9 +24,7 @@ def alert(*, config: Config = None, json: Json = False) -> int:
         service, delivered = url.partition("://")[0], services.send(url, f"{name}: test alert", body)
         results.append({"address": position, "service": service, "delivered": delivered})
         if not json:
-            outcome = (
-                "took the alert" if delivered else "did not take it. Check its host, port and credentials"
-            )
+            outcome = "received the alert" if delivered else "failed. Check its host, port and credentials"
             output.say(f"Address {position} ({service}) {outcome}.")
     if json:
         output.emit({"results": results})

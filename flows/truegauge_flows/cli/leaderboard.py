@@ -28,7 +28,7 @@ def show(selection: "Selection") -> None:
     say()
     table(["  candidate", deciding, "95% interval", *others], map(row, selection.candidates))
     tied = any(candidate.tied_with_winner for candidate in selection.candidates)
-    say("* the winner" + ("   = cannot be told from it" if tied else ""), "dim")
+    say("* the winner" + ("   = not significantly worse" if tied else ""), "dim")
     if selection.winner.recipe.members:
         shares = selection.winner.params.get("weights", {})
         mix = ", ".join(f"{share / sum(shares.values()):.0%} {name}" for name, share in shares.items())

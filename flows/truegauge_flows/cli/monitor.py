@@ -10,6 +10,7 @@ from truegauge_flows.cli.status import estimate_line
 
 if TYPE_CHECKING:
     from truegauge_flows.monitor import Monitoring
+    from truegauge_tasks.workspace import Workspace
 
 
 def monitor(
@@ -25,7 +26,7 @@ def monitor(
     Parameters
     ----------
     fail_on_alarm
-        Exit with status 3 while an alarm stands.
+        Exit with status 3 while an alarm is active.
     """
     from truegauge_tasks.checks import check_monitor
     from truegauge_tasks.project import load_project
@@ -41,11 +42,11 @@ def monitor(
     if json:
         output.emit(done.to_dict())
     else:
-        show(done)
+        show(done, _muted_until(work) if done.standing.alerts_waiting else None)
     return 3 if fail_on_alarm and done.alarm else 0
 
 
-def show(done: "Monitoring") -> None:
+def show(done: "Monitoring", muted_until: str | None = None) -> None:
     output.say(done.summary)
     standing = done.standing
     reasons = [action.reason for action in standing.actions]
@@ -53,8 +54,16 @@ def show(done: "Monitoring") -> None:
         output.say(reason)
     for trouble in (*standing.state.troubles, *standing.state.low_levels):
         if not any(trouble in reason for reason in reasons):
-            output.say(f"Still the case: {trouble}")
+            output.say(f"Still active: {trouble}")
     if line := estimate_line(done.to_dict()):
         output.say(line)
     if standing.alerts_waiting:
-        output.say(f"Alerts not delivered yet: {standing.alerts_waiting}. The next run tries again.")
+        why = f"They are muted until {muted_until}." if muted_until else "The next run tries again."
+        output.say(f"Alerts not delivered yet: {standing.alerts_waiting}. {why}")
+
+
+def _muted_until(work: "Workspace") -> str | None:
+    from truegauge_tasks.alerts.outbox import muted_until
+
+    with work.store.transaction() as db:
+        return muted_until(db)

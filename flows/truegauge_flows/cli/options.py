@@ -40,9 +40,9 @@ class ReadFlags:
     no_header: Annotated[bool, Parameter(negative=())] = False
     "The file has no header row. Columns are named 1, 2, 3 and so on."
     separator: str | None = None
-    "The field separator, when it cannot be told from the file."
+    "The field separator, when it cannot be inferred from the file."
     decimal: str | None = None
-    "The decimal mark, . or , when it cannot be told from the file."
+    "The decimal mark, . or , when it cannot be inferred from the file."
     date_format: str | None = None
     "How dates are written, such as %d-%m-%Y; or unix, unix_ms or excel for counts."
     missing: str | None = None
@@ -80,7 +80,7 @@ class DataFlags:
     categorical: str | None = None
     "Columns to read as categories, such as codes, comma-separated."
     task: str | None = None
-    "binary, multiclass or regression. Default: told from the target."
+    "binary, multiclass or regression. Default: inferred from the target."
 
     def settings(self) -> dict[str, Any]:
         """The keys of [data] that these flags set."""
@@ -106,7 +106,7 @@ class ModelFlags:
         return {key: value for key, value in values.items() if value is not None}
 
 
-@Parameter(name="*", group="A model that does not tell")
+@Parameter(name="*", group="Describing your own model")
 @dataclass(frozen=True, kw_only=True)
 class ForeignFlags:
     features: str | None = None

@@ -70,7 +70,7 @@ def _headline(found: dict[str, Any]) -> str:
         else f"version {found['champion']} serves"
     )
     if found["alarm"]:
-        return f"{serves}; an alarm stands."
+        return f"{serves}; an alarm is active."
     if found["problems"] or any(each["matters"] for each in found["broken_columns"]):
         return f"{serves}; its input needs attention."
     if found["shortfall"]:
@@ -86,10 +86,11 @@ def _today(found: dict[str, Any]) -> list[str]:
 
     if found["metric"] is None:
         return []
-    basis = f"mean of the last {windows(found['level_windows'])}"
+    count = found["level_windows"]
+    basis = "the last window" if count == 1 else f"mean of the last {windows(count)}"
     lines = [
         f"Present {found['metric']}: {number(found['level'])} "
-        f"({basis if found['level_windows'] else 'this model has no labelled window'}). "
+        f"({basis if count else 'this version has no labelled window yet'}). "
         f"At promotion: {number(found['level_at_promotion'])}"
         + (" (warming up)." if found["level_at_promotion"] is None else ".")
     ]
@@ -134,9 +135,9 @@ def _notices(found: dict[str, Any]) -> list[str]:
             f"Version {challenger} waits at the gate. To serve it anyway: truegauge promote {challenger}"
         )
     elif challenger:
-        lines.append(f"Version {challenger} waits for a person: truegauge promote {challenger}")
+        lines.append(f"Version {challenger} waits for your approval: truegauge promote {challenger}")
     if found["shadow"]:
-        lines.append(f"Version {found['shadow']} scores in shadow, for a rollback.")
+        lines.append(f"Version {found['shadow']} still scores in shadow, in case of a rollback.")
     if found["retrain_pending"]:
         lines.append("A retrain is pending.")
     if found["unmatched_labels"]:

@@ -107,7 +107,7 @@ def test_a_live_experiment_waits_until_some_units_time_is_up(tables):
     ("change", "options", "message"),
     [
         (lambda events: events, {"time": None}, "`time`"),
-        (lambda events: events, {"within": "30d"}, "No unit has had its 30 days"),
+        (lambda events: events, {"within": "30d"}, "No unit has been followed for 30 days"),
         (lambda events: events, {"within": "soon"}, "not a length of time"),
         (lambda events: None, {"within": "7d"}, "Name one with `events`"),
         (lambda events: "events.csv", {}, "Pass a pandas DataFrame"),
@@ -143,4 +143,4 @@ def test_events_that_stop_early_get_a_warning(tables):
 def test_a_plan_mentions_the_wait_for_the_last_units(tables):
     exposures, events = tables
     past = tg.baseline(exposures, events=events, within="7d", metric="revenue", unit="user", time="at")
-    assert past.notes[-1].endswith("need their 7 days.")
+    assert past.notes[-1].endswith("must then be followed for 7 days.")

@@ -72,7 +72,7 @@ def test_corrections_agree_with_statsmodels(ours, theirs):
 def test_a_segment_never_makes_a_winner():
     test = run(simulated([0.4, -0.4]))
     assert (test.outcome, [each.finding for each in test.segments]) == ("inconclusive", ["gain", "harm"])
-    assert "no win, but a lead" in test.notes[-1]
+    assert "Confirm that in a new test" in test.notes[-1]
     assert [each.finding for each in run(simulated([0.4, -0.4]), lower_is_better="y").segments] == [
         "harm",
         "gain",

@@ -1,4 +1,4 @@
-"""The examples in the README and the manual run, and their links lead somewhere."""
+"""The README and the manual are short, complete and true to the code. e2e/test_guides.py runs the guides."""
 
 import re
 import shlex
@@ -18,36 +18,18 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
-def pages_with(language):
-    found = [page for page in PAGES if blocks(page, language)]
+def pages_with(language, pages=PAGES):
+    found = [page for page in pages if blocks(page, language)]
     return pytest.mark.parametrize("page", found, ids=[str(page.relative_to(ROOT)) for page in found])
 
 
 @pytest.mark.slow
-@pages_with("python")
+@pages_with("python", [page for page in PAGES if page.parent.name != "guides"])
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), namespace)
-
-
-@pytest.mark.slow
-def test_the_tutorial_goes_as_it_says(project):
-    namespace, printed = {}, []
-    text = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-    for language, block in re.findall(r"^```(python|toml|sh)\n(.*?)^```", text, re.S | re.M):
-        if language == "python":
-            exec(block, namespace)
-        elif language == "toml":
-            (project.folder / "truegauge.toml").write_text(block)
-        for line in block.splitlines() if language == "sh" else ():
-            outcome = project.cli(*shlex.split(line)[1:])
-            assert outcome.status == 0, outcome.err
-            printed.append(outcome.out)
-    assert "Windows closed: 4." in printed[3]
-    assert "no alarm" in printed[4]
-    assert re.search(r"AUC fell from .*Version 2 .* is promoted", printed[5], re.S)
 
 
 @pages_with("toml")
@@ -80,3 +62,29 @@ def test_links_lead_to_files_and_headings():
                 headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.M)
                 anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
                 assert anchor in anchors, f"{page.name}: {target}"
+
+
+def test_the_index_leads_to_every_page():
+    linked = {ROOT / "README.md", ROOT / "docs/README.md"}
+    for index in (ROOT / "docs/README.md", ROOT / "docs/benchmarks/README.md"):
+        targets = re.findall(r"\]\(([^)#]+)", index.read_text(encoding="utf-8"))
+        linked |= {(index.parent / target).resolve() for target in targets}
+    assert not {page.resolve() for page in PAGES} - linked
+
+
+def test_every_command_flag_and_key_is_in_the_manual():
+    text = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.S))
+    named = set(re.findall(r"\w+", code.replace("-", "_").replace("__", " ")))
+    promised = set()
+    for kind, *rest in map(str.split, (ROOT / "tests/public_surface.txt").read_text().splitlines()):
+        if kind == "flag":
+            promised |= {rest[0], rest[1].removeprefix("--").replace("-", "_")} - {rest[1].upper()}
+        elif kind in ("key", "metric", "technique", "candidate"):
+            promised.add(rest[0].rpartition(".")[2])
+    assert len(promised) > 150
+    assert not promised - named
+
+
+def test_the_manual_stays_under_30_000_words():
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in PAGES) < 30_000

@@ -85,6 +85,7 @@ services:
       PREFECT_WORKER_WEBSERVER_PORT: "8080"
       MLFLOW_TRACKING_URI: http://mlflow:5000
       TRUEGAUGE_MLFLOW_UI: http://127.0.0.1:5000
+      PREFECT_UI_URL: http://127.0.0.1:4200
       PGPASSWORD: *database-password
       STORE_URL: postgresql://truegauge@postgres:5432/truegauge
       ALERT_URL: ${ALERT_URL:?Give an Apprise URL for alerts}

@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+_MOST_DECIMALS = 8
+
 
 class Result(ABC):
     """Subclass as `@dataclass(frozen=True, repr=False)`."""
@@ -46,3 +48,17 @@ def number(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return "undefined"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def alike(*values: float) -> list[str]:
+    """Figures that are read together, such as the ends of an interval, with equal decimals."""
+    sizes = [abs(value) for value in values if value and math.isfinite(value)] or [1]
+    # Four significant digits for the largest, and at least one for the smallest.
+    decimals = max(3 - math.floor(math.log10(max(sizes))), -math.floor(math.log10(min(sizes))), 0)
+    if decimals > _MOST_DECIMALS:
+        return [number(value) for value in values]
+    return [f"{value + 0.0:,.{decimals}f}" if math.isfinite(value) else "undefined" for value in values]
+
+
+def span(low: float, high: float) -> str:
+    return " to ".join(alike(low, high))

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from truegauge.auditing.design import Design
 from truegauge.auditing.outcome import Audit
-from truegauge_flows.running import job, opened
-from truegauge_tasks import audits
+from truegauge_flows.running import job, opened, summarise
+from truegauge_tasks import audits, links
 from truegauge_tasks.task import task, whole
 from truegauge_tasks.tracking.audit import log_audit
 from truegauge_tasks.tracking.runs import new_run
@@ -26,4 +26,7 @@ def audit_flow(
         found = _repeat(whole(work.project), whole(design), tell=tell, progress=work.progress)
         report = _write_report(whole(work.project), whole(found), name)
         _log(run, whole(found), report)
+        link = work.tracker.link(run.id)
+        in_mlflow = {"Open in MLflow": link, "Report": link and links.artifact(link, report.name)}
+        summarise(work, "audit", [found.summary, f"Report: {report}"], in_mlflow)
     return found, report, run.id

@@ -6,7 +6,7 @@ from typing import Any
 
 from truegauge.selection.outcome import Selection
 from truegauge_flows.running import job, opened, summarise
-from truegauge_tasks import decide, notify, register, train
+from truegauge_tasks import decide, links, notify, publish, register, reports, train
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import whole
 
@@ -69,12 +69,13 @@ def evaluate_flow(config: str | Path) -> Evaluation:
         notify.send_alerts(work)
 
         run_id, link = register.run_of(work, version)
-        page = train.write_report(work, whole(selection))
-        report = work.project.write_report(train.REPORT, page)
-        if is_new:
-            register.attach_page(work, run_id, train.REPORT, page)
+        page = train.write_report(work, whole(selection), version)
+        report = publish.keep_report(work, version, page, run_id if is_new else None)
+        publish.refresh(work)
         after = decide.standing(work, before.last_action)
-        summarise(work, "evaluate", [selection.summary, *(action.reason for action in after.actions)], link)
+        lines = [selection.summary, *(action.reason for action in after.actions), f"Report: {report}"]
+        in_mlflow = {"Open in MLflow": link, "Report": link and links.artifact(link, reports.REPORT)}
+        summarise(work, "evaluate", lines, in_mlflow)
         return Evaluation(
             selection, report, version, is_new, run_id, link, after.state.serving, after.actions
         )

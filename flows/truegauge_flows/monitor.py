@@ -1,12 +1,13 @@
 """The online flow: score new rows, join labels, close windows, decide, alert, and start a retrain."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from truegauge.policy.state import Notice
 from truegauge_flows.handover import hand_over
-from truegauge_flows.running import job, opened, summarise
+from truegauge_flows.running import RetrainError, job, opened, summarise
 from truegauge_tasks import (
     adopt,
     checks,
@@ -27,6 +28,7 @@ from truegauge_tasks import (
 from truegauge_tasks.decide import Standing
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.intake import Intake
+from truegauge_tasks.project import MONITOR_PAGE
 from truegauge_tasks.status import broken_columns, cause
 from truegauge_tasks.workspace import Workspace
 
@@ -119,25 +121,33 @@ def monitor_flow(config: str | Path) -> Monitoring:
                 notify.send_alerts(work)
 
         now = decide.standing(work)
-        if now.retrain_due and not hand_over():
-            from truegauge_flows.retrain import retrain_flow  # only a retrain needs the charts of its report
-
-            retrain_flow(config)
-        link = None
+        if now.retrain_due:
+            _retrain(work, config)
+        in_mlflow = {}
         if any(problem.key == "mlflow" for problem in now.state.problems):
             publish.draw_page(work)
         else:
-            link = publish.publish(work)
+            in_mlflow = {"Open in MLflow": publish.publish(work), "Monitoring page": publish.link(work)}
         if work.settings.store.keep_rows is not None:
             publish.prune(work, work.settings.store.keep_rows)
 
         after = decide.standing(work, before.last_action)
         done = Monitoring(
-            taken, after.state.window - before.state.window, after, work.project.report(publish.PAGE)
+            taken, after.state.window - before.state.window, after, work.project.report(MONITOR_PAGE)
         )
         reasons = dict.fromkeys([*(action.reason for action in after.actions), *after.state.troubles])
-        summarise(work, "monitor", [done.summary, *reasons], link)
+        page = [f"Page: {done.report}"] if done.report.is_file() else []
+        summarise(work, "monitor", [done.summary, *reasons, *page], in_mlflow)
         return done
+
+
+def _retrain(work: Workspace, config: str | Path) -> None:
+    publish.refresh(work)  # first, for whoever follows the alert while it trains
+    if not hand_over():
+        from truegauge_flows.retrain import retrain_flow  # only a retrain needs what trains
+
+        with suppress(RetrainError):  # that run has failed, but this one has done its work
+            retrain_flow(config)
 
 
 def _watch(work: Workspace) -> Intake:

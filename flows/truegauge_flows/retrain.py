@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from truegauge.errors import InputError
-from truegauge_flows.running import job, opened, summarise
-from truegauge_tasks import decide, notify, register, train
+from truegauge_flows.running import RetrainError, job, opened, summarise
+from truegauge_tasks import decide, notify, publish, register, train
 from truegauge_tasks.errors import Unforeseen
+from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import whole
 from truegauge_tasks.workspace import Workspace
@@ -36,6 +37,8 @@ class Retraining:
 def retrain_flow(config: str | Path) -> Retraining:
     """Train the challenger that monitoring asked for. Does nothing when none is asked for.
 
+    A retrain that fails is put on the record and alerted, and then raises a RuntimeError with its cause.
+
     Args:
         config: The path of the project file.
 
@@ -47,7 +50,8 @@ def retrain_flow(config: str | Path) -> Retraining:
     """
     with opened("retrain", config) as work, work.store.lock("training", wait=False) as taken:
         before = decide.standing(work)
-        if not taken:  # another process is training
+        if not taken:
+            summarise(work, "retrain", ["Another process is training, so this run does nothing."], {})
             return Retraining(before.state.serving, [])
         register.register_drafts(work)  # those of a run that was cut short
         register.sync_alias(work)
@@ -57,8 +61,12 @@ def retrain_flow(config: str | Path) -> Retraining:
         if retrain is not None:
             _train(work, retrain)
         notify.send_alerts(work)
+        publish.refresh(work)
         after = decide.standing(work, before.last_action)
-        summarise(work, "retrain", [action.reason for action in after.actions] or ["No retrain is due."])
+        lines = [action.reason for action in after.actions] or ["No retrain is due."]
+        summarise(work, "retrain", lines, {"Monitoring page": publish.link(work)})
+        if failures := [action.reason for action in after.actions if action.kind == "failed"]:
+            raise RetrainError(without_secrets(failures[0]))
         return Retraining(after.state.serving, after.actions)
 
 
@@ -73,10 +81,10 @@ def _train(work: Workspace, retrain: int) -> None:
     except (InputError, Unforeseen) as error:
         train.record_failure(work, retrain, str(error))
         return
-    register.register_drafts(work)
+    version = register.register_drafts(work)
     register.sync_alias(work)
-    if challenger.selection is not None:
+    if challenger.selection is not None and version is not None:
         notify.send_alerts(work)  # the report takes a while
-        register.attach_page(
-            work, run_id, train.REPORT, train.write_report(work, whole(challenger.selection))
-        )
+        publish.refresh(work)
+        page = train.write_report(work, whole(challenger.selection), version)
+        publish.keep_report(work, version, page, run_id)

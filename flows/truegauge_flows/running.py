@@ -2,26 +2,32 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow
+from prefect import Flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
 
+from truegauge.errors import InputError
 from truegauge_flows.local.supervision import FLOW_PREFIX, supervised
+from truegauge_tasks import publish
 from truegauge_tasks.alerts import failures
 from truegauge_tasks.errors import Unloadable, safe_copy
-from truegauge_tasks.project import load_alerts, load_project
+from truegauge_tasks.project import Project, load_alerts, load_project
 from truegauge_tasks.secrets import printable, without_secrets
 from truegauge_tasks.workspace import Workspace
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+class RetrainError(RuntimeError):
+    """A retrain's failure. The policy has recorded it, and has its own alert for it."""
 
 
 def job(name: str, **options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
@@ -45,7 +51,11 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
     if work is not None:
         try:
             yield work
+        except RetrainError:
+            raise
         except Exception as error:  # raised again, as a copy
+            if name == "monitor":  # from cron, say, where nobody reads the command's error
+                publish.after_failure(work.project, work, [failures.sentence(name, str(safe_copy(error)))])
             raise safe_copy(error) from None
         return
     project = load_alerts(config)
@@ -54,21 +64,29 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
         work = Workspace(project)
         with supervised(project, this_run().id), work.handed_on():
             yield work
+    except RetrainError:
+        raise
     except Exception as error:  # whatever it is, someone has to hear of it
         failure = safe_copy(error)
         _print(name, f"Failed: {failure}")
+        get_run_logger().error("Failed: %s", failure)
         if name != "monitor" or not isinstance(error, Unloadable):  # monitoring has its own alert for that
             failures.failed(project, name, f"A scheduled run failed: {failure}")
+        _show_failure(project, work, name, str(failure))
         raise failure from None
-    failures.worked(project, name)
+    if failures.worked(project, name) and work.has_store:
+        publish.refresh(work)
 
 
-def summarise(work: Workspace, name: str, lines: Iterable[str], link: str | None = None) -> None:
-    """Show the run's outcome in Prefect's UI, in a code block, where users' text is inert."""
+def summarise(work: Workspace, name: str, lines: Iterable[str], in_mlflow: Mapping[str, str | None]) -> None:
+    """Put the run's outcome in its log, and in a summary in Prefect's UI that has these links by name."""
     lines = [" ".join(without_secrets(line).split()) for line in lines]
-    parts = [f"    {line}" for line in lines]
-    if link is not None:
-        parts.insert(0, f"[Open in MLflow]({link})")
+    known = {text: link for text, link in in_mlflow.items() if link}
+    for line in [*lines, *(f"{text}: {link}" for text, link in known.items())]:
+        get_run_logger().info("%s", printable(line))
+    parts = [f"    {line}" for line in lines]  # in a code block, users' text is inert
+    if known:
+        parts.insert(0, " · ".join(f"[{text}]({link})" for text, link in known.items()))
     key = re.sub(r"[^a-z0-9]", "-", f"{FLOW_PREFIX}{name}-{work.settings.name}".lower())
     create_markdown_artifact("\n\n".join(parts), key=key)
     if this_run().deployment_id is not None:
@@ -92,10 +110,17 @@ def _print(name: str, outcome: str) -> None:
 def _crashed(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
     """Prefect calls this in the runner or worker when a run's process has died."""
     if Workspace.handed() is None:
+        config, name = flow_run.parameters["config"], flow.name.removeprefix(FLOW_PREFIX)
+        project, work = load_alerts(config), None
         reason = f"A scheduled run was cut short. {state.message}"
-        failures.failed(
-            load_alerts(flow_run.parameters["config"]), flow.name.removeprefix(FLOW_PREFIX), reason
-        )
+        failures.failed(project, name, reason)
+        with suppress(InputError):
+            work = Workspace(load_project(config))
+        _show_failure(project, work, name, reason)
+
+
+def _show_failure(project: Project, work: Workspace | None, name: str, reason: str) -> None:
+    publish.after_failure(project, work, failures.standing(project) or [failures.sentence(name, reason)])
 
 
 def _timed_out(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:

@@ -72,7 +72,7 @@ def adopt(work: Workspace, request: Request) -> Adopted:
             last_action = decisions.latest_id(db)
         version = _take(work, request, fetched)
         trouble = alias.sync(work, by_hand=not request.challenger)
-    outbox.deliver(work.store, work.settings)
+    outbox.deliver(work.store, work.project)
     publish.fn(work)
     notes += [*_notes(versions.record_of(work, version)), *filter(None, [trouble])]
     with work.store.transaction() as db:

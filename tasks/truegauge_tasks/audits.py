@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from joblib import effective_n_jobs
@@ -89,7 +90,7 @@ def run_audit(project: Project, design: Design, *, tell: Callable[[str], None], 
 def write_page(project: Project, audit: Audit, name: str) -> Path:
     from truegauge.report.audit import audit_page
 
-    return project.write_report("audit.html", audit_page(audit, name=name))
+    return project.write_report("audit.html", audit_page(audit, name=name, now=datetime.now(UTC)))
 
 
 def run_resumably(

@@ -16,6 +16,7 @@ from truegauge.monitoring.silence import silences
 from truegauge.policy.state import Compared, Health, Notice, State
 from truegauge.retraining.evidence import meet_again
 from truegauge_tasks import timelines, versions
+from truegauge_tasks.alerts.outbox import muted_until
 from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
@@ -42,6 +43,7 @@ class Standing:
     retrain_due: bool
     outlook: Outlook
     alias_due: bool  # a promotion or rollback has yet to reach MLflow
+    muted_until: str | None
 
 
 def standing(work: Workspace, since: int | None = None) -> Standing:
@@ -59,6 +61,7 @@ def standing(work: Workspace, since: int | None = None) -> Standing:
             and bool(state.pending or models.drafts(db)),
             outlook=windows.outlook(db),
             alias_due=bool(decisions.undone(db, *decisions.MOVES_ALIAS)),
+            muted_until=muted_until(db),
         )
 
 

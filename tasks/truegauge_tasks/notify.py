@@ -17,7 +17,7 @@ ALARM_EVENT = "truegauge.alarm"
 
 @service_task("Send alerts")
 def send_alerts(work: Workspace) -> None:
-    outbox.deliver(work.store, work.settings)
+    outbox.deliver(work.store, work.project)
     with work.store.transaction() as db:
         events = decisions.undone(db, "event")
     for event in events:

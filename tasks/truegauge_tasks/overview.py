@@ -13,7 +13,7 @@ from truegauge.policy.state import State
 from truegauge.report.overview import Condition, Glance, gravest_first, overview_page
 from truegauge_tasks.alerts import failures
 from truegauge_tasks.errors import Unavailable
-from truegauge_tasks.project import Project, load_alerts, load_project, write_whole
+from truegauge_tasks.project import MONITOR_PAGE, Project, load_alerts, load_project, write_whole
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.store import batches, decisions, rows
 from truegauge_tasks.workspace import Workspace
@@ -34,7 +34,7 @@ def _glance(config: Path, page: Path) -> Glance:
         found = Glance(project.settings.name, "failing", [without_secrets(str(error))])
     if failing := failures.standing(project):
         found = replace(found, condition="failing", reasons=[*failing, *found.reasons])
-    report = project.report("monitor.html")
+    report = project.report(MONITOR_PAGE)
     address = quote(os.path.relpath(report, page.resolve().parent))
     return replace(found, report=address if report.is_file() else None)
 

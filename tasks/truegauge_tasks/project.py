@@ -14,6 +14,7 @@ from truegauge.errors import InputError
 from truegauge_tasks.secrets import variables_read
 
 FILE_NAME = "truegauge.toml"
+MONITOR_PAGE = "monitor.html"
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int
         last_action = decisions.latest_id(db)
         submit(db, work.settings, evidence)
     alias.sync(work, by_hand=True)
-    outbox.deliver(work.store, work.settings)
+    outbox.deliver(work.store, work.project)
     publish.fn(work)
     with work.store.transaction() as db:
         return decisions.state(db).serving, decisions.since(db, last_action)

@@ -15,7 +15,7 @@ from truegauge.experiments.analysis import ABTest
 from truegauge.selection.outcome import Selection
 from truegauge.validation.gating import GateResult
 from truegauge.validation.outcome import Validation
-from truegauge_tasks import checks, decide, gate, notify, register, train
+from truegauge_tasks import checks, decide, gate, notify, publish, register, train
 from truegauge_tasks.project import Project, load_project
 from truegauge_tasks.sources import read
 from truegauge_tasks.store.decisions import Entry
@@ -127,6 +127,7 @@ def register_model(selection: ProjectSelection) -> Registration:
         before = decide.standing(work)
         version, is_new = register.offer_selection(work, selection._rows, selection)
     notify.send_alerts.fn(work)
+    publish.refresh(work)
     after = decide.standing(work, before.last_action)
     return Registration(version, is_new, after.state.serving, after.actions)
 

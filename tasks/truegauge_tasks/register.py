@@ -12,7 +12,7 @@ from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
 from truegauge_tasks.store import models
 from truegauge_tasks.task import service_task, whole
-from truegauge_tasks.tracking import registry, runs
+from truegauge_tasks.tracking import registry
 from truegauge_tasks.tracking.selection import log_challenger
 from truegauge_tasks.workspace import Workspace
 
@@ -109,8 +109,3 @@ def run_of(work: Workspace, version: int) -> tuple[str, str | None]:
     """The id of the run that made a version, and a link to it."""
     run_id = registry.run_of(work.tracker, version)  # the store keeps the id from before any move
     return run_id, work.tracker.link(run_id)
-
-
-@service_task("Attach the report")
-def attach_page(work: Workspace, run_id: str, name: str, page: str) -> None:
-    runs.attach(work.tracker, run_id, name, page)

@@ -45,7 +45,7 @@ def on_the_record(work: Workspace) -> Iterator[list[Entry]]:
             actions += decisions.since(db, last_action)
     from truegauge_tasks.publish import publish
 
-    outbox.deliver(work.store, work.settings)
+    outbox.deliver(work.store, work.project)
     with suppress(Unavailable):  # the page is drawn by then, and MLflow catches up later
         publish.fn(work)
 

@@ -11,7 +11,7 @@ from truegauge.policy.levels import levels
 from truegauge.policy.state import State
 from truegauge_tasks import keys
 from truegauge_tasks.alerts.outbox import muted_until
-from truegauge_tasks.project import Project
+from truegauge_tasks.project import MONITOR_PAGE, Project
 from truegauge_tasks.store import decisions, quarantine, rows, windows
 from truegauge_tasks.store.database import Store, Transaction
 from truegauge_tasks.store.looks import experiment_problem, experiment_state, trial_state
@@ -28,7 +28,7 @@ def project_status(project: Project, store: Store | None) -> dict[str, Any]:
         with store.transaction() as db:
             state = decisions.state(db)
             stored = _stored(db, project, state)
-    page, level = project.report("monitor.html"), levels(state, project.settings)
+    page, level = project.report(MONITOR_PAGE), levels(state, project.settings)
     return {
         "name": project.settings.name,
         "champion": None,

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -27,7 +28,6 @@ from truegauge_tasks.store import decisions, facts, models
 from truegauge_tasks.task import service_task, task
 from truegauge_tasks.workspace import Workspace
 
-REPORT = "evaluation.html"
 _MOST_ATTEMPTS = 5
 
 
@@ -138,8 +138,9 @@ def record_failure(work: Workspace, retrain: int, reason: str) -> None:
 
 
 @task("Write the report")
-def write_report(work: Workspace, selection: Selection) -> str:
-    return evaluation_page(selection, explain(selection, work.progress), name=work.settings.name)
+def write_report(work: Workspace, selection: Selection, version: int) -> str:
+    explanation, now = explain(selection, work.progress), datetime.now(UTC)
+    return evaluation_page(selection, explanation, name=work.settings.name, now=now, version=version)
 
 
 def inputs_digest(work: Workspace, selection: Selection) -> str:

@@ -29,7 +29,7 @@ def audit(cli):
 def plain_page(monkeypatch, request):
     """Drawing takes longer than these audits, and the page has its own tests."""
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("truegauge.report.audit.audit_page", lambda audit, name: audit.summary)
+        monkeypatch.setattr("truegauge.report.audit.audit_page", lambda audit, **_: audit.summary)
 
 
 def test_json_and_the_forecast(audit):

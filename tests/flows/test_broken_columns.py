@@ -215,7 +215,7 @@ def test_mute_holds_alerts_back_until_it_ends(trained, receiver):
     outcome = trained.feed(blank(arrivals(300)))
     failures.failed(load_project(trained.folder), "monitor", "The store is being moved.")
     assert (kinds(outcome), outcome["alerts_waiting"], receiver.alerts) == (["broken"], 1, [])
-    assert "Alerts not delivered yet: 1. They are muted until 20" in trained.cli("monitor").out
+    assert "Alerts held back by the mute, until 20" in trained.cli("monitor").out
     assert trained.run("mute", "off")["until"] is None
     assert sorted(receiver.titles) == ["broken column", "monitor failed"]
     assert trained.cli("mute", "soon").status == 2

@@ -71,12 +71,12 @@ def test_alerts_wait_in_order_for_the_receiver_that_is_away_and_for_no_other(tmp
         for kind in ("alarm", "resolved"):
             with store.transaction() as db:
                 decisions.record(db, kind, "Why.", alert=True)
-            outbox.deliver(store, project.settings)
+            outbox.deliver(store, project)
         assert (away.titles, receiver.titles) == ([], ["alarm", "resolved"])
         away.status, tomorrow = 200, time.time() + 86_400
         monkeypatch.setattr(delivery, "time", type("Clock", (), {"time": lambda: tomorrow}))
-        outbox.deliver(store, project.settings)
-        outbox.deliver(store, project.settings)
+        outbox.deliver(store, project)
+        outbox.deliver(store, project)
     assert away.titles == receiver.titles == ["alarm", "resolved"]
     assert re.fullmatch(r"From \d{4}-\d\d-\d\d \d\d:\d\d UTC: Why\.", away.alerts[0]["message"])
     with store.transaction() as db:

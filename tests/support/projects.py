@@ -34,8 +34,7 @@ def run_directly(monkeypatch):
     """Flows and tasks become the plain functions that they wrap. The store and MLflow stay real."""
     from prefect import Flow, Task
 
-    from truegauge.report.page import Picture
-    from truegauge_flows import evaluate, monitor, retrain
+    from truegauge_flows import audit, evaluate, monitor, retrain
     from truegauge_flows.local import prefect_server
     from truegauge_tasks import notify, train
 
@@ -51,10 +50,9 @@ def run_directly(monkeypatch):
     monkeypatch.setattr(prefect_server, "run_flow", run_flow)
     monkeypatch.setattr("truegauge_tasks.task.quote", lambda value: value)
     monkeypatch.setattr(monitor, "hand_over", lambda: False)
-    for flow in (evaluate, monitor, retrain):
+    for flow in (audit, evaluate, monitor, retrain):
         monkeypatch.setattr(flow, "summarise", lambda *_: None)
     monkeypatch.setattr(notify, "post_event", lambda *_: True)
-    monkeypatch.setattr(Picture, "source", "")
     monkeypatch.setattr(train, "write_report", lambda *_: "<html></html>")
 
 

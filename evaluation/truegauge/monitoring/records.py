@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from truegauge.data.text import shown
 from truegauge.metrics.score import Score
-from truegauge.result import number
+from truegauge.result import number, span
 
 
 def _defined(value: Any) -> Any:
@@ -84,7 +84,7 @@ class Estimate(Record):
 
     @property
     def band(self) -> str:
-        return f"{number(self.low)} to {number(self.high)}"
+        return span(self.low, self.high)
 
     def to_dict(self) -> dict[str, float]:
         return {"value": self.value, "low": self.low, "high": self.high}

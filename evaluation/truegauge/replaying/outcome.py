@@ -17,7 +17,7 @@ from truegauge.metrics.registry import Metric
 from truegauge.monitoring.records import Estimate
 from truegauge.monitoring.track_record import Checked
 from truegauge.policy.state import Action
-from truegauge.result import Result, number
+from truegauge.result import Result, alike, number, span
 
 _FEWEST_WINDOWS = 10  # for any advice, beyond those that wait for the first labels
 _SHARE_FORGONE = 0.3  # of the best policy's gain, for the sake of fewer retrains
@@ -133,7 +133,7 @@ class Replay(Result):
             lead, _, margin = self._lead("refresh", "on_drop")
             doubt = (
                 " This history does not settle it: the gain of refresh over on_drop may be anything from "
-                f"{number(lead - margin)} to {number(lead + margin)}."
+                f"{span(lead - margin, lead + margin)}."
             )
         return (
             f"{advice} ({name}). Over {self.windows} windows that gives {self._metric.label} "
@@ -217,7 +217,7 @@ class Replay(Result):
         rows = [["policy", self._metric.label, "gain over never (95%)", "share of always's gain", *counts]]
         for name in self.policies:
             figures = self._figures(name)
-            gain, low, high = (number(figures[key]) for key in ("gain", "gain_low", "gain_high"))
+            gain, low, high = alike(figures["gain"], figures["gain_low"], figures["gain_high"])
             share = figures["share_of_gain"]
             compared = [f"{gain} ({low} to {high})", "undefined" if math.isnan(share) else f"{share:.0%}"]
             scores = [number(figures["value"]), *(["", ""] if name == "never" else compared)]

@@ -1,11 +1,13 @@
 """The page that `audit` writes: the recommendation first, then the ranks behind it."""
 
+from datetime import datetime
+
 import pandas as pd
 
 from truegauge.auditing.outcome import RANKING_HEADER, Audit, percent, rank_text, ranking_rows
 from truegauge.auditing.tally import rank_the_ranks, relative
 from truegauge.report import audit_charts as charts
-from truegauge.report.page import Block, Code, Picture, Section, Table, Tone, page
+from truegauge.report.page import Block, Code, Picture, Section, Table, Verdict, page
 from truegauge.result import number
 
 _MOST_DETAILED = 2_000  # rows; the JSON has them all
@@ -15,13 +17,19 @@ _TERMS = (
     "that share a rank cannot be told apart. Coverage is how often the 95% interval held the unseen score. "
     "Fits are the cost of one estimate."
 )
+_EPV = (
+    "EPV, or events per variable, gives a sample's size: how many rows of the rarer class it has for each "
+    "feature. The lower it is, the harder a model is to validate."
+)
 
 
-def audit_page(audit: Audit, *, name: str) -> str:
+def audit_page(audit: Audit, *, name: str, now: datetime | None = None) -> str:
     advice: list[Block] = list(audit.notes)
     if audit.recommended:
         setting = f'[validation]\ntechnique = "{audit.recommended}"'
         advice = ["For the project file:", Code(setting), *advice]
+    if audit.results["epv"].notna().any():
+        advice.append(_EPV)
     sections = [
         Section("Recommendation", advice),
         Section("Ranks", _ranks(audit) if audit.recommended else []),
@@ -29,8 +37,10 @@ def audit_page(audit: Audit, *, name: str) -> str:
         Section("Undefined and failed", _undefined(audit.results)),
         Section("All results", _details(audit.results)),
     ]
-    tone: Tone = "good" if audit.recommended else "bad"
-    return page(f"{name}: audit", audit.summary, sections, facts=_facts(audit.results), tone=tone)
+    verdict = Verdict(audit.summary, "Copy the lines below into the project file.", "good")
+    if not audit.recommended:
+        verdict = Verdict(audit.summary, "Try larger samples, or another metric.", "bad")
+    return page(f"{name}: audit", verdict, sections, now=now, facts=_facts(audit.results))
 
 
 def _sizes(results: pd.DataFrame) -> pd.Series:
@@ -42,7 +52,7 @@ def _facts(results: pd.DataFrame) -> dict[str, str]:
     def span(column: str) -> str:
         return " to ".join(f"{value:,}" for value in sorted({results[column].min(), results[column].max()}))
 
-    rows = f"\n{span('rows')} rows" if results["epv"].notna().any() else ""
+    rows = f"\nevents per variable; {span('rows')} rows" if results["epv"].notna().any() else ""
     facts = {
         "Samples": ", ".join(_sizes(results).unique()) + rows,
         "Repetitions": span("repetitions"),
@@ -64,9 +74,14 @@ def _ranks(audit: Audit) -> list[Block]:
             "Bias against variance",
             "Lower left is best. The ring marks the recommendation.",
         ),
-        Picture(charts.tree(by_bias), "Groups by bias", "Each fork is a significant Scott-Knott split."),
         Picture(
-            charts.tree(by_variance), "Groups by variance", "Neighbours that barely differ share a rank."
+            charts.tree(by_bias), "Groups by bias", "Each fork is a significant Scott-Knott split.", half=True
+        ),
+        Picture(
+            charts.tree(by_variance),
+            "Groups by variance",
+            "Neighbours that barely differ share a rank.",
+            half=True,
         ),
     ]
 
@@ -84,7 +99,11 @@ def _parts(audit: Audit) -> list[Block]:
         if labels.nunique() > 1:
             columns = {label: relative(part, "bias") for label, part in results.groupby(labels, sort=False)}
             grid = charts.multiples(pd.DataFrame(columns).loc[audit.ranking.index])
-            blocks.append(Picture(grid, f"By {title}", "As a multiple of the least in each column."))
+            blocks.append(
+                Picture(
+                    grid, f"By {title}", "As a multiple of the least in each column.", half=len(columns) <= 3
+                )
+            )
     return blocks
 
 

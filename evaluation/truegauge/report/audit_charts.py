@@ -1,74 +1,78 @@
 """Charts of an audit."""
 
+from typing import get_args
+
 import numpy as np
 import pandas as pd
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from truegauge.auditing.outcome import Audit
 from truegauge.auditing.scott_knott import Node, Ranking
-from truegauge.report import style
+from truegauge.report.marks import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    Axis,
+    Chart,
+    Dots,
+    Hint,
+    Mark,
+    Shape,
+    Strokes,
+    short,
+)
+from truegauge.report.page import Cell, Heatmap
 
-_FAMILIES = {"holdout": style.RED, "kfold": style.GREEN, "bootstrap": style.BLUE, "rolling": style.PURPLE}
-_MARKERS = "os^DvP<X>"
-_MOST_WITH_FIGURES = 20
+_FAMILIES = {"holdout": RED, "kfold": GREEN, "bootstrap": BLUE, "rolling": PURPLE}
+_SHAPES = get_args(Shape)
 
 
-def bias_against_variance(audit: Audit) -> Figure:
-    figure, axes = style.figure(height=4.6)
-    ranked = audit.ranking.dropna(subset="relative_bias")
+def bias_against_variance(audit: Audit) -> Chart:
+    marks: list[Mark] = []
+    hints = []
     used: list[str] = []
-    for technique, row in ranked.iterrows():
-        colour = next((colour for family, colour in _FAMILIES.items() if family in technique), style.ORANGE)
-        marker = _MARKERS[used.count(colour) % len(_MARKERS)]
+    for technique, row in audit.ranking.dropna(subset="relative_bias").iterrows():
+        colour = next((colour for family, colour in _FAMILIES.items() if family in technique), ORANGE)
+        shape = _SHAPES[used.count(colour) % len(_SHAPES)]
         used.append(colour)
-        point = row["relative_bias"], row["relative_variance"]
-        axes.scatter(*point, color=colour, marker=marker, s=60, edgecolor="white", zorder=3, label=technique)
+        bias, variance = row["relative_bias"], row["relative_variance"]
+        marks.append(Dots(bias, variance, colour, technique, shape, size=10))
+        hints.append(Hint(f"{technique}\nbias {bias:.2f}, variance {variance:.2f}", bias, variance))
         if technique == audit.recommended:
-            axes.scatter(*point, s=280, facecolor="none", edgecolor=style.INK)
-    axes.set(xlabel="Bias, as a multiple of the least", ylabel="Variance, as a multiple of the least")
-    if len(ranked):
-        axes.set_yscale("log")
-        _plain_multiples(axes.yaxis)
-        style.legend(axes, loc="upper left", bbox_to_anchor=(1.01, 1))
-    return figure
+            marks.append(Dots(bias, variance, INK, size=22, hollow=True))
+    across, up = Axis("Bias, as a multiple of the least"), Axis("Variance, as a multiple of the least", "log")
+    return Chart(across, up, marks, hints, height=320)
 
 
-def _plain_multiples(axis: Axis) -> None:
-    axis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
-    axis.set_minor_locator(NullLocator())
-
-
-def tree(ranking: Ranking) -> Figure:
-    """The splits from left to right, with a leaf for each technique."""
-    names = ranking.tree.names
-    figure, axes = style.figure(width=style.HALF, height=style.rows_height(len(names)) - 0.6)
-    end = _depth(ranking.tree) + 0.6
+def tree(ranking: Ranking) -> Chart:
+    """The splits from right to left, with a leaf for each technique."""
+    names, leaves = ranking.tree.names, _depth(ranking.tree) + 0.6
+    marks: list[Mark] = []
+    forks = []
 
     def draw(node: Node, depth: int) -> float:
         if node.parts:
             branches, reach = [draw(part, depth + 1) for part in node.parts], depth + 1.0
         else:
-            branches, reach = [names.index(name) for name in node.names], end
-        colour = style.GREY if node.parts else _rank_colour(ranking.ranks[node.names[0]])
-        axes.hlines(branches, depth, reach, color=colour, linewidth=1.4)
-        axes.vlines(depth, min(branches), max(branches), color=colour, linewidth=1.4)
+            branches, reach = [names.index(name) for name in node.names], leaves
+        colour = GREY if node.parts else _rank_colour(ranking.ranks[node.names[0]])
+        marks.append(Strokes((depth, reach), (branches, branches), colour, width=2))
+        marks.append(Strokes((depth, depth), (min(branches), max(branches)), colour, width=2))
         middle = (min(branches) + max(branches)) / 2
         if node.parts:
-            p_value = "p<0.001" if node.p_value < 0.001 else f"p={node.p_value:.3f}"
-            axes.text(depth + 0.06, middle, p_value, fontsize=7, color=style.GREY, va="center")
+            marks.append(Dots(depth, middle, GREY, size=7))
+            p_value = "p < 0.001" if node.p_value < 0.001 else f"p = {node.p_value:.3f}"
+            forks.append(Hint(f"This split has {p_value}", depth, middle))
         return middle
 
     draw(ranking.tree, 0)
-    style.name_rows(axes, [f"{ranking.ranks[name]}  {name}" for name in names])
-    axes.yaxis.tick_right()
-    axes.tick_params(length=0)
-    axes.set(xticks=[], xlim=(-0.1, end))
-    axes.grid(visible=False)
-    axes.spines[:].set_visible(False)
-    return figure
+    rows = [f"{name}\nrank {ranking.ranks[name]}" for name in names]
+    hints = [Hint(row, y=at) for at, row in enumerate(rows)]
+    return Chart(Axis(limits=(leaves, -0.2), ticks=()), Axis(rows=rows), marks, hints + forks, row_height=32)
 
 
 def _depth(node: Node) -> int:
@@ -76,24 +80,17 @@ def _depth(node: Node) -> int:
 
 
 def _rank_colour(rank: int) -> str:
-    return style.COLOURS[(rank - 1) % len(style.COLOURS)]
+    return COLOURS[(rank - 1) % len(COLOURS)]
 
 
-def multiples(table: pd.DataFrame) -> Figure:
+def multiples(table: pd.DataFrame) -> Heatmap:
     """A row for each technique, shaded by how far it is from the best of each column."""
-    values, labels = table.to_numpy(float), [style.short(name, 20) for name in table.columns]
-    narrow = len(labels) <= 3
-    crowded = len(labels) * max(map(len, labels)) > (30 if narrow else 100)
-    height = style.rows_height(len(table)) + (0.5 if crowded else -0.6)
-    figure, axes = style.figure(width=style.HALF if narrow else style.WIDE, height=height)
-    axes.imshow(values.clip(max=2), cmap="Oranges", vmin=1, vmax=2.6, aspect="auto", interpolation="none")
-    for (row, column), value in np.ndenumerate(values) if len(labels) <= _MOST_WITH_FIGURES else ():
-        text = "–" if np.isnan(value) else f"{value:.2f}"
-        axes.text(column, row, text, fontsize=8, color=style.INK, ha="center", va="center")
-    axes.set_yticks(range(len(table)), table.index)
-    axes.set_xticks(range(len(labels)), labels, rotation=90 if crowded else 0)
-    axes.xaxis.tick_top()
-    axes.tick_params(length=0)
-    axes.grid(visible=False)
-    axes.spines[:].set_visible(False)
-    return figure
+
+    def cell(technique: str, column: str) -> Cell:
+        value = table.loc[technique, column]
+        if np.isnan(value):
+            return Cell("–", f"{technique}, {column}\nnot ranked", 0)
+        return Cell(f"{value:.2f}", f"{technique}, {column}\n{value:.2f} times the least", min(value - 1, 1))
+
+    cells = [[cell(technique, column) for column in table.columns] for technique in table.index]
+    return Heatmap(list(table.index), [short(name, 20) for name in table.columns], cells, RED)

@@ -1,6 +1,7 @@
 """The page that `evaluate` writes: the decision first, then the evidence for it."""
 
 import math
+from datetime import datetime
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from truegauge.metrics.registry import METRICS
 from truegauge.metrics.score import score
 from truegauge.report import evaluation_charts as charts
 from truegauge.report import prediction_charts
-from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, page
-from truegauge.result import number
+from truegauge.report.findings import finding_notes
+from truegauge.report.page import Block, Note, Picture, Section, Table, Verdict, page
+from truegauge.result import alike, number
 from truegauge.selection.candidates import BASELINE
 from truegauge.selection.explain import MOST_FEATURES, Explanation, segments
 from truegauge.selection.outcome import Candidate, Selection
@@ -22,33 +24,60 @@ _DROPPED = (
     "A candidate that was dropped early lost clearly to boosted_trees on the first resamples. Its figures "
     "suppose that it would have lost by as much on the others."
 )
+_NO_FINDINGS = "The checks for leaks, overfitting, poor calibration and too little data found nothing."
 
 
-def evaluation_page(selection: Selection, explanation: Explanation, *, name: str) -> str:
+def evaluation_page(
+    selection: Selection,
+    explanation: Explanation,
+    *,
+    name: str,
+    now: datetime | None = None,
+    version: int | None = None,
+) -> str:
+    """The page of a registered `version` leaves its lead to the gate: see `page.with_verdict`."""
+    findings = Section("Findings", finding_notes(selection.findings) or [_NO_FINDINGS])
+    leaderboard = Section("Leaderboard", _leaderboard(selection))
     sections = [
-        Section("Leaderboard", _leaderboard(selection)),
-        Section("Findings", _findings(selection)),
+        *([findings, leaderboard] if selection.findings else [leaderboard, findings]),
         Section("Predictions", _predictions(selection)),
         Section("Learning", _learning(selection, explanation)),
         Section("Search", _search(selection)),
         Section("Features", _features(selection, explanation)),
         Section("Segments", _segments(selection)),
     ]
-    lead, tone = _decision(selection)
-    return page(f"{name}: evaluation", lead, sections, facts=_facts(selection), tone=tone)
+    facts = _facts(selection)
+    if version is None:
+        return page(
+            f"{name}: evaluation", _verdict(selection, "Use {}: expect"), sections, now=now, facts=facts
+        )
+    found = _verdict(selection, "{} is the best candidate of this run: expect")
+    note = Note(found.lead, found.detail, found.next_step if found.tone != "good" else "", found.tone)
+    registered = Verdict(f"Version {version} is registered.", "Run `truegauge status` to see what serves.")
+    return page(
+        f"{name}: evaluation of version {version}", registered, sections, now=now, facts=facts, note=note
+    )
 
 
-def _decision(selection: Selection) -> tuple[str, Tone]:
+def _verdict(selection: Selection, praise: str) -> Verdict:
     winner, expected = selection.winner.name, f"{selection.metric.label} {selection.estimate}"
     if blocking := [finding for finding in selection.findings if finding.blocks_promotion]:
-        return f"Do not use {winner} yet, although it wins. {blocking[0].message}", "bad"
+        lead = f"Do not use {winner} yet, although it wins. {blocking[0].message}"
+        return Verdict(lead, blocking[0].next_step, "bad")
+    more = "Add features that bear on the target, or more rows."
     if winner == BASELINE and len(selection.candidates) > 1:
-        return f"No model beats the baseline, which ignores the features and has {expected}.", "bad"
+        return Verdict(
+            f"No model beats the baseline, which ignores the features and has {expected}.", more, "bad"
+        )
     if any(finding.code == "underfitting" for finding in selection.findings):
-        return f"{winner} wins with {expected}, but is not clearly better than a guess.", "warning"
-    count = len(selection.findings)
-    caution = f" Read the {'finding' if count == 1 else f'{count} findings'} first." if count else ""
-    return f"Use {winner}: expect {expected} on new rows.{caution}", "warning" if count else "good"
+        return Verdict(
+            f"{winner} wins with {expected}, but is not clearly better than a guess.", more, "warning"
+        )
+    lead, detail = f"{praise.format(winner)} {expected} on new rows.", selection._interval_note
+    if count := len(selection.findings):
+        step = f"Read the {'finding' if count == 1 else f'{count} findings'} below before you rely on this."
+        return Verdict(lead, step, "warning", detail)
+    return Verdict(lead, "Run `truegauge evaluate` without `--no-track` to register it.", "good", detail)
 
 
 def _facts(selection: Selection) -> dict[str, str]:
@@ -75,8 +104,9 @@ def _facts(selection: Selection) -> dict[str, str]:
 
 
 def _cell(estimate: Estimate) -> str:
-    interval = f"{number(estimate.low)} to {number(estimate.high)}" if math.isfinite(estimate.low) else ""
-    return f"{number(estimate.value)}\n{interval}"
+    if not math.isfinite(estimate.low):
+        return number(estimate.value)
+    return "{}\n{} to {}".format(*alike(estimate.value, estimate.low, estimate.high))
 
 
 def _settings(params: dict[str, object]) -> str:
@@ -120,14 +150,6 @@ def _leaderboard(selection: Selection) -> list[Block]:
     ]
 
 
-def _findings(selection: Selection) -> list[Block]:
-    notes: list[Block] = [
-        Note(each.code, each.message, each.next_step, "bad" if each.blocks_promotion else "warning")
-        for each in sorted(selection.findings, key=lambda finding: not finding.blocks_promotion)
-    ]
-    return notes or ["The checks for leaks, overfitting, poor calibration and too little data found nothing."]
-
-
 def _predictions(selection: Selection) -> list[Block]:
     predictions, schema = selection.out_of_sample, selection.dataset.schema
     if not len(predictions):
@@ -142,8 +164,18 @@ def _predictions(selection: Selection) -> list[Block]:
         actual, residuals = prediction_charts.actual_against_predicted, prediction_charts.residuals
         return [
             *blocks,
-            Picture(actual(predictions), "Actual against predicted", f"The dashed line is perfect.{sample}"),
-            Picture(residuals(predictions), "Residuals", "A bend or a fan shows where the model is off."),
+            Picture(
+                actual(predictions),
+                "Actual against predicted",
+                f"The dashed line is perfect.{sample}",
+                half=True,
+            ),
+            Picture(
+                residuals(predictions),
+                "Residuals",
+                "A bend or a fan shows where the model is off.",
+                half=True,
+            ),
         ]
     classes = [f"not {schema.rule}", schema.rule] if schema.rule else list(schema.classes)
 
@@ -160,12 +192,18 @@ def _predictions(selection: Selection) -> list[Block]:
         if selection.model.gives_probabilities:
             honest = "On the dashed line, probabilities mean what they say."
             curves.append((prediction_charts.calibration, "Calibration", honest))
-        blocks += [Picture(draw(predictions, classes), title, text + which) for draw, title, text in curves]
+        blocks += [
+            Picture(draw(predictions, classes), title, text + which, half=True)
+            for draw, title, text in curves
+        ]
     counted = "Rows" if predictions.weights is None else "Weights"
     caption = (
         f"{counted}, shaded by their share of the actual class.{of_classes(prediction_charts.MOST_CLASSES)}"
     )
-    return [*blocks, Picture(prediction_charts.confusion(predictions, classes), "Confusion matrix", caption)]
+    return [
+        *blocks,
+        Picture(prediction_charts.confusion(predictions, classes), "Confusion matrix", caption, half=True),
+    ]
 
 
 def _learning(selection: Selection, explanation: Explanation) -> list[Block]:
@@ -174,11 +212,13 @@ def _learning(selection: Selection, explanation: Explanation) -> list[Block]:
             charts.learning_curve(explanation.learning_curve, selection.metric),
             f"Learning curve of {selection.winner.name}",
             "If the held-out score is still improving, more rows would help.",
+            half=True,
         ),
         Picture(
             charts.training_against_validation(selection),
             "Training against validation",
             "A wide gap means that a model has learned noise.",
+            half=True,
         ),
     ]
 

@@ -1,113 +1,118 @@
 """Charts of a selection: the candidates, the search, and what explains the winner."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from truegauge.metrics.metric import Metric
-from truegauge.report import style
+from truegauge.report.marks import (
+    BLUE,
+    COLOURS,
+    GREY,
+    ORANGE,
+    SKY,
+    Axis,
+    Chart,
+    Dots,
+    Hint,
+    Line,
+    Mark,
+    Row,
+    Rule,
+    Strokes,
+    intervals,
+    short,
+    some,
+)
+from truegauge.result import number
 from truegauge.selection.explain import Segment, Step
 from truegauge.selection.outcome import Candidate, Selection
 from truegauge.validation.intervals import Estimate
 
 
-def axis_label(metric: Metric) -> str:
+def metric_axis(metric: Metric) -> Axis:
     better = f"{metric.ideal:g} is best" if metric.better == "closer" else f"{metric.better} is better"
-    return f"{metric.label} ({better})"
+    return Axis(f"{metric.label} ({better})")
 
 
-def leaderboard(selection: Selection) -> Figure:
+def leaderboard(selection: Selection) -> Chart:
     def colour(candidate: Candidate) -> str:
         if candidate is selection.winner:
-            return style.BLUE
-        return style.SKY if candidate.tied_with_winner else style.GREY
+            return BLUE
+        return SKY if candidate.tied_with_winner else GREY
 
-    candidates = selection.candidates
-    figure, axes = style.figure(height=style.rows_height(len(candidates)))
-    estimates = [each.metrics[selection.metric.name] for each in candidates]
-    _estimates(axes, [each.name for each in candidates], estimates, [colour(each) for each in candidates])
-    axes.set_xlabel(axis_label(selection.metric))
-    return figure
+    rows = [
+        _row(each.name, each.metrics[selection.metric.name], colour(each)) for each in selection.candidates
+    ]
+    return intervals(rows, metric_axis(selection.metric))
 
 
-def training_against_validation(selection: Selection) -> Figure:
-    candidates = selection.candidates
-    figure, axes = style.figure(width=style.HALF, height=max(3.2, style.rows_height(len(candidates))))
-    rows, training = range(len(candidates)), [each.training for each in candidates]
-    validation = [each.metrics[selection.metric.name].value for each in candidates]
-    axes.hlines(rows, training, validation, color=style.GREY, linewidth=1)
-    axes.scatter(training, rows, color=style.ORANGE, s=60, zorder=3, label="Training")
-    axes.scatter(validation, rows, color=style.BLUE, s=26, zorder=3, label="Validation")
-    style.name_rows(axes, [style.short(each.name, 20) for each in candidates])
-    axes.set_xlabel(axis_label(selection.metric))
-    _legend_above(axes)
-    return figure
+def training_against_validation(selection: Selection) -> Chart:
+    names = [each.name for each in selection.candidates]
+    rows, training = np.arange(len(names)), [each.training for each in selection.candidates]
+    validation = [each.metrics[selection.metric.name].value for each in selection.candidates]
+    marks: list[Mark] = [
+        Strokes((training, validation), (rows, rows), GREY, width=1),
+        Dots(training, rows, ORANGE, "Training", size=12),
+        Dots(validation, rows, BLUE, "Validation", size=7),
+    ]
+    hints = [
+        Hint(f"{name}\ntraining {number(training[at])}, validation {number(validation[at])}", y=at)
+        for at, name in enumerate(names)
+    ]
+    return Chart(metric_axis(selection.metric), Axis(rows=names), marks, hints)
 
 
-def learning_curve(steps: Sequence[Step], metric: Metric) -> Figure:
-    figure, axes = style.figure(width=style.HALF, height=3.2)
+def learning_curve(steps: Sequence[Step], metric: Metric) -> Chart:
     rows = [step.rows for step in steps]
-    axes.plot(rows, [step.training for step in steps], "o-", color=style.ORANGE, label="Training")
-    axes.plot(rows, [step.held_out for step in steps], "o-", color=style.BLUE, label="Held-out rows")
-    axes.set(xscale="log", xlabel="Rows fitted on", ylabel=metric.label)
-    axes.minorticks_off()
-    axes.set_xticks(rows, [f"{count:,}" for count in rows])
-    _legend_above(axes)
-    return figure
+    marks = [
+        Line(rows, [step.training for step in steps], ORANGE, "Training", dotted_points=True),
+        Line(rows, [step.held_out for step in steps], BLUE, "Held-out rows", dotted_points=True),
+    ]
+    hints = [
+        Hint(
+            f"{step.rows:,} rows\ntraining {number(step.training)}, held out {number(step.held_out)}",
+            step.rows,
+        )
+        for step in steps
+    ]
+    return Chart(Axis("Rows fitted on", "log", ticks=rows), Axis(metric.label), marks, hints, height=200)
 
 
-def search_history(selection: Selection) -> Figure:
-    figure, axes = style.figure(height=3.2)
+def search_history(selection: Selection) -> Chart:
     trials, metric = selection.trials, selection.metric
     numbers, values = np.arange(1, len(trials) + 1), np.array([trial.value for trial in trials])
     dropped = np.array([trial.dropped for trial in trials])
     names = np.array([trial.candidate for trial in trials])
     # A candidate with one trial was not searched, and a baseline would flatten the rest.
     searched = [name for name in dict.fromkeys(names) if (names == name).sum() > 1]
-    for index, name in enumerate(searched):
-        colour = style.COLOURS[index % len(style.COLOURS)]
-        full, cut = (names == name) & ~dropped & np.isfinite(values), (names == name) & dropped
-        axes.scatter(
-            numbers[full], values[full], s=26, color=colour, label=style.short(name), rasterized=True
-        )
-        axes.scatter(numbers[cut], values[cut], s=22, facecolor="none", edgecolor=colour, rasterized=True)
+    marks: list[Mark] = []
+    hints = []
+    for name, colour in zip(searched, cycle(COLOURS)):
+        own = (names == name) & np.isfinite(values)
+        full, cut = own & ~dropped, own & dropped
+        marks.append(Dots(numbers[full], values[full], colour, short(name), size=7))
+        marks.append(Dots(numbers[cut], values[cut], colour, size=7, hollow=True))
         distances = metric.distance(values[full])
         best = distances == np.minimum.accumulate(distances)
         if best.any():
-            steps = np.r_[numbers[full][best], len(trials)], np.r_[values[full][best], values[full][best][-1]]
-            axes.step(*steps, where="post", color=colour, linewidth=1)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Trial", ylabel=metric.label)
-    _legend_above(axes)
-    return figure
+            corners = np.r_[np.repeat(numbers[full][best], 2)[1:], len(trials)]
+            marks.append(Line(corners, np.repeat(values[full][best], 2), colour, width=1))
+        for at in np.flatnonzero(own)[some(int(own.sum()))]:
+            hints.append(Hint(f"Trial {at + 1}, {name}\n{number(values[at])}", at + 1, values[at]))
+    return Chart(Axis("Trial", "whole"), Axis(metric.label), marks, hints)
 
 
-def importance(features: Mapping[str, Estimate], metric: Metric) -> Figure:
-    figure, axes = style.figure(height=style.rows_height(len(features)))
-    axes.axvline(0, color=style.GREY, linewidth=1)
-    colours = [style.GREY if estimate.low <= 0 else style.BLUE for estimate in features.values()]
-    _estimates(axes, list(features), list(features.values()), colours)
-    axes.set_xlabel(f"How much worse {metric.label} gets")
-    return figure
+def importance(features: Mapping[str, Estimate], metric: Metric) -> Chart:
+    rows = [_row(name, each, GREY if each.low <= 0 else BLUE) for name, each in features.items()]
+    return intervals(rows, Axis(f"How much worse {metric.label} gets"), [Rule(x=0)])
 
 
-def by_segment(segments: Sequence[Segment], overall: float, metric: Metric) -> Figure:
-    figure, axes = style.figure(height=style.rows_height(len(segments)))
-    axes.axvline(overall, color=style.GREY, linestyle="--", linewidth=1)
-    _estimates(axes, [each.value for each in segments], [each.estimate for each in segments], style.BLUE)
-    axes.set_xlabel(axis_label(metric))
-    return figure
+def by_segment(segments: Sequence[Segment], overall: float, metric: Metric) -> Chart:
+    rows = [_row(each.value, each.estimate, BLUE) for each in segments]
+    return intervals(rows, metric_axis(metric), [Rule(x=overall, dash="dashed")])
 
 
-def _estimates(
-    axes: Axes, labels: Sequence[str], estimates: Sequence[Estimate], colours: str | Sequence[str]
-) -> None:
-    values, low, high = np.array([(each.value, each.low, each.high) for each in estimates]).T
-    style.intervals(axes, labels, values, low, high, colours)
-
-
-def _legend_above(axes: Axes) -> None:
-    style.legend(axes, loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0.2)
+def _row(name: str, estimate: Estimate, colour: str) -> Row:
+    return Row(name, estimate.value, estimate.low, estimate.high, colour)

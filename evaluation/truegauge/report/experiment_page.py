@@ -1,12 +1,13 @@
 """The page of an A/B test: the decision first, then what it rests on."""
 
 import math
+from datetime import datetime
 
 from truegauge.experiments import memo, wording
 from truegauge.experiments.analysis import ABTest
 from truegauge.experiments.remarks import DOUBTS
 from truegauge.report import experiments as charts
-from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, page
+from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, Verdict, page
 
 _TONES: dict[str, Tone] = {"won": "good", "lost": "bad", "guardrail": "bad", "invalid": "warning"}
 _MOST_HEADLINE_ARMS = 3
@@ -17,7 +18,7 @@ _COURSES: dict[charts.Course, str] = {
 }
 
 
-def experiment_page(test: ABTest, *, name: str) -> str:
+def experiment_page(test: ABTest, *, name: str, now: datetime | None = None) -> str:
     sections = [
         Section("In short", _in_short(test)),
         Section("Effects", _effects(test)),
@@ -25,10 +26,26 @@ def experiment_page(test: ABTest, *, name: str) -> str:
         Section("Over time", _courses(test)),
         Section("Notes", test.other_notes),
     ]
+    return page(f"{name}: A/B test", _verdict(test), sections, now=now, facts=_facts(test))
+
+
+def _verdict(test: ABTest) -> Verdict:
     tone = _TONES.get(test.outcome, "plain")
     if test.warnings and tone != "bad":
         tone = "warning"
-    return page(f"A/B test: {name}", test.decision, sections, facts=_facts(test), tone=tone)
+    if test.srm.failed:
+        step = "Find the fault in assignment or logging, and run the test again."
+    elif test.warnings:
+        step = "Read the warnings below before you act."
+    elif not test.finished:
+        step = "Let the test run, and analyse it again when more units have come."
+    elif test.outcome == "won":
+        step = "End the test, and roll the winner out."
+    elif test.outcome == "inconclusive":
+        step = "End the test. `truegauge power` says how many units a smaller effect would need."
+    else:
+        step = f"End the test, and move every unit back to {test.control}."
+    return Verdict(test.decision, step, tone)
 
 
 def _facts(test: ABTest) -> dict[str, str]:
@@ -62,7 +79,7 @@ def _effects(test: ABTest) -> list[Block]:
     with_margin = {effect.metric for effect in test.results if effect.margin is not None}
     for metric in charts.metrics_of(test):
         caption = "The dashed line is the margin." if metric in with_margin else ""
-        blocks.append(Picture(charts.metric_chart(test, metric), metric, caption))
+        blocks.append(Picture(charts.metric_chart(test, metric), metric, caption, half=True))
     header, *rows = wording.table(test.results)
     return [*blocks, _brief_table(test), *test.other_findings, Table(header, rows, folded="All figures")]
 
@@ -89,7 +106,9 @@ def _segments(test: ABTest) -> list[Block]:
     pictures, tables = [], []
     for found in test.interactions:
         title = f"{found.arm} on {found.metric}, by {found.column}"
-        pictures.append(Picture(charts.forest_chart(test, found), title, memo.interaction_sentence(found)))
+        pictures.append(
+            Picture(charts.forest_chart(test, found), title, memo.interaction_sentence(found), half=True)
+        )
         header, *rows = memo.segment_table(memo.segments_of(found, test.segments))
         tables.append(Table(header, rows, folded=f"Figures for {title}"))
     return [guide, *pictures, *tables]
@@ -101,6 +120,7 @@ def _courses(test: ABTest) -> list[Block]:
             charts.course_chart(test, metric, course),
             f"{metric}, {charts.COURSE_TITLES[course]}",
             _COURSES[course],
+            half=True,
         )
         for metric in charts.metrics_of(test)
         for course in charts.courses_of(test)

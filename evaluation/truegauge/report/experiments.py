@@ -1,14 +1,12 @@
 """Charts of an A/B test, and the power curve."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from truegauge.arrays import Floats
 from truegauge.experiments import memo, wording
@@ -16,7 +14,28 @@ from truegauge.experiments.analysis import ABTest
 from truegauge.experiments.effects import Effect
 from truegauge.experiments.planning import Power
 from truegauge.experiments.segments import Interaction
-from truegauge.report import style
+from truegauge.report.marks import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    RED,
+    Axis,
+    Band,
+    Chart,
+    Dots,
+    Hint,
+    Line,
+    Mark,
+    Row,
+    Rule,
+    intervals,
+    short,
+    some,
+)
+from truegauge.result import alike, number
 
 Course = Literal["timeline", "by_date", "by_exposure"]
 
@@ -25,55 +44,86 @@ COURSE_TITLES: dict[Course, str] = {
     "by_date": "by date",
     "by_exposure": "by time since exposure",
 }
-_COLOURS = {"better": style.GREEN, "non_inferior": style.GREEN, "worse": style.RED}
-_GUARDRAIL_COLOURS = {"held": style.GREEN, "undecided": style.ORANGE, "broken": style.RED}
-_FINDING_COLOURS = {"gain": style.GREEN, "harm": style.RED, None: style.GREY}
-_COURSE_HEIGHT = 2.5
+_COLOURS = {"better": GREEN, "non_inferior": GREEN, "worse": RED}
+_GUARDRAIL_COLOURS = {"held": GREEN, "undecided": ORANGE, "broken": RED}
+_FINDING_COLOURS = {"gain": GREEN, "harm": RED, None: GREY}
 _SMALL_SEGMENT = 0.01  # of the units
 _MOST_BANDS = 3  # more would hide each other
 
 
-def effects_chart(test: ABTest) -> Figure:
+def effects_charts(test: ABTest) -> list[list[Chart]]:
     """A row per metric, since each has its own scale, with its course beside it. Then the segments."""
-    metrics = metrics_of(test)
-    courses = courses_of(test)[-1:]
-    columns = 1 + len(courses)
-    height = max(style.rows_height(len(test.units) - 1), _COURSE_HEIGHT * len(courses))
-    heights = [height] * len(metrics) + [_forest_height(test, found) for found in test.interactions]
-    drawing, grid = style.panels(len(heights), columns, height=sum(heights), height_ratios=heights)
-    rows = [grid[at : at + columns] for at in range(0, len(grid), columns)]
-    for metric, (left, *right) in zip(metrics, rows, strict=False):
-        _draw_effects(left, test, metric)
-        style.title(left, style.short(metric))
-        for axes, course in zip(right, courses, strict=True):
-            _draw_course(axes, test, metric, course)
-            style.title(axes, COURSE_TITLES[course])
-    for found, (left, *right) in zip(test.interactions, rows[len(metrics) :], strict=True):
-        _draw_forest(left, test, found)
-        style.title(
-            left, f"{style.short(found.arm)} on {style.short(found.metric)}, by {style.short(found.column)}"
+    rows = [
+        [
+            metric_chart(test, metric),
+            *(course_chart(test, metric, course) for course in courses_of(test)[-1:]),
+        ]
+        for metric in metrics_of(test)
+    ]
+    return rows + [[forest_chart(test, found)] for found in test.interactions]
+
+
+def metric_chart(test: ABTest, metric: str) -> Chart:
+    effects = _effects_on(test, metric)
+    first, scale = effects[0], _scale(effects)
+    rows = [_row(f"{each.arm}\n{wording.status(each)}", each, scale, _colour(each)) for each in effects]
+    rules = [Rule(x=0, colour=INK)]
+    if first.margin is not None:
+        limit = first.margin * scale * (1 if first.lower_is_better else -1)
+        rules.append(Rule(x=limit, colour=RED, dash="dashed"))
+    return replace(intervals(rows, _change_axis(test, first, scale), rules, short(metric)), row_height=38)
+
+
+def forest_chart(test: ABTest, found: Interaction) -> Chart:
+    """The dotted line is the overall effect: what matters is whether a segment departs from that."""
+    segments, effects = memo.segments_of(found, test.segments), _effects_on(test, found.metric)
+    whole, scale = next(effect for effect in effects if effect.arm == found.arm), _scale(effects)
+    rows = [_row("(all units)", whole, scale, BLUE)]
+    for each in segments:
+        rows.append(
+            _row(each.value, each, scale, ORANGE if each.srm.failed else _FINDING_COLOURS[each.finding])
         )
-        for axes in right:
-            axes.remove()
-    return drawing
+    fewest = _SMALL_SEGMENT * sum(test.units.values())
+    large: list[wording.Scaled] = [whole, *(each for each in segments if sum(each.units.values()) >= fewest)]
+    limits = _limits(np.array([(each.low, each.high) for each in large]) * scale)
+    rules = [Rule(x=0, colour=INK), Rule(x=whole.effect * scale, colour=BLUE, dash="dotted")]
+    title = f"{short(found.arm)} on {short(found.metric)}, by {short(found.column)}"
+    return intervals(rows, replace(_change_axis(test, whole, scale), limits=limits), rules, title)
 
 
-def metric_chart(test: ABTest, metric: str) -> Figure:
-    drawing, axes = style.figure(width=style.HALF, height=style.rows_height(len(test.units) - 1))
-    _draw_effects(axes, test, metric)
-    return drawing
+def course_chart(test: ABTest, metric: str, course: Course) -> Chart:
+    effects = _effects_on(test, metric)
+    scale, several = _scale(effects), len(effects) > 1
+    points: pd.DataFrame = getattr(test, course)
+    points = points[points["metric"] == metric]
+    times = points["time" if course == "timeline" else "start"]
+    points = points.assign(at=_places(times), when=_in_words(times))
+    points[["effect", "low", "high"]] *= scale
+
+    marks: list[Mark] = [Rule(y=0, colour=INK)]
+    for effect, colour in zip(effects, cycle(COLOURS)):
+        own = points[points["arm"] == effect.arm]
+        if len(effects) <= _MOST_BANDS:
+            marks.append(Band(own["at"], (own["low"], own["high"]), colour))
+        label = short(effect.arm, 18) if several else ""
+        marks.append(Line(own["at"], own["effect"], colour, label, dotted_points=True))
+    widths = points["high"] - points["low"]
+    telling = (widths <= 2 * widths.median()) | (points["low"] * points["high"] > 0)
+    up = Axis(
+        "Change, in points" if scale > 1 else "Change", limits=_limits(points[telling][["low", "high"]])
+    )
+    across = _time_axis(test, times, course)
+    return Chart(across, up, marks, _course_hints(points), height=170, title=COURSE_TITLES[course])
 
 
-def forest_chart(test: ABTest, found: Interaction) -> Figure:
-    drawing, axes = style.figure(width=style.HALF, height=_forest_height(test, found))
-    _draw_forest(axes, test, found)
-    return drawing
-
-
-def course_chart(test: ABTest, metric: str, course: Course) -> Figure:
-    drawing, axes = style.figure(width=style.HALF, height=_COURSE_HEIGHT)
-    _draw_course(axes, test, metric, course)
-    return drawing
+def power_chart(plan: Power) -> Chart:
+    sizes = np.linspace(0.05, 2, 40) * plan.units
+    return Chart(
+        Axis("Units over all arms", "whole", (0, 2.1 * plan.units)),
+        Axis("Power", "percent", (0, 1.02)),
+        [Line(sizes, [plan.power_at(size) for size in sizes]), Dots(plan.units, plan.power, ORANGE)],
+        title=f"Chance of detecting a change of {plan.effect:+.3g}",
+    )
 
 
 def metrics_of(test: ABTest) -> list[str]:
@@ -95,101 +145,51 @@ def _scale(effects: Sequence[Effect]) -> float:
 def _colour(effect: Effect) -> str:
     if effect.guardrail is not None and effect.verdict != "invalid":
         return _GUARDRAIL_COLOURS[effect.guardrail]
-    return _COLOURS.get(effect.verdict, style.GREY)
+    return _COLOURS.get(effect.verdict, GREY)
 
 
-def _draw_intervals(
-    axes: Axes, test: ABTest, whole: Effect, rows: dict[str, wording.Scaled], colours: list[str]
-) -> None:
-    scale = _scale(_effects_on(test, whole.metric))
-    values, low, high = np.array([(each.effect, each.low, each.high) for each in rows.values()]).T * scale
-    style.intervals(axes, [style.short(label, 22) for label in rows], values, low, high, colours)
-    axes.axvline(0, color=style.INK, linewidth=1)
-    axes.xaxis.set_major_locator(MaxNLocator(4))
+def _row(name: str, effect: wording.Scaled, scale: float, colour: str) -> Row:
+    return Row(name, effect.effect * scale, effect.low * scale, effect.high * scale, colour)
+
+
+def _change_axis(test: ABTest, effect: Effect, scale: float) -> Axis:
     points = ", in points" if scale > 1 else ""
-    direction = "\nlower is better" if whole.lower_is_better else ""
-    axes.set_xlabel(f"change from {style.short(test.control, 18)}{points}{direction}")
+    direction = " (lower is better)" if effect.lower_is_better else ""
+    return Axis(f"Change from {short(test.control, 18)}{points}{direction}")
 
 
-def _draw_effects(axes: Axes, test: ABTest, metric: str) -> None:
-    effects = _effects_on(test, metric)
-    first = effects[0]
-    _draw_intervals(axes, test, first, {each.arm: each for each in effects}, list(map(_colour, effects)))
-    if first.margin is not None:
-        limit = first.margin * _scale(effects) * (1 if first.lower_is_better else -1)
-        axes.axvline(limit, color=style.RED, linewidth=1, linestyle="--")
-    for row, effect in enumerate(effects):
-        status = wording.status(effect).replace(" ", "\n")
-        axes.text(1.02, row, status, transform=axes.get_yaxis_transform(), va="center", size=9)
+def _time_axis(test: ABTest, times: pd.Series, course: Course) -> Axis:
+    if times.dtype.kind == "M":
+        return Axis(kind="date")
+    dated = test.timeline is not None and test.timeline["time"].dtype.kind == "M"
+    label = f"{'Days' if dated else 'Time'} since exposure" if course == "by_exposure" else ""
+    return Axis(label, "number" if (times % 1).any() else "whole")
 
 
-def _forest_height(test: ABTest, found: Interaction) -> float:
-    return 0.95 + 0.22 * (len(memo.segments_of(found, test.segments)) + 1)
+def _places(times: pd.Series) -> pd.Series:
+    if times.dtype.kind != "M":
+        return times
+    return (times.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
 
 
-def _draw_forest(axes: Axes, test: ABTest, found: Interaction) -> None:
-    """The dotted line is the overall effect: what matters is whether a segment departs from that."""
-    segments = memo.segments_of(found, test.segments)
-    effects = _effects_on(test, found.metric)
-    whole = next(effect for effect in effects if effect.arm == found.arm)
-    rows: dict[str, wording.Scaled] = {"(all units)": whole}
-    rows |= {each.value: each for each in segments}
-    colours = [style.ORANGE if each.srm.failed else _FINDING_COLOURS[each.finding] for each in segments]
-    _draw_intervals(axes, test, whole, rows, [style.BLUE, *colours])
-    axes.axvline(whole.effect * _scale(effects), color=style.BLUE, linewidth=1, linestyle=":")
-    fewest = _SMALL_SEGMENT * sum(test.units.values())
-    large = [each for each in segments if sum(each.units.values()) >= fewest]
-    shown: list[wording.Scaled] = [whole, *large]
-    axes.set_xlim(_limits(np.array([(each.low, each.high) for each in shown]) * _scale(effects)))
+def _in_words(times: pd.Series) -> pd.Series:
+    if times.dtype.kind != "M":
+        return times.map(number)
+    return times.dt.strftime("%Y-%m-%d %H:%M").str.removesuffix(" 00:00")
 
 
-def _draw_course(axes: Axes, test: ABTest, metric: str, course: Course) -> None:
-    effects = _effects_on(test, metric)
-    scale = _scale(effects)
-    points: pd.DataFrame = getattr(test, course)
-    points = points[points["metric"] == metric]
-    when = "time" if course == "timeline" else "start"
-    for effect in effects:
-        own = points[points["arm"] == effect.arm]
-        [line] = axes.plot(own[when], own["effect"] * scale, marker=".", label=style.short(effect.arm, 18))
-        if len(effects) <= _MOST_BANDS:
-            low, high = own["low"] * scale, own["high"] * scale
-            axes.fill_between(own[when], low, high, color=line.get_color(), alpha=0.15, lw=0)
-    axes.axhline(0, color=style.INK, linewidth=1)
-    axes.set_ylabel("change, in points" if scale > 1 else "change")
-    widths = points["high"] - points["low"]
-    telling = (widths <= 2 * widths.median()) | (points["low"] * points["high"] > 0)
-    axes.set_ylim(_limits(points[telling][["low", "high"]].to_numpy() * scale))
-    if points[when].dtype.kind == "M":
-        locator = AutoDateLocator(  # type: ignore[no-untyped-call]
-            minticks=2, maxticks=7, interval_multiples=False
-        )
-        axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    elif not (points[when] % 1).any():
-        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
-    if course == "by_exposure":
-        dated = test.timeline is not None and test.timeline["time"].dtype.kind == "M"
-        axes.set_xlabel(f"{'days' if dated else 'time'} since exposure")
-    if len(effects) > 1:
-        style.legend(axes, fontsize=8, ncols=1 + len(effects) // 5)
+def _course_hints(points: pd.DataFrame) -> list[Hint]:
+    readouts: dict[float, list[str]] = {}
+    for point in points.itertuples():
+        effect, low, high = alike(point.effect, point.low, point.high)
+        readouts.setdefault(point.at, [point.when]).append(f"{point.arm}: {effect} ({low} to {high})")
+    hints = [Hint("\n".join(lines), at) for at, lines in readouts.items()]
+    return [hints[at] for at in some(len(hints))]
 
 
-def _limits(ends: Floats) -> tuple[float, float]:
+def _limits(ends: Floats | pd.DataFrame) -> tuple[float, float]:
     """An axis for 0 and these ends of intervals. Callers leave out those that would flatten the rest."""
+    ends = np.asarray(ends, dtype=float)
     known = np.append(ends[np.isfinite(ends)], 0)
     room = 0.08 * float(np.ptp(known)) or 1.0
     return float(known.min()) - room, float(known.max()) + room
-
-
-def power_chart(plan: Power) -> Figure:
-    drawing, axes = style.figure(width=1.4 * style.HALF)
-    sizes = np.linspace(0.05, 2, 40) * plan.units
-    axes.plot(sizes, [plan.power_at(size) for size in sizes])
-    axes.scatter([plan.units], [plan.power], color=style.ORANGE, zorder=3)
-    axes.set(xlabel="units over all arms", ylabel="power", xlim=(0, None), ylim=(0, 1.02))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.xaxis.set_major_locator(MaxNLocator(6))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    style.title(axes, f"Chance of detecting a change of {plan.effect:+.3g}")
-    return drawing

@@ -2,34 +2,32 @@
 
 import math
 import re
+from datetime import datetime
 
-from matplotlib.figure import Figure
-
-from truegauge.report import style
-from truegauge.report.page import Note, Picture, Section, Table, page
-from truegauge.result import number
+from truegauge.report.marks import BLUE, INK, RED, Axis, Chart, Row, Rule, intervals, short
+from truegauge.report.page import Note, Picture, Section, Table, Verdict, page
+from truegauge.result import number, span
 from truegauge.validation.gating import Difference, GateResult
 
 _HEADER = ("", "Rows", "Champion", "Challenger", "Difference", "Interval", "Verdict")
 _MOST_SHOWN = 40
 
 
-def differences(result: GateResult) -> Figure:
+def differences(result: GateResult) -> Chart:
     lines = [each for each in _shown(result) if math.isfinite(each.low)] or [result.overall]
-    drawing, axes = style.figure(width=7.2, height=style.rows_height(len(lines)) + 0.3)
-    axes.axvline(0, color=style.INK, linewidth=1)
-    higher = result.metric.better == "higher"
+    rows = [Row(each.name, each.effect, each.low, each.high, RED if each.worse else BLUE) for each in lines]
+    higher, rules = result.metric.better == "higher", [Rule(x=0, colour=INK)]
     if result.margin:
-        axes.axvline(-result.margin if higher else result.margin, color=style.RED, linewidth=1, linestyle=":")
-    effects, lows, highs = zip(*((each.effect, each.low, each.high) for each in lines), strict=True)
-    colours = [style.RED if each.worse else style.BLUE for each in lines]
-    style.intervals(axes, [each.name for each in lines], effects, lows, highs, colours)
+        rules.append(
+            Rule(x=-result.margin if higher else result.margin, colour=RED, label="margin", dash="dotted")
+        )
     side = "left" if higher else "right"
-    axes.set_xlabel(f"{style.short(result.metric.label)}, challenger minus champion ({side} is worse)")
-    return drawing
+    return intervals(
+        rows, Axis(f"{short(result.metric.label)}, challenger minus champion ({side} is worse)"), rules
+    )
 
 
-def gate_page(result: GateResult, *, champion: str, challenger: str) -> str:
+def gate_page(result: GateResult, *, champion: str, challenger: str, now: datetime | None = None) -> str:
     lines = (result.overall, *result.segments)
     table = Table(
         _HEADER, [_cells(each) for each in lines], [at for at, each in enumerate(lines) if each.worse]
@@ -45,7 +43,14 @@ def gate_page(result: GateResult, *, champion: str, challenger: str) -> str:
         f"Challenger's {result.metric.label}": f"{number(result.overall.challenger)}\n{challenger}",
         "Rows": f"{result.overall.rows:,}",
     }
-    return page("Model gate", result.summary, sections, facts=facts, tone="good" if result.passed else "bad")
+    return page(f"{challenger} against {champion}: gate", _verdict(result), sections, now=now, facts=facts)
+
+
+def _verdict(result: GateResult) -> Verdict:
+    if result.passed:
+        return Verdict(result._verdict, "The challenger can go ahead.", "good", result._evidence)
+    step = "Keep the champion. The red rows below show where the challenger loses."
+    return Verdict(result._verdict, step, "bad", result._evidence)
 
 
 def gate_markdown(result: GateResult, *, champion: str, challenger: str) -> str:
@@ -75,7 +80,7 @@ def _how(result: GateResult) -> str:
 
 
 def _cells(each: Difference) -> tuple[str, ...]:
-    interval = each.note or f"{number(each.low)} to {number(each.high)}"
+    interval = each.note or span(each.low, each.high)
     verdict = "worse" if each.worse else "not tested" if each.note else "not shown worse"
     return (
         each.name,

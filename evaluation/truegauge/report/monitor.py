@@ -6,32 +6,50 @@ from datetime import datetime
 
 import numpy as np
 
+from truegauge.metrics.registry import METRICS
 from truegauge.monitoring.drift import drift_warning
 from truegauge.monitoring.history import History
 from truegauge.monitoring.records import Reading, Segment, Window
 from truegauge.policy.decision import windows as windows_text
+from truegauge.policy.state import State
 from truegauge.report import monitor_charts as charts
 from truegauge.report import monitor_today as today
-from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, page
+from truegauge.report.events import event_title
+from truegauge.report.marks import percent
+from truegauge.report.page import Block, Link, Note, Picture, Section, Table, page, when
 from truegauge.report.rollouts import by_version
+from truegauge.report.verdicts import Situation, baseline_now, production_verdict, runs_fail, untested
 from truegauge.result import number
 
+_EVENTS_UNFOLDED = 6
 _MOST_ROWS = 50
 _RECENT, _EARLIER = 4, 50  # windows that segments are compared over
 _CAUSE_ON_TOP = 12  # windows after its alarm has ended
 
 
-def monitor_page(history: History, *, name: str) -> str:
-    lead, tone = _lead(history)
+def monitor_page(
+    history: History,
+    *,
+    name: str,
+    now: datetime | None = None,
+    situation: Situation | None = None,
+    links: Sequence[Link] = (),
+) -> str:
+    situation = situation or Situation()
+    state, verdict = situation.state, production_verdict(history, situation)
+    alarms = [Note("Alarm", reason, tone="bad") for reason in history.standing if reason != verdict.lead]
+    warnings = [Note("Low level", reason) for reason in history.low_levels if reason != verdict.lead]
+    warnings += [Note("Drift", notice.reason) for notice in state.drifts]
+    warnings += [Note("Warning", each.reason) for each in state.warnings if each.key != "unmatched"]
     cause = Section("Why it fell", today.cause(history.cause, standing=history.fallen))
     latest = history.windows[-1].number if history.windows else 0
     on_top = history.cause is None or history.fallen or latest - history.cause.through <= _CAUSE_ON_TOP
     sections = [
         *([cause] if on_top else []),
-        Section("Alarms", [Note("Standing", reason, tone="bad") for reason in history.standing[1:]]),
-        Section("Warnings", [Note("Low level", reason) for reason in history.low_levels if reason != lead]),
+        Section("Alarms", alarms),
+        Section("Warnings", warnings),
         Section("Rows and labels", [Note(title, text) for title, text in history.notes]),
-        Section("Over time", _over_time(history)),
+        Section("Over time", _over_time(history, situation)),
         Section("Before the labels come", today.open_windows(history)),
         *([] if on_top else [cause]),
         Section("Model versions", by_version(history)),
@@ -40,40 +58,26 @@ def monitor_page(history: History, *, name: str) -> str:
         Section("Segments", _segments(history)),
         Section("Drift", _drift(history)),
         Section("Other metrics", _other_metrics(history)),
-        Section("Windows", _windows(history)),
+        Section("Windows", _windows(history, situation)),
     ]
-    return page(f"{name} in production", lead, sections, facts=_facts(history), tone=tone)
+    facts = _facts(history, state)
+    return page(f"{name}: monitoring", verdict, sections, now=now, facts=facts, links=links)
 
 
-def _lead(history: History) -> tuple[str, Tone]:
-    if history.standing:
-        return history.standing[0], "bad"
-    if history.low_levels:
-        return history.low_levels[0], "warning"
-    if not history.windows:
-        return "No window has closed yet. One closes once its rows and their labels are in.", "plain"
-    if history.baselines[-1] is None:
-        return (
-            "Warming up: the first windows are forming the baseline, so a drop cannot be told yet.",
-            "warning",
-        )
-    if history.levels.at_promotion is not None and history.levels.present is None:
-        return "No alarm stands, but no window of the present model has its labels yet.", "plain"
-    return "No alarm stands.", "good"
+def failure_page(reasons: Sequence[str], *, name: str, now: datetime) -> str:
+    """Stands in for the monitoring page while the project's record cannot be read."""
+    absent = Section("No figures", ["The project's record cannot be read. The figures return when it can."])
+    return page(f"{name}: monitoring", runs_fail(reasons), [absent], now=now)
 
 
 def _levels(history: History) -> dict[str, str]:
     levels, newest, facts = history.levels, history.outlook.newest, {}
     if levels.at_promotion is not None or levels.present is not None:
-        basis = (
-            f"mean of the last {windows_text(levels.windows)}"
-            if levels.windows
-            else "this model has no labelled window"
-        )
-        facts["Present level"] = f"{number(levels.present)}\n{basis}"
-        facts["At promotion"] = number(levels.at_promotion) + (
-            "\nwarming up" if levels.at_promotion is None else ""
-        )
+        facts["Present level"] = "not known yet\nthis model has no labelled window"
+        if levels.windows:
+            basis = f"mean of the last {windows_text(levels.windows)}"
+            facts["Present level"] = f"{number(levels.present)}\n{basis}"
+        facts["At promotion"] = "warming up" if levels.at_promotion is None else number(levels.at_promotion)
     if newest and newest.estimate:
         estimate = f"≈ {number(newest.estimate.value)}\n{newest.estimate.band}; not measured"
         of = f", version {newest.model_version}" if any(newest.served_by) else ""
@@ -81,60 +85,75 @@ def _levels(history: History) -> dict[str, str]:
     return facts
 
 
-def _facts(history: History) -> dict[str, str]:
+def _facts(history: History, state: State) -> dict[str, str]:
+    facts = {} if state.serving is None else {"Serving": f"version {state.serving}"}
     if not history.windows:
-        return _levels(history)
-    latest = history.windows[-1]
+        return facts | _levels(history)
+    latest, baseline = history.windows[-1], baseline_now(history)
+    value = latest.metrics.get(history.metric.name, Reading()).value
+    whose = f", by version {latest.model_version}" if untested(history, state) else ""
+    facts[f"Latest {history.metric.label}"] = f"{number(value)}\nwindow {latest.number}{whose}"
+    facts |= _levels(history)
+    if baseline is not None and number(baseline) != number(history.levels.at_promotion):
+        facts["Baseline"] = number(baseline)
     rows = sum(window.rows for window in history.windows)
-    baseline = history.baselines[-1] if history.levels.baseline is None else history.levels.baseline
-    moved = baseline is not None and number(baseline) != number(history.levels.at_promotion)
-    facts = {
-        f"Latest {history.metric.label}": number(latest.metrics.get(history.metric.name, Reading()).value),
-        **_levels(history),
-        **({"Baseline": number(baseline)} if moved else {}),
-        "Windows": f"{len(history.windows):,}",
-        f"Labelled, of {rows:,} rows in closed windows": _share(
-            sum(window.labelled for window in history.windows) / rows
-        ),
-    }
-    return facts | ({"Latest window's model": str(latest.model_version)} if any(latest.served_by) else {})
+    labelled = sum(window.labelled for window in history.windows) / rows
+    facts["Labelled"] = f"{percent(labelled)}\nof {rows:,} rows in {windows_text(len(history.windows))}"
+    newest = [*history.windows, *history.outlook.windows][-1]
+    if newest.last_time is not None:
+        facts["Latest row"] = f"{when(newest.last_time)} UTC".replace(" ", "\n", 1)
+    return facts
 
 
-def _over_time(history: History) -> list[Block]:
+def _over_time(history: History, situation: Situation) -> list[Block]:
     if not history.windows and not history.outlook.windows:
         return []
     caption = "The blue band is sampling error alone. The alarm also allows for swings between windows."
     if any(window.estimate for window in history.outlook.windows):
-        caption += " Hollow points on hatching are estimates for windows that lack labels."
-    if history.excluded:
-        caption += " Grey windows are excluded."
+        caption += " Hollow orange points are estimates for windows that lack labels."
+    if situation.dated_by_arrival:
+        caption += " The rows carry no dates, so these are the times when they arrived, in UTC."
     if len(history.windows) > charts.MOST_POINTS:
         caption += " Where windows share a point, the band covers them all and coverage is the lowest."
     return [Picture(charts.timeline(history), f"{history.metric.label} by window", caption)]
 
 
 def _events(history: History) -> list[Block]:
-    rows = [
-        [event.kind, "" if event.window is None else str(event.window), _when(event.at), event.reason]
-        for event in history.events[-_MOST_ROWS:][::-1]
-    ]
-    blocks: list[Block] = [Table(["Event", "Window", "When (UTC)", "Reason"], rows)] if rows else []
+    rows = []
+    for event in history.events[-_MOST_ROWS:][::-1]:
+        moment = [when(event.at), f"after window {event.window}" if event.window else ""]
+        rows.append([f"{event_title(event.kind)}\n{', '.join(filter(None, moment))}", event.reason])
+    header = ["Event (UTC)", "Reason, as given then"]
+    latest, earlier = rows[:_EVENTS_UNFOLDED], rows[_EVENTS_UNFOLDED:]
+    blocks: list[Block] = [Table(header, latest)] if latest else []
+    if earlier:
+        blocks.append(Table(header, earlier, folded="Earlier events"))
     if len(history.events) > len(rows):
         blocks.append(f"These are the latest {len(rows)} of {len(history.events):,} events.")
     return blocks
 
 
 def _business(windows: Sequence[Window]) -> list[Block]:
-    names = windows[-1].business if windows else {}
-    readings = {name: [window.business.get(name) for window in windows] for name in names}
-    return [Picture(charts.trends(windows, readings), "Mean per row")] if readings else []
+    return [
+        Picture(
+            charts.trend(windows, [w.business.get(name) for w in windows]), name, "Mean per row.", half=True
+        )
+        for name in (windows[-1].business if windows else ())
+    ]
 
 
 def _other_metrics(history: History) -> list[Block]:
     windows = history.windows
     names = [name for name in windows[-1].metrics if name != history.metric.name] if windows else []
-    readings = {name: [window.metrics.get(name) for window in windows] for name in names}
-    return [Picture(charts.trends(windows, readings), "Charted, with no alarm on them")] if readings else []
+    pictures = [
+        Picture(
+            charts.trend(windows, [window.metrics.get(name) for window in windows]),
+            METRICS[name].label if name in METRICS else name,
+            half=True,
+        )
+        for name in names
+    ]
+    return ["These raise no alarm.", *pictures] if pictures else []
 
 
 def _segments(history: History) -> list[Block]:
@@ -202,37 +221,31 @@ def _drift(history: History) -> list[Block]:
             ranked,
             f"In window {windows[-1].number}",
             "The share of rows that moved, beyond what chance gives.",
+            half=True,
         ),
-        Picture(charts.drift_over_time(windows, threshold, ranked.get_figheight()), "Over time"),
+        Picture(charts.drift_over_time(windows, threshold), "Over time", half=True),
     ]
     if latest.unseen_share:
         blocks.append(
-            f"{_share(latest.unseen_share)} of the latest rows hold a category that training never saw."
+            f"{percent(latest.unseen_share)} of the latest rows hold a category that training never saw."
         )
     return blocks
 
 
-def _windows(history: History) -> list[Block]:
+def _windows(history: History, situation: Situation) -> list[Block]:
     rows = []
     for window in history.windows[-_MOST_ROWS:][::-1]:
         reading = window.metrics.get(history.metric.name, Reading())
         rows.append(
             [
                 str(window.number) + ("\nexcluded" if window.number in history.excluded else ""),
-                f"{_when(window.first_time)}\n{_when(window.last_time)}".strip(),
+                f"{when(window.first_time)}\n{when(window.last_time)}".strip(),
                 window.model_version or "",
                 f"{window.rows:,}" + (f"\nand {window.late:,} too late to count" if window.late else ""),
-                _share(window.coverage),
+                percent(window.coverage),
                 f"{number(reading.value)}\n{reading.reason or ''}".strip(),
             ]
         )
-    header = ["Window", "From and to (UTC)", "Model", "Rows", "Labelled", history.metric.label]
+    times = "Arrived from and to (UTC)" if situation.dated_by_arrival else "From and to (UTC)"
+    header = ["Window", times, "Model", "Rows", "Labelled", history.metric.label]
     return [Table(header, rows, folded=f"The latest {len(rows)}")] if rows else []
-
-
-def _share(share: float) -> str:
-    return f"{share * 100:.3g}%"
-
-
-def _when(time: datetime | None) -> str:
-    return "" if time is None else f"{time:%Y-%m-%d %H:%M}"

@@ -1,199 +1,251 @@
 """Charts of production windows. Long histories are thinned, so drawing time and size are bounded."""
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from numpy.typing import ArrayLike
 
 from truegauge.arrays import Array, Floats
 from truegauge.monitoring.alarm import Drop
 from truegauge.monitoring.history import History, series
 from truegauge.monitoring.records import Effect, OpenWindow, Reading, Window
-from truegauge.report import style
+from truegauge.report.marks import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    SKY,
+    Axis,
+    Band,
+    Chart,
+    Dots,
+    Hint,
+    Line,
+    Mark,
+    Row,
+    Rule,
+    Shade,
+    Shape,
+    Strokes,
+    Words,
+    percent,
+    shares,
+    short,
+)
+from truegauge.report.page import when
+from truegauge.result import number, span
 
 MOST_POINTS = 300
+_MOST_POINTS_WHEN_SMALL = 100
 _MARKED_POINTS = 80
-_EVENT_MARKS = {
-    "alarm": ("X", style.RED),
-    "broken": ("s", style.RED),
-    "mended": ("s", style.SKY),
-    "resolved": ("o", style.SKY),
-    "retrain": ("D", style.ORANGE),
-    "promotion": ("^", style.GREEN),
-    "rollback": ("v", style.PURPLE),
+_EVENT_MARKS: dict[str, tuple[str, Shape, str]] = {
+    "alarm": ("alarm", "cross", RED),
+    "broken": ("broken", "square", RED),
+    "mended": ("mended", "square", SKY),
+    "resolved": ("resolved", "circle", SKY),
+    "retrain": ("retrain", "diamond", ORANGE),
+    "failed": ("failed", "diamond", RED),
+    "promotion": ("promoted", "up", GREEN),
+    "rollback": ("rollback", "down", PURPLE),
 }
 
 
-def timeline(history: History) -> Figure:
+class _Points:
+    """Where windows are drawn. In a long history, neighbours share a point."""
+
+    def __init__(self, windows: Sequence[Window], most: int) -> None:
+        self.step = max(math.ceil(len(windows) / most), 1)
+        self._groups = [windows[at : at + self.step] for at in range(0, len(windows), self.step)]
+        self.x = self.of([window.number for window in windows])
+
+    def of(self, values: ArrayLike, how: str = "mean") -> Floats:
+        """A value for each point, from one for each window."""
+        each = np.asarray(values, dtype=float)
+        if self.step == 1:
+            return each
+        return np.asarray(pd.Series(each).groupby(np.arange(len(each)) // self.step).agg(how))
+
+    def line(self, values: ArrayLike, colour: str, label: str = "", how: str = "mean") -> Line:
+        return Line(self.x, self.of(values, how), colour, label, dotted_points=len(self.x) <= _MARKED_POINTS)
+
+    def hints(self, readouts: Sequence[str]) -> list[Hint]:
+        return [
+            Hint(f"{_named(group)}\n{readout}", x)
+            for group, readout, x in zip(self._groups, readouts, self.x, strict=True)
+        ]
+
+
+def timeline(history: History) -> list[Chart]:
     """The deciding metric with its band and baseline, above what happened and the label coverage."""
     windows = [*history.windows, *history.outlook.windows]
-    numbers = np.array([window.number for window in windows])
-    closed = numbers[: len(history.windows)]
-    happened: dict[str, list[float]] = {kind: [] for kind in _EVENT_MARKS}
-    for event in history.events:
-        if event.kind in happened and event.window is not None and event.window >= numbers[0] - 1:
-            happened[event.kind].append(max(event.window, numbers[0] - 0.4))
-    happened = {kind: at for kind, at in happened.items() if at}
-
-    heights = [3.0, *([0.24 * len(happened)] if happened else []), 0.7]
-    drawing, [top, *lanes, bottom] = style.panels(
-        len(heights), height=sum(heights) + 0.9, sharex=True, height_ratios=heights
+    across, points = window_axis(windows), _Points(windows, _MOST_POINTS_WHEN_SMALL)
+    coverage = points.line([window.coverage for window in windows], GREY, how="min")
+    hints = points.hints([f"{percent(share)} labelled" for share in np.asarray(coverage.y)])
+    labelled = Chart(
+        across, Axis("Rows labelled", "percent", (-0.1, 1.1), ticks=(0, 1)), [coverage], hints, 44
     )
-    if history.windows:
-        _band(top, closed, [window.metrics.get(history.metric.name) for window in history.windows])
-    _estimates(top, history.outlook.windows)
-    baselines = np.array(
-        [*history.baselines, *[history.levels.baseline] * len(history.outlook.windows)], float
-    )
-    if np.isfinite(baselines).any():
-        top.plot(*_thin(numbers, baselines), "--", color=style.INK, lw=1, ds="steps-mid", label="baseline")
-    if history.settings.floor is not None:
-        top.axhline(history.settings.floor, color=style.RED, lw=1, ls=":", label="floor")
-    excluded = np.isin(numbers, list(history.excluded))
-    for start, stop in np.flatnonzero(np.diff(excluded, prepend=False, append=False)).reshape(-1, 2):
-        top.axvspan(numbers[start] - 0.5, numbers[stop - 1] + 0.5, color=style.GREY, alpha=0.2, lw=0)
-    top.set_ylabel(style.short(history.metric.label))
-    if top.get_legend_handles_labels()[0]:
-        style.legend(top, ncols=6, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
-
-    for row, (kind, at) in enumerate(happened.items()):
-        marker, colour = _EVENT_MARKS[kind]
-        shown = np.array(at)[np.unique(np.array(at) // _step(len(numbers)), return_index=True)[1]]
-        lanes[0].plot(shown, np.full(len(shown), row), marker, color=colour, markersize=6)
-    if happened:
-        style.name_rows(lanes[0], list(happened))
-
-    coverage = np.array([window.coverage for window in windows])
-    bottom.plot(*_thin(numbers, coverage, "min"), color=style.GREY, marker=_marker(numbers))
-    bottom.set(ylim=(-0.08, 1.12), yticks=[0, 1], ylabel="labelled")
-    bottom.yaxis.set_major_formatter(PercentFormatter(1))
-    _name_windows(bottom, windows)
-    return drawing
+    return [_scores(history, across), *_events(history, windows, across), labelled]
 
 
-def trends(windows: Sequence[Window], readings: Mapping[str, Sequence[Reading | None]]) -> Figure:
-    """A small chart for each of several metrics or columns."""
-    numbers = np.array([window.number for window in windows])
-    columns = min(len(readings), 2)
-    rows = -(-len(readings) // columns)
-    drawing, grid = style.panels(rows, columns, height=2.2 * rows)
-    for axes, (name, values) in zip(grid, readings.items(), strict=False):
-        _band(axes, numbers, values)
-        style.title(axes, style.short(name))
-        _name_windows(axes, windows, ticks=8 // columns)
-    for axes in grid[len(readings) :]:
-        axes.remove()
-    return drawing
+def trend(windows: Sequence[Window], readings: Sequence[Reading | None]) -> Chart:
+    points = _Points(windows, _MOST_POINTS_WHEN_SMALL)
+    marks, readouts = _band(points, readings, labelled=False)
+    return Chart(window_axis(windows), Axis(), marks, points.hints(readouts), height=130)
 
 
-def ranked_drift(effects: Sequence[Effect], threshold: float) -> Figure:
-    drawing, axes = style.figure(width=style.HALF, height=style.rows_height(max(len(effects), 6)))
-    colours = [style.RED if effect.sure and effect.size >= threshold else style.BLUE for effect in effects]
-    axes.barh(range(len(effects)), [effect.size for effect in effects], color=colours, height=0.6)
-    axes.axvline(threshold, color=style.GREY, lw=1, ls=":")
-    style.name_rows(axes, [effect.column or "(predictions)" for effect in effects])
-    axes.set(xlabel="rows that moved", xlim=(0, None))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return drawing
+def ranked_drift(effects: Sequence[Effect], threshold: float) -> Chart:
+    rows = [
+        Row(
+            each.column or "(predictions)",
+            each.size,
+            colour=RED if each.sure and each.size >= threshold else BLUE,
+        )
+        for each in effects
+    ]
+    limits = 0, 1.08 * max([threshold, *(each.size for each in effects)])
+    return shares(rows, Axis("Rows that moved", "percent", limits), [Rule(x=threshold, dash="dotted")])
 
 
-def drift_over_time(windows: Sequence[Window], threshold: float, height: float) -> Figure:
-    drawing, axes = style.figure(width=style.HALF, height=height)
-    numbers = np.array([window.number for window in windows])
-    drifts = [window.drift for window in windows]
-    lines: dict[str, list[float | None]] = {
+def drift_over_time(windows: Sequence[Window], threshold: float) -> Chart:
+    points, drifts = _Points(windows, _MOST_POINTS_WHEN_SMALL), [window.drift for window in windows]
+    moved: Mapping[str, list[float | None]] = {
         "most moved feature": [(d.features[0].size if d.features else 0) if d else None for d in drifts],
         "predictions": [d.prediction.size if d and d.prediction else None for d in drifts],
         "unseen categories": [d.unseen_share if d else None for d in drifts],
     }
-    for label, shares in lines.items():
-        if any(shares):
-            axes.plot(*_thin(numbers, np.array(shares, dtype=float)), label=label, marker=_marker(numbers))
-    axes.axhline(threshold, color=style.GREY, lw=1, ls=":", label="warning level")
-    axes.set_ylim(0, None)
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    style.legend(axes, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
-    _name_windows(axes, windows, ticks=4)
-    return drawing
+    lines = [
+        points.line(np.array(values, dtype=float), colour, label)
+        for (label, values), colour in zip(moved.items(), COLOURS, strict=False)
+        if any(values)
+    ]
+    readouts = [
+        "\n".join(f"{line.label}: {percent(np.asarray(line.y)[at])}" for line in lines) or "nothing moved"
+        for at in range(len(points.x))
+    ]
+    limits = 0, 1.08 * max([threshold, *(np.nanmax(np.asarray(line.y)) for line in lines)])
+    marks: list[Mark] = [*lines, Rule(y=threshold, label="warning level", dash="dotted")]
+    return Chart(window_axis(windows), Axis("", "percent", limits), marks, points.hints(readouts), height=170)
 
 
-def drop(result: Drop) -> Figure:
-    drawing, axes = style.figure()
+def drop(result: Drop) -> Chart:
     positions = np.arange(len(result.values))
-    axes.plot(positions, result.values, lw=1.2, marker=_marker(positions), label="each window")
+    marked = len(positions) <= _MARKED_POINTS
+    marks: list[Mark] = [Line(positions, result.values, label="each window", dotted_points=marked)]
     if not result.warming_up:
-        axes.axhline(result.before, color=style.INK, lw=1, ls="--", label="baseline")
-    edges = np.flatnonzero(np.diff(result.alarms, prepend=False, append=False)).reshape(-1, 2) - 0.5
-    for count, (raised, cleared) in enumerate(edges):
-        axes.axvspan(raised, cleared, color=style.RED, alpha=0.15, lw=0, label="" if count else "alarm")
-    axes.set(xlabel="window", ylabel=style.short(result.metric))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    style.legend(axes)
-    return drawing
+        marks.append(Rule(y=result.before, colour=INK, label="baseline", dash="dashed"))
+    marks += _shades(positions, np.asarray(result.alarms), RED, "alarm")
+    return Chart(Axis("Window", "whole"), Axis(short(result.metric)), marks)
 
 
-def _band(axes: Axes, numbers: Array, readings: Sequence[Reading | None]) -> None:
-    values, variances = series(readings)
-    if np.isnan(values).all():
-        axes.text(0.5, 0.5, "undefined", transform=axes.transAxes, color=style.GREY, ha="center")
-    reach = 1.96 * np.sqrt(variances)
-    at, low = _thin(numbers, values - reach, "min")
-    high = _thin(numbers, values + reach, "max")[1]
-    step = _step(len(numbers))
-    label = "each window" if step == 1 else f"mean of {step} windows"
-    axes.plot(*_thin(numbers, values), color=style.BLUE, lw=1.3, marker=_marker(numbers), label=label)
-    axes.fill_between(at, low, high, color=style.BLUE, alpha=0.16, lw=0, label="95% sampling band")
-
-
-def _estimates(axes: Axes, windows: Sequence[OpenWindow]) -> None:
-    """Hollow, hatched and joined to nothing, so that they do not pass for measurements."""
-    made = {window.number: window.estimate for window in windows if window.estimate}
-    shown = list(made)[:: -_step(len(made))] if made else []
-    if not shown:
-        return
-    value, low, high = np.array([(made[at].value, made[at].low, made[at].high) for at in shown]).T
-    hatching: dict[str, Any] = {
-        "fill": False,
-        "hatch": "////",
-        "edgecolor": style.ORANGE,
-        "alpha": 0.8,
-        "lw": 0,
-    }
-    bars = axes.bar(shown, high - low, _step(len(made)), low, label="estimate's 95% band", **hatching)
-    for bar in bars:
-        bar.sticky_edges.y.clear()
-    axes.plot(shown, value, "o", color=style.ORANGE, mfc="white", ms=5, label="estimate, not measured")
-
-
-def _thin(numbers: Array, values: Floats, how: str = "mean") -> tuple[Floats, Floats]:
-    groups = np.arange(len(numbers)) // _step(len(numbers))
-    return pd.Series(numbers).groupby(groups).mean().to_numpy(), pd.Series(values).groupby(groups).agg(
-        how
-    ).to_numpy()
-
-
-def _step(count: int) -> int:
-    return -(-count // MOST_POINTS)
-
-
-def _marker(numbers: Array) -> str:
-    return "." if len(numbers) <= _MARKED_POINTS else ""
-
-
-def _name_windows(axes: Axes, windows: Sequence[Window], ticks: int = 8) -> None:
-    """Window numbers, with dates beneath where the rows have them."""
-    began = {window.number: window.first_time for window in windows}
-
-    def name(at: float, _: int) -> str:
-        time = began.get(round(at))
-        return f"{at:.0f}" if time is None else f"{at:.0f}\n{time:%Y-%m-%d}"
-
+def window_axis(windows: Sequence[Window]) -> Axis:
+    """Window numbers, with dates beneath where they are known."""
+    began = {window.number: window.first_time for window in windows if window.first_time}
+    brief = bool(began) and max(began.values()) - min(began.values()) < timedelta(days=3)
+    beneath = {at: f"{time:%m-%d %H:%M}" if brief else f"{time:%Y-%m-%d}" for at, time in began.items()}
     margin = max(len(windows) * 0.015, 0.5)
-    axes.set_xlim(windows[0].number - margin, windows[-1].number + margin)
-    axes.xaxis.set_major_locator(MaxNLocator(ticks, integer=True, min_n_ticks=1))
-    axes.xaxis.set_major_formatter(FuncFormatter(name))
-    axes.set_xlabel("window")
+    return Axis("Window", "whole", (windows[0].number - margin, windows[-1].number + margin), beneath=beneath)
+
+
+def _scores(history: History, across: Axis) -> Chart:
+    closed, unclosed = history.windows, history.outlook.windows
+    points = _Points(closed, MOST_POINTS)
+    numbers = np.array([window.number for window in (*closed, *unclosed)])
+    marks = _shades(numbers, np.isin(numbers, list(history.excluded)), GREY, "excluded")
+    hints = []
+    if closed:
+        band, readouts = _band(points, [window.metrics.get(history.metric.name) for window in closed])
+        marks += band
+        baselines = points.of(np.array(history.baselines, dtype=float))
+        hints = points.hints(
+            [
+                f"{history.metric.label} {readout}"
+                + ("" if np.isnan(level) else f"\nbaseline {number(level)}")
+                for readout, level in zip(readouts, baselines, strict=True)
+            ]
+        )
+    levels = np.array([*history.baselines, *[history.levels.baseline] * len(unclosed)], dtype=float)
+    if np.isfinite(levels).any():
+        every = _Points([*closed, *unclosed], MOST_POINTS)
+        edges = np.column_stack([every.x - every.step / 2, every.x + every.step / 2]).ravel()
+        marks.append(Line(edges, np.repeat(every.of(levels), 2), INK, "baseline", "dashed", width=1.2))
+    if history.settings.floor is not None:
+        marks.append(Rule(y=history.settings.floor, colour=RED, label="floor", dash="dotted"))
+    estimates, open_hints = _estimates(unclosed)
+    return Chart(across, Axis(short(history.metric.label)), marks + estimates, hints + open_hints, height=260)
+
+
+def _band(
+    points: _Points, readings: Sequence[Reading | None], *, labelled: bool = True
+) -> tuple[list[Mark], list[str]]:
+    """With a readout for each point."""
+    values, variances = series(readings)
+    reach = 1.96 * np.sqrt(variances)
+    low, high = points.of(values - reach, "min"), points.of(values + reach, "max")
+    label = "each window" if points.step == 1 else f"mean of {points.step} windows"
+    readouts = [
+        f"{number(value)} ({span(least, most)})" if np.isfinite(least) else number(value)
+        for value, least, most in zip(points.of(values), low, high, strict=True)
+    ]
+    if np.isnan(values).all():
+        return [Words("undefined")], readouts
+    band = Band(points.x, (low, high), label="95% sampling band" if labelled else "")
+    return [band, points.line(values, BLUE, label if labelled else "")], readouts
+
+
+def _estimates(windows: Sequence[OpenWindow]) -> tuple[list[Mark], list[Hint]]:
+    """Hollow, orange and joined to nothing, so that they do not pass for measurements."""
+    shown = windows[:: -max(math.ceil(len(windows) / _MOST_POINTS_WHEN_SMALL), 1)]
+    made = {window.number: window.estimate for window in shown if window.estimate}
+    readouts = {at: f"estimated at {number(each.value)} ({each.band})" for at, each in made.items()}
+    hints = [Hint(f"{_named([w])}\n{readouts.get(w.number, 'not measured yet')}", w.number) for w in shown]
+    if not made:
+        return [], hints
+    at = list(made)
+    value, low, high = np.array([(each.value, each.low, each.high) for each in made.values()]).T
+    bands = Strokes((at, at), (low, high), ORANGE, "estimate's 95% band", width=6, opacity=0.3)
+    return [bands, Dots(at, value, ORANGE, "estimate, not measured", size=7, hollow=True)], hints
+
+
+def _events(history: History, windows: Sequence[Window], across: Axis) -> list[Chart]:
+    """A lane for each kind of event, if any has happened."""
+    first, step = windows[0].number, math.ceil(len(windows) / _MOST_POINTS_WHEN_SMALL)
+    happened: dict[str, dict[int, int]] = defaultdict(dict)  # one window for each stretch that shares a mark
+    for event in history.events:
+        if event.window is not None and event.window >= first - 1:
+            happened[event.kind].setdefault(event.window // step, event.window)
+    kinds = [kind for kind in _EVENT_MARKS if kind in happened]
+    marks, hints = [], []
+    for lane, kind in enumerate(kinds):
+        name, shape, colour = _EVENT_MARKS[kind]
+        places = {window: max(window, first - 0.4) for window in happened[kind].values()}
+        marks.append(Dots(list(places.values()), lane, colour, shape=shape))
+        for window, at in places.items():
+            hints.append(
+                Hint(f"{name}, after window {window}" if window else f"{name}, at the start", at, lane)
+            )
+    lanes = Axis(rows=[_EVENT_MARKS[kind][0] for kind in kinds])
+    return [Chart(across, lanes, marks, hints, row_height=19)] if kinds else []
+
+
+def _shades(numbers: Array, chosen: Array, colour: str, label: str) -> list[Mark]:
+    """One for each run of chosen windows."""
+    runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+    return [
+        Shade((numbers[start] - 0.5, numbers[stop - 1] + 0.5), colour, "" if count else label)
+        for count, (start, stop) in enumerate(runs)
+    ]
+
+
+def _named(windows: Sequence[Window]) -> str:
+    first, last = windows[0], windows[-1]
+    name = f"Window {first.number}" if first is last else f"Windows {first.number} to {last.number}"
+    version = f"version {last.model_version}" if any(last.served_by) else ""
+    return ", ".join(filter(None, [name, when(first.first_time), version]))

@@ -3,13 +3,27 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from truegauge.monitoring.history import History
 from truegauge.monitoring.records import Diagnosis, OpenWindow
 from truegauge.monitoring.track_record import Checked, checked, track_record
-from truegauge.report import style
+from truegauge.report.marks import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RED,
+    Axis,
+    Chart,
+    Dots,
+    Hint,
+    Mark,
+    Row,
+    Strokes,
+    percent,
+    shares,
+    short,
+    some,
+)
 from truegauge.report.page import Block, Note, Picture, Table
 from truegauge.result import number
 
@@ -27,12 +41,11 @@ def cause(found: Diagnosis | None, *, standing: bool) -> list[Block]:
     title = when if standing else f"{when}; that alarm has ended"
     next_step = found.next_step if standing else ""
     blocks: list[Block] = [Note(title, found.finding, next_step, "bad" if standing else "plain")]
-    height = style.rows_height(max(len(found.changes), len(found.shares), 4)) + 0.3
     if found.shares:
         caption = "Explanations can overlap, so the shares need not add up."
-        blocks.append(Picture(shares_chart(found, height), "How much each explains", caption))
+        blocks.append(Picture(shares_chart(found), "How much each explains", caption, half=True))
     if found.changes:
-        blocks.append(Picture(changes_chart(found, height), "Before the drop, and since"))
+        blocks.append(Picture(changes_chart(found), "Before the drop, and since", half=True))
     return blocks
 
 
@@ -68,7 +81,7 @@ def _row(window: OpenWindow) -> list[str]:
     moved, estimate = "undefined\nno rows to compare with", window.estimate
     if window.drift is not None:
         top = window.drift.most_moved
-        moved = "nothing" if top is None else f"{style.short(top.column)}\n{top.size:.0%} of rows"
+        moved = "nothing" if top is None else f"{short(top.column)}\n{top.size:.0%} of rows"
     return [
         f"{window.number}\n{began}",
         f"{window.rows:,}" + ("" if window.complete else "\nstill filling"),
@@ -79,40 +92,41 @@ def _row(window: OpenWindow) -> list[str]:
     ]
 
 
-def shares_chart(found: Diagnosis, height: float) -> Figure:
-    drawing, axes = style.figure(width=style.HALF, height=height)
-    colours = [style.RED if name == found.named else style.GREY for name in found.shares]
-    axes.barh(range(len(found.shares)), list(found.shares.values()), color=colours, height=0.6)
-    style.name_rows(axes, list(found.shares))
-    axes.set(xlabel="share of the drop", xlim=(0, 1))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return drawing
+def shares_chart(found: Diagnosis) -> Chart:
+    rows = [
+        Row(name, share, colour=RED if name == found.named else GREY) for name, share in found.shares.items()
+    ]
+    return shares(rows, Axis("Share of the drop", "percent", (0, 1)))
 
 
-def changes_chart(found: Diagnosis, height: float) -> Figure:
-    drawing, axes = style.figure(width=style.HALF, height=height)
-    rows = np.arange(len(found.changes))
+def changes_chart(found: Diagnosis) -> Chart:
+    names, rows = [each.label for each in found.changes], np.arange(len(found.changes))
     before, after = np.array([(each.before, each.after) for each in found.changes], dtype=float).T
-    axes.hlines(rows, before, after, color=style.GREY, lw=1)
-    axes.scatter(before, rows, 46, style.GREY, label="before", zorder=3)
-    axes.scatter(after, rows, 30, style.RED, marker="D", label="since", zorder=3)
-    style.name_rows(axes, [each.label for each in found.changes])
-    axes.set_xlabel(style.short(found.measure, 44))
-    if found.measure.startswith("share"):
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-    style.legend(axes, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
-    return drawing
+    marks: list[Mark] = [
+        Strokes((before, after), (rows, rows), GREY, width=1),
+        Dots(before, rows, GREY, "before", size=11),
+        Dots(after, rows, RED, "since", "diamond", size=8),
+    ]
+    of_shares = found.measure.startswith("share")
+    written = percent if of_shares else number
+    hints = [
+        Hint(f"{name}\n{written(before[at])} before, {written(after[at])} since", y=at)
+        for at, name in enumerate(names)
+    ]
+    return Chart(Axis(found.measure, "percent" if of_shares else "number"), Axis(rows=names), marks, hints)
 
 
-def errors_chart(past: Sequence[Checked], label: str) -> Figure:
-    drawing, axes = style.figure(height=2.4)
+def errors_chart(past: Sequence[Checked], label: str) -> Chart:
     at = [each.window for each in past]
     figures = [(each.real, each.estimate.value, each.estimate.low, each.estimate.high) for each in past]
     real, value, low, high = np.array(figures).T
-    axes.vlines(at, low, high, color=style.ORANGE, alpha=0.45, lw=2, label="its 95% band")
-    axes.plot(at, value, "o", color=style.ORANGE, mfc="white", ms=5, label="the estimate, as first made")
-    axes.plot(at, real, ".", color=style.BLUE, ms=7, label="measured later")
-    axes.set(xlabel="window", ylabel=style.short(label))
-    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
-    style.legend(axes, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
-    return drawing
+    marks: list[Mark] = [
+        Strokes((at, at), (low, high), ORANGE, "estimate's 95% band", opacity=0.45),
+        Dots(at, value, ORANGE, "estimate, as first made", size=7, hollow=True),
+        Dots(at, real, BLUE, "measured later", size=6),
+    ]
+    hints = [
+        Hint(f"Window {at[each]}\nestimated {number(value[each])}, measured {number(real[each])}", at[each])
+        for each in some(len(past))
+    ]
+    return Chart(Axis("Window", "whole"), Axis(short(label)), marks, hints, height=170)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, get_args
 
+from truegauge.report.page import Block, Link, Note, Section, Table, Tone, Verdict, page
 from truegauge.result import number
 
 Condition = Literal["failing", "alarm", "input", "waiting", "warning", "new", "healthy"]  # gravest first
@@ -55,8 +56,6 @@ def gravest_first(projects: Sequence[Glance]) -> list[Glance]:
 
 
 def overview_page(projects: Sequence[Glance], now: datetime) -> str:
-    from truegauge.report.page import Block, Link, Note, Section, Table, Tone, page  # loads matplotlib
-
     def tone(project: Glance) -> Tone:
         return "warning" if project.condition in ("waiting", "warning") else "bad"
 
@@ -69,18 +68,12 @@ def overview_page(projects: Sequence[Glance], now: datetime) -> str:
     for each in troubled:
         notes += [Note(f"{each.name}: {each.verdict}", " ".join(each.reasons), tone=tone(each)), *link(each)]
     others = [block for each in projects[len(troubled) :] for block in link(each)]
-    lead = (
-        f"Needs attention: {', '.join(each.name for each in troubled)}."
-        if troubled
-        else "No project needs attention."
-    )
-    return page(
-        "Projects in production",
-        lead,
-        [
-            Section("Needs attention", notes),
-            Section("All projects", [Table(HEADER, [each.cells for each in projects]), *others]),
-        ],
-        facts={"Projects": str(len(projects)), "As of": f"{now:%Y-%m-%d %H:%M} UTC"},
-        tone=tone(troubled[0]) if troubled else "good",
-    )
+    verdict = Verdict("No project needs attention.", "Nothing has to be done.", "good")
+    if troubled:
+        lead = f"Needs attention: {', '.join(each.name for each in troubled)}."
+        verdict = Verdict(lead, f"Start with {troubled[0].name}: {troubled[0].verdict}.", tone(troubled[0]))
+    sections = [
+        Section("Needs attention", notes),
+        Section("All projects", [Table(HEADER, [each.cells for each in projects]), *others]),
+    ]
+    return page("Projects in production: overview", verdict, sections, now=now)

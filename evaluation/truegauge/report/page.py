@@ -1,20 +1,35 @@
-"""A self-contained HTML page, from sections of sentences, tables and figures. All text is escaped."""
+"""A self-contained HTML page: a verdict, then sentences, tables and charts. All text is escaped."""
 
-from base64 import b64encode
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
 from typing import Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
+from markupsafe import Markup, escape
 
-from truegauge.report.style import HALF, svg
+from truegauge.report.inline import Drawing
+from truegauge.report.marks import Chart
 
 Tone = Literal["plain", "good", "warning", "bad"]
 
 
 @dataclass(frozen=True)
+class Verdict:
+    """What a page comes to. In these texts and in a note's, `backticks` mark code."""
+
+    lead: str  # the conclusion, in a sentence
+    next_step: str
+    tone: Tone = "plain"
+    detail: str = ""
+
+
+@dataclass(frozen=True)
 class Table:
+    """On a phone, one of more than three columns becomes a card for each row."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]  # a cell's second line is set small, as for an interval
     strong: Collection[int] = ()  # positions of the rows to stress
@@ -22,20 +37,36 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Picture:
-    """Figures no wider than `style.HALF` sit two abreast. Draw many points with `rasterized=True`."""
+class Cell:
+    text: str
+    hint: str
+    shade: float  # from 0 to 1
 
-    figure: Figure
+
+@dataclass(frozen=True)
+class Heatmap:
+    rows: Sequence[str]
+    columns: Sequence[str]
+    cells: Sequence[Sequence[Cell]]
+    colour: str
+    down: str = ""  # what the rows are
+    across: str = ""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Several charts are stacked, and share the last one's x axis."""
+
+    content: Chart | Sequence[Chart] | Heatmap
     title: str
     caption: str = ""
+    half: bool = False  # such pictures sit two abreast
 
     @property
-    def half(self) -> bool:
-        return self.figure.get_figwidth() <= HALF
-
-    @property
-    def source(self) -> str:
-        return f"data:image/svg+xml;base64,{b64encode(svg(self.figure).encode()).decode()}"
+    def drawings(self) -> list[Drawing]:
+        if isinstance(self.content, Heatmap):
+            return []
+        return list(map(Drawing, [self.content] if isinstance(self.content, Chart) else self.content))
 
 
 @dataclass(frozen=True)
@@ -72,13 +103,56 @@ class Section:
 
 def page(
     title: str,
-    lead: str,
+    verdict: Verdict,
     sections: Sequence[Section],
     *,
+    now: datetime | None = None,
     facts: Mapping[str, str] | None = None,
-    tone: Tone = "plain",
+    note: Note | None = None,
+    links: Sequence[Link] = (),
 ) -> str:
-    """`lead` is the conclusion in a sentence. `facts` are a few headline figures, by their labels."""
+    """`facts` are a few headline figures, by their labels. They, `note` and `links` go under the verdict."""
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            title=title,
+            verdict=_verdict(verdict),
+            sections=[section for section in sections if section.blocks],
+            as_of=when(now),
+            facts=facts or {},
+            top_note=note,
+            links=links,
+        )
+    )
+
+
+def with_verdict(html: str, verdict: Verdict) -> str:
+    """A page that was written earlier, under another verdict."""
+    return re.sub(r'(?s)<div class="verdict .*?</div>', lambda _: str(_verdict(verdict)), html, count=1)
+
+
+def without_links(html: str) -> str:
+    """For MLflow, whose viewer lets no link lead out of a page."""
+    return re.sub(r'(?s)<p class="links">.*?</p>', "", html, count=1)
+
+
+def when(time: datetime | None) -> str:
+    if time is None:
+        return ""
+    return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M}"
+
+
+def _verdict(verdict: Verdict) -> Markup:
+    return Markup(_templates().get_template("verdict.html").render(verdict=verdict).strip())
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+@cache
+def _templates() -> Environment:
     templates = Environment(
         loader=PackageLoader("truegauge.report"),
         autoescape=True,
@@ -87,7 +161,6 @@ def page(
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    shown = [section for section in sections if section.blocks]
-    return templates.get_template("page.html").render(
-        title=title, lead=lead, sections=shown, facts=facts or {}, tone=tone
-    )
+    templates.filters["prose"] = _with_code
+    templates.filters["pc"] = lambda place: f"{place:.4g}%"
+    return templates

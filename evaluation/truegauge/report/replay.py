@@ -1,71 +1,112 @@
 """A replay's charts and page."""
 
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from truegauge.monitoring.track_record import track_record
 from truegauge.replaying.outcome import Replay
-from truegauge.report import style
+from truegauge.report.events import event_title
+from truegauge.report.findings import finding_notes
+from truegauge.report.marks import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    Axis,
+    Chart,
+    Dash,
+    Dots,
+    Hint,
+    Line,
+    Mark,
+    Rule,
+    Shape,
+    Strokes,
+    short,
+    some,
+)
 from truegauge.report.monitor_today import errors_chart
-from truegauge.report.page import Block, Code, Note, Picture, Section, Table, page
+from truegauge.report.page import Block, Code, Picture, Section, Table, Verdict, page
+from truegauge.result import number, span
 
-_COLOURS = {"never": style.GREY, "always": style.ORANGE, "on_drop": style.GREEN, "refresh": style.BLUE}
-_MARKS = {
-    "promote": ("promoted", "|", style.INK),
-    "reject": ("rejected", "x", style.GREY),
-    "rollback": ("rolled back", "<", style.PURPLE),
-    "alarm": ("alarm", "^", style.RED),
+# Policies often agree for long stretches, so each is drawn smaller than the one beneath it.
+_LOOKS: dict[str, tuple[str, float, Dash]] = {
+    "never": (GREY, 7, "solid"),
+    "always": (ORANGE, 4.5, "solid"),
+    "on_drop": (GREEN, 2.5, "solid"),
+    "refresh": (BLUE, 1.8, "dashed"),
+}
+_MARKS: dict[str, tuple[str, Shape, str, float]] = {  # the last is its offset within the policy's row
+    "promote": ("promoted", "circle", INK, -0.15),
+    "reject": ("rejected", "cross", GREY, -0.15),
+    "rollback": ("rolled back", "down", PURPLE, 0.2),
+    "alarm": ("alarm", "up", RED, 0.2),
 }
 _POINTS_DRAWN = 20  # roughly, after smoothing
+_POLICIES = (
+    "`never` keeps the first model, and `always` retrains after every window. `on_drop` retrains when the "
+    "alarm fires, and `refresh` also does so at regular intervals."
+)
 
 
-def score_against_cost(replay: Replay) -> Figure:
-    drawing, axes = style.figure(height=3.4)
+def score_against_cost(replay: Replay) -> Chart:
     frame, recommended = replay.to_frame(), None if replay._too_short else replay.recommended
-    for name, colour in _COLOURS.items():
+    marks: list[Mark] = [Rule(y=0)]
+    readouts: dict[float, list[str]] = {}
+    for name, (colour, width, _) in _LOOKS.items():
         row = frame.loc[name]
-        size = 150 if name == recommended else 60
         label = f"{name} (recommended)" if name == recommended else name
-        axes.vlines(row.retrains, row.gain_low, row.gain_high, color=colour, linewidth=2)
-        axes.scatter(row.retrains, row.gain, size, colour, label=label, zorder=3 + (name != recommended))
-    axes.axhline(0, color=style.GREY, linewidth=0.8)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="Retrains", ylabel=f"Improvement in {style.short(replay._metric.label)} over never")
-    style.legend(axes, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
-    return drawing
+        marks.append(
+            Strokes((row.retrains, row.retrains), (row.gain_low, row.gain_high), colour, width=width)
+        )
+        marks.append(Dots(row.retrains, row.gain, colour, label, size=5 + 2.4 * width))
+        readout = f"{name}: {number(row.gain)} ({span(row.gain_low, row.gain_high)})"
+        readouts.setdefault(row.retrains, [f"Retrains: {row.retrains:.0f}"]).append(readout)
+    hints = [Hint("\n".join(lines), retrains) for retrains, lines in readouts.items()]
+    up = Axis(f"Improvement in {short(replay._metric.label)} over never")
+    return Chart(Axis("Retrains", "whole"), up, marks, hints)
 
 
-def over_time(replay: Replay) -> Figure:
-    drawing, (scores, events) = style.panels(2, height=5, sharex=True, height_ratios=(3, 1.2))
+def over_time(replay: Replay) -> list[Chart]:
     smoothing = max(replay.windows // _POINTS_DRAWN, 1)
+    values = pd.DataFrame({name: replay.policies[name].values for name in _LOOKS})
+    values = values.rolling(smoothing, 1, center=True).mean()
     numbers = np.arange(1, replay.windows + 1)
-    for name, colour in _COLOURS.items():
-        values = pd.Series(replay.policies[name].values).rolling(smoothing, 1, center=True).mean()
-        scores.plot(numbers, values, color=colour, label=name, linewidth=1.6)
-    label = style.short(replay._metric.label)
-    scores.set_ylabel(f"{label}, mean of {smoothing} windows" if smoothing > 1 else label)
-    style.legend(scores, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
-    _draw_events(events, replay)
-    return drawing
+    lines = [
+        Line(numbers, values[name], colour, name, dash, width=width)
+        for name, (colour, width, dash) in _LOOKS.items()
+    ]
+    hints = []
+    for at in some(replay.windows):
+        scores = (f"{name}: {number(value)}" for name, value in values.iloc[at].items())
+        hints.append(Hint("\n".join([f"Window {at + 1}", *scores]), at + 1))
+    label = short(replay._metric.label)
+    up = Axis(f"{label}, mean of {smoothing} windows" if smoothing > 1 else label)
+    across = Axis("Window", "whole", (0, replay.windows + 1))
+    return [Chart(across, up, lines, hints), _decisions_chart(replay, across)]
 
 
-def _draw_events(axes: Axes, replay: Replay) -> None:
-    for kind, (label, marker, colour) in _MARKS.items():
-        # Alarms sit under the row, since a promotion often follows in the same window.
+def _decisions_chart(replay: Replay, across: Axis) -> Chart:
+    marks = []
+    for kind, (label, shape, colour, offset) in _MARKS.items():
         points = [
-            (window, row + 0.3 * (kind == "alarm"))
+            (window, row + offset)
             for row, outcome in enumerate(replay.policies.values())
             for window in outcome.windows_with(kind)
         ]
-        x, y = np.reshape(points, (-1, 2)).T
-        axes.scatter(x, y, 26, colour, marker=marker, label=label, linewidths=1.2)
-    style.name_rows(axes, list(replay.policies))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set_xlabel("Window")
-    style.legend(axes, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4)
+        if points:
+            x, y = np.array(points).T
+            marks.append(Dots(x, y, colour, label, shape, size=6))
+    hints = []
+    for row, (name, outcome) in enumerate(replay.policies.items()):
+        counts = (f"{label}: {len(outcome.windows_with(kind))}" for kind, (label, *_) in _MARKS.items())
+        hints.append(Hint(f"{name}\n{', '.join(counts)}", y=row))
+    return Chart(across, Axis(rows=list(replay.policies)), marks, hints)
 
 
 def _estimates(replay: Replay) -> list[Block]:
@@ -77,14 +118,14 @@ def _estimates(replay: Replay) -> list[Block]:
     return [Picture(chart, f"The estimate under {replay.recommended}", record.sentence)]
 
 
-def replay_page(replay: Replay, *, name: str) -> str:
+def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> str:
     header, *rows = replay._table()
     recommended = list(replay.policies).index(replay.recommended)
     decisions = [
         Table(
-            ("Window", "Action", "Why"),
+            ("Decision", "Why"),
             [
-                (str(w), action.kind, action.reason)
+                (f"{event_title(action.kind)}\nwindow {w}", action.reason)
                 for w, taken in outcome.actions.items()
                 for action in taken
             ],
@@ -97,6 +138,7 @@ def replay_page(replay: Replay, *, name: str) -> str:
         Section(
             "Score against cost",
             [
+                _POLICIES,
                 Table(header, rows, [] if replay._too_short else [recommended]),
                 Picture(score_against_cost(replay), "Gain by retrains", gain),
             ],
@@ -104,7 +146,7 @@ def replay_page(replay: Replay, *, name: str) -> str:
         Section("For the project file", [Code(replay.settings)]),
         Section("Over time", [Picture(over_time(replay), "The serving model's score, and each decision")]),
         Section("Before the labels came", _estimates(replay)),
-        Section("Findings", [Note(each.code, each.message, each.next_step) for each in replay.findings]),
+        Section("Findings", finding_notes(replay.findings)),
         Section("Every decision", decisions),
     ]
     facts = {
@@ -113,4 +155,13 @@ def replay_page(replay: Replay, *, name: str) -> str:
         "Rows for the first model": f"{replay.history_rows:,}",
         "Label delay in windows": str(replay.label_delay),
     }
-    return page(f"Retraining replay: {name}", replay.summary, sections, facts=facts)
+    return page(f"{name}: retraining replay", _verdict(replay), sections, now=now, facts=facts)
+
+
+def _verdict(replay: Replay) -> Verdict:
+    advice, _, evidence = replay.summary.partition(". ")
+    lead = f"{advice}."
+    if replay._too_short:
+        return Verdict(lead, "Leave the project file as it is.", "warning", evidence)
+    step = "Copy the lines under “For the project file” in place of its `[retrain]` section."
+    return Verdict(lead, step, "good" if replay.conclusive else "plain", evidence)

@@ -1,11 +1,11 @@
 """The part of the monitoring page that compares the versions of a model served elsewhere."""
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from truegauge.monitoring.history import History, series
 from truegauge.monitoring.records import Segment
-from truegauge.report import style
+from truegauge.report.marks import COLOURS, Axis, Chart, Hint, Line, Mark, Strokes, short, some
+from truegauge.report.monitor_charts import window_axis
 from truegauge.report.page import Block, Picture, Table
 from truegauge.result import number
 
@@ -18,24 +18,21 @@ def by_version(history: History) -> list[Block]:
                 versions.setdefault(each.value, {})[window.number] = each
     if not versions:
         return []
-    drawing, axes = style.figure(height=3.2)
-    rows = []
-    for name, windows in list(versions.items())[-len(style.COLOURS) :]:
+    marks: list[Mark] = []
+    rows, hints = [], []
+    for (name, windows), colour in zip(list(versions.items())[-len(COLOURS) :], COLOURS, strict=False):
         numbers, sizes = list(windows), [each.labelled for each in windows.values()]
         values, variances = series([each.score for each in windows.values()])
         reach = 1.96 * np.sqrt(variances)
-        [line] = axes.plot(numbers, values, marker="o", markersize=3, linewidth=1.4)
-        line.set_label(f" {style.short(name)}")  # a label that began with _ would be hidden
-        axes.vlines(numbers, values - reach, values + reach, color=line.get_color(), alpha=0.35)
+        marks.append(Strokes((numbers, numbers), (values - reach, values + reach), colour, opacity=0.35))
+        marks.append(Line(numbers, values, colour, short(name), dotted_points=True))
+        for at in some(len(numbers)):
+            hints.append(Hint(f"{name}, window {numbers[at]}\n{number(values[at])}", numbers[at], values[at]))
         mean = float(np.average(values, weights=sizes))
         rows.append((name, f"{numbers[0]} to {numbers[-1]}", f"{sum(sizes):,}", number(mean)))
     label = history.metric.label
-    axes.set(xlabel="Window", ylabel=style.short(label))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    style.legend(axes, loc="lower left", bbox_to_anchor=(0, 1), ncols=4)
+    chart = Chart(window_axis(history.windows), Axis(short(label)), marks, hints)
     return [
-        Picture(
-            drawing, f"{label} of each model version", "On the rows that each served, with 95% intervals."
-        ),
+        Picture(chart, f"{label} of each model version", "On the rows that each served, with 95% intervals."),
         Table(("Version", "Windows", "Labelled rows", f"Mean {label}"), rows),
     ]

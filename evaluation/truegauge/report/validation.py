@@ -1,10 +1,11 @@
 """The charts of a Validation, a Scored and a Comparison."""
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import math
+from collections.abc import Sequence
 
-from truegauge.report import style
+import numpy as np
+
+from truegauge.report.marks import GREY, INK, Axis, Chart, Cloud, Mark, Row, Rule, intervals
 from truegauge.result import number
 from truegauge.validation.comparison import Comparison
 from truegauge.validation.intervals import Estimate
@@ -14,44 +15,38 @@ from truegauge.validation.scored import Scored
 _MOST_DOTS = 300
 
 
-def estimates(validation: Validation) -> Figure:
+def estimates(validation: Validation) -> list[list[Chart]]:
     """A strip per metric: each resample's test score, under the estimate and its interval."""
-    count = len(validation.metrics)
-    drawing, grid = style.panels(count, width=7.2, height=0.7 + 0.72 * count)
     # With one test row per resample, a resample's score says nothing.
     dotted = validation.plan.resamples.single_rows is None and len(validation.plan.resamples) > 1
-    for axes, metric in zip(grid, validation.metrics, strict=True):
-        estimate = validation[metric.name]
-        if dotted and np.isfinite(estimate.value):
-            scores = validation.scores[metric.name][:_MOST_DOTS]
-            heights = np.random.default_rng(0).uniform(-0.35, 0.25, len(scores))
-            axes.scatter(scores, heights, s=9, color=style.GREY, alpha=0.45, linewidths=0)
-        _strip(axes, metric.label, estimate)
     dots = "; grey dots are resamples' test scores" if dotted else ""
-    style.title(grid[0], f"{validation.plan.label}, 95% intervals{dots}")
-    return drawing
+    title = f"{validation.plan.label}, 95% intervals{dots}"
+    strips: list[list[Chart]] = []
+    for metric in validation.metrics:
+        estimate, cloud = validation[metric.name], []
+        if dotted and math.isfinite(estimate.value):
+            scores = validation.scores[metric.name][:_MOST_DOTS]
+            cloud = [Cloud(scores, np.random.default_rng(0).uniform(-0.35, 0.25, len(scores)), GREY)]
+        strips.append([_strip(metric.label, estimate, "" if strips else title, cloud)])
+    return strips
 
 
-def scores(scored: Scored) -> Figure:
-    drawing, grid = style.panels(len(scored.metrics), width=7.2, height=0.7 + 0.72 * len(scored.metrics))
-    for axes, metric in zip(grid, scored.metrics, strict=True):
-        _strip(axes, metric.label, scored[metric.name])
-    style.title(grid[0], f"{len(scored.predictions):,} rows, 95% intervals")
-    return drawing
+def scores(scored: Scored) -> list[list[Chart]]:
+    title = f"{len(scored.predictions):,} rows, 95% intervals"
+    return [
+        [_strip(metric.label, scored[metric.name], "" if at else title)]
+        for at, metric in enumerate(scored.metrics)
+    ]
 
 
-def _strip(axes: Axes, label: str, estimate: Estimate) -> None:
-    style.intervals(axes, [label], [estimate.value], [estimate.low], [estimate.high])
-    if np.isfinite(estimate.value):
-        axes.set_ylabel(number(estimate.value), rotation=0, ha="left", va="center", labelpad=8)
-        axes.yaxis.set_label_position("right")
-    else:
-        axes.set_xticks([])
+def _strip(label: str, estimate: Estimate, title: str, beneath: Sequence[Mark] = ()) -> Chart:
+    if not math.isfinite(estimate.value):
+        return intervals([Row(label, estimate.value)], Axis(ticks=()), title=title)
+    row = Row(f"{label}\n{number(estimate.value)}", estimate.value, estimate.low, estimate.high)
+    return intervals([row], Axis(), beneath, title)
 
 
-def difference(comparison: Comparison) -> Figure:
-    drawing, axes = style.figure(width=7.2, height=1.6)
-    axes.axvline(0, color=style.INK, linewidth=1)
-    style.intervals(axes, [comparison.metric], [comparison.effect], [comparison.low], [comparison.high])
-    style.title(axes, f"First model minus second, with its 95% interval: {comparison.verdict}")
-    return drawing
+def difference(comparison: Comparison) -> Chart:
+    row = Row(comparison.metric, comparison.effect, comparison.low, comparison.high)
+    title = f"First model minus second, with its 95% interval: {comparison.verdict}"
+    return intervals([row], Axis(), [Rule(x=0, colour=INK)], title)

@@ -96,11 +96,17 @@ class Selection(Result):
         return f"measured by {self.plan.label}" if alone else _HOW[self.estimate_method]
 
     @property
+    def _interval_note(self) -> str:
+        return "" if self.estimate_method == "test" else self.plan.interval_note
+
+    @property
     def summary(self) -> str:
         sentences = [
             f"{self.winner.name} wins.",
             f"Expect {self.metric.label} {self.estimate} on new rows, {self.estimate_note}.",
         ]
+        if self._interval_note:
+            sentences.append(self._interval_note)
         if tied := [candidate.name for candidate in self.candidates if candidate.tied_with_winner]:
             sentences.append(f"It is not significantly better than {' or '.join(tied)}.")
         if self.model.threshold is not None:

@@ -12,7 +12,7 @@ from truegauge.arrays import Floats, Ints
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence
-from truegauge.result import Result, number
+from truegauge.result import Result, number, span
 from truegauge.validation.intervals import corrected_error, critical_value, summed_error
 from truegauge.validation.outcome import Validation
 from truegauge.validation.techniques import on_one_test_set
@@ -144,6 +144,6 @@ def _judge(metric: Metric, effect: float, error: float, degrees: float, n: int, 
     what = f"{metric.label}'s distance from {metric.ideal:g}" if metric.better == "closer" else metric.label
     reason = (
         f"{lead}: {what}, first minus second, is {number(effect)} "
-        f"(95% interval {number(effect - reach)} to {number(effect + reach)}; {test}, p = {p_value:.2g})."
+        f"(95% interval {span(effect - reach, effect + reach)}; {test}, p = {p_value:.2g})."
     )
     return Comparison(metric.name, effect, effect - reach, effect + reach, p_value, n, verdict, reason)

@@ -15,7 +15,7 @@ from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import why_undefined
-from truegauge.result import Result, number
+from truegauge.result import Result, number, span
 from truegauge.validation.comparison import paired_terms
 from truegauge.validation.intervals import summed_error
 
@@ -65,18 +65,25 @@ class GateResult(Result):
 
     @property
     def summary(self) -> str:
-        whole, by = self.overall, f" by more than {number(self.margin)}" if self.margin else ""
+        return f"{self._verdict} {self._evidence}"
+
+    @property
+    def _verdict(self) -> str:
+        by = f" by more than {number(self.margin)}" if self.margin else ""
         worse = [each.name for each in self.segments if each.worse]
-        if whole.worse:
-            verdict = f"Failed: the challenger is worse{by}."
-        elif worse:
-            verdict = f"Failed: the challenger is worse{by} where {listed(worse, most=5)}."
-        else:
-            verdict = f"Passed: the challenger is not shown to be worse{by}."
+        if self.overall.worse:
+            return f"Failed: the challenger is worse{by}."
+        if worse:
+            return f"Failed: the challenger is worse{by} where {listed(worse, most=5)}."
+        return f"Passed: the challenger is not shown to be worse{by}."
+
+    @property
+    def _evidence(self) -> str:
+        whole = self.overall
         scores = f"{self.metric.label} is {number(whole.challenger)} against {number(whole.champion)}"
-        interval = whole.note or f"95% interval {number(whole.low)} to {number(whole.high)}"
+        interval = whole.note or f"95% interval {span(whole.low, whole.high)}"
         difference = f"a difference of {number(whole.effect)} ({interval})"
-        return f"{verdict} On {whole.rows:,} rows its {scores}, {difference}."
+        return f"On {whole.rows:,} rows its {scores}, {difference}."
 
     def to_frame(self) -> pd.DataFrame:
         """A row for the whole test set and one for each segment, with both models' scores.

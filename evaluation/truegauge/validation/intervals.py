@@ -10,7 +10,7 @@ from truegauge.arrays import Floats, Ints
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence, score_weighted, why_undefined
-from truegauge.result import number
+from truegauge.result import alike, number
 from truegauge.validation.splits import bootstrap_counts
 
 _CUSTOM_ROUNDS = 200
@@ -47,7 +47,7 @@ class Estimate:
 
     def __str__(self) -> str:
         if math.isfinite(self.low):
-            return f"{number(self.value)} (95% interval {number(self.low)} to {number(self.high)})"
+            return "{} (95% interval {} to {})".format(*alike(self.value, self.low, self.high))
         return f"{number(self.value)} ({self.note})" if self.note else number(self.value)
 
 

@@ -94,6 +94,8 @@ class Validation(Estimates):
     def summary(self) -> str:
         first = self.metrics[0]
         sentences = [f"By {self.plan.label}, {first.label} is {self[first.name]}.", self.plan.reason]
+        if self.plan.interval_note:
+            sentences.append(self.plan.interval_note)
         if self.failures:
             sentences.append(f"{self.failed} of {self.fits} fits failed; the first with {self.failures[0]}")
         if self.memorises:

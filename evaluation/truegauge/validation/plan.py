@@ -42,6 +42,13 @@ class Plan:
     pooling: Literal["resample", "row"]
     seed: int
 
+    @property
+    def interval_note(self) -> str:
+        """What a reader must know of this plan's intervals, if anything."""
+        if self.technique != "rolling":
+            return ""
+        return "The interval is for the next block of rows, so it is as wide as past blocks have varied."
+
     def part(self, start: int, stop: int) -> "Plan":
         return replace(self, resamples=self.resamples.part(start, stop))
 

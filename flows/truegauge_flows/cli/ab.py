@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -135,7 +136,7 @@ def _write(test: "ABTest", path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix.lower() == ".html":
-            path.write_text(experiment_page(test, name=path.stem), encoding="utf-8")
+            path.write_text(experiment_page(test, name=path.stem, now=datetime.now(UTC)), encoding="utf-8")
         else:
             test.plot().savefig(path, dpi=150)
     except OSError as error:

@@ -1,5 +1,6 @@
 """truegauge evaluate"""
 
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from truegauge_flows.cli import output
@@ -95,8 +96,10 @@ def _untracked(work: "Workspace", *, json: bool) -> None:
         selection = run_selection(
             dataset, settings, recipes=recipes, out_of_time=work.search_deadline(), progress=progress
         )
-        page = evaluation_page(selection, explain(selection, progress), name=settings.name)
-    report = project.write_report("evaluation.html", page)
+        explanation = explain(selection, progress)
+    page = evaluation_page(selection, explanation, name=settings.name, now=datetime.now(UTC))
+    # Once a project has a store, evaluation.html is its champion's report.
+    report = project.write_report("evaluation-untracked.html" if work.has_store else "evaluation.html", page)
     if json:
         tracked = {"model_version": None, "run_id": None, "report": report}
         output.emit(selection.to_dict() | tracked | {"registered": False, "champion": None, "actions": []})

@@ -1,5 +1,6 @@
 """truegauge gate"""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -82,7 +83,7 @@ def gate(
         (report or project.report("gate.html")).absolute().with_suffix(end) for end in (".html", ".md")
     )
     page.parent.mkdir(parents=True, exist_ok=True)
-    page.write_text(gate_page(result, **names), encoding="utf-8")
+    page.write_text(gate_page(result, now=datetime.now(UTC), **names), encoding="utf-8")
     markdown.write_text(gate_markdown(result, **names), encoding="utf-8")
     if json:
         output.emit(result.to_dict() | {"report": page, "markdown": markdown})

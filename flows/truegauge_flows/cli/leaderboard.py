@@ -12,7 +12,7 @@ _OTHER_METRICS = 2  # beside the deciding one, so that a line fits 80 columns; t
 
 
 def show(selection: "Selection") -> None:
-    from truegauge.result import number
+    from truegauge.result import number, span
 
     deciding, *others = selection.winner.metrics
     others = others[:_OTHER_METRICS]
@@ -20,7 +20,7 @@ def show(selection: "Selection") -> None:
     def row(candidate: "Candidate") -> list[str]:
         estimate = candidate.metrics[deciding]
         mark = "*" if candidate is selection.winner else "=" if candidate.tied_with_winner else " "
-        interval = f"{number(estimate.low)} to {number(estimate.high)}" if math.isfinite(estimate.low) else ""
+        interval = span(estimate.low, estimate.high) if math.isfinite(estimate.low) else ""
         rest = [number(candidate.metrics[name].value) for name in others]
         return [f"{mark} {candidate.name}", number(estimate.value), interval, *rest]
 

@@ -10,7 +10,6 @@ from truegauge_flows.cli.status import estimate_line
 
 if TYPE_CHECKING:
     from truegauge_flows.monitor import Monitoring
-    from truegauge_tasks.workspace import Workspace
 
 
 def monitor(
@@ -42,11 +41,11 @@ def monitor(
     if json:
         output.emit(done.to_dict())
     else:
-        show(done, _muted_until(work) if done.standing.alerts_waiting else None)
+        show(done)
     return 3 if fail_on_alarm and done.alarm else 0
 
 
-def show(done: "Monitoring", muted_until: str | None = None) -> None:
+def show(done: "Monitoring") -> None:
     output.say(done.summary)
     standing = done.standing
     reasons = [action.reason for action in standing.actions]
@@ -57,13 +56,8 @@ def show(done: "Monitoring", muted_until: str | None = None) -> None:
             output.say(f"Still active: {trouble}")
     if line := estimate_line(done.to_dict()):
         output.say(line)
-    if standing.alerts_waiting:
-        why = f"They are muted until {muted_until}." if muted_until else "The next run tries again."
-        output.say(f"Alerts not delivered yet: {standing.alerts_waiting}. {why}")
-
-
-def _muted_until(work: "Workspace") -> str | None:
-    from truegauge_tasks.alerts.outbox import muted_until
-
-    with work.store.transaction() as db:
-        return muted_until(db)
+    if standing.alerts_waiting and standing.muted_until:
+        held = f"Alerts held back by the mute, until {standing.muted_until}: {standing.alerts_waiting}."
+        output.say(f"{held} To send them now: truegauge mute off")
+    elif standing.alerts_waiting:
+        output.say(f"Alerts not delivered yet: {standing.alerts_waiting}. The next run tries again.")

@@ -1,5 +1,6 @@
 """`truegauge replay`."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 from truegauge.errors import InputError
@@ -66,7 +67,7 @@ def replay(
             dataset, project.settings, start=start, label_delay=label_delay, progress=progress
         )
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(replay_page(result, name=dataset.schema.target), encoding="utf-8")
+    path.write_text(replay_page(result, name=dataset.schema.target, now=datetime.now(UTC)), encoding="utf-8")
     if json:
         output.emit(result.to_dict() | {"report": str(path)})
         return

@@ -103,6 +103,22 @@ def _overview_writer(projects: list["Project"]) -> Callable[[], None]:
     return refresh
 
 
+def _ways_in(project: "Project", mlflow: str) -> list[str]:
+    from truegauge_tasks import links
+    from truegauge_tasks.errors import Unavailable
+    from truegauge_tasks.project import MONITOR_PAGE
+    from truegauge_tasks.tracking.client import Tracker
+
+    tracker, runs = Tracker(project), mlflow
+    with suppress(Unavailable), tracker.reachable():  # a shared server may be away just now
+        runs = tracker.link() or mlflow
+    return [
+        f"MLflow runs: {runs}",
+        f"MLflow registry: {links.mlflow_registry(links.mlflow_ui(project) or mlflow, project)}",
+        f"Monitoring page: {project.report(MONITOR_PAGE)}",
+    ]
+
+
 def _show(projects: list["Project"], running: "Running", *, json: bool) -> None:
     overview = PAGE.resolve() if len(projects) > 1 else None
     if json:
@@ -116,7 +132,10 @@ def _show(projects: list["Project"], running: "Running", *, json: bool) -> None:
         output.say(f"Prefect: {running.prefect}" + (f"\nOverview: {overview}" if overview else ""))
         for project in projects:
             name, schedule = project.settings.name, project.settings.schedule
-            output.say(f"\n{name}\n" * bool(overview) + f"MLflow:  {running.mlflow[name]}")
+            if overview:
+                output.say(f"\n{name}")
+            for line in _ways_in(project, running.mlflow[name]):
+                output.say(line)
             jobs = schedule.model_dump(exclude={"timezone"}, exclude_none=True)
             for job, when in jobs.items():
                 output.say(f"Schedule of {job}: {when} ({schedule.timezone})")

@@ -31,10 +31,14 @@ class Courier:
     """To keep the order, a receiver that is away for one alert gets no later one.
 
     `pages` is brought up to date. `standing` are the topics whose incidents go on.
+    Each alert ends with `details`, the monitoring page's link or path.
     """
 
-    def __init__(self, settings: Settings, pages: Pages, standing: Collection[str]) -> None:
+    def __init__(
+        self, settings: Settings, pages: Pages, standing: Collection[str], details: str = ""
+    ) -> None:
         self._project, self._pages, self._standing = settings.name, pages, standing
+        self._details = details
         # An address is a secret, so receivers are known by a digest of it.
         self._urls = {_digest(url): url for url in settings.alerts.urls}
         self._away: set[str] = set()
@@ -64,10 +68,10 @@ class Courier:
         # One that refuses this text, but is there, must not be denied all later alerts.
         plain = services.shortened(body.encode("ascii", "replace").decode(), _PLAIN_LENGTH)
         send = partial(services.send, url, title)
-        if not send(body, alert.level, page):
+        if not send(body, alert.level, page, self._details):
             if plain == body or not send(f"{plain} For all of it: truegauge status", alert.level, page):
                 return False
-            send(body, alert.level, page)  # the refusal may have been a passing one
+            send(body, alert.level, page, self._details)  # the refusal may have been a passing one
         if alert.topic is not None and services.is_pager(url):
             self._pages.setdefault(name, {})[page] = alert.topic
         return True

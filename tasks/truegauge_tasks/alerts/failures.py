@@ -11,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from truegauge_tasks import links
 from truegauge_tasks.alerts.delivery import Alert, Courier
 from truegauge_tasks.alerts.services import LONGEST_BODY, Level, shortened
 from truegauge_tasks.project import Project
@@ -31,11 +32,14 @@ def failed(project: Project, job: str, reason: str) -> None:
             _add(record, f"{job} failed", body, "failure", job)
 
 
-def worked(project: Project, job: str) -> None:
+def worked(project: Project, job: str) -> bool:
+    """Whether it had been failing."""
     with _record(project) as record:
-        if job in record["failing"]:
+        had_failed: bool = job in record["failing"]
+        if had_failed:
             record["failing"].remove(job)
             _add(record, f"{job} works again", f"The failure of {job} has ended.", "success", None)
+    return had_failed
 
 
 def standing(project: Project) -> list[str]:
@@ -45,8 +49,12 @@ def standing(project: Project) -> list[str]:
     except (OSError, ValueError):
         return []
     return [
-        f"{job}: {record.get('reasons', {}).get(job, 'Its last run failed.')}" for job in record["failing"]
+        sentence(job, record.get("reasons", {}).get(job, "Its last run failed.")) for job in record["failing"]
     ]
+
+
+def sentence(job: str, reason: str) -> str:
+    return f"{job}: {shortened(without_secrets(reason), _LONGEST_REASON).rstrip('.')}."
 
 
 def mute(project: Project, until: float) -> None:
@@ -74,7 +82,9 @@ def _record(project: Project) -> Iterator[dict[str, Any]]:
             file = stack.enter_context(path.open("r+b", buffering=0))
             record = json.loads(file.read())
         yield record
-        courier, waiting = Courier(project.settings, record.setdefault("pages", {}), record["failing"]), []
+        # The path and no link, since MLflow may be what failed.
+        pages, waiting = record.setdefault("pages", {}), []
+        courier = Courier(project.settings, pages, record["failing"], links.page_path(project))
         for alert in record["waiting"]:
             if record.get("muted_until", 0) <= time.time():
                 alert["delivered"] += courier.deliver(Alert(**alert))

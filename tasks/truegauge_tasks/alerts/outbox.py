@@ -4,10 +4,14 @@ import time
 from datetime import UTC, datetime
 
 from truegauge.config.project import Settings
+from truegauge_tasks import links
 from truegauge_tasks.alerts.delivery import Alert, Courier
 from truegauge_tasks.alerts.services import Level
+from truegauge_tasks.project import MONITOR_PAGE, Project
 from truegauge_tasks.store import decisions, facts, looks, quarantine
 from truegauge_tasks.store.database import Store, Transaction
+
+PRODUCTION_RUN = "production run"  # the fact that says where in MLflow the monitoring page lies
 
 _TITLES = {
     "alarm": "alarm", "resolved": "resolved", "promote": "promoted", "adopt": "promoted",
@@ -31,15 +35,24 @@ def muted_until(db: Transaction) -> str | None:
     return datetime.fromtimestamp(until, UTC).isoformat(timespec="seconds")
 
 
-def deliver(store: Store, settings: Settings) -> None:
+def page_link(db: Transaction, project: Project) -> str | None:
+    """The monitoring page in MLflow, when a server shows it."""
+    server, run = links.mlflow_ui(project), facts.get(db, PRODUCTION_RUN)
+    return links.artifact(links.mlflow_runs(server, *run), MONITOR_PAGE) if server and run else None
+
+
+def deliver(store: Store, project: Project) -> None:
     """What a receiver does not take waits for the next run."""
+    settings = project.settings
     with store.lock("alerts"):
         with store.transaction() as db:
             if muted_until(db):
                 return
             due, pages = decisions.alerts_due(db), facts.get(db, "pages") or {}
             incidents = _incidents(db, settings)
-        courier = Courier(settings, pages, [topic for topic, goes_on in incidents.items() if goes_on])
+            details = page_link(db, project) or links.page_path(project)
+        standing = [topic for topic, goes_on in incidents.items() if goes_on]
+        courier = Courier(settings, pages, standing, details)
         moves_wait = False
         for entry in due:
             # A promotion is news once it has happened, and so is the end of the alarm that it brings.

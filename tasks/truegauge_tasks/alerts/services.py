@@ -31,8 +31,13 @@ def is_pager(url: str) -> bool:
     return _scheme(url) in ("pagerduty", *_GENIES)
 
 
-def send(url: str, title: str, body: str, level: Level = "info", page: str | None = None) -> bool:
-    """Whether the receiver took the message. A pager files it under `page`, by which it is closed."""
+def send(
+    url: str, title: str, body: str, level: Level = "info", page: str | None = None, details: str = ""
+) -> bool:
+    """Whether the receiver took the message. A pager files it under `page`, by which it is closed.
+
+    `details` is a link or a path. It is given whole, unless it would take over half of the room.
+    """
     service = _service(url)
     if service is None:
         return False
@@ -46,7 +51,10 @@ def send(url: str, title: str, body: str, level: Level = "info", page: str | Non
     title = _inert(" ".join(title.split()))
     shares_room = plugin.title_maxlen <= 0 or plugin.overflow_amalgamate_title
     room = min(LONGEST_BODY, plugin.body_maxlen - (len(title) + 2 if shares_room else 0))
-    body = shortened(_inert(without_secrets(body)), room)
+    ending = f"\nDetails: {_inert(details)}" if details else ""
+    if len(ending) > room / 2:
+        ending = ""
+    body = shortened(_inert(without_secrets(body)), room - len(ending)) + ending
     return bool(service.notify(body, title, level, body_format="text", timeout=_TIMEOUT_SECONDS))
 
 

@@ -74,6 +74,13 @@ def arrival(db: Transaction, position: int) -> float | None:
     return arrived
 
 
+def arrival_of_each(db: Transaction, positions: list[int]) -> list[float | None]:
+    """None for a row that retention has dropped."""
+    found = _overlapping(db, max(min(positions), first_kept(db)), max(positions) + 1, batches.c.arrived).all()
+    holding = np.searchsorted([batch.start for batch in found], positions, side="right") - 1
+    return [found[at].arrived if at >= 0 else None for at in holding]
+
+
 def arrived_by(db: Transaction, moment: float) -> int:
     """How many rows had come by then."""
     return db.scalar(sa.select(sa.func.max(batches.c.stop)).where(batches.c.arrived <= moment)) or 0

@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from truegauge.errors import InputError
-from truegauge_tasks.addresses import announced
+from truegauge_tasks import links
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import detail, without_secrets
@@ -90,12 +90,8 @@ class Tracker:
 
     def link(self, run_id: str | None = None) -> str | None:
         """The address of a run, or of the experiment, when there is a server to show it."""
-        server = os.environ.get("TRUEGAUGE_MLFLOW_UI") or (self.uri if self._served else None)
-        if (server := server or announced(self.project, "mlflow")) is None:
-            return None
-        server = re.sub(r"(?<=://)\S*@", "", server).rstrip("/")
-        page = f"runs/{run_id}" if run_id else "runs"
-        return f"{server}/#/experiments/{self.experiment}/{page}?workflowType=machine_learning"
+        server = links.mlflow_ui(self.project)
+        return None if server is None else links.mlflow_runs(server, self.experiment, run_id)
 
     def _prepare_own_database(self) -> None:
         if not self._own_database.exists():

@@ -77,11 +77,6 @@ def lasting_run(tracker: Tracker, name: str, kind: str) -> Iterator[Run]:
         yield run
 
 
-def attach(tracker: Tracker, run_id: str, file_name: str, text: str) -> None:
-    with tracker.reachable():
-        Run(tracker, run_id).text(file_name, text)
-
-
 def end_abandoned_runs(tracker: Tracker) -> None:
     """Close runs whose process died just after creating them."""
     with tracker.reachable():

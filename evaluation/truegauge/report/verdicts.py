@@ -1,0 +1,190 @@
+"""What the monitoring page and a version's report say at the top."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from truegauge.monitoring.history import Event, History, series
+from truegauge.monitoring.records import Reading, Window
+from truegauge.monitoring.shortfall import excess
+from truegauge.policy.decision import windows as windows_text
+from truegauge.policy.state import State
+from truegauge.report.page import Verdict, when
+from truegauge.result import alike, number
+
+_RETRAIN_EVENTS = ("retrain", "failed", "promotion", "rollback", "reject", "wait", "hold", "trial")
+_WAIT = "Nothing yet. This page changes when the next window has its labels."
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What holds now, beside the history of the windows."""
+
+    state: State = State()  # noqa: RUF009 (frozen)
+    failing: Sequence[str] = ()  # a sentence on each job that fails
+    dated_by_arrival: bool = False  # the rows carry no dates of their own
+
+
+def production_verdict(history: History, situation: Situation) -> Verdict:
+    """The gravest thing that holds. It is green only when the latest figures are good too."""
+    state = situation.state
+    if situation.failing:
+        return runs_fail(situation.failing)
+    if history.standing:
+        return Verdict(history.standing[0], _after_alarm(history, state), "bad", _serving(history, state))
+    if history.low_levels:
+        step = "Watch the next windows. `truegauge evaluate` trains a challenger now."
+        return Verdict(history.low_levels[0], _under_way(state) or step, "warning", _serving(history, state))
+    if failure := _failed_retrain(history):
+        step = "Mend the cause. Then wait for the next retrain, or run `truegauge evaluate`."
+        return Verdict("The latest retrain failed.", step, "warning", failure.reason)
+    if state.challenger and not state.waiting and not state.trial:
+        lead = f"Version {state.challenger.version} has passed the gate, and waits for a person."
+        return Verdict(lead, _under_way(state), "warning", _serving(history, state))
+    return _on_the_figures(history, state)
+
+
+def runs_fail(reasons: Sequence[str]) -> Verdict:
+    step = "Mend the cause, which the run's log in Prefect gives in full. A run that works clears this."
+    return Verdict("Runs are failing, so this page may be out of date.", step, "bad", " ".join(reasons))
+
+
+def version_verdict(version: int, state: State, latest: Event | None) -> Verdict:
+    """`latest` is the last thing that was decided about this version."""
+    detail = "" if latest is None else f"{when(latest.at)} UTC: {latest.reason}"
+    watch = "`truegauge monitor` watches it in production, and writes the monitoring page."
+    if version == state.serving:
+        return Verdict(f"Version {version} is the champion.", watch, detail=detail)
+    if state.champion and version in state.champion.lineage:
+        return Verdict(f"Version {state.serving}, a refit of this model, is the champion.", watch)
+    serving = "" if state.serving is None else f" Version {state.serving} is the champion."
+    if state.challenger and version == state.challenger.version:
+        return Verdict(
+            f"Version {version} does not serve yet.{serving}", _under_way(state), "warning", detail
+        )
+    if latest is not None and latest.kind == "reject":
+        step = (
+            "Nothing has to be done." if serving else "Read the findings, and run `truegauge evaluate` again."
+        )
+        return Verdict(f"Version {version} was not promoted.{serving}", step, "bad", detail)
+    step = f"Nothing has to be done. `truegauge promote {version}` makes it serve."
+    return Verdict(f"Version {version} does not serve now.{serving}", step)
+
+
+def untested(history: History, state: State) -> bool:
+    """Whether the latest closed window was served, wholly or in part, by another version."""
+    served_by = history.windows[-1].served_by if history.windows else []
+    return state.serving is not None and bool(served_by) and served_by != [state.serving]
+
+
+def baseline_now(history: History) -> float | None:
+    if history.levels.baseline is None and history.baselines:
+        return history.baselines[-1]
+    return history.levels.baseline
+
+
+def _on_the_figures(history: History, state: State) -> Verdict:
+    label, under_way = history.metric.label, _under_way(state)
+    if not history.windows:
+        detail = f"{_serving(history, state)} A window closes once its rows and their labels are in."
+        step = under_way or "Run `truegauge monitor` when production rows have come."
+        return Verdict("No window has closed yet.", step, detail=detail.strip())
+    latest = history.windows[-1]
+    reading, baseline = _reading(history, latest), baseline_now(history)
+    if untested(history, state):
+        detail = (
+            "No window has closed with only its predictions since it took over. The latest "
+            f"{label}, {number(reading.value)}, was measured on version {latest.model_version}."
+        )
+        return Verdict(
+            f"Version {state.serving} serves, and is untested so far.", under_way or _WAIT, detail=detail
+        )
+    if history.baselines[-1] is None or baseline is None:
+        lead = "Warming up: the first windows are forming the baseline, so a drop cannot be told yet."
+        return Verdict(lead, under_way or _WAIT, "warning", _serving(history, state))
+    if latest.number in history.excluded:
+        return Verdict(
+            f"No alarm stands. The latest window, {latest.number}, is excluded.", under_way or _WAIT
+        )
+    if reading.value is None:
+        lead = f"No alarm stands, but {label} is undefined in the latest window."
+        return Verdict(lead, "Check that labels are arriving.", "warning", reading.reason or "")
+    if low := _too_low(history, baseline):
+        step = under_way or "Watch the next windows. An alarm is raised if the drop is lasting and clear."
+        return Verdict(f"No alarm stands yet, but {low}", step, "warning", _serving(history, state))
+    figures = "{} is {} in the latest window, against a baseline of {}."
+    figures = figures.format(label, *alike(reading.value, baseline))
+    if state.warnings or state.drifts:
+        step = under_way or "Read the warning below. It starts no retrain."
+        return Verdict("No alarm stands, but there is a warning about the input.", step, "warning", figures)
+    step = under_way or (
+        "Read the notes on rows and labels below." if history.notes else "Nothing has to be done."
+    )
+    return Verdict("No alarm stands.", step, "good", f"{_serving(history, state)} {figures}".strip())
+
+
+def _too_low(history: History, baseline: float) -> str | None:
+    """A clause, if the latest window or the present level is worse than tolerance and chance allow."""
+    metric, levels = history.metric, history.levels
+    sound = [window for window in history.windows if window.number not in history.excluded]
+    values, variances = series([_reading(history, window) for window in sound[-max(levels.windows, 1) :]])
+    stretches = [(values[-1], variances[-1], "in the latest window")]
+    if levels.present is not None:
+        variance = np.nansum(variances) / len(variances) ** 2
+        stretches.append((levels.present, variance, f"over the last {windows_text(levels.windows)}"))
+    for value, variance, where in stretches:
+        if excess(value, baseline, metric, history.settings.tolerance) > 1.96 * math.sqrt(
+            np.nan_to_num(variance)
+        ):
+            found, usual = alike(value, baseline)
+            return f"{metric.label} is {found} {where}, against a baseline of {usual}."
+    return None
+
+
+def _reading(history: History, window: Window) -> Reading:
+    return window.metrics.get(history.metric.name, Reading())
+
+
+def _serving(history: History, state: State) -> str:
+    if state.serving is None:
+        return ""
+    return f"Version {state.serving} serves{', and is untested so far' if untested(history, state) else ''}."
+
+
+def _failed_retrain(history: History) -> Event | None:
+    latest = next((event for event in reversed(history.events) if event.kind in _RETRAIN_EVENTS), None)
+    return latest if latest and latest.kind == "failed" else None
+
+
+def _under_way(state: State) -> str:
+    """The next step while a challenger is on its way, or else nothing."""
+    if state.pending and not state.problems and state.held_from is None:
+        return "Wait: a challenger is being trained."
+    if state.challenger is None:
+        return ""
+    version = state.challenger.version
+    if state.trial:
+        return f"Wait for the trial of version {version}. `truegauge status` shows how it stands."
+    if state.waiting:
+        return f"Version {version} waits for more labels. `truegauge promote {version}` serves it now."
+    return f"Run `truegauge promote {version}` to serve it."
+
+
+def _after_alarm(history: History, state: State) -> str:
+    if state.held_from is not None:
+        return "Mend the column at its source. If the change is meant, run `truegauge accept`."
+    if state.problems:
+        return "Repair the input. Nothing is retrained until then."
+    if state.silences and not state.alarms:
+        return "Check the job that delivers the rows and labels."
+    if under_way := _under_way(state):
+        return under_way
+    if failure := _failed_retrain(history):
+        return f"Mend what stopped the retrain. {failure.reason}"
+    if untested(history, state):
+        return _WAIT
+    if state.champion and state.champion.card.external:
+        return "Retrain the model where it is served. If this level will do, run `truegauge accept`."
+    return "Run `truegauge evaluate` to train a challenger now, or `truegauge accept` if this level will do."

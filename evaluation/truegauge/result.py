@@ -50,14 +50,13 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
-def alike(*values: float) -> list[str]:
+def alike(*values: float, digits: int = 4, sign: str = "") -> list[str]:
     """Figures that are read together, such as the ends of an interval, with equal decimals."""
     sizes = [abs(value) for value in values if value and math.isfinite(value)] or [1]
-    # Four significant digits for the largest, and at least one for the smallest.
-    decimals = max(3 - math.floor(math.log10(max(sizes))), -math.floor(math.log10(min(sizes))), 0)
-    if decimals > _MOST_DECIMALS:
-        return [number(value) for value in values]
-    return [f"{value + 0.0:,.{decimals}f}" if math.isfinite(value) else "undefined" for value in values]
+    # The largest gets that many significant digits, and the smallest at least one.
+    decimals = max(digits - 1 - math.floor(math.log10(max(sizes))), -math.floor(math.log10(min(sizes))), 0)
+    form = f"{sign},.{decimals}f" if decimals <= _MOST_DECIMALS else f"{sign}.{digits}g"
+    return [format(value + 0.0, form) if math.isfinite(value) else "undefined" for value in values]
 
 
 def span(low: float, high: float) -> str:

@@ -66,6 +66,15 @@ def test_a_chat_gets_one_message_within_its_limit(hosted, url, most):
     assert all(words in message for words in ("shop: alarm", "The start", "What to do"))
 
 
+def test_the_way_to_the_page_arrives_whole_or_not_at_all(hosted):
+    link = "http://mlflow.example.com/#/experiments/1/runs/0f3c/artifacts/monitor.html"
+    for details in (link, link * 10):
+        assert services.send(PAGERDUTY, "shop: alarm", LONG, "failure", "page", details)
+    linked, unlinked = (event["payload"]["summary"] for event in hosted.alerts)
+    assert len(linked) <= 1024 and linked.endswith(f"What to do.\nDetails: {link}")
+    assert len(unlinked) <= 1024 and unlinked.endswith("What to do.")
+
+
 def test_a_mail_has_no_line_over_998_bytes():
     with SmtpReceiver() as mail:
         assert services.send(mail.url, "shop: alarm", LONG, "failure")

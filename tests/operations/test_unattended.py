@@ -1,6 +1,7 @@
 """The deployed flows, called in this process."""
 
 import json
+import re
 import time
 from datetime import timedelta
 
@@ -25,8 +26,11 @@ def test_a_project_file_that_breaks_alerts_once_and_once_when_it_is_repaired(tra
     file = trained.folder / "truegauge.toml"
     file.write_text(file.read_text() + "[retrain\n")
     assert scheduled("monitor", trained).is_failed() and scheduled("monitor", trained).is_failed()
+    page = trained.folder / ".truegauge/reports/monitor.html"
+    assert "Runs are failing" in page.read_text() and "truegauge.toml" in page.read_text()
     trained.configure()
-    assert scheduled("monitor", trained).is_completed() and scheduled("monitor", trained).is_completed()
+    assert scheduled("monitor", trained).is_completed() and "Runs are failing" not in page.read_text()
+    assert scheduled("monitor", trained).is_completed()
     assert [alert["title"] for alert in receiver.alerts] == [
         "shop: monitor failed",
         "shop: monitor works again",
@@ -43,6 +47,7 @@ def test_a_run_that_hangs_is_ended_and_alerted(trained, receiver, monkeypatch):
         stuck.setattr("truegauge_tasks.ingest.read_changed", lambda *_: time.sleep(PATIENCE))
         state = deploy.monitor.with_options(timeout_seconds=30)(str(trained.folder), return_state=True)
     assert (state.name, receiver.titles) == ("TimedOut", ["monitor failed"])
+    assert "Runs are failing" in (trained.folder / ".truegauge/reports/monitor.html").read_text()
     assert scheduled("monitor", trained).is_completed()
 
 
@@ -109,5 +114,6 @@ def test_the_summary_in_prefect_links_to_mlflow_and_keeps_users_text_inert(train
     [summary] = Prefect(prefect_api).of_run("artifacts", run)
     link, *lines = filter(None, summary["data"].splitlines())
     assert link.startswith("[Open in MLflow](http://mlflow.example.com/#/experiments/")
+    assert re.search(r"\[Monitoring page\]\(\S+/artifacts/monitor.html", link)
     assert all(line.startswith("    ") for line in lines)
     assert "Rows scored: 100" in lines[0] and "[a](b)" in lines[1]

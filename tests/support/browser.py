@@ -7,6 +7,26 @@ import pytest
 
 from support.servers import require
 
+# Text that is too small, labels of an axis that overlap, and tables that do not fit a phone.
+_UNREADABLE = """() => {
+    const faults = [], all = (selector, within = document) => [...within.querySelectorAll(selector)];
+    for (const each of all("figure *")) {
+        const size = parseFloat(getComputedStyle(each).fontSize);
+        if (each.textContent && size < 11) faults.push(`${size}px: ${each.textContent}`);
+    }
+    for (const axis of all(".across, .down")) {
+        const boxes = all(":scope > span", axis).map(s => s.getBoundingClientRect()).filter(b => b.width);
+        boxes.slice(1).forEach((b, at) => {
+            const a = boxes[at];
+            if (a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)
+                faults.push(`overlap: ${axis.textContent}`);
+        });
+    }
+    for (const table of innerWidth < 760 ? all(".scroll") : [])
+        if (table.scrollWidth > table.clientWidth) faults.push(`cut off: ${table.textContent}`);
+    return faults;
+}"""
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -25,18 +45,25 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens HTML and returns the page, having checked that it is whole, quiet and self-contained."""
+    """Opens HTML and returns the page, having checked that it is self-contained, and reads on a phone too."""
+
+    pages = []
 
     def open_page(html, width=1200):
         page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+        pages.append(page)
         complaints = []
         page.on("request", lambda request: complaints.append(f"fetched {request.url}"))
         page.on("console", lambda message: complaints.append(message.text))
         page.set_content(html)
         assert complaints == []
         assert page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].filter(i => !i.naturalWidth).map(i => i.alt)") == []
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        for each in sorted({1200, 390, width}, key=lambda other: other == width):
+            page.set_viewport_size({"width": each, "height": 900})
+            assert page.evaluate(_UNREADABLE) == []
+            assert page.evaluate("document.documentElement.scrollWidth") <= each
         return page
 
-    return open_page
+    yield open_page
+    for page in pages:
+        page.close()

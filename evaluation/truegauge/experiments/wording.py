@@ -6,7 +6,7 @@ from typing import Protocol
 
 from truegauge.experiments.effects import Effect
 from truegauge.experiments.sample_ratio import SampleRatio
-from truegauge.result import number
+from truegauge.result import alike, number
 
 
 class Scaled(Protocol):
@@ -52,7 +52,8 @@ def stated(value: float, name: str = "p") -> str:
 
 
 def interval(effect: Scaled) -> str:
-    return f"{change(effect, effect.low)} to {change(effect, effect.high)}"
+    scale = 100 if effect.proportion else 1
+    return " to ".join(alike(effect.low * scale, effect.high * scale, digits=3, sign="+"))
 
 
 def size(effect: Scaled) -> str:

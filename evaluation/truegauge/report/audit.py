@@ -75,7 +75,10 @@ def _ranks(audit: Audit) -> list[Block]:
             "Lower left is best. The ring marks the recommendation.",
         ),
         Picture(
-            charts.tree(by_bias), "Groups by bias", "Each fork is a significant Scott-Knott split.", half=True
+            charts.tree(by_bias),
+            "Groups by bias",
+            "Numbers are ranks. Each fork is a significant Scott-Knott split.",
+            half=True,
         ),
         Picture(
             charts.tree(by_variance),

@@ -70,9 +70,9 @@ def tree(ranking: Ranking) -> Chart:
         return middle
 
     draw(ranking.tree, 0)
-    rows = [f"{name}\nrank {ranking.ranks[name]}" for name in names]
-    hints = [Hint(row, y=at) for at, row in enumerate(rows)]
-    return Chart(Axis(limits=(leaves, -0.2), ticks=()), Axis(rows=rows), marks, hints + forks, row_height=32)
+    rows = [f"{ranking.ranks[name]}:\N{NO-BREAK SPACE}{name}" for name in names]
+    hints = [Hint(f"{name}\nrank {ranking.ranks[name]}", y=at) for at, name in enumerate(names)]
+    return Chart(Axis(limits=(leaves, -0.2), ticks=()), Axis(rows=rows), marks, hints + forks)
 
 
 def _depth(node: Node) -> int:

@@ -52,7 +52,9 @@ def evaluation_page(
             f"{name}: evaluation", _verdict(selection, "Use {}: expect"), sections, now=now, facts=facts
         )
     found = _verdict(selection, "{} is the best candidate of this run: expect")
-    note = Note(found.lead, found.detail, found.next_step if found.tone != "good" else "", found.tone)
+    note = Note(found.lead, found.detail, found.next_step, found.tone)
+    if found.tone == "good":  # only the gate may call a version good
+        note = Note(found.lead, found.detail, tone="plain")
     registered = Verdict(f"Version {version} is registered.", "Run `truegauge status` to see what serves.")
     return page(
         f"{name}: evaluation of version {version}", registered, sections, now=now, facts=facts, note=note

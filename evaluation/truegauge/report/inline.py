@@ -15,7 +15,8 @@ from truegauge.report.marks import Band, Chart, Cloud, Dots, Line, Mark, Rule, S
 from truegauge.report.scales import Scale, scale
 
 _SIDE = 1000  # of the square in which lines are drawn, before it is stretched
-_WIDE, _NARROW = 480, 190  # the pixels that ticks can count on; chart.css switches at the first
+_WIDE, _NARROW = 480, 260  # the pixels that ticks can count on; chart.css switches at the first
+_BESIDE_ROWS = 190  # on a phone, where the rows' names take a part
 _LETTER, _GAP = 7, 12  # pixels
 _LAYERS = 12  # of a cloud: dots darken each other only when they are in different paths
 _DASHES = {"solid": "none", "dashed": "6 4", "dotted": "2 3"}
@@ -51,14 +52,18 @@ class Drawing:
     def __init__(self, chart: Chart) -> None:
         self.chart = chart
         self._x, self._y = scale(chart, "x"), scale(chart, "y")
-        self.across = _ticks_across(self._x)
-        ticks = self._y.ticks(max(chart.pixels // 40, 2))
+        self.across = _ticks_across(self._x, _BESIDE_ROWS if chart.y.rows else _NARROW)
+        ticks = self._y.ticks(max(chart.pixels // 32, 5))
         self.down = [Tick(float(self._top(at)[0]), text) for at, text in ticks.items()]
 
     @property
     def gutter(self) -> int:
         """The pixels that the labels on the left would like."""
         return _LETTER * _longest_line([tick.text for tick in self.down]) + _GAP
+
+    @property
+    def tick_lines(self) -> int:
+        return max((tick.text.count("\n") + 1 for tick in self.across), default=0)
 
     @property
     def legend(self) -> list[tuple[Markup, str]]:
@@ -151,7 +156,7 @@ class Drawing:
         return _dots(mark, [(left, top) for left, top in points if _inside(left, top)])
 
 
-def _ticks_across(x: Scale) -> list[Tick]:
+def _ticks_across(x: Scale, narrow: int) -> list[Tick]:
     for most in (8, 6, 5, 4, 3):
         ticks = x.ticks(most)
         room = _LETTER * _longest_line(list(ticks.values())) + _GAP
@@ -159,7 +164,7 @@ def _ticks_across(x: Scale) -> list[Tick]:
             break
     places = x.place(list(ticks))
     closest = np.diff(places).min(initial=1)
-    stride = math.ceil(room / (closest * _NARROW))
+    stride = math.ceil(room / (closest * narrow))
     kept = list(ticks).index(0) % stride if 0 in ticks else 0
     return [
         Tick(100 * place, text, spare=at % stride != kept)

@@ -28,7 +28,7 @@ class Axis:
     limits: tuple[float, float] | None = None  # by default, those that hold every mark
     rows: Sequence[str] = ()  # names for 0, 1, 2 and so on, from the top down; each may have a second line
     ticks: Sequence[float] | None = None
-    beneath: Mapping[int, str] = field(default_factory=dict)  # a second line for whole ticks
+    beneath: Mapping[int, str] = field(default_factory=dict)  # further lines for whole ticks
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,14 @@ from truegauge.report.events import event_title
 from truegauge.report.marks import percent
 from truegauge.report.page import Block, Link, Note, Picture, Section, Table, page, when
 from truegauge.report.rollouts import by_version
-from truegauge.report.verdicts import Situation, baseline_now, production_verdict, runs_fail, untested
+from truegauge.report.verdicts import (
+    Situation,
+    baseline_now,
+    production_verdict,
+    runs_fail,
+    served_by,
+    untested,
+)
 from truegauge.result import number
 
 _EVENTS_UNFOLDED = 6
@@ -39,7 +46,6 @@ def monitor_page(
     state, verdict = situation.state, production_verdict(history, situation)
     alarms = [Note("Alarm", reason, tone="bad") for reason in history.standing if reason != verdict.lead]
     warnings = [Note("Low level", reason) for reason in history.low_levels if reason != verdict.lead]
-    warnings += [Note("Drift", notice.reason) for notice in state.drifts]
     warnings += [Note("Warning", each.reason) for each in state.warnings if each.key != "unmatched"]
     cause = Section("Why it fell", today.cause(history.cause, standing=history.fallen))
     latest = history.windows[-1].number if history.windows else 0
@@ -91,7 +97,7 @@ def _facts(history: History, state: State) -> dict[str, str]:
         return facts | _levels(history)
     latest, baseline = history.windows[-1], baseline_now(history)
     value = latest.metrics.get(history.metric.name, Reading()).value
-    whose = f", by version {latest.model_version}" if untested(history, state) else ""
+    whose = f", by {served_by(latest)}" if untested(history, state) else ""
     facts[f"Latest {history.metric.label}"] = f"{number(value)}\nwindow {latest.number}{whose}"
     facts |= _levels(history)
     if baseline is not None and number(baseline) != number(history.levels.at_promotion):
@@ -169,7 +175,7 @@ def _segments(history: History) -> list[Block]:
         worse_by = history.metric.distance(value) - history.metric.distance(past)
         stressed = worse_by > 3 * np.sqrt(variance + past_variance)
         reach = f"\n± {number(1.96 * np.sqrt(variance))}" if np.isfinite(variance) else ""
-        cells = [*key, f"{labelled:,}", number(past), number(value) + reach, number(value - past)]
+        cells = [" = ".join(key), f"{labelled:,}", number(past), number(value) + reach, number(value - past)]
         rows.append((np.nan_to_num(worse_by, nan=-np.inf), stressed, cells))
     if not rows:
         return []
@@ -179,7 +185,7 @@ def _segments(history: History) -> list[Block]:
         f"Mean {history.metric.label} from window {history.windows[-_RECENT:][0].number} on{against}. "
         "What worsened most comes first, in bold where that is beyond sampling error.",
         Table(
-            ["Column", "Segment", "Labelled rows", "Earlier", "Latest", "Change"],
+            ["Segment", "Labelled rows", "Earlier", "Latest", "Change"],
             [cells for _, _, cells in rows],
             strong=[at for at, (_, stressed, _) in enumerate(rows) if stressed],
         ),

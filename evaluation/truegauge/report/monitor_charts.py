@@ -149,7 +149,8 @@ def window_axis(windows: Sequence[Window]) -> Axis:
     """Window numbers, with dates beneath where they are known."""
     began = {window.number: window.first_time for window in windows if window.first_time}
     brief = bool(began) and max(began.values()) - min(began.values()) < timedelta(days=3)
-    beneath = {at: f"{time:%m-%d %H:%M}" if brief else f"{time:%Y-%m-%d}" for at, time in began.items()}
+    pattern = "%b %d\n%H:%M" if brief else "%b %d\n%Y"
+    beneath = {at: f"{time:{pattern}}" for at, time in began.items()}
     margin = max(len(windows) * 0.015, 0.5)
     return Axis("Window", "whole", (windows[0].number - margin, windows[-1].number + margin), beneath=beneath)
 

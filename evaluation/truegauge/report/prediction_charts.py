@@ -10,7 +10,6 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.report.marks import (
     BLUE,
     COLOURS,
-    GREY,
     INK,
     RED,
     Axis,
@@ -157,7 +156,7 @@ def _binned(x: Floats, y: Floats) -> Floats:
 
 
 def _diagonal(low: float, high: float) -> Mark:
-    return Line([low, high], [low, high], GREY, dash="dashed", width=1.2)
+    return Line([low, high], [low, high], INK, dash="dashed", width=1.2)
 
 
 def _cloud(x: Floats, y: Floats) -> Mark:

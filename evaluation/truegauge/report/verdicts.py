@@ -41,7 +41,7 @@ def production_verdict(history: History, situation: Situation) -> Verdict:
         step = "Mend the cause. Then wait for the next retrain, or run `truegauge evaluate`."
         return Verdict("The latest retrain failed.", step, "warning", failure.reason)
     if state.challenger and not state.waiting and not state.trial:
-        lead = f"Version {state.challenger.version} has passed the gate, and waits for a person."
+        lead = f"Version {state.challenger.version} waits for a person."
         return Verdict(lead, _under_way(state), "warning", _serving(history, state))
     return _on_the_figures(history, state)
 
@@ -75,8 +75,13 @@ def version_verdict(version: int, state: State, latest: Event | None) -> Verdict
 
 def untested(history: History, state: State) -> bool:
     """Whether the latest closed window was served, wholly or in part, by another version."""
-    served_by = history.windows[-1].served_by if history.windows else []
-    return state.serving is not None and bool(served_by) and served_by != [state.serving]
+    versions = history.windows[-1].served_by if history.windows else []
+    return state.serving is not None and bool(versions) and versions != [state.serving]
+
+
+def served_by(window: Window) -> str:
+    versions = " and ".join(map(str, window.served_by))
+    return f"versions {versions}" if len(window.served_by) > 1 else f"version {versions}"
 
 
 def baseline_now(history: History) -> float | None:
@@ -95,8 +100,8 @@ def _on_the_figures(history: History, state: State) -> Verdict:
     reading, baseline = _reading(history, latest), baseline_now(history)
     if untested(history, state):
         detail = (
-            "No window has closed with only its predictions since it took over. The latest "
-            f"{label}, {number(reading.value)}, was measured on version {latest.model_version}."
+            f"No window of its own has closed yet. The latest {label}, {number(reading.value)}, "
+            f"comes from {served_by(latest)}."
         )
         return Verdict(
             f"Version {state.serving} serves, and is untested so far.", under_way or _WAIT, detail=detail
@@ -114,11 +119,12 @@ def _on_the_figures(history: History, state: State) -> Verdict:
     if low := _too_low(history, baseline):
         step = under_way or "Watch the next windows. An alarm is raised if the drop is lasting and clear."
         return Verdict(f"No alarm stands yet, but {low}", step, "warning", _serving(history, state))
-    figures = "{} is {} in the latest window, against a baseline of {}."
-    figures = figures.format(label, *alike(reading.value, baseline))
-    if state.warnings or state.drifts:
-        step = under_way or "Read the warning below. It starts no retrain."
-        return Verdict("No alarm stands, but there is a warning about the input.", step, "warning", figures)
+    found, usual = alike(reading.value, baseline)
+    figures = f"{label} is {found} in the latest window, against a baseline of {usual}."
+    if notices := [notice.reason for notice in (*state.warnings, *state.drifts)]:
+        step = under_way or "Check the input. If the change is expected, run `truegauge accept`."
+        detail = " ".join([*notices, figures])
+        return Verdict("No alarm stands, but there is a warning.", step, "warning", detail)
     step = under_way or (
         "Read the notes on rows and labels below." if history.notes else "Nothing has to be done."
     )
@@ -169,7 +175,7 @@ def _under_way(state: State) -> str:
         return f"Wait for the trial of version {version}. `truegauge status` shows how it stands."
     if state.waiting:
         return f"Version {version} waits for more labels. `truegauge promote {version}` serves it now."
-    return f"Run `truegauge promote {version}` to serve it."
+    return f"Run `truegauge promote {version}` to serve version {version}, which has passed the gate."
 
 
 def _after_alarm(history: History, state: State) -> str:

@@ -101,7 +101,7 @@ def test_the_cause_heads_the_page_and_users_text_stays_text():
     )
     first = html[html.index('id="section-1"') :].partition("</section>")[0]
     assert "a different population" in first and "&lt;b&gt;" in first and "<b>" not in html
-    assert first.count("<img") == 2
+    assert first.count("<figure") == 2
 
 
 def test_a_metric_of_ones_own_need_not_take_weights():

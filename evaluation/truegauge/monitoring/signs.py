@@ -8,7 +8,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import count, repeat
+from itertools import chain, count, repeat
 from operator import sub
 from typing import Literal, NamedTuple
 
@@ -38,6 +38,7 @@ _STEPS_TO_KNOW_ALL = 8
 _SPARSE = 0.7  # with more of one value, the size of the other numbers jumps by itself
 _SLOW_RANGES = 20
 _LEAST_MOVE, _LEAST_PACE = 0.15, 0.3  # for a swap: in the values, or in how often they change
+_RECENT_BLOCKS, _LEAST_LASTING_GAP = 4, 0.125  # two like columns can differ in one block by chance
 _SHORT_ROUGHNESS = 3  # short blocks must move so many times as far
 _LONGER_RUN, _SHORTEST_STUCK_RUN = 2.5, 100
 
@@ -115,11 +116,18 @@ def swap_fit(one: Signs, other: Signs, past: "Past", other_past: "Past") -> floa
         distance(one.quantiles, was.quantiles) > past.move
         or distance(other.quantiles, other_was.quantiles) > other_past.move
     )
-    by_values = (
-        unusual and moved >= _LEAST_MOVE * rough and crossed <= moved / 2 and cross_paced <= _LEAST_PACE
-    )
+    traded = moved >= _LEAST_MOVE * rough and crossed <= moved / 2 and cross_paced <= _LEAST_PACE
+    by_values = unusual and traded and _lastingly_apart(past, other_past)
     by_pace = paced >= _LEAST_PACE * rough and cross_paced <= paced / 3
     return crossed + cross_paced if by_values or by_pace else None
+
+
+def _lastingly_apart(past: "Past", other_past: "Past") -> bool:
+    blocks = min(len(past.recent), len(other_past.recent))
+    if not blocks:
+        return True
+    pooled = [sorted(chain.from_iterable(each.recent[-blocks:])) for each in (past, other_past)]
+    return distance(*pooled) >= _LEAST_LASTING_GAP
 
 
 def _runs(values: Floats, restart_every: int | None = None) -> np.ndarray:
@@ -173,6 +181,7 @@ class Past:
     known_steps: int = 0  # how often it has moved on to a known value since the last new one
     move: float = 0.0  # the largest distance between two blocks in a row
     latest: Signs | None = None
+    recent: list[list[float]] = field(default_factory=list)  # the quantiles of the latest blocks
 
     @classmethod
     def of(cls, column: pd.Series) -> "Past":
@@ -202,6 +211,7 @@ class Past:
                 self.move, distance(signs.quantiles, self.latest.quantiles if self.latest else [])
             )
             self.latest = signs
+            self.recent = [*self.recent, signs.quantiles][-_RECENT_BLOCKS:]
 
     def _learn_codes(self, signs: Signs, codes: set[float]) -> None:
         if not codes <= self.codes:

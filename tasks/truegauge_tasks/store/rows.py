@@ -137,7 +137,7 @@ def labels(db: Transaction, start: int, stop: int) -> Array:
     stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
     with db.execute(stretch.order_by(rows.c.position)) as result:
         # The driver's own cursor is several times as fast as SQLAlchemy's rows.
-        return np.array([label for (label,) in result.cursor], object)
+        return np.array([label for (label,) in result.cursor.fetchall()], object)
 
 
 def rekey(db: Transaction, old: Sequence[str], new: Sequence[str]) -> None:

@@ -73,6 +73,12 @@ def test_drift_a_new_month_and_a_new_year_are_no_breaks():
     assert [event for seed in range(15) for event in events(shop(seed), run=170)] == []
 
 
+def test_columns_that_share_a_distribution_are_not_called_swapped():
+    for seed in range(8):
+        rows = pd.DataFrame(np.random.default_rng(seed).normal(size=(HISTORY + 10_000, 20))).add_prefix("x")
+        assert events(rows, run=10_000) == []
+
+
 def test_a_column_that_keeps_breaking_is_not_called_mended_each_time():
     rows = shop()
     for start in range(0, END - 500, 1000):

@@ -167,6 +167,12 @@ def test_batches_are_scored_on_a_cluster_that_loses_a_worker(trained, monkeypatc
         pd.testing.assert_frame_equal(pd.read_csv("there.csv"), pd.read_csv("here.csv"))
         assert trained.feed(arrivals(1000))["scored"] == 1000 and len(fetched) == 30
 
+        with monkeypatch.context() as patch:
+            patch.setattr(cluster.Scorer, "_fetch", lambda *arguments: {1: fetch(*arguments)[1][::-1]})
+            doubted = trained.cli("predict", "history.csv", "--output", "doubted.csv")
+        assert "Its answers differ" in doubted.out + doubted.err
+        pd.testing.assert_frame_equal(pd.read_csv("doubted.csv"), pd.read_csv("here.csv"))
+
         other.kill()
         wait_for(lambda: not client.nthreads(), scheduler)
         trained.write("incoming/more.csv", arrivals(1000, seed=2))

@@ -5,6 +5,7 @@ python benchmarks/scale.py [--only parquet,cursor,dask,files] [--rows 10000000] 
 
 import argparse
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -51,15 +52,18 @@ def write_parquet(path: Path, count: int) -> None:
 
 def parquet(root: Path, options: argparse.Namespace) -> None:
     found = []
-    for count in (options.rows // 10, options.rows):
-        folder = new_project(root, f"parquet-{count}")
-        write_parquet(folder / "incoming" / "rows.parquet", count)
-        seconds, memory = run(folder, "truegauge", "monitor")
-        plain = run(folder, "python", "-c", PLAIN)[0]
-        found.append(
-            [f"{count:,}", f"{seconds:.0f}", f"{memory:.2f}", f"{plain:.0f}", f"{seconds / plain:.2f}"]
-        )
-    table("A first monitor", ["Rows", "Seconds", "Peak GB", "Plain script, s", "Ratio"], found)
+    for count, windows in ((options.rows // 10, [500]), (options.rows, [500, 50_000])):
+        untouched = new_project(root, f"parquet-{count}")
+        write_parquet(untouched / "incoming" / "rows.parquet", count)
+        folders = {window: shutil.copytree(untouched, root / f"{count}-{window}") for window in windows}
+        plain = run(untouched, "python", "-c", PLAIN)[0]
+        for window, folder in folders.items():
+            with (folder / "truegauge.toml").open("a") as settings:
+                settings.write(f"window = {window}\n")
+            seconds, memory = run(folder, "truegauge", "monitor")
+            figures = [f"{seconds:.0f}", f"{memory:.2f}", f"{plain:.0f}", f"{seconds / plain:.2f}"]
+            found.append([f"{count:,}", f"{window:,}", *figures])
+    table("A first monitor", ["Rows", "Window", "Seconds", "Peak GB", "Plain script, s", "Ratio"], found)
 
 
 def cursor(root: Path, options: argparse.Namespace) -> None:

@@ -25,11 +25,12 @@ def explain(
     numbers = [point.window for point in state.sound(champion.record) if point.window]
     before = list(windows([number for number in numbers if number < first][-_WINDOWS:]).values())
     since = windows([number for number in numbers if number >= first][-_WINDOWS:])
-    # A refresh may have been tested on rows of the drop, unlike the first of its line.
-    if sum(map(len, before)) < _ENOUGH_ROWS and (
-        tested := reference((champion.version, *champion.lineage)[-1])
-    ):
-        before.insert(0, tested)
+    if sum(map(len, before)) < _ENOUGH_ROWS:
+        # A refresh may have been tested on rows of the drop, unlike the first of its line.
+        first_of_line = (champion.version, *champion.lineage)[-1]
+        tested = reference(first_of_line)
+        if tested:
+            before.insert(0, tested)
     breaks = [
         each
         for each in state.breaks

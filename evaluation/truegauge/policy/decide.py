@@ -88,19 +88,32 @@ def decide(
         case Health():
             incidents.review_health(decision, evidence)
 
-    recorded = isinstance(evidence, Excluded) or decision.state.window != state.window
-    recorded = recorded or decision.state.champion is not state.champion
-    opened = incidents.review_alarms(decision, state.champion) if recorded else []
-    if recorded:
+    window_closed = decision.state.window != state.window
+    champion_changed = decision.state.champion is not state.champion
+    opened = []
+    if window_closed or champion_changed or isinstance(evidence, Excluded):
+        opened = incidents.review_alarms(decision, state.champion)
         levels.review_shortfall(decision, state.champion)
     if any(alarm.of_the_metric for alarm in opened):
-        found, earlier = explain(decision.state) if explain else None, state.cause
-        same_drop = state.fell_from is not None and state.fell_from == decision.state.fell_from
-        decision.set(cause=earlier if same_drop and earlier and not (found and found.named) else found)
-    retrain = _start_retrain(decision) if isinstance(evidence, WindowClosed | Health | Compared) else None
+        _find_cause(decision, state, explain)
+    retrain = None
+    if isinstance(evidence, WindowClosed | Health | Compared):
+        retrain = _start_retrain(decision)
+    # The alert says whether a retrain has started, but comes before it on the record.
     if opened:
         incidents.announce(decision, opened, _what_happens_next(decision))
-    return decision.state, decision.actions + ([retrain] if retrain else [])
+    if retrain:
+        decision.actions.append(retrain)
+    return decision.state, decision.actions
+
+
+def _find_cause(decision: Decision, before: State, explain: Explain | None) -> None:
+    """A second alarm on the same drop keeps the earlier cause, unless one can be named now."""
+    found = explain(decision.state) if explain else None
+    same_drop = before.fell_from is not None and before.fell_from == decision.state.fell_from
+    if same_drop and before.cause and not (found and found.named):
+        found = before.cause
+    decision.set(cause=found)
 
 
 def _obstacle(decision: Decision) -> str | None:
@@ -112,7 +125,8 @@ def _obstacle(decision: Decision) -> str | None:
         return "A challenger is being trained."
     if state.problems:
         return "Nothing is retrained until the input is repaired."
-    if holding := [each.fault.column for each in state.breaks if each.holds]:
+    holding = [each.fault.column for each in state.breaks if each.holds]
+    if holding:
         waits = f"Column {holding[0]!r} is broken, so retraining waits."
         return f"{waits} If the change is intended: truegauge accept"
     if challenger and state.trial:

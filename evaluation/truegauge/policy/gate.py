@@ -76,10 +76,12 @@ def verdict(gate: Gate, metric: Metric, tolerance: float) -> Verdict:
 
     It need not prove itself better: waiting for that would forgo most of the gain of retraining.
     """
-    if gate.champion is None or gate.standard_error is None:
-        return "failed" if gate.champion is not None and gate.challenger is None else "undecided"
+    if gate.champion is None:
+        return "undecided"
     if gate.challenger is None:
         return "failed"
+    if gate.standard_error is None:
+        return "undecided"
     level = metric.distance(gate.champion)
     shortfall = metric.distance(gate.challenger) - level
     if shortfall > tolerance * abs(level) + gate.standard_error:

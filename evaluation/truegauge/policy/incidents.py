@@ -36,9 +36,11 @@ def appended(
 
 def record_business(decision: Decision, window: WindowClosed) -> None:
     records = {}
-    for column in (business.column for business in decision.settings.alarm.business if business.alarm):
-        reading = window.business.get(column, Reading(value=None))
-        records[column] = appended(decision, decision.state.business.get(column, ()), reading, window)
+    for business in decision.settings.alarm.business:
+        if business.alarm:
+            record = decision.state.business.get(business.column, ())
+            reading = window.business.get(business.column, Reading(value=None))
+            records[business.column] = appended(decision, record, reading, window)
     decision.set(business=records)
 
 
@@ -98,11 +100,15 @@ def _standing(decision: Decision, champion: Tracked) -> Iterator[Alarm]:
     )
     if drop.alarm:
         yield _from_drop(decision, drop, champion.record, metric.label, business=False)
-    if floor := _floor_alarm(decision, champion):
+    floor = _floor_alarm(decision, champion)
+    if floor:
         yield floor
     for business in settings.business:
+        if not business.alarm:
+            continue
         record = decision.state.sound(decision.state.business.get(business.column, ()))
-        if business.alarm and (drop := business_drop(*series(record), business, settings)).alarm:
+        drop = business_drop(*series(record), business, settings)
+        if drop.alarm:
             yield _from_drop(decision, drop, record, f"The mean of {business.column}", business=True)
 
 
@@ -124,10 +130,11 @@ def _floor_alarm(decision: Decision, champion: Tracked) -> Alarm | None:
     metric, floor = get_metric(champion.card.metric), decision.settings.alarm.floor
     latest = [reading for reading in champion.record[-_WINDOWS_BACK_OVER_FLOOR:] if reading.window]
     breached = [floor_breach(value, metric, floor) for value in series(latest)[0]]
-    if standing := next((alarm for alarm in decision.state.alarms if alarm.kind == "floor"), None):
-        back = len(latest) == _WINDOWS_BACK_OVER_FLOOR or standing.since in decision.state.excluded
-        back = back and not any(breached)
-        return None if back or floor is None else standing
+    standing = next((alarm for alarm in decision.state.alarms if alarm.kind == "floor"), None)
+    if standing:
+        seen_enough = len(latest) == _WINDOWS_BACK_OVER_FLOOR or standing.since in decision.state.excluded
+        recovered = seen_enough and not any(breached)
+        return None if recovered or floor is None else standing
     if not latest or not breached[-1]:
         return None
     earlier = f", after {number(champion.record[-2].value)}" if len(champion.record) > 1 else ""
@@ -170,9 +177,8 @@ def _ending(decision: Decision, champion: Tracked, earlier: Tracked | None, alar
     before = fmean(series(decision.state.sound(until_then) or until_then)[0])
     now = fmean(series(record[-decision.reference(champion) :])[0])
     levels = f"{number(now)}, against {number(before)} before the drop"
-    if metric.distance(now) - metric.distance(before) > harm(
-        metric, before, decision.settings.alarm.tolerance
-    ):
+    shortfall = metric.distance(now) - metric.distance(before)
+    if shortfall > harm(metric, before, decision.settings.alarm.tolerance):
         return (
             f"{metric.label} has not recovered: with version {champion.version} it is still at {levels}. "
             "The alarm now watches for a fall from this lower level."
@@ -184,17 +190,11 @@ def _ending(decision: Decision, champion: Tracked, earlier: Tracked | None, alar
 
 def review_health(decision: Decision, health: Health) -> None:
     state = decision.state
-    _compare(
-        decision, "problem", state.problems, health.problems, " Nothing is retrained until it is repaired."
-    )
+    after_problem = " Nothing is retrained until it is repaired."
+    after_drift = " Drift alone starts no retrain. If it is expected: truegauge accept"
+    _compare(decision, "problem", state.problems, health.problems, after_problem)
     _compare(decision, "silence", state.silences, health.silences, "")
-    _compare(
-        decision,
-        "drift",
-        state.drifts,
-        health.drifts,
-        " Drift alone starts no retrain. If it is expected: truegauge accept",
-    )
+    _compare(decision, "drift", state.drifts, health.drifts, after_drift)
     _compare(decision, "warning", state.warnings, health.warnings, "")
     decision.set(
         problems=health.problems, silences=health.silences, drifts=health.drifts, warnings=health.warnings
@@ -206,9 +206,11 @@ def _compare(
 ) -> None:
     """What opens or ends together shares an alert: a hundred bad files are one piece of news."""
     old, new = {notice.key for notice in before}, {notice.key for notice in now}
-    if ended := [notice for notice in before if notice.key not in new]:
+    ended = [notice for notice in before if notice.key not in new]
+    opened = [notice for notice in now if notice.key not in old]
+    if ended:
         decision.act("resolved", f"Resolved: {_together(ended)}", alert=True)
-    if opened := [notice for notice in now if notice.key not in old]:
+    if opened:
         decision.act(kind, _together(opened) + then, alert=True)
 
 

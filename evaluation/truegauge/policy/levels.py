@@ -15,22 +15,30 @@ from truegauge.result import number
 def levels(state: State, settings: Settings) -> Levels:
     if state.champion is None:
         return Levels()
-    reference, _ = _split(state, state.champion, settings)
     live = [point for point in state.sound(state.champion.record) if point.window]
     latest = live[-shortfall.FEWEST_WINDOWS :]
     if state.dropped_since is not None:
         latest = [point for point in latest if point.window >= state.dropped_since]
-    first, baseline = state.champion.level, _mean(reference)
-    promoted = baseline if first is None else first
+    baseline = baseline_level(state, settings)
+    promoted = baseline if state.champion.level is None else state.champion.level
     return Levels(at_promotion=promoted, baseline=baseline, present=_mean(latest), windows=len(latest))
+
+
+def baseline_level(state: State, settings: Settings) -> float | None:
+    """The mean of the champion's baseline. None while it is warming up."""
+    if state.champion is None:
+        return None
+    reference, _ = _split(state, state.champion, settings)
+    return _mean(reference)
 
 
 def keep_first_level(decision: Decision) -> None:
     """For a champion that came without one, before its baseline can move."""
     champion = decision.state.champion
     if champion and champion.level is None:
-        first = _mean(_split(decision.state, champion, decision.settings)[0])
-        decision.set(champion=champion if first is None else champion.but(level=first))
+        first = baseline_level(decision.state, decision.settings)
+        if first is not None:
+            decision.set(champion=champion.but(level=first))
 
 
 def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
@@ -90,7 +98,8 @@ def review_estimate(decision: Decision, evidence: Estimated) -> None:
     if champion is None or state.alarm or state.shortfall:
         return
     reference, live = _split(state, champion, decision.settings)
-    baseline, metric = _mean(reference), get_metric(champion.card.metric)
+    baseline = _mean(reference)
+    metric = get_metric(champion.card.metric)
     latest = estimate.value if estimate else _mean(live[-1:])
     if baseline is None or latest is None or (estimate and estimate.metric != metric.name):
         return
@@ -119,8 +128,11 @@ def review_estimate(decision: Decision, evidence: Estimated) -> None:
 
 def _split(state: State, model: Tracked, settings: Settings) -> tuple[list[Point], list[Point]]:
     """The baseline's windows and those after it; none while it is warming up."""
-    record, count = list(state.sound(model.record)), model.reference or settings.alarm.reference
-    return (record[:count], record[count:]) if len(record) >= count else ([], [])
+    record = list(state.sound(model.record))
+    count = model.reference or settings.alarm.reference
+    if len(record) < count:
+        return [], []
+    return record[:count], record[count:]
 
 
 def _mean(points: list[Point]) -> float | None:

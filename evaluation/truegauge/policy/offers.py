@@ -30,7 +30,8 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
             decision.set(recent_lead=offer.recent_lead)
 
     name = _name(version, offer)
-    if overtaken := _overtaken(state, offer, awaited):
+    overtaken = _overtaken(state, offer, awaited)
+    if overtaken:
         reason = f"{name} is not promoted: {overtaken}. {_serve_anyway(version)}"
         decision.act("reject", reason, version, alert=_is_news(decision, offer))
     elif offer.blocked:
@@ -117,8 +118,10 @@ def _verdict(decision: Decision, offer: Offer, met: Gate | None) -> gate.Verdict
 
 
 def _judge(decision: Decision, version: int, offer: Offer, met: Gate | None) -> None:
-    name, finding = _name(version, offer), _finding(offer, met)
-    verdict, news = _verdict(decision, offer, met), _is_news(decision, offer)
+    name = _name(version, offer)
+    finding = _finding(offer, met)
+    verdict = _verdict(decision, offer, met)
+    news = _is_news(decision, offer)
     if verdict == "passed":
         _admit(decision, version, offer, finding)
     elif verdict == "failed":
@@ -141,7 +144,9 @@ def _judge(decision: Decision, version: int, offer: Offer, met: Gate | None) -> 
 def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None:
     """What follows the gate depends on promotion.mode."""
     model = succession.tracked(decision, version, offer.card)
-    name, mode, news = _name(version, offer), decision.settings.promotion.mode, _is_news(decision, offer)
+    name = _name(version, offer)
+    mode = decision.settings.promotion.mode
+    news = _is_news(decision, offer)
     if mode == "automatic":
         succession.promote(decision, model, f"{name} is promoted. {finding}", alert=news)
     elif mode == "manual":

@@ -35,10 +35,12 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
 def alarms(decision: Decision, metric: Metric) -> Iterator[Alarm]:
     """For each version that still serves. A fall long after it came in is left to the drop alarm."""
     state, settings = decision.state, decision.settings.alarm
-    records = {each.name: record for each in state.rollouts if (record := state.sound(each.record))}
+    sound = {each.name: state.sound(each.record) for each in state.rollouts}
+    records = {name: record for name, record in sound.items() if record}
     latest = max((record[-1].window for record in records.values()), default=0)
     standing = {alarm.subject for alarm in state.alarms if alarm.kind == "version"}
-    names, worse = list(records), set[str]()
+    names = list(records)
+    worse: set[str] = set()
     for place, name in enumerate(names[1:], 1):
         # One that has proved worse is no standard to hold a newer one to.
         rivals = [other for other in reversed(names[:place]) if other not in worse]
@@ -77,21 +79,20 @@ def _worse(
     *,
     was_worse: bool,
 ) -> bool:
-    (ours, our_noise), (theirs, their_noise) = series(new), series(old)
+    ours, our_noise = series(new)
+    theirs, their_noise = series(old)
     level = float(theirs.mean())
     gap = metric.distance(float(ours.mean())) - metric.distance(level)
-    # Without shared windows, the world may have moved at the same time, so the gap must be a large one.
-    least = (
-        settings.tolerance * abs(metric.distance(level))
-        if paired
-        else harm(metric, level, settings.tolerance)
-    )
+    if paired:
+        least = settings.tolerance * abs(metric.distance(level))
+    else:  # the world may have moved at the same time, so the gap must be a large one
+        least = harm(metric, level, settings.tolerance)
     if gap <= least or was_worse:
         return bool(gap > least)
     if paired:
-        variance = max(_swing(ours - theirs), float((our_noise + their_noise).mean())) / len(new)
+        variance = max(_pooled_variance(ours - theirs), float((our_noise + their_noise).mean())) / len(new)
     else:
-        swing = _swing(ours, theirs)
+        swing = _pooled_variance(ours, theirs)
         variance = max(swing, our_noise.mean()) / len(new) + max(swing, their_noise.mean()) / len(old)
     # Robbins's normal mixture boundary, which holds however often it is looked at.
     looks = len(new)
@@ -99,7 +100,6 @@ def _worse(
     return bool(gap > boundary * math.sqrt(variance))
 
 
-def _swing(*samples: Floats) -> float:
-    """Their pooled variance."""
+def _pooled_variance(*samples: Floats) -> float:
     degrees = sum(len(each) - 1 for each in samples)
     return float(sum(np.sum((each - each.mean()) ** 2) for each in samples) / max(degrees, 1))

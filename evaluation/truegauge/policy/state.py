@@ -3,7 +3,7 @@
 Closed windows are numbered from 1, in order; window 0 stands for "before the first".
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
@@ -22,7 +22,7 @@ class Stored(Record):
 
 
 class Card(Stored):
-    """What the policy needs to know of a model. Keep it with the version, to promote that by hand."""
+    """What the policy needs of a version's metadata. Kept with the version, to promote that by hand."""
 
     metric: str  # as `get_metric` takes it
     baseline: tuple[Point, ...] = ()
@@ -88,7 +88,7 @@ class Gate(Stored):
 
 
 class Offer(Stored):
-    """A trained model, before it has a version."""
+    """A trained model that is put forward for promotion, with what the policy judges it by."""
 
     card: Card
     cause: Cause = "evaluate"
@@ -172,16 +172,16 @@ class State(Stored):
         """The first window after the change, where a standing alarm dates it."""
         return min((alarm.since for alarm in self.alarms if alarm.kind == "drop"), default=None)
 
+    @property
+    def fell_from(self) -> int | None:
+        """`dropped_since`, or else the window that broke the floor."""
+        floor = min((alarm.since for alarm in self.alarms if alarm.kind == "floor"), default=None)
+        return self.dropped_since or floor
+
     def fallen(self, windows: Iterable[int]) -> int:
         """How many of these belong to a standing drop."""
         since = self.dropped_since
         return 0 if since is None else sum(number >= since for number in windows)
-
-    @property
-    def fell_from(self) -> int | None:
-        """The same, or else the window that broke the floor."""
-        floor = min((alarm.since for alarm in self.alarms if alarm.kind == "floor"), default=None)
-        return self.dropped_since or floor
 
     @property
     def low_levels(self) -> list[str]:
@@ -207,6 +207,14 @@ class State(Stored):
     def latest_breaks(self) -> dict[str, BrokenColumn]:
         """By column. One whose change has become normal can break once more."""
         return {each.fault.column: each for each in self.breaks}
+
+    def broken_rows(self, mended_at: Mapping[str, int]) -> dict[str, range]:
+        """The rows that each of these columns spoiled, up to its first sound row. Harmless ones do not."""
+        return {
+            name: range(each.fault.start, mended_at[name])
+            for name, each in self.latest_breaks.items()
+            if name in mended_at and each.fault.matters
+        }
 
     @property
     def normal_columns(self) -> list[str]:

@@ -30,7 +30,8 @@ def tracked(decision: Decision, version: int, card: Card) -> Tracked:
 
 
 def watch_external(decision: Decision, version: int, card: Card) -> None:
-    model, champion = tracked(decision, version, card), decision.state.champion
+    model = tracked(decision, version, card)
+    champion = decision.state.champion
     if champion is None or champion.version != version or not _same_card(champion.card, model.card):
         decision.dismiss_challenger()
         decision.set(champion=model, previous=None, shadow=None, pending=None)
@@ -104,7 +105,9 @@ def _raise_baseline(decision: Decision) -> None:
 
 
 def _compare_with_shadow(decision: Decision, window: WindowClosed, champion: int, previous: int) -> None:
-    new, old = (window.scores[v].value if v in window.scores else None for v in (champion, previous))
+    if champion not in window.scores or previous not in window.scores:
+        return
+    new, old = window.scores[champion].value, window.scores[previous].value
     if new is None or old is None:
         return
     metric = get_metric(window.metric)
@@ -112,7 +115,8 @@ def _compare_with_shadow(decision: Decision, window: WindowClosed, champion: int
     decision.set(shadow=leads if len(leads) < _LAST_LOOK else None)
     if len(leads) < _FIRST_LOOK or not decision.settings.retrain.rollback:
         return
-    lead, error = np.mean(leads), np.std(leads, ddof=1) / np.sqrt(len(leads))
+    lead = np.mean(leads)
+    error = np.std(leads, ddof=1) / np.sqrt(len(leads))
     matters = lead > decision.settings.alarm.tolerance * abs(metric.distance(old))
     if matters and lead > stdtrit(len(leads) - 1, 1 - _LEVEL) * error:
         by = f"by {number(float(lead))} on average over {windows(len(leads))}"
@@ -145,13 +149,8 @@ def promote_by_hand(decision: Decision, evidence: PromotedByHand | AliasMoved) -
         return
     moved = isinstance(evidence, AliasMoved)
     how = "serves, because the alias was moved outside truegauge" if moved else "is promoted by hand"
-    promote(
-        decision,
-        tracked(decision, version, evidence.card),
-        f"Version {version} {how}.",
-        alert=True,
-        moved=moved,
-    )
+    model = tracked(decision, version, evidence.card)
+    promote(decision, model, f"Version {version} {how}.", alert=True, moved=moved)
     # A person's choice is not undone by a refresh that was about to fall due.
     decision.set(refreshed=state.window)
 

@@ -44,7 +44,9 @@ def count_window(decision: Decision, window: WindowClosed) -> None:
     for each in decision.state.breaks:
         if window.stop <= each.fault.start:
             each = each.but(window=window.number + 1)
-        counted.append(each.but(waited=each.waited + (window.start >= each.told_at and not each.normal)))
+        if window.start >= each.told_at and not each.normal:
+            each = each.but(waited=each.waited + 1)
+        counted.append(each)
     decision.set(breaks=tuple(counted))
     hold = decision.settings.alarm.hold
     lasting = [
@@ -81,7 +83,8 @@ def mended(decision: Decision, evidence: ColumnsMended) -> None:
     if not any(each.normal and each.fault.matters for each in decision.state.breaks):
         decision.set(relearn=None)
     decision.act("mended", reason, state.serving, alert=True)
-    if learned := [each for each in harmful if each.normal]:
+    learned = [each for each in harmful if each.normal]
+    if learned:
         oldest = min(learned, key=lambda each: each.window)
         _withdraw(decision, oldest.window)
         if oldest.champion is not None:

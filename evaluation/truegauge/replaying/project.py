@@ -53,9 +53,8 @@ class Project:
     served: Served | None = None  # None where no estimates or causes are wanted
 
     def tell(self, evidence: Evidence) -> None:
-        self.state, actions = decide(
-            self.state, evidence, self.settings, self.served.cause if self.served else None
-        )
+        explain = self.served.cause if self.served else None
+        self.state, actions = decide(self.state, evidence, self.settings, explain)
         if actions:
             self.actions[self.state.window] = (*self.actions.get(self.state.window, ()), *actions)
 
@@ -109,10 +108,11 @@ class Project:
 
     def _sound_rows(self) -> Timeline:
         """Later windows are cut off, so that no challenger can see a label before its time."""
-        closed, held = self.timeline.until(self.state.window), self.state.held_from
-        return closed.without(
-            [*self.excluded, *([] if held is None else [range(held, len(closed.windows))])]
-        ).sound()
+        closed = self.timeline.until(self.state.window)
+        unfit = list(self.excluded)
+        if self.state.held_from is not None:
+            unfit.append(range(self.state.held_from, len(closed.windows)))
+        return closed.without(unfit).sound()
 
     def _is_excluded(self, number: int) -> bool:
         window = self.timeline.window(number)
@@ -123,10 +123,8 @@ class Project:
 
     def _broke(self, events: list[Broke], X: pd.DataFrame, rows: int) -> None:
         champion = self.versions[self.state.scoring[0]]
-        sound, windows = (
-            champion.learned.take(slice(-SAMPLE_ROWS, None)).every_column,
-            [int(self.timeline.windows[each.start]) for each in events],
-        )
+        sound = champion.learned.take(slice(-SAMPLE_ROWS, None)).every_column
+        windows = [int(self.timeline.windows[each.start]) for each in events]
         breaks = [
             describe(
                 event, sound, X[event.start : event.stop], champion.model, since="", origin=f"window {window}"
@@ -137,11 +135,9 @@ class Project:
 
     def _mended(self, events: list[Mended]) -> None:
         stops = {event.column: event.stop for event in events}
-        over = [each.fault for name, each in self.state.latest_breaks.items() if name in stops]
-        self.excluded += [range(fault.start, stops[fault.column]) for fault in over if fault.matters]
-        self.tell(
-            ColumnsMended(columns=tuple(stops), origin=f"window {self.timeline.windows[events[0].stop]}")
-        )
+        self.excluded += self.state.broken_rows(stops).values()
+        origin = f"window {self.timeline.windows[events[0].stop]}"
+        self.tell(ColumnsMended(columns=tuple(stops), origin=origin))
         self.tell(Excluded(windows=tuple(filter(self._is_excluded, range(1, self.state.window + 1)))))
 
     def _meet_again(self, timeline: Timeline) -> None:
@@ -154,7 +150,8 @@ class Project:
 
     def _retrain(self, retrain: int, timeline: Timeline, fits: Fits) -> None:
         fits.used = {}
-        champion, version = self.versions[self.state.scoring[0]], self.state.retrains + 2
+        champion = self.versions[self.state.scoring[0]]
+        version = self.state.retrains + 2  # after the first champion and every challenger so far
         fits.served = champion.model.schema.features
         try:
             challenger = challenge.retrain(timeline, champion, self.state, self.settings, fits)

@@ -49,7 +49,8 @@ def deployments(project: Project) -> list[RunnerDeployment]:
 
 
 def _schedule(when: str, zone: str) -> Schedule:
-    if (every := interval(when)) is None:
+    every = interval(when)
+    if every is None:
         return Cron(when, timezone=zone)
     # Counted from a Monday's midnight, so that a restart moves no tick.
     return Interval(every, anchor_date=datetime(2024, 1, 1, tzinfo=ZoneInfo(zone)), timezone=zone)
@@ -64,8 +65,11 @@ def refuse_namesake(project: Project, *, own_server: bool) -> None:
         except ObjectNotFound:
             return
     other = replace(project, file=Path(found.parameters.get("config", project.file)))
+    if other.file == project.file:
+        return
     # Servers of `up` share a database in Prefect's home, where only an `up` that still runs matters.
-    if other.file != project.file and (announced(other, "prefect") if own_server else not found.paused):
+    running = announced(other, "prefect") if own_server else not found.paused
+    if running:
         raise InputError(
             f"Prefect runs another project named {name!r}, from {other.file}. "
             "Give this one another `name`, or stop that one and pause its deployments."

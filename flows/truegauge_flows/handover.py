@@ -29,12 +29,13 @@ def hand_over() -> bool:
             sort=FlowRunSort.EXPECTED_START_TIME_DESC,
             limit=1,
         )
-        if latest and not finished(run := latest[0]):
+        run = latest[0] if latest else None
+        if run is not None and not finished(run):
             # One that nobody picks up must not put retraining off for ever. If it is only slow, it holds
             # the training lock, and a second does nothing.
             return run.created is not None and datetime.now(UTC) - run.created < _LONGEST_WAIT
         # A key is spent even if its run crashed, so each attempt's key names the attempt before it.
-        key = f"after-{latest[0].id if latest else deployment.id}"
+        key = f"after-{deployment.id if run is None else run.id}"
         started = client.create_flow_run_from_deployment(
             deployment.id, parameters=this.parameters, idempotency_key=key
         )

@@ -114,7 +114,7 @@ def monitor_flow(config: str | Path) -> Monitoring:
         with work.store.lock("monitor"):
             before = decide.standing(work)
             try:
-                taken = _watch(work) if work.settings.production.source else Intake()
+                taken = _take_in_production(work) if work.settings.production.source else Intake()
             finally:
                 if work.settings.experiments:
                     experiments.update_experiments(work)
@@ -132,9 +132,8 @@ def monitor_flow(config: str | Path) -> Monitoring:
             publish.prune(work, work.settings.store.keep_rows)
 
         after = decide.standing(work, before.last_action)
-        done = Monitoring(
-            taken, after.state.window - before.state.window, after, work.project.report(MONITOR_PAGE)
-        )
+        closed = after.state.window - before.state.window
+        done = Monitoring(taken, closed, after, work.project.report(MONITOR_PAGE))
         reasons = dict.fromkeys([*(action.reason for action in after.actions), *after.state.troubles])
         page = [f"Page: {done.report}"] if done.report.is_file() else []
         summarise(work, "monitor", [done.summary, *reasons, *page], in_mlflow)
@@ -150,13 +149,11 @@ def _retrain(work: Workspace, config: str | Path) -> None:
             retrain_flow(config)
 
 
-def _watch(work: Workspace) -> Intake:
+def _take_in_production(work: Workspace) -> Intake:
     problems = _sync_alias(work)
-    column = work.settings.production.prediction
-    if not (adopt.complete(work) if column is None else logged.register_logged(work, column)):
-        nothing = intake.read_changed(
-            work, "rows", (), lambda _: Intake()
-        )  # finds a folder that is not there
+    if not _prepare_champion(work):
+        # No row has come to take, but listing the source finds a folder that is not there.
+        nothing = intake.read_changed(work, "rows", (), lambda _: Intake())
         decide.review_input(work, problems + nothing.problems, new_rows=False)
         return nothing
     try:
@@ -182,10 +179,21 @@ def _watch(work: Workspace) -> Intake:
     return taken
 
 
+def _prepare_champion(work: Workspace) -> bool:
+    """An adopted or logged model learns its columns from the first rows. False while there are none."""
+    column = work.settings.production.prediction
+    if column is None:
+        return adopt.complete(work)
+    return logged.register_logged(work, column)
+
+
 def _sync_alias(work: Workspace) -> tuple[Notice, ...]:
     try:
-        following = work.settings.promotion.follow_alias and work.settings.production.prediction is None
-        return (adopt.follow_alias(work) if following else ()) or register.sync_alias(work)
+        if work.settings.promotion.follow_alias and work.settings.production.prediction is None:
+            problems = adopt.follow_alias(work)
+            if problems:
+                return problems
+        return register.sync_alias(work)
     except Unavailable as error:
         meanwhile = "Scoring goes on with the last known champion; logging and retraining wait."
         return (Notice(key="mlflow", reason=f"{str(error).rstrip('.')}. {meanwhile}"),)

@@ -48,9 +48,9 @@ def retrain_flow(config: str | Path) -> Retraining:
         >>> retrain_flow("truegauge.toml")
         Retraining(champion=1, actions=[])
     """
-    with opened("retrain", config) as work, work.store.lock("training", wait=False) as taken:
+    with opened("retrain", config) as work, work.store.lock("training", wait=False) as locked:
         before = decide.standing(work)
-        if not taken:
+        if not locked:
             summarise(work, "retrain", ["Another process is training, so this run does nothing."], {})
             return Retraining(before.state.serving, [])
         register.register_drafts(work)  # those of a run that was cut short
@@ -65,7 +65,8 @@ def retrain_flow(config: str | Path) -> Retraining:
         after = decide.standing(work, before.last_action)
         lines = [action.reason for action in after.actions] or ["No retrain is due."]
         summarise(work, "retrain", lines, {"Monitoring page": publish.link(work)})
-        if failures := [action.reason for action in after.actions if action.kind == "failed"]:
+        failures = [action.reason for action in after.actions if action.kind == "failed"]
+        if failures:
             raise RetrainError(without_secrets(failures[0]))
         return Retraining(after.state.serving, after.actions)
 

@@ -59,7 +59,7 @@ def _tell(folder: Path) -> dict[str, Any]:
         run_for(6, rival=False)
         _heading("3. A rival cuts its prices, and customers leave for other reasons")
         for _ in range(_LONGEST_WAIT):
-            if (done := run_for(1, rival=True)).champion != first.version:
+            if run_for(1, rival=True).champion != first.version:
                 break
         _heading("4. Four weeks later")
         done = run_for(4, rival=True)

@@ -19,7 +19,9 @@ def show(selection: "Selection") -> None:
 
     def row(candidate: "Candidate") -> list[str]:
         estimate = candidate.metrics[deciding]
-        mark = "*" if candidate is selection.winner else "=" if candidate.tied_with_winner else " "
+        mark = "=" if candidate.tied_with_winner else " "
+        if candidate is selection.winner:
+            mark = "*"
         interval = span(estimate.low, estimate.high) if math.isfinite(estimate.low) else ""
         rest = [number(candidate.metrics[name].value) for name in others]
         return [f"{mark} {candidate.name}", number(estimate.value), interval, *rest]

@@ -64,11 +64,9 @@ def show(found: dict[str, Any]) -> None:
 def _headline(found: dict[str, Any]) -> str:
     if found["metric"] is None:
         return "no model serves yet."
-    serves = (
-        "the model is served elsewhere"
-        if found["champion"] is None
-        else f"version {found['champion']} serves"
-    )
+    serves = f"version {found['champion']} serves"
+    if found["champion"] is None:
+        serves = "the model is served elsewhere"
     if found["alarm"]:
         return f"{serves}; an alarm is active."
     if found["problems"] or any(each["matters"] for each in found["broken_columns"]):
@@ -87,14 +85,18 @@ def _today(found: dict[str, Any]) -> list[str]:
     if found["metric"] is None:
         return []
     count = found["level_windows"]
-    basis = "the last window" if count == 1 else f"mean of the last {windows(count)}"
-    lines = [
-        f"Present {found['metric']}: {number(found['level'])} "
-        f"({basis if count else 'this version has no labelled window yet'}). "
-        f"At promotion: {number(found['level_at_promotion'])}"
-        + (" (warming up)." if found["level_at_promotion"] is None else ".")
-    ]
-    if line := estimate_line(found):
+    if not count:
+        basis = "this version has no labelled window yet"
+    elif count == 1:
+        basis = "the last window"
+    else:
+        basis = f"mean of the last {windows(count)}"
+    promoted = number(found["level_at_promotion"])
+    if found["level_at_promotion"] is None:
+        promoted += " (warming up)"
+    lines = [f"Present {found['metric']}: {number(found['level'])} ({basis}). At promotion: {promoted}."]
+    line = estimate_line(found)
+    if line:
         record = found["estimate_record"] if found["estimate"] else None
         lines.append(f"{line} {record['sentence']}" if record else line)
     return lines
@@ -117,7 +119,8 @@ def _estimate(estimate: dict[str, float]) -> str:
 def _notices(found: dict[str, Any]) -> list[str]:
     kinds = {"alarms": "Alarm", "problems": "Problem", "warnings": "Warning"}
     lines = [f"{label}: {reason}" for key, label in kinds.items() for reason in found[key]]
-    if (cause := found["cause"]) and cause["standing"]:
+    cause = found["cause"]
+    if cause and cause["standing"]:
         lines.append(f"Latest drop, from window {cause['since']}: {cause['sentence']}")
     elif cause:
         kind = cause["kind"].replace("_", " ")

@@ -88,7 +88,8 @@ def conclude(design: Design, finished: Finished) -> Audit:
             f"{recommended} partly scores a model on its own training rows, which flatters one that can "
             "memorise them, such as a forest. Rely on it only for the candidates audited here."
         )
-    if recommended and (fewest := int(results["repetitions"].min())) < _ENOUGH_REPETITIONS:
+    if recommended and results["repetitions"].min() < _ENOUGH_REPETITIONS:
+        fewest = int(results["repetitions"].min())
         notes.append(f"With {fewest} repetitions the ranking is rough, and another seed may change it.")
     if unranked := int(results["bias_rank"].isna().sum()):
         notes.append(f"{unranked:,} of {len(results):,} results were mostly undefined, and are not ranked.")

@@ -56,8 +56,8 @@ class ScheduleSettings(Section):
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, zone: str) -> str:
-        if zone != "UTC" and zone not in (zones := available_timezones()):
-            raise unknown_name("time zone", zone, sorted(zones))
+        if zone != "UTC" and zone not in available_timezones():
+            raise unknown_name("time zone", zone, sorted(available_timezones()))
         return zone
 
 

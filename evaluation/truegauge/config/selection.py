@@ -27,7 +27,9 @@ class Threshold(Section):
 
 def _threshold_form(value: Any) -> str:
     # The tags are not identifiers, so they stay out of error messages.
-    return "a table" if isinstance(value, dict | Threshold) else "a name" if isinstance(value, str) else "0-1"
+    if isinstance(value, dict | Threshold):
+        return "a table"
+    return "a name" if isinstance(value, str) else "0-1"
 
 
 ThresholdSetting = Annotated[

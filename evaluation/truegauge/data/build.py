@@ -63,8 +63,10 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
     if schema.classes and not schema.rule and has_variants(as_text(frame[schema.target])):
         features.note("merged_spellings", schema.target)
     findings += features.findings + doubtful_classes(schema)
-    if schema.weight and (blank := np.isnan(as_numbers(frame[schema.weight], schema.decimal))).any():
-        raise bad_cell(frame[schema.weight], blank, "but every training row needs its weight.")
+    if schema.weight:
+        blank = np.isnan(as_numbers(frame[schema.weight], schema.decimal))
+        if blank.any():
+            raise bad_cell(frame[schema.weight], blank, "but every training row needs its weight.")
     telling = any(each.reason in ("date_column", "free_text_column") for each in features.spare)
     if not (features.numeric or features.categories or telling):
         raise no_features(schema, features.findings)
@@ -162,7 +164,10 @@ def _for_training(rows: Dataset, findings: list[Finding]) -> Dataset:
         ("missing_time", rows.times, schema.time),
     ]
     for code, values, names in needs:
-        if values is not None and (blank := keep & pd.isna(values)).any():
+        if values is None:
+            continue
+        blank = keep & pd.isna(values)
+        if blank.any():
             message = f"Dropped {blank.sum():,} of {len(rows):,} rows that have no value in {listed(names)}."
             findings.append(Finding(code, message, "Unless they are missing by chance, scores are biased."))
             keep &= ~blank
@@ -198,7 +203,8 @@ def _one_class(schema: Schema, y: float) -> InputError:
 
 
 def _repeated_ids(ids: Array) -> list[Finding]:
-    if not (repeats := len(ids) - len(pd.unique(ids))):
+    repeats = len(ids) - len(pd.unique(ids))
+    if not repeats:
         return []
     message = f"{repeats:,} rows repeat the id of another row, so one id can fall on both sides of a split."
     return [Finding("repeated_ids", message, "Name the column as `group` (--group) too, or set `time`.")]

@@ -131,8 +131,10 @@ def _keys(
         text = as_text(columns[schema.id])
         if complete and text.hasnans:
             raise bad_cell(text, text.isna(), "but every row needs its id.")
-        if complete and (nul := text.str.contains("\0", regex=False)).any():
-            raise bad_cell(text, nul, "but an id cannot hold the character NUL.")
+        if complete:
+            nul = text.str.contains("\0", regex=False)
+            if nul.any():
+                raise bad_cell(text, nul, "but an id cannot hold the character NUL.")
         ids = _objects(text)
     if schema.time_kind and schema.time_kind != "row" and all(name in columns for name in schema.time):
         parts = [columns[name] for name in schema.time]
@@ -150,6 +152,7 @@ def _objects(text: pd.Series) -> Array:
 
 def _weights(series: pd.Series, schema: Schema) -> Floats:
     weights = as_numbers(series, schema.decimal, missing=schema.missing)
-    if (bad := (weights < 0) | np.isinf(weights)).any():
+    bad = (weights < 0) | np.isinf(weights)
+    if bad.any():
         raise bad_cell(series, bad, "but a weight must be a finite number, zero or more.")
     return np.nan_to_num(weights, nan=1.0)

@@ -38,7 +38,7 @@ def copies_before(values: Array) -> Ints:
     return np.asarray(pd.Series(values).groupby(values, sort=False).cumcount(), np.intp)
 
 
-def find_rows(rows: Dataset, among: Dataset, windows: Ints, their_windows: Ints) -> Ints:
+def find_rows(rows: Dataset, among: Dataset, windows: Ints | int = 0, their_windows: Ints | int = 0) -> Ints:
     """Each row's position among the others, or -1. The two may have been typed by different models."""
     rows, among = (
         replace(each, X=each.X if each.schema.plain else each.every_column) for each in (rows, among)
@@ -57,7 +57,8 @@ def find_rows(rows: Dataset, among: Dataset, windows: Ints, their_windows: Ints)
     ours, theirs = (_contents(each, shared, timed=timed) for each in (rows, among))
     # Where most rows have a twin anyway, being alike proves nothing unless they came together.
     if max(copies_before(each).astype(bool).mean() for each in (ours, theirs)) > _MOST_TWINS:
-        ours, theirs = ours + windows.astype(np.uint64), theirs + their_windows.astype(np.uint64)
+        ours = ours + np.asarray(windows).astype(np.uint64)
+        theirs = theirs + np.asarray(their_windows).astype(np.uint64)
     return _match(ours, theirs)
 
 

@@ -90,7 +90,9 @@ def _parse_text(series: pd.Series, text: pa.ChunkedArray, decimal: Decimal | Non
     text = _tidy(text)
     fits = {mark: pc.match_substring_regex(text, pattern) for mark, pattern in _NUMBER.items()}
     points, commas = (pc.sum(fits[mark], min_count=0).as_py() for mark in _NUMBER)
-    mark: Decimal = "." if points > commas else "," if commas > points else decimal or "."
+    mark: Decimal = decimal or "."
+    if points != commas:
+        mark = "." if points > commas else ","
     # A stray cell in the other style must not change the meaning of many that read both ways.
     if decimal is not None and abs(points - commas) < _count(text, _EITHER_WAY):
         mark = decimal

@@ -82,6 +82,11 @@ class Table:
         return replace(rows, schema=schema, y=y, times=self.times)
 
 
+def features_or_blank(table: Table, schema: Schema) -> pd.DataFrame:
+    """The features alone, as `typed_or_blank` reads them."""
+    return typed_or_blank(table, schema, np.zeros(len(table))).X
+
+
 def typed_or_blank(table: Table, schema: Schema, y: Array, carry: Sequence[str] = ()) -> Dataset:
     """For measuring rows that another model took in. What this one cannot read counts as blank."""
     wanted = list(dict.fromkeys([*schema.columns, *carry]))

@@ -90,8 +90,9 @@ def has_variants(text: pd.Series) -> bool:
 
 def respell(text: pd.Series, known: Sequence[str]) -> pd.Series:
     """Labels in their known spelling, also True for a known Yes. Others stay as they are."""
-    codes, labels = text.factorize()
-    if set(known).issuperset(labels := labels.tolist()):
+    codes, distinct = text.factorize()
+    labels = distinct.tolist()
+    if set(known).issuperset(labels):
         return text
     spellings = truth_spellings(known) | {label_key(label): label for label in known}
     by_value: dict[Decimal | None, list[str]] = {}

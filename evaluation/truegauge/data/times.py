@@ -88,7 +88,8 @@ def read_time(
         return _calendar(parts, numbers)
     total = numbers[0]
     for part, digits in zip(parts[1:], numbers[1:], strict=True):
-        if (outside := (digits < 0) | (digits >= _PLACE)).any():
+        outside = (digits < 0) | (digits >= _PLACE)
+        if outside.any():
             raise bad_cell(part, outside, f"but a later part of `time` must lie from 0 to {_PLACE - 1:,}.")
         total = total * _PLACE + digits
     return np.where(np.isfinite(total), total, np.nan)
@@ -121,12 +122,16 @@ def _formats_of(value: str) -> list[str]:
 def _learn_format(values: pd.Series, column: str) -> str | None:
     """The one format that reads the whole column, or failing that the most of it."""
     values = values[~values.str.match(_YEAR_FIRST)]
-    if values.empty or not (formats := _formats_of(values.iloc[0])):
+    if values.empty:
+        return None
+    formats = _formats_of(values.iloc[0])
+    if not formats:
         return None
     readings = {date: _parse(values, date) for date in formats}
     best, *others = sorted(readings, key=lambda date: np.isnat(readings[date]).sum())
     for other in others:
-        if not np.isnat(readings[other]).any() and (differ := readings[best] != readings[other]).any():
+        differ = readings[best] != readings[other]
+        if differ.any() and not np.isnat(readings[other]).any():
             raise InputError(
                 f"In column {column!r}, day and month cannot be told apart: {shown(values[differ].iloc[0])}. "
                 f'Set {_SET_FORMAT} to "{best}" or "{other}".'
@@ -139,7 +144,8 @@ def _parse(values: pd.Series, date_format: str | None) -> Array:
     times = np.full(len(values), np.datetime64("NaT", "us"))
 
     def attempt(rows: Array, spelling: str) -> None:
-        if (rows := rows & np.isnat(times)).any():
+        rows = rows & np.isnat(times)
+        if rows.any():
             times[rows] = _utc(pd.to_datetime(values[rows], format=spelling, utc=True, errors="coerce"))
 
     if date_format:
@@ -165,7 +171,8 @@ def _dates(series: pd.Series, date_format: str | None, missing: Sequence[str]) -
     if date_format in _COUNTS:
         origin, microseconds = _COUNTS[date_format]
         counts = as_numbers(series, missing=missing) * microseconds
-        if (outside := np.abs(counts) > 1e17).any():
+        outside = np.abs(counts) > 1e17
+        if outside.any():
             raise bad_cell(series, outside, f"which is no date in the format {date_format!r}.")
         return np.asarray(np.datetime64(origin, "us") + (counts / 1e3).round().astype("timedelta64[ms]"))
     if date_format is None:
@@ -176,7 +183,8 @@ def _dates(series: pd.Series, date_format: str | None, missing: Sequence[str]) -
     codes, values = _distinct(as_text(series) if series.dtype.kind == "f" else series, missing)
     date_format = date_format or _learn_format(values, str(series.name))
     times = np.append(_parse(values, date_format), np.datetime64("NaT", "us"))[codes]
-    if (unread := np.isnat(times) & (codes >= 0)).any():
+    unread = np.isnat(times) & (codes >= 0)
+    if unread.any():
         expected = f'in the format "{date_format}"' if date_format else "such as 2024-01-31 17:30"
         raise bad_cell(
             series, unread, f"where a date {expected} is expected. Correct it, or set {_SET_FORMAT}."
@@ -191,7 +199,8 @@ def _seconds(part: pd.Series, unit: int, decimal: Decimal | None, missing: Seque
     if clocked.any():
         clocks = _parse("01/01/1970 " + as_text(part[clocked]), "%d/%m/%Y")
         seconds[clocked] = (clocks - np.datetime64("1970-01-01")) / np.timedelta64(1, "s")
-    if (unread := (clocked & np.isnan(seconds)) | (np.abs(numbers * unit) > 86_400)).any():
+    unread = (clocked & np.isnan(seconds)) | (np.abs(numbers * unit) > 86_400)
+    if unread.any():
         raise bad_cell(
             part, unread, "where a part of a day is expected: an hour, a minute or a time like 17:30."
         )
@@ -205,6 +214,7 @@ def _calendar(parts: Sequence[pd.Series], numbers: Sequence[Floats]) -> Array:
     if known.any():
         dated = fields[known] if "day" in fields else fields[known].assign(day=1)
         times[known] = _utc(pd.to_datetime(dated, errors="coerce"))
-    if (unread := known & np.isnat(times)).any():
+    unread = known & np.isnat(times)
+    if unread.any():
         raise bad_cell(parts[:3][-1], unread, f"which makes no date as {', '.join(fields.columns)}.")
     return times

@@ -45,6 +45,7 @@ def _text(unit: object) -> str:
         unit = int(unit)
     if not isinstance(unit, str) and (unit is None or str(unit) in ("nan", "<NA>", "NaT")):
         unit = ""
-    if not (text := str(unit).strip()):
+    text = str(unit).strip()
+    if not text:
         raise InputError("A unit id is blank. Every row needs one to be given an arm.")
     return text

@@ -65,7 +65,8 @@ def plan_trial(settings: TrialSettings, mode: str, *, metric: str, task: Task | 
     names = (settings.metric or metric, *settings.guardrails)
     settings.check_against(names[:1])
     metrics = {name: get_metric(name, task) for name in names if name in (metric, *METRICS) or ":" in name}
-    if mode == "shadow" and (outcomes := [name for name in names if name not in metrics]):
+    outcomes = [name for name in names if name not in metrics]
+    if mode == "shadow" and outcomes:
         raise InputError(
             f"{outcomes[0]!r} is not a model metric, and a challenger in shadow cannot affect a business "
             f'outcome. Set promotion.mode = "split", or choose from: {", ".join(METRICS)}.'
@@ -150,9 +151,13 @@ def _conclude(
     alpha, deadline = plan.settings.alpha, plan.settings.deadline
     effects = judge(questions, OpenEnded(alpha), alpha=alpha, correction="holm")
     found, evidence = arm_outcome(effects), memo.conclusion(effects, "champion")
-    outcome: TrialOutcome = (
-        found if found != "inconclusive" else "deadline" if windows >= deadline else "running"
-    )
+    outcome: TrialOutcome
+    if found != "inconclusive":
+        outcome = found
+    elif windows >= deadline:
+        outcome = "deadline"
+    else:
+        outcome = "running"
     lead = {
         "running": f"The trial goes on after {windows} of {deadline} windows",
         "won": f"The challenger won its trial at window {windows}",

@@ -136,10 +136,11 @@ def _arm_codes(arms: pd.Series, control: str, planned: Collection[str] | None) -
     # Spellings that differ only in case or spacing are one arm, named as the user names it.
     named = [control, *(planned or ())]
     spelled = {label_key(name): name for name in named}
-    labels = [
-        None if pd.isna(label) else label if label in named else spelled.setdefault(label_key(label), label)
-        for label in as_text(pd.Series(distinct))
-    ]
+
+    def arm_named(label: str) -> str:
+        return label if label in named else spelled.setdefault(label_key(label), label)
+
+    labels = [None if pd.isna(label) else arm_named(label) for label in as_text(pd.Series(distinct))]
     seen = {label for label in labels if label is not None}
     names = sorted(seen if planned is None else planned, key=lambda name: (name != control, name))
     if not names:

@@ -44,7 +44,9 @@ def percent(value: float) -> str:
 
 
 def probability(value: float) -> str:
-    return "undefined" if math.isnan(value) else "< 0.0001" if value < 1e-4 else f"{value:.2g}"
+    if math.isnan(value):
+        return "undefined"
+    return "< 0.0001" if value < 1e-4 else f"{value:.2g}"
 
 
 def stated(value: float, name: str = "p") -> str:

@@ -25,6 +25,11 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.truth)
 
+    @property
+    def outputs(self) -> Array:
+        """A row of numbers for each row: its probabilities, or else its one prediction."""
+        return self.predicted[:, None] if self.probabilities is None else self.probabilities
+
     def take(self, rows: Array | slice) -> "Predictions":
         return Predictions(
             self.truth[rows],

@@ -81,7 +81,8 @@ class Foreign:
         found = match_columns(table.cells.columns, self.contract.order)
         X = typed[list(self.contract.order)].copy(deep=False)
         for name in X.select_dtypes("str"):
-            if (cells := table.cells[found[name]]).dtype == "str":
+            cells = table.cells[found[name]]
+            if cells.dtype == "str":
                 X[name] = cells.set_axis(X.index).where(X[name].notna())
         for name, spelling in self.contract.spellings.items():
             X[name] = SPELLINGS[spelling](as_text(X[name]))

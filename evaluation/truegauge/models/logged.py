@@ -75,14 +75,16 @@ def _by_class(cells: pd.DataFrame, columns: dict[str, str], schema: Schema) -> F
         )
     found = [cells[find_column(cells, name)] for name in columns.values()]
     shares = np.column_stack([_probabilities(column, schema) for column in found])
-    if (off := abs(shares.sum(axis=1) - 1) > _ROUNDING).any():
+    off = abs(shares.sum(axis=1) - 1) > _ROUNDING
+    if off.any():
         raise bad_cell(found[0], off, "and the probabilities of that row's classes do not sum to 1.")
     return np.asarray(shares @ (places[:, None] == np.arange(len(schema.classes))))
 
 
 def _probabilities(column: pd.Series, schema: Schema) -> Floats:
     values = _complete(column, as_numbers(column, schema.decimal))
-    if (outside := (values < 0) | (values > 1)).any():
+    outside = (values < 0) | (values > 1)
+    if outside.any():
         raise bad_cell(column, outside, "but a probability lies between 0 and 1.")
     return values
 

@@ -40,7 +40,8 @@ def checked_score(predictor: Predictor, table: Table) -> Predictions:
             reasons |= dict.fromkeys(part.cells.index, f"The model fails on it: {why}")
             continue
         for half in (part.take(slice(len(part) // 2, None)), part.take(slice(len(part) // 2))):
-            if isinstance(outcome := _attempt(predictor, half), str):
+            outcome = _attempt(predictor, half)
+            if isinstance(outcome, str):
                 failing.append((half, outcome))
     if failing or not reasons:
         raise InputError(f"The model fails on these rows: {said}")
@@ -56,5 +57,4 @@ def _attempt(predictor: Predictor, table: Table) -> Predictions | str:
         raise
     except Exception as error:  # a user's code may fail in any way
         return f"{type(error).__name__}: {' '.join(str(error).split())[:_LONGEST_REASON]}"
-    numbers = said.predicted if said.probabilities is None else said.probabilities
-    return said if np.isfinite(numbers).all() else "its prediction is not a number."
+    return said if np.isfinite(said.outputs).all() else "its prediction is not a number."

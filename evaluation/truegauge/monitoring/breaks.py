@@ -100,7 +100,7 @@ def _effect(model: Predictor, sound: pd.DataFrame, broken: pd.DataFrame) -> tupl
     changed = f"{np.mean(before.predicted != after.predicted):.0%} of the predicted classes"
     if before.n_classes and before.probabilities is None:
         return f"It changes {changed}.", bool(np.mean(before.predicted != after.predicted) > _MATTERS / 5)
-    old, new = _outputs(before), _outputs(after)
+    old, new = before.outputs, after.outputs
     moved, spread = float(np.abs(new - old).sum(axis=1).mean()), float(old.std(axis=0).sum())
     if not before.n_classes:
         effect = f"It moves a prediction by {number(moved)} on average"
@@ -110,13 +110,9 @@ def _effect(model: Predictor, sound: pd.DataFrame, broken: pd.DataFrame) -> tupl
     return effect + ("." if matters else ", which is harmless."), matters
 
 
-def _outputs(said: Predictions) -> np.ndarray:
-    return said.predicted[:, None] if said.probabilities is None else said.probabilities
-
-
 def logged_shift(before: Predictions, after: Predictions) -> str:
     """For a model that cannot be asked again: what it said before the break, and since."""
-    old, new = (number(float(_outputs(said)[:, -1].mean())) for said in (before, after))
+    old, new = (number(float(said.outputs[:, -1].mean())) for said in (before, after))
     return f"The mean prediction went from {old} to {new}."
 
 

@@ -125,7 +125,9 @@ def _broken_column(
         score(metric, together(alike(part)).said).value if part else np.nan for part in (before, sound, since)
     )
     drop, earlier = (float(metric.distance(value) - metric.distance(old)) for value in (new, last))
-    share = float(np.clip(1 - np.nan_to_num(earlier) / drop, 0, 1)) if drop > 0 else 0.0 if sound else None
+    share = 0.0 if sound else None
+    if drop > 0:
+        share = float(np.clip(1 - np.nan_to_num(earlier) / drop, 0, 1))
     part = "" if share is None else f", and {share:.0%} of the drop came with that"
     which = f"column {listed(names)} is" if len(names) == 1 else f"columns {listed(names)} are"
     return Diagnosis(

@@ -47,7 +47,8 @@ class Outlook(Record):
 
     def first_estimate(self, start: int, stop: int) -> Estimate | None:
         """Of the rows of a window that has now closed. It may have grown since they were estimated."""
-        parts = [(each.estimate, rows) for each in self.first if (rows := each.shared(start, stop))]
+        overlaps = [(each.estimate, each.shared(start, stop)) for each in self.first]
+        parts = [(estimate, rows) for estimate, rows in overlaps if rows]
         parts = [(estimate, rows) for estimate, rows in parts if estimate.metric == parts[-1][0].metric]
         if sum(rows for _, rows in parts) < _COVERED * (stop - start):
             return None

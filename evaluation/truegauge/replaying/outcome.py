@@ -74,7 +74,9 @@ class Replay(Result):
         """
         if self._too_short:
             own = self._settings.retrain
-            return "refresh" if own.refresh else "on_drop" if own.on_alarm else "never"
+            if own.refresh:
+                return "refresh"
+            return "on_drop" if own.on_alarm else "never"
         lead, error, _ = self._lead("refresh", "on_drop")
         safe = "refresh" if lead > max(self._slight, error) else "on_drop"
         if all(self._clearly_ahead("always", other) for other in ("refresh", "on_drop", "never")):

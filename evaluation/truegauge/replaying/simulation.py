@@ -185,8 +185,9 @@ def simulate(
             run.logged.append({version: readings[id(run.model(version))] for version in run.state.scoring})
             sample = samples[id(run.model(run.state.scoring[0]))]
             run.estimate(number, sample, estimators, late_labels=label_delay > 0)
-        for run in runs.values():
-            if (labelled := number - label_delay) >= 1:
+        labelled = number - label_delay
+        if labelled >= 1:
+            for run in runs.values():
                 run.close(labelled, fits)
     sizes = np.bincount(timeline.windows)[1:]
     return {name: run.outcome(sizes) for name, run in runs.items()}, tuple(selection.findings)

@@ -70,7 +70,7 @@ def meet_on_reference(
         return None
     unseen = np.ones(len(rows), bool)
     if isinstance(champion, Version):
-        unseen = find_rows(rows, champion.learned, np.zeros(len(rows), np.intp), champion.windows) < 0
+        unseen = find_rows(rows, champion.learned, their_windows=champion.windows) < 0
     return _on_reference(rows.take(unseen), old.take(unseen), new.take(unseen), against, metric)
 
 
@@ -84,7 +84,7 @@ def _on_its_reference(trainer: Trainer, champion: Outsider, against: int, metric
     try:
         rows = table.typed(schema, y.astype(np.intp) if schema.classes else y, spare=True)
         rows = replace(rows, times=rows.times if schema.time == champion.model.schema.time else None)
-        found = find_rows(rows, timeline.dataset, np.zeros(len(rows), np.intp), timeline.windows)
+        found = find_rows(rows, timeline.dataset, their_windows=timeline.windows)
         if (found >= 0).mean() > 0.5:
             folds, forward = trainer.folds(np.sort(found[found >= 0])), timeline.dataset.times is not None
             tests = [

@@ -46,7 +46,7 @@ class Timeline:
         if not len(live.dataset):
             return cls.of(history)
         # The history may have gained production's rows, and the gate would test on rows that it trained on.
-        twins = find_rows(history, live.dataset, np.zeros(len(history), np.intp), live.windows)
+        twins = find_rows(history, live.dataset, their_windows=live.windows)
         history = replace(history, extra=_segments(history)).take(twins < 0)
         numbers = np.concatenate([np.zeros(len(history), np.intp), live.windows])
         return cls(replace(concat([history, live.dataset]), findings=history.findings), numbers)

@@ -168,7 +168,8 @@ def as_given(recipe: Recipe, dataset: Dataset) -> Recipe:
     if not own and not recipe.params:
         return recipe
     schema, pipeline = dataset.schema, build_estimator(recipe, dataset.schema)
-    if (labels := own_labels(schema)) is not None and keyed_by_position(pipeline, labels)[0]:
+    labels = own_labels(schema)
+    if labels is not None and keyed_by_position(pipeline, labels)[0]:
         recipe = recipe.model_copy(update={"by_label": True})
     if own and schema.spare and _prepares_itself(_users_own(recipe, schema.task)):
         return recipe.model_copy(update={"columns": columns_named(pipeline, dataset)})
@@ -176,11 +177,12 @@ def as_given(recipe: Recipe, dataset: Dataset) -> Recipe:
 
 
 def label_doubts(recipe: Recipe, schema: Schema) -> list[str]:
-    if not recipe.by_label or (labels := own_labels(schema)) is None:
+    labels = own_labels(schema) if recipe.by_label else None
+    if labels is None:
         return []
-    return keyed_by_position(build_estimator(recipe.model_copy(update={"by_label": False}), schema), labels)[
-        1
-    ]
+    estimator = build_estimator(recipe.model_copy(update={"by_label": False}), schema)
+    _, doubts = keyed_by_position(estimator, labels)
+    return doubts
 
 
 def fit(recipe: Recipe, dataset: Dataset) -> Model:
@@ -213,7 +215,8 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Any:
     model = _built_in(recipe, schema.task) if is_built_in(recipe) else _users_own(recipe, schema.task)
     _tame_lightgbm(model)
     _set_params(model, recipe)
-    if recipe.by_label and (labels := own_labels(schema)) is not None:
+    labels = own_labels(schema) if recipe.by_label else None
+    if labels is not None:
         model.set_params(**keyed_by_position(model, labels)[0])
     if isinstance(model, Pipeline):
         steps = model.steps
@@ -260,7 +263,8 @@ def _built_in(recipe: Recipe, task: Task) -> Any:
         return BoostedTrees(task != "regression", in_time=recipe.in_time)
     if learner := BUILT_IN[name].learner:
         return learner(classes=task != "regression")
-    if (found := BUILT_IN[name].estimator(task)) is None:
+    found = BUILT_IN[name].estimator(task)
+    if found is None:
         options = ", ".join(default_candidates(task, BUILT_IN))
         raise InputError(f"The candidate {name!r} does not suit a {task} task. Choose from: {options}.")
     return resolve_name(f"sklearn.{found[0]}")(**found[1])

@@ -28,11 +28,13 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
         raise InputError(
             f"There are {len(dataset)} rows, and choosing a model needs at least {_FEWEST_ROWS}."
         )
-    if schema.task == "binary" and (counts := np.bincount(dataset.y, minlength=2)).min() < 2:
-        raise InputError(
-            f"The class {schema.classes[counts.argmin()]!r} has {counts.min()} of {len(dataset):,} rows. "
-            "It needs at least one to learn from and another to test on."
-        )
+    if schema.task == "binary":
+        counts = np.bincount(dataset.y, minlength=2)
+        if counts.min() < 2:
+            raise InputError(
+                f"The class {schema.classes[counts.argmin()]!r} has {counts.min()} of {len(dataset):,} rows. "
+                "It needs at least one to learn from and another to test on."
+            )
     # Settings for a candidate may stay in the file while --candidates leaves it out.
     known = [*BUILT_IN, *(recipe.candidate for recipe in recipes)]
     for section, names in (("selection.params", selection.params), ("search.spaces", search.spaces)):
@@ -50,11 +52,13 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
         )
     if selection.calibration and schema.task == "regression":
         raise InputError("Calibration applies to classes, and this is a regression task. Remove it.")
-    if selection.calibration and (fewest := np.bincount(dataset.y).min()) < _ROWS_TO_CALIBRATE:
-        raise InputError(
-            f"Calibration needs {_ROWS_TO_CALIBRATE} rows of each class, and one has {fewest}. "
-            "Remove it, or merge the rare classes."
-        )
+    if selection.calibration:
+        fewest = np.bincount(dataset.y).min()
+        if fewest < _ROWS_TO_CALIBRATE:
+            raise InputError(
+                f"Calibration needs {_ROWS_TO_CALIBRATE} rows of each class, and one has {fewest}. "
+                "Remove it, or merge the rare classes."
+            )
     if selection.estimate == "nested" and search.seconds:
         raise InputError("A nested estimate repeats the search, so give its budget in trials, not seconds.")
     minimum, (lowest, highest) = selection.minimum_score, metric.bounds

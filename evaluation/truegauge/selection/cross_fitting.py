@@ -33,7 +33,7 @@ def cross_fitted(parts: Ints, choose: Callable[[Array], T], apply: Callable[[T, 
 
 
 def outputs_of(said: Predictions) -> Floats:
-    return np.asarray(said.predicted[:, None] if said.probabilities is None else said.probabilities, float)
+    return np.asarray(said.outputs, float)
 
 
 def as_held_out(outputs: Floats, data: Dataset, rows: Ints, sizes: Ints) -> OutOfSample:

@@ -49,7 +49,8 @@ def _few_events(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _rare_classes(dataset: Dataset) -> Iterator[Finding]:
-    if not (classes := dataset.schema.classes):
+    classes = dataset.schema.classes
+    if not classes:
         return
     counts = np.bincount(dataset.y, minlength=len(classes))
     least = max(_RARE_ROWS, _RARE_SHARE * len(dataset) * 2 / len(classes))
@@ -77,7 +78,8 @@ def _repeated_rows(dataset: Dataset) -> Iterator[Finding]:
         return len(keys) - len(pd.unique(keys))
 
     least = _MOST_REPEATS * len(dataset)
-    if (seen := repeats(shuffle=False)) > least and seen > least + 2 * repeats(shuffle=True):
+    seen = repeats(shuffle=False)
+    if seen > least and seen > least + 2 * repeats(shuffle=True):
         yield Finding(
             "repeated_rows",
             f"{seen:,} of {len(dataset):,} rows ({seen / len(dataset):.0%}) repeat another row, so a "

@@ -45,7 +45,8 @@ class _Heats:
         """A member of the blend that is also a candidate is validated once."""
         if recipe.estimator is not None:
             return self._run(recipe)
-        if (key := repr(recipe)) not in self._done:
+        key = repr(recipe)
+        if key not in self._done:
             self._done[key] = self._run(recipe)
         return self._done[key]
 

@@ -144,7 +144,10 @@ def _withheld(contest: Contest, served: Collection[str] | None) -> Iterator[Find
 
 
 def _stand_in(contest: Contest) -> Iterator[Finding]:
-    if BLEND in contest.leaders and (trouble := lightgbm_trouble()):
+    if BLEND not in contest.leaders:
+        return
+    trouble = lightgbm_trouble()
+    if trouble:
         message = f"gradient_boosting stands in for boosted_trees, and takes no dates or texts. {trouble}"
         yield Finding("no_lightgbm", message, "Install it for a better model.")
 

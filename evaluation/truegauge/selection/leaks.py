@@ -116,13 +116,15 @@ def _numbers_from_one(dataset: Dataset) -> list[Finding]:
         truth = target if known.all() else pd.Series(dataset.y[known]).rank().to_numpy()
         with np.errstate(all="ignore"):
             correlation = np.corrcoef(ranks[known], truth)[0, 1]
-        if (left := 1 - correlation**2) < 10 * _NEARLY_EXACT:
+        left = 1 - correlation**2
+        if left < 10 * _NEARLY_EXACT:
             found[names] = f"their rank correlation is {correlation:.5g}", bool(left < _EXACT)
     for name in dataset.schema.categorical:
         levels = pd.factorize(dataset.X[name], use_na_sentinel=False)[0]
         if levels.max() * _ROWS_PER_LEVEL <= len(dataset) and dataset.y.std():
             means = np.bincount(levels, dataset.y) / np.bincount(levels)
-            if (left := np.var(dataset.y - means[levels]) / dataset.y.var()) < _NEARLY_EXACT:
+            left = np.var(dataset.y - means[levels]) / dataset.y.var()
+            if left < _NEARLY_EXACT:
                 found[(name,)] = f"R² is {1 - left:.6g}", bool(left < _EXACT)
     return _findings(found, dataset)
 
@@ -136,7 +138,8 @@ def _standardised(dataset: Dataset) -> pd.DataFrame | None:
 
 
 def _numbers_from_several(dataset: Dataset) -> list[Finding]:
-    if (X := _standardised(dataset)) is None or not dataset.y.std():
+    X = _standardised(dataset)
+    if X is None or not dataset.y.std():
         return []
     y = (dataset.y - dataset.y.mean()) / dataset.y.std()
     weights = np.linalg.lstsq(X.to_numpy(), y)[0]

@@ -172,7 +172,8 @@ class Selection(Result):
                prediction    low   high
             0       210.0  120.0  300.0
         """
-        if (band := self.model.recipe.band) is None:
+        band = self.model.recipe.band
+        if band is None:
             raise InputError(
                 "This selection has no intervals. Ask for them, as in select(X, y, interval=0.9)."
             )

@@ -31,7 +31,7 @@ from truegauge.validation.comparison import compare_validations
 from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.outcome import Validation
 from truegauge.validation.plan import Plan, make_plan
-from truegauge.validation.techniques import Evidence, on_one_test_set
+from truegauge.validation.techniques import FitResults, on_one_test_set
 
 __all__ = ["Selection", "check", "misses_minimum", "never", "run_selection"]
 
@@ -215,7 +215,7 @@ def _test(
     scores = score_blocks([metric], held_out.predictions, held_out.starts)[metric.name]
     values = {metric.name: np.array([each.value for each in scores])}
     return Validation(
-        Evidence(plan, dataset.y, {"test": values}, held_out, None), (metric,), len(parts), 0, ()
+        FitResults(plan, dataset.y, {"test": values}, held_out, None), (metric,), len(parts), 0, ()
     )
 
 

@@ -23,7 +23,8 @@ def grid_size(space: Space) -> int:
 
 def grid(space: Space, seed: int) -> Proposals:
     """Every combination, shuffled, so that a budget or a race does not dwell on one corner."""
-    if (size := grid_size(space)) > _LARGEST_GRID:
+    size = grid_size(space)
+    if size > _LARGEST_GRID:
         raise InputError(
             f'The grid has {size:,} settings, and the limit is {_LARGEST_GRID:,}. Use method = "random".'
         )

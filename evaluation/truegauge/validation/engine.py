@@ -22,7 +22,7 @@ from truegauge.validation.outcome import Validation
 from truegauge.validation.parallel import run_calls, worth_a_pool
 from truegauge.validation.plan import Plan
 from truegauge.validation.resamples import Resamples
-from truegauge.validation.techniques import TECHNIQUES, Evidence, View, on_one_test_set
+from truegauge.validation.techniques import TECHNIQUES, FitResults, View, on_one_test_set
 from truegauge.validation.training import Roles
 
 __all__ = ["Fitter", "Validation", "prepare", "run"]
@@ -102,7 +102,7 @@ class Fitter:
             }
             for view, found in scores.items()
         }
-        evidence = Evidence(plan, job.y, by_view, OutOfSample.join(kept), on_all_rows or None)
+        evidence = FitResults(plan, job.y, by_view, OutOfSample.join(kept), on_all_rows or None)
         return Validation(
             evidence, tuple(metrics), fits, tally.batched, tuple(tally.failures), tuple(unavailable)
         )

@@ -200,7 +200,10 @@ def _difference(
     closer = metric.better == "closer"
     effect = float(metric.distance(new) - metric.distance(old)) if closer else new - old
     error, degrees = summed_error(terms, groups)
-    if note := _too_few(champion) or (None if math.isfinite(error) else "too few groups"):
+    note = _too_few(champion)
+    if not note and not math.isfinite(error):
+        note = "too few groups"
+    if note:
         return Difference(rows, old, new, effect, note=note)
     reach = float(stdtrit(min(degrees, _informative(champion) - 1), 1 - level)) * error
     loss = -effect if metric.better == "higher" else effect

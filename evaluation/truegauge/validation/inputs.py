@@ -52,10 +52,12 @@ def readings(X: Any) -> Iterator[Any]:
     if frame is None:
         yield table
         return
-    yield (first := with_columns(frame, strict=False))
+    first = with_columns(frame, strict=False)
+    yield first
     if type(X).__module__.startswith("polars."):
         yield X
-    if not (plain := plain_frame(first)).dtypes.equals(first.dtypes):
+    plain = plain_frame(first)
+    if not plain.dtypes.equals(first.dtypes):
         yield plain
 
 
@@ -140,7 +142,8 @@ def times_of(values: Any, rows: int) -> Array | None:
     times = column(values, "times", rows)
     if isinstance(times[0], str):
         raise InputError(f"times holds text, such as {str(times[0])!r}. Convert it with pandas.to_datetime.")
-    if len(early := np.flatnonzero(times[1:] < times[:-1])):
+    early = np.flatnonzero(times[1:] < times[:-1])
+    if len(early):
         raise InputError(f"Row {early[0] + 1} is earlier than the row before it. Sort the rows by time.")
     return times
 

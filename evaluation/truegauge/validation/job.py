@@ -41,14 +41,16 @@ class Job:
     def _fit_and_predict(
         self, train: Ints, asked: Ints, groups: Ints | None, seed: int
     ) -> tuple[Array, Floats | None]:
-        if isinstance(function := self.estimator, TrainingFunction):
+        if isinstance(self.estimator, TrainingFunction):
+            function = self.estimator
             roles = {name: values[train] for name, values in self.roles.items() if values is not None}
             model = function.fit(fitting.take_rows(self.X, train), self.y[train], roles)
             return predict_trained(model, fitting.take_rows(self.X, asked), function.labels, function.order)
         weights = None if self.weights is None else self.weights[train]
         estimator, train, weights = fitting.without_copies(self.estimator, train, weights)
         units = train if groups is None else groups[train]
-        if features := self.design and self.design.features(train, asked):
+        features = self.design.features(train, asked) if self.design else None
+        if features:
             estimator, (seen, unseen) = estimator[-1], features
         else:
             seen, unseen = fitting.take_rows(self.X, train), fitting.take_rows(self.X, asked)

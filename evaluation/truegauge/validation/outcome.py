@@ -15,14 +15,14 @@ from truegauge.validation.estimates import Estimates
 from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.plan import Plan
-from truegauge.validation.techniques import TECHNIQUES, Evidence
+from truegauge.validation.techniques import TECHNIQUES, FitResults
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Validation(Estimates):
     """`validation["roc_auc"]` is that metric's Estimate."""
 
-    evidence: Evidence
+    evidence: FitResults
     metrics: tuple[Metric, ...]
     fits: int
     batched: int  # how many of the fits were computed together
@@ -142,7 +142,7 @@ class Validation(Estimates):
 
 def from_held_out(plan: Plan, truth: Array, held_out: OutOfSample, metrics: Sequence[Metric]) -> Validation:
     """For predictions that were made outside the engine."""
-    evidence = Evidence(plan, truth, {"test": _scores(held_out, metrics)}, held_out, None)
+    evidence = FitResults(plan, truth, {"test": _scores(held_out, metrics)}, held_out, None)
     return Validation(evidence, tuple(metrics), len(held_out), 0, ())
 
 
@@ -162,7 +162,7 @@ def join(parts: Sequence[Validation], plan: Plan) -> Validation:
     }
     complete = [len(part.out_of_sample) == len(part.plan.resamples) for part in parts]
     kept = parts if all(complete) else parts[: complete.index(False) + 1]
-    evidence = Evidence(
+    evidence = FitResults(
         plan.first(sum(len(part.plan.resamples) for part in parts)),
         first.truth,
         scores,
@@ -192,5 +192,5 @@ def relabelled(validation: Validation, labels: Callable[[Predictions], Array]) -
         plan = replace(plan, technique=name, label=plan.label.replace(plan.technique, name))
     whole = evidence.whole and replace(evidence.whole, predicted=labels(evidence.whole))
     return replace(
-        validation, evidence=Evidence(plan.first(len(kept)), evidence.truth, {"test": scores}, kept, whole)
+        validation, evidence=FitResults(plan.first(len(kept)), evidence.truth, {"test": scores}, kept, whole)
     )

@@ -25,7 +25,7 @@ _BOOTSTRAP_MARGIN = 1.15
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class FitResults:
     """What the fits of a plan produced."""
 
     plan: Plan
@@ -40,7 +40,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Technique:
-    combine: Callable[[Evidence, Metric], Estimate]
+    combine: Callable[[FitResults, Metric], Estimate]
     views: tuple[View, ...] = ("test",)
     fits_all_rows: bool = False
 
@@ -67,11 +67,11 @@ def _mean(scores: Floats) -> float:
     return float(defined.mean()) if len(defined) else math.nan
 
 
-def _undefined(evidence: Evidence, metric: Metric) -> Estimate:
+def _undefined(evidence: FitResults, metric: Metric) -> Estimate:
     return Estimate(math.nan, note=why_undefined(metric, evidence.out_of_sample.pooled()[1]))
 
 
-def _held_out(evidence: Evidence, metric: Metric) -> Estimate:
+def _held_out(evidence: FitResults, metric: Metric) -> Estimate:
     plan, scores = evidence.plan, evidence.scores["test"][metric.name]
     if on_one_test_set(plan):
         rows, predictions = evidence.out_of_sample.pooled()
@@ -88,7 +88,7 @@ def _held_out(evidence: Evidence, metric: Metric) -> Estimate:
     return _with_interval(evidence, metric, value, note)
 
 
-def _why(evidence: Evidence, metric: Metric) -> str:
+def _why(evidence: FitResults, metric: Metric) -> str:
     tests = zip(evidence.scores["test"][metric.name], evidence.out_of_sample.sizes, strict=False)
     if (
         all(size == 0 for value, size in tests if math.isnan(value))
@@ -98,7 +98,7 @@ def _why(evidence: Evidence, metric: Metric) -> str:
     return str(_undefined(evidence, metric).note)
 
 
-def _with_interval(evidence: Evidence, metric: Metric, value: float, note: str | None) -> Estimate:
+def _with_interval(evidence: FitResults, metric: Metric, value: float, note: str | None) -> Estimate:
     """The spread of the test scores, placed around `value`."""
     plan, scores = evidence.plan, _defined(evidence.scores["test"][metric.name])
     if not math.isfinite(value):
@@ -117,7 +117,7 @@ def _with_interval(evidence: Evidence, metric: Metric, value: float, note: str |
     return Estimate(value, *interval(metric, value, reach, evidence.truth), error, note)
 
 
-def _class_share_variance(evidence: Evidence, metric: Metric) -> float:
+def _class_share_variance(evidence: FitResults, metric: Metric) -> float:
     """Stratified splits all have the table's class shares, which hides that those shares are a sample too."""
     predictions, resamples = evidence.out_of_sample.pooled()[1], evidence.plan.resamples
     if not predictions.n_classes or metric.custom or resamples.given or resamples.groups is not None:
@@ -127,26 +127,26 @@ def _class_share_variance(evidence: Evidence, metric: Metric) -> float:
     return float(np.nan_to_num(variance)) * len(predictions) / resamples.rows
 
 
-def _ordinary(evidence: Evidence, metric: Metric) -> Estimate:
+def _ordinary(evidence: FitResults, metric: Metric) -> Estimate:
     value = _mean(evidence.scores["all"][metric.name])
     if math.isnan(value):
         return _undefined(evidence, metric)
     return Estimate(value, note="no sound interval: each model is scored on rows that it was fitted on")
 
 
-def _optimism(evidence: Evidence, metric: Metric) -> Estimate:
+def _optimism(evidence: FitResults, metric: Metric) -> Estimate:
     optimism = _mean(evidence.scores["train"][metric.name] - evidence.scores["all"][metric.name])
     return _with_interval(evidence, metric, evidence.apparent(metric) - optimism, None)
 
 
-def _point632(evidence: Evidence, metric: Metric) -> Estimate:
+def _point632(evidence: FitResults, metric: Metric) -> Estimate:
     held_out = _held_out(evidence, metric)
     return _with_interval(
         evidence, metric, 0.368 * evidence.apparent(metric) + 0.632 * held_out.value, held_out.note
     )
 
 
-def _point632_plus(evidence: Evidence, metric: Metric) -> Estimate:
+def _point632_plus(evidence: FitResults, metric: Metric) -> Estimate:
     held_out, apparent = _held_out(evidence, metric), evidence.apparent(metric)
     value = 0.368 * apparent + 0.632 * held_out.value
     if evidence.whole is not None:
@@ -159,7 +159,7 @@ def _point632_plus(evidence: Evidence, metric: Metric) -> Estimate:
     return _with_interval(evidence, metric, value, held_out.note)
 
 
-def _jackknife(evidence: Evidence, metric: Metric) -> Estimate:
+def _jackknife(evidence: FitResults, metric: Metric) -> Estimate:
     without = evidence.scores["train"][metric.name]
     count = len(without)
     value = count * evidence.apparent(metric) - (count - 1) * float(without.mean())

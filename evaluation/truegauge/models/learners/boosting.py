@@ -131,8 +131,12 @@ class BoostedTrees(Learner):
         return rounds[int(np.argmin(losses))]
 
     def _start(self, X: Array, y: Array, weights: Floats | None) -> Any:
-        count, growth = len(self.classes_) if self.classes else 0, max(len(y) / _LARGE, 1)
-        self.objective_ = ("multiclass" if count > 2 else "binary") if count else self._objective(y)
+        count = len(self.classes_) if self.classes else 0
+        growth = max(len(y) / _LARGE, 1)
+        if count:
+            self.objective_ = "multiclass" if count > 2 else "binary"
+        else:
+            self.objective_ = self._objective(y)
         self.shift_, self.scale_ = 0.0, 1.0
         if not count:  # so that the penalty and LightGBM's 32 bits suit any unit
             logarithmic = self.objective_ in ("tweedie", "poisson")

@@ -77,7 +77,9 @@ class Encoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _learn(self, X: pd.DataFrame, name: str, lesson: Lesson) -> list[tuple[Any, list[Array]]]:
         column = X[name]
-        kind = "category" if (kind := kind_of(column)) == "text" and _is_id(X, name) else kind
+        kind = kind_of(column)
+        if kind == "text" and _is_id(X, name):
+            kind = "category"
         if kind == "date":
             return [Dates.learn(column, self.in_time)]
         return [Levels.learn(column, lesson), *([Words.learn(column, lesson)] if kind == "text" else [])]

@@ -104,7 +104,8 @@ class KernelRidge(Learner):
         """From each row's output as it would be without that row."""
         count = left_out.shape[1]
         self.slopes_, self.intercepts_ = np.zeros((count, count)), np.full(count, -30.0)
-        if len(seen := np.unique(y)) == 1:
+        seen = np.unique(y)
+        if len(seen) == 1:
             self.intercepts_[seen] = 0
             return
         model = LogisticRegression(C=30, max_iter=50).fit(left_out, y, weights)

@@ -99,7 +99,12 @@ def _design(step: Any, X: Any, *, centred: bool) -> Design | None:
         categories = []
     else:
         return None
-    types = set(X.dtypes) if isinstance(X, pd.DataFrame) else {X.dtype} if type(X) is np.ndarray else {None}
+    if isinstance(X, pd.DataFrame):
+        types = set(X.dtypes)
+    elif type(X) is np.ndarray:
+        types = {X.dtype}
+    else:
+        return None
     # scikit-learn computes in single precision when that is what it is given.
     if not all(isinstance(each, np.dtype) and (each.kind in "biu" or each == np.float64) for each in types):
         return None

@@ -1,7 +1,6 @@
 """Takes a team's own MLflow model as champion or challenger."""
 
 import hashlib
-from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from uuid import uuid4
@@ -22,8 +21,8 @@ from truegauge.result import number
 from truegauge.retraining import baseline, evidence
 from truegauge_tasks import alias, checks, ingest, register, versions
 from truegauge_tasks.alerts import outbox
-from truegauge_tasks.at_hand import SAMPLE_ROWS, AtHand, gather, production_rows
 from truegauge_tasks.errors import Unloadable
+from truegauge_tasks.example_rows import SAMPLE_ROWS, ExampleRows, gather, production_rows
 from truegauge_tasks.foreign import as_predictor
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import present_schema
@@ -71,7 +70,7 @@ def adopt(work: Workspace, request: Request) -> Adopted:
         with work.store.transaction() as db:
             last_action = decisions.latest_id(db)
         version = _take(work, request, fetched)
-        trouble = alias.sync(work, by_hand=not request.challenger)
+        trouble = alias.sync(work, force=not request.challenger)
     outbox.deliver(work.store, work.project)
     publish.fn(work)
     notes += [*_notes(versions.record_of(work, version)), *filter(None, [trouble])]
@@ -105,17 +104,16 @@ def complete(work: Workspace) -> bool:
     False while there are none.
     """
     with work.store.transaction() as db:
-        serving = decisions.state(db).serving
-        record = None if serving is None else models.get(db, serving)
+        record = models.serving(db)
         if record is None or record.contract is None or record.learned:
             return True
         archive = models.file(db, record.key)
-    at_hand = AtHand(production=production_rows(work, record.contract.order))
-    if at_hand.production is None or archive is None:
+    examples = ExampleRows(production=production_rows(work, record.contract.order))
+    if examples.production is None or archive is None:
         return False
-    labels = [at_hand.production, *first_tables(work.project, "labels")]
-    model = as_predictor(Loaded(archive), record.contract, at_hand.production, labels, work.settings)
-    record, frames = _describe(work, record, model, at_hand)
+    labels = [examples.production, *first_tables(work.project, "labels")]
+    model = as_predictor(Loaded(archive), record.contract, examples.production, labels, work.settings)
+    record, frames = _describe(work, record, model, examples)
     with work.store.transaction() as db:
         parts = {name: blobs.put(db, blobs.parts(frame)) for name, frame in frames.items()}
         models.update(db, record.model_copy(update=parts))
@@ -130,7 +128,8 @@ def _read_waiting_rows(work: Workspace) -> None:
             serving = decisions.state(db).serving
         if serving is not None and work.settings.production.source and complete.fn(work):
             register.load_models.fn(work)
-            if problems := ingest.ingest_rows.fn(work).problems:
+            problems = ingest.ingest_rows.fn(work).problems
+            if problems:
                 raise InputError(f"A challenger waits until production can be read. {problems[0].reason}")
 
 
@@ -139,22 +138,22 @@ def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
         state, asked = decisions.state(db), present_schema(db)
         # A row is dated by when it was read, and the team may have had it long before.
         seen = rows.count(db) if request.challenger else batches.arrived_by(db, fetched.made)
-        stops = windows.stops(db)
+        through = windows.number_holding(db, seen - 1) if seen else 0  # it may have learned from those rows
     if request.challenger and state.serving is None:
         raise InputError("There is no champion to challenge. Leave out --challenger.")
     loaded = Loaded(fetched.archive)
     contract = with_hints(loaded.contract(), request.hints)
-    at_hand = gather(work, request.reference, contract.order)
-    labels = [*at_hand.labelled, *first_tables(work.project, "labels")]
-    labels += [] if at_hand.production is None else [at_hand.production]
-    model = as_predictor(loaded, contract, at_hand.typical, labels, work.settings, asked)
+    examples = gather(work, request.reference, contract.order)
+    labels = [*examples.labelled, *first_tables(work.project, "labels")]
+    if examples.production is not None:
+        labels.append(examples.production)
+    model = as_predictor(loaded, contract, examples.typical, labels, work.settings, asked)
 
-    through = bisect_right(stops, seen - 1) + 1 if seen else 0  # it may have learned from those rows
     card = Card(
         metric=_metric(work, model, state if request.challenger else None),
         adopted=True,
         through=through,
-        seen_rows=seen * request.challenger,
+        seen_rows=seen if request.challenger else 0,
     )
     offer = Offer(card=card, description=f"adopted from {fetched.source}", by_hand=not request.challenger)
     record = ModelRecord(
@@ -163,20 +162,21 @@ def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
         offer=offer.but(revision=state.revision, last_rows=work.settings.production.source is None),
         in_place=fetched.in_place.version if fetched.in_place else None,
     )
-    record, frames = _describe(work, record, model, at_hand)
+    record, frames = _describe(work, record, model, examples)
     same = (
         fetched.archive,
         record.model_dump_json(include={"contract", "columns"}),
         record.offer.card.baseline,
     )
     record = record.model_copy(update={"inputs": hashlib.sha256(repr(same).encode()).hexdigest()[:16]})
-    if at_hand.reference is None and _serves_already(work, state, fetched, record):
+    if examples.reference is None and _serves_already(work, state, fetched, record):
         assert state.serving is not None
         return state.serving
-    if (known := _known(work, record, state)) is not None:
+    known = _known(work, record, state)
+    if known is not None:
         return known
     if request.challenger:
-        met = _meet_champion(work, model, card, state, at_hand.reference)
+        met = _meet_champion(work, model, card, state, examples.reference)
         card = record.offer.card.but(through=max(through, state.window))
         record = record.model_copy(update={"offer": record.offer.but(gate=met, card=card)})
 
@@ -216,10 +216,9 @@ def _loads(work: Workspace, version: int) -> bool:
 
 def _known(work: Workspace, record: ModelRecord, state: State) -> int | None:
     """The version that this model is already, if it is in its place or cannot have a second one."""
-    placed = (
-        state.serving,
-        state.challenger.version if state.challenger and not record.offer.by_hand else None,
-    )
+    placed = [state.serving]
+    if state.challenger and not record.offer.by_hand:
+        placed.append(state.challenger.version)
     for version in filter(None, placed):
         if versions.record_of(work, version).inputs == record.inputs:
             return version
@@ -239,10 +238,11 @@ def _metric(work: Workspace, model: Foreign, state: State | None) -> str:
     """A challenger is judged as the champion is."""
     task = model.schema.task
     blind = bool(model.schema.classes) and not model.gives_probabilities
-    name = work.settings.selection.metric or (
-        state.champion.card.metric if state and state.champion else None
-    )
-    name = name or ("accuracy" if blind else default_metric(task))
+    name = work.settings.selection.metric
+    if not name and state and state.champion:
+        name = state.champion.card.metric
+    if not name:
+        name = "accuracy" if blind else default_metric(task)
     if blind and get_metric(name, task).needs_probabilities:
         raise InputError(
             f"The metric {name!r} needs probabilities, and this model gives none. Name their column with "
@@ -252,7 +252,7 @@ def _metric(work: Workspace, model: Foreign, state: State | None) -> str:
 
 
 def _describe(
-    work: Workspace, record: ModelRecord, model: Foreign, at_hand: AtHand
+    work: Workspace, record: ModelRecord, model: Foreign, examples: ExampleRows
 ) -> tuple[ModelRecord, dict[str, pd.DataFrame]]:
     """The record with what the rows show, and the frames to store with it, by their fields."""
     schema, card, frames = model.schema, record.offer.card, {}
@@ -260,23 +260,23 @@ def _describe(
     record = record.model_copy(
         update=changes | {"probabilities": model.gives_probabilities or not schema.classes}
     )
-    if at_hand.typical is None:
+    if examples.typical is None:
         return record, {}
-    table = Table.of(at_hand.typical, schema).take(slice(-SAMPLE_ROWS, None))
+    table = Table.of(examples.typical, schema).take(slice(-SAMPLE_ROWS, None))
     said, table = SetAside().read(table, lambda part: checked_score(model, part))
     sample = replace(table.features(schema), schema=schema)
     profile = make_profile(sample.plain, said)
-    if at_hand.typical is at_hand.history:  # it may have learned these, so their predictions show no drift
+    if examples.typical is examples.history:  # it may have learned these, so their predictions show no drift
         profile = profile.but(predicted_rows=1)
     frames["learned"] = sample.to_frame()
-    if at_hand.labelled:
-        frames["history"] = versions.history_frame(labelled_history(at_hand.labelled, schema))
-    if at_hand.reference is not None:
-        known, said = labelled_rows(model, Table.of(at_hand.reference, schema), schema)
+    if examples.labelled:
+        frames["history"] = versions.history_frame(labelled_history(examples.labelled, schema))
+    if examples.reference is not None:
+        known, said = labelled_rows(model, Table.of(examples.reference, schema), schema)
         metric = get_metric(card.metric, schema.task)
         card = card.but(baseline=baseline.points(said, known.times, metric, work.settings))
         frames["sample"] = Sample.reference(known, said).to_frame()
-        frames["reference"] = versions.history_frame(labelled_history([at_hand.reference], schema))
+        frames["reference"] = versions.history_frame(labelled_history([examples.reference], schema))
     seen = {"profile": profile, "probe": versions.answers(model, sample).tolist()}
     return record.model_copy(update=seen | {"offer": record.offer.but(card=card)}), frames
 
@@ -307,7 +307,8 @@ def _notes(record: ModelRecord) -> list[str]:
         notes.append("The model gives no probabilities, so only metrics of its labels are measured.")
     if record.threshold is not None and record.contract and record.contract.classes:
         notes.append("Its labels are its own, so `threshold` in [selection] applies only to its successors.")
-    if scores := [point.value for point in record.offer.card.baseline if point.value is not None]:
+    scores = [point.value for point in record.offer.card.baseline if point.value is not None]
+    if scores:
         metric = get_metric(record.offer.card.metric, schema.task)
         notes.append(f"On the reference rows, its {metric.label} is about {number(fmean(scores))}.")
     else:

@@ -12,11 +12,11 @@ from truegauge_tasks.tracking import registry
 from truegauge_tasks.workspace import Workspace
 
 
-def sync(work: Workspace, *, by_hand: bool = False) -> str | None:
+def sync(work: Workspace, *, force: bool = False) -> str | None:
     """Carry out promotions that wait, or follow an alias that someone moved.
 
-    Returns a sentence if the alias names a version that this project cannot serve. Only a person's
-    command takes the alias from a version that this project did not register.
+    Returns a sentence if the alias names a version that this project cannot serve. Only with `force`,
+    which a person's command sets, is the alias taken from a version that this project did not register.
     """
     store, tracker = work.store, work.tracker
     with store.lock("alias"):
@@ -29,10 +29,10 @@ def sync(work: Workspace, *, by_hand: bool = False) -> str | None:
             named = models.get(db, alias.version) if alias else None
             servable = models.versions(db)
         foreign = alias is not None and (named is None or named.key != alias.key)
-        if alias and foreign and not by_hand:
+        if alias and foreign and not force:
             return _foreign(work, alias.version, serving)
 
-        if serving and champion and (moves or alias is None or by_hand):
+        if serving and champion and (moves or alias is None or force):
             check_held(work, serving, champion.key)
             registry.set_champion(tracker, serving)
             with store.transaction() as db:

@@ -1,6 +1,6 @@
 """The rows that are in no closed window, read a stretch at a time and cut into windows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -40,20 +40,30 @@ def ready_cuts(db: Transaction, production: Production) -> tuple[list[slice], bo
 
 def open_cuts(db: Transaction, production: Production, start: int) -> Iterator[OpenCut]:
     """From the first row of an open window on."""
-    while stretch := next(
-        (each for each in _ever_longer(db, production, start) if each.last or each.whole()), None
-    ):
+    while True:
+        longer = _ever_longer(db, production, start)
+        stretch = next((each for each in longer if each.last or each.whole()), None)
+        if stretch is None:
+            return
         cuts = stretch.whole()
         yield from (stretch.counted(cut, complete=True) for cut in cuts)
         start = cuts[-1].stop if cuts else start
         if stretch.last:
             rest = stretch.counted(slice(start, stretch.stop), complete=False)
-            yield from [rest] if rest.rows else []
+            if rest.rows:
+                yield rest
             return
 
 
+def among_timely(cuts: Sequence[slice] | Sequence[OpenCut], timely: Array) -> list[slice]:
+    """Where the cuts fall once late rows are dropped. `timely` is a mask from the first cut's start on."""
+    start = cuts[0].start
+    counted = np.r_[0, np.cumsum(timely)]
+    return [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
+
+
 @dataclass(frozen=True)
-class _Stretch:
+class _OpenRows:
     start: int
     stop: int
     last: bool  # no row comes after it
@@ -84,11 +94,12 @@ class _Stretch:
         return [slice(*edges) for edges in pairwise([self.start, *stops])]
 
 
-def _ever_longer(db: Transaction, production: Production, start: int) -> Iterator[_Stretch]:
+def _ever_longer(db: Transaction, production: Production, start: int) -> Iterator[_OpenRows]:
     settings, count = production.settings.production, rows.count(db)
     stop, size = start, ROWS_AT_ONCE
     while stop < count:
-        stop, size = min(start + size, count), 2 * size
+        stop = min(start + size, count)
+        size *= 2
         labels, arrived = rows.labels(db, start, stop), batches.arrivals(db, start, stop)
         by_date = isinstance(settings.window, str) and production.schema.time
         times = batches.times(db, start, stop) if by_date else None
@@ -98,6 +109,6 @@ def _ever_longer(db: Transaction, production: Production, start: int) -> Iterato
         if timely is not None and times is not None:
             exclusions.note_late(db, start, ~timely)
             y, times, arrived, positions = y[timely], times[timely], arrived[timely], positions[timely]
-        yield _Stretch(
+        yield _OpenRows(
             start, stop, stop == count, positions, y, times, arrived, settings, len(schema.classes)
         )

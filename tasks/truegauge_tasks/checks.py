@@ -37,17 +37,19 @@ def check_adopt(work: Workspace) -> None:
     if work.settings.production.prediction is not None:
         raise InputError("This project monitors logged predictions. To adopt a model, remove `prediction`.")
     services.check(work.settings.alerts.urls)
-    if work.has_store and (change := check_roles(work, declared_roles(work))):
+    if not work.has_store:
+        return
+    change = check_roles(work, declared_roles(work))
+    if change:
         raise InputError(f"{change}. Restore it, or give the project another `name` to start afresh.")
 
 
 def _check_comparable(work: Workspace, new: "Schema") -> None:
     from truegauge.metrics.registry import default_metric, get_metric
-    from truegauge_tasks.store import decisions, models
+    from truegauge_tasks.store import models
 
     with work.store.transaction() as db:
-        serving = decisions.state(db).serving
-        record = None if serving is None else models.get(db, serving)
+        record = models.serving(db)
     metric = get_metric(work.settings.selection.metric or default_metric(new.task), new.task)
     if record is not None and not record.probabilities and metric.needs_probabilities:
         raise InputError(
@@ -62,9 +64,8 @@ def check_monitor(work: Workspace) -> None:
         raise InputError(
             f"There is nothing to monitor. Set `source` in [production] of {work.project.file.name}."
         )
-    if (production.labels or production.labels_query) and not (
-        settings.data.id or settings.data.time_columns
-    ):
+    labels_come_apart = production.labels or production.labels_query
+    if labels_come_apart and not (settings.data.id or settings.data.time_columns):
         raise InputError(
             "Labels that come apart from their rows need an id. Set `id` in [data], or a `time` that no "
             "two rows share."
@@ -112,7 +113,9 @@ def declared_roles(work: Workspace, roles: tuple[str, ...] = _ROLES) -> dict[str
     """Those in the project file. One that is absent may have been a flag."""
     data = work.settings.data
     declared = {role: getattr(data, role) for role in roles if getattr(data, role)}
-    return declared | ({"time": data.time_columns} if data.time and "time" in roles else {})
+    if "time" in declared:
+        declared["time"] = data.time_columns
+    return declared
 
 
 def check_roles(work: Workspace, roles: dict[str, Any]) -> str | None:

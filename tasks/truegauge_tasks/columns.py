@@ -1,6 +1,5 @@
 """Looks for broken columns in the rows that have come since it last looked."""
 
-from bisect import bisect_right
 from datetime import UTC, datetime
 
 import numpy as np
@@ -36,14 +35,13 @@ def inspect_columns(work: Workspace, *, again: bool = False) -> None:
         return
     sound = _SoundRows(work, production)
     while again or inspector.seen_to < count:
-        first, stop = (
-            max(inspector.needs_rows_from, first_kept),
-            min(inspector.seen_to + _ROWS_AT_ONCE, count),
-        )
+        first = max(inspector.needs_rows_from, first_kept)
+        stop = min(inspector.seen_to + _ROWS_AT_ONCE, count)
         with work.store.transaction() as db:
             X = production.features(db, first, stop)
         seen = watched(X, production.schema)
-        if unknown := inspector.unknown(seen):
+        unknown = inspector.unknown(seen)
+        if unknown:
             inspector.learn(watched(sound.rows(X), production.schema)[unknown])
         news = [
             (sound.describe(broke, X, first), mended)
@@ -53,8 +51,7 @@ def inspect_columns(work: Workspace, *, again: bool = False) -> None:
         with work.store.transaction() as db:
             for breaks, mended in news:
                 if breaks:
-                    stops = windows.stops(db)
-                    reached = tuple(bisect_right(stops, fault.start) + 1 for fault in breaks)
+                    reached = tuple(windows.number_holding(db, fault.start) for fault in breaks)
                     submit(db, work.settings, ColumnsBroke(breaks=tuple(breaks), windows=reached, rows=count))
                 if mended:
                     _mend(db, production, mended)
@@ -87,7 +84,8 @@ class _SoundRows:
         return self._rows
 
     def describe(self, events: list[Broke], X: pd.DataFrame, first: int) -> list[Break]:
-        work, production, breaks = self._work, self._production, []
+        work, production = self._work, self._production
+        breaks = []
         for event in events:
             sound = self.rows(X) if len(self.rows(X)) else X[: event.start - first]
             with work.store.transaction() as db:
@@ -95,9 +93,8 @@ class _SoundRows:
                 shift = ""
                 if production.record.prediction and event.start > first:
                     said = production.stretch(db, first, event.stop).predictions()
-                    shift = logged_shift(
-                        said.take(slice(event.start - first)), said.take(slice(event.start - first, None))
-                    )
+                    split = event.start - first
+                    shift = logged_shift(said.take(slice(split)), said.take(slice(split, None)))
             broken = X[event.start - first : event.stop - first]
             model = versions.predictor(work, production.champion)
             fault = describe(event, sound[-SAMPLE_ROWS:], broken, model, since=since, origin=origin)
@@ -107,18 +104,11 @@ class _SoundRows:
 
 def _mend(db: Transaction, production: Production, events: list[Mended]) -> None:
     stops = {event.column: event.stop for event in events}
-    for each in decisions.state(db).latest_breaks.values():
-        fault = each.fault
-        if fault.column in stops and each.normal:
-            facts.put(db, "accepted profile", None)
-        if fault.column in stops and fault.matters:
-            exclusions.add(
-                db,
-                fault.start,
-                np.ones(max(stops[fault.column] - fault.start, 0), bool),
-                "break",
-                fault.column,
-            )
+    state = decisions.state(db)
+    if any(name in stops for name in state.normal_columns):
+        facts.put(db, "accepted profile", None)
+    for name, broken in state.broken_rows(stops).items():
+        exclusions.add(db, broken.start, np.ones(len(broken), bool), "break", name)
     origin = _origin(db, min(events[0].stop, rows.count(db) - 1))[1]
     mended = ColumnsMended(columns=tuple(stops), origin=origin)
     submit(db, production.settings, mended, Excluded(windows=exclusions.covered_windows(db)))

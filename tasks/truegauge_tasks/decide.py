@@ -50,15 +50,14 @@ def standing(work: Workspace, since: int | None = None) -> Standing:
     """`since` is the `last_action` of an earlier one."""
     with work.store.transaction() as db:
         state = decisions.state(db)
+        input_is_sound = not state.problems and state.held_from is None
         return Standing(
             state,
             decisions.latest_id(db),
             [] if since is None else decisions.since(db, since),
             len(decisions.alerts_due(db)) + len(decisions.undone(db, "event")),
             rows.count_early_labels(db),
-            retrain_due=not state.problems
-            and state.held_from is None
-            and bool(state.pending or models.drafts(db)),
+            retrain_due=input_is_sound and bool(state.pending or models.drafts(db)),
             outlook=windows.outlook(db),
             alias_due=bool(decisions.undone(db, *decisions.MOVES_ALIAS)),
             muted_until=muted_until(db),
@@ -70,10 +69,10 @@ def review_input(work: Workspace, problems: tuple[Notice, ...], *, new_rows: boo
     """Bad files, silence, drift, and intervals that miss."""
     with work.store.transaction() as db:
         drifts = _drifts(db, Production.of(db, work.settings)) if new_rows else decisions.state(db).drifts
-        silent, warnings = _silences(db, work.settings.alarm), (*_warnings(db), *_loose_intervals(db))
-        submit(
-            db, work.settings, Health(problems=problems, silences=silent, drifts=drifts, warnings=warnings)
-        )
+        silent = _silences(db, work.settings.alarm)
+        warnings = (*_stray_labels(db), *_loose_intervals(db))
+        health = Health(problems=problems, silences=silent, drifts=drifts, warnings=warnings)
+        submit(db, work.settings, health)
 
 
 @service_task("Look at the gate")
@@ -97,9 +96,10 @@ def look_at_gate(work: Workspace) -> None:
         submit(db, work.settings, Compared(version=challenger.version, gate=met))
 
 
-def _warnings(db: Transaction) -> tuple[Notice, ...]:
+def _stray_labels(db: Transaction) -> tuple[Notice, ...]:
     """Labels may come early. Many that wait while rows go unlabelled suggest two spellings of an id."""
-    unmatched, waiting = rows.count_early_labels(db), rows.first_unlabelled(db, windows.open_from(db))
+    unmatched = rows.count_early_labels(db)
+    waiting = rows.first_unlabelled(db, windows.open_from(db))
     if unmatched < _FEWEST_UNMATCHED or waiting is None:
         return ()
     labels = rows.labels(db, waiting, min(waiting + unmatched, rows.count(db)))

@@ -108,22 +108,25 @@ def deliveries(
     cursor = None if feed.cursor is None or whole else feed.cursor.resumed(mark.cursor)
     marked = without_totals(numbered(feed.parts(ragged, cursor)), feed.name, notes)
     first, only = next(marked)
-    past, done = Past.of(work, mark), _parts_done(feed, mark)
+    past = Past.of(work, mark)
+    done = _parts_done(feed, mark)
 
     def bad_in(cells: pd.DataFrame) -> SetAside:
         bad = SetAside(max(1, work.settings.production.bad_rows * len(cells)))
-        if lines := cells.index.intersection(list(ragged)).tolist() if ragged else []:
+        lines = cells.index.intersection(list(ragged)).tolist() if ragged else []
+        if lines:
             bad.add(BadRows(ragged[min(lines)], lines, ragged.__getitem__))
         return bad
 
     def delivery(cells: pd.DataFrame, mark: Mark, part: int | None) -> Delivery:
-        told, notes[:] = tuple(notes), []
+        told = tuple(notes)
+        notes.clear()
         return Delivery(cells, mark, bad_in(cells), past, feed.is_file, part, told)
 
     with ExitStack() as stack:
         parts: Iterator[pd.DataFrame] = chain([first], (part for part, _ in marked))
         if not only and arrange is not None and not mark.format_0001:
-            large = Large(parts, bad_in, stack.enter_context(Spool(_room(work))))
+            large = Large(parts, bad_in, stack.enter_context(Spool(_spool_folder(work))))
             # A table that is half stored was compared with its past then, which is now half overwritten.
             parts, mark = arrange(large, mark, Past() if done else past)
         if only or whole or mark.format_0001:  # that format's keys were made of the whole table
@@ -145,9 +148,8 @@ def deliveries(
                 continue
             cursor = cursor and cursor.after(cells)
             progress = {"fingerprint": feed.fingerprint, "parts": number + 1}
-            yield delivery(
-                cells, _advanced(replace(mark, fingerprint=None, progress=progress), cursor), number
-            )
+            partly_read = replace(mark, fingerprint=None, progress=progress)
+            yield delivery(cells, _advanced(partly_read, cursor), number)
             with work.store.transaction() as db:
                 mark = sources.marks(db, mark.role, mark.name).get(mark.name, mark)
     with work.store.transaction() as db:
@@ -184,6 +186,6 @@ def _joined(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames)
 
 
-def _room(work: Workspace) -> Path:
+def _spool_folder(work: Workspace) -> Path:
     work.project.state.mkdir(exist_ok=True)
     return work.project.state

@@ -110,7 +110,8 @@ def _said(said: Predictions, schema: Schema) -> dict[str, Any]:
 
 
 def _intervals(db: Transaction, production: Production, stretch: Stretch) -> dict[str, Array]:
-    if not (bands := production.bands(db, stretch.champions)):
+    bands = production.bands(db, stretch.champions)
+    if not bands:
         return {}
     low, high = bounds(stretch.predictions().predicted, stretch.champions, bands)
     return {"low": low, "high": high}

@@ -109,6 +109,7 @@ def kept_predictions(model: Model, learned: Dataset, settings: Settings) -> Test
 
 
 def _recipe_still_makes(model: Model, learned: Dataset) -> bool:
-    both = (each.predict(learned) for each in (model, fit(model.recipe, learned)))
-    then, now = (said.predicted if said.probabilities is None else said.probabilities for said in both)
+    """Whether the user's function still makes this model, and so has not been edited."""
+    then = model.predict(learned).outputs
+    now = fit(model.recipe, learned).predict(learned).outputs
     return bool(np.abs(now - then).mean() <= 0.01 * then.std(axis=0).mean())

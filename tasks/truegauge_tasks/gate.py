@@ -28,7 +28,8 @@ COLUMN = "column:"
 
 def champion_of(work: Workspace) -> str:
     """The project's, as `compare_models` takes it."""
-    if (logged := work.settings.production.prediction) is not None:
+    logged = work.settings.production.prediction
+    if logged is not None:
         return COLUMN + ",".join(column_names(logged))
     if work.has_store:
         from truegauge_tasks import alias
@@ -36,8 +37,9 @@ def champion_of(work: Workspace) -> str:
 
         alias.follow(work)
         with work.store.transaction() as db:
-            if (serving := decisions.state(db).serving) is not None:
-                return str(serving)
+            serving = decisions.state(db).serving
+        if serving is not None:
+            return str(serving)
     raise InputError("No project here has a champion. Name one with --champion.")
 
 
@@ -57,7 +59,8 @@ def compare_models(
     if frame.empty:
         raise InputError("The table has no rows. Check the export, or the query.")
     data = work.settings.data.model_copy(update={"id": None, "time": None})
-    settings, notes = work.settings.model_copy(update={"data": data}), list[str]()
+    settings = work.settings.model_copy(update={"data": data})
+    notes: list[str] = []
     # The first to be made sets the question, and a version of the project knows it best.
     names = sorted({champion, challenger}, key=lambda name: (not name.isdigit(), name != champion))
     predictors: dict[str, Predictor] = {}
@@ -75,8 +78,10 @@ def compare_models(
     assert asked is not None
 
     table = Table.of(frame, asked)
-    (rows, old), (_, new) = (labelled_rows(predictors[name], table, asked) for name in (champion, challenger))
-    if unlabelled := len(frame) - len(rows):
+    rows, old = labelled_rows(predictors[champion], table, asked)
+    _, new = labelled_rows(predictors[challenger], table, asked)
+    unlabelled = len(frame) - len(rows)
+    if unlabelled:
         notes.append(f"{unlabelled:,} of {len(frame):,} rows have no label, and are left out.")
     if asked.positive is not None:
         notes.append(f"The positive class is {asked.positive!r}.")
@@ -127,11 +132,11 @@ def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str
         known = models.versions(db)
     if version not in known:
         raise InputError(f"This project has no version {version}. Choose from: {', '.join(map(str, known))}.")
-    if change := checks.differing_role(
-        checks.declared_roles(work, checks.QUESTION), versions.record_of(work, version).columns
-    ):
+    record = versions.record_of(work, version)
+    change = checks.differing_role(checks.declared_roles(work, checks.QUESTION), record.columns)
+    if change:
         raise InputError(f"Version {version} answers another question: {change}.")
-    model, record = versions.predictor(work, version), versions.record_of(work, version)
+    model = versions.predictor(work, version)
     if record.recipe is not None:
         # By their features alone, since a test set may lack the id and time.
         learned = replace(versions.learned_rows(work, record), ids=None, times=None)
@@ -139,11 +144,7 @@ def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str
         rows = typed_or_blank(
             Table.of(frame, model.schema), model.schema.features_only(), np.zeros(len(frame))
         )
-        seen = int(
-            (
-                find_rows(rows, learned, np.zeros(len(rows), np.intp), np.zeros(len(learned), np.intp)) >= 0
-            ).sum()
-        )
+        seen = np.count_nonzero(find_rows(rows, learned) >= 0)
         if seen > len(frame) / 20:
             notes.append(
                 f"{seen:,} rows look like rows that version {version} learned from, which flatters it."
@@ -171,6 +172,8 @@ def _from_mlflow(
     loaded = Loaded(archive)
     contract = loaded.contract()
     # The hints are for whichever of the two models does not tell.
-    hints = hints._replace(features=() if contract.order else hints.features)
-    hints = hints._replace(probability_column=None) if contract.library else hints
+    if contract.order:
+        hints = hints._replace(features=())
+    if contract.library:
+        hints = hints._replace(probability_column=None)
     return as_predictor(loaded, with_hints(contract, hints), frame, [frame], settings, asked)

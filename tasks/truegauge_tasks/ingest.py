@@ -11,14 +11,15 @@ import pandas as pd
 from truegauge.arrays import Array
 from truegauge.data.conform import conform, find_columns
 from truegauge.data.labels import label_texts
+from truegauge.data.numbers import as_numbers
 from truegauge.data.table import SetAside, Table
-from truegauge.data.text import bad_cell
-from truegauge.data.values import as_numbers, as_text
+from truegauge.data.text import as_text, bad_cell
 from truegauge.errors import InputError
 from truegauge_tasks import keys, labels, lookalikes
+from truegauge_tasks.bad_rows import edited_lines, set_aside
 from truegauge_tasks.cluster import Said, Scorer
 from truegauge_tasks.deliveries import Delivery, Large, Past, note_stored
-from truegauge_tasks.intake import Intake, edited_lines, read_changed, set_aside
+from truegauge_tasks.intake import Intake, read_changed
 from truegauge_tasks.production import Production
 from truegauge_tasks.score import score_with_all
 from truegauge_tasks.sources.spool import TimeOrder
@@ -61,13 +62,13 @@ def ingest_rows(work: Workspace) -> Intake:
 
 
 def in_time_order(
-    production: Production, large: Large, mark: Mark, _: Past
+    production: Production, large: Large, mark: Mark, _past: Past
 ) -> tuple[Iterator[pd.DataFrame], Mark]:
     if not production.schema.time:
         return large.parts, mark
     order = TimeOrder(large.spool)
     for cells in large.parts:
-        table = _timed(production, cells, large.bad_in(cells))[1]
+        _, table = _ids_and_times(production, cells, large.bad_in(cells))
         assert table.times is not None
         large.spool.add(cells)
         order.note(cells.index, pd.Series(table.times.astype(float), table.cells.index))
@@ -80,21 +81,23 @@ def _arrange(
     """What only the whole of a large table shows: its order in time, and whether it was read before."""
     if production.settings.production.cursor:
         return large.parts, mark
-    hashes, ordered = [], in_time_order(production, large, mark, past)[0]
+    ordered, _ = in_time_order(production, large, mark, past)
     if production.schema.id or not past.had_rows:
         return ordered, mark
+    hashes = []
     for cells in ordered:
         large.spool.add(cells, _HASHED)
-        hashes.append(keys.content_hashes(_timed(production, cells, large.bad_in(cells))[1], mark))
+        _, table = _ids_and_times(production, cells, large.bad_in(cells))
+        hashes.append(keys.content_hashes(table, mark))
     return large.spool.frames(_HASHED), keys.edition_for(np.concatenate(hashes), past, mark)
 
 
 def read_keys(production: Production, delivery: Delivery) -> tuple[Array | None, Table]:
     """The ids, and the rows whose id and time can be read."""
-    return _timed(production, delivery.cells, delivery.bad)
+    return _ids_and_times(production, delivery.cells, delivery.bad)
 
 
-def _timed(production: Production, cells: pd.DataFrame, bad: SetAside) -> tuple[Array | None, Table]:
+def _ids_and_times(production: Production, cells: pd.DataFrame, bad: SetAside) -> tuple[Array | None, Table]:
     table, carried = Table.of(cells, production.schema), production.carried
     schema = table.reading(production.schema)
     required = [*schema.features, *carried, *filter(None, [schema.id, *schema.time])]
@@ -108,13 +111,12 @@ def identify(work: Workspace, production: Production, delivery: Delivery) -> Ide
     ids, table = read_keys(production, delivery)
     with work.store.transaction() as db:
         if ids is None:
-            names = None if table.times is None else keys.joined(None, table.times)
             keyed = keys.by_content(db, table, delivery, production.schema.target, production.carried)
             new = ~pd.Index(keyed.keys).isin(keyed.known["key"])
             lookalikes.refuse_mended_copy(db, production, delivery, table, new)
-            return Identified(table, names, keyed)
-        names = None if table.times is None else ids
-        return Identified(table, names, keys.by_id(db, ids, table.times, delivery.mark))
+        else:
+            keyed = keys.by_id(db, ids, table.times, delivery.mark)
+    return Identified(table, keys.aliases(ids, table.times), keyed)
 
 
 def _read_labels(production: Production, row_keys: pd.Series, table: Table) -> Array:
@@ -129,7 +131,9 @@ def _read_labels(production: Production, row_keys: pd.Series, table: Table) -> A
     for name in carried:
         if name not in production.carried_text:
             as_numbers(columns[name], schema.decimal, missing=schema.missing)
-        elif (blank := as_text(columns[name]).isna()).any():
+            continue
+        blank = as_text(columns[name]).isna()
+        if blank.any():
             raise bad_cell(columns[name], blank, f"but every row needs its {production.carried_text[name]}.")
     if schema.target not in columns:
         return np.full(len(table), None)
@@ -155,19 +159,20 @@ def _take(work: Workspace, production: Production, scorer: Scorer, delivery: Del
     # All of it is scored before any is stored, so that a bad table leaves nothing behind.
     parts = scorer.batches(table.take(new), partial(score_with_all, production.state), delivery.bad)
 
-    taken, lines = Intake(), found.table.cells.index
+    taken = Intake()
+    lines = found.table.cells.index
     fresh = delivery.past.new_rows(found.keyed.hashes)
     unaccounted = fresh & ~lines.isin(list(delivery.bad.reasons))
     with work.store.transaction() as db:
         for part, said in parts:
             at = lines.get_indexer(part.cells.index)
-            names, part_keys = None if found.names is None else found.names[at], found.keyed.keys[at]
+            part_keys = found.keyed.keys[at]
+            names = None if found.names is None else found.names[at]
             texts = latest.reindex(part_keys).to_numpy(object, na_value=None)
             taken += _store(db, production, part, part_keys, names, texts, {mark.name: len(part)}, said)
             unaccounted[at] = False
-        mark = replace(
-            mark, rows=delivery.stored_rows(len(known) + taken.scored), progress=delivery.mark.progress
-        )
+        stored = delivery.stored_rows(len(known) + taken.scored)
+        mark = replace(mark, rows=stored, progress=delivery.mark.progress)
         note_stored(db, delivery, mark, found.keyed.hashes, counted=not production.schema.id)
         news = labels.news(db, delivery, latest, found.keyed.keys[fresh])
         if work.settings.production.labels or work.settings.production.labels_query:
@@ -205,7 +210,7 @@ def _take_together(work: Workspace, production: Production, group: list[Delivery
     stretches = [slice(*edges) for edges in pairwise(np.cumsum([0, *sizes]))]
     marks = [replace(each.mark, rows=len(each.cells)) for each in group]
     try:
-        ids, table = _timed(production, cells, SetAside(0))
+        ids, table = _ids_and_times(production, cells, SetAside(0))
         if table.notation.decimal != schema.decimal or not cells.dtypes.equals(group[0].cells.dtypes):
             return None  # each file speaks for its own decimal mark and types
         if ids is None:
@@ -213,12 +218,9 @@ def _take_together(work: Workspace, production: Production, group: list[Delivery
             marks = [replace(mark, key_columns=columns) for mark in marks]
             hashes = keys.content_hashes(table, marks[0])
             own = [keys.content_keys(hashes[at], mark) for at, mark in zip(stretches, marks, strict=True)]
-            row_keys, names = (
-                np.concatenate(own),
-                None if table.times is None else keys.joined(None, table.times),
-            )
+            row_keys = np.concatenate(own)
         else:
-            row_keys, names = keys.joined(ids, table.times), None if table.times is None else ids
+            row_keys = keys.joined(ids, table.times)
             hashes = pd.util.hash_array(row_keys, categorize=False)
         texts = _read_labels(production, pd.Series(row_keys), table)
         order = np.arange(len(table))
@@ -237,5 +239,6 @@ def _take_together(work: Workspace, production: Production, group: list[Delivery
         ]
         sources.add_new(db, seen)
         files = {mark.name: mark.rows for mark in marks}
-        names = None if names is None else names[order]
+        aliases = keys.aliases(ids, table.times)
+        names = None if aliases is None else aliases[order]
         return _store(db, production, table.take(order), row_keys[order], names, texts[order], files, said)

@@ -1,29 +1,20 @@
-"""What rows and labels share: reading the sources that have changed, and accounting for every row."""
+"""What rows and labels share: reading the sources that have changed, and counting what came of it."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-import numpy as np
-import pandas as pd
-
-from truegauge.arrays import Array
-from truegauge.data.identity import copies_before, row_hashes
-from truegauge.data.text import BadRows, as_text
+from truegauge.data.text import BadRows
 from truegauge.errors import InputError
 from truegauge.policy.state import Notice
 from truegauge_tasks import keys
 from truegauge_tasks.deliveries import Arrange, Delivery, deliveries
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.sources.feeds import Feed, Role, feeds
-from truegauge_tasks.store import decisions, quarantine, sources
-from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store import decisions, sources
 from truegauge_tasks.store.sources import Mark
 from truegauge_tasks.workspace import Workspace
 
-_SECONDS_BETWEEN_ALERTS = 86_400
-_LONGEST_CELL_KEPT = 10_000
 _FILES_TOGETHER = 500
 
 
@@ -98,11 +89,15 @@ def _take_in_groups(
     if len(group) == 1:
         with _reported(group[0].mark, taken):
             taken.append(take(group[0]))
-    elif group and (together := take_together(group)) is not None:
-        taken.append(together)
-    elif group:
-        for half in (group[: len(group) // 2], group[len(group) // 2 :]):
-            taken += _take_in_groups(half, take, take_together)
+        return taken
+    if not group:
+        return taken
+    together = take_together(group)
+    if together is not None:
+        return [together]
+    middle = len(group) // 2
+    for half in (group[:middle], group[middle:]):
+        taken += _take_in_groups(half, take, take_together)
     return taken
 
 
@@ -123,61 +118,9 @@ def _mark_of(
     work: Workspace, role: Role, feed: Feed, marks: dict[str, Mark], addressed: dict[str | None, str]
 ) -> Mark:
     """A remote file's name hides the environment's values, and so changes with them. Its address does not."""
-    if feed.name not in marks and (name := addressed.get(feed.address, feed.former_name)) in marks:
+    name = addressed.get(feed.address, feed.former_name)
+    if feed.name not in marks and name in marks:
         former = replace(marks.pop(name), address=feed.address)
         with work.store.transaction() as db:
             marks[feed.name] = sources.rename(db, former, feed.name, keys.prefix(former))
     return replace(marks.get(feed.name, Mark(role, feed.name)), address=feed.address)
-
-
-def set_aside(db: Transaction, delivery: Delivery, row_keys: pd.Series, fresh_lines: Array) -> int:
-    """Bring the quarantine in line with a table. Returns how many of its rows are new there.
-
-    `row_keys` holds the key of each row whose id could be read, by its line. `fresh_lines` are the
-    lines whose rows have changed in a table that is otherwise as it was.
-    """
-    mark, reasons = delivery.mark, delivery.bad.reasons
-    before = quarantine.of_source(db, mark)
-    if not reasons and before.empty:
-        return 0
-    lines = sorted(reasons)
-    cells = delivery.cells.loc[lines].apply(as_text).fillna("")
-    hashes, part = row_hashes(cells), f":{delivery.part}" if delivery.part else ""
-    entries = pd.DataFrame(
-        {
-            "key": [
-                f"{value:x}:{copy}{part}" for value, copy in zip(hashes, copies_before(hashes), strict=True)
-            ],
-            "row_key": row_keys.reindex(lines).to_numpy(object, na_value=None),
-            "line": np.add(lines, 1, dtype=int, casting="unsafe"),
-            "reason": [reasons[line] for line in lines],
-            "cells": cells.map(lambda cell: cell[:_LONGEST_CELL_KEPT]).to_dict("records"),
-        },
-        dtype=object,
-    )
-    # A row that is gone was corrected if its id or its place has another now. Otherwise it stays on record.
-    gone = before[~before["key"].isin(entries["key"])]
-    lines_last = mark.cursor is None  # after a cursor they are counted afresh on each run
-    by_place = (gone["row_key"].isna() | (mark.key_columns is not None)) & lines_last
-    corrected = gone["row_key"].isin(row_keys) | (by_place & gone["line"].isin(fresh_lines + 1))
-    quarantine.remove(db, mark, gone["key"][corrected].tolist())
-    new = entries[~entries["key"].isin(before["key"])]
-    quarantine.add(db, mark, new)
-    if len(new):
-        _announce(db, mark, new)
-    return len(new)
-
-
-def _announce(db: Transaction, mark: Mark, new: pd.DataFrame) -> None:
-    first = new.iloc[0]
-    reason = (
-        f"Set aside from {mark.name}: {len(new):,}, such as row {first['line']}. {first['reason']} "
-        f"Once corrected they are read as any other. See them with: {quarantine.EXPORT}"
-    )
-    quiet = time.time() - decisions.last_alert(db, "quarantine") < _SECONDS_BETWEEN_ALERTS
-    decisions.record(db, "quarantine", reason, alert=not quiet)
-
-
-def edited_lines(lines: Array, new: Array) -> Array:
-    """The new ones, unless so many are new that the table is another."""
-    return np.asarray(lines[new] if (~new).sum() >= new.sum() or len(new) == 1 else lines[:0])

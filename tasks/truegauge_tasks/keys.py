@@ -15,7 +15,7 @@ from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge_tasks import format_0001
 from truegauge_tasks.deliveries import Delivery, Past
-from truegauge_tasks.store import rows
+from truegauge_tasks.store import batches, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.sources import Mark
 
@@ -32,12 +32,22 @@ class Keyed(NamedTuple):
 
 def by_id(db: Transaction, ids: Array, times: Array | None, mark: Mark) -> Keyed:
     keys = joined(ids, times)
-    return Keyed(
-        keys,
-        rows.find(db, "key", list(dict.fromkeys(keys))),
-        mark,
-        pd.util.hash_array(keys, categorize=False),
-    )
+    known = rows.find(db, "key", list(dict.fromkeys(keys)))
+    return Keyed(keys, known, mark, pd.util.hash_array(keys, categorize=False))
+
+
+def places_by_position(db: Transaction, row_keys: Array, known: pd.DataFrame) -> pd.Series:
+    """For each known row that is still kept, by its position in the store: its first place in `row_keys`."""
+    first_copy = pd.Series(np.arange(len(row_keys)), row_keys).groupby(level=0).first()
+    places = first_copy.reindex(known["key"]).set_axis(known["position"].astype(int))
+    return places.dropna().sort_index().loc[batches.first_kept(db) :].astype(int)
+
+
+def aliases(ids: Array | None, times: Array | None) -> Array | None:
+    """What else a label may name each row by: with a time, its id alone, or else that time."""
+    if times is None:
+        return None
+    return joined(None, times) if ids is None else ids
 
 
 def joined(ids: Array | None, times: Array | None) -> Array:
@@ -47,9 +57,10 @@ def joined(ids: Array | None, times: Array | None) -> Array:
         return ids
     if ids is None:
         ids = np.full(len(times), "", object)
-    stamps = (
-        times.astype("datetime64[us]").astype(np.int64) if times.dtype.kind == "M" else times.astype(float)
-    )
+    if times.dtype.kind == "M":
+        stamps = times.astype("datetime64[us]").astype(np.int64)
+    else:
+        stamps = times.astype(float)
     return np.array([f"{id}{_JOIN}{stamp}" for id, stamp in zip(ids, stamps.tolist(), strict=True)], object)
 
 

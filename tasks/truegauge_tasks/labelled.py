@@ -19,7 +19,7 @@ _ROWS_READ = 20_000  # of one window: its latest
 
 
 @dataclass
-class Labelled:
+class LabelledSamples:
     db: Transaction
     production: Production
     used: set[str] = field(default_factory=set)  # the names under which the samples are stored
@@ -68,5 +68,6 @@ class Labelled:
         self.used.add(name)
         frame = samples.get(self.db, name)
         if frame is None:
-            samples.put(self.db, name, frame := read().to_frame())
+            frame = read().to_frame()
+            samples.put(self.db, name, frame)
         return Sample.from_frame(frame) if len(frame) else None

@@ -16,8 +16,9 @@ from truegauge.data.table import Table
 from truegauge.data.target import read_target
 from truegauge.errors import InputError
 from truegauge_tasks import format_0001, keys
+from truegauge_tasks.bad_rows import edited_lines, set_aside
 from truegauge_tasks.deliveries import Delivery, Past, note_stored
-from truegauge_tasks.intake import Intake, edited_lines, read_changed, set_aside
+from truegauge_tasks.intake import Intake, read_changed
 from truegauge_tasks.production import Production
 from truegauge_tasks.status import unmatched_labels
 from truegauge_tasks.store import batches, facts, quarantine, rows, sources
@@ -37,7 +38,9 @@ def ingest_labels(work: Workspace) -> Intake:
         if taken.unmatched and rows.count_early_labels(db):
             taken += Intake(notes=(unmatched_labels(db),))
         # While labels cannot be read, the lack of one says nothing.
-        return taken if taken.problems else taken + Intake(labelled=_label_overdue_rows(db, production))
+        if not taken.problems:
+            taken += Intake(labelled=_label_overdue_rows(db, production))
+    return taken
 
 
 def latest(row_keys: Array, labels: Array) -> pd.Series:
@@ -56,7 +59,9 @@ def news(db: Transaction, delivery: Delivery, labels: pd.Series, fresh_keys: Arr
     sources.save_seen(db, delivery.mark, "labels", hashes, delivery.part)
     new = delivery.past.new_labels(hashes)
     # One part may hold a label that a later one overruled, so there a new line always counts.
-    return labels[new if delivery.part is None else new | labels.index.isin(fresh_keys)]
+    if delivery.part is not None:
+        new = new | labels.index.isin(fresh_keys)
+    return labels[new]
 
 
 def differ(old: Array, new: Array, schema: Schema) -> Array:
@@ -94,16 +99,14 @@ def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
     by = "key" if ids is not None and (times is not None or not schema.time) else "id"
     if mark.format_0001:
         read = format_0001.lines_read(row_keys, read_target(table.cells[target], schema), schema, mark)
-        delivery = replace(
-            delivery, past=Past(labels=np.sort(hashes_of(latest(row_keys[:read], labels[:read]))))
-        )
+        read_before = latest(row_keys[:read], labels[:read])
+        delivery = replace(delivery, past=Past(labels=np.sort(hashes_of(read_before))))
     hashes = pd.util.hash_array(row_keys, categorize=False)
     fresh = delivery.past.new_rows(hashes)
     edited = edited_lines(table.cells.index.to_numpy(), fresh)
     with work.store.transaction() as db:
-        note_stored(
-            db, delivery, replace(mark, rows=delivery.stored_rows(len(table)), format_0001=None), hashes
-        )
+        mark = replace(mark, rows=delivery.stored_rows(len(table)), format_0001=None)
+        note_stored(db, delivery, mark, hashes)
         new = news(db, delivery, latest(row_keys, labels), row_keys[fresh])
         found = rows.find(db, by, new.index.tolist())
         _refuse_ambiguous(found[by], schema)
@@ -129,10 +132,8 @@ def _label_overdue_rows(db: Transaction, production: Production) -> int:
     label, deadline = production.default_label(), production.settings.production.label_deadline
     if label is None or deadline is None:
         return 0
-    start, stop = (
-        facts.get(db, "labelled by default to") or 0,
-        batches.arrived_by(db, time.time() - deadline.total_seconds()),
-    )
+    start = facts.get(db, "labelled by default to") or 0
+    stop = batches.arrived_by(db, time.time() - deadline.total_seconds())
     if stop <= start:
         return 0
     facts.put(db, "labelled by default to", stop)

@@ -8,7 +8,7 @@ from truegauge.config.production import column_names
 from truegauge.data.columns import match_columns
 from truegauge.data.identity import changed_cells
 from truegauge.data.schema import Schema
-from truegauge.data.table import Table, typed_or_blank
+from truegauge.data.table import Table, features_or_blank
 from truegauge.data.text import BadRows
 from truegauge.errors import InputError
 from truegauge_tasks import keys, labels
@@ -94,22 +94,20 @@ def _compared(production: Production) -> Schema:
 
 def _changes(schema: Schema, old: Table, new: Table) -> pd.DataFrame:
     shared = list(match_columns(old.cells.columns, schema.features))
-    return changed_cells(
-        *(typed_or_blank(each, schema, np.zeros(len(each))).X[shared] for each in (old, new))
-    )
+    return changed_cells(features_or_blank(old, schema)[shared], features_or_blank(new, schema)[shared])
 
 
 def _sampled_changes(
     db: Transaction, production: Production, table: Table, row_keys: Array, known: pd.DataFrame
 ) -> pd.DataFrame:
     """Which cells differ from the stored ones, in a few stretches of the rows."""
-    first_copy = pd.Series(np.arange(len(table)), row_keys).groupby(level=0).first()
-    line_of = first_copy.reindex(known["key"]).set_axis(known["position"].astype(int)).dropna().sort_index()
-    line_of = line_of.loc[batches.first_kept(db) :].astype(int)
+    line_of = keys.places_by_position(db, row_keys, known)
     changed = []
-    for start in np.unique(line_of.index[:: max(len(line_of) // _SAMPLES, 1)]).tolist():
+    step = max(len(line_of) // _SAMPLES, 1)
+    for start in np.unique(line_of.index[::step]).tolist():
         for first, stored in batches.tables(db, start, min(start + _SAMPLE_ROWS, rows.count(db))):
             pairs = line_of.loc[first : first + len(stored) - 1]
-            both = stored.take(pairs.index.to_numpy() - first), table.take(pairs.to_numpy())
-            changed.append(_changes(_compared(production), *both))
+            old = stored.take(pairs.index.to_numpy() - first)
+            new = table.take(pairs.to_numpy())
+            changed.append(_changes(_compared(production), old, new))
     return pd.concat(changed) if changed else pd.DataFrame()

@@ -3,16 +3,16 @@
 import time
 from dataclasses import replace
 from itertools import groupby, pairwise
-from statistics import fmean
 
 import numpy as np
 
 from truegauge.monitoring.bands import with_coverage
 from truegauge.monitoring.history import measure_windows
 from truegauge.monitoring.records import Diagnosis, Reading, Window
+from truegauge.policy.levels import baseline_level
 from truegauge.policy.state import State, WindowClosed
-from truegauge_tasks.backlog import ready_cuts
-from truegauge_tasks.labelled import Labelled
+from truegauge_tasks.backlog import among_timely, ready_cuts
+from truegauge_tasks.labelled import LabelledSamples
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production, Stretch
 from truegauge_tasks.store import batches, decisions, exclusions, rows, windows
@@ -34,7 +34,8 @@ def close_windows(work: Workspace) -> None:
     more = True
     while more:
         with store.transaction() as db:
-            (cuts, more), count = ready_cuts(db, production), rows.count(db)
+            cuts, more = ready_cuts(db, production)
+            count = rows.count(db)
         for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
             some = list(group)
             if len(some) < len(cuts):
@@ -56,13 +57,13 @@ def _close(db: Transaction, production: Production, closed: list[Closed]) -> Non
 
     def explain(state: State) -> Diagnosis:
         windows.save(db, closed)
-        return Labelled(db, production).cause(state)
+        return LabelledSamples(db, production).cause(state)
 
     excluded = exclusions.covers(db, [closed[0].start, *(each.stop for each in closed)]).tolist()
     evidence = [_evidence(production, *each) for each in zip(closed, excluded, strict=True)]
     states = submit(db, production.settings, *evidence, explain=explain)
     judged = [
-        replace(window, baseline=_baseline(before, production), alarm=after.alarm)
+        replace(window, baseline=baseline_level(before, production.settings), alarm=after.alarm)
         for window, (before, after) in zip(closed, pairwise(states), strict=True)
     ]
     windows.save(db, judged)
@@ -88,8 +89,7 @@ def _measure(store: Store, production: Production, cuts: list[slice], number: in
         stretch = production.stretch(db, start, cuts[-1].stop)
         profile, bands = production.profile(db), production.bands(db, stretch.champions)
         timely = ~exclusions.mask(db, start, cuts[-1].stop, "late")
-    counted = np.r_[0, np.cumsum(timely)]
-    local = [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
+    local = among_timely(cuts, timely)
     if not timely.all():
         stretch = stretch.take(timely)
     records = measure_windows(
@@ -165,11 +165,3 @@ def _evidence(production: Production, window: Closed, excluded: bool) -> WindowC
         excluded=excluded,
         label=f"{record.first_time:%Y-%m-%d}" if record.first_time else "",
     )
-
-
-def _baseline(state: State, production: Production) -> float | None:
-    if state.champion is None:
-        return None
-    count = state.champion.reference or production.settings.alarm.reference
-    record = state.sound(state.champion.record)
-    return fmean(point.value or 0.0 for point in record[:count]) if len(record) >= count else None

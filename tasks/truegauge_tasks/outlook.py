@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from truegauge.monitoring.records import Estimate, OpenWindow, Reading
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.track_record import checked
 from truegauge.policy.state import Diagnosed, Estimated
-from truegauge_tasks.backlog import OpenCut, open_cuts
-from truegauge_tasks.labelled import Labelled
+from truegauge_tasks.backlog import OpenCut, among_timely, open_cuts
+from truegauge_tasks.labelled import LabelledSamples
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
 from truegauge_tasks.store import batches, exclusions, facts, models, rows, samples, windows
@@ -42,10 +41,10 @@ def look_ahead(work: Workspace) -> None:
         seen = repr((basis, rows.count(db), rows.count_labelled(db, first)))
         if seen == earlier.seen:
             return
-        labelled = Labelled(db, production)
+        labelled = LabelledSamples(db, production)
         if state.fell_from is not None and (state.cause is None or state.cause.through < state.window):
             submit(db, work.settings, Diagnosed(cause=labelled.cause(state)))
-        found = _Survey(db, production, labelled).open_windows(earlier, revise=basis != earlier.basis)
+        found = _OpenWindows(db, production, labelled).open_windows(earlier, revise=basis != earlier.basis)
         outlook = earlier.updated(found, first).but(basis=basis, seen=seen)
         facts.put(db, "outlook", outlook.model_dump(mode="json"))
         if labelled.used or not found:
@@ -53,16 +52,15 @@ def look_ahead(work: Workspace) -> None:
         if state.champion and not state.broken:
             line = {state.champion.version, *state.champion.lineage}  # the baseline is theirs alone
             own = [each for each in found if each.estimate and each.complete and set(each.served_by) <= line]
-            newest = own[-1] if own else None
-            told = Estimated(window=newest.number, estimate=newest.estimate) if newest else Estimated()
+            told = Estimated(window=own[-1].number, estimate=own[-1].estimate) if own else Estimated()
             submit(db, work.settings, told)
 
 
 @dataclass
-class _Survey:
+class _OpenWindows:
     db: Transaction
     production: Production
-    labelled: Labelled
+    labelled: LabelledSamples
     _estimators: dict[int, Estimator] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -75,7 +73,8 @@ class _Survey:
         """A window's rows are read only if they are new, or it needs another estimate."""
         cuts = self._latest_cuts(earlier, revise)
         known = {(each.start, each.stop): each for each in earlier.windows}
-        kept, newest = batches.first_kept(self.db), max((cut.start for cut in cuts.values()), default=0)
+        kept = batches.first_kept(self.db)
+        newest = max((cut.start for cut in cuts.values()), default=0)
         found, stale = {}, []
         for number, cut in cuts.items():
             window = known.get((cut.start, cut.stop))
@@ -85,10 +84,7 @@ class _Survey:
                 stale.append(number)
             elif cut.start >= kept:
                 found[number] = window
-        for _, group in groupby(
-            enumerate(stale), lambda pair: (pair[1] - pair[0], cuts[pair[1]].start // _ROWS_AT_ONCE)
-        ):
-            numbers = [number for _, number in group]
+        for numbers in _read_together(stale, cuts):
             found |= zip(numbers, self._read([cuts[number] for number in numbers]), strict=True)
 
         def current(number: int, window: OpenWindow) -> OpenWindow:
@@ -120,9 +116,9 @@ class _Survey:
         production, start, stop = self.production, cuts[0].start, cuts[-1].stop
         stretch = production.stretch(self.db, start, stop)
         timely = ~exclusions.mask(self.db, start, stop, "late")
-        stretch = stretch if timely.all() else stretch.take(timely)
-        counted = np.r_[0, np.cumsum(timely)]
-        local = [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
+        if not timely.all():
+            stretch = stretch.take(timely)
+        local = among_timely(cuts, timely)
         everything = Sample.of(stretch.dataset, stretch.predictions(), production.segments)
         records = measure_windows(
             stretch.dataset,
@@ -166,8 +162,9 @@ class _Survey:
             serving = {each.record.number: each.record.served_by for each in self._closed}
             oldest = min((min(versions) for versions in serving.values()), default=version)
             line = [version]
-            while line[-1] > oldest and (record := models.get(self.db, line[-1])):
-                if record.offer.card.refreshes is None:
+            while line[-1] > oldest:
+                record = models.get(self.db, line[-1])
+                if record is None or record.offer.card.refreshes is None:
                     break
                 line.append(record.offer.card.refreshes)
             own = [each for each in self._closed if set(serving[each.record.number]) <= set(line)]
@@ -177,3 +174,15 @@ class _Survey:
             metric, fallen = self.production.metrics[0], self.production.state.fallen(known)
             self._estimators[version] = Estimator(metric, reference, list(known.values()), fallen)
         return self._estimators[version]
+
+
+def _read_together(numbers: list[int], cuts: dict[int, OpenCut]) -> list[list[int]]:
+    """Runs of consecutive windows, each few enough in rows to be read at once."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        follows = runs and runs[-1][-1] == number - 1
+        if follows and cuts[number - 1].start // _ROWS_AT_ONCE == cuts[number].start // _ROWS_AT_ONCE:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    return runs

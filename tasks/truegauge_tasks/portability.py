@@ -28,7 +28,7 @@ from truegauge.models.serving import restore
 model = restore(open("model", "rb").read(), job["description"])
 X = pandas.read_parquet("rows.parquet")
 said = model.predict(Dataset(model.schema, X, numpy.zeros(len(X))))
-numpy.save("said.npy", said.predicted if said.probabilities is None else said.probabilities)
+numpy.save("said.npy", said.outputs)
 """
 _WHAT_ESCAPES = (
     "A copy of its code cannot follow importlib.import_module, paths that count from the working folder, "
@@ -36,10 +36,9 @@ _WHAT_ESCAPES = (
 )
 
 
-def trouble_elsewhere(model: Model, saved: Saved, code: Code, rows: Dataset) -> str | None:
+def fresh_process_error(model: Model, saved: Saved, code: Code, rows: Dataset) -> str | None:
     """A sentence on what goes wrong, or None."""
-    said = model.predict(rows)
-    here = said.predicted if said.probabilities is None else said.probabilities
+    here = model.predict(rows).outputs
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         code.unpack(folder)

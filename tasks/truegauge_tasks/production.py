@@ -9,10 +9,10 @@ from truegauge.arrays import Array
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.labels import label_texts, read_labels, with_classes
+from truegauge.data.numbers import numbers_or_blank
 from truegauge.data.schema import Schema
-from truegauge.data.table import Table, typed_or_blank
+from truegauge.data.table import Table, features_or_blank, typed_or_blank
 from truegauge.data.text import listed
-from truegauge.data.values import numbers_or_blank
 from truegauge.errors import InputError
 from truegauge.experiments.trial import TrialPlan, plan_trial
 from truegauge.metrics.predictions import Predictions
@@ -136,8 +136,12 @@ class Production:
     def bands(self, db: Transaction, versions: Array) -> dict[int, Band]:
         """The prediction intervals of those of these versions that have any."""
         wanted = [] if self.schema.classes else np.unique(versions).tolist()
-        recipes = {each: record.recipe for each in wanted if (record := models.get(db, each))}
-        return {version: recipe.band for version, recipe in recipes.items() if recipe and recipe.band}
+        bands = {}
+        for version in wanted:
+            record = models.get(db, version)
+            if record and record.recipe and record.recipe.band:
+                bands[version] = record.recipe.band
+        return bands
 
     def default_label(self) -> str | None:
         given = self.settings.production.label_default
@@ -148,11 +152,9 @@ class Production:
         except InputError:
             label = None
         if label is None:
-            expected = (
-                "a number"
-                if self.schema.rule or not self.schema.classes
-                else f"one of {listed(self.schema.classes)}"
-            )
+            expected = "a number"
+            if self.schema.classes and not self.schema.rule:
+                expected = f"one of {listed(self.schema.classes)}"
             raise InputError(f"label_default in [production] is {given!r}. It must be {expected}.")
         return str(label)
 
@@ -165,10 +167,7 @@ class Production:
     def features(self, db: Transaction, start: int, stop: int) -> pd.DataFrame:
         """Of stored rows, as the champion types them."""
         schema = self.schema.features_only()
-        parts = [
-            typed_or_blank(table, schema, np.zeros(len(table))).X
-            for _, table in batches.tables(db, start, stop)
-        ]
+        parts = [features_or_blank(table, schema) for _, table in batches.tables(db, start, stop)]
         return pd.concat(parts, ignore_index=True)
 
     def stretch(self, db: Transaction, start: int, stop: int) -> Stretch:

@@ -44,7 +44,7 @@ def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int
     with work.store.transaction() as db:
         last_action = decisions.latest_id(db)
         submit(db, work.settings, evidence)
-    alias.sync(work, by_hand=True)
+    alias.sync(work, force=True)
     outbox.deliver(work.store, work.project)
     publish.fn(work)
     with work.store.transaction() as db:

@@ -9,7 +9,7 @@ import pandas as pd
 from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
 from truegauge.data.identity import changed_cells
-from truegauge.data.table import Table, typed_or_blank
+from truegauge.data.table import Table, features_or_blank
 from truegauge.errors import InputError, unknown_name
 from truegauge.monitoring.inspection import watched
 from truegauge.policy.state import Excluded
@@ -42,9 +42,7 @@ def reread(work: Workspace, source: str, note: str) -> tuple[int, list[Entry]]:
         table, stored_keys = _corrected_rows(work, production, delivery)
         with work.store.transaction() as db:
             stored = rows.find(db, "key", stored_keys.tolist())
-            lines = pd.Series(np.arange(len(table)), stored_keys).groupby(level=0).first()
-            line_of = lines[stored["key"]].set_axis(stored["position"].astype(int)).sort_index()
-            line_of = line_of.loc[batches.first_kept(db) :]
+            line_of = keys.places_by_position(db, stored_keys, stored)
             if line_of.empty:
                 raise InputError(f"No row of {feed.name} is stored. To score it: truegauge monitor")
             changed = _replace(db, production, table, line_of)
@@ -54,19 +52,18 @@ def reread(work: Workspace, source: str, note: str) -> tuple[int, list[Entry]]:
                 "other features now. What was predicted at the time stays on the record."
             )
             decisions.record(db, "reread", reason + noted(note))
-            first = (
-                int(np.searchsorted(windows.stops(db), min(changed), side="right")) + 1 if changed else None
-            )
+            first = windows.number_holding(db, min(changed)) if changed else None
             submit(db, work.settings, Excluded(windows=exclusions.covered_windows(db), first=first))
         inspect_columns.fn(work, again=True)
     return len(line_of), actions
 
 
 def _find(work: Workspace, production: Production, source: str) -> Feed:
-    name, found = source_name(work, source), feeds(work.project, "rows", production.expected)
-    matches = [feed for feed in found if feed.name == name] or [
-        feed for feed in found if feed.name.endswith(f"/{name}")
-    ]
+    name = source_name(work, source)
+    found = feeds(work.project, "rows", production.expected)
+    matches = [feed for feed in found if feed.name == name]
+    if not matches:
+        matches = [feed for feed in found if feed.name.endswith(f"/{name}")]
     if len(matches) != 1:
         raise unknown_name("source", source, [feed.name if feed.is_file else "query" for feed in found])
     return matches[0]
@@ -92,15 +89,18 @@ def _corrected_rows(work: Workspace, production: Production, delivery: Delivery)
 
 def _replace(db: Transaction, production: Production, table: Table, line_of: pd.Series) -> set[int]:
     """Returns the positions of the rows whose features have changed."""
-    schema, changed = production.schema.features_only(), set[int]()
+    schema = production.schema.features_only()
+    changed: set[int] = set()
     inspector = stored_inspector(db)
     for start, stop in batches.spans(db):
         pairs = line_of.loc[start : stop - 1]
         if pairs.empty:
             continue
         [(_, batch)] = batches.tables(db, start, stop)
-        at, new = pairs.index.to_numpy() - start, table.take(pairs.to_numpy())
-        before, after = (typed_or_blank(each, schema, np.zeros(len(at))).X for each in (batch.take(at), new))
+        at = pairs.index.to_numpy() - start
+        new = table.take(pairs.to_numpy())
+        before = features_or_blank(batch.take(at), schema)
+        after = features_or_blank(new, schema)
         for feature, differs in changed_cells(before, after).items():
             if differs.any():
                 # Rows in between whose cell happens to be the same, as a zero is in any unit, go along.
@@ -121,10 +121,8 @@ def _replace(db: Transaction, production: Production, table: Table, line_of: pd.
 def _merged(batch: Table, at: Array, new: Table) -> Table:
     if len(at) == len(batch):
         return replace(new, times=batch.times)
-    if new.notation.decimal != batch.notation.decimal and None not in (
-        new.notation.decimal,
-        batch.notation.decimal,
-    ):
+    old_mark, new_mark = batch.notation.decimal, new.notation.decimal
+    if old_mark and new_mark and old_mark != new_mark:
         raise InputError(
             "The file has another decimal mark than before, and lacks some of its old rows. Restore either."
         )

@@ -123,7 +123,7 @@ def _keep_out(db: Transaction, production: Production, chosen: Array, what: str,
     if not changed.any():
         return changed
     exclusions.add(db, 0, changed, "hand")
-    first = int(np.searchsorted(windows.stops(db), changed.argmax(), side="right")) + 1
+    first = windows.number_holding(db, int(changed.argmax()))
     reason = f"{changed.sum():,} rows of {what} are kept out of training, gates and baselines."
     champion = production.state.champion
     if champion is not None and champion.card.through >= first:
@@ -139,7 +139,9 @@ def _keep_out(db: Transaction, production: Production, chosen: Array, what: str,
 
 def _take_back(db: Transaction, production: Production, chosen: Array, what: str, note: str) -> Array:
     """A person's own exclusion is undone first. It takes a second undo to let a break's rows in."""
-    by_hand, broken = (chosen & exclusions.mask(db, 0, len(chosen), cause) for cause in ("hand", "break"))
+    by_hand = chosen & exclusions.mask(db, 0, len(chosen), "hand")
+    broken = chosen & exclusions.mask(db, 0, len(chosen), "break")
+    held = production.state.held_from
     if by_hand.any():
         exclusions.lift(db, 0, by_hand, "hand")
         changed, reason = by_hand, f"{by_hand.sum():,} rows of {what} are no longer excluded by hand."
@@ -148,7 +150,7 @@ def _take_back(db: Transaction, production: Production, chosen: Array, what: str
     elif broken.any():
         exclusions.lift(db, 0, broken, "break")
         changed, reason = broken, f"{broken.sum():,} rows of {what} count again, though a column was broken."
-    elif (held := production.state.held_from) is not None and chosen[held:].any():
+    elif held is not None and chosen[held:].any():
         raise InputError(
             "Those rows are kept out by a column that is still broken. To end that: truegauge accept"
         )
@@ -176,7 +178,8 @@ def _in_windows(db: Transaction, numbers: str, count: int) -> Array:
 
 
 def _from_source(db: Transaction, pattern: str, count: int) -> Array:
-    chosen, spans = np.zeros(count, bool), list(batches.origins(db, batches.first_kept(db), count))
+    chosen = np.zeros(count, bool)
+    spans = list(batches.origins(db, batches.first_kept(db), count))
     for start, stop, name in spans:
         if name is not None and (
             name == pattern or fnmatchcase(name, pattern) or name.endswith(f"/{pattern}")

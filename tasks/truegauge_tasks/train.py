@@ -122,12 +122,14 @@ def train_challenger(work: Workspace, retrain: int) -> tuple[Challenger, tuple[s
     champion, record = versions.with_evidence(work, production.champion), production.record
     history = versions.history(work, record, record.columns.with_keys_of(production.schema))
     with work.store.transaction() as db:
-        timeline, state = timelines.with_history(db, history, work.settings.retrain), decisions.state(db)
+        timeline = timelines.with_history(db, history, work.settings.retrain)
+        state = decisions.state(db)
     if state.pending is None or state.pending.number != retrain or state.serving != production.champion:
         return None
     selection = work.settings.selection.model_copy(update={"metric": production.metric})
     settings = work.settings.model_copy(update={"selection": selection})
-    fits = _fits(work, timeline, state) if state.pending.cause == "alarm" or record.contract else Fits()
+    selects_again = state.pending.cause == "alarm" or record.contract is not None
+    fits = _fits(work, timeline, state) if selects_again else Fits()
     return challenge.retrain(timeline, champion, state, settings, fits), record.history
 
 
@@ -150,9 +152,7 @@ def inputs_digest(work: Workspace, selection: Selection) -> str:
     if recipe.candidate not in BUILT_IN:
         # Its code can change while the settings do not, and so can a library or file that the code reads.
         digest.update((recipe.code or "").encode())
-        digest.update(
-            np.float32(said.predicted if said.probabilities is None else said.probabilities).tobytes()
-        )
+        digest.update(np.float32(said.outputs).tobytes())
     return digest.hexdigest()[:16]
 
 

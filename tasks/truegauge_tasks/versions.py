@@ -1,5 +1,6 @@
 """Versions into the store and back."""
 
+import math
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -30,7 +31,7 @@ from truegauge.retraining.challenge import Challenger
 from truegauge.selection.candidates import BUILT_IN, fit, is_learner
 from truegauge_tasks import format_0001
 from truegauge_tasks.errors import Unavailable, Unloadable
-from truegauge_tasks.portability import trouble_elsewhere
+from truegauge_tasks.portability import fresh_process_error
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.sources.read import History
 from truegauge_tasks.store import batches, blobs, decisions, facts, models
@@ -69,7 +70,7 @@ def save_draft(
     model, learned = version.model, version.learned.using(version.model.schema.used)
     code = installed(model.recipe.code) if model.recipe.code else None
     if code is not None and not offer.blocked:
-        offer = offer.but(blocked=trouble_elsewhere(model, saved, code, _probe_rows(learned)))
+        offer = offer.but(blocked=fresh_process_error(model, saved, code, _probe_rows(learned)))
     record = ModelRecord(
         key=uuid4().hex,
         columns=model.schema,
@@ -86,10 +87,10 @@ def save_draft(
         probe=answers(model, learned).tolist(),
     )
     with work.store.transaction() as db:
+        if isinstance(history, History):
+            history = blobs.put(db, blobs.parts(history_frame(history)))
         parts = {
-            "history": blobs.put(db, blobs.parts(history_frame(history)))
-            if isinstance(history, History)
-            else history,
+            "history": history,
             "learned": blobs.put(db, blobs.parts(learned.to_frame().assign(**{_WINDOW: version.windows}))),
             "tested": blobs.put(db, blobs.parts(version.tested.to_frame()) if version.tested else ()),
             "code": blobs.put(db, [code.archive])[0] if code else None,
@@ -134,12 +135,8 @@ def freeze_old_versions(work: Workspace, state: State) -> None:
     """A version from format 0001 gets its copy of the user's code when it is loaded, so load all in use."""
     for version in state.in_use:
         record = record_of(work, version)
-        if (
-            record.format == 1
-            and record.recipe
-            and record.recipe.candidate not in BUILT_IN
-            and not record.code
-        ):
+        users_own = record.recipe and record.recipe.candidate not in BUILT_IN
+        if record.format == 1 and users_own and not record.code:
             with suppress(Unloadable):
                 predictor(work, version)
 
@@ -231,9 +228,9 @@ def _load_adopted(work: Workspace, version: int, record: ModelRecord) -> Foreign
         raise Unloadable(f"Version {version} is not in this project's store.")
     model = Foreign(record.columns, record.contract, Loaded(archive).ask, record.threshold)
     try:
-        if not record.learned or np.allclose(
-            answers(model, learned_rows(work, record)), record.probe, atol=1e-6
-        ):
+        if not record.learned:
+            return model
+        if np.allclose(answers(model, learned_rows(work, record)), record.probe, atol=1e-6):
             return model
         why = "its answers on stored rows have changed"
     except Unavailable:
@@ -251,8 +248,9 @@ def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Mode
     # A refit that has failed would fail again, at the same cost, on every run.
     attempt = f"failed refit/{version}/{sklearn.__version__}/{record.recipe.code}"
     with work.store.transaction() as db:
-        if failure := facts.get(db, attempt):
-            raise Unloadable(failure)
+        failure = facts.get(db, attempt)
+    if failure:
+        raise Unloadable(failure)
     problem = f"Version {version} cannot be used as it was saved ({why})."
     way_out = "Restore the code and libraries that it was trained with"
     if record.scikit_learn != sklearn.__version__:
@@ -300,9 +298,9 @@ def _save_again(
 
 
 def _probe_rows(rows: Dataset) -> Dataset:
-    return rows.take(slice(None, None, -(-len(rows) // _PROBE_ROWS)))
+    step = math.ceil(len(rows) / _PROBE_ROWS)
+    return rows.take(slice(None, None, step))
 
 
 def answers(model: Model | Foreign, rows: Dataset) -> Floats:
-    said = model.predict(_probe_rows(rows))
-    return said.predicted[:, None].astype(float) if said.probabilities is None else said.probabilities
+    return np.asarray(model.predict(_probe_rows(rows)).outputs, float)

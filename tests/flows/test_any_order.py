@@ -172,7 +172,7 @@ class Life(RuleBasedStateMachine):
 
 
 def test_any_order_of_events(project, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr("truegauge_tasks.versions.trouble_elsewhere", lambda *_: None)  # seconds each
+    monkeypatch.setattr("truegauge_tasks.versions.fresh_process_error", lambda *_: None)  # seconds each
     monkeypatch.setattr("truegauge_tasks.publish.draw_page.fn", lambda *_: None)
     project.train(
         customers(1000),

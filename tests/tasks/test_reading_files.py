@@ -13,7 +13,7 @@ import xlwt
 
 from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
-from truegauge.data.values import as_numbers
+from truegauge.data.numbers import as_numbers
 from truegauge.errors import InputError
 from truegauge_tasks.sources.read import read_table
 from truegauge_tasks.sources.write import write_table

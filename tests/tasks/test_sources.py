@@ -10,7 +10,8 @@ import fsspec
 import pytest
 
 from truegauge.config.data import DataSettings
-from truegauge.data.values import as_numbers, as_text
+from truegauge.data.numbers import as_numbers
+from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge_tasks.secrets import detail, redact
 from truegauge_tasks.sources.files import list_files

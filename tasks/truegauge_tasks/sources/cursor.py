@@ -87,9 +87,11 @@ class Cursor:
                 if _EARLIEST_UNIX_TIME <= usual / per_second <= now.timestamp():
                     return numbers, now.timestamp() * per_second
             return numbers, float("inf")
-        if kind == "text" and not (iso := values.astype("str").str.fullmatch(_ISO.pattern)).all():
-            raise InputError(
-                f"The cursor {self.column!r} holds {str(values[~iso].iloc[0])[:40]!r}. It needs numbers, "
-                "times, or text such as 2024-01-31 17:30:00, which only ever grow."
-            )
+        if kind == "text":
+            iso = values.astype("str").str.fullmatch(_ISO.pattern)
+            if not iso.all():
+                raise InputError(
+                    f"The cursor {self.column!r} holds {str(values[~iso].iloc[0])[:40]!r}. It needs numbers, "
+                    "times, or text such as 2024-01-31 17:30:00, which only ever grow."
+                )
         return pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce"), now

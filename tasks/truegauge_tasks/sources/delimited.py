@@ -36,7 +36,8 @@ def read_delimited(
         raise InputError("It is not text in this encoding. If it is UTF-16, set `encoding` (--encoding).")
     separator = settings.separator
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE):
-        separator, head[0] = separator or declared[1], "\n"
+        separator = separator or declared[1]
+        head[0] = "\n"  # blanked, so that lines keep their numbers
     separator = separator or _find_separator(head, expect)
     # Between commas, a surplus field may be a decimal comma. R puts its row names in quotes.
     row_names = separator != "," or bool(re.match(r'"[^"]*",', head[min(1, len(head) - 1)]))
@@ -59,7 +60,8 @@ def _find_separator(head: list[str], expect: Collection[str]) -> str:
         rows = [
             row for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if not is_blank(row)
         ]
-        if not rows or (width := usual_width(rows)) == 1:
+        width = usual_width(rows) if rows else 1
+        if width == 1:
             return 0, 0
         names = max((named(row, expect) for row in rows if len(row) > 1), default=0)
         return names, sum(len(row) == width for row in rows)

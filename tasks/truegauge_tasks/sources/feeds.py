@@ -52,16 +52,18 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
         url = source or production.source or ""
         digest = hashlib.sha256(repr((without_credentials(url), query, column)).encode()).hexdigest()[:16]
         cursor = Cursor(column, production.cursor_overlap, digest) if column else None
-        return [
-            Feed(
-                query_name(role), None, lambda _, at: read_sql(url, query, project.folder, at), False, cursor
-            )
-        ]
+
+        def parts(_: dict[int, str], resumed: Cursor | None) -> Iterator[pd.DataFrame]:
+            return read_sql(url, query, project.folder, resumed)
+
+        return [Feed(query_name(role), None, parts, is_file=False, cursor=cursor)]
     if source is None:
         return []
     files = list_files(source, project.folder)
-    if not files and (why := why_no_files(source, project.folder, had_files=had_files)):
-        raise InputError(f"No {role} can come. {why}")
+    if not files:
+        why = why_no_files(source, project.folder, had_files=had_files)
+        if why:
+            raise InputError(f"No {role} can come. {why}")
 
     def feed(file: SourceFile) -> Feed:
         return Feed(
@@ -84,7 +86,8 @@ def first_tables(project: Project, role: Role, expect: Sequence[str] = ()) -> li
         return []
     for feed in found:
         try:
-            if len(frame := next(feed.parts({}, None))):
+            frame = next(feed.parts({}, None))
+            if len(frame):
                 frames.append(frame)
         except InputError as error:
             errors.append(error)

@@ -166,11 +166,13 @@ def _remote_files(url: str) -> list[SourceFile]:
         base = re.sub(r"[^/]*[*?\[].*", "", path).rstrip("/")
         # The store's own paths lack the host and credentials that the URL begins with.
         start = url[: url.rindex(path.strip("/"))]
-        return [
-            SourceFile(address := start + name.lstrip("/"), redact(address), _fingerprint(info))
-            for name, info in found.items()
-            if info["type"] == "file" and all(map(is_data, name.removeprefix(base).strip("/").split("/")))
-        ]
+        files = []
+        for name, info in found.items():
+            steps = name.removeprefix(base).strip("/").split("/")
+            if info["type"] == "file" and all(map(is_data, steps)):
+                address = start + name.lstrip("/")
+                files.append(SourceFile(address, redact(address), _fingerprint(info)))
+        return files
 
 
 def _fingerprint(info: dict[str, Any]) -> str | None:

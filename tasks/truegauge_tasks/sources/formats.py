@@ -65,7 +65,8 @@ def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str
         if settings.sheet and settings.sheet not in book.sheet_names:
             raise unknown_name("sheet", settings.sheet, book.sheet_names)
         names = [settings.sheet] if settings.sheet else book.sheet_names
-        sheets = {name: sheet for name in names if (sheet := book.get_sheet_by_name(name)).height}
+        every = {name: book.get_sheet_by_name(name) for name in names}
+        sheets = {name: sheet for name, sheet in every.items() if sheet.height}
     except CalamineError as error:
         raise InputError(f"It is not a whole Excel workbook ({error}).") from None
     if not sheets:
@@ -142,7 +143,8 @@ def read_json(text: Iterator[str], *, in_parts: bool) -> Iterator[pd.DataFrame]:
 def _records(text: Iterator[str]) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder(parse_int=str)
     for number, line in enumerate(text, 1):
-        if not (line := line.strip()):
+        line = line.strip()
+        if not line:
             continue
         try:
             value = decoder.decode(line + "\n" + "".join(text) if line.startswith("[") else line)

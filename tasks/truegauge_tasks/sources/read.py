@@ -60,11 +60,11 @@ def labelled_history(frames: Sequence[pd.DataFrame], schema: Schema) -> History:
     tables = []
     for frame in frames:
         rows = conform(frame, Table.of(frame, schema).reading(schema))
-        kept = ~np.isnan(rows.y) & (True if rows.times is None else pd.notna(rows.times))
+        kept = ~np.isnan(rows.y)
+        if rows.times is not None:
+            kept &= pd.notna(rows.times)
         for earlier in datasets:
-            kept &= (
-                find_rows(rows, earlier, np.zeros(len(rows), np.intp), np.zeros(len(earlier), np.intp)) < 0
-            )
+            kept &= find_rows(rows, earlier) < 0
         datasets.append(rows.take(kept))
         tables.append(frame[kept])
     rows = concat(datasets)
@@ -113,7 +113,8 @@ def read_table(
         source, settings, folder=folder, query=query, expect=expect, columns=columns, small=False
     ):
         frames.append(frame)
-        check_size(rows := rows + len(frame), frame.shape[1])
+        rows += len(frame)
+        check_size(rows, frame.shape[1])
     return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 
 
@@ -135,12 +136,14 @@ def read_parts(
         return
     if "://" in source and source.startswith(_DATABASES):
         raise InputError(f"{redact(source)} is a database. Give the SQL in `query` (--query).")
-    if not (files := list_files(source, folder)):
+    files = list_files(source, folder)
+    if not files:
         raise no_files(source, folder)
     first = None
     for file in files:
         for frame in read_file(file, settings, expect, columns=columns, in_parts=small):
-            first = frame[:0].copy() if first is None else first
+            if first is None:
+                first = frame[:0].copy()
             yield frame if file is files[0] else _aligned(frame, file, first, files[0])
 
 
@@ -171,7 +174,8 @@ def _aligned(
 ) -> pd.DataFrame:
     """The frame with the first file's spelling of each column."""
     found = match_columns(frame.columns, first.columns)
-    if odd := [*first.columns.difference(list(found)), *frame.columns.difference(list(found.values()))]:
+    odd = [*first.columns.difference(list(found)), *frame.columns.difference(list(found.values()))]
+    if odd:
         raise InputError(
             f"{file.name} and {first_file.name} have different columns: {listed(odd)}. "
             "Choose the files that belong together with a pattern such as 'folder/*.csv'."

@@ -32,8 +32,10 @@ def read_sql(url: str, query: str, folder: Path, cursor: Cursor | None = None) -
             check_size(0, len(names))
             part = _fetched(result, names)
             yield part
-            while len(part) and len(part := _fetched(result, names)):
-                yield part
+            while len(part):
+                part = _fetched(result, names)
+                if len(part):
+                    yield part
     except InputError:
         raise
     except ImportError as error:
@@ -49,7 +51,10 @@ def read_sql(url: str, query: str, folder: Path, cursor: Cursor | None = None) -
 def _fetched(result: sa.CursorResult[Any], names: list[str]) -> pd.DataFrame:
     """The next part. Rows are fetched a few at a time, since they are large as Python objects."""
     frames, missing = [], part_rows(len(names))
-    while missing and (rows := result.fetchmany(min(missing, _ROWS_PER_FETCH))):
+    while missing:
+        rows = result.fetchmany(min(missing, _ROWS_PER_FETCH))
+        if not rows:
+            break
         frames.append(_typed(pd.DataFrame(rows, columns=names, dtype=object)))
         missing -= len(rows)
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=names)

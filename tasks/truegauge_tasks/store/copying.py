@@ -31,7 +31,8 @@ def copy_store(old: Transaction, new: Transaction, progress: Progress) -> None:
     for done, table in enumerate(every):
         progress("Copying the store", done, len(every))
         _copy_table(old, new, table)
-        if (counter := table.autoincrement_column) is not None:
+        counter = table.autoincrement_column
+        if counter is not None:
             sequence = sa.func.pg_get_serial_sequence(table.name, counter.name)
             new.execute(sa.select(sa.func.setval(sequence, sa.func.max(counter))))
         new.exec_driver_sql(f"ANALYZE {table.name}")

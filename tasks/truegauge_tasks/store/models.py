@@ -12,6 +12,7 @@ from truegauge.models.recipe import Recipe
 from truegauge.models.serving import describe
 from truegauge.monitoring.drift import Profile
 from truegauge.policy.state import Offer
+from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import models
 
@@ -94,6 +95,12 @@ def update(db: Transaction, record: ModelRecord, **values: Any) -> None:
 def get(db: Transaction, version: int) -> ModelRecord | None:
     record = db.scalar(sa.select(models.c.record).where(models.c.version == version))
     return None if record is None else ModelRecord.model_validate(record)
+
+
+def serving(db: Transaction) -> ModelRecord | None:
+    """The champion's, unless it is served elsewhere."""
+    version = decisions.state(db).serving
+    return None if version is None else get(db, version)
 
 
 def newest(db: Transaction) -> ModelRecord | None:

@@ -1,5 +1,6 @@
 """Closed windows, and what was last seen of the open ones."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -53,6 +54,11 @@ def open_from(db: Transaction) -> int:
 
 def stops(db: Transaction) -> list[int]:
     return list(db.scalars(sa.select(windows.c.stop).order_by(windows.c.number)))
+
+
+def number_holding(db: Transaction, position: int) -> int:
+    """The window of a row. For a row that is in none yet, the next to close."""
+    return bisect_right(stops(db), position) + 1
 
 
 def everything(db: Transaction) -> list[Closed]:

@@ -65,7 +65,8 @@ def check_requirements(archive: bytes, *, ignore: bool) -> list[str]:
             f"The model needs {', '.join(serious)}, or it may fail or answer differently. Install what it "
             "needs, or go on all the same with --ignore-requirements."
         )
-    return [f"The model was saved with {', '.join(others)}."] if (others := serious + lesser) else []
+    others = serious + lesser
+    return [f"The model was saved with {', '.join(others)}."] if others else []
 
 
 def _installed(name: str) -> str | None:

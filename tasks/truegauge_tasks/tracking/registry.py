@@ -98,14 +98,17 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
     columns, labels, scoring = record.columns, output_labels(record.columns), freezing.scoring_code()
     description = record.description | {"scoring": f"{scoring.package}.{freezing.SCORING_MODULE}"}
     (folder / "description.json").write_text(json.dumps(description))
-    name = "original" if record.contract else "pipeline.pkl" if record.pickled else "pipeline.skops"
     if record.contract:
+        name = "original"
         unzip(file, folder / name)
     else:
+        name = "pipeline.pkl" if record.pickled else "pipeline.skops"
         (folder / name).write_bytes(file)
     # Typed columns would refuse whole numbers, or else the blanks among them, so the model casts them itself.
     inputs = Schema([ColSpec(AnyType(), name) for name in columns.features])  # type: ignore[no-untyped-call]
-    kind = "double" if not labels else "long" if isinstance(labels[0], int) else "string"
+    kind = "double"
+    if labels:
+        kind = "long" if isinstance(labels[0], int) else "string"
     shares = probability_columns(columns)
     outputs = [ColSpec(kind, "prediction"), *(ColSpec("double", name, required=False) for name in shares)]
     if record.recipe and record.recipe.band:

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from truegauge.data.columns import find_column, unique_names
-from truegauge.data.values import as_numbers, as_text, as_times
+from truegauge.data.numbers import as_numbers
+from truegauge.data.text import as_text
+from truegauge.data.times import as_times
 from truegauge.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")

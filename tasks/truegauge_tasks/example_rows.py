@@ -17,7 +17,7 @@ SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class AtHand:
+class ExampleRows:
     """Rows as they came. Any of them may be lacking."""
 
     reference: pd.DataFrame | None = None
@@ -36,7 +36,7 @@ class AtHand:
         )
 
 
-def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> AtHand:
+def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> ExampleRows:
     data, expect = work.settings.data, [*work.settings.data.named_columns, *columns]
 
     def read(source: str | None, query: str | None = None) -> pd.DataFrame | None:
@@ -47,7 +47,7 @@ def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> 
         return frame if len(frame) else None
 
     labelled = read(reference or work.settings.production.reference)
-    return AtHand(labelled, read(data.source, data.query), production_rows(work, columns))
+    return ExampleRows(labelled, read(data.source, data.query), production_rows(work, columns))
 
 
 def production_rows(work: Workspace, columns: tuple[str, ...]) -> pd.DataFrame | None:

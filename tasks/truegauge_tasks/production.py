@@ -79,7 +79,10 @@ class Production:
     def of(cls, db: Transaction, settings: Settings) -> "Production":
         state, schema = decisions.state(db), present_schema(db)
         if state.champion is None or schema is None:
-            version = models.versions(db)[-1]
+            versions = models.versions(db)
+            if not versions:
+                raise InputError("This project has no model yet, so no row is stored. See: truegauge status")
+            version = versions[-1]
             raise InputError(
                 f"No model serves: version {version} was held back, and truegauge status says why. "
                 f"To serve it anyway: truegauge promote {version}"

@@ -24,6 +24,13 @@ def latest(project, metric):
     return pd.read_csv("windows.csv")[metric].iloc[-1]
 
 
+@pytest.mark.parametrize("command", [["accept"], ["exclude", "--windows", "1"], ["reread", "a.csv"]])
+def test_a_response_before_the_first_row_is_refused_in_words(project, command):
+    logged(project)
+    project.run("monitor")
+    assert "has no model yet" in project.cli(*command).err
+
+
 def test_labels_follow_the_threshold(project):
     logged(project)
     project.configure(selection={"threshold": 0.1})

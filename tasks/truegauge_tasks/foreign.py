@@ -1,5 +1,6 @@
 """Makes a Predictor of somebody's MLflow model, and tries it on the rows at hand."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -36,7 +37,8 @@ def as_predictor(
     found = [(table, match_columns(table.columns, [target])) for table in labels]
     truths = [as_text(table[names[target]]) for table, names in found if names]
     seen = pd.concat([pd.Series(dtype="str"), *truths], ignore_index=True)
-    contract = contract if rows is None else adoption.with_spelling(contract, rows)
+    if rows is not None:
+        contract = adoption.with_spelling(contract, rows)
     schema = adoption.learn_schema(contract, rows, seen, settings.data, asked)
     threshold = settings.selection.threshold
     fixed = threshold if isinstance(threshold, float) and schema.task == "binary" else None
@@ -44,7 +46,8 @@ def as_predictor(
     adoption.check_coding(contract, seen, schema, None)
     if rows is None:
         return model
-    tried = Table.of(rows, schema).take(np.arange(0, len(rows), -(-len(rows) // _ROWS_TRIED)))
+    step = math.ceil(len(rows) / _ROWS_TRIED)
+    tried = Table.of(rows, schema).take(np.arange(0, len(rows), step))
     bad = SetAside(most=len(tried) // 10)  # a few bad rows are no fault of the model
     typed, tried = bad.read(tried, lambda part: part.features(schema))
     model = replace(model, contract=adoption.with_known_spellings(model, model.inputs(tried, typed.X)))

@@ -22,15 +22,17 @@ def offer_selection(work: Workspace, rows: train.TrainingRows, selection: Select
 
     Returns its version, and whether that is new.
     """
-    same = None if rows.new_question else train.same_version(work, whole(rows.state), whole(selection))
-    if same is None:
+    version = None if rows.new_question else train.same_version(work, whole(rows.state), whole(selection))
+    is_new = version is None
+    if is_new:
         challenger = train.meet_champion(work, whole(rows), whole(selection))
-        inputs, context = train.inputs_digest(work, selection), train.context_digest(work, rows.state)
+        inputs = train.inputs_digest(work, selection)
+        context = train.context_digest(work, rows.state)
         save_challenger(work, whole(challenger), inputs=inputs, context=context)
-    version = register_drafts(work) if same is None else same
+        version = register_drafts(work)
     assert version is not None
     claim_alias(work)
-    return version, same is None
+    return version, is_new
 
 
 @service_task("Log and store the model")

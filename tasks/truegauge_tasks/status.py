@@ -23,7 +23,8 @@ _ACTIONS_SHOWN = 20
 
 def project_status(project: Project, store: Store | None) -> dict[str, Any]:
     """The same keys whether or not anything has been stored yet."""
-    state, stored = State(), dict[str, Any]()
+    state = State()
+    stored: dict[str, Any] = {}
     if store is not None:
         with store.transaction() as db:
             state = decisions.state(db)
@@ -75,7 +76,9 @@ def broken_columns(state: State) -> list[dict[str, Any]]:
 
 
 def cause(state: State) -> dict[str, Any] | None:
-    return state.cause.to_dict() | {"standing": state.fell_from is not None} if state.cause else None
+    if state.cause is None:
+        return None
+    return state.cause.to_dict() | {"standing": state.fell_from is not None}
 
 
 def unmatched_labels(db: Transaction) -> str:

@@ -62,22 +62,25 @@ def _closed_rows(
 ) -> _Closed:
     edges = [0, *windows.stops(db)]
     start, stop = max(edges[after], batches.first_kept(db)), edges[-1]
-    recent = max(edges[-max(MOST_WINDOWS, settings.recent_windows) - 1 :][0], start)
+    recent = max(_start_of_latest(edges, max(MOST_WINDOWS, settings.recent_windows)), start)
     counts = rows.count_labelled(db, start, recent), rows.count_labelled(db, recent, stop)
     sample = RowSample(recent, *counts, settings.most_rows)
     if schema.task == "multiclass":
         schema = with_classes(schema, rows.distinct_labels(db, start, stop))
     unfit = exclusions.unfit(db, start, stop)
-    parts, places, raw, unread, why = [], [], {}, 0, ""
+    parts, places, raw = [], [], {}
+    unread, why = 0, ""
     for first, table in batches.tables(db, start, stop):
         own = np.arange(first, first + len(table))
         y = read_labels(rows.labels(db, first, first + len(table)), schema)
         chosen = np.flatnonzero(~np.isnan(y) & ~unfit[own - start] & sample.holds(own))
-        table, address = table.take(chosen), offset + first
-        if own[-1] >= edges[-MOST_WINDOWS - 1 :][0]:
+        table = table.take(chosen)
+        address = offset + first
+        if own[-1] >= _start_of_latest(edges, MOST_WINDOWS):
             raw[address] = table
         part, reason = _typed(table, schema, y[chosen], address + np.arange(len(chosen)))
-        unread, why = unread + len(chosen) - (0 if part is None else len(part)), reason or why
+        unread += len(chosen) - (0 if part is None else len(part))
+        why = reason or why
         if part is not None and part.source_rows is not None and len(part):
             parts.append(part)
             places.append(first + chosen[part.source_rows - address])
@@ -92,13 +95,20 @@ def _closed_rows(
     # Rows of a period long past are no news. They join the history.
     numbers[exclusions.mask(db, start, stop, "late")[positions - start]] = 0
     order = np.argsort(numbers, kind="stable")
-    production = production.take(order) if 0 in numbers else production
+    if 0 in numbers:
+        production = production.take(order)
     return _Closed(production, numbers[order], raw, findings, sample.taken_from)
+
+
+def _start_of_latest(edges: list[int], count: int) -> int:
+    """The first row of the latest windows, of which there may be fewer than `count`."""
+    return edges[max(len(edges) - 1 - count, 0)]
 
 
 def _typed(table: Table, schema: Schema, y: Floats, addresses: Ints) -> tuple[Dataset | None, str]:
     """The rows that can be read, and why one of the others cannot."""
-    truth, bad = y.astype(np.intp) if schema.classes else y, SetAside()
+    truth = y.astype(np.intp) if schema.classes else y
+    bad = SetAside()
     table = replace(table, cells=table.cells.reset_index(drop=True))
     try:
         dataset, table = bad.read(table, lambda part: part.typed(schema, truth[part.cells.index], spare=True))

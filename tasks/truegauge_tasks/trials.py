@@ -80,8 +80,7 @@ def _look_at_split(
 
 
 def _is_sound(window: Closed, state: State) -> bool:
-    broken = state.held_from is not None and window.stop > state.held_from
-    return not broken and window.record.number not in state.excluded
+    return not state.reaches_break(window.stop) and window.record.number not in state.excluded
 
 
 def _values(closed: list[Closed], plan: TrialPlan, version: int) -> dict[str, list[float | None]]:

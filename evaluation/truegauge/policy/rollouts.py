@@ -21,7 +21,7 @@ _WINDOWS_KEPT = 50  # at each end of a version's record
 
 def record_window(decision: Decision, window: WindowClosed) -> None:
     state = decision.state
-    if not window.models or (state.held_from is not None and window.stop > state.held_from):
+    if not window.models or state.reaches_break(window.stop):
         return
     same_metric = state.champion is not None and state.champion.card.metric == window.metric
     records = {each.name: each.record for each in state.rollouts if same_metric}

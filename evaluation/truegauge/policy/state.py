@@ -225,6 +225,10 @@ class State(Stored):
         """The first row of any break that holds retraining."""
         return min((each.fault.start for each in self.breaks if each.holds), default=None)
 
+    def reaches_break(self, stop: int) -> bool:
+        """Whether a window that ends at this row has rows of a break that holds retraining."""
+        return self.held_from is not None and stop > self.held_from
+
     def sound(self, record: tuple[Point, ...]) -> tuple[Point, ...]:
         """A record less its excluded windows."""
         excluded = set(self.excluded)

@@ -60,7 +60,7 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
         decision.set(shadow=None, alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "business"))
         changed = f"The deciding metric is now {window.metric}, so a new baseline starts."
         decision.act("baseline", changed, state.champion.version, alert=state.alarm)
-    broken = state.held_from is not None and window.stop > state.held_from
+    broken = state.reaches_break(window.stop)
     # The harm of a broken column is real, so it counts toward the alarm. It forms no baseline, though.
     if not broken or not state.warming_up:
         decision.set(champion=_with_window(decision, state.champion, window))

@@ -65,7 +65,8 @@ def from_selection(
         trainer = _choose_span(trainer, numbers, state, metric)[0]
         if _may_start_at_change(trainer, numbers):
             fresh = replace(trainer, span="since_change")
-            trainer = fresh if _clearly_better(fresh, trainer, numbers[-1], metric) else trainer
+            if _clearly_better(fresh, trainer, numbers[-1], metric):
+                trainer = fresh
         settled = baseline.settled_windows(trainer, numbers, metric)
         version = _fit(trainer, settled)
         card = card.but(through=numbers[-1], span=_span(trainer, numbers[-1]))
@@ -86,7 +87,8 @@ def retrain(
     """Carry out `state.pending`, on the windows that have closed. The same rows give the same result."""
     pending, serving = state.pending, state.champion
     assert pending is not None and serving is not None
-    timeline, numbers = timeline.until(state.window), timeline.numbers(state.window)
+    numbers = timeline.numbers(state.window)
+    timeline = timeline.until(state.window)
     if not numbers:
         raise InputError(
             "There is nothing new to learn from: no closed window holds labels, or they are all of one class."
@@ -126,7 +128,8 @@ def retrain(
 def _at_the_gate(
     offer: Offer, trainer: Trainer, champion: Version | Outsider | None, state: State, metric: Metric
 ) -> Offer:
-    serving, offer = state.champion, offer.but(revision=state.revision)
+    serving = state.champion
+    offer = offer.but(revision=state.revision)
     if serving is None or offer.blocked or not trainer.settings.retrain.gate:
         return offer
     if champion is None:
@@ -226,9 +229,9 @@ def _span(trainer: Trainer, through: int) -> Span:
 
 def _describe(version: Version, span: Span, timeline: Timeline) -> str:
     rows = f"{len(version.learned):,} rows"
-    sampled = f", with a sample of the {timeline.sampled_from:,} from production" * bool(
-        timeline.sampled_from
-    )
+    sampled = ""
+    if timeline.sampled_from:
+        sampled = f", with a sample of the {timeline.sampled_from:,} from production"
     which = {
         "all": rows if sampled else f"all {rows}",
         "recent": f"the latest {rows}",

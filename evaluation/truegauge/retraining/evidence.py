@@ -52,11 +52,9 @@ def meet(trainer: Trainer, champion: Version | Outsider, serving: Tracked, metri
                 break
         if met is not None:
             return met
-    return (
-        _on_its_reference(trainer, champion, serving.version, metric)
-        if isinstance(champion, Outsider)
-        else None
-    )
+    if isinstance(champion, Outsider):
+        return _on_its_reference(trainer, champion, serving.version, metric)
+    return None
 
 
 def meet_on_reference(
@@ -86,15 +84,7 @@ def _on_its_reference(trainer: Trainer, champion: Outsider, against: int, metric
         rows = replace(rows, times=rows.times if schema.time == champion.model.schema.time else None)
         found = find_rows(rows, timeline.dataset, their_windows=timeline.windows)
         if (found >= 0).mean() > 0.5:
-            folds, forward = trainer.folds(np.sort(found[found >= 0])), timeline.dataset.times is not None
-            tests = [
-                Test(
-                    fold,
-                    timeline.scored_by(champion.model, fold),
-                    trainer.without(fold, forward=forward, by_group=True),
-                )
-                for fold in folds
-            ]
+            tests = _tests_by_fold(trainer, champion.model, np.sort(found[found >= 0]))
             return _compare(timeline, tests, metric, against).but(basis=_REFERENCE) if tests else None
         rows, table = rows.take(found < 0), table.take(found < 0)
         challenger = trainer.fits.model(timeline, trainer.recipe, trainer.rows(int(timeline.windows[-1])))
@@ -142,9 +132,8 @@ def _new_windows(trainer: Trainer, champion: Version | Outsider, serving: Tracke
         rows = np.array(timeline.window(number))
         unseen = np.ones(len(rows), bool)
         if isinstance(champion, Version):  # its history may have held some of these rows
-            unseen = (
-                find_rows(timeline.take(rows), champion.learned, timeline.windows[rows], champion.windows) < 0
-            )
+            found = find_rows(timeline.take(rows), champion.learned, timeline.windows[rows], champion.windows)
+            unseen = found < 0
         if not unseen.any():
             continue
         try:
@@ -185,16 +174,19 @@ def _tests_on_added_history(trainer: Trainer, champion: Version, serving: Tracke
     if not added.any():
         return []
     try:
-        return [
-            Test(
-                fold,
-                trainer.timeline.scored_by(champion.model, fold),
-                trainer.without(fold, forward=now.times is not None, by_group=True),
-            )
-            for fold in trainer.folds(np.flatnonzero(added))
-        ]
+        return _tests_by_fold(trainer, champion.model, np.flatnonzero(added))
     except ValueError:  # the champion cannot read them, or too few rows are left to fit on
         return []
+
+
+def _tests_by_fold(trainer: Trainer, champion: Predictor, rows: Ints) -> list[Test]:
+    """For rows that are new to the champion. The challenger predicts each fold without learning from it."""
+    timeline = trainer.timeline
+    forward = timeline.dataset.times is not None
+    return [
+        Test(fold, timeline.scored_by(champion, fold), trainer.without(fold, forward=forward, by_group=True))
+        for fold in trainer.folds(rows)
+    ]
 
 
 def _tests_on_kept_predictions(trainer: Trainer, champion: Version, found: Ints) -> Iterator[Test]:

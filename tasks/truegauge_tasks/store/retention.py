@@ -14,7 +14,8 @@ def prune(db: Transaction, keep_rows: int) -> None:
     needed = min(rows.count(db) - keep_rows, windows.open_from(db))
     if state.trial and state.challenger:
         trial = first_scored_by(db, state.challenger.version)
-        needed = needed if trial is None else min(needed, trial)
+        if trial is not None:
+            needed = min(needed, trial)
     old = sa.select(batches.c.start).where(batches.c.stop <= needed)
     db.execute(predictions.delete().where(predictions.c.start.in_(old)))
     db.execute(batches.delete().where(batches.c.stop <= needed))
@@ -23,6 +24,7 @@ def prune(db: Transaction, keep_rows: int) -> None:
         # Versions newer than the champion may yet be promoted by hand.
         in_use = sorted(state.in_use)
         retired = models.c.version < state.champion.version, models.c.version.not_in(in_use)
-        if db.execute(models.update().where(*retired, models.c.file.is_not(None)).values(file=None)).rowcount:
+        drop_files = models.update().where(*retired, models.c.file.is_not(None)).values(file=None)
+        if db.execute(drop_files).rowcount:
             kept = db.scalars(sa.select(models.c.record).where(models.c.file.is_not(None)))
             blobs.keep_only(db, {blob for record in kept for blob in ModelRecord(**record).blobs})

@@ -50,6 +50,8 @@ def main(job: str = "", *arguments: str) -> None:
     if job not in JOBS:
         sys.exit(__doc__)
     install("." if job == "demo" else ".[dev]")
+    # pip leaves an editable install uncompiled, and the tests start it in many processes.
+    run("python", "-m", "compileall", "-q", "evaluation", "tasks", "flows")
     for command in JOBS[job]:
         run(*command, *arguments)
 

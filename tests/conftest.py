@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import truegauge_tasks  # noqa: F401  (turns telemetry off before any test imports Prefect or MLflow)
+from support.quick import spare_the_collector
 
 # Tests never reach the servers or the Prefect home of whoever runs them.
 for _name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
@@ -18,6 +19,14 @@ for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="truegauge-prefect-")
 os.environ["PREFECT_HOME"] = os.environ.get("TRUEGAUGE_TEST_PREFECT_HOME") or _PREFECT_HOME.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+
+
+def pytest_configure():
+    spare_the_collector()
+
+
+def pytest_collection_finish():
+    spare_the_collector()
 
 
 def pytest_collection_modifyitems(items):

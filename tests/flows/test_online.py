@@ -104,7 +104,7 @@ def test_a_model_served_elsewhere_alerts_and_emits_an_event(project, receiver, m
         return rows.assign(score=expit(2 * rows.a + rows.b))
 
     events = []
-    monkeypatch.setattr(notify, "emit_event", lambda event, *_, **__: events.append(event))
+    monkeypatch.setattr(notify, "post_event", lambda name, entry: events.append(name) or True)
     project.configure(
         data={"source": None}, production={"prediction": "score"}, alerts={"urls": [receiver.url]}
     )
@@ -118,7 +118,7 @@ def test_a_model_served_elsewhere_alerts_and_emits_an_event(project, receiver, m
     outcome = project.feed(rows[400:])
     assert (kinds(outcome), outcome["alarm"], outcome["champion"]) == (["alarm", "event"], True, None)
     project.run("monitor")
-    assert (events, receiver.titles) == (["truegauge.alarm"], ["alarm"])
+    assert (events, receiver.titles) == (["shop"], ["alarm"])
 
 
 @pytest.mark.direct

@@ -2,14 +2,16 @@
 
 import os
 import shutil
+import sqlite3
 import threading
-from contextlib import chdir
+from contextlib import chdir, closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from support.projects import Project, arrivals, customers, write_settings
 from support.recovery import decayed
+from support.servers import Prefect, wait_for
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
 from truegauge_tasks import notify, train
@@ -114,6 +116,16 @@ def test_an_alarms_event_waits_until_prefect_takes_it(project, monkeypatch):
     assert project.run("monitor")["alerts_waiting"] == 0
 
 
+@pytest.mark.slow
+def test_an_alarm_is_an_event_in_prefect(project, prefect_api):
+    project.sections["name"] = "eventful"
+    project.configure(data={"source": None}, production={"prediction": "p"}, alarm={"floor": 0.7})
+    project.feed(arrivals(1200).assign(p=lambda rows: rows.c.rank(pct=True)))
+    ours = {"resource": {"id": ["truegauge.project.eventful"]}}
+    [event] = wait_for(lambda: Prefect(prefect_api).call("POST", "events/filter", filter=ours)["events"])
+    assert event["event"] == "truegauge.alarm" and "0.7" in event["payload"]["reason"]
+
+
 def test_databricks_is_refused_before_training(project, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "databricks")
     project.configure()
@@ -164,3 +176,18 @@ def test_a_remote_file_keeps_its_format_and_its_rows_under_any_variable(project,
             project.configure(production={"source": f"${{{variable}}}"})
             done = project.run("monitor")
         assert (done["scored"], done["problems"]) == (new, [])
+
+
+@pytest.mark.direct
+def test_small_remote_files_that_share_a_batch_are_renamed_in_it(trained, monkeypatch):
+    folder = f"memory://{trained.folder.name}/{TOKEN}"
+    for seed in range(1, 21):
+        arrivals(10, seed=seed).to_csv(f"{folder}/{seed:02}.csv", index=False)
+    for variable in ("FIRST_URL", "SECOND_URL"):
+        with monkeypatch.context() as patch:
+            patch.setenv(variable, folder)
+            trained.configure(production={"source": f"${{{variable}}}/*.csv"})
+            trained.run("monitor")
+    with closing(sqlite3.connect(trained.folder / ".truegauge" / "shop.store.db")) as db:
+        [(files,)] = db.execute("SELECT files FROM batches")
+    assert files.count("SECOND_URL") == 20

@@ -8,23 +8,12 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from support.servers import PATIENCE
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        "truegauge_flows.deploy",
-        "truegauge_flows.local.prefect_server",
-        "truegauge_tasks.promotion",
-        "truegauge.report.monitor",
-        "mlflow.pyfunc",
-        "mlflow.store.tracking.sqlalchemy_store",
-        "mlflow.store.model_registry.sqlalchemy_store",
-        "apprise",
-        "pytest",
-    ]
-)
+_CONTEXT.set_forkserver_preload(["support.preloaded"])
 
 
 class Launched:
@@ -35,7 +24,10 @@ class Launched:
         self._folder = Path(self._logs.name)
         job = api, folder, [str(argument) for argument in arguments], self._folder, kill_at, room
         self._process = _CONTEXT.Process(target=_run, args=job)
-        self._process.start()
+        # Older Pythons look for what they preload on the environment's path alone.
+        path = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))
+        with patch.dict(os.environ, PYTHONPATH=path):
+            self._process.start()
 
     def wait(self):
         self._process.join(PATIENCE)

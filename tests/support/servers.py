@@ -19,6 +19,7 @@ import pytest
 
 PROGRAMS = Path(sys.executable).parent
 PATIENCE = 900  # seconds; only a test that fails waits this long
+_CERTIFICATES = httpx.create_ssl_context()  # or each client would load them again
 
 
 def require(program, found):
@@ -240,7 +241,8 @@ class Prefect:
         self._url, self._auth = url, auth
 
     def call(self, method, path, **body):
-        with httpx.Client(base_url=self._url, auth=self._auth, timeout=PATIENCE, trust_env=False) as client:
+        options = {"auth": self._auth, "timeout": PATIENCE, "trust_env": False, "verify": _CERTIFICATES}
+        with httpx.Client(base_url=self._url, **options) as client:
             # It answers 503 while its SQLite file is busy, and its own client tries again too.
             while (response := client.request(method, path, json=body or None)).status_code == 503:
                 time.sleep(0.2)
@@ -292,7 +294,8 @@ class TokenProxy:
                 answer = httpx.Response(401)
                 if self.headers["Authorization"] == f"Bearer {token}":
                     kind = {"Content-Type": self.headers["Content-Type"] or "application/octet-stream"}
-                    with httpx.Client(base_url=upstream, timeout=PATIENCE, trust_env=False) as client:
+                    options = {"timeout": PATIENCE, "trust_env": False, "verify": _CERTIFICATES}
+                    with httpx.Client(base_url=upstream, **options) as client:
                         answer = client.request(self.command, self.path, content=body, headers=kind)
                 self.send_response(answer.status_code)
                 self.end_headers()

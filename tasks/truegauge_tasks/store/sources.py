@@ -87,6 +87,11 @@ def rename(db: Transaction, mark: Mark, name: str, key_prefix: str) -> Mark:
     db.execute(source_parts.update().where(*_of(mark, source_parts)).values(name=name))
     for table in (batches, quarantine):
         db.execute(table.update().where(table.c.source == mark.name).values(source=name))
+    shared = sa.select(batches.c.start, batches.c.files).where(batches.c.files.is_not(None))
+    for start, files in db.execute(shared).all():
+        if mark.name in dict(files or ()):
+            renamed = [(name if each == mark.name else each, count) for each, count in files]
+            db.execute(batches.update().where(batches.c.start == start).values(files=renamed))
     db.execute(actions.update().values(reason=sa.func.replace(actions.c.reason, mark.name, name)))
     return replace(mark, name=name, key_prefix=key_prefix)
 

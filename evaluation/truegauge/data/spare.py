@@ -25,7 +25,8 @@ LEFT_OUT = {
     ),
     "date_column": (
         "Left out, as they hold dates",
-        "If the rows have an order in time, name it with `time` (--time). Otherwise list them in `ignore`.",
+        "If the rows have an order in time, name it with `time` (--time), since shuffling them may flatter "
+        "the score. Otherwise list them in `ignore`.",
     ),
 }
 

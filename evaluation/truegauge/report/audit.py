@@ -24,10 +24,10 @@ _EPV = (
 
 
 def audit_page(audit: Audit, *, name: str, now: datetime | None = None) -> str:
-    advice: list[Block] = list(audit.notes)
+    advice: list[Block] = []
     if audit.recommended:
         setting = f'[validation]\ntechnique = "{audit.recommended}"'
-        advice = ["For the project file:", Code(setting), *advice]
+        advice = ["For the project file:", Code(setting)]
     if audit.results["epv"].notna().any():
         advice.append(_EPV)
     sections = [
@@ -37,10 +37,15 @@ def audit_page(audit: Audit, *, name: str, now: datetime | None = None) -> str:
         Section("Undefined and failed", _undefined(audit.results)),
         Section("All results", _details(audit.results)),
     ]
-    verdict = Verdict(audit.summary, "Copy the lines below into the project file.", "good")
+    return page(f"{name}: audit", _verdict(audit), sections, now=now, facts=_facts(audit.results))
+
+
+def _verdict(audit: Audit) -> Verdict:
+    caveats = " ".join(audit.notes)
     if not audit.recommended:
-        verdict = Verdict(audit.summary, "Try larger samples, or another metric.", "bad")
-    return page(f"{name}: audit", verdict, sections, now=now, facts=_facts(audit.results))
+        return Verdict(audit.summary, "Try larger samples, or another metric.", "bad", caveats)
+    step = "Copy the lines below into the project file."
+    return Verdict(audit.summary, step, "warning" if caveats else "good", caveats)
 
 
 def _sizes(results: pd.DataFrame) -> pd.Series:

@@ -24,6 +24,7 @@ _DROPPED = (
     "A candidate that was dropped early lost clearly to boosted_trees on the first resamples. Its figures "
     "suppose that it would have lost by as much on the others."
 )
+_SHUFFLED = "The rows have dates but were shuffled for the test, which may flatter the score for later rows."
 _NO_FINDINGS = "The checks for leaks, overfitting, poor calibration and too little data found nothing."
 
 
@@ -66,20 +67,26 @@ def _verdict(selection: Selection, praise: str) -> Verdict:
     if blocking := [finding for finding in selection.findings if finding.blocks_promotion]:
         lead = f"Do not use {winner} yet, although it wins. {blocking[0].message}"
         return Verdict(lead, blocking[0].next_step, "bad")
+    detail = _caveats(selection)
     more = "Add features that bear on the target, or more rows."
     if winner == BASELINE and len(selection.candidates) > 1:
-        return Verdict(
-            f"No model beats the baseline, which ignores the features and has {expected}.", more, "bad"
-        )
+        lead = f"No model beats the baseline, which ignores the features and has {expected}."
+        return Verdict(lead, more, "bad", detail)
     if any(finding.code == "underfitting" for finding in selection.findings):
-        return Verdict(
-            f"{winner} wins with {expected}, but is not clearly better than a guess.", more, "warning"
-        )
-    lead, detail = f"{praise.format(winner)} {expected} on new rows.", selection._interval_note
+        lead = f"{winner} wins with {expected}, but is not clearly better than a guess."
+        return Verdict(lead, more, "warning", detail)
+    lead = f"{praise.format(winner)} {expected} on new rows."
     if count := len(selection.findings):
         step = f"Read the {'finding' if count == 1 else f'{count} findings'} below before you rely on this."
         return Verdict(lead, step, "warning", detail)
     return Verdict(lead, "Run `truegauge evaluate` without `--no-track` to register it.", "good", detail)
+
+
+def _caveats(selection: Selection) -> str:
+    """What a reader must know to quote the headline figure."""
+    dated = any(finding.code in ("date_column", "shuffled_dates") for finding in selection.findings)
+    shuffled = _SHUFFLED if dated and selection.dataset.times is None else ""
+    return f"{selection._interval_note} {shuffled}".strip()
 
 
 def _facts(selection: Selection) -> dict[str, str]:

@@ -21,6 +21,7 @@ from truegauge.report.marks import (
     Row,
     Rule,
     Strokes,
+    direction,
     intervals,
     short,
     some,
@@ -32,8 +33,7 @@ from truegauge.validation.intervals import Estimate
 
 
 def metric_axis(metric: Metric) -> Axis:
-    better = f"{metric.ideal:g} is best" if metric.better == "closer" else f"{metric.better} is better"
-    return Axis(f"{metric.label} ({better})")
+    return Axis(f"{metric.label} ({direction(metric)})")
 
 
 def leaderboard(selection: Selection) -> Chart:

@@ -9,8 +9,10 @@ from truegauge.report.page import Block, Note
 _TITLES = {
     "below_minimum": "Below the minimum score",
     "class_keys": "Class keys were read as labels",
+    "date_column": "Dates were left out",
     "dates_as_text": "Dates were given as text",
     "few_events": "Few events for so many features",
+    "id_like_column": "Row ids were left out",
     "in_sample_technique": "Tested on its training rows",
     "leak": "The target may have leaked",
     "memorises": "A candidate memorises its rows",

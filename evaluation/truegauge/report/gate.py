@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 
 from truegauge.report.marks import BLUE, INK, RED, Axis, Chart, Row, Rule, intervals, short
-from truegauge.report.page import Note, Picture, Section, Table, Verdict, page
+from truegauge.report.page import Picture, Section, Table, Verdict, page
 from truegauge.result import number, span
 from truegauge.validation.gating import Difference, GateResult
 
@@ -29,11 +29,10 @@ def differences(result: GateResult) -> Chart:
 
 def gate_page(result: GateResult, *, champion: str, challenger: str, now: datetime | None = None) -> str:
     lines = (result.overall, *result.segments)
-    table = Table(
-        _HEADER, [_cells(each) for each in lines], [at for at, each in enumerate(lines) if each.worse]
-    )
+    worse = [at for at, each in enumerate(lines) if each.worse]
+    table = Table(_HEADER, [_cells(each) for each in lines], worse, tone="bad")
     sections = [
-        Section("Bear in mind", [Note("Note", note) for note in result.notes]),
+        Section("Bear in mind", result.notes),
         Section(
             "The difference", [Picture(differences(result), "Challenger minus champion", _how(result)), table]
         ),

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from truegauge.metrics.metric import Metric
 from truegauge.result import alike, number
 
 INK, GREY, FAINT = "#1c2430", "#778190", "#e6e9ee"
@@ -180,6 +181,10 @@ def shares(rows: Sequence[Row], x: Axis, above: Sequence[Mark] = ()) -> Chart:
 def some(count: int, most: int = MOST_HINTS) -> list[int]:
     """Positions spread evenly over a series, with its first and last."""
     return sorted(set(np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()))
+
+
+def direction(metric: Metric) -> str:
+    return f"{metric.ideal:g} is best" if metric.better == "closer" else f"{metric.better} is better"
 
 
 def percent(share: float) -> str:

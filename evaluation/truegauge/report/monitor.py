@@ -15,7 +15,7 @@ from truegauge.policy.state import State
 from truegauge.report import monitor_charts as charts
 from truegauge.report import monitor_today as today
 from truegauge.report.events import event_title
-from truegauge.report.marks import percent
+from truegauge.report.marks import direction, percent
 from truegauge.report.page import Block, Link, Note, Picture, Section, Table, page, when
 from truegauge.report.rollouts import by_version
 from truegauge.report.verdicts import (
@@ -31,7 +31,6 @@ from truegauge.result import number
 _EVENTS_UNFOLDED = 6
 _MOST_ROWS = 50
 _RECENT, _EARLIER = 4, 50  # windows that segments are compared over
-_CAUSE_ON_TOP = 12  # windows after its alarm has ended
 
 
 def monitor_page(
@@ -44,12 +43,13 @@ def monitor_page(
 ) -> str:
     situation = situation or Situation()
     state, verdict = situation.state, production_verdict(history, situation)
-    alarms = [Note("Alarm", reason, tone="bad") for reason in history.standing if reason != verdict.lead]
+    further = history.standing if situation.failing else history.standing[1:]  # the verdict has the first
+    alarms = [Note("Alarm", reason, tone="bad") for reason in further]
     warnings = [Note("Low level", reason) for reason in history.low_levels if reason != verdict.lead]
     warnings += [Note("Warning", each.reason) for each in state.warnings if each.key != "unmatched"]
-    cause = Section("Why it fell", today.cause(history.cause, standing=history.fallen))
-    latest = history.windows[-1].number if history.windows else 0
-    on_top = history.cause is None or history.fallen or latest - history.cause.through <= _CAUSE_ON_TOP
+    why = "Why it fell" if history.metric.better == "higher" else "Why it got worse"
+    cause = Section(why, today.cause(history.cause, standing=history.fallen))
+    on_top = history.fallen or untested(history, state)  # later, it would pass for today's trouble
     sections = [
         *([cause] if on_top else []),
         Section("Alarms", alarms),
@@ -81,7 +81,7 @@ def _levels(history: History) -> dict[str, str]:
     if levels.at_promotion is not None or levels.present is not None:
         facts["Present level"] = "not known yet\nthis model has no labelled window"
         if levels.windows:
-            basis = f"mean of the last {windows_text(levels.windows)}"
+            basis = f"mean of the last {levels.windows} windows" if levels.windows > 1 else "from one window"
             facts["Present level"] = f"{number(levels.present)}\n{basis}"
         facts["At promotion"] = "warming up" if levels.at_promotion is None else number(levels.at_promotion)
     if newest and newest.estimate:
@@ -114,7 +114,8 @@ def _facts(history: History, state: State) -> dict[str, str]:
 def _over_time(history: History, situation: Situation) -> list[Block]:
     if not history.windows and not history.outlook.windows:
         return []
-    caption = "The blue band is sampling error alone. The alarm also allows for swings between windows."
+    caption = f"{direction(history.metric).capitalize()}. "
+    caption += "The blue band is sampling error alone. The alarm also allows for swings between windows."
     if any(window.estimate for window in history.outlook.windows):
         caption += " Hollow orange points are estimates for windows that lack labels."
     if situation.dated_by_arrival:
@@ -163,12 +164,13 @@ def _other_metrics(history: History) -> list[Block]:
 
 
 def _segments(history: History) -> list[Block]:
-    healthy = history.windows[:-_RECENT]
+    sound = [window for window in history.windows if window.number not in history.excluded]
+    healthy, latest = sound[:-_RECENT], sound[-_RECENT:]
     alarmed = [event.window for event in history.events if event.kind == "alarm" and event.window]
     if history.standing and alarmed:  # the trouble began some windows before the alarm
         healthy = [window for window in healthy if window.number <= alarmed[-1] - _RECENT] or healthy
     healthy = healthy[-_EARLIER:]
-    recent, earlier = _pooled(history.windows[-_RECENT:]), _pooled(healthy)
+    recent, earlier = _pooled(latest), _pooled(healthy)
     rows = []
     for key, (value, variance, labelled) in recent.items():
         past, past_variance, _ = earlier.get(key, (np.nan, np.nan, 0))
@@ -182,12 +184,13 @@ def _segments(history: History) -> list[Block]:
     rows = sorted(rows, key=lambda row: (row[1], row[0]), reverse=True)[:_MOST_ROWS]
     against = f", against windows {healthy[0].number} to {healthy[-1].number}" if healthy else ""
     return [
-        f"Mean {history.metric.label} from window {history.windows[-_RECENT:][0].number} on{against}. "
+        f"Mean {history.metric.label} from window {latest[0].number} on{against}. "
         "What worsened most comes first, in bold where that is beyond sampling error.",
         Table(
             ["Segment", "Labelled rows", "Earlier", "Latest", "Change"],
             [cells for _, _, cells in rows],
             strong=[at for at, (_, stressed, _) in enumerate(rows) if stressed],
+            tone="warning",
         ),
     ]
 

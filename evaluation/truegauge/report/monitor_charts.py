@@ -197,7 +197,10 @@ def _band(
     ]
     if np.isnan(values).all():
         return [Words("undefined")], readouts
-    band = Band(points.x, (low, high), label="95% sampling band" if labelled else "")
+    band_label = "95% sampling band" if labelled else ""
+    band: Mark = Band(points.x, (low, high), label=band_label)
+    if len(points.x) == 1:  # an area needs two points
+        band = Strokes((points.x, points.x), (low, high), BLUE, band_label, width=12, opacity=0.17)
     return [band, points.line(values, BLUE, label if labelled else "")], readouts
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, get_args
 
+from truegauge.metrics.registry import METRICS
 from truegauge.report.page import Block, Link, Note, Section, Table, Tone, Verdict, page
 from truegauge.result import number
 
@@ -12,10 +13,10 @@ Condition = Literal["failing", "alarm", "input", "waiting", "warning", "new", "h
 
 _WORDS: dict[Condition, str] = {
     "failing": "runs fail",
-    "alarm": "an alarm stands",
+    "alarm": "an alarm is active",
     "input": "its input needs attention",
     "waiting": "a challenger waits for a person",
-    "warning": "a warning stands",
+    "warning": "a warning is active",
     "new": "no model serves yet",
     "healthy": "no alarm",
 }
@@ -43,9 +44,12 @@ class Glance:
 
     @property
     def cells(self) -> list[str]:
-        levels = [number(self.level), number(self.level_at_promotion)] if self.metric else ["", ""]
+        known = (self.level, self.level_at_promotion)
+        levels = ["not known yet" if each is None else number(each) for each in known]
+        label = METRICS[self.metric].label if self.metric in METRICS else self.metric
+        figures = [label, *levels] if label else ["", "", ""]
         scored = f"{self.last_row:%Y-%m-%d %H:%M}" if self.last_row else "none yet"
-        return [self.name, self.verdict, str(self.champion or ""), self.metric or "", *levels, scored]
+        return [self.name, self.verdict, str(self.champion or ""), *figures, scored]
 
 
 HEADER = ["Project", "State", "Version", "Metric", "Present level", "At promotion", "Latest row (UTC)"]

@@ -34,6 +34,7 @@ class Table:
     rows: Sequence[Sequence[str]]  # a cell's second line is set small, as for an interval
     strong: Collection[int] = ()  # positions of the rows to stress
     folded: str | None = None  # when set, the table opens on a click on this text
+    tone: Tone = "plain"  # of the stressed rows
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ def page(
             facts=facts or {},
             top_note=note,
             links=links,
+            has_charts=any(isinstance(block, Picture) for section in sections for block in section.blocks),
         )
     )
 

@@ -143,7 +143,7 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
                 Picture(score_against_cost(replay), "Gain by retrains", gain),
             ],
         ),
-        Section("For the project file", [Code(replay.settings)]),
+        Section("For the project file", [] if replay._too_short else [Code(replay.settings)]),
         Section("Over time", [Picture(over_time(replay), "The serving model's score, and each decision")]),
         Section("Before the labels came", _estimates(replay)),
         Section("Findings", finding_notes(replay.findings)),

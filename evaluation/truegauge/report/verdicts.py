@@ -1,6 +1,7 @@
 """What the monitoring page and a version's report say at the top."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,12 +34,12 @@ def production_verdict(history: History, situation: Situation) -> Verdict:
     if situation.failing:
         return runs_fail(situation.failing)
     if history.standing:
-        return Verdict(history.standing[0], _after_alarm(history, state), "bad", _serving(history, state))
+        return _alarm(history, state)
     if history.low_levels:
         step = "Watch the next windows. `truegauge evaluate` trains a challenger now."
         return Verdict(history.low_levels[0], _under_way(state) or step, "warning", _serving(history, state))
-    if failure := _failed_retrain(history):
-        step = "Mend the cause. Then wait for the next retrain, or run `truegauge evaluate`."
+    if failure := _retrain_ended(history, "failed"):
+        step = "Fix the cause. Then wait for the next retrain, or run `truegauge evaluate`."
         return Verdict("The latest retrain failed.", step, "warning", failure.reason)
     if state.challenger and not state.waiting and not state.trial:
         lead = f"Version {state.challenger.version} waits for a person."
@@ -47,7 +48,7 @@ def production_verdict(history: History, situation: Situation) -> Verdict:
 
 
 def runs_fail(reasons: Sequence[str]) -> Verdict:
-    step = "Mend the cause, which the run's log in Prefect gives in full. A run that works clears this."
+    step = "Fix the cause, which the run's log in Prefect gives in full. A run that works clears this."
     return Verdict("Runs are failing, so this page may be out of date.", step, "bad", " ".join(reasons))
 
 
@@ -90,6 +91,13 @@ def baseline_now(history: History) -> float | None:
     return history.levels.baseline
 
 
+def _alarm(history: History, state: State) -> Verdict:
+    lead, *rest = re.split(r"(?<=\.) (?=[A-Z])", history.standing[0], maxsplit=1)
+    rejected = "The latest challenger was not promoted." if _retrain_ended(history, "reject") else ""
+    detail = " ".join(filter(None, [*rest, _serving(history, state), rejected]))
+    return Verdict(lead, _after_alarm(history, state), "bad", detail)
+
+
 def _on_the_figures(history: History, state: State) -> Verdict:
     label, under_way = history.metric.label, _under_way(state)
     if not history.windows:
@@ -111,24 +119,26 @@ def _on_the_figures(history: History, state: State) -> Verdict:
         return Verdict(lead, under_way or _WAIT, "warning", _serving(history, state))
     if latest.number in history.excluded:
         return Verdict(
-            f"No alarm stands. The latest window, {latest.number}, is excluded.", under_way or _WAIT
+            f"There is no alarm. The latest window, {latest.number}, is excluded.", under_way or _WAIT
         )
     if reading.value is None:
-        lead = f"No alarm stands, but {label} is undefined in the latest window."
+        lead = f"There is no alarm, but {label} is undefined in the latest window."
         return Verdict(lead, "Check that labels are arriving.", "warning", reading.reason or "")
     if low := _too_low(history, baseline):
         step = under_way or "Watch the next windows. An alarm is raised if the drop is lasting and clear."
-        return Verdict(f"No alarm stands yet, but {low}", step, "warning", _serving(history, state))
+        return Verdict(f"There is no alarm yet, but {low}", step, "warning", _serving(history, state))
     found, usual = alike(reading.value, baseline)
     figures = f"{label} is {found} in the latest window, against a baseline of {usual}."
+    if history.metric.distance(reading.value) > history.metric.distance(baseline):
+        figures += " That gap is within what tolerance and chance allow."
     if notices := [notice.reason for notice in (*state.warnings, *state.drifts)]:
         step = under_way or "Check the input. If the change is expected, run `truegauge accept`."
         detail = " ".join([*notices, figures])
-        return Verdict("No alarm stands, but there is a warning.", step, "warning", detail)
+        return Verdict("There is no alarm, but a warning is active.", step, "warning", detail)
     step = under_way or (
         "Read the notes on rows and labels below." if history.notes else "Nothing has to be done."
     )
-    return Verdict("No alarm stands.", step, "good", f"{_serving(history, state)} {figures}".strip())
+    return Verdict("There is no alarm.", step, "good", f"{_serving(history, state)} {figures}".strip())
 
 
 def _too_low(history: History, baseline: float) -> str | None:
@@ -137,9 +147,9 @@ def _too_low(history: History, baseline: float) -> str | None:
     sound = [window for window in history.windows if window.number not in history.excluded]
     values, variances = series([_reading(history, window) for window in sound[-max(levels.windows, 1) :]])
     stretches = [(values[-1], variances[-1], "in the latest window")]
-    if levels.present is not None:
+    if levels.present is not None and levels.windows > 1:  # a lasting loss is the graver news
         variance = np.nansum(variances) / len(variances) ** 2
-        stretches.append((levels.present, variance, f"over the last {windows_text(levels.windows)}"))
+        stretches.insert(0, (levels.present, variance, f"over the last {windows_text(levels.windows)}"))
     for value, variance, where in stretches:
         if excess(value, baseline, metric, history.settings.tolerance) > 1.96 * math.sqrt(
             np.nan_to_num(variance)
@@ -159,9 +169,10 @@ def _serving(history: History, state: State) -> str:
     return f"Version {state.serving} serves{', and is untested so far' if untested(history, state) else ''}."
 
 
-def _failed_retrain(history: History) -> Event | None:
+def _retrain_ended(history: History, kind: str) -> Event | None:
+    """The latest retrain's last event, if it is of this kind."""
     latest = next((event for event in reversed(history.events) if event.kind in _RETRAIN_EVENTS), None)
-    return latest if latest and latest.kind == "failed" else None
+    return latest if latest and latest.kind == kind else None
 
 
 def _under_way(state: State) -> str:
@@ -180,15 +191,23 @@ def _under_way(state: State) -> str:
 
 def _after_alarm(history: History, state: State) -> str:
     if state.held_from is not None:
-        return "Mend the column at its source. If the change is meant, run `truegauge accept`."
+        return (
+            "Fix the column at its source, and run `truegauge reread` on the corrected file. "
+            "If the change is intended, run `truegauge accept`."
+        )
     if state.problems:
         return "Repair the input. Nothing is retrained until then."
     if state.silences and not state.alarms:
         return "Check the job that delivers the rows and labels."
     if under_way := _under_way(state):
         return under_way
-    if failure := _failed_retrain(history):
-        return f"Mend what stopped the retrain. {failure.reason}"
+    if failure := _retrain_ended(history, "failed"):
+        return f"Fix what stopped the retrain. {failure.reason}"
+    if _retrain_ended(history, "reject"):
+        return (
+            "Read why under “What happened, and why”. Then wait for the next retrain, try other "
+            "candidates with `truegauge evaluate`, or run `truegauge accept` if this level will do."
+        )
     if untested(history, state):
         return _WAIT
     if state.champion and state.champion.card.external:

@@ -14,16 +14,18 @@ from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
+from truegauge.monitoring.breaks import Break
 from truegauge.monitoring.history import Event, History
 from truegauge.monitoring.records import Levels, Reading, Window
-from truegauge.policy.state import Card, Notice, Retrain, State, Tracked
+from truegauge.policy.state import BrokenColumn, Card, Notice, Retrain, State, Tracked
 from truegauge.report.audit import audit_page
 from truegauge.report.evaluation import evaluation_page
 from truegauge.report.experiment_page import experiment_page
 from truegauge.report.gate import gate_page
 from truegauge.report.monitor import failure_page, monitor_page
 from truegauge.report.overview import Glance, overview_page
-from truegauge.report.page import with_verdict
+from truegauge.report.page import Verdict, with_verdict
+from truegauge.report.page import page as written
 from truegauge.report.replay import replay_page
 from truegauge.report.verdicts import Situation, version_verdict
 from truegauge.selection.explain import explain
@@ -121,7 +123,9 @@ def test_the_audit(visit):  # noqa: F811
     techniques = ["holdout", "kfold(5)", "kfold(500)", "bootstrap_oos(20)"]
     audit = tg.audit(X, y, candidates={SCRIPT: GaussianNB()}, techniques=techniques, repetitions=4)
     page = visit(audit_page(audit, name="bugs", now=NOW))
-    assert header(page)[0] == "good"
+    tone, text = header(page)
+    assert tone == "warning" and "the ranking is rough" in text
+    assert header(visit(audit_page(replace(audit, notes=()), name="bugs", now=NOW)))[0] == "good"
     assert "EPV, or events per variable" in page.inner_text("main")
     assert page.locator(".lead").inner_text() == audit.summary
     assert page.locator("pre").inner_text() == f'[validation]\ntechnique = "{audit.recommended}"'
@@ -172,8 +176,10 @@ STEADY = [0.79, 0.81] * 10
 FELL = history([*STEADY, 0.53], standing=["AUC fell."])
 LOW = Levels(at_promotion=0.8, baseline=0.8, present=0.74, windows=12)
 FAILED = [Event(kind="failed", reason="Retrain 1 failed: no memory.", window=20, at=NOW)]
+REJECTED = replace(FELL, events=[Event(kind="reject", reason="It is worse.", window=21, at=NOW)])
 MONITORING = {
-    "healthy": (history(STEADY), FIRST, "good", "No alarm stands."),
+    "healthy": (history(STEADY), FIRST, "good", "There is no alarm."),
+    "a little low": (history([*STEADY, 0.78]), FIRST, "good", "within what tolerance and chance allow"),
     "no window": (history([]), FIRST, "plain", "Version 1 serves."),
     "warming up": (history([0.8], baselines=[None]), FIRST, "warning", "Warming up"),
     "one bad window": (history([*STEADY, 0.53]), FIRST, "warning", "0.5300 in the latest window"),
@@ -182,6 +188,7 @@ MONITORING = {
     "excluded": (history([*STEADY, 0.53], excluded={21}), FIRST, "plain", "is excluded"),
     "drift": (history(STEADY), FIRST.but(drifts=(Notice(key="drift", reason=SCRIPT),)), "warning", SCRIPT),
     "alarm": (FELL, FIRST, "bad", "truegauge evaluate"),
+    "rejected": (REJECTED, FIRST, "bad", "The latest challenger was not promoted."),
     "training": (FELL, FIRST.but(pending=Retrain(number=1, cause="alarm")), "bad", "is being trained"),
     "waiting": (history(STEADY), FIRST.but(challenger=tracked(2)), "warning", "truegauge promote 2"),
     "retrain failed": (history(STEADY, events=FAILED), FIRST, "warning", "no memory"),
@@ -194,6 +201,24 @@ def test_the_monitoring_page_is_green_only_when_its_figures_are(visit, case):  #
     record, state, colour, words = MONITORING[case]
     tone, text = header(visit(monitor_page(record, name="churn", now=NOW, situation=Situation(state))))
     assert tone == colour and words in text
+
+
+def test_a_long_alarm_leads_with_its_first_sentence_and_is_said_once(visit):  # noqa: F811
+    sentence = "Column 'a' is 30.7 times as large. Before: 0.4."
+    fault = Break(column="a", kind="unit", start=0, since="", sentence=sentence, matters=True)
+    state = FIRST.but(breaks=(BrokenColumn(fault=fault, window=20, told_at=0),))
+    broken = history(STEADY, standing=[sentence, "AUC fell."])
+    page = visit(monitor_page(broken, name="churn", now=NOW, situation=Situation(state)))
+    assert page.inner_text(".lead") == "Column 'a' is 30.7 times as large."
+    assert page.inner_text(".detail").startswith("Before: 0.4.") and "reread" in page.inner_text(".next")
+    assert page.locator("main aside p").all_inner_texts() == ["AUC fell."]
+
+
+def test_a_long_figure_is_not_broken_on_a_phone(visit):  # noqa: F811
+    facts = {"Rows": "7,043", "Validation": "repeated_kfold(10x10)"}
+    page = visit(written("churn", Verdict("Fine.", "Nothing."), [], facts=facts), width=390)
+    short, long = (each.bounding_box()["height"] for each in page.locator("dd").all())
+    assert short == long
 
 
 def test_failing_runs_outweigh_good_figures(visit):  # noqa: F811
@@ -235,8 +260,10 @@ def test_the_gate(visit, noise, colour, words):  # noqa: F811
     champion, challenger = (Predictions(truth, truth + size * errors, None) for size in (1.5, noise))
     segments = pd.DataFrame({"region": rng.choice([SCRIPT, "north"], 600)})
     result = run_gate(get_metric("rmse"), champion, challenger, segments=segments)
-    tone, text = header(visit(gate_page(result, champion="version 1", challenger=SCRIPT, now=NOW)))
+    page = visit(gate_page(result, champion="version 1", challenger=SCRIPT, now=NOW))
+    tone, text = header(page)
     assert tone == colour and text.startswith(words)
+    assert page.locator("tr.bad").count() == (0 if result.passed else 3)
 
 
 @pytest.mark.parametrize(
@@ -267,6 +294,7 @@ def test_a_replay_hides_no_policy_under_another(visit, rows, words):  # noqa: F8
     replay = tg.replay(frame[["a", "b"]], frame.y, candidates=["naive_bayes"], window=200, start=3)
     page = visit(replay_page(replay, name="churn", now=NOW))
     assert words in header(page)[1]
+    assert page.locator("pre").count() == (words == "Copy the lines")
     lines = page.locator("figure", has_text="each decision").locator(".plot").first.locator("path")
     widths = [float(line.get_attribute("stroke-width")) for line in lines.all()]
     assert len(set(widths)) == 4 and widths == sorted(widths, reverse=True)

@@ -12,6 +12,7 @@ from truegauge.auditing.design import AuditSettings, Case, Design, make_design
 from truegauge.auditing.outcome import Audit, conclude
 from truegauge.auditing.runner import Finished, missing, rehearse, run_missing
 from truegauge.config.data import DataSettings
+from truegauge.config.project import Settings
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.build import build_dataset
@@ -90,6 +91,8 @@ def run_audit(project: Project, design: Design, *, tell: Callable[[str], None], 
 def write_page(project: Project, audit: Audit, name: str) -> Path:
     from truegauge.report.audit import audit_page
 
+    if name == Settings().name:  # the default says nothing of the table
+        name = project.settings.data.target or name
     return project.write_report("audit.html", audit_page(audit, name=name, now=datetime.now(UTC)))
 
 

@@ -42,6 +42,11 @@ def test_json_and_the_forecast(audit):
     assert "4 repetitions to run: about" in done.err
 
 
+def test_with_no_project_file_the_page_is_named_after_the_target(audit, monkeypatch):
+    monkeypatch.setattr("truegauge.report.audit.audit_page", lambda _, name, now: name)
+    assert Path(audit("--repetitions", 2).json["report"]).read_text() == write_table()[2]
+
+
 def test_the_sentence_holds_a_line_for_the_project_file(cli):
     done = cli("audit", *write_table(), *QUICK, "--no-track", "--repetitions", 3)
     line = done.out.removeprefix("Set ").partition(" under ")[0]

@@ -136,7 +136,8 @@ def _write(test: "ABTest", path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix.lower() == ".html":
-            path.write_text(experiment_page(test, name=path.stem, now=datetime.now(UTC)), encoding="utf-8")
+            page = experiment_page(test, name=test.results[0].metric, now=datetime.now(UTC))
+            path.write_text(page, encoding="utf-8")
         else:
             test.plot().savefig(path, dpi=150)
     except OSError as error:

@@ -32,7 +32,7 @@ class RetrainError(RuntimeError):
 
 def job(name: str, **options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:
     """A flow of ours. Prefect stores its parameters, so it takes only the project file's path."""
-    hooks: Any = {"on_crashed": [_crashed], "on_failure": [_timed_out]}
+    hooks: Any = {"on_crashed": [_crashed], "on_failure": [_report_failure]}
 
     def decorate(function: Callable[P, R]) -> Flow[P, R]:
         # Prefect's UI would show the whole docstring as Markdown, which garbles its example.
@@ -123,6 +123,7 @@ def _show_failure(project: Project, work: Workspace | None, name: str, reason: s
     publish.after_failure(project, work, failures.standing(project) or [failures.sentence(name, reason)])
 
 
-def _timed_out(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
+def _report_failure(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Prefect logs this name for every failed run. Only a timeout has not been reported by then."""
     if state.name == "TimedOut":
         _crashed(flow, flow_run, state)

@@ -7,6 +7,8 @@ from urllib.parse import quote
 from truegauge_tasks.addresses import announced
 from truegauge_tasks.project import MONITOR_PAGE, Project
 
+_VIEW = "?workflowType=machine_learning"  # without it, MLflow opens its empty view for generative AI
+
 
 def mlflow_ui(project: Project) -> str | None:
     tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
@@ -22,13 +24,12 @@ def prefect_ui(project: Project) -> str | None:
 
 
 def mlflow_runs(server: str, experiment: str, run_id: str | None = None) -> str:
-    """Without the workflow type, MLflow opens its view for generative AI, which is empty."""
     page = f"runs/{run_id}" if run_id else "runs"
-    return f"{server}/#/experiments/{experiment}/{page}?workflowType=machine_learning"
+    return f"{server}/#/experiments/{experiment}/{page}{_VIEW}"
 
 
 def mlflow_registry(server: str, project: Project) -> str:
-    return f"{server}/#/models/{quote(project.settings.name)}"
+    return f"{server}/#/models/{quote(project.settings.name)}{_VIEW}"
 
 
 def artifact(run_link: str, name: str) -> str:

@@ -58,9 +58,9 @@ def publish(work: Workspace, failing: Sequence[str] = ()) -> str | None:
                     with store.transaction() as db:
                         windows.mark_logged(db, unlogged)
                         unlogged = windows.unlogged(db)
+                if prefect := links.prefect_ui(work.project):  # every time, as `up` may start later
+                    run.tag("prefect", f"{prefect}/runs")
                 if known_run != [tracker.experiment, run.id]:
-                    if prefect := links.prefect_ui(work.project):
-                        run.tag("prefect", f"{prefect}/runs")
                     with store.transaction() as db:
                         facts.put(db, PRODUCTION_RUN, [tracker.experiment, run.id])
         for look in waiting:

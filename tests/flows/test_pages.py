@@ -54,9 +54,11 @@ def test_the_page_follows_a_retrain_that_runs_apart_and_a_rollback(trained, rece
         assert tone == "plain" and text.startswith("Version 2 serves, and is untested so far.")
     link = f"http://mlflow.example.com/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/monitor.html"
     assert f"Details: {link}" in receiver.alerts[-1]["message"]
-    assert 'href="http://mlflow.example.com/#/models/shop"' in written(trained)
+    assert 'href="http://mlflow.example.com/#/models/shop?workflowType=machine_learning"' in written(trained)
 
+    monkeypatch.setenv("PREFECT_UI_URL", "http://prefect.example.com")
     trained.run("rollback")
+    assert trained.runs("production")[0].data.tags["prefect"] == "http://prefect.example.com/runs"
     assert "Version 1 serves" in verdict(written(trained))[1]
 
 

@@ -199,6 +199,8 @@ def test_runs_made_on_flags_alone_are_shown_and_nothing_outlives_kill_9(trained,
     command = ["truegauge", "up", "--mlflow-port", port]
     with Process(command, trained.folder, {"PREFECT_API_URL": prefect_api}) as process:
         wait_for(lambda: "Nothing is scheduled" in process.out, process)
+        for link in ("/runs?workflowType=machine_learning", f"{port}/#/models/", "reports/monitor.html"):
+            assert link in process.out
         models = f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models/search"
         assert httpx.get(models, trust_env=False, timeout=PATIENCE).json()["registered_models"]
         family = process.descendants

@@ -92,7 +92,7 @@ def test_a_rejected_model_keeps_the_champions_report_until_it_is_promoted(projec
 
 @pytest.mark.direct
 def test_a_command_that_fails_turns_the_page_red_and_a_mute_is_named(trained, receiver, monkeypatch):
-    def away(*_):
+    def away(*_, **__):
         raise Unavailable("The warehouse is away.")
 
     with monkeypatch.context() as broken:

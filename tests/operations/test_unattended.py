@@ -44,7 +44,7 @@ def test_a_run_that_hangs_is_ended_and_alerted(trained, receiver, monkeypatch):
     trained.configure(alerts={"urls": [receiver.url]})
     assert scheduled("monitor", trained).is_completed()  # so that the next reaches the hang at once
     with monkeypatch.context() as stuck:
-        stuck.setattr("truegauge_tasks.ingest.read_changed", lambda *_: time.sleep(PATIENCE))
+        stuck.setattr("truegauge_tasks.ingest.read_changed", lambda *_, **__: time.sleep(PATIENCE))
         state = deploy.monitor.with_options(timeout_seconds=30)(str(trained.folder), return_state=True)
     assert (state.name, receiver.titles) == ("TimedOut", ["monitor failed"])
     assert "Runs are failing" in (trained.folder / ".truegauge/reports/monitor.html").read_text()
@@ -84,7 +84,7 @@ def test_without_a_retrain_deployment_the_retrain_runs_inside_the_monitoring(tra
 def test_an_unforeseen_error_takes_no_secret_to_prefect_or_an_alert(
     trained, receiver, prefect_api, monkeypatch
 ):
-    def careless(*_, secret="s3cret"):
+    def careless(*_, secret="s3cret", **__):
         try:
             raise KeyError(f"cannot use {receiver.url}?key={secret}")
         except KeyError as error:

@@ -17,7 +17,9 @@ from truegauge.models.version import Version
 from truegauge.monitoring.records import Reading
 from truegauge.monitoring.samples import Sample
 from truegauge.policy.decide import decide
-from truegauge.policy.state import Action, Card, Offer, Offered, State, WindowClosed
+from truegauge.policy.decision import Action
+from truegauge.policy.evidence import Offered, WindowClosed
+from truegauge.policy.state import Card, Offer, State
 from truegauge.replaying.simulation import cut
 from truegauge.retraining import challenge
 from truegauge.retraining.fits import Fits

@@ -18,7 +18,8 @@ from truegauge.data.table import Table
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score
 from truegauge.policy.decide import decide
-from truegauge.policy.state import Compared, Offered, PromotedByHand, Retrain, State
+from truegauge.policy.evidence import Compared, Offered, PromotedByHand
+from truegauge.policy.state import Retrain, State
 from truegauge.retraining import challenge, evidence
 from truegauge.retraining.fits import Fits
 from truegauge.retraining.timeline import Timeline

@@ -22,7 +22,8 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.records import Reading
 from truegauge.policy.decide import decide
-from truegauge.policy.state import Card, Offer, Offered, State, WindowClosed
+from truegauge.policy.evidence import Offered, WindowClosed
+from truegauge.policy.state import Card, Offer, State
 from truegauge.validation.gating import run_gate
 
 TABLES = ("adult", "telco_churn", "JM1", "prop-5", "hotel", "bike", "beijing", "metro")

@@ -16,7 +16,8 @@ from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score
 from truegauge.monitoring.drift import make_profile
 from truegauge.monitoring.samples import Sample
-from truegauge.policy.state import Card, Gate, Notice, Offer, PromotedByHand, State
+from truegauge.policy.evidence import PromotedByHand
+from truegauge.policy.state import Card, Gate, Notice, Offer, State
 from truegauge.result import number
 from truegauge.retraining import baseline, evidence
 from truegauge_tasks import alias, checks, ingest, register, versions

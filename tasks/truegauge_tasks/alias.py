@@ -3,7 +3,7 @@
 from contextlib import suppress
 from shlex import quote
 
-from truegauge.policy.state import AliasMoved
+from truegauge.policy.evidence import AliasMoved
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.policy import submit
 from truegauge_tasks.secrets import without_secrets

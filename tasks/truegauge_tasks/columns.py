@@ -8,7 +8,7 @@ from pydantic import ConfigDict, RootModel
 
 from truegauge.monitoring.breaks import SAMPLE_ROWS, Break, describe, logged_shift
 from truegauge.monitoring.inspection import Broke, Inspector, Mended, together, watched
-from truegauge.policy.state import ColumnsBroke, ColumnsMended, Excluded
+from truegauge.policy.evidence import ColumnsBroke, ColumnsMended, Excluded
 from truegauge_tasks import versions
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production

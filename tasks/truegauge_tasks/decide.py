@@ -13,7 +13,8 @@ from truegauge.monitoring.bands import WINDOWS_JUDGED, coverage_warning
 from truegauge.monitoring.drift import drift, drift_warning
 from truegauge.monitoring.outlook import Outlook
 from truegauge.monitoring.silence import silences
-from truegauge.policy.state import Compared, Health, Notice, State
+from truegauge.policy.evidence import Compared, Health
+from truegauge.policy.state import Notice, State
 from truegauge.retraining.evidence import meet_again
 from truegauge_tasks import timelines, versions
 from truegauge_tasks.alerts.outbox import muted_until

@@ -17,7 +17,8 @@ from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
 from truegauge.monitoring.drift import make_profile
 from truegauge.monitoring.samples import Sample
-from truegauge.policy.state import Card, Offer, Offered
+from truegauge.policy.evidence import Offered
+from truegauge.policy.state import Card, Offer
 from truegauge.retraining import baseline
 from truegauge.selection.threshold import choose_threshold
 from truegauge_tasks.checks import check_roles, declared_roles

@@ -9,8 +9,9 @@ import numpy as np
 from truegauge.monitoring.bands import with_coverage
 from truegauge.monitoring.history import measure_windows
 from truegauge.monitoring.records import Diagnosis, Reading, Window
+from truegauge.policy.evidence import WindowClosed
 from truegauge.policy.levels import baseline_level
-from truegauge.policy.state import State, WindowClosed
+from truegauge.policy.state import State
 from truegauge_tasks.backlog import among_timely, ready_cuts
 from truegauge_tasks.labelled import LabelledSamples
 from truegauge_tasks.policy import submit

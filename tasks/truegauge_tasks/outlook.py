@@ -13,7 +13,7 @@ from truegauge.monitoring.outlook import LABELLED, Outlook, blended, predicted, 
 from truegauge.monitoring.records import Estimate, OpenWindow, Reading
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.track_record import checked
-from truegauge.policy.state import Diagnosed, Estimated
+from truegauge.policy.evidence import Diagnosed, Estimated
 from truegauge_tasks.backlog import OpenCut, among_timely, open_cuts
 from truegauge_tasks.labelled import LabelledSamples
 from truegauge_tasks.policy import submit

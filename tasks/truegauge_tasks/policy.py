@@ -2,7 +2,8 @@
 
 from truegauge.config.project import Settings
 from truegauge.policy.decide import Explain, decide
-from truegauge.policy.state import Evidence, State
+from truegauge.policy.evidence import Evidence
+from truegauge.policy.state import State
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Transaction
 

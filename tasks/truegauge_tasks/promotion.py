@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from truegauge.errors import InputError
-from truegauge.policy.state import Evidence, PromotedByHand, RolledBackByHand
+from truegauge.policy.evidence import Evidence, PromotedByHand, RolledBackByHand
 from truegauge_tasks import checks, versions
 from truegauge_tasks.alerts import outbox
 from truegauge_tasks.errors import Unavailable

@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from truegauge.errors import InputError
-from truegauge.policy.state import Notice, Offered
+from truegauge.policy.evidence import Offered
+from truegauge.policy.state import Notice
 from truegauge.retraining.challenge import Challenger
 from truegauge.selection.outcome import Selection
 from truegauge_tasks import alias, train, versions

@@ -12,7 +12,7 @@ from truegauge.data.identity import changed_cells
 from truegauge.data.table import Table, features_or_blank
 from truegauge.errors import InputError, unknown_name
 from truegauge.monitoring.inspection import watched
-from truegauge.policy.state import Excluded
+from truegauge.policy.evidence import Excluded
 from truegauge_tasks import keys
 from truegauge_tasks.columns import inspect_columns, stored_inspector
 from truegauge_tasks.deliveries import Delivery, deliveries

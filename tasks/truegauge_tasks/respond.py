@@ -13,7 +13,7 @@ import numpy as np
 from truegauge.arrays import Array
 from truegauge.errors import InputError, unknown_name
 from truegauge.monitoring.drift import make_profile
-from truegauge.policy.state import Accepted, Excluded
+from truegauge.policy.evidence import Accepted, Excluded
 from truegauge_tasks.alerts import failures, outbox
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.periods import Period, row_times

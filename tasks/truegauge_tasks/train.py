@@ -10,7 +10,8 @@ from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.models.recipe import Recipe
 from truegauge.models.version import Outsider, Version
-from truegauge.policy.state import RetrainFailed, State
+from truegauge.policy.evidence import RetrainFailed
+from truegauge.policy.state import State
 from truegauge.report.evaluation import evaluation_page
 from truegauge.retraining import challenge
 from truegauge.retraining.challenge import Challenger

@@ -3,7 +3,8 @@
 import numpy as np
 
 from truegauge.experiments.trial import TrialPlan, TrialState, look_at_shadow, look_at_split
-from truegauge.policy.state import State, TrialEnded
+from truegauge.policy.evidence import TrialEnded
+from truegauge.policy.state import State
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
 from truegauge_tasks.score import arms_of

@@ -6,10 +6,9 @@ from truegauge.config.project import Settings
 from truegauge.errors import InputError
 from truegauge.monitoring.records import Diagnosis
 from truegauge.policy import incidents, levels, offers, rollouts, succession, trouble
-from truegauge.policy.decision import Decision, sentence, windows
-from truegauge.policy.state import (
+from truegauge.policy.decision import Action, Decision, sentence, windows
+from truegauge.policy.evidence import (
     Accepted,
-    Action,
     AliasMoved,
     ColumnsBroke,
     ColumnsMended,
@@ -21,13 +20,12 @@ from truegauge.policy.state import (
     Health,
     Offered,
     PromotedByHand,
-    Retrain,
     RetrainFailed,
     RolledBackByHand,
-    State,
     TrialEnded,
     WindowClosed,
 )
+from truegauge.policy.state import Retrain, State
 
 Explain = Callable[[State], Diagnosis]
 

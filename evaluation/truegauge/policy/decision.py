@@ -1,10 +1,26 @@
 """One call of `decide` in progress."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from truegauge.config.project import Settings
-from truegauge.policy.state import Action, Kind, State, Tracked
+from truegauge.policy.state import State, Stored, Tracked
+
+Kind = Literal[
+    # To be carried out.
+    "promote", "rollback", "retrain", "trial", "event",
+    # For the record.
+    "alarm", "resolved", "reject", "hold", "failed", "adopt", "baseline", "problem", "silence", "drift",
+    "wait", "broken", "mended", "new_normal", "accept", "warning",
+]  # fmt: skip
+
+
+class Action(Stored):
+    kind: Kind
+    reason: str
+    version: int | None = None
+    alert: bool = False
+    retrain: int | None = None  # the number of the retrain to start
 
 
 @dataclass

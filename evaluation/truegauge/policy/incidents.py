@@ -8,9 +8,10 @@ from truegauge.monitoring.alarm import Drop, business_drop, detect_drop, floor_b
 from truegauge.monitoring.history import series
 from truegauge.monitoring.records import Point, Reading
 from truegauge.policy import rollouts
-from truegauge.policy.decision import Decision, sentence
+from truegauge.policy.decision import Decision, Kind, sentence
+from truegauge.policy.evidence import Health, WindowClosed
 from truegauge.policy.gate import harm
-from truegauge.policy.state import Alarm, Health, Kind, Notice, Tracked, WindowClosed
+from truegauge.policy.state import Alarm, Notice, Tracked
 from truegauge.result import number
 
 _LIVE_WINDOWS_KEPT = 365

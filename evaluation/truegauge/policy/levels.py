@@ -8,7 +8,8 @@ from truegauge.monitoring import shortfall
 from truegauge.monitoring.history import series
 from truegauge.monitoring.records import Levels, Point
 from truegauge.policy.decision import Decision, windows
-from truegauge.policy.state import Estimated, Notice, State, Tracked
+from truegauge.policy.evidence import Estimated
+from truegauge.policy.state import Notice, State, Tracked
 from truegauge.result import number
 
 

@@ -3,7 +3,8 @@
 from truegauge.metrics.registry import get_metric
 from truegauge.policy import gate, succession
 from truegauge.policy.decision import Decision, sentence, windows
-from truegauge.policy.state import Compared, Gate, Offer, State, TrialEnded, Waiting
+from truegauge.policy.evidence import Compared, TrialEnded
+from truegauge.policy.state import Gate, Offer, State, Waiting
 
 _OFFERS_REMEMBERED = 20
 _LONGEST_WAIT = 4  # windows

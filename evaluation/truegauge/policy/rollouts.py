@@ -11,8 +11,9 @@ from truegauge.metrics.registry import Metric
 from truegauge.monitoring.history import series
 from truegauge.monitoring.records import Point
 from truegauge.policy.decision import Decision
+from truegauge.policy.evidence import WindowClosed
 from truegauge.policy.gate import harm
-from truegauge.policy.state import Alarm, Rollout, WindowClosed
+from truegauge.policy.state import Alarm, Rollout
 from truegauge.result import number
 
 _VERSIONS_KEPT = 12

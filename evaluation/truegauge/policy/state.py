@@ -1,15 +1,15 @@
-"""What the policy remembers, what it is told, and what it decides. All of it is stored as JSON.
+"""What the policy remembers from run to run. It is stored as JSON.
 
 Closed windows are numbered from 1, in order; window 0 stands for "before the first".
 """
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import ConfigDict, Field
 
 from truegauge.monitoring.breaks import Break, sentences
-from truegauge.monitoring.records import Diagnosis, Estimate, Number, Point, Reading, Record
+from truegauge.monitoring.records import Diagnosis, Number, Point, Record
 
 EXCLUDED_SHARE = 0.1  # of a window's rows, for the window to count as excluded
 
@@ -249,142 +249,3 @@ class State(Stored):
             self.previous if self.shadow is not None else None,
         )
         return tuple(dict.fromkeys(model.version for model in models if model))
-
-
-class WindowClosed(Stored):
-    kind: Literal["window"] = "window"
-    number: int = Field(ge=1)
-    metric: str
-    scores: dict[int, Reading]  # by model version, for those that scored every row of it
-    business: dict[str, Reading] = Field(default_factory=dict)  # the mean of each column
-    models: dict[str, Reading] = Field(default_factory=dict)  # by the version that the rows name
-    label: str = ""  # when it began, for people
-    start: int = 0  # its rows
-    stop: int = 0
-    excluded: bool = False
-
-
-class ColumnsBroke(Stored):
-    kind: Literal["broke"] = "broke"
-    breaks: tuple[Break, ...]
-    windows: tuple[int, ...]  # for each, the first window that it may reach
-    rows: int  # how many have come
-
-
-class ColumnsMended(Stored):
-    kind: Literal["mended"] = "mended"
-    columns: tuple[str, ...]
-    origin: str | None  # when and where; None where the champion just no longer reads them
-
-
-class Excluded(Stored):
-    kind: Literal["excluded"] = "excluded"
-    windows: tuple[int, ...]  # all the closed ones that are excluded now
-    first: int | None = None  # the first whose rows were fit to learn from until now
-
-
-class Accepted(Stored):
-    kind: Literal["accepted"] = "accepted"
-    note: str = ""
-
-
-class Offered(Stored):
-    kind: Literal["offered"] = "offered"
-    version: int
-    offer: Offer
-
-
-class Compared(Stored):
-    """The waiting challenger against the champion, on all windows that are newer than both."""
-
-    kind: Literal["compared"] = "compared"
-    version: int
-    gate: Gate | None
-
-
-class RetrainFailed(Stored):
-    kind: Literal["retrain_failed"] = "retrain_failed"
-    retrain: int
-    reason: str
-
-
-class TrialEnded(Stored):
-    kind: Literal["trial_ended"] = "trial_ended"
-    version: int
-    won: bool
-    reason: str
-
-
-class PromotedByHand(Stored):
-    kind: Literal["promoted"] = "promoted"
-    version: int
-    card: Card
-
-
-class RolledBackByHand(Stored):
-    kind: Literal["rolled_back"] = "rolled_back"
-
-
-class AliasMoved(Stored):
-    kind: Literal["alias_moved"] = "alias_moved"
-    version: int
-    card: Card
-
-
-class Health(Stored):
-    """All that is wrong with the input at present. What is no longer listed has ended."""
-
-    kind: Literal["health"] = "health"
-    problems: tuple[Notice, ...] = ()
-    silences: tuple[Notice, ...] = ()
-    drifts: tuple[Notice, ...] = ()
-    warnings: tuple[Notice, ...] = ()
-
-
-class Estimated(Stored):
-    """Of the newest window that has all its rows, if it has an estimate."""
-
-    kind: Literal["estimated"] = "estimated"
-    window: int = 0
-    estimate: Estimate | None = None
-
-
-class Diagnosed(Stored):
-    kind: Literal["diagnosed"] = "diagnosed"
-    cause: Diagnosis
-
-
-Evidence = Annotated[
-    WindowClosed
-    | Offered
-    | Compared
-    | RetrainFailed
-    | TrialEnded
-    | PromotedByHand
-    | RolledBackByHand
-    | AliasMoved
-    | ColumnsBroke
-    | ColumnsMended
-    | Excluded
-    | Accepted
-    | Estimated
-    | Diagnosed
-    | Health,
-    Field(discriminator="kind"),
-]
-
-Kind = Literal[
-    # To be carried out.
-    "promote", "rollback", "retrain", "trial", "event",
-    # For the record.
-    "alarm", "resolved", "reject", "hold", "failed", "adopt", "baseline", "problem", "silence", "drift",
-    "wait", "broken", "mended", "new_normal", "accept", "warning",
-]  # fmt: skip
-
-
-class Action(Stored):
-    kind: Kind
-    reason: str
-    version: int | None = None
-    alert: bool = False
-    retrain: int | None = None  # the number of the retrain to start

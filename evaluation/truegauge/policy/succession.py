@@ -10,8 +10,9 @@ from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarm import rise_since
 from truegauge.monitoring.history import series
 from truegauge.policy.decision import Decision, windows
+from truegauge.policy.evidence import AliasMoved, PromotedByHand, WindowClosed
 from truegauge.policy.incidents import appended
-from truegauge.policy.state import AliasMoved, Card, PromotedByHand, Tracked, WindowClosed
+from truegauge.policy.state import Card, Tracked
 from truegauge.result import number
 
 _LINEAGE = 50

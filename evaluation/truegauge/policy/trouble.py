@@ -3,17 +3,8 @@
 from truegauge.monitoring.breaks import sentences
 from truegauge.policy import levels, succession
 from truegauge.policy.decision import Decision, windows
-from truegauge.policy.state import (
-    Accepted,
-    BrokenColumn,
-    ColumnsBroke,
-    ColumnsMended,
-    Excluded,
-    Offer,
-    Tracked,
-    Waiting,
-    WindowClosed,
-)
+from truegauge.policy.evidence import Accepted, ColumnsBroke, ColumnsMended, Excluded, WindowClosed
+from truegauge.policy.state import BrokenColumn, Offer, Tracked, Waiting
 
 _MOST_TOLD = 4
 _LEAST_REFERENCE = 3

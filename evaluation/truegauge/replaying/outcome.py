@@ -16,7 +16,7 @@ from truegauge.data.finding import Finding
 from truegauge.metrics.registry import Metric
 from truegauge.monitoring.records import Estimate
 from truegauge.monitoring.track_record import Checked
-from truegauge.policy.state import Action
+from truegauge.policy.decision import Action
 from truegauge.result import Result, alike, number, span
 
 _FEWEST_WINDOWS = 10  # for any advice, beyond those that wait for the first labels

@@ -15,9 +15,8 @@ from truegauge.monitoring.inspection import Broke, Inspector, Mended, together
 from truegauge.monitoring.records import Reading
 from truegauge.monitoring.samples import Sample
 from truegauge.policy.decide import decide
-from truegauge.policy.state import (
-    EXCLUDED_SHARE,
-    Action,
+from truegauge.policy.decision import Action
+from truegauge.policy.evidence import (
     ColumnsBroke,
     ColumnsMended,
     Compared,
@@ -26,9 +25,9 @@ from truegauge.policy.state import (
     Excluded,
     Offered,
     RetrainFailed,
-    State,
     WindowClosed,
 )
+from truegauge.policy.state import EXCLUDED_SHARE, State
 from truegauge.replaying.outcome import Outcome
 from truegauge.replaying.samples import Estimators, Served
 from truegauge.retraining import challenge, evidence

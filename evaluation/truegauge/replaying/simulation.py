@@ -18,11 +18,8 @@ from truegauge.monitoring.records import Reading
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows import closed_windows
 from truegauge.policy.decision import windows
-from truegauge.policy.state import (
-    Offered,
-    PromotedByHand,
-    State,
-)
+from truegauge.policy.evidence import Offered, PromotedByHand
+from truegauge.policy.state import State
 from truegauge.replaying.outcome import Outcome, Replay
 from truegauge.replaying.project import Project
 from truegauge.replaying.samples import Estimators, Served

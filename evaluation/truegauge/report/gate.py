@@ -80,7 +80,9 @@ def _how(result: GateResult) -> str:
 
 def _cells(each: Difference) -> tuple[str, ...]:
     interval = each.note or span(each.low, each.high)
-    verdict = "worse" if each.worse else "not tested" if each.note else "not shown worse"
+    verdict = "not tested" if each.note else "not shown worse"
+    if each.worse:
+        verdict = "worse"
     return (
         each.name,
         f"{each.rows:,}",

@@ -117,7 +117,7 @@ def ranked_drift(effects: Sequence[Effect], threshold: float) -> Chart:
 def drift_over_time(windows: Sequence[Window], threshold: float) -> Chart:
     points, drifts = _Points(windows, _MOST_POINTS_WHEN_SMALL), [window.drift for window in windows]
     moved: Mapping[str, list[float | None]] = {
-        "most moved feature": [(d.features[0].size if d.features else 0) if d else None for d in drifts],
+        "most moved feature": [max((f.size for f in d.features), default=0) if d else None for d in drifts],
         "predictions": [d.prediction.size if d and d.prediction else None for d in drifts],
         "unseen categories": [d.unseen_share if d else None for d in drifts],
     }

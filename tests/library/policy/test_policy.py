@@ -6,27 +6,23 @@ from truegauge import InputError
 from truegauge.config.project import Settings
 from truegauge.monitoring.records import Diagnosis, Estimate, Point, Reading
 from truegauge.policy.decide import decide
-from truegauge.policy.levels import levels
-from truegauge.policy.state import (
+from truegauge.policy.evidence import (
     Accepted,
     AliasMoved,
-    Card,
     Compared,
     Diagnosed,
     Estimated,
     Evidence,
-    Gate,
     Health,
-    Notice,
-    Offer,
     Offered,
     PromotedByHand,
     RetrainFailed,
     RolledBackByHand,
-    State,
     TrialEnded,
     WindowClosed,
 )
+from truegauge.policy.levels import levels
+from truegauge.policy.state import Card, Gate, Notice, Offer, State
 
 EVIDENCE = TypeAdapter(Evidence)
 BROKEN = Health(problems=(Notice(key="a.csv", reason="The column 'age' is missing"),))

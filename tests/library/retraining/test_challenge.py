@@ -10,7 +10,8 @@ from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
 from truegauge.data.table import Table
 from truegauge.policy.decide import decide
-from truegauge.policy.state import Offered, Retrain, State
+from truegauge.policy.evidence import Offered
+from truegauge.policy.state import Retrain, State
 from truegauge.retraining.challenge import from_selection, retrain
 from truegauge.retraining.timeline import Timeline
 from truegauge.selection.candidates import fit

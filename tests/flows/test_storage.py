@@ -132,7 +132,7 @@ def test_stored_rows_take_todays_columns_weight_and_group(project):
     project.configure(data={"ignore": [], "weight": "w", "group": "shop"})
     work = Workspace(load_project(project.folder))
     with work.store.transaction() as db:
-        live = timelines.with_history(db, work.history).take(range(300, 700))
+        live = timelines.with_history(db, work.history, work.settings.retrain).take(range(300, 700))
     assert live.X.a.tolist() == rows.a.tolist()
     assert live.weights.tolist() == [1] * 200 + [2] * 200
     assert live.groups.tolist() == [""] * 200 + list("ab") * 100

@@ -26,7 +26,7 @@ def test_the_command_says_which_address_took_the_alert(cli, tmp_path, receiver):
         said = cli("alert")
         document = json.loads(cli("alert", "--json").out)
     assert said.status == 1
-    assert re.findall(r"Address (\d) \((\w+)\) took", said.out) == [("1", "json"), ("3", "mailto")]
+    assert re.findall(r"Address (\d) \((\w+)\) received", said.out) == [("1", "json"), ("3", "mailto")]
     assert "hunter22" not in said.out + said.err
     assert [result["delivered"] for result in document["results"]] == [True, False, True]
     assert (receiver.titles[0], mail.mails[0]["Subject"]) == ("test alert", "shop: test alert")

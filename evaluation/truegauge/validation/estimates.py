@@ -55,11 +55,11 @@ class Estimates(Result):
         Example:
             >>> import truegauge as tg
             >>> scored = tg.score([0, 0, 1, 1] * 25, [0.1, 0.6, 0.4, 0.9] * 25, metrics=["roc_auc", "brier"])
-            >>> scored.to_frame()[["value", "low", "high"]].round(2)
-                     value   low  high
+            >>> scored.to_frame()[["value", "low", "high"]].round(3)
+                     value    low   high
             metric
-            roc_auc   0.75  0.65  0.85
-            brier     0.19  0.15  0.22
+            roc_auc  0.750  0.651  0.849
+            brier    0.185  0.154  0.223
         """
         table = pd.DataFrame([vars(self[name]) for name in self], pd.Index(list(self), name="metric"))
         return table.assign(note=table["note"].fillna(""))

@@ -83,7 +83,7 @@ def score(
         >>> import truegauge as tg
         >>> scored = tg.score([0, 0, 1, 1] * 25, [0.1, 0.6, 0.4, 0.9] * 25, metrics=["roc_auc", "brier"])
         >>> print(scored["roc_auc"])
-        0.75 (95% interval 0.651 to 0.849)
+        0.7500 (95% interval 0.6510 to 0.8490)
     """
     truth = inputs.column(y, "y", None)
     table = as_frame(predictions)

@@ -201,7 +201,7 @@ def reconcile(folder: Path, db: psycopg.Connection, year: pd.DataFrame) -> dict[
             len(mlflow("SELECT * FROM model_versions")),
         ),
         "Version under the alias": (
-            store("SELECT value FROM facts WHERE name = 'policy'").value.item()["serving"],
+            store("SELECT value FROM facts WHERE name = 'policy'").value.item()["champion"]["version"],
             mlflow("SELECT version FROM registered_model_aliases").version.item(),
         ),
         "Actions left undone": (0, len(store("SELECT * FROM actions WHERE NOT done OR alert_due"))),

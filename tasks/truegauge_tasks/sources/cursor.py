@@ -37,9 +37,9 @@ class Cursor:
         """Rows that tie with it, or that commit up to the overlap late, are read too."""
         if self.kind is None:
             return None
+        self._check_overlap(self.kind)  # it may have been edited since
         if self.kind == "number":
-            assert not isinstance(self.overlap, timedelta)
-            start: float = self.value - (_USUAL_STEPS if self.overlap is None else self.overlap)
+            start: float = self.value - (_USUAL_STEPS if self.overlap is None else self.overlap or 0)
             return start
         overlap = _USUAL_OVERLAP if self.overlap is None else self.overlap or timedelta(0)
         assert isinstance(overlap, timedelta)
@@ -72,10 +72,13 @@ class Cursor:
             kind = "time" if isinstance(value, datetime) else "date"
         else:
             kind = "text"
+        self._check_overlap(kind)
+        return kind
+
+    def _check_overlap(self, kind: str) -> None:
         if self.overlap and isinstance(self.overlap, timedelta) == (kind == "number"):
             wanted = "numbers, so give a number" if kind == "number" else 'times, so give one such as "1h"'
             raise InputError(f"The cursor {self.column!r} holds {wanted} as cursor_overlap.")
-        return kind
 
     def _in_order(self, values: pd.Series, kind: str) -> tuple[pd.Series, Any]:
         """The values in a form that compares, and the present in that form."""

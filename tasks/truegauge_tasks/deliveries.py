@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Ints
-from truegauge.data.identity import copies_before
+from truegauge.data.identity import copies_before, row_hashes
 from truegauge.data.limits import check_size
 from truegauge.data.table import SetAside
-from truegauge.data.text import BadRows
+from truegauge.data.text import BadRows, as_text
 from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.sources.feeds import Feed
 from truegauge_tasks.sources.read import numbered, without_totals
 from truegauge_tasks.sources.spool import Spool
-from truegauge_tasks.store import sources
+from truegauge_tasks.store import quarantine, sources
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.sources import Mark
 from truegauge_tasks.workspace import Workspace
@@ -110,9 +110,13 @@ def deliveries(
     first, only = next(marked)
     past = Past.of(work, mark)
     done = _parts_done(feed, mark)
+    aside = _NOTHING if cursor is None else _already_set_aside(work, mark)
 
     def bad_in(cells: pd.DataFrame) -> SetAside:
         bad = SetAside(max(1, work.settings.production.bad_rows * len(cells)))
+        if len(aside):
+            # The overlap reads them again among far fewer rows, where they would pass the limit.
+            bad.most += int(np.isin(row_hashes(cells.apply(as_text).fillna("")), aside).sum())
         lines = cells.index.intersection(list(ragged)).tolist() if ragged else []
         if lines:
             bad.add(BadRows(ragged[min(lines)], lines, ragged.__getitem__))
@@ -166,6 +170,13 @@ def note_stored(
         mark = replace(mark, progress=mark.progress | {"hashes": delivery.past.count})
     sources.save(db, mark)
     sources.save_seen(db, mark, "rows", hashes, delivery.part)
+
+
+def _already_set_aside(work: Workspace, mark: Mark) -> Array:
+    """The hashes of their cells, with which their keys begin."""
+    with work.store.transaction() as db:
+        keys = quarantine.of_source(db, mark)["key"]
+    return np.array([int(key.partition(":")[0], 16) for key in keys], np.uint64)
 
 
 def _parts_done(feed: Feed, mark: Mark) -> int:

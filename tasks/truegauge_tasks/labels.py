@@ -53,15 +53,28 @@ def hashes_of(labels: pd.Series) -> Array:
     return np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
 
 
-def news(db: Transaction, delivery: Delivery, labels: pd.Series, fresh_keys: Array) -> pd.Series:
-    """Those that this source did not hold when it was last read. The others must not undo corrections."""
+def news(
+    db: Transaction,
+    delivery: Delivery,
+    labels: pd.Series,
+    fresh_keys: Array,
+    undated: pd.Series | None = None,
+) -> pd.Series:
+    """Those that this source did not hold when it was last read. The others must not undo corrections.
+
+    `undated` labels have no cursor value. They are still read when the cursor has passed their corrections.
+    """
     hashes = hashes_of(labels)
+    if undated is not None and len(undated):
+        # Inverted, so that a return to the same label at a later time is still news.
+        hashes = np.concatenate([~hashes_of(undated), hashes])
+        labels = pd.concat([undated, labels])
     sources.save_seen(db, delivery.mark, "labels", hashes, delivery.part)
     new = delivery.past.new_labels(hashes)
     # One part may hold a label that a later one overruled, so there a new line always counts.
     if delivery.part is not None:
         new = new | labels.index.isin(fresh_keys)
-    return labels[new]
+    return labels[new & ~labels.index.duplicated(keep="last")]
 
 
 def differ(old: Array, new: Array, schema: Schema) -> Array:
@@ -104,10 +117,12 @@ def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
     hashes = pd.util.hash_array(row_keys, categorize=False)
     fresh = delivery.past.new_rows(hashes)
     edited = edited_lines(table.cells.index.to_numpy(), fresh)
+    undated = _undated(table, work.settings.production.labels_cursor)
     with work.store.transaction() as db:
         mark = replace(mark, rows=delivery.stored_rows(len(table)), format_0001=None)
         note_stored(db, delivery, mark, hashes)
-        new = news(db, delivery, latest(row_keys, labels), row_keys[fresh])
+        dated = latest(row_keys[~undated], labels[~undated])
+        new = news(db, delivery, dated, row_keys[fresh], latest(row_keys[undated], labels[undated]))
         found = rows.find(db, by, new.index.tolist())
         _refuse_ambiguous(found[by], schema)
         taken = relabel(db, found, new[found[by]].to_numpy(object), schema)
@@ -116,6 +131,12 @@ def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
         quarantine.release_labels(db, new.index)
         quarantined = set_aside(db, delivery, key_of_line, edited)
     return taken + Intake(quarantined=quarantined, unmatched=len(early))
+
+
+def _undated(table: Table, cursor: str | None) -> Array:
+    if cursor is None:
+        return np.zeros(len(table), bool)
+    return np.asarray(table.cells[find_column(table.cells, cursor)].isna())
 
 
 def _refuse_ambiguous(names: pd.Series, schema: Schema) -> None:

@@ -108,3 +108,40 @@ def test_a_row_without_an_id_stays_set_aside_after_the_cursor_has_passed_it(quer
         queried.run("monitor")
     assert queried.run("status")["scored"] == 99
     assert queried.run("export", "quarantine", "--output", "aside.csv")["rows"] == 1
+
+
+def test_an_overlap_that_is_edited_to_the_wrong_kind_is_a_problem(queried):
+    insert(queried, arrivals(30).assign(at=range(30)))
+    queried.run("monitor")
+    queried.configure(production={"cursor_overlap": "1h"})
+    assert "give a number" in queried.run("monitor")["problems"][0]
+
+
+def test_rows_that_were_set_aside_are_no_problem_when_the_overlap_reads_them_again(queried):
+    queried.configure(production={"cursor_overlap": 10})
+    rows = arrivals(430).astype({"a": str}).assign(at=range(430))
+    rows.loc[[396, 397, 398, *range(420, 430)], "a"] = "?x"
+    insert(queried, rows[:400])
+    assert queried.run("monitor")["quarantined"] == 3
+    insert(queried, rows[400:420])
+    done = queried.run("monitor")
+    assert (done["scored"], done["quarantined"], done["problems"]) == (20, 0, [])
+    insert(queried, rows[420:])
+    assert queried.run("monitor")["problems"]
+
+
+def test_a_label_without_a_cursor_value_does_not_undo_its_correction(queried):
+    rows = arrivals(30)
+    insert(queried, rows.drop(columns="y").assign(at=0))
+    labels = {"labels_query": "SELECT * FROM labels", "labels_cursor": "at", "cursor_overlap": 0}
+    queried.configure(production=labels)
+    one, other = rows.y.unique()
+
+    def corrections_after(row, label, at):
+        with closing(sqlite3.connect(queried.folder / "rows.db")) as db:
+            new = rows[["id"]].iloc[[row]].assign(y=label, at=pd.array([at], "Int64"))
+            new.to_sql("labels", db, index=False, if_exists="append")
+        return queried.run("monitor")["corrected"]
+
+    steps = [(0, one, None), (0, other, 1), (1, one, 2), (2, one, 3), (0, one, 4)]
+    assert [corrections_after(*step) for step in steps] == [0, 1, 0, 0, 1]

@@ -26,6 +26,7 @@ class Cursor:
     query: str  # a digest: another query starts from the beginning
     kind: str | None = None
     value: Any = None  # a number, or a time as ISO text
+    nulls_first: bool = False
 
     def stored(self) -> dict[str, Any]:
         return {"query": self.query, "kind": self.kind, "value": self.value}

@@ -51,7 +51,11 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
 
         url = source or production.source or ""
         digest = hashlib.sha256(repr((without_credentials(url), query, column)).encode()).hexdigest()[:16]
-        cursor = Cursor(column, production.cursor_overlap, digest) if column else None
+        # A row's last label counts, and one without a cursor value is the oldest.
+        nulls_first = role == "labels"
+        cursor = (
+            Cursor(column, production.cursor_overlap, digest, nulls_first=nulls_first) if column else None
+        )
 
         def parts(_: dict[int, str], resumed: Cursor | None) -> Iterator[pd.DataFrame]:
             return read_sql(url, query, project.folder, resumed)

@@ -69,7 +69,8 @@ def _resuming(connection: sa.Connection, query: str, cursor: Cursor) -> str:
     if since is not None:
         value = sa.literal(since).compile(connection, compile_kwargs={"literal_binds": True})
         rows += f" WHERE {column} >= {value} OR {column} IS NULL"
-    return f"{rows} ORDER BY {column}"
+    nulls = f"CASE WHEN {column} IS NULL THEN 0 ELSE 1 END, " if cursor.nulls_first else ""
+    return f"{rows} ORDER BY {nulls}{column}"
 
 
 def _typed(cells: pd.DataFrame) -> pd.DataFrame:

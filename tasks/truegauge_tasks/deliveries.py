@@ -108,6 +108,10 @@ def deliveries(
     cursor = None if feed.cursor is None or whole else feed.cursor.resumed(mark.cursor)
     marked = without_totals(numbered(feed.parts(ragged, cursor)), feed.name, notes)
     first, only = next(marked)
+    if cursor is not None and only and cursor.has_gone_back(first):
+        cursor = feed.cursor
+        marked = without_totals(numbered(feed.parts(ragged, cursor)), feed.name, notes)
+        first, only = next(marked)
     past = Past.of(work, mark)
     done = _parts_done(feed, mark)
     aside = _NOTHING if cursor is None else _already_set_aside(work, mark)

@@ -31,7 +31,8 @@ def _glance(config: Path, page: Path) -> Glance:
         project = load_project(config)
         found = _stored(project)
     except (InputError, Unavailable) as error:
-        found = Glance(project.settings.name, "failing", [without_secrets(str(error))])
+        name = project.settings.name if project.file.is_file() else str(config)
+        found = Glance(name, "failing", [without_secrets(str(error))])
     if failing := failures.standing(project):
         found = replace(found, condition="failing", reasons=[*failing, *found.reasons])
     report = project.report(MONITOR_PAGE)

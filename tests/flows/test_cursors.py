@@ -82,6 +82,39 @@ def test_a_table_with_too_many_bad_rows_does_not_advance_it(queried):
     assert queried.run("monitor")["scored"] == 100
 
 
+def test_a_serial_that_starts_again_hides_no_row(queried):
+    rows = arrivals(90)
+    insert(queried, rows[:50].assign(at=range(5000, 5050)))
+    queried.run("monitor")
+    with closing(sqlite3.connect(queried.folder / "rows.db")) as db, db:
+        db.execute("DELETE FROM scored")
+    assert queried.run("monitor")["scored"] == 0
+    insert(queried, rows[40:70].assign(at=range(30)))
+    assert queried.run("monitor")["scored"] == 20
+    insert(queried, rows[70:].assign(at=range(30, 50)))
+    assert queried.run("monitor")["scored"] == 20
+
+
+@pytest.mark.parametrize("ticks", [10**3, 10**6, 10**9])
+def test_fine_unix_times_overlap_by_ten_minutes(ticks):
+    noon = int(NOON.timestamp())
+    cursor = Cursor("at", None, "").after(pd.DataFrame({"at": [noon * ticks]}))
+    assert cursor.since() == (noon - 600) * ticks
+
+
+def test_rows_and_labels_may_overlap_in_different_units(queried):
+    rows = arrivals(30)
+    insert(queried, rows.drop(columns="y").assign(at=range(30)))
+    with closing(sqlite3.connect(queried.folder / "rows.db")) as db:
+        rows[["id", "y"]].assign(at=NOON).to_sql("labels", db, index=False)
+    labels = {"labels_query": "SELECT * FROM labels", "labels_cursor": "at", "cursor_overlap": 5}
+    queried.configure(production=labels)
+    assert "as labels_cursor_overlap" in queried.run("monitor")["problems"][0]
+    queried.configure(production={"labels_cursor_overlap": "1h"})
+    done = queried.run("monitor")
+    assert (done["labelled"], done["problems"]) == (30, [])
+
+
 def test_another_query_starts_from_the_beginning(queried):
     insert(queried, arrivals(100).assign(at=range(0, 100_000, 1000)))
     queried.configure(production={"query": "SELECT * FROM scored WHERE at >= 60000"})

@@ -12,6 +12,8 @@ PredictionColumns = str | tuple[str, ...] | dict[str, str]
 
 _PERIODS = ("hour", "day", "week", "month")
 
+Overlap = Annotated[int, Field(strict=True, ge=0)] | Duration
+
 
 class ProductionSettings(Section):
     source: str | None = None
@@ -20,7 +22,8 @@ class ProductionSettings(Section):
     labels_query: str | None = None
     cursor: str | None = None
     labels_cursor: str | None = None
-    cursor_overlap: Annotated[int, Field(strict=True, ge=0)] | Duration | None = None
+    cursor_overlap: Overlap | None = None
+    labels_cursor_overlap: Overlap | None = None
 
     window: int | Literal["hour", "day", "week", "month"] = 500
     rare_rows: int = Field(20, ge=0)

@@ -27,6 +27,7 @@ class Cursor:
     kind: str | None = None
     value: Any = None  # a number, or a time as ISO text
     nulls_first: bool = False
+    overlap_setting: str = "cursor_overlap"  # for messages
 
     def stored(self) -> dict[str, Any]:
         return {"query": self.query, "kind": self.kind, "value": self.value}
@@ -40,7 +41,8 @@ class Cursor:
             return None
         self._check_overlap(self.kind)  # it may have been edited since
         if self.kind == "number":
-            start: float = self.value - (_USUAL_STEPS if self.overlap is None else self.overlap or 0)
+            usual = max(_USUAL_STEPS, _ticks_per_second(self.value) * _USUAL_OVERLAP.seconds)
+            start: float = self.value - (usual if self.overlap is None else self.overlap or 0)
             return start
         overlap = _USUAL_OVERLAP if self.overlap is None else self.overlap or timedelta(0)
         assert isinstance(overlap, timedelta)
@@ -48,6 +50,10 @@ class Cursor:
         if self.kind == "text":  # compared as text, so it is spelled as the column is
             return moment.isoformat(self.value[10:11] or " ")[: min(len(self.value), 19)]
         return moment.date() if self.kind == "date" else moment
+
+    def has_gone_back(self, rows: pd.DataFrame) -> bool:
+        """A resumed query finds at least the row that it stopped at, unless the values have started again."""
+        return self.kind is not None and bool(rows[find_column(rows, self.column)].isna().all())
 
     def after(self, rows: pd.DataFrame) -> "Cursor":
         """A value in the future does not count, or every row until then would be passed over."""
@@ -79,7 +85,7 @@ class Cursor:
     def _check_overlap(self, kind: str) -> None:
         if self.overlap and isinstance(self.overlap, timedelta) == (kind == "number"):
             wanted = "numbers, so give a number" if kind == "number" else 'times, so give one such as "1h"'
-            raise InputError(f"The cursor {self.column!r} holds {wanted} as cursor_overlap.")
+            raise InputError(f"The cursor {self.column!r} holds {wanted} as {self.overlap_setting}.")
 
     def _in_order(self, values: pd.Series, kind: str) -> tuple[pd.Series, Any]:
         """The values in a form that compares, and the present in that form."""
@@ -87,10 +93,8 @@ class Cursor:
         if kind == "number":
             numbers = pd.to_numeric(values)
             usual = numbers.median() if self.kind != kind else self.value
-            for per_second in (1, 1e3, 1e6, 1e9):
-                if _EARLIEST_UNIX_TIME <= usual / per_second <= now.timestamp():
-                    return numbers, now.timestamp() * per_second
-            return numbers, float("inf")
+            ticks = _ticks_per_second(usual)
+            return numbers, now.timestamp() * ticks if ticks else float("inf")
         if kind == "text":
             iso = values.astype("str").str.fullmatch(_ISO.pattern)
             if not iso.all():
@@ -99,3 +103,11 @@ class Cursor:
                     "times, or text such as 2024-01-31 17:30:00, which only ever grow."
                 )
         return pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce"), now
+
+
+def _ticks_per_second(value: float) -> int:
+    """If it is a Unix time, in seconds or a finer unit. Otherwise 0."""
+    now = datetime.now(UTC).timestamp()
+    return next(
+        (ticks for ticks in (1, 10**3, 10**6, 10**9) if _EARLIEST_UNIX_TIME <= value / ticks <= now), 0
+    )

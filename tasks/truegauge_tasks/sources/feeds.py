@@ -7,6 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
+from truegauge.config.production import ProductionSettings
 from truegauge.data.limits import PART_ROWS
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
@@ -51,11 +52,7 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
 
         url = source or production.source or ""
         digest = hashlib.sha256(repr((without_credentials(url), query, column)).encode()).hexdigest()[:16]
-        # A row's last label counts, and one without a cursor value is the oldest.
-        nulls_first = role == "labels"
-        cursor = (
-            Cursor(column, production.cursor_overlap, digest, nulls_first=nulls_first) if column else None
-        )
+        cursor = _cursor(production, role, column, digest) if column else None
 
         def parts(_: dict[int, str], resumed: Cursor | None) -> Iterator[pd.DataFrame]:
             return read_sql(url, query, project.folder, resumed)
@@ -100,3 +97,13 @@ def first_tables(project: Project, role: Role, expect: Sequence[str] = ()) -> li
     if errors and not frames and role == "rows":
         raise errors[0]
     return frames
+
+
+def _cursor(production: ProductionSettings, role: Role, column: str, digest: str) -> Cursor:
+    if role == "rows":
+        return Cursor(column, production.cursor_overlap, digest)
+    overlap = production.labels_cursor_overlap
+    if overlap is None:
+        overlap = production.cursor_overlap
+    # A row's last label counts, and one without a cursor value is the oldest.
+    return Cursor(column, overlap, digest, nulls_first=True, overlap_setting="labels_cursor_overlap")

@@ -52,14 +52,15 @@ def write_parquet(path: Path, count: int) -> None:
 
 def parquet(root: Path, options: argparse.Namespace) -> None:
     found = []
-    for count, windows in ((options.rows // 10, [500]), (options.rows, [500, 50_000])):
+    for count, windows in ((options.rows // 10, options.windows[:1]), (options.rows, options.windows)):
         untouched = new_project(root, f"parquet-{count}")
         write_parquet(untouched / "incoming" / "rows.parquet", count)
         folders = {window: shutil.copytree(untouched, root / f"{count}-{window}") for window in windows}
         plain = run(untouched, "python", "-c", PLAIN)[0]
         for window, folder in folders.items():
             with (folder / "truegauge.toml").open("a") as settings:
-                settings.write(f"window = {window}\n")
+                # In thousands of windows one may raise a false alarm, and a retrain is another job.
+                settings.write(f"window = {window}\n[retrain]\non_alarm = false\n")
             seconds, memory = run(folder, "truegauge", "monitor")
             figures = [f"{seconds:.0f}", f"{memory:.2f}", f"{plain:.0f}", f"{seconds / plain:.2f}"]
             found.append([f"{count:,}", f"{window:,}", *figures])
@@ -156,6 +157,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default=",".join(parts))
     parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--windows", type=int, nargs="+", default=[500, 50_000], help="rows in a window")
     parser.add_argument("--postgresql", help="a database in which tables may be made")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -153,8 +153,9 @@ def test_the_overview_puts_the_gravest_first_and_survives_a_broken_project(train
     fresh, torn = tmp_path_factory.mktemp("fresh"), tmp_path_factory.mktemp("torn")
     write_settings(fresh, "a fresh one")
     write_settings(torn, "torn", production={"windw": 5})
-    found = trained.run("overview", fresh, ".", torn)["projects"]
+    found = trained.run("overview", fresh, ".", torn, "absent")["projects"]
     assert [(each["name"], each["condition"]) for each in found] == [
+        ("absent", "failing"),
         ("torn", "failing"),
         ("shop", "alarm"),
         ("a fresh one", "new"),

@@ -161,7 +161,7 @@ def test_the_overview_puts_the_gravest_first_and_survives_a_broken_project(train
         ("a fresh one", "new"),
     ]
     page = (trained.folder / "truegauge-overview.html").read_text()
-    assert "Needs attention: torn, shop." in page and 'href=".truegauge/reports/monitor.html"' in page
+    assert "Needs attention: absent, torn, shop." in page and 'href=".truegauge/reports/monitor.html"' in page
     assert "both name their project" in trained.cli("up", ".", shutil.copy("truegauge.toml", "twin.toml")).err
 
 

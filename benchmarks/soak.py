@@ -173,7 +173,10 @@ def reconcile(folder: Path, db: psycopg.Connection, year: pd.DataFrame) -> dict[
         with closing(sqlite3.connect(folder / ".truegauge" / "mlflow.db")) as tracking:
             return ask(tracking, query)
 
-    rows, windows = store("SELECT key, label FROM rows"), store("SELECT start, stop FROM windows")
+    rows, windows = (
+        store("SELECT key, label FROM rows"),
+        store("SELECT start, stop FROM windows ORDER BY number"),
+    )
     labels = year[year.labelled < DAYS].set_index("id").y.astype(str)
     stored = rows.dropna().set_index("key").label
     waiting = store("SELECT key, label FROM early_labels").set_index("key").label

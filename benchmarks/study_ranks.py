@@ -74,7 +74,7 @@ def draw_ranks(ranks: Mapping[str, Mapping[str, pd.DataFrame]]) -> Figure:
             axes.errorbar(rank, rows, xerr=(rank - low, high - rank), fmt=marker, ms=5, label=quantity)
         axes.set_yticks(range(len(order)), order)
         axes.set(xticks=range(1, len(order) + 1), xlabel="Rank (1 is best)", ylim=(len(order) - 0.5, -0.5))
-        axes.set_title(title, fontsize=10, fontweight="bold")
+        axes.set_title(title, fontsize=9, fontweight="bold", loc="right")
         axes.grid(axis="x", alpha=0.3)
         for row in range(0, len(order), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import tempfile
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -94,7 +95,8 @@ def empty_mlflow(tmp_path_factory):
     from mlflow import MlflowClient
 
     file = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
-    MlflowClient(f"sqlite:///{file}").search_experiments()
+    with chdir(file.parent):  # the default experiment keeps its artifacts where it was made
+        MlflowClient(f"sqlite:///{file}").search_experiments()
     return file
 
 

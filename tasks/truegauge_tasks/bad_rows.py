@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
-from truegauge.data.identity import copies_before, row_hashes
-from truegauge.data.text import as_text
 from truegauge_tasks.deliveries import Delivery
 from truegauge_tasks.store import decisions, quarantine
 from truegauge_tasks.store.database import Transaction
@@ -28,14 +26,10 @@ def set_aside(db: Transaction, delivery: Delivery, row_keys: pd.Series, fresh_li
     if not reasons and before.empty:
         return 0
     lines = sorted(reasons)
-    cells = delivery.cells.loc[lines].apply(as_text).fillna("")
-    hashes = row_hashes(cells)
-    part = f":{delivery.part}" if delivery.part else ""
+    cells = quarantine.as_kept(delivery.cells.loc[lines])
     entries = pd.DataFrame(
         {
-            "key": [
-                f"{value:x}:{copy}{part}" for value, copy in zip(hashes, copies_before(hashes), strict=True)
-            ],
+            "key": quarantine.keys_for(cells, delivery.part),
             "row_key": row_keys.reindex(lines).to_numpy(object, na_value=None),
             "line": np.add(lines, 1, dtype=int, casting="unsafe"),
             "reason": [reasons[line] for line in lines],

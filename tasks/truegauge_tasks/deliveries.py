@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Ints
-from truegauge.data.identity import copies_before, row_hashes
+from truegauge.data.identity import copies_before
 from truegauge.data.limits import check_size
 from truegauge.data.table import SetAside
-from truegauge.data.text import BadRows, as_text
+from truegauge.data.text import BadRows
 from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.sources.feeds import Feed
 from truegauge_tasks.sources.read import numbered, without_totals
@@ -105,22 +105,26 @@ def deliveries(
     """Store each before asking for the next. A large file resumes after the last part that was stored."""
     ragged: dict[int, str] = {}
     notes: list[str] = []
+
+    def read_from(cursor: Cursor | None) -> Iterator[tuple[pd.DataFrame, bool]]:
+        return without_totals(numbered(feed.parts(ragged, cursor)), feed.name, notes)
+
     cursor = None if feed.cursor is None or whole else feed.cursor.resumed(mark.cursor)
-    marked = without_totals(numbered(feed.parts(ragged, cursor)), feed.name, notes)
+    marked = read_from(cursor)
     first, only = next(marked)
     if cursor is not None and only and cursor.has_gone_back(first):
         cursor = feed.cursor
-        marked = without_totals(numbered(feed.parts(ragged, cursor)), feed.name, notes)
+        marked = read_from(cursor)
         first, only = next(marked)
     past = Past.of(work, mark)
     done = _parts_done(feed, mark)
-    aside = _NOTHING if cursor is None else _already_set_aside(work, mark)
+    aside = [] if cursor is None else _already_set_aside(work, mark)
 
     def bad_in(cells: pd.DataFrame) -> SetAside:
         bad = SetAside(max(1, work.settings.production.bad_rows * len(cells)))
-        if len(aside):
+        if aside:
             # The overlap reads them again among far fewer rows, where they would pass the limit.
-            bad.most += int(np.isin(row_hashes(cells.apply(as_text).fillna("")), aside).sum())
+            bad.most += quarantine.count_among(quarantine.as_kept(cells), aside)
         lines = cells.index.intersection(list(ragged)).tolist() if ragged else []
         if lines:
             bad.add(BadRows(ragged[min(lines)], lines, ragged.__getitem__))
@@ -176,11 +180,9 @@ def note_stored(
     sources.save_seen(db, mark, "rows", hashes, delivery.part)
 
 
-def _already_set_aside(work: Workspace, mark: Mark) -> Array:
-    """The hashes of their cells, with which their keys begin."""
+def _already_set_aside(work: Workspace, mark: Mark) -> list[str]:
     with work.store.transaction() as db:
-        keys = quarantine.of_source(db, mark)["key"]
-    return np.array([int(key.partition(":")[0], 16) for key in keys], np.uint64)
+        return list(quarantine.of_source(db, mark)["key"])
 
 
 def _parts_done(feed: Feed, mark: Mark) -> int:

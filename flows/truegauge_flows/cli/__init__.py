@@ -21,9 +21,9 @@ Examples:
     truegauge ab log.csv --arm variant --control old --metric converted
 """
 
-# Each command is the function of that name in the module of that name.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
+# Each command is the function of that name in the module of that name.
 COMMANDS = (
     "demo", "init", "evaluate", "adopt", "gate", "predict", "monitor", "status", "promote", "rollback",
     "exclude", "accept", "mute", "reread", "export",

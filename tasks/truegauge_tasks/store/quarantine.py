@@ -3,9 +3,12 @@
 import time
 from collections.abc import Collection
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from truegauge.data.identity import copies_before, row_hashes
+from truegauge.data.text import as_text
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.sources import Mark
 from truegauge_tasks.store.tables import quarantine, rows
@@ -15,6 +18,23 @@ EXPORT = "truegauge export quarantine --output FILE"
 
 def count(db: Transaction) -> int:
     return db.scalar(sa.select(sa.func.count()).select_from(quarantine)) or 0
+
+
+def as_kept(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.apply(as_text).fillna("")
+
+
+def keys_for(kept: pd.DataFrame, part: int | None) -> list[str]:
+    """The hash of each row's cells, then which copy of it this is."""
+    hashes = row_hashes(kept)
+    ending = f":{part}" if part else ""
+    return [f"{value:x}:{copy}{ending}" for value, copy in zip(hashes, copies_before(hashes), strict=True)]
+
+
+def count_among(kept: pd.DataFrame, keys: list[str]) -> int:
+    """How many rows have the cells of one of these keys."""
+    hashes = np.array([int(key.partition(":")[0], 16) for key in keys], np.uint64)
+    return int(np.isin(row_hashes(kept), hashes).sum())
 
 
 def of_source(db: Transaction, mark: Mark) -> pd.DataFrame:

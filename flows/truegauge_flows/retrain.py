@@ -64,10 +64,11 @@ def retrain_flow(config: str | Path) -> Retraining:
         publish.refresh(work)
         after = decide.standing(work, before.last_action)
         lines = [action.reason for action in after.actions] or ["No retrain is due."]
-        summarise(work, "retrain", lines, {"Monitoring page": publish.link(work)})
-        failures = [action.reason for action in after.actions if action.kind == "failed"]
+        failures = [without_secrets(action.reason) for action in after.actions if action.kind == "failed"]
+        failed_run = register.log_failure(work, failures[0]) if failures else None
+        summarise(work, "retrain", lines, {"Open in MLflow": failed_run, "Monitoring page": publish.link(work)})
         if failures:
-            raise RetrainError(without_secrets(failures[0]))
+            raise RetrainError(failures[0])
         return Retraining(after.state.serving, after.actions)
 
 

@@ -1,5 +1,6 @@
 """What every flow shares: opening the project, telling how the run went, and alerting when it fails."""
 
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,7 +18,7 @@ from truegauge.errors import InputError
 from truegauge_flows.local.supervision import FLOW_PREFIX, supervised
 from truegauge_tasks import publish
 from truegauge_tasks.alerts import failures
-from truegauge_tasks.errors import Unloadable, safe_copy
+from truegauge_tasks.errors import Unavailable, Unloadable, safe_copy
 from truegauge_tasks.project import Project, load_alerts, load_project
 from truegauge_tasks.secrets import printable, without_secrets
 from truegauge_tasks.workspace import Workspace
@@ -28,6 +29,18 @@ R = TypeVar("R")
 
 class RetrainError(RuntimeError):
     """A retrain's failure. The policy has recorded it, and has its own alert for it."""
+
+
+def _drop_needless_traceback(record: logging.LogRecord) -> bool:
+    """Where the error of one of our flows names its own cause, a traceback only buries that."""
+    ours = getattr(record, "flow_name", "").startswith(FLOW_PREFIX)
+    if ours and record.exc_info and isinstance(record.exc_info[1], InputError | RetrainError | Unavailable):
+        record.exc_info = None
+    return True
+
+
+for _logger in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_logger).addFilter(_drop_needless_traceback)
 
 
 def job(name: str, **options: Any) -> Callable[[Callable[P, R]], Flow[P, R]]:

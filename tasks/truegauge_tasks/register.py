@@ -8,13 +8,13 @@ from truegauge.policy.state import Notice
 from truegauge.retraining.challenge import Challenger
 from truegauge.selection.outcome import Selection
 from truegauge_tasks import alias, train, versions
-from truegauge_tasks.errors import Unloadable
+from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.policy import submit
 from truegauge_tasks.production import Production
 from truegauge_tasks.store import models
-from truegauge_tasks.task import service_task, whole
+from truegauge_tasks.task import service_task, task, whole
 from truegauge_tasks.tracking import registry
-from truegauge_tasks.tracking.selection import log_challenger
+from truegauge_tasks.tracking.selection import log_challenger, log_failed_retrain
 from truegauge_tasks.workspace import Workspace
 
 
@@ -52,6 +52,15 @@ def save_challenger(
     rows = work.history if history is None else history
     versions.save_draft(work, challenger, saved, run_id=run_id, history=rows, inputs=inputs, context=context)
     return run_id
+
+
+@task("Log the failure")
+def log_failure(work: Workspace, reason: str) -> str | None:
+    """A link to a failed run that gives the reason."""
+    try:
+        return work.tracker.link(log_failed_retrain(work.tracker, reason))
+    except Unavailable:  # the store has the failure on record, and an outage must not hide it
+        return None
 
 
 @service_task("Register")

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import truegauge as tg
 from support.projects import arrivals, customers, kinds
+from support.servers import Prefect, wait_for
 from support.streams import stream
 
 pytestmark = pytest.mark.slow
@@ -41,11 +42,25 @@ def test_promotion_can_wait_for_a_person_while_the_alarm_fails_the_command(train
     assert trained.cli("monitor", "--fail-on-alarm").status == 0
 
 
-def test_a_retrain_that_fails_says_why_and_the_champion_stays(trained):
+def test_a_retrain_that_fails_says_why_and_the_champion_stays(trained, prefect_api):
     trained.configure(selection={"candidates": ["no_such_module.Model"]})
     outcome = trained.feed(arrivals(1200, change=0))
     assert (kinds(outcome), outcome["champion"]) == (["alarm", "retrain", "failed"], 1)
     assert "no_such_module" in outcome["actions"][-1]["reason"]
+
+    [in_mlflow] = trained.runs("retrain")
+    assert in_mlflow.info.status == "FAILED"
+    assert "no_such_module" in in_mlflow.data.tags["mlflow.note.content"]
+
+    prefect, retrains = Prefect(prefect_api), {"name": {"any_": ["truegauge-retrain"]}}
+    latest = max(prefect.find("flow_runs", flows=retrains), key=lambda run: run["created"])
+    assert latest["state_type"] == "FAILED"
+
+    def log():
+        return "\n".join(entry["message"] for entry in prefect.of_run("logs", latest["id"]))
+
+    wait_for(lambda: "Finished in state Failed" in log())
+    assert "no_such_module" in log() and "Traceback" not in log()
 
 
 @pytest.mark.direct

@@ -54,8 +54,12 @@ def stated(value: float, name: str = "p") -> str:
 
 
 def interval(effect: Scaled) -> str:
+    return " to ".join(_ends(effect))
+
+
+def _ends(effect: Scaled) -> list[str]:
     scale = 100 if effect.proportion else 1
-    return " to ".join(alike(effect.low * scale, effect.high * scale, digits=3, sign="+"))
+    return alike(effect.low * scale, effect.high * scale, digits=3, sign="+")
 
 
 def size(effect: Scaled) -> str:
@@ -175,7 +179,7 @@ def table(effects: Sequence[Effect]) -> list[list[str]]:
             e.arm,
             level(e, e.control_value),
             level(e, e.arm_value),
-            amount(e, e.effect, "+") + _between(change(e, e.low), change(e, e.high)),
+            amount(e, e.effect, "+") + _between(*_ends(e)),
             percent(e.relative) + _between(percent(e.relative_low), percent(e.relative_high)),
             *map(probability, (e.p_value, e.adjusted_p_value)[: len(p_values)]),
             status(e),

@@ -52,15 +52,20 @@ class Run:
         self.tracker.client.log_text(self.id, text, file_name)
 
 
+def failed_run(tracker: Tracker, name: str, kind: str, parent: Run | None = None) -> Run:
+    tags = {KIND: kind} | ({"mlflow.parentRunId": parent.id} if parent else {})
+    run = tracker.client.create_run(tracker.experiment, run_name=name[:_LONGEST_NAME], tags=tags)
+    _end(tracker, run.info.run_id, "FAILED")
+    return Run(tracker, run.info.run_id)
+
+
 @contextmanager
 def new_run(tracker: Tracker, name: str, kind: str, parent: Run | None = None) -> Iterator[Run]:
-    tags = {KIND: kind} | ({"mlflow.parentRunId": parent.id} if parent else {})
+    """Failed until it has finished, so that a kill does not leave it running."""
     with tracker.reachable():
-        run = tracker.client.create_run(tracker.experiment, run_name=name[:_LONGEST_NAME], tags=tags)
-        # Failed until it has finished, so that a kill does not leave it running.
-        _end(tracker, run.info.run_id, "FAILED")
-        yield Run(tracker, run.info.run_id)
-        _end(tracker, run.info.run_id, "FINISHED")
+        run = failed_run(tracker, name, kind, parent)
+        yield run
+        _end(tracker, run.id, "FINISHED")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from truegauge.retraining.challenge import Challenger
 from truegauge.selection.outcome import Selection
 from truegauge.validation.intervals import Estimate
 from truegauge_tasks.tracking.client import Tracker
-from truegauge_tasks.tracking.runs import Run, new_run
+from truegauge_tasks.tracking.runs import Run, failed_run, new_run
 
 _RUN_KINDS = {"evaluate": "evaluate", "alarm": "retrain", "refresh": "refresh"}
 _LOGGED_SETTINGS: Any = {"data": True, "validation": True, "selection": True, "search": True}
@@ -70,6 +70,14 @@ def log_challenger(tracker: Tracker, challenger: Challenger) -> str:
             run.params({"winner": recipe.candidate, "seed": recipe.seed} | learned)
         if offer.gate is not None:
             run.metrics({"gate_champion": offer.gate.champion, "gate_challenger": offer.gate.challenger})
+    return run.id
+
+
+def log_failed_retrain(tracker: Tracker, reason: str) -> str:
+    """The id of its run."""
+    with tracker.reachable():
+        run = failed_run(tracker, "retrain: failed", "retrain")
+        run.tag("mlflow.note.content", _as_code_block(reason))
     return run.id
 
 

@@ -1,15 +1,16 @@
 import json
 import os
 import shutil
+import sqlite3
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
 import truegauge_tasks  # noqa: F401  (turns telemetry off before any test imports Prefect or MLflow)
-from support.quick import spare_the_collector
+from support import quick
 
 # Tests never reach the servers or the Prefect home of whoever runs them.
 for _name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
@@ -18,16 +19,18 @@ for _name in ("PREFECT_API_URL", "PREFECT_PROFILE", "MLFLOW_TRACKING_URI", "MLFL
 for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(_name, "1")
 _PREFECT_HOME = tempfile.TemporaryDirectory(prefix="truegauge-prefect-")
-os.environ["PREFECT_HOME"] = os.environ.get("TRUEGAUGE_TEST_PREFECT_HOME") or _PREFECT_HOME.name
+os.environ["PREFECT_HOME"] = _PREFECT_HOME.name
 os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
+quick.start_programs_quickly()
+quick.trust_one_authority(_PREFECT_HOME.name)
 
 
 def pytest_configure():
-    spare_the_collector()
+    quick.spare_the_collector()
 
 
 def pytest_collection_finish():
-    spare_the_collector()
+    quick.spare_the_collector()
 
 
 def pytest_collection_modifyitems(items):
@@ -37,14 +40,28 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def prefect_api():
-    """One Prefect server for all the flows that this process runs. Gives its URL."""
+def _prefect(tmp_path_factory):
     from prefect.settings import get_current_settings
 
     from truegauge_flows.local.prefect_server import prefect_server
 
+    home, unused = get_current_settings().home, tmp_path_factory.mktemp("prefect")
     with prefect_server():
-        yield get_current_settings().api.url
+        with closing(sqlite3.connect(home / "prefect.db")) as database:
+            database.execute("VACUUM INTO ?", [str(unused / "prefect.db")])
+        yield get_current_settings().api.url, unused
+
+
+@pytest.fixture(scope="session")
+def prefect_api(_prefect):
+    """One Prefect server for all the flows that this process runs. Gives its URL."""
+    return _prefect[0]
+
+
+@pytest.fixture(scope="session")
+def new_prefect_home(_prefect, tmp_path_factory):
+    """Makes a home for another Prefect server, with its empty tables, which take seconds to create."""
+    return lambda: str(shutil.copytree(_prefect[1], tmp_path_factory.mktemp("prefect") / "home"))
 
 
 @pytest.fixture
@@ -94,6 +111,7 @@ def empty_mlflow(tmp_path_factory):
     """MLflow takes seconds to create its tables."""
     from mlflow import MlflowClient
 
+    quick.read_mlflows_migrations_once()
     file = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
     with chdir(file.parent):  # the default experiment keeps its artifacts where it was made
         MlflowClient(f"sqlite:///{file}").search_experiments()

@@ -66,7 +66,9 @@ def retrain_flow(config: str | Path) -> Retraining:
         lines = [action.reason for action in after.actions] or ["No retrain is due."]
         failures = [without_secrets(action.reason) for action in after.actions if action.kind == "failed"]
         failed_run = register.log_failure(work, failures[0]) if failures else None
-        summarise(work, "retrain", lines, {"Open in MLflow": failed_run, "Monitoring page": publish.link(work)})
+        summarise(
+            work, "retrain", lines, {"Open in MLflow": failed_run, "Monitoring page": publish.link(work)}
+        )
         if failures:
             raise RetrainError(failures[0])
         return Retraining(after.state.serving, after.actions)

@@ -13,7 +13,7 @@ from support.servers import Process, free_ports, wait_for
 pytestmark = pytest.mark.slow
 
 
-def test_candidates_compare_and_production_is_charted(project, browser):  # noqa: F811
+def test_candidates_compare_and_production_is_charted(project, browser, new_prefect_home):  # noqa: F811
     names = ["baseline", "naive_bayes", "logistic"]
     done = project.train(
         customers(2000), selection={"candidates": names}, validation={"technique": "kfold(5)"}
@@ -27,7 +27,7 @@ def test_candidates_compare_and_production_is_charted(project, browser):  # noqa
 
     port, other = free_ports(2)
     command = ["truegauge", "up", "--mlflow-port", port, "--prefect-port", other]
-    with Process(command, project.folder, {"PREFECT_HOME": str(project.folder / "prefect")}) as up:
+    with Process(command, project.folder, {"PREFECT_HOME": new_prefect_home()}) as up:
         wait_for(lambda: "Ctrl-C" in up.output, up)
         ui = f"http://127.0.0.1:{port}"
         page = browser.new_page(viewport={"width": 1400, "height": 2400})

@@ -1,6 +1,7 @@
 """A project on real services: PostgreSQL, PgBouncer, an S3 API, and MLflow with its login on."""
 
 import itertools
+import shutil
 
 import pandas as pd
 import pytest
@@ -107,7 +108,9 @@ def test_partitioned_parquet_on_s3_is_read_once_with_its_folders_column(project,
     assert "bucket" in project.run("monitor")["problems"][0]
 
 
-def test_a_project_moves_whole_and_after_a_failure(trained, database, s3, tmp_path_factory, monkeypatch):
+def test_a_project_moves_whole_and_after_a_failure(
+    trained, database, s3, empty_mlflow, tmp_path_factory, monkeypatch
+):
     trained.feed(decayed())
     trained.feed(
         arrivals(150, change=0).assign(a=lambda rows: rows.a.astype(str).mask(rows.index == 3, "?x"))
@@ -116,7 +119,8 @@ def test_a_project_moves_whole_and_after_a_failure(trained, database, s3, tmp_pa
     assert (before["champion"], before["quarantined"]) == (2, 1)
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "admin")
 
-    with mlflow_with_login(tmp_path_factory.mktemp("server"), PASSWORD, "s3://artifacts", {}) as uri:
+    shutil.copy(empty_mlflow, server := tmp_path_factory.mktemp("server"))
+    with mlflow_with_login(server, PASSWORD, "s3://artifacts", {}) as uri:
         move = "move", "--store", database, "--mlflow", uri
         monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "not-the-password")
         assert trained.cli(*move).status == 1

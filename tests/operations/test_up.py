@@ -1,6 +1,7 @@
 """`truegauge up` as a real process. The tests share one, until the test of Ctrl-C stops it."""
 
 import json
+import shutil
 import signal
 import socket
 from types import SimpleNamespace
@@ -20,12 +21,18 @@ pytestmark = pytest.mark.slow
 YEARLY = "0 6 29 2 *"
 
 
-def new_project(folder, name="shop", **sections):
-    project = Project(folder, None)
-    project.sections["name"] = name
-    project.configure(validation={"technique": "kfold(5)"}, **sections)
-    project.write("history.csv", customers(2000))
-    return project
+@pytest.fixture(scope="module")
+def new_project(empty_mlflow):
+    def make(folder, name="shop", **sections):
+        (folder / ".truegauge").mkdir(parents=True, exist_ok=True)
+        shutil.copy(empty_mlflow, folder / ".truegauge")
+        project = Project(folder, None)
+        project.sections["name"] = name
+        project.configure(validation={"technique": "kfold(5)"}, **sections)
+        project.write("history.csv", customers(2000))
+        return project
+
+    return make
 
 
 def addresses(process):
@@ -38,7 +45,7 @@ def descendant(process, word):
 
 
 @pytest.fixture(scope="module")
-def up(tmp_path_factory, prefect_api):
+def up(tmp_path_factory, prefect_api, new_project, new_prefect_home):
     """A project that was trained before `up` started."""
     with HttpReceiver() as receiver:
         schedule = {"monitor": YEARLY, "evaluate": YEARLY, "timezone": "Asia/Tokyo"}
@@ -48,10 +55,7 @@ def up(tmp_path_factory, prefect_api):
         earlier = Launched(prefect_api, project.folder, "evaluate", "--json").wait().json
         ports = free_ports(2)
         command = ["truegauge", "up", "--prefect-port", ports[0], "--mlflow-port", ports[1], "--json"]
-        settings = {
-            "PREFECT_HOME": str(tmp_path_factory.mktemp("home")),
-            "PREFECT_RUNNER_POLL_FREQUENCY": "1",
-        }
+        settings = {"PREFECT_HOME": new_prefect_home(), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
         with Process(command, project.folder, settings) as process:
             said = addresses(process)
             prefect = Prefect(said["prefect_api"])
@@ -145,7 +149,7 @@ def test_a_server_that_dies_is_started_again(up):
     assert listens(up.ports[1])
 
 
-def test_another_project_shares_the_servers_and_ticks_until_sigterm(up, tmp_path):
+def test_another_project_shares_the_servers_and_ticks_until_sigterm(up, tmp_path, new_project):
     shared = up.settings | {
         "PREFECT_API_URL": up.said["prefect_api"],
         "MLFLOW_TRACKING_URI": up.said["mlflow"],
@@ -180,7 +184,7 @@ def test_ctrl_c_in_the_middle_of_a_run_stops_everything_and_alerts_nobody(up, mo
     assert up.receiver.alerts == []
 
 
-def test_a_taken_port_is_named_with_its_flag(tmp_path):
+def test_a_taken_port_is_named_with_its_flag(tmp_path, new_project):
     new_project(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port, [free] = taken.getsockname()[1], free_ports(1)
@@ -208,14 +212,13 @@ def test_runs_made_on_flags_alone_are_shown_and_nothing_outlives_kill_9(trained,
         wait_for(lambda: not alive(family))
 
 
-def test_several_projects_run_under_one_up_with_an_overview(tmp_path):
+def test_several_projects_run_under_one_up_with_an_overview(tmp_path, new_project, new_prefect_home):
     for name in ("sound", "torn"):
-        (tmp_path / name).mkdir()
         new_project(tmp_path / name, name)
     (tmp_path / "torn" / "history.csv").unlink()
     port = next(port for port in iter(lambda: free_ports(1)[0], None) if not listens(port + 1))
     command = ["truegauge", "up", "sound", "torn", "--prefect-port", free_ports(1)[0], "--mlflow-port", port]
-    settings = {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    settings = {"PREFECT_HOME": new_prefect_home(), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     with Process([*command, "--json"], tmp_path, settings) as process:
         said = addresses(process)
         assert [each["mlflow"] for each in said["projects"]] == [

@@ -214,12 +214,13 @@ def object_store():
 
 @contextmanager
 def mlflow_with_login(folder, password, artifacts, environment):
-    """Gives its URL. The user is `admin`."""
+    """Serves the mlflow.db in `folder`, and gives its URL. The user is `admin`."""
     [port] = free_ports(1)
     (folder / "auth.ini").write_text(
         "[mlflow]\ndefault_permission = READ\ndatabase_uri = sqlite:///auth.db\n"
         f"admin_username = admin\nadmin_password = {password}\n"
         "authorization_function = mlflow.server.auth:authenticate_request_basic_auth\n"
+        "auth_cache_ttl_seconds = 3600\n"  # or it would hash the password for every request
     )
     options = ["--host", "127.0.0.1", "--port", port, "--workers", 1, "--app-name", "basic-auth"]
     stores = ["--backend-store-uri", "sqlite:///mlflow.db", "--artifacts-destination", artifacts]

@@ -1,6 +1,7 @@
 """Running a flow from the command line, with a temporary server when no other is set."""
 
 import socket
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -68,9 +69,10 @@ def prefect_server(project: Project | None = None) -> Iterator[None]:
 
 
 def answers(url: str) -> bool:
-    """For servers on this machine, so no proxy is used."""
+    """For plain HTTP on this machine, so no proxy is used, and no time is spent on loading certificates."""
     try:
-        return httpx.get(url, trust_env=False, timeout=10).is_success
+        trusts_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return httpx.get(url, trust_env=False, timeout=10, verify=trusts_nobody).is_success
     except httpx.HTTPError:
         return False
 

@@ -1,5 +1,6 @@
 """Web servers, secrets, odd folders and other things around a project."""
 
+import asyncio
 import os
 import shutil
 import sqlite3
@@ -192,3 +193,12 @@ def test_small_remote_files_that_share_a_batch_are_renamed_in_it(trained, monkey
     with closing(sqlite3.connect(trained.folder / ".truegauge" / "shop.store.db")) as db:
         [(files,)] = db.execute("SELECT files FROM batches")
     assert files.count("SECOND_URL") == 20
+
+
+@pytest.mark.slow
+def test_a_command_in_a_notebook_waits_until_prefect_has_its_tasks(trained, recwarn):
+    async def cell():
+        return trained.feed(arrivals(100))
+
+    assert asyncio.run(cell())["scored"] == 100
+    assert not [each for each in recwarn if "never awaited" in str(each.message)]

@@ -14,7 +14,7 @@ from support.launcher import Launched
 from support.projects import Project, customers
 from support.receivers import HttpReceiver
 from support.recovery import decayed, outcome
-from support.servers import PATIENCE, Prefect, Process, alive, free_ports, listens, wait_for
+from support.servers import PATIENCE, Prefect, Process, alive, command_line, free_ports, listens, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,7 @@ def addresses(process):
 
 
 def descendant(process, word):
-    [found, *_] = [child for child in process.descendants if word in child.cmdline()[:4]]
+    [found, *_] = [child for child in process.descendants if word in command_line(child)[:4]]
     return found
 
 
@@ -162,7 +162,7 @@ def test_another_project_shares_the_servers_and_ticks_until_sigterm(up, tmp_path
     new_project(tmp_path, "second shop", schedule={"evaluate": "5s"})
     with Process(["truegauge", "up", "--json"], tmp_path, shared) as second:
         assert addresses(second)["mlflow"] == up.said["mlflow"]
-        assert not [child for child in second.descendants if "server" in child.cmdline()]
+        assert not [child for child in second.descendants if "server" in command_line(child)]
         wait_for(lambda: up.prefect.deployed_runs("evaluate", "second shop", "COMPLETED"), second)
         family = second.descendants
         second.popen.terminate()

@@ -62,6 +62,14 @@ def alive(processes):
     return found
 
 
+def command_line(process):
+    """Empty once it has ended."""
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:
+        return []
+
+
 class Process:
     """A program in the background, which leaves no descendant behind."""
 

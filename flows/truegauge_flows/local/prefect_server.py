@@ -18,7 +18,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.states import Pending
 
-from truegauge_flows.local.supervision import supervised
+from truegauge_flows.local.supervision import drain, supervised
 from truegauge_tasks.addresses import announced
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
@@ -104,7 +104,7 @@ def _temporary_server() -> Iterator[str]:
     try:
         yield f"http://127.0.0.1:{listener.getsockname()[1]}/api"
     finally:
-        EventsWorker.drain_all()
-        APILogWorker.drain_all()
+        drain(EventsWorker)
+        drain(APILogWorker)
         server.should_exit = True
         thread.join()

@@ -4,6 +4,7 @@ A run holds a locked file. A file that nobody holds is a run that did not finish
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import UUID
@@ -13,6 +14,7 @@ from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 from prefect.states import Crashed
 
 from truegauge_tasks.alerts import failures
@@ -21,6 +23,7 @@ from truegauge_tasks.project import Project
 
 FLOW_PREFIX = "truegauge-"
 DIED = "Its process died, as from kill -9, a lack of memory or a power cut."
+_SECONDS_TO_DRAIN = 30
 _UNDER_WAY = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
 
 
@@ -34,9 +37,15 @@ def supervised(project: Project, run: str | UUID) -> Iterator[None]:
         held = FileLock(file).acquire()
     with held:
         yield
-        EventsWorker.drain_all(timeout=30)  # tasks report by events, which a kill would lose
+        drain(EventsWorker)  # tasks report by events, which a kill would lose
         with _guard(project):
             file.unlink(missing_ok=True)
+
+
+def drain(worker: type[EventsWorker | APILogWorker]) -> None:
+    """Waits until it has sent everything. Where an event loop runs, as in a notebook, Prefect would not."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(worker.drain_all, timeout=_SECONDS_TO_DRAIN).result()
 
 
 def close_orphans(project: Project, deployments: list[UUID]) -> None:

@@ -132,7 +132,7 @@ def tables(db: Transaction, start: int, stop: int) -> Iterator[tuple[int, Table]
     alike: list[pa.Table] = []
     notation, joined = None, 0
     for batch in _overlapping(db, start, stop, batches.c.content, batches.c.notation):
-        part = pq.read_table(io.BytesIO(batch.content))
+        part = pq.ParquetFile(io.BytesIO(batch.content)).read()
         part = part.slice(0, stop - batch.start).slice(max(start - batch.start, 0))
         if alike and (part.schema != alike[0].schema or batch.notation != notation or joined >= _ROWS_JOINED):
             yield start, _joined(alike, notation)

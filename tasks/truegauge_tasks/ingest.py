@@ -149,7 +149,9 @@ def _take(work: Workspace, production: Production, scorer: Scorer, delivery: Del
     texts, table = delivery.bad.read(found.table, partial(_read_labels, production, row_keys))
     # Of a row that is there twice, the first copy is scored and the last label counts.
     readable = row_keys[table.cells.index]
-    latest = labels.latest(readable.to_numpy(), texts)
+    cursor = work.settings.production.cursor
+    dated, undated = labels.dated_and_undated(table, cursor, readable.to_numpy(), texts)
+    latest = pd.concat([undated[~undated.index.isin(dated.index)], dated]) if len(undated) else dated
     new = np.flatnonzero(~readable.duplicated() & ~readable.isin(known["key"]))
     if production.schema.id and delivery.is_file:
         with work.store.transaction() as db:
@@ -174,7 +176,7 @@ def _take(work: Workspace, production: Production, scorer: Scorer, delivery: Del
         stored = delivery.stored_rows(len(known) + taken.scored)
         mark = replace(mark, rows=stored, progress=delivery.mark.progress)
         note_stored(db, delivery, mark, found.keyed.hashes, counted=not production.schema.id)
-        news = labels.news(db, delivery, latest, found.keyed.keys[fresh])
+        news = labels.news(db, delivery, dated, found.keyed.keys[fresh], undated)
         if work.settings.production.labels or work.settings.production.labels_query:
             known = known[known["label"].isna()]  # corrections come from there
         taken += labels.relabel(db, known, news.reindex(known["key"]).to_numpy(object), production.schema)

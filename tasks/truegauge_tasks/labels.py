@@ -49,6 +49,16 @@ def latest(row_keys: Array, labels: Array) -> pd.Series:
     return given[~given.index.duplicated(keep="last")]
 
 
+def dated_and_undated(
+    table: Table, cursor: str | None, row_keys: Array, labels: Array
+) -> tuple[pd.Series, pd.Series]:
+    """As `latest`, among the rows that have a cursor value, and among those that lack one."""
+    lack = np.zeros(len(table), bool)
+    if cursor is not None:
+        lack = np.asarray(table.cells[find_column(table.cells, cursor)].isna())
+    return latest(row_keys[~lack], labels[~lack]), latest(row_keys[lack], labels[lack])
+
+
 def hashes_of(labels: pd.Series) -> Array:
     return np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
 
@@ -58,14 +68,14 @@ def news(
     delivery: Delivery,
     labels: pd.Series,
     fresh_keys: Array,
-    undated: pd.Series | None = None,
+    undated: pd.Series,
 ) -> pd.Series:
     """Those that this source did not hold when it was last read. The others must not undo corrections.
 
     `undated` labels have no cursor value. They are still read when the cursor has passed their corrections.
     """
     hashes = hashes_of(labels)
-    if undated is not None and len(undated):
+    if len(undated):
         # Inverted, so that a return to the same label at a later time is still news.
         hashes = np.concatenate([~hashes_of(undated), hashes])
         labels = pd.concat([undated, labels])
@@ -117,12 +127,11 @@ def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
     hashes = pd.util.hash_array(row_keys, categorize=False)
     fresh = delivery.past.new_rows(hashes)
     edited = edited_lines(table.cells.index.to_numpy(), fresh)
-    undated = _undated(table, work.settings.production.labels_cursor)
+    dated, undated = dated_and_undated(table, work.settings.production.labels_cursor, row_keys, labels)
     with work.store.transaction() as db:
         mark = replace(mark, rows=delivery.stored_rows(len(table)), format_0001=None)
         note_stored(db, delivery, mark, hashes)
-        dated = latest(row_keys[~undated], labels[~undated])
-        new = news(db, delivery, dated, row_keys[fresh], latest(row_keys[undated], labels[undated]))
+        new = news(db, delivery, dated, row_keys[fresh], undated)
         found = rows.find(db, by, new.index.tolist())
         _refuse_ambiguous(found[by], schema)
         taken = relabel(db, found, new[found[by]].to_numpy(object), schema)
@@ -131,12 +140,6 @@ def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
         quarantine.release_labels(db, new.index)
         quarantined = set_aside(db, delivery, key_of_line, edited)
     return taken + Intake(quarantined=quarantined, unmatched=len(early))
-
-
-def _undated(table: Table, cursor: str | None) -> Array:
-    if cursor is None:
-        return np.zeros(len(table), bool)
-    return np.asarray(table.cells[find_column(table.cells, cursor)].isna())
 
 
 def _refuse_ambiguous(names: pd.Series, schema: Schema) -> None:

@@ -178,3 +178,16 @@ def test_a_label_without_a_cursor_value_does_not_undo_its_correction(queried):
 
     steps = [(0, one, None), (0, other, 1), (1, one, 2), (2, one, 3), (0, one, 4)]
     assert [corrections_after(*step) for step in steps] == [0, 1, 0, 0, 1]
+
+
+def test_a_row_without_a_cursor_value_does_not_undo_the_correction_of_its_label(queried):
+    rows = arrivals(30)
+    queried.configure(production={"cursor_overlap": 0})
+    one, other = rows.y.unique()
+
+    def corrections_after(row, label, at):
+        insert(queried, rows.iloc[[row]].assign(y=label, at=pd.array([at], "Int64")))
+        return queried.run("monitor")["corrected"]
+
+    steps = [(0, one, None), (0, other, 1), (1, one, 2), (2, one, 3), (0, one, 4)]
+    assert [corrections_after(*step) for step in steps] == [0, 1, 0, 0, 1]

@@ -33,10 +33,12 @@ class RetrainError(RuntimeError):
 
 def _drop_needless_traceback(record: logging.LogRecord) -> bool:
     """Where the error of one of our flows names its own cause, a traceback only buries that."""
-    ours = getattr(record, "flow_name", "").startswith(FLOW_PREFIX)
-    if ours and record.exc_info and isinstance(record.exc_info[1], InputError | RetrainError | Unavailable):
+    if not (record.exc_info and isinstance(record.exc_info[1], InputError | RetrainError | Unavailable)):
+        return True
+    if getattr(record, "flow_name", "").startswith(FLOW_PREFIX):
         record.exc_info = None
-    return True
+    # A deployed run logs its error once more in these words, and without its flow's name.
+    return record.msg != "Engine execution exited with unexpected exception"
 
 
 for _logger in ("prefect.flow_runs", "prefect.task_runs"):
@@ -93,7 +95,7 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
 
 def summarise(work: Workspace, name: str, lines: Iterable[str], in_mlflow: Mapping[str, str | None]) -> None:
     """Put the run's outcome in its log, and in a summary in Prefect's UI that has these links by name."""
-    lines = [" ".join(without_secrets(line).split()) for line in lines]
+    lines = [printable(" ".join(without_secrets(line).split())) for line in lines]
     known = {text: link for text, link in in_mlflow.items() if link}
     for line in [*lines, *(f"{text}: {link}" for text, link in known.items())]:
         get_run_logger().info("%s", printable(line))

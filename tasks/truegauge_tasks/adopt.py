@@ -8,6 +8,7 @@ from uuid import uuid4
 import pandas as pd
 
 from truegauge.data.table import SetAside, Table
+from truegauge.data.text import listed
 from truegauge.errors import InputError
 from truegauge.metrics.registry import default_metric, get_metric
 from truegauge.models.adoption import Hints, guesses_classes, with_hints
@@ -295,6 +296,13 @@ def _meet_champion(
     )
 
 
+def _blank_columns(record: ModelRecord) -> list[str]:
+    """Those of a model that tells no types become spare columns, which have no profile."""
+    profiled = record.profile.features if record.profile else {}
+    blank = [name for name, bins in profiled.items() if bins.shares[-1] == 1]
+    return blank + [each.name for each in record.columns.spare if each.reason == "empty_column"]
+
+
 def _notes(record: ModelRecord) -> list[str]:
     schema, notes = record.columns, []
     if schema.positive is not None:
@@ -308,12 +316,17 @@ def _notes(record: ModelRecord) -> list[str]:
         notes.append("The model gives no probabilities, so only metrics of its labels are measured.")
     if record.threshold is not None and record.contract and record.contract.classes:
         notes.append("Its labels are its own, so `threshold` in [selection] applies only to its successors.")
+    if blank := _blank_columns(record):
+        notes.append(
+            f"In the rows that it was tried on, these columns are blank throughout: {listed(blank)}."
+        )
     scores = [point.value for point in record.offer.card.baseline if point.value is not None]
     if scores:
         metric = get_metric(record.offer.card.metric, schema.task)
         notes.append(f"On the reference rows, its {metric.label} is about {number(fmean(scores))}.")
     else:
         notes.append(
-            "Without --reference, its first windows form its baseline, and no drop is told until then."
+            "Without labelled --reference rows, its first windows form its baseline, "
+            "and no drop is told until then."
         )
     return notes

@@ -46,7 +46,10 @@ def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> 
         _check_columns(frame, [*columns, data.target or ""], source)
         return frame if len(frame) else None
 
-    labelled = read(reference or work.settings.production.reference)
+    reference = reference or work.settings.production.reference
+    labelled = read(reference)
+    if reference and labelled is None:
+        raise InputError(f"The reference {redact(reference)} has no rows. Export it again, or leave it out.")
     return ExampleRows(labelled, read(data.source, data.query), production_rows(work, columns))
 
 

@@ -46,12 +46,23 @@ def as_predictor(
     adoption.check_coding(contract, seen, schema, None)
     if rows is None:
         return model
+    try:
+        return _tried(model, loaded, rows, seen)
+    except InputError as error:
+        if cause := adoption.stray_word(contract, schema, rows):
+            raise InputError(f"{str(error).rstrip('.')}. {cause}") from None
+        raise
+
+
+def _tried(model: Foreign, loaded: Loaded, rows: pd.DataFrame, seen: pd.Series) -> Foreign:
+    """With what its answers show. `seen` are the labels at hand."""
+    schema = model.schema
     step = math.ceil(len(rows) / _ROWS_TRIED)
     tried = Table.of(rows, schema).take(np.arange(0, len(rows), step))
     bad = SetAside(most=len(tried) // 10)  # a few bad rows are no fault of the model
     typed, tried = bad.read(tried, lambda part: part.features(schema))
     model = replace(model, contract=adoption.with_known_spellings(model, model.inputs(tried, typed.X)))
-    if contract.library is None:
+    if model.contract.library is None:
         try:
             said = loaded.ask(model.inputs(tried, typed.X), model.contract)
         except InputError:

@@ -178,7 +178,9 @@ def test_nothing_changes_when_a_check_fails(bare):
         **PICKLED,
     )
     bare.write("narrow.csv", clients(300).drop(columns="visits"))
+    bare.write("empty.csv", clients(300)[:0])
     for arguments, message in [
+        (["needy", "--ignore-requirements", "--reference", "empty.csv"], "empty.csv has no rows"),
         (["needy"], "no-such-package==1.0 (not installed), scikit-learn==0.24.2 (this is"),
         (["needy", "--ignore-requirements", "--reference", "narrow.csv"], "'visits' is missing"),
         (["incoming"], "no MLflow model"),
@@ -187,6 +189,23 @@ def test_nothing_changes_when_a_check_fails(bare):
         refused = bare.cli("adopt", *arguments)
         assert (refused.status, message in refused.err) == (2, True), refused.err
     assert not bare.mlflow.search_registered_models()
+
+
+def test_faults_in_the_reference_are_named_where_the_model_tells_no_types(bare):
+    from lightgbm import LGBMClassifier
+
+    rows = clients(500).assign(visits=lambda rows: rows.visits.astype(object))
+    model = LGBMClassifier(n_estimators=5, verbose=-1, n_jobs=1)
+    save("lightgbm", model.fit(rows[["visits", "monthly fee"]].astype(float), rows["y"]), "theirs", **PICKLED)
+    bare.write("reference.csv", rows.assign(visits=rows.visits.mask(rows.index == 1, "about 3")))
+    refused = bare.cli("adopt", "theirs", "--reference", "reference.csv")
+    assert (refused.status, "'visits' has 'about 3' in row 2" in refused.err) == (2, True), refused.err
+
+    bare.write("reference.csv", rows.assign(visits=None))
+    for typed in ([], ["visits"]):
+        bare.configure(data={"numeric": typed})
+        notes = bare.run("adopt", "theirs", "--reference", "reference.csv")["notes"]
+        assert [note for note in notes if note.endswith("blank throughout: 'visits'.")]
 
 
 MODULE = """

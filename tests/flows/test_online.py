@@ -64,6 +64,19 @@ def test_a_retrain_that_fails_says_why_and_the_champion_stays(trained, prefect_a
 
 
 @pytest.mark.direct
+def test_a_retrain_that_fails_is_on_record_though_mlflow_cannot_log_it(trained, monkeypatch):
+    from mlflow.exceptions import MlflowException
+
+    def away(*_):
+        raise MlflowException("It is away.")
+
+    monkeypatch.setattr("truegauge_tasks.tracking.selection.failed_run", away)
+    trained.configure(selection={"candidates": ["no_such_module.Model"]})
+    assert kinds(trained.feed(arrivals(1200, change=0))) == ["alarm", "retrain", "failed"]
+    assert trained.runs("retrain") == []
+
+
+@pytest.mark.direct
 def test_the_old_champion_returns_when_it_is_better_in_shadow(trained):
     assert trained.feed(arrivals(1200, change=0))["champion"] == 2
     back = trained.feed(arrivals(1000, seed=2))

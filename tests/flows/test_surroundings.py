@@ -196,9 +196,24 @@ def test_small_remote_files_that_share_a_batch_are_renamed_in_it(trained, monkey
 
 
 @pytest.mark.slow
-def test_a_command_in_a_notebook_waits_until_prefect_has_its_tasks(trained, recwarn):
-    async def cell():
-        return trained.feed(arrivals(100))
+def test_a_command_in_a_notebook_waits_until_prefect_has_its_tasks(trained, monkeypatch):
+    from prefect.events.worker import EventsWorker
 
-    assert asyncio.run(cell())["scored"] == 100
-    assert not [each for each in recwarn if "never awaited" in str(each.message)]
+    queued, sent = [], []
+    queue, send = EventsWorker.send, EventsWorker._handle
+
+    async def send_slowly(worker, event):
+        await asyncio.sleep(0.1)
+        await send(worker, event)
+        sent.append(event.id)
+
+    monkeypatch.setattr(
+        EventsWorker, "send", lambda worker, event: queued.append(event.id) or queue(worker, event)
+    )
+    monkeypatch.setattr(EventsWorker, "_handle", send_slowly)
+
+    async def cell():
+        assert trained.feed(arrivals(100))["scored"] == 100
+        assert queued and sent == queued
+
+    asyncio.run(cell())

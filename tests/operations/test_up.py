@@ -212,13 +212,15 @@ def test_runs_made_on_flags_alone_are_shown_and_nothing_outlives_kill_9(trained,
         wait_for(lambda: not alive(family))
 
 
-def test_several_projects_run_under_one_up_with_an_overview(tmp_path, new_project, new_prefect_home):
+def test_several_projects_run_under_one_up_with_an_overview(tmp_path, new_project):
+    """Also a first start, in which Prefect and one MLflow have yet to create their tables."""
     for name in ("sound", "torn"):
         new_project(tmp_path / name, name)
     (tmp_path / "torn" / "history.csv").unlink()
+    shutil.rmtree(tmp_path / "sound" / ".truegauge")
     port = next(port for port in iter(lambda: free_ports(1)[0], None) if not listens(port + 1))
     command = ["truegauge", "up", "sound", "torn", "--prefect-port", free_ports(1)[0], "--mlflow-port", port]
-    settings = {"PREFECT_HOME": new_prefect_home(), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    settings = {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     with Process([*command, "--json"], tmp_path, settings) as process:
         said = addresses(process)
         assert [each["mlflow"] for each in said["projects"]] == [
@@ -230,3 +232,7 @@ def test_several_projects_run_under_one_up_with_an_overview(tmp_path, new_projec
         page = tmp_path / "truegauge-overview.html"
         wait_for(lambda: "Needs attention: torn." in page.read_text(), process)
         assert "history.csv" in page.read_text()
+
+        wait_for(lambda: not any("prefect.engine" in command_line(child) for child in process.descendants))
+        log = json.dumps(prefect.of_run("logs", runs[1]))
+        assert "history.csv" in log and "Traceback" not in log

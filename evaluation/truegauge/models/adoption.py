@@ -13,11 +13,11 @@ from truegauge.data.build import learn_roles
 from truegauge.data.columns import match_columns, name_key
 from truegauge.data.conform import find_columns
 from truegauge.data.features import learn_features
-from truegauge.data.numbers import decimal_mark
+from truegauge.data.numbers import decimal_mark, parse_numbers
 from truegauge.data.schema import Schema, Spare
 from truegauge.data.spare import learn_dates
 from truegauge.data.target import learn_target
-from truegauge.data.text import as_text, listed, truth_spellings
+from truegauge.data.text import as_text, bad_cell, listed, truth_spellings
 from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
@@ -98,6 +98,17 @@ def with_known_spellings(model: Foreign, X: pd.DataFrame) -> Contract:
     return model.contract.model_copy(
         update={"spellings": {name: key for name, key in spellings.items() if key}}
     )
+
+
+def stray_word(contract: Contract, schema: Schema, rows: pd.DataFrame) -> str | None:
+    """A word among numbers makes categories of a column whose type the model does not tell."""
+    untyped = [name for name in schema.categorical if not contract.columns.get(name)]
+    for column in find_columns(rows, untyped, untyped).values():
+        numbers, words = parse_numbers(column, schema.decimal, missing=schema.missing)
+        if 0 < words.sum() < np.isfinite(numbers).sum():
+            way_out = "Mend that, or list the column under `numeric` in [data]."
+            return str(bad_cell(column, words, f"so its numbers were read as categories. {way_out}"))
+    return None
 
 
 def guesses_classes(contract: Contract, schema: Schema) -> bool:

@@ -4,7 +4,6 @@ import json
 import sys
 import tempfile
 import warnings
-from functools import cache
 from importlib.metadata import packages_distributions
 from importlib.metadata import version as installed
 from pathlib import Path
@@ -23,7 +22,6 @@ from truegauge_tasks.tracking.client import Tracker
 ALIAS = "champion"
 KEY = "truegauge.key"
 _THEIRS = "mlflow-"
-_distributions = cache(packages_distributions)  # it reads the file list of every installed package
 _ALWAYS_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn", "scipy", "skops")
 
 
@@ -132,6 +130,7 @@ def _requirements(record: ModelRecord, file: bytes, code: Code | None) -> list[s
     if code is not None:
         packages |= freezing.libraries(code)
     packages -= {"sklearn", "truegauge", *_ALWAYS_NEEDED, *sys.stdlib_module_names}
-    names = {*_ALWAYS_NEEDED, *(name for package in packages for name in _distributions().get(package, ()))}
+    distributions = packages_distributions() if packages else {}  # slow, and seldom needed
+    names = {*_ALWAYS_NEEDED, *(name for package in packages for name in distributions.get(package, ()))}
     theirs = [str(each) for each in requirements(file) if each.name not in names] if record.contract else []
     return [*(f"{name}=={installed(name)}" for name in sorted(names)), *theirs]

@@ -9,6 +9,7 @@ from truegauge.config.project import Settings
 from truegauge.retraining.challenge import Challenger
 from truegauge.selection.outcome import Selection
 from truegauge.validation.intervals import Estimate
+from truegauge_tasks.secrets import printable
 from truegauge_tasks.tracking.client import Tracker
 from truegauge_tasks.tracking.runs import Run, failed_run, new_run
 
@@ -95,4 +96,5 @@ def _model_params(params: Mapping[str, Any]) -> dict[str, str]:
 
 def _as_code_block(text: str) -> str:
     """MLflow shows a note as Markdown, and this one quotes users' labels."""
-    return "\n\n".join(f"    {' '.join(line.split())}" for line in text.replace(". ", ".\n").splitlines())
+    lines = text.replace(". ", ".\n").splitlines()
+    return "\n\n".join(f"    {printable(' '.join(line.split()))}" for line in lines)

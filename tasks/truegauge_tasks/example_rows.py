@@ -49,8 +49,12 @@ def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> 
     reference = reference or work.settings.production.reference
     labelled = read(reference)
     if reference and labelled is None:
-        raise InputError(f"The reference {redact(reference)} has no rows. Export it again, or leave it out.")
+        raise empty_reference(reference)
     return ExampleRows(labelled, read(data.source, data.query), production_rows(work, columns))
+
+
+def empty_reference(source: str) -> InputError:
+    return InputError(f"The reference {redact(source)} has no rows. Export it again, or leave it out.")
 
 
 def production_rows(work: Workspace, columns: tuple[str, ...]) -> pd.DataFrame | None:

@@ -22,6 +22,7 @@ from truegauge.policy.state import Card, Offer
 from truegauge.retraining import baseline
 from truegauge.selection.threshold import choose_threshold
 from truegauge_tasks.checks import check_roles, declared_roles
+from truegauge_tasks.example_rows import empty_reference
 from truegauge_tasks.policy import submit
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.feeds import first_tables
@@ -43,6 +44,8 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
         reference = read_table(
             settings.production.reference, settings.data, folder=work.project.folder, expect=expect
         )
+        if reference.empty:
+            raise empty_reference(settings.production.reference)
     check_roles(work, declared_roles(work))
     with work.store.transaction() as db:
         known, stored = models.get(db, _VERSION), rows.count(db)

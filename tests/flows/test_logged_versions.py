@@ -39,8 +39,10 @@ def test_labels_follow_the_threshold(project):
     assert latest(project, "recall") == pytest.approx(recall_score(rows["y"], rows["p"] >= 0.1))
     project.configure(selection={"threshold": {"least_recall": 0.6}})
     assert "set `reference`" in project.cli("monitor").err
-    project.write("reference.csv", served(arrivals(3000, seed=3)))
     logged(project, reference="reference.csv")
+    project.write("reference.csv", served(arrivals(3000, seed=3))[:0])
+    assert "reference.csv has no rows" in project.cli("monitor").err
+    project.write("reference.csv", served(arrivals(3000, seed=3)))
     project.feed(served(arrivals(200, seed=2)))
     assert latest(project, "recall") == pytest.approx(0.6, abs=0.1)
 

@@ -25,12 +25,6 @@ quick.start_programs_quickly()
 quick.trust_one_authority(_PREFECT_HOME.name)
 
 
-@pytest.hookimpl(wrapper=True, optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since at most times one of them waits for a server."""
-    return (yield) + 1
-
-
 def pytest_configure():
     quick.spare_the_collector()
 

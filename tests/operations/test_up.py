@@ -14,7 +14,17 @@ from support.launcher import Launched
 from support.projects import Project, customers
 from support.receivers import HttpReceiver
 from support.recovery import decayed, outcome
-from support.servers import PATIENCE, Prefect, Process, alive, command_line, free_ports, listens, wait_for
+from support.servers import (
+    PATIENCE,
+    Prefect,
+    Process,
+    alive,
+    command_line,
+    free_pair_of_ports,
+    free_ports,
+    listens,
+    wait_for,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -218,7 +228,7 @@ def test_several_projects_run_under_one_up_with_an_overview(tmp_path, new_projec
         new_project(tmp_path / name, name)
     (tmp_path / "torn" / "history.csv").unlink()
     shutil.rmtree(tmp_path / "sound" / ".truegauge")
-    port = next(port for port in iter(lambda: free_ports(1)[0], None) if not listens(port + 1))
+    port = free_pair_of_ports()
     command = ["truegauge", "up", "sound", "torn", "--prefect-port", free_ports(1)[0], "--mlflow-port", port]
     settings = {"PREFECT_HOME": str(tmp_path / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     with Process([*command, "--json"], tmp_path, settings) as process:

@@ -37,6 +37,15 @@ def free_ports(count):
     return ports
 
 
+def free_pair_of_ports():
+    """The first of two neighbours, from below the range that outgoing connections take theirs from."""
+    for port in range(20_000, 30_000, 2):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            socket.create_server(("127.0.0.1", port + 1)).close()
+            return port
+    return pytest.fail("No two neighbouring ports are free.")
+
+
 def wait_for(condition, *processes):
     """The condition's first true value. Gives up at once if one of the processes ends."""
     deadline = time.monotonic() + PATIENCE

@@ -27,9 +27,9 @@ from truegauge.data.schema import Schema
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score_blocks
-from truegauge.monitoring.drift import make_profile
-from truegauge.monitoring.history import History, measure_windows
-from truegauge.report.monitor import monitor_page
+from truegauge.monitoring.columns.drift import make_profile
+from truegauge.monitoring.windows.history import History, measure_windows
+from truegauge.report.pages.monitor import monitor_page
 
 YEAR = 365
 # NannyML pins old libraries, so it runs in an interpreter of its own.

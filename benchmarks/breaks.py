@@ -17,12 +17,12 @@ import pandas as pd
 
 from streams import HELD_OUT, STREAMS, TUNED_ON, add_options, load, table
 from truegauge.data.identity import changed_cells
+from truegauge.lifecycle.replay import project
+from truegauge.lifecycle.replay.simulation import cut, simulate
+from truegauge.lifecycle.retraining import challenge
+from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.inspection import Broke, Inspector
-from truegauge.replaying import project
-from truegauge.replaying.simulation import cut, simulate
-from truegauge.retraining import challenge
-from truegauge.retraining.fits import Fits
+from truegauge.monitoring.columns.inspection import Broke, Inspector
 
 WINDOW, HOLD, PLANTED, FOR_EVIDENTLY = 500, 6, 30, 2
 KINDS = (
@@ -201,7 +201,7 @@ def promotions(name, data):
         def retrain(*arguments, real=challenge.retrain, changed=changed, learned=learned):
             learned.append(0)  # stays 0 if it fails
             challenger = real(*arguments)
-            learned[-1] = np.isin(challenger.version.learned.source_rows, changed).sum()
+            learned[-1] = np.isin(challenger.training.rows.source_rows, changed).sum()
             return challenger
 
         with patch.object(challenge, "retrain", retrain), patch.object(project, "describe", describe):

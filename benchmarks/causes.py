@@ -15,9 +15,9 @@ from frozen_models import Frozen, frozen
 from streams import HELD_OUT, STREAMS, TUNED_ON, add_options, table
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score
-from truegauge.monitoring.breaks import SAMPLE_ROWS, describe
-from truegauge.monitoring.cause import diagnose
-from truegauge.monitoring.inspection import Broke, Inspector
+from truegauge.monitoring.causes.cause import diagnose
+from truegauge.monitoring.columns.breaks import SAMPLE_ROWS, describe
+from truegauge.monitoring.columns.inspection import Broke, Inspector
 from truegauge.monitoring.samples import Sample
 
 BEFORE, SINCE = 5000, 2000  # rows, where the stream has enough
@@ -93,7 +93,7 @@ def break_column(model: Frozen, order, size: int, reached, random):
     rows = replace(rows, X=rows.X.assign(**fault[0]))
     if not reached(said := predictor.predict(rows)):
         return None
-    sound, inspector = model.version.learned.X[rows.schema.features], Inspector()
+    sound, inspector = model.version.training.rows.X[rows.schema.features], Inspector()
     inspector.learn(sound)
     events = [event for event in inspector.inspect(fault[0], 0) if isinstance(event, Broke)]
     found = [

@@ -16,12 +16,12 @@ import pandas as pd
 
 from frozen_models import Frozen, frozen
 from streams import HELD_OUT, STREAMS, TUNED_ON, add_options, table
+from truegauge.lifecycle.policy.state import State
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score
-from truegauge.monitoring.estimate import Estimator
+from truegauge.monitoring.estimates.estimate import Estimator
+from truegauge.monitoring.estimates.track_record import Checked
 from truegauge.monitoring.samples import Sample, together
-from truegauge.monitoring.track_record import Checked
-from truegauge.policy.state import State
 
 DELAY = 4  # further windows that are scored before a window's labels come, as in `replay --label-delay`
 # Beside each stream's own metric. NannyML has no Brier score, so those streams meet it on AUC.

@@ -10,19 +10,19 @@ import numpy as np
 from streams import load
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
+from truegauge.lifecycle.policy.decide import decide
+from truegauge.lifecycle.policy.decision import Action
+from truegauge.lifecycle.policy.evidence import Offered, WindowClosed
+from truegauge.lifecycle.policy.state import Card, Offer, State
+from truegauge.lifecycle.replay.simulation import cut
+from truegauge.lifecycle.retraining import challenge
+from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score_blocks
 from truegauge.models.version import Version
 from truegauge.monitoring.records import Reading
 from truegauge.monitoring.samples import Sample
-from truegauge.policy.decide import decide
-from truegauge.policy.decision import Action
-from truegauge.policy.evidence import Offered, WindowClosed
-from truegauge.policy.state import Card, Offer, State
-from truegauge.replaying.simulation import cut
-from truegauge.retraining import challenge
-from truegauge.retraining.fits import Fits
 
 START = {"outdoor": 8}  # windows of history, where the stream is too short for the usual 14
 
@@ -37,7 +37,7 @@ class Frozen:
     cuts: list[slice]
 
     def reference(self) -> Sample:
-        return Sample.tested(self.version.learned, self.version.tested)
+        return Sample.tested(self.version.training.rows, self.version.training.tested)
 
     def windows(self) -> list[Sample]:
         everything = Sample.of(self.rows, self.said)

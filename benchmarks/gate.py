@@ -15,14 +15,14 @@ import pandas as pd
 from streams import HELD_OUT, STREAMS, TUNED_ON, add_options, load, table
 from truegauge.config.project import Settings
 from truegauge.data.table import Table
+from truegauge.lifecycle.policy.decide import decide
+from truegauge.lifecycle.policy.evidence import Compared, Offered, PromotedByHand
+from truegauge.lifecycle.policy.state import Retrain, State
+from truegauge.lifecycle.retraining import challenge, evidence
+from truegauge.lifecycle.retraining.fits import Fits
+from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score
-from truegauge.policy.decide import decide
-from truegauge.policy.evidence import Compared, Offered, PromotedByHand
-from truegauge.policy.state import Retrain, State
-from truegauge.retraining import challenge, evidence
-from truegauge.retraining.fits import Fits
-from truegauge.retraining.timeline import Timeline
 from truegauge.selection.candidates import default_recipes, fit
 
 HISTORY, LIVE, FUTURE = 6, 4, 8  # windows

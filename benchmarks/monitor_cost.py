@@ -16,7 +16,7 @@ from pathlib import Path
 from online import PROJECT, REPEATS, rows
 
 COMMAND = "from truegauge_flows.cli import main; main()"
-NO_CHECKS = "from truegauge_tasks import columns; columns.inspect_columns.fn = lambda work: None; "
+NO_CHECKS = "from truegauge_tasks.monitor import columns; columns.inspect_columns.fn = lambda work: None; "
 HERE = Path(__file__).parents[1]
 
 

@@ -18,12 +18,12 @@ import streams
 import truegauge as tg
 from data_folder import DATA
 from truegauge.config.project import Settings
+from truegauge.lifecycle.policy.decide import decide
+from truegauge.lifecycle.policy.evidence import Offered, WindowClosed
+from truegauge.lifecycle.policy.state import Card, Offer, State
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.records import Reading
-from truegauge.policy.decide import decide
-from truegauge.policy.evidence import Offered, WindowClosed
-from truegauge.policy.state import Card, Offer, State
 from truegauge.validation.gating import run_gate
 
 TABLES = ("adult", "telco_churn", "JM1", "prop-5", "hotel", "bike", "beijing", "metro")
@@ -135,7 +135,7 @@ def speed(rng, rows=1_000_000, rounds=10):
 def version_alarm(rng, *, loss, swing, together):
     """The window of its year in which a new version is named, or None. Sampling error is 0.02."""
     settings = Settings.parse()
-    offer = Offer(card=Card(metric="roc_auc", external=True))
+    offer = Offer(card=Card(metric="roc_auc", origin="logged"))
     state = decide(State(), Offered(version=0, offer=offer), settings)[0]
     for window in range(-11, 53):
         level = 0.8 + rng.normal(0, swing)

@@ -14,10 +14,10 @@ import numpy as np
 
 from data_folder import DATA
 from streams import TUNED_ON, load, table
+from truegauge.lifecycle.replay.simulation import cut, policies, simulate
+from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.metrics.registry import get_metric
-from truegauge.replaying.simulation import cut, policies, simulate
-from truegauge.result import number
-from truegauge.retraining.fits import Fits
+from truegauge.wording import number
 
 START = 14
 

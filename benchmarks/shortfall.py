@@ -10,9 +10,9 @@ import numpy as np
 
 from frozen_models import Frozen, frozen
 from streams import HELD_OUT, TUNED_ON, add_options, table
+from truegauge.lifecycle.policy.state import Card
 from truegauge.monitoring.records import Point, Reading
-from truegauge.policy.state import Card
-from truegauge.result import number
+from truegauge.wording import number
 
 
 def first_windows(model: Frozen, card: Card, windows: list[Reading]) -> dict[str, int]:

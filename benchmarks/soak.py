@@ -50,7 +50,7 @@ STORE_SIZE = """SELECT sum(pg_total_relation_size(oid)) AS bytes FROM pg_class
 WHERE relnamespace = 'truegauge_soak'::regnamespace AND relkind = 'r'"""
 FORK = multiprocessing.get_context("forkserver")
 FORK.set_forkserver_preload(
-    ["truegauge_flows.monitor", "truegauge_flows.retrain", "truegauge.report.monitor"]
+    ["truegauge_flows.monitor", "truegauge_flows.retrain", "truegauge.report.pages.monitor"]
 )
 
 

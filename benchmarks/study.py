@@ -19,8 +19,8 @@ from truegauge.auditing.runner import Finished
 from truegauge.auditing.tally import log_ratios, overall, relative, tally
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings
-from truegauge_tasks.audits import design_study, run_resumably
-from truegauge_tasks.checkpoints import Checkpoint
+from truegauge_tasks.commands.audit import design_study, run_resumably
+from truegauge_tasks.commands.checkpoints import Checkpoint
 
 # The first system of each of the six sources.
 FOREST_SYSTEMS = ["JM1", "camel-1.2", "eclipse-2.0", "eclipse34_debug", "jdt", "prop-1"]

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from truegauge.experiments.assignment import assign_arm
     from truegauge.experiments.baseline import baseline
     from truegauge.experiments.planning import power
-    from truegauge.monitoring.alarm import detect_drop
-    from truegauge.replaying.api import replay
+    from truegauge.lifecycle.replay.api import replay
+    from truegauge.monitoring.alarms.drop import detect_drop
     from truegauge.selection.api import select
     from truegauge.validation.api import compare, validate
     from truegauge.validation.scored import score
@@ -27,9 +27,9 @@ _HOMES = {
     "audit": "auditing.api",
     "baseline": "experiments.baseline",
     "compare": "validation.api",
-    "detect_drop": "monitoring.alarm",
+    "detect_drop": "monitoring.alarms.drop",
     "power": "experiments.planning",
-    "replay": "replaying.api",
+    "replay": "lifecycle.replay.api",
     "score": "validation.scored",
     "select": "selection.api",
     "validate": "validation.api",

@@ -7,7 +7,7 @@ _MOST_OPTIONS_SHOWN = 25
 
 
 class InputError(ValueError):
-    """Bad data or settings. The message gives the problem, the value and the way out.
+    """Bad data or settings. The message gives the `problem`, and then the `remedy`.
 
     Example:
         >>> import truegauge as tg
@@ -17,6 +17,10 @@ class InputError(ValueError):
         ...     print(error)
         The baseline is 10. Give a rate between 0 and 1, or a mean with its sd.
     """
+
+    def __init__(self, problem: str, remedy: str = "") -> None:
+        super().__init__(f"{problem} {remedy}" if remedy else problem)
+        self.problem, self.remedy = problem, remedy
 
 
 def unknown_name(kind: str, name: object, options: Iterable[object]) -> InputError:

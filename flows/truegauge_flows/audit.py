@@ -6,13 +6,14 @@ from pathlib import Path
 from truegauge.auditing.design import Design
 from truegauge.auditing.outcome import Audit
 from truegauge_flows.running import job, opened, summarise
-from truegauge_tasks import audits, links
+from truegauge_tasks import links
+from truegauge_tasks.commands import audit
 from truegauge_tasks.task import task, whole
 from truegauge_tasks.tracking.audit import log_audit
 from truegauge_tasks.tracking.runs import new_run
 
-_repeat = task("Repeat and rank")(audits.run_audit)
-_write_report = task("Write the report")(audits.write_page)
+_repeat = task("Repeat and rank")(audit.run_audit)
+_write_report = task("Write the report")(audit.write_page)
 _log = task("Log to MLflow")(log_audit)
 
 

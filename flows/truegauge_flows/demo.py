@@ -15,9 +15,9 @@ from truegauge_flows.demo_data import PROJECT_FILE, Subscribers
 from truegauge_flows.evaluate import Evaluation, evaluate_flow
 from truegauge_flows.local.prefect_server import run_flow
 from truegauge_flows.monitor import Monitoring, monitor_flow
-from truegauge_tasks import versions
 from truegauge_tasks.project import FILE_NAME, load_project
-from truegauge_tasks.workspace import Workspace
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.versions import stored
 
 _WEEK = 500
 
@@ -46,7 +46,7 @@ class Demo:
         rows, work = self._subscribers(4000, rival=True), Workspace(self.project)
         arms = assign_arms(rows["customer"], salt="demo", split={"old": 0.5, "new": 0.5})
         by_old, by_new = (
-            versions.predictor(work, version).score(Table(rows)).predicted for version in (old, new)
+            stored.predictor(work, version).score(Table(rows)).predicted for version in (old, new)
         )
         right = np.where(arms == "new", by_new, by_old) == (rows["churned"] == "yes")
         log = pd.DataFrame({"customer": rows["customer"], "model": arms, "predicted_right": right})

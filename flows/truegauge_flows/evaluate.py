@@ -6,9 +6,12 @@ from typing import Any
 
 from truegauge.selection.outcome import Selection
 from truegauge_flows.running import job, opened, summarise
-from truegauge_tasks import decide, links, notify, publish, register, reports, train
+from truegauge_tasks import links, training
+from truegauge_tasks.monitor import decide
+from truegauge_tasks.publish import notify, pages, reports
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import whole
+from truegauge_tasks.versions import register
 
 
 @dataclass(frozen=True)
@@ -58,20 +61,20 @@ def evaluate_flow(config: str | Path) -> Evaluation:
         ('logistic', 1)
     """
     with opened("evaluate", config) as work:
-        train.read_history(work)
+        training.read_history(work)
         with work.store.lock("training"):
             register.claim_alias(work)  # before any training, since it also fails if MLflow is away
             register.register_drafts(work)  # those of a run that was cut short
             before = decide.standing(work)
-            rows = train.gather_rows(work)
-            selection = train.select_model(work, whole(rows))
-            version, is_new = register.offer_selection(work, rows, selection)
+            rows = training.gather_rows(work)
+            selection = training.select_model(work, whole(rows))
+            version, is_new = training.offer_selection(work, rows, selection)
         notify.send_alerts(work)
 
         run_id, link = register.run_of(work, version)
-        page = train.write_report(work, whole(selection), version)
-        report = publish.keep_report(work, version, page, run_id if is_new else None)
-        publish.refresh(work)
+        page = training.write_report(work, whole(selection), version)
+        report = pages.keep_report(work, version, page, run_id if is_new else None)
+        pages.refresh(work)
         after = decide.standing(work, before.last_action)
         lines = [selection.summary, *(action.reason for action in after.actions), f"Report: {report}"]
         in_mlflow = {"Open in MLflow": link, "Report": link and links.artifact(link, reports.REPORT)}

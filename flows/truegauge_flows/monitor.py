@@ -5,32 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from truegauge.policy.state import Notice
+from truegauge.lifecycle.policy.state import Notice
 from truegauge_flows.handover import hand_over
 from truegauge_flows.running import RetrainError, job, opened, summarise
-from truegauge_tasks import (
-    adopt,
-    checks,
-    columns,
-    decide,
-    experiments,
-    ingest,
-    intake,
-    labels,
-    logged,
-    measure,
-    notify,
-    outlook,
-    publish,
-    register,
-    trials,
-)
-from truegauge_tasks.decide import Standing
+from truegauge_tasks.commands import adopt
 from truegauge_tasks.errors import Unavailable, Unloadable
-from truegauge_tasks.intake import Intake
+from truegauge_tasks.ingest import intake, labels, new_rows
+from truegauge_tasks.ingest.intake import Intake
+from truegauge_tasks.monitor import columns, decide, experiments, measure, outlook, trials
+from truegauge_tasks.monitor.decide import Standing
 from truegauge_tasks.project import MONITOR_PAGE
-from truegauge_tasks.status import broken_columns, cause
-from truegauge_tasks.workspace import Workspace
+from truegauge_tasks.publish import notify, pages
+from truegauge_tasks.publish.status import broken_columns, cause
+from truegauge_tasks.run import checks
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.versions import logged, register
 
 _MOST_SECONDS = 6 * 3600  # a run that hangs would have every later tick cancelled
 
@@ -125,11 +114,11 @@ def monitor_flow(config: str | Path) -> Monitoring:
             _retrain(work, config)
         in_mlflow = {}
         if any(problem.key == "mlflow" for problem in now.state.problems):
-            publish.draw_page(work)
+            pages.draw_page(work)
         else:
-            in_mlflow = {"Open in MLflow": publish.publish(work), "Monitoring page": publish.link(work)}
+            in_mlflow = {"Open in MLflow": pages.publish(work), "Monitoring page": pages.link(work)}
         if work.settings.store.keep_rows is not None:
-            publish.prune(work, work.settings.store.keep_rows)
+            pages.prune(work, work.settings.store.keep_rows)
 
         after = decide.standing(work, before.last_action)
         closed = after.state.window - before.state.window
@@ -141,7 +130,7 @@ def monitor_flow(config: str | Path) -> Monitoring:
 
 
 def _retrain(work: Workspace, config: str | Path) -> None:
-    publish.refresh(work)  # first, for whoever follows the alert while it trains
+    pages.refresh(work)  # first, for whoever follows the alert while it trains
     if not hand_over():
         from truegauge_flows.retrain import retrain_flow  # only a retrain needs what trains
 
@@ -162,7 +151,7 @@ def _take_in_production(work: Workspace) -> Intake:
         decide.review_input(work, (*problems, Notice(key="model", reason=str(error))), new_rows=False)
         raise
 
-    taken = ingest.ingest_rows(work) + labels.ingest_labels(work)
+    taken = new_rows.ingest_rows(work) + labels.ingest_labels(work)
     columns.inspect_columns(work)
     decide.review_input(work, problems + taken.problems, new_rows=taken.scored > 0)
     measure.close_windows(work)

@@ -6,12 +6,15 @@ from typing import Any
 
 from truegauge.errors import InputError
 from truegauge_flows.running import RetrainError, job, opened, summarise
-from truegauge_tasks import decide, notify, publish, register, train
+from truegauge_tasks import training
 from truegauge_tasks.errors import Unforeseen
+from truegauge_tasks.monitor import decide
+from truegauge_tasks.publish import notify, pages
+from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import whole
-from truegauge_tasks.workspace import Workspace
+from truegauge_tasks.versions import register
 
 
 @dataclass(frozen=True)
@@ -57,18 +60,16 @@ def retrain_flow(config: str | Path) -> Retraining:
         register.sync_alias(work)
         if before.retrain_due:
             register.check_experiment(work)
-        retrain = train.start_retrain(work)
+        retrain = training.start_retrain(work)
         if retrain is not None:
             _train(work, retrain)
         notify.send_alerts(work)
-        publish.refresh(work)
+        pages.refresh(work)
         after = decide.standing(work, before.last_action)
         lines = [action.reason for action in after.actions] or ["No retrain is due."]
         failures = [without_secrets(action.reason) for action in after.actions if action.kind == "failed"]
         failed_run = register.log_failure(work, failures[0]) if failures else None
-        summarise(
-            work, "retrain", lines, {"Open in MLflow": failed_run, "Monitoring page": publish.link(work)}
-        )
+        summarise(work, "retrain", lines, {"Open in MLflow": failed_run, "Monitoring page": pages.link(work)})
         if failures:
             raise RetrainError(failures[0])
         return Retraining(after.state.serving, after.actions)
@@ -77,18 +78,18 @@ def retrain_flow(config: str | Path) -> Retraining:
 def _train(work: Workspace, retrain: int) -> None:
     """A fault in the data or the code ends the retrain. After an outage it stays due, for the next run."""
     try:
-        trained = train.train_challenger(work, retrain)
+        trained = training.train_challenger(work, retrain)
         if trained is None:
             return
         challenger, history = trained
         run_id = register.save_challenger(work, whole(challenger), history)
     except (InputError, Unforeseen) as error:
-        train.record_failure(work, retrain, str(error))
+        training.record_failure(work, retrain, str(error))
         return
     version = register.register_drafts(work)
     register.sync_alias(work)
     if challenger.selection is not None and version is not None:
         notify.send_alerts(work)  # the report takes a while
-        publish.refresh(work)
-        page = train.write_report(work, whole(challenger.selection), version)
-        publish.keep_report(work, version, page, run_id)
+        pages.refresh(work)
+        page = training.write_report(work, whole(challenger.selection), version)
+        pages.keep_report(work, version, page, run_id)

@@ -16,12 +16,12 @@ from prefect.context import FlowRunContext
 
 from truegauge.errors import InputError
 from truegauge_flows.local.supervision import FLOW_PREFIX, supervised
-from truegauge_tasks import publish
 from truegauge_tasks.alerts import failures
 from truegauge_tasks.errors import Unavailable, Unloadable, safe_copy
 from truegauge_tasks.project import Project, load_alerts, load_project
+from truegauge_tasks.publish import pages
+from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import printable, without_secrets
-from truegauge_tasks.workspace import Workspace
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -70,7 +70,7 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
             raise
         except Exception as error:  # raised again, as a copy
             if name == "monitor":  # from cron, say, where nobody reads the command's error
-                publish.after_failure(work.project, work, [failures.sentence(name, str(safe_copy(error)))])
+                pages.after_failure(work.project, work, [failures.sentence(name, str(safe_copy(error)))])
             raise safe_copy(error) from None
         return
     project = load_alerts(config)
@@ -90,7 +90,7 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
         _show_failure(project, work, name, str(failure))
         raise failure from None
     if failures.worked(project, name) and work.has_store:
-        publish.refresh(work)
+        pages.refresh(work)
 
 
 def summarise(work: Workspace, name: str, lines: Iterable[str], in_mlflow: Mapping[str, str | None]) -> None:
@@ -135,7 +135,7 @@ def _crashed(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None
 
 
 def _show_failure(project: Project, work: Workspace | None, name: str, reason: str) -> None:
-    publish.after_failure(project, work, failures.standing(project) or [failures.sentence(name, reason)])
+    pages.after_failure(project, work, failures.standing(project) or [failures.sentence(name, reason)])
 
 
 def _report_failure(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:

@@ -15,12 +15,17 @@ from truegauge.experiments.analysis import ABTest
 from truegauge.selection.outcome import Selection
 from truegauge.validation.gating import GateResult
 from truegauge.validation.outcome import Validation
-from truegauge_tasks import checks, decide, gate, notify, publish, register, train
+from truegauge_tasks import training
+from truegauge_tasks.commands import gate
+from truegauge_tasks.monitor import decide
 from truegauge_tasks.project import Project, load_project
+from truegauge_tasks.publish import notify, pages
+from truegauge_tasks.run import checks
+from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources import read
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import task
-from truegauge_tasks.workspace import Workspace
+from truegauge_tasks.versions import register
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -28,7 +33,7 @@ class ProjectSelection(Selection):
     """A selection that knows its project and rows, so that it can be registered."""
 
     _work: Workspace
-    _rows: train.TrainingRows
+    _rows: training.TrainingRows
 
 
 @dataclass(frozen=True)
@@ -98,8 +103,8 @@ def select_model(table: Any, config: str | Path = "truegauge.toml") -> ProjectSe
     work = Workspace(load_project(config))
     work.history = read.history_of(plain_frame(table).reset_index(drop=True), work.settings.data)
     checks.check_evaluate(work)
-    rows = train.gather_rows.fn(work)
-    selection = train.select_model.fn(work, rows)
+    rows = training.gather_rows.fn(work)
+    selection = training.select_model.fn(work, rows)
     values = {field.name: getattr(selection, field.name) for field in fields(selection) if field.init}
     return ProjectSelection(**values, _work=work, _rows=rows)
 
@@ -125,9 +130,9 @@ def register_model(selection: ProjectSelection) -> Registration:
         register.claim_alias.fn(work)
         register.register_drafts.fn(work)
         before = decide.standing(work)
-        version, is_new = register.offer_selection(work, selection._rows, selection)
+        version, is_new = training.offer_selection(work, selection._rows, selection)
     notify.send_alerts.fn(work)
-    publish.refresh(work)
+    pages.refresh(work)
     after = decide.standing(work, before.last_action)
     return Registration(version, is_new, after.state.serving, after.actions)
 

@@ -20,9 +20,9 @@ from hypothesis.stateful import (
 from support.projects import Project, arrivals, customers
 from support.recovery import ask
 from truegauge.data.table import Table
-from truegauge_tasks import versions
 from truegauge_tasks.project import load_project
-from truegauge_tasks.workspace import Workspace
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.versions import stored
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
@@ -167,13 +167,13 @@ class Life(RuleBasedStateMachine):
         for (version,) in ask(
             self.project.folder, "shop.store.db", "SELECT version FROM models WHERE version"
         ):
-            said = versions.predictor(work, version).score(PROBE).probabilities
+            said = stored.predictor(work, version).score(PROBE).probabilities
             np.testing.assert_array_equal(said, self.answers.setdefault(version, said))
 
 
 def test_any_order_of_events(project, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr("truegauge_tasks.versions.fresh_process_error", lambda *_: None)  # seconds each
-    monkeypatch.setattr("truegauge_tasks.publish.draw_page.fn", lambda *_: None)
+    monkeypatch.setattr("truegauge_tasks.versions.stored.fresh_process_error", lambda *_: None)  # slow
+    monkeypatch.setattr("truegauge_tasks.publish.pages.draw_page.fn", lambda *_: None)
     project.train(
         customers(1000),
         validation={"technique": "kfold(3)"},

@@ -29,7 +29,7 @@ def audit(cli):
 def plain_page(monkeypatch, request):
     """Drawing takes longer than these audits, and the page has its own tests."""
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("truegauge.report.audit.audit_page", lambda audit, **_: audit.summary)
+        monkeypatch.setattr("truegauge.report.pages.audit.audit_page", lambda audit, **_: audit.summary)
 
 
 def test_json_and_the_forecast(audit):
@@ -43,7 +43,7 @@ def test_json_and_the_forecast(audit):
 
 
 def test_with_no_project_file_the_page_is_named_after_the_target(audit, monkeypatch):
-    monkeypatch.setattr("truegauge.report.audit.audit_page", lambda _, name, now: name)
+    monkeypatch.setattr("truegauge.report.pages.audit.audit_page", lambda _, name, now: name)
     assert Path(audit("--repetitions", 2).json["report"]).read_text() == write_table()[2]
 
 

@@ -166,7 +166,7 @@ def test_exclude_says_what_it_cannot_find(trained):
 
 
 def test_a_model_that_was_training_on_rows_as_they_were_excluded_does_not_serve(trained, monkeypatch):
-    from truegauge_tasks import register
+    from truegauge_tasks.versions import register
 
     save = register.save_challenger.fn
 

@@ -12,8 +12,9 @@ import pytest
 
 from support.projects import Project, arrivals, customers
 from support.servers import PROGRAMS, Process, free_ports, wait_for
-from truegauge.retraining.sampling import RowSample
-from truegauge_tasks import backlog, cluster
+from truegauge.lifecycle.retraining.sampling import RowSample
+from truegauge_tasks.ingest import cluster
+from truegauge_tasks.monitor import backlog
 from truegauge_tasks.sources.read import without_totals
 from truegauge_tasks.sources.spool import Spool, TimeOrder
 from truegauge_tasks.store import batches

@@ -126,7 +126,7 @@ def test_a_business_column_is_charted_and_carries_an_alarm(trained):
 @pytest.mark.parametrize("reference", [True, False])
 @pytest.mark.direct
 def test_a_model_served_elsewhere_alerts_and_emits_an_event(project, receiver, monkeypatch, reference):
-    from truegauge_tasks import notify
+    from truegauge_tasks.publish import notify
 
     def served(rows):
         return rows.assign(score=expit(2 * rows.a + rows.b))
@@ -214,7 +214,7 @@ def test_an_experiment_spends_alpha_across_runs_and_concludes_once(project, rece
 
 @pytest.mark.direct
 def test_replay_and_the_live_flow_decide_alike(project):
-    from truegauge.replaying.simulation import run_replay
+    from truegauge.lifecycle.replay.simulation import run_replay
     from truegauge_tasks.project import load_project
     from truegauge_tasks.sources.read import load_dataset
 

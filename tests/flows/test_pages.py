@@ -34,7 +34,7 @@ def test_the_page_follows_a_retrain_that_runs_apart_and_a_rollback(trained, rece
     from truegauge_flows.local import prefect_server
     from truegauge_flows.retrain import retrain_flow
     from truegauge_tasks.project import load_project
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.run.workspace import Workspace
 
     assert "Version 1 serves" in verdict(written(trained))[1]
     trained.configure(alerts={"urls": [receiver.url]})
@@ -67,7 +67,7 @@ def test_a_rejected_model_keeps_the_champions_report_until_it_is_promoted(projec
     def report(work, selection, version):
         return page(f"Report {version}", Verdict("Registered.", "Wait."), [])
 
-    monkeypatch.setattr("truegauge_tasks.train.write_report", report)
+    monkeypatch.setattr("truegauge_tasks.training.write_report", report)
     first = project.train(customers(600), validation={"technique": "kfold(3)"})
     assert Path(first["report"]).name == "evaluation.html"
     project.feed(arrivals(400))
@@ -96,7 +96,7 @@ def test_a_command_that_fails_turns_the_page_red_and_a_mute_is_named(trained, re
         raise Unavailable("The warehouse is away.")
 
     with monkeypatch.context() as broken:
-        broken.setattr("truegauge_tasks.ingest.read_changed", away)
+        broken.setattr("truegauge_tasks.ingest.new_rows.read_changed", away)
         assert trained.cli("monitor").status == 1
     tone, text = verdict(written(trained))
     assert tone == "bad" and "The warehouse is away." in text

@@ -118,9 +118,9 @@ def test_a_model_file_cannot_bring_in_a_type_that_training_did_not(trained):
 @slow
 def test_stored_rows_take_todays_columns_weight_and_group(project):
     """They are kept as they came, so a column that was ignored then can be learned from now."""
-    from truegauge_tasks import timelines
     from truegauge_tasks.project import load_project
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.run import timelines
+    from truegauge_tasks.run.workspace import Workspace
 
     def with_roles(rows):
         return rows.assign(w=2.0, shop=list("ab") * (len(rows) // 2))

@@ -15,7 +15,8 @@ from support.recovery import decayed
 from support.servers import Prefect, wait_for
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
-from truegauge_tasks import notify, train
+from truegauge_tasks import training
+from truegauge_tasks.publish import notify
 
 TOKEN = "t0ken-in-the-path"
 
@@ -99,8 +100,8 @@ def test_status_and_predict_write_nothing_in_a_read_only_folder(trained, tmp_pat
 @pytest.mark.direct
 def test_a_deleted_experiment_is_noticed_before_training(trained, monkeypatch):
     trained.mlflow.delete_experiment(trained.mlflow.get_experiment_by_name("shop").experiment_id)
-    monkeypatch.setattr(train, "select_model", pytest.fail)
-    monkeypatch.setattr(train, "train_challenger", pytest.fail)
+    monkeypatch.setattr(training, "select_model", pytest.fail)
+    monkeypatch.setattr(training, "train_challenger", pytest.fail)
     trained.write("incoming/1.csv", decayed())
     for command in ("evaluate", "monitor"):
         assert "was deleted" in trained.cli(command).err

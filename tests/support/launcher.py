@@ -48,9 +48,9 @@ def _run(api, folder, arguments, logs, kill_at, room):
     from prefect.events.worker import EventsWorker
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    from truegauge.report import monitor
+    from truegauge.report.pages import monitor
     from truegauge_flows import cli, deploy
-    from truegauge_tasks import train
+    from truegauge_tasks import training
 
     os.chdir(folder)
     for stream, name in ((1, "out"), (2, "err")):
@@ -58,7 +58,7 @@ def _run(api, folder, arguments, logs, kill_at, room):
     # Drawing the pages is half of a run's time, and none of what these tests look at.
     monitor.monitor_page = lambda *_, **__: "<html></html>"
     if arguments[0] != "evaluate":
-        train.explain = train.evaluation_page = monitor.monitor_page
+        training.explain = training.evaluation_page = monitor.monitor_page
     _watch_steps(logs / "steps", kill_at)
     if room is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

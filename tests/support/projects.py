@@ -36,7 +36,8 @@ def run_directly(monkeypatch):
 
     from truegauge_flows import audit, evaluate, monitor, retrain
     from truegauge_flows.local import prefect_server
-    from truegauge_tasks import notify, train
+    from truegauge_tasks import training
+    from truegauge_tasks.publish import notify
 
     def call(self, *arguments, **options):
         return self.fn(*arguments, **options)
@@ -53,7 +54,7 @@ def run_directly(monkeypatch):
     for flow in (audit, evaluate, monitor, retrain):
         monkeypatch.setattr(flow, "summarise", lambda *_: None)
     monkeypatch.setattr(notify, "post_event", lambda *_: True)
-    monkeypatch.setattr(train, "write_report", lambda *_: "<html></html>")
+    monkeypatch.setattr(training, "write_report", lambda *_: "<html></html>")
 
 
 class Project:

@@ -19,9 +19,10 @@ from truegauge.data.limits import check_size
 from truegauge.data.numbers import as_numbers, decimal_mark, may_mark_thousands, parse_numbers
 from truegauge.data.schema import Schema, Spare
 from truegauge.data.target import doubtful_classes, learn_target, too_few_values
-from truegauge.data.text import as_text, bad_cell, has_variants, listed
+from truegauge.data.text import as_text, bad_cell, has_variants
 from truegauge.data.times import learn_time
 from truegauge.errors import InputError
+from truegauge.wording import listed
 
 _TOTALS = r"(?i)(grand )?(totals?|sum|summe|gesamt):?"
 _DWARFS = 5

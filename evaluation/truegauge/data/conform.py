@@ -12,9 +12,10 @@ from truegauge.data.numbers import as_numbers, decimal_mark
 from truegauge.data.schema import Schema
 from truegauge.data.spare import read_or_blank, read_spare
 from truegauge.data.target import read_target
-from truegauge.data.text import as_text, bad_cell, listed, respell
+from truegauge.data.text import as_text, bad_cell, respell
 from truegauge.data.times import read_time
 from truegauge.errors import InputError
+from truegauge.wording import listed
 
 
 def conform(
@@ -92,7 +93,7 @@ def find_columns(frame: pd.DataFrame, names: Sequence[str], required: Sequence[s
         others = f" Not used: {listed(unused)}." if unused else ""
         which = "column {} is" if len(absent) == 1 else "columns {} are"
         raise InputError(
-            f"The {which.format(listed(absent))} missing. Add or rename to match training.{others}"
+            f"The {which.format(listed(absent))} missing.", f"Add or rename to match training.{others}"
         )
     return {name: frame[column].rename(name) for name, column in found.items()}
 

@@ -13,8 +13,9 @@ from truegauge.data.finding import Finding
 from truegauge.data.numbers import Decimal, is_boolean, not_a_number, parse_numbers
 from truegauge.data.schema import Spare
 from truegauge.data.spare import learn_dates, left_out
-from truegauge.data.text import as_text, has_variants, listed, usual_spellings
+from truegauge.data.text import as_text, has_variants, usual_spellings
 from truegauge.data.times import looks_like_dates
+from truegauge.wording import listed
 
 _FEW_VALUES = 20  # up to this many different values, a column is never an id or free text
 _NEARLY_ALL = 0.95

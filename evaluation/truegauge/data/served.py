@@ -15,8 +15,9 @@ from truegauge.data.columns import find_column, match_columns
 from truegauge.data.numbers import decimal_mark, parse_numbers
 from truegauge.data.schema import Schema
 from truegauge.data.target import learn_target
-from truegauge.data.text import TRUTH_PAIRS, as_text, label_key, listed
+from truegauge.data.text import TRUTH_PAIRS, as_text, label_key
 from truegauge.errors import InputError
+from truegauge.wording import listed
 
 _SHOWS_TWO_CLASSES = 30  # labels
 

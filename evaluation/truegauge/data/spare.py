@@ -8,9 +8,10 @@ import pandas as pd
 from truegauge.data.finding import Finding
 from truegauge.data.numbers import as_numbers
 from truegauge.data.schema import Schema, Spare
-from truegauge.data.text import BadRows, as_text, listed
+from truegauge.data.text import BadRows, as_text
 from truegauge.data.times import learn_time, read_time
 from truegauge.errors import InputError
+from truegauge.wording import listed
 
 _KEEP = "To use one as a feature, list it in `numeric` or `categorical`."
 _BLANK = {"number": "float64", "date": "datetime64[us]", "text": "str"}

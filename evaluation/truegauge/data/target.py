@@ -18,13 +18,12 @@ from truegauge.data.text import (
     as_text,
     bad_cell,
     label_key,
-    listed,
     respell,
-    shown,
     truth_spellings,
     usual_spellings,
 )
 from truegauge.errors import InputError, unknown_name
+from truegauge.wording import listed, shown
 
 _RULE = re.compile(r"(>=|<=|!=|>|<)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)")
 _COMPARISONS: dict[str, Callable[[Floats, float], Array]] = {

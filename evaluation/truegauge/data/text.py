@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from truegauge.errors import InputError
+from truegauge.wording import shown
 
 # These stand for "no value" among numbers and dates. Among categories, NA and None may be real.
 MISSING_MARKS = (
@@ -23,7 +24,6 @@ TRUTH = {word: position for pair in TRUTH_PAIRS for position, word in enumerate(
 _PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
 _NULL = pa.scalar(None, pa.large_string())
-_LONGEST_SHOWN = 60
 
 
 def cells(series: pd.Series, missing: Sequence[str] = (), *, marks: bool = False) -> pa.ChunkedArray:
@@ -112,17 +112,6 @@ def respell(text: pd.Series, known: Sequence[str]) -> pd.Series:
 
 def _value(label: str) -> Decimal | None:
     return Decimal(label) if re.fullmatch(r"[+-]?\d+(\.\d+)?", label) else None
-
-
-def shown(value: object) -> str:
-    """A user's value, quoted and cut to fit in a message."""
-    text = str(value)
-    return repr(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "...")
-
-
-def listed(values: Sequence[object], most: int = 8) -> str:
-    more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(shown, values[:most])) + more
 
 
 class BadRows(InputError):

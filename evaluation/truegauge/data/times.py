@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.numbers import Decimal, as_numbers, parse_numbers
-from truegauge.data.text import as_text, bad_cell, cells, shown
+from truegauge.data.text import as_text, bad_cell, cells
 from truegauge.errors import InputError
+from truegauge.wording import shown
 
 # A date and parts of a day; year, month, day and so on in columns; numbers that only give an order.
 TimeKind = Literal["date", "calendar", "number"]

@@ -17,7 +17,7 @@ from truegauge.experiments.log import Log, check_tables, open_log, require_units
 from truegauge.experiments.quantiles import Values, estimate_quantile
 from truegauge.experiments.samples import Sample
 from truegauge.experiments.times import DAY, Times
-from truegauge.result import number
+from truegauge.wording import number
 
 _FEWEST_UNITS = 30
 _MOST_REDUCTION = 0.999

@@ -13,7 +13,7 @@ from truegauge.data.numbers import as_numbers, decimal_mark, parse_numbers
 from truegauge.data.text import TRUTH, as_text, bad_cell, cells, label_key, truth_spellings
 from truegauge.data.times import as_times
 from truegauge.errors import InputError
-from truegauge.result import number
+from truegauge.wording import number
 
 PLAIN = DataSettings()  # nothing is said about decimal marks, dates or words for "missing"
 BLANK, OTHER = "(blank)", "(other)"

@@ -10,12 +10,12 @@ from truegauge.arrays import Array, Floats, Ints
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Measurement
 from truegauge.data.columns import find_column, match_columns
-from truegauge.data.text import shown
 from truegauge.errors import InputError
 from truegauge.experiments.columns import read_times
 from truegauge.experiments.remarks import Remark
 from truegauge.experiments.times import DAY, Times
 from truegauge.experiments.units import Units, hashed
+from truegauge.wording import shown
 
 _EACH_EVENT = "events"  # a column of ones, for counting them
 _MOST_STRAY_TIMES = 0.01

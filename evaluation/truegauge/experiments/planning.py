@@ -14,7 +14,8 @@ from truegauge.config.experiments import Alpha
 from truegauge.config.section import Section
 from truegauge.errors import InputError
 from truegauge.experiments.baseline import Baseline
-from truegauge.result import Result, number
+from truegauge.result import Result
+from truegauge.wording import number
 
 _MOST_UNITS = 1e13
 # Crossings between looks are missed. This is Siegmund's allowance for 200 looks that are not on record.

@@ -7,8 +7,9 @@ from truegauge.arrays import Array
 from truegauge.config.data import DataSettings
 from truegauge.data.build import ends_with_totals
 from truegauge.data.numbers import parse_numbers
-from truegauge.data.text import TRUTH, as_text, cells, listed
+from truegauge.data.text import TRUTH, as_text, cells
 from truegauge.experiments.remarks import Remark
+from truegauge.wording import listed
 
 _ROWS_SAMPLED = 1000
 _FEWEST_ROWS = 10  # to tell what a column usually holds

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from truegauge.experiments.effects import Effect
 from truegauge.experiments.sample_ratio import SampleRatio
-from truegauge.result import alike, number
+from truegauge.wording import alike, number
 
 
 class Scaled(Protocol):

@@ -17,14 +17,15 @@ from truegauge.data.numbers import decimal_mark, parse_numbers
 from truegauge.data.schema import Schema, Spare
 from truegauge.data.spare import learn_dates
 from truegauge.data.target import learn_target
-from truegauge.data.text import as_text, bad_cell, listed, truth_spellings
+from truegauge.data.text import as_text, bad_cell, truth_spellings
 from truegauge.errors import InputError
+from truegauge.estimators.libraries import Said
+from truegauge.estimators.own_labels import places_of
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score
 from truegauge.models.foreign import SPELLINGS, Contract, Foreign
-from truegauge.validation.libraries import Said
-from truegauge.validation.own_labels import places_of
+from truegauge.wording import listed
 
 _SURE = 3  # standard errors
 _NUMBERS = ("long", "integer", "double", "float", "boolean")

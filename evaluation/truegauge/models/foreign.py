@@ -15,12 +15,13 @@ from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
-from truegauge.data.text import as_text, listed, respell
+from truegauge.data.text import as_text, respell
 from truegauge.errors import InputError
+from truegauge.estimators import libraries
+from truegauge.estimators.libraries import Said
+from truegauge.estimators.own_labels import in_positions, own_labels, places_of
 from truegauge.metrics.predictions import Predictions
-from truegauge.validation import libraries
-from truegauge.validation.libraries import Said
-from truegauge.validation.own_labels import in_positions, own_labels, places_of
+from truegauge.wording import listed
 
 LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 # Categories that pandas.read_csv turns into blanks, unless it is told not to.

@@ -14,9 +14,10 @@ from truegauge.data.schema import Schema
 from truegauge.data.served import class_columns
 from truegauge.data.table import Table
 from truegauge.data.target import class_positions, read_target
-from truegauge.data.text import bad_cell, listed
+from truegauge.data.text import bad_cell
 from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
+from truegauge.wording import listed
 
 _ROUNDING = 0.02  # by which a row's probabilities may miss 1
 

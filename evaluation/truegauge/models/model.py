@@ -9,12 +9,12 @@ import numpy as np
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
+from truegauge.estimators import fitting
+from truegauge.estimators.libraries import has_probabilities
+from truegauge.estimators.own_labels import own_labels
+from truegauge.estimators.training import predict_trained
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.recipe import Recipe
-from truegauge.validation import fitting
-from truegauge.validation.libraries import has_probabilities
-from truegauge.validation.own_labels import own_labels
-from truegauge.validation.training import predict_trained
 
 
 @dataclass(frozen=True, eq=False)

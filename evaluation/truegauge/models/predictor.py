@@ -8,8 +8,8 @@ from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.data.text import BadRows
 from truegauge.errors import InputError
+from truegauge.estimators.training import CodeFailed
 from truegauge.metrics.predictions import Predictions
-from truegauge.validation.training import CodeFailed
 
 _MOST_FAILURES = 100  # each takes a search
 _LONGEST_REASON = 200

@@ -1,14 +1,18 @@
 """A version: a fitted model, and the evidence that lets a successor be compared with it fairly."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
 from truegauge.arrays import Array, Ints
 from truegauge.data.dataset import Dataset
 from truegauge.data.table import Table
-from truegauge.models.model import Model
 from truegauge.models.predictor import Predictor
+from truegauge.models.recipe import Recipe
+
+# trained: here, from a recipe. adopted: elsewhere, and scored here. logged: it is served elsewhere too.
+Origin = Literal["trained", "adopted", "logged"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +34,24 @@ class Tested:
 
 
 @dataclass(frozen=True, eq=False)
-class Version:
-    model: Model
-    learned: Dataset  # as it typed them
+class Training:
+    """How a version was trained here."""
+
+    recipe: Recipe
+    rows: Dataset  # as it typed them
     windows: Ints  # of those rows; 0 for history
     tested: Tested | None  # None where the rows are too few to leave any out
 
 
-@dataclass(frozen=True, eq=False)
-class Outsider:
-    """An adopted model. What it learned from is unknown, except that it was not its reference rows."""
+class Reference(NamedTuple):
+    """Labelled rows that an adopted model did not learn from."""
 
+    table: Table
+    labels: Array  # as they are stored
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
     model: Predictor
-    reference: Table | None = None
-    labels: Array | None = None  # of those rows, as they are stored
+    training: Training | None = None  # None for a model that was trained elsewhere
+    reference: Reference | None = None

@@ -1,14 +1,16 @@
 """What is kept of a closed window. These are stored as JSON for ever: add fields only with defaults."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from truegauge.data.text import shown
+from truegauge.arrays import Floats
 from truegauge.metrics.score import Score
-from truegauge.result import number, span
+from truegauge.wording import number, shown, span
 
 
 def _defined(value: Any) -> Any:
@@ -44,6 +46,13 @@ class Point(Reading):
 
     window: int = 0
     label: str = ""  # when the window began, for people
+
+
+def series(readings: Sequence[Reading | None]) -> tuple[Floats, Floats]:
+    """Values and variances as the alarms take them, with NaN for what is undefined or absent."""
+    pairs = [(None, None) if reading is None else (reading.value, reading.variance) for reading in readings]
+    values, variances = np.array(pairs, dtype=float).reshape(-1, 2).T
+    return values, variances
 
 
 class Segment(Record):

@@ -10,8 +10,8 @@ from typing import Literal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from truegauge.report.inline import Drawing
-from truegauge.report.marks import Chart
+from truegauge.report.charts.inline import Drawing
+from truegauge.report.charts.marks import Chart
 
 Tone = Literal["plain", "good", "warning", "bad"]
 

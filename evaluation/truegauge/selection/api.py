@@ -14,10 +14,10 @@ from truegauge.data.frames import as_series
 from truegauge.data.schema import Schema
 from truegauge.data.target import read_target
 from truegauge.errors import InputError
+from truegauge.estimators.fitting import final_step
 from truegauge.selection.candidates import make_recipe
 from truegauge.selection.outcome import Selection
 from truegauge.selection.select import never, run_selection
-from truegauge.validation.fitting import final_step
 
 
 def select(

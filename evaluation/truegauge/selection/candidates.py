@@ -17,6 +17,10 @@ from truegauge.config.selection import Range, SelectionSettings, Space
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError, unknown_name
+from truegauge.estimators import fitting
+from truegauge.estimators.own_labels import keyed_by_position, own_labels
+from truegauge.estimators.preprocessing import Kind, preprocessor
+from truegauge.estimators.training import trains
 from truegauge.metrics.custom import import_object
 from truegauge.models.learners.blend import Blend
 from truegauge.models.learners.boosting import BoostedTrees, lightgbm, lightgbm_trouble
@@ -27,10 +31,6 @@ from truegauge.models.learners.learner import Learner
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 from truegauge.selection.own import all_but_roles, columns_named, named_object, training_function
-from truegauge.validation import fitting
-from truegauge.validation.own_labels import keyed_by_position, own_labels
-from truegauge.validation.preprocessing import Kind, preprocessor
-from truegauge.validation.training import trains
 
 BASELINE, BOOSTED, BLEND = "baseline", "boosted_trees", "blend"
 _TREES = re.compile("Tree|Forest|GradientBoosting|LGBM|XGB|CatBoost")  # these need no scaling

@@ -11,12 +11,12 @@ from truegauge.data.build import no_features
 from truegauge.data.dataset import Dataset
 from truegauge.data.spare import left_out
 from truegauge.errors import InputError, unknown_name
+from truegauge.estimators.fitting import check_takes_weights
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN, build_estimator
-from truegauge.validation.fitting import check_takes_weights
 
 _FEWEST_ROWS = 5
 _ROWS_TO_CALIBRATE = 10

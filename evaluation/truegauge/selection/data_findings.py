@@ -7,9 +7,9 @@ import pandas as pd
 
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
-from truegauge.data.text import listed
 from truegauge.data.times import looks_like_dates
 from truegauge.validation.plan import Plan
+from truegauge.wording import listed
 
 _LEAST_EVENTS_PER_VARIABLE = 10
 _RARE_ROWS = 20

@@ -19,11 +19,11 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence, score
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
-from truegauge.result import number
 from truegauge.selection.candidates import fit
 from truegauge.selection.outcome import Selection
 from truegauge.validation.intervals import Estimate, critical_value, on_test_set, summed_error
 from truegauge.validation.plan import make_plan
+from truegauge.wording import number
 
 MOST_FEATURES = 60
 MOST_SEGMENTS = 12

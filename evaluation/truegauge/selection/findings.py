@@ -9,13 +9,11 @@ from scipy.special import chdtrc
 
 from truegauge.config.selection import Threshold
 from truegauge.data.finding import Finding
-from truegauge.data.text import listed
 from truegauge.metrics.curves import calibration_curve
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.learners.boosting import lightgbm_trouble
 from truegauge.models.recipe import Recipe
-from truegauge.result import number
 from truegauge.selection.candidates import BASELINE, BLEND, is_learner, label_doubts
 from truegauge.selection.data_findings import data_findings
 from truegauge.selection.leaks import leaks
@@ -24,6 +22,7 @@ from truegauge.selection.sizing import dates_and_texts
 from truegauge.selection.trials import Contest
 from truegauge.validation.comparison import compare_validations
 from truegauge.validation.outcome import Validation
+from truegauge.wording import listed, number
 
 _SEPARABLE_AUC = 0.99
 # The least share of its gain over the baseline that a model should keep on new rows. A forest

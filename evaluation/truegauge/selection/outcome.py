@@ -19,10 +19,11 @@ from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
-from truegauge.result import Result, number
+from truegauge.result import Result
 from truegauge.selection.trials import Trial
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.plan import Plan
+from truegauge.wording import number
 
 EstimateMethod = Literal["bbc", "test", "nested"]
 

@@ -6,11 +6,11 @@ from typing import Any
 from truegauge.data.columns import ROW_NAMES
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
+from truegauge.estimators.fitting import fit_model
+from truegauge.estimators.own_labels import own_labels
+from truegauge.estimators.training import TrainingFunction
 from truegauge.metrics.custom import import_object
 from truegauge.models.recipe import Recipe
-from truegauge.validation.fitting import fit_model
-from truegauge.validation.own_labels import own_labels
-from truegauge.validation.training import TrainingFunction
 
 _PROBE_ROWS = 200
 

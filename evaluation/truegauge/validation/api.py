@@ -14,15 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.frames import plain_frame
 from truegauge.errors import InputError
+from truegauge.estimators.fitting import final_step, gives_probabilities
+from truegauge.estimators.training import TrainingFunction, trains
 from truegauge.validation import inputs
 from truegauge.validation.comparison import Comparison, compare_predictions, compare_validations
 from truegauge.validation.engine import prepare
-from truegauge.validation.fitting import final_step, gives_probabilities
 from truegauge.validation.inputs import MetricChoice
 from truegauge.validation.outcome import Validation
 from truegauge.validation.plan import make_plan
 from truegauge.validation.scored import Scored
-from truegauge.validation.training import TrainingFunction, trains
 
 
 def validate(
@@ -141,7 +141,7 @@ def validate(
             return replace(result, positive=target.positive)
         failure = failure or f"All {result.fits} fits failed; the first with {result.failures[0]}"
         X = next(tables, None)
-    raise InputError(failure)
+    raise InputError(str(failure))
 
 
 def compare(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from truegauge.arrays import Array, Floats, Ints
+from truegauge.estimators.batched.problem import BatchFit
+from truegauge.estimators.job import Fitted, Job
+from truegauge.estimators.resamples import Resamples
 from truegauge.metrics.batch import Batch, along
 from truegauge.metrics.predictions import Predictions
-from truegauge.validation.batched.problem import BatchFit
 from truegauge.validation.held_out import OutOfSample
-from truegauge.validation.job import Fitted, Job
-from truegauge.validation.resamples import Resamples
 from truegauge.validation.techniques import View
 
 

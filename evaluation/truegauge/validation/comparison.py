@@ -12,10 +12,11 @@ from truegauge.arrays import Floats, Ints
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence
-from truegauge.result import Result, number, span
+from truegauge.result import Result
 from truegauge.validation.intervals import corrected_error, critical_value, summed_error
 from truegauge.validation.outcome import Validation
 from truegauge.validation.techniques import on_one_test_set
+from truegauge.wording import number, span
 
 _ROUNDING = 1e-12
 

@@ -10,20 +10,20 @@ import numpy as np
 
 from truegauge.arrays import Array, Floats, Progress, silent
 from truegauge.errors import InputError
+from truegauge.estimators.batched.problem import BatchFit
+from truegauge.estimators.batched.recognise import recognise
+from truegauge.estimators.fitting import check_takes_weights, final_step, gives_probabilities
+from truegauge.estimators.job import Fitted, Job
+from truegauge.estimators.resamples import Resamples
+from truegauge.estimators.training import Roles
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.score import score_batch
-from truegauge.validation.batched.problem import BatchFit
-from truegauge.validation.batched.recognise import recognise
 from truegauge.validation.chunks import Predicted, Tally, predict_chunk
-from truegauge.validation.fitting import check_takes_weights, final_step, gives_probabilities
 from truegauge.validation.held_out import OutOfSample
-from truegauge.validation.job import Fitted, Job
 from truegauge.validation.outcome import Validation
 from truegauge.validation.parallel import run_calls, worth_a_pool
 from truegauge.validation.plan import Plan
-from truegauge.validation.resamples import Resamples
 from truegauge.validation.techniques import TECHNIQUES, FitResults, View, on_one_test_set
-from truegauge.validation.training import Roles
 
 __all__ = ["Fitter", "Validation", "prepare", "run"]
 

@@ -10,14 +10,14 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from truegauge.arrays import Ints
-from truegauge.data.text import listed
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import why_undefined
-from truegauge.result import Result, number, span
+from truegauge.result import Result
 from truegauge.validation.comparison import paired_terms
 from truegauge.validation.intervals import summed_error
+from truegauge.wording import listed, number, span
 
 # The chance to fail an equal challenger: this much overall, and as much again over all segments together.
 _LEVEL = 0.025

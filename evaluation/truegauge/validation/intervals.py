@@ -10,8 +10,8 @@ from truegauge.arrays import Floats, Ints
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence, score_weighted, why_undefined
-from truegauge.result import alike, number
 from truegauge.validation.splits import bootstrap_counts
+from truegauge.wording import alike, number
 
 _CUSTOM_ROUNDS = 200
 

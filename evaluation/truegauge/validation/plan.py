@@ -10,8 +10,8 @@ import pandas as pd
 from truegauge.arrays import Array, Ints, Task
 from truegauge.config.validation import TECHNIQUE_SETTINGS, ValidationSettings, technique_label
 from truegauge.errors import InputError
+from truegauge.estimators.resamples import Resamples
 from truegauge.validation import splits
-from truegauge.validation.resamples import Resamples
 
 MOST_CELLS = 2_000_000_000  # resamples times rows; a byte each
 

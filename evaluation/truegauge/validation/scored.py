@@ -10,16 +10,16 @@ import pandas as pd
 from truegauge.arrays import Array, Ints
 from truegauge.data.frames import as_frame, plain_frame
 from truegauge.data.served import class_columns
-from truegauge.data.text import listed
 from truegauge.errors import InputError
+from truegauge.estimators.libraries import Said, both_classes
+from truegauge.estimators.own_labels import in_positions, places_of
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.validation import inputs
 from truegauge.validation.estimates import Estimates
 from truegauge.validation.inputs import MetricChoice, Target
 from truegauge.validation.intervals import Estimate, on_test_set
-from truegauge.validation.libraries import Said, both_classes
-from truegauge.validation.own_labels import in_positions, places_of
+from truegauge.wording import listed
 
 _ROUNDING = 0.02  # by which a row's probabilities may miss 1
 

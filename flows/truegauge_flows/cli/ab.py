@@ -131,7 +131,7 @@ def _shares(flags: list[str] | None) -> dict[str, str] | None:
 
 
 def _write(test: "ABTest", path: Path) -> None:
-    from truegauge.report.experiment_page import experiment_page
+    from truegauge.report.pages.experiment import experiment_page
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,6 @@ def accept(*, note: Note = "", config: Config = None, json: Json = False) -> Non
     Example: `truegauge accept --note "prices are in cents now"`
     """
     work = workspace(config)
-    from truegauge_tasks import respond
+    from truegauge_tasks.commands import respond
 
     output.actions(respond.accept(work, note), {}, json=json)

@@ -32,10 +32,10 @@ def adopt(
         It must pass the gate before it serves.
     """
     from truegauge_tasks.project import load_project
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.run.workspace import Workspace
 
     work, foreign = Workspace(load_project(config)), foreign or ForeignFlags()
-    from truegauge_tasks.adopt import Request, adopt
+    from truegauge_tasks.commands.adopt import Request, adopt
 
     request = Request(
         uri, reference and source_of(reference), challenger, foreign.hints(), foreign.ignore_requirements

@@ -89,7 +89,7 @@ def audit(
     )
 
     from truegauge.auditing.design import AuditSettings, make_design
-    from truegauge_tasks import audits
+    from truegauge_tasks.commands import audit
     from truegauge_tasks.sources.read import load_dataset
 
     selection = project.settings.selection
@@ -103,18 +103,18 @@ def audit(
     with output.progress() as progress:
         if study:
             name = study.resolve().name
-            design = audits.design_study(study, settings, selection, only=split(only), progress=progress)
+            design = audit.design_study(study, settings, selection, only=split(only), progress=progress)
         else:
             name, design = project.settings.name, make_design(load_dataset(project), settings, selection)
         if no_track:
-            found = audits.run_audit(project, design, tell=output.note, progress=progress)
-            report, run_id = audits.write_page(project, found, name), None
+            found = audit.run_audit(project, design, tell=output.note, progress=progress)
+            report, run_id = audit.write_page(project, found, name), None
         else:
             progress("Starting Prefect and MLflow", 0, 1)
             from truegauge_flows.audit import audit_flow
             from truegauge_flows.local.prefect_server import run_flow
+            from truegauge_tasks.run.workspace import Workspace
             from truegauge_tasks.task import whole
-            from truegauge_tasks.workspace import Workspace
 
             work = Workspace(project, progress)
             found, report, run_id = run_flow(

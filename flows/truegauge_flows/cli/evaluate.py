@@ -17,7 +17,7 @@ from truegauge_flows.cli.options import (
 
 if TYPE_CHECKING:
     from truegauge_flows.evaluate import Evaluation
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.run.workspace import Workspace
 
 
 def evaluate(
@@ -48,8 +48,8 @@ def evaluate(
         selection=(models or ModelFlags()).settings(),
         validation={"technique": technique} if technique else {},
     )
-    from truegauge_tasks.checks import check_evaluate
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.run.checks import check_evaluate
+    from truegauge_tasks.run.workspace import Workspace
 
     work = Workspace(project)
     check_evaluate(work, tracked=not no_track)
@@ -84,7 +84,7 @@ def show(done: "Evaluation") -> None:
 
 
 def _untracked(work: "Workspace", *, json: bool) -> None:
-    from truegauge.report.evaluation import evaluation_page
+    from truegauge.report.pages.evaluation import evaluation_page
     from truegauge.selection.explain import explain
     from truegauge.selection.select import run_selection
     from truegauge_flows.cli import leaderboard

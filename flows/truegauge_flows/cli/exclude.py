@@ -33,8 +33,8 @@ def exclude(
         Let those rows count again.
     """
     work = workspace(config)
-    from truegauge_tasks import respond
-    from truegauge_tasks.periods import Period
+    from truegauge_tasks.commands import respond
+    from truegauge_tasks.commands.periods import Period
 
     period = Period.parse(from_, to)
     rows, actions = respond.exclude(work, numbers=windows, source=source, period=period, undo=undo, note=note)

@@ -34,8 +34,8 @@ def export(
         Add each row's features to its prediction.
     """
     work = workspace(config)
-    from truegauge_tasks import export
-    from truegauge_tasks.periods import Period
+    from truegauge_tasks.commands import export
+    from truegauge_tasks.commands.periods import Period
     from truegauge_tasks.sources.write import refuse_overwriting_input, table_format, write_table
 
     table_format(output)

@@ -58,11 +58,11 @@ def gate(
     project = project_with_flags(config, data, data=flags, selection=chosen)
     if report is not None and report.suffix.lower() not in (".html", ".md"):
         raise InputError(f"--report is {report}. Name a file that ends in .html or .md; both are written.")
-    from truegauge.report.gate import gate_markdown, gate_page
-    from truegauge_tasks.gate import champion_of, compare_models
+    from truegauge.report.pages.gate import gate_markdown, gate_page
+    from truegauge_tasks.commands.gate import champion_of, compare_models
+    from truegauge_tasks.run.workspace import Workspace
     from truegauge_tasks.secrets import redact
     from truegauge_tasks.sources.read import training_cells
-    from truegauge_tasks.workspace import Workspace
 
     work, foreign = Workspace(project), foreign or ForeignFlags()
     champion = champion or champion_of(work)

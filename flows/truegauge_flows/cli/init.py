@@ -146,7 +146,7 @@ def _describe(dataset: "Dataset") -> dict[str, Any]:
 
 
 def _show(found: dict[str, Any], dataset: "Dataset", config_flag: str) -> None:
-    from truegauge.data.text import listed
+    from truegauge.wording import listed
 
     classes, rows = found["classes"], found["rows"]
     if found["task"] == "binary":

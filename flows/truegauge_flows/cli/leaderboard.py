@@ -12,7 +12,7 @@ _OTHER_METRICS = 2  # beside the deciding one, so that a line fits 80 columns; t
 
 
 def show(selection: "Selection") -> None:
-    from truegauge.result import number, span
+    from truegauge.wording import number, span
 
     deciding, *others = selection.winner.metrics
     others = others[:_OTHER_METRICS]

@@ -27,9 +27,9 @@ def monitor(
     fail_on_alarm
         Exit with status 3 while an alarm is active.
     """
-    from truegauge_tasks.checks import check_monitor
     from truegauge_tasks.project import load_project
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.run.checks import check_monitor
+    from truegauge_tasks.run.workspace import Workspace
 
     work = Workspace(load_project(config))
     check_monitor(work)

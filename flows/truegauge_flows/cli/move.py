@@ -21,7 +21,7 @@ def move(
         The MLflow server or database.
     """
     work = workspace(config)
-    from truegauge_tasks import move
+    from truegauge_tasks.commands import move
     from truegauge_tasks.secrets import redact
 
     with output.progress() as work.progress:

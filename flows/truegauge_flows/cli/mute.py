@@ -22,7 +22,7 @@ def mute(duration: str, /, *, note: Note = "", config: Config = None, json: Json
     except ValueError as error:
         raise InputError(f"{error} Or write off, to end it.") from None
     work = workspace(config)
-    from truegauge_tasks import respond
+    from truegauge_tasks.commands import respond
 
     until, actions = respond.mute(work, length, note)
     output.actions(actions, {"until": until}, json=json)

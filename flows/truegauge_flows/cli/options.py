@@ -9,7 +9,7 @@ from cyclopts import Parameter
 if TYPE_CHECKING:
     from truegauge.models.adoption import Hints
     from truegauge_tasks.project import Project
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.run.workspace import Workspace
 
 Json = Annotated[bool, Parameter(name="--json", negative=(), help="Print one JSON document.")]
 Config = Annotated[Path | None, Parameter(help="The project file. Default: truegauge.toml in this folder.")]
@@ -127,7 +127,7 @@ class ForeignFlags:
 def workspace(config: Path | None) -> "Workspace":
     """For commands on what is stored, which flags alone may have made."""
     from truegauge_tasks.project import load_project
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.run.workspace import Workspace
 
     return Workspace(load_project(config, required=False))
 

@@ -24,8 +24,8 @@ def overview(*projects: Path, report: Path = PAGE, json: Json = False) -> None:
     """
     if not projects:
         raise InputError("Name the projects' folders or files, as in: truegauge overview churn demand")
-    from truegauge.report.overview import HEADER
-    from truegauge_tasks.overview import write_overview
+    from truegauge.report.pages.overview import HEADER
+    from truegauge_tasks.publish.overview import write_overview
 
     found = write_overview(projects, report)
     if json:

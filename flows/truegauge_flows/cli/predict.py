@@ -33,16 +33,16 @@ def predict(
     project, flags = load_project(config, required=False), (reading or ReadFlags()).settings()
     if output.exists() and Path(data).exists() and output.samefile(data):
         raise InputError(f"--output is {output}, which would overwrite the input. Name another file.")
-    from truegauge_tasks.checks import check_trained
+    from truegauge_tasks.run.checks import check_trained
+    from truegauge_tasks.run.workspace import Workspace
     from truegauge_tasks.sources.write import refuse_overwriting_input, table_format, write_table
-    from truegauge_tasks.workspace import Workspace
 
     table_format(output)
     refuse_overwriting_input(output, project)
     settings = project.settings.model_copy(update={"data": project.settings.data.updated(**flags)})
     work = Workspace(Project(settings, project.file))
     check_trained(work)
-    from truegauge_tasks.score import score_table
+    from truegauge_tasks.commands.predict import score_table
 
     notes: list[str] = []
     with progress() as work.progress:

@@ -15,7 +15,7 @@ def promote(version: int, /, *, config: Config = None, json: Json = False) -> No
         The version's number in MLflow.
     """
     work = workspace(config)
-    from truegauge_tasks import promotion
+    from truegauge_tasks.commands import promotion
 
     champion, actions = promotion.promote(work, version)
     output.actions(

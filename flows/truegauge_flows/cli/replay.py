@@ -58,9 +58,9 @@ def replay(
 
     dataset = load_dataset(project)
 
-    from truegauge.monitoring.track_record import track_record
-    from truegauge.replaying.simulation import run_replay
-    from truegauge.report.replay import replay_page
+    from truegauge.lifecycle.replay.simulation import run_replay
+    from truegauge.monitoring.estimates.track_record import track_record
+    from truegauge.report.pages.replay import replay_page
 
     with output.progress() as progress:
         result = run_replay(

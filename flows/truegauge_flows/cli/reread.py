@@ -15,7 +15,7 @@ def reread(source: str, /, *, note: Note = "", config: Config = None, json: Json
         The corrected file. Where rows come from a query, write: query
     """
     work = workspace(config)
-    from truegauge_tasks import reread
+    from truegauge_tasks.commands import reread
 
     rows, actions = reread.reread(work, source, note)
     output.actions(actions, {"rows": rows}, json=json)

@@ -10,7 +10,7 @@ def rollback(*, config: Config = None, json: Json = False) -> None:
     Example: `truegauge rollback`
     """
     work = workspace(config)
-    from truegauge_tasks import promotion
+    from truegauge_tasks.commands import promotion
 
     champion, actions = promotion.roll_back(work)
     output.actions(actions, {"champion": champion}, json=json)

@@ -16,12 +16,12 @@ def status(*, config: Config = None, json: Json = False) -> None:
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)
-    from truegauge_tasks.status import project_status
-    from truegauge_tasks.workspace import Workspace
+    from truegauge_tasks.publish.status import project_status
+    from truegauge_tasks.run.workspace import Workspace
 
     work = Workspace(project)
     if work.has_store:
-        from truegauge_tasks import alias
+        from truegauge_tasks.versions import alias
 
         alias.follow(work)
     else:
@@ -79,8 +79,7 @@ def _headline(found: dict[str, Any]) -> str:
 
 
 def _today(found: dict[str, Any]) -> list[str]:
-    from truegauge.policy.decision import windows
-    from truegauge.result import number
+    from truegauge.wording import counted, number
 
     if found["metric"] is None:
         return []
@@ -90,7 +89,7 @@ def _today(found: dict[str, Any]) -> list[str]:
     elif count == 1:
         basis = "the last window"
     else:
-        basis = f"mean of the last {windows(count)}"
+        basis = f"mean of the last {counted(count, 'window')}"
     promoted = number(found["level_at_promotion"])
     if found["level_at_promotion"] is None:
         promoted += " (warming up)"
@@ -111,7 +110,7 @@ def estimate_line(found: dict[str, Any]) -> str | None:
 
 
 def _estimate(estimate: dict[str, float]) -> str:
-    from truegauge.result import number
+    from truegauge.wording import number
 
     return f"~{number(estimate['value'])} ({number(estimate['low'])} to {number(estimate['high'])})"
 
@@ -159,7 +158,7 @@ def _notices(found: dict[str, Any]) -> list[str]:
 
 
 def _windows(windows: list[dict[str, Any]], metric: str) -> None:
-    from truegauge.result import number
+    from truegauge.wording import number
 
     def line(window: dict[str, Any]) -> list[str]:
         reading = window["metrics"].get(metric, {"value": None, "reason": "another metric decided then"})
@@ -180,8 +179,8 @@ def _windows(windows: list[dict[str, Any]], metric: str) -> None:
 
 
 def _open_windows(windows: list[dict[str, Any]], metric: str) -> None:
-    from truegauge.data.text import shown
     from truegauge.monitoring.records import Drift, Predicted
+    from truegauge.wording import shown
 
     def line(window: dict[str, Any]) -> list[str]:
         moved = "undefined"

@@ -92,7 +92,7 @@ def _overview_writer(projects: list["Project"]) -> Callable[[], None]:
     def refresh() -> None:
         nonlocal due
         if len(projects) > 1 and time.monotonic() >= due:
-            from truegauge_tasks.overview import write_overview
+            from truegauge_tasks.publish.overview import write_overview
 
             try:
                 write_overview([project.file for project in projects], PAGE)

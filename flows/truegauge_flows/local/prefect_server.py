@@ -22,8 +22,8 @@ from truegauge_flows.local.supervision import drain, supervised
 from truegauge_tasks.addresses import announced
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
+from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail, without_secrets
-from truegauge_tasks.workspace import Workspace
 
 R = TypeVar("R")
 

@@ -16,8 +16,9 @@ from truegauge.data.identity import find_rows
 from truegauge.data.limits import check_size
 from truegauge.data.schema import Schema
 from truegauge.data.table import Notation, Table
-from truegauge.data.text import as_text, listed
+from truegauge.data.text import as_text
 from truegauge.errors import InputError
+from truegauge.wording import listed
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.files import SourceFile, list_files, no_files

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from truegauge.policy.state import State
+from truegauge.lifecycle.policy.state import State
 from truegauge_tasks.store import facts
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import actions

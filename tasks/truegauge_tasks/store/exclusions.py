@@ -8,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from truegauge.arrays import Array
-from truegauge.policy.state import EXCLUDED_SHARE
+from truegauge.lifecycle.policy.state import EXCLUDED_SHARE
 from truegauge_tasks.store import decisions, windows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import exclusions

@@ -7,11 +7,11 @@ from pydantic import BaseModel, ConfigDict
 
 from truegauge.config.production import PredictionColumns
 from truegauge.data.schema import Schema
+from truegauge.lifecycle.policy.state import Offer
 from truegauge.models.foreign import Contract
 from truegauge.models.recipe import Recipe
 from truegauge.models.serving import describe
-from truegauge.monitoring.drift import Profile
-from truegauge.policy.state import Offer
+from truegauge.monitoring.columns.drift import Profile
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import models

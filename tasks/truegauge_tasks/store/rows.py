@@ -12,6 +12,7 @@ from truegauge.arrays import Array
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import early_labels, rows, windows
 
+KEY_JOIN = "\x1f"  # between the id and the time in a key
 _KEYS_PER_QUERY = 10_000  # below what SQLite and PostgreSQL allow, and a whole number of rows
 
 
@@ -109,7 +110,22 @@ def label_the_rest(db: Transaction, start: int, stop: int, label: str) -> int:
     return len(positions)
 
 
-def examples(db: Transaction) -> tuple[str | None, str | None]:
+def shown_key(key: str) -> str:
+    id, _, stamp = key.partition(KEY_JOIN)
+    time = str(pd.Timestamp(int(stamp), unit="us")) if stamp.lstrip("-").isdigit() else stamp
+    return " at ".join(filter(None, [repr(id) if id else "", time]))
+
+
+def unmatched_labels(db: Transaction) -> str:
+    label, row = _examples(db)
+    scored = "" if row is None else f" A scored row is {shown_key(row)}. Check that both are written alike."
+    return (
+        f"Labels that match no scored row yet: {count_early_labels(db):,}, such as "
+        f"{shown_key(label or '')}.{scored}"
+    )
+
+
+def _examples(db: Transaction) -> tuple[str | None, str | None]:
     """What a label that matches no row is filed under, and what the latest row is."""
     latest = sa.select(sa.func.coalesce(rows.c.id, rows.c.key)).order_by(rows.c.position.desc())
     return db.scalar(sa.select(early_labels.c.key).limit(1)), db.scalar(latest.limit(1))

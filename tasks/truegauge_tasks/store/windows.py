@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from truegauge.monitoring.outlook import Outlook
+from truegauge.monitoring.estimates.outlook import Outlook
 from truegauge.monitoring.records import Window
 from truegauge_tasks.store import facts
 from truegauge_tasks.store.database import Transaction

@@ -15,9 +15,9 @@ import pandas as pd
 from joblib.externals.loky import ProcessPoolExecutor
 
 from truegauge.errors import InputError
+from truegauge.estimators.libraries import Said
 from truegauge.models import foreign
 from truegauge.models.foreign import Contract
-from truegauge.validation.libraries import Said
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.tracking.archives import unzip
 

@@ -6,7 +6,7 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput
 
 from truegauge.config.project import Settings
-from truegauge.retraining.challenge import Challenger
+from truegauge.lifecycle.retraining.challenge import Challenger
 from truegauge.selection.outcome import Selection
 from truegauge.validation.intervals import Estimate
 from truegauge_tasks.secrets import printable
@@ -61,13 +61,13 @@ def log_selection(run: Run, selection: Selection, settings: Settings) -> None:
 
 def log_challenger(tracker: Tracker, challenger: Challenger) -> str:
     """The id of its run. A refresh chooses nothing, so its run has no children."""
-    version, offer = challenger.version, challenger.offer
-    kind, recipe = _RUN_KINDS[offer.cause], version.model.recipe
+    rows, offer = challenger.training.rows, challenger.offer
+    kind, recipe = _RUN_KINDS[offer.cause], challenger.model.recipe
     with new_run(tracker, f"{kind}: {recipe.candidate}", kind) as run:
         if challenger.selection is not None:
             log_selection(run, challenger.selection, tracker.project.settings)
         else:
-            learned = {"rows": len(version.learned), "data_digest": version.learned.digest()}
+            learned = {"rows": len(rows), "data_digest": rows.digest()}
             run.params({"winner": recipe.candidate, "seed": recipe.seed} | learned)
         if offer.gate is not None:
             run.metrics({"gate_champion": offer.gate.champion, "gate_challenger": offer.gate.challenger})

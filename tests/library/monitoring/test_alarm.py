@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 import truegauge as tg
 from truegauge.config.alarm import AlarmSettings, BusinessMetric
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.alarm import business_drop, floor_breach
+from truegauge.monitoring.alarms.drop import business_drop, floor_breach
 
 ERROR = 0.021
 

@@ -6,12 +6,12 @@ import pytest
 from support.samples import sample
 from truegauge.metrics.custom import custom_metric
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.cause import diagnose
-from truegauge.monitoring.estimate import Estimator
-from truegauge.monitoring.history import History
+from truegauge.monitoring.causes.cause import diagnose
+from truegauge.monitoring.estimates.estimate import Estimator
 from truegauge.monitoring.records import Diagnosis
 from truegauge.monitoring.samples import Sample
-from truegauge.report.monitor import monitor_page
+from truegauge.monitoring.windows.history import History
+from truegauge.report.pages.monitor import monitor_page
 
 METRICS = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "mae"}
 CLASSES = {"binary": ["no", "yes"], "multiclass": ["low", "middle", "high"], "regression": []}

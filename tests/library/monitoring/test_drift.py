@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import norm
 
 from truegauge.metrics.predictions import Predictions
-from truegauge.monitoring.drift import Profile, drift, drift_blocks, drift_warning, make_profile
+from truegauge.monitoring.columns.drift import Profile, drift, drift_blocks, drift_warning, make_profile
 
 
 def sample(rows, seed, columns=4):

@@ -6,11 +6,11 @@ import pytest
 from support.samples import sample
 from truegauge.metrics.registry import METRICS, get_metric
 from truegauge.metrics.score import score
-from truegauge.monitoring.estimate import Estimator
-from truegauge.monitoring.outlook import Outlook
+from truegauge.monitoring.estimates.estimate import Estimator
+from truegauge.monitoring.estimates.outlook import Outlook
+from truegauge.monitoring.estimates.track_record import Checked, track_record
 from truegauge.monitoring.records import Estimate, OpenWindow
 from truegauge.monitoring.samples import Sample
-from truegauge.monitoring.track_record import Checked, track_record
 
 AUC = get_metric("roc_auc")
 TASKS = ("binary", "multiclass", "regression")

@@ -12,9 +12,9 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.drift import make_profile
-from truegauge.monitoring.history import Event, History, Window, measure_windows
-from truegauge.report.monitor import monitor_page
+from truegauge.monitoring.columns.drift import make_profile
+from truegauge.monitoring.windows.history import Event, History, Window, measure_windows
+from truegauge.report.pages.monitor import monitor_page
 
 AUC = get_metric("roc_auc")
 ODD = "<script>alert(1)</script> $x_$"

@@ -7,8 +7,8 @@ from scipy import stats
 
 import truegauge as tg
 from support.streams import stream
-from truegauge.monitoring.inspection import Broke, Inspector, Mended
-from truegauge.monitoring.signs import distance, signs_of
+from truegauge.monitoring.columns.inspection import Broke, Inspector, Mended
+from truegauge.monitoring.columns.signs import distance, signs_of
 
 HISTORY, START, STOP, END = 3000, 1130, 2410, 3500
 MONTHS = np.array("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())  # noqa: SIM905

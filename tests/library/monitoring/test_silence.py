@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from truegauge.config.alarm import AlarmSettings
-from truegauge.monitoring.silence import silences
+from truegauge.monitoring.alarms.silence import silences
 
 NOW = datetime(2024, 3, 10, tzinfo=UTC)
 LIMITS = AlarmSettings.parse(no_rows_for="36h", no_labels_for="2d")

@@ -8,7 +8,7 @@ from truegauge import InputError
 from truegauge.config.production import ProductionSettings
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.windows import closed_windows, reference_scores
+from truegauge.monitoring.windows.cutting import closed_windows, reference_scores
 
 START = np.datetime64("2024-01-01T00:00", "us")  # a Monday
 HOUR = np.timedelta64(1, "h")

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from truegauge.lifecycle.policy.gate import clearly_better, compare
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
-from truegauge.policy.gate import clearly_better, compare
 
 
 def paired(metric, old, new, **options):

@@ -4,9 +4,8 @@ from pydantic import TypeAdapter
 
 from truegauge import InputError
 from truegauge.config.project import Settings
-from truegauge.monitoring.records import Diagnosis, Estimate, Point, Reading
-from truegauge.policy.decide import decide
-from truegauge.policy.evidence import (
+from truegauge.lifecycle.policy.decide import decide
+from truegauge.lifecycle.policy.evidence import (
     Accepted,
     AliasMoved,
     Compared,
@@ -21,8 +20,9 @@ from truegauge.policy.evidence import (
     TrialEnded,
     WindowClosed,
 )
-from truegauge.policy.levels import levels
-from truegauge.policy.state import Card, Gate, Notice, Offer, State
+from truegauge.lifecycle.policy.levels import levels
+from truegauge.lifecycle.policy.state import Card, Gate, Notice, Offer, State
+from truegauge.monitoring.records import Diagnosis, Estimate, Point, Reading
 
 EVIDENCE = TypeAdapter(Evidence)
 BROKEN = Health(problems=(Notice(key="a.csv", reason="The column 'age' is missing"),))
@@ -452,7 +452,7 @@ def test_a_model_served_elsewhere_gets_an_event_and_no_retrain(reference):
     project = Project(first=0, baseline=10 * reference, retrain={"refresh": 2})
     project.windows(3 if reference else 10, scores={0: 0.8})
     if reference:
-        assert project.tell(Offered(version=0, offer=Offer(card=card(external=True)))) == []
+        assert project.tell(Offered(version=0, offer=Offer(card=card(origin="logged")))) == []
     assert project.windows(10, 0.6) == ["alarm", "event"]
     assert project.alerts == ["alarm"]
 
@@ -482,8 +482,8 @@ def test_the_state_stops_growing_and_a_standing_drop_is_never_forgotten(level):
 def test_a_reference_that_another_processor_rounds_differently_ends_no_alarm():
     project = Project(first=0)
     assert "alarm" in project.windows(6, champion=0.6)
-    assert project.tell(Offered(version=0, offer=Offer(card=card(0.8 + 2e-16, external=True)))) == []
-    assert "baseline" in project.tell(Offered(version=0, offer=Offer(card=card(0.81, external=True))))
+    assert project.tell(Offered(version=0, offer=Offer(card=card(0.8 + 2e-16, origin="logged")))) == []
+    assert "baseline" in project.tell(Offered(version=0, offer=Offer(card=card(0.81, origin="logged"))))
 
 
 def swinging(project, count, level):

@@ -7,9 +7,10 @@ import pytest
 from sklearn.metrics import auc, roc_auc_score
 
 from truegauge.metrics.predictions import Predictions
-from truegauge.report import figures, prediction_charts
-from truegauge.report.inline import Drawing
-from truegauge.report.marks import BLUE, Axis, Chart, Hint, Line, Row, Words, intervals
+from truegauge.report.charts import figures, prediction_charts
+from truegauge.report.charts.inline import Drawing
+from truegauge.report.charts.marks import BLUE, Axis, Chart, Hint, Line, Row, Words, intervals
+from truegauge.report.charts.scales import Scale
 from truegauge.report.page import (
     Cell,
     Code,
@@ -24,9 +25,8 @@ from truegauge.report.page import (
     with_verdict,
     without_links,
 )
-from truegauge.report.scales import Scale
-from truegauge.result import span
 from truegauge.validation.intervals import Estimate
+from truegauge.wording import span
 
 SCRIPT = '"><script>alert(1)</script>'
 
@@ -90,8 +90,8 @@ def test_an_undefined_value_leaves_a_gap_in_a_line():
 
 @pytest.mark.slow
 def test_no_page_loads_matplotlib():
-    pages = ("evaluation", "monitor", "gate", "experiment_page", "replay", "audit", "overview")
-    imports = ", ".join(f"truegauge.report.{name}" for name in pages)
+    pages = ("evaluation", "monitor", "gate", "experiment", "replay", "audit", "overview")
+    imports = ", ".join(f"truegauge.report.pages.{name}" for name in pages)
     code = f"import sys, {imports}; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

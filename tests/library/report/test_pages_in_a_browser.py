@@ -12,22 +12,22 @@ from support.browser import browser, visit  # noqa: F401
 from support.streams import stream
 from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
+from truegauge.lifecycle.policy.state import BrokenColumn, Card, Notice, Retrain, State, Tracked
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.breaks import Break
-from truegauge.monitoring.history import Event, History
+from truegauge.monitoring.columns.breaks import Break
 from truegauge.monitoring.records import Levels, Reading, Window
-from truegauge.policy.state import BrokenColumn, Card, Notice, Retrain, State, Tracked
-from truegauge.report.audit import audit_page
-from truegauge.report.evaluation import evaluation_page
-from truegauge.report.experiment_page import experiment_page
-from truegauge.report.gate import gate_page
-from truegauge.report.monitor import failure_page, monitor_page
-from truegauge.report.overview import Glance, overview_page
+from truegauge.monitoring.windows.history import Event, History
 from truegauge.report.page import Verdict, with_verdict
 from truegauge.report.page import page as written
-from truegauge.report.replay import replay_page
-from truegauge.report.verdicts import Situation, version_verdict
+from truegauge.report.pages.audit import audit_page
+from truegauge.report.pages.evaluation import evaluation_page
+from truegauge.report.pages.experiment import experiment_page
+from truegauge.report.pages.gate import gate_page
+from truegauge.report.pages.monitor import failure_page, monitor_page
+from truegauge.report.pages.overview import Glance, overview_page
+from truegauge.report.pages.replay import replay_page
+from truegauge.report.pages.verdicts import Situation, version_verdict
 from truegauge.selection.explain import explain
 from truegauge.selection.select import run_selection
 from truegauge.validation.gating import run_gate

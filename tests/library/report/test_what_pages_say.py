@@ -9,16 +9,16 @@ import pytest
 
 from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
+from truegauge.lifecycle.policy.state import Card, State, Tracked
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.history import History
 from truegauge.monitoring.records import Diagnosis, Reading, Segment, Window
-from truegauge.policy.state import Card, State, Tracked
-from truegauge.report.evaluation import evaluation_page
-from truegauge.report.marks import Strokes
-from truegauge.report.monitor import monitor_page
-from truegauge.report.monitor_charts import timeline
-from truegauge.report.overview import Glance, overview_page
-from truegauge.report.verdicts import Situation
+from truegauge.monitoring.windows.history import History
+from truegauge.report.charts.marks import Strokes
+from truegauge.report.charts.monitor_charts import timeline
+from truegauge.report.pages.evaluation import evaluation_page
+from truegauge.report.pages.monitor import monitor_page
+from truegauge.report.pages.overview import Glance, overview_page
+from truegauge.report.pages.verdicts import Situation
 from truegauge.selection.explain import explain
 from truegauge.selection.select import run_selection
 

@@ -9,11 +9,11 @@ from support.streams import stream
 from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
 from truegauge.data.table import Table
-from truegauge.policy.decide import decide
-from truegauge.policy.evidence import Offered
-from truegauge.policy.state import Retrain, State
-from truegauge.retraining.challenge import from_selection, retrain
-from truegauge.retraining.timeline import Timeline
+from truegauge.lifecycle.policy.decide import decide
+from truegauge.lifecycle.policy.evidence import Offered
+from truegauge.lifecycle.policy.state import Retrain, State
+from truegauge.lifecycle.retraining.challenge import from_selection, retrain
+from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.selection.candidates import fit
 from truegauge.selection.select import run_selection
 
@@ -53,7 +53,7 @@ def retrained(frame, settings, cause="alarm", since=None):
 def test_after_an_abrupt_change_the_rows_since_then_win_and_give_the_baseline():
     challenger = retrained(stream(HISTORY + 8 * WINDOW, change=HISTORY + 5 * WINDOW), project(), since=6)
     card = challenger.offer.card
-    assert (card.span, card.through, len(challenger.version.learned)) == ("since_change", 8, 3 * WINDOW)
+    assert (card.span, card.through, len(challenger.training.rows)) == ("since_change", 8, 3 * WINDOW)
     assert challenger.offer.gate.champion < 0.4 and challenger.offer.gate.challenger > 0.8
     assert np.mean([reading.value for reading in card.baseline]) > 0.8
     assert len(challenger.selection.dataset) == 2 * WINDOW
@@ -79,7 +79,10 @@ def test_rows_of_open_windows_are_left_alone():
     timeline, champion, state = serving(stream(HISTORY + 6 * WINDOW), settings)
     state = state.but(window=4, pending=Retrain(number=1, cause="alarm", since=2))
     whole, closed = (retrain(rows, champion, state, settings) for rows in (timeline, timeline.until(4)))
-    assert whole.offer == closed.offer and whole.version.learned.digest() == closed.version.learned.digest()
+    assert (
+        whole.offer == closed.offer
+        and whole.version.training.rows.digest() == closed.version.training.rows.digest()
+    )
 
 
 def test_recent_rows_win_only_when_the_past_misleads():
@@ -105,7 +108,7 @@ def test_recent_rows_can_win_on_a_metric_beyond_its_ideal():
 def test_recent_rows_never_borrow_from_a_history_that_has_no_order():
     frame = stream(HISTORY + 3 * WINDOW)
     sizes = [
-        len(retrained(frame, project(time, retrain={"history": "recent"}), "refresh").version.learned)
+        len(retrained(frame, project(time, retrain={"history": "recent"}), "refresh").version.training.rows)
         for time in ("row", None)
     ]
     assert sizes == [8 * WINDOW, 3 * WINDOW]
@@ -116,14 +119,14 @@ def test_recent_rows_of_nearly_one_class_give_way_to_all():
     frame.loc[HISTORY:, "y"] = (np.arange(3 * WINDOW) % 100 == 0).astype(int)
     settings = project(retrain={"history": "recent", "recent_windows": 2}, selection={"metric": "brier"})
     challenger = retrained(frame, settings, "refresh")
-    assert len(challenger.version.learned) == len(frame) and challenger.offer.card.span == "all"
+    assert len(challenger.training.rows) == len(frame) and challenger.offer.card.span == "all"
 
 
 def test_a_window_of_one_class_is_neither_learned_from_nor_tested_on():
     frame = stream(HISTORY + 3 * WINDOW)
     frame.loc[HISTORY + 2 * WINDOW :, "y"] = 1
     challenger = retrained(frame, project(retrain={"history": "all"}), "refresh")
-    assert (len(challenger.version.learned), challenger.offer.gate.basis) == (
+    assert (len(challenger.training.rows), challenger.offer.gate.basis) == (
         HISTORY + 2 * WINDOW,
         "window 2",
     )

@@ -13,9 +13,9 @@ import truegauge as tg
 from support.streams import stream
 from truegauge.config.project import Settings
 from truegauge.data.build import from_arrays
+from truegauge.lifecycle.replay.simulation import cut, policies, simulate
+from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.metrics.registry import get_metric
-from truegauge.replaying.simulation import cut, policies, simulate
-from truegauge.retraining.fits import Fits
 
 WINDOW, START = 150, 8
 

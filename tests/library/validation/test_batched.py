@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import truegauge as tg
-from truegauge.validation import design
-from truegauge.validation.preprocessing import preprocessor
+from truegauge.estimators import design
+from truegauge.estimators.preprocessing import preprocessor
 
 
 def newton(**options):

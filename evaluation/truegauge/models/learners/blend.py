@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from truegauge.arrays import Array, Floats, Ints
+from truegauge.estimators import fitting
 from truegauge.models.learners.learner import Learner
-from truegauge.validation import fitting
 
 
 class Blend(Learner):

@@ -1,7 +1,7 @@
 """Rows as they came, and training rows in parts.
 
 Format 0001 kept rows as one champion typed them. They get their own column names back, which makes them
-rows as they might have come. What needs a model or a source file is left to truegauge_tasks.format_0001.
+rows as they might have come. What needs a model or a source file is left to format_0001.py.
 """
 
 import hashlib

@@ -1,0 +1,1 @@
+"""Fitting and asking estimators: other libraries' models, training functions, and batched fits."""

@@ -1,0 +1,132 @@
+"""What the policy is told."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from truegauge.lifecycle.policy.state import Card, Gate, Notice, Offer, Stored
+from truegauge.monitoring.columns.breaks import Break
+from truegauge.monitoring.records import Diagnosis, Estimate, Reading
+
+
+class WindowClosed(Stored):
+    kind: Literal["window"] = "window"
+    number: int = Field(ge=1)
+    metric: str
+    scores: dict[int, Reading]  # by model version, for those that scored every row of it
+    business: dict[str, Reading] = Field(default_factory=dict)  # the mean of each column
+    models: dict[str, Reading] = Field(default_factory=dict)  # by the version that the rows name
+    label: str = ""  # when it began, for people
+    start: int = 0  # its rows
+    stop: int = 0
+    excluded: bool = False
+
+
+class ColumnsBroke(Stored):
+    kind: Literal["broke"] = "broke"
+    breaks: tuple[Break, ...]
+    windows: tuple[int, ...]  # for each, the first window that it may reach
+    rows: int  # how many have come
+
+
+class ColumnsMended(Stored):
+    kind: Literal["mended"] = "mended"
+    columns: tuple[str, ...]
+    origin: str | None  # when and where; None where the champion just no longer reads them
+
+
+class Excluded(Stored):
+    kind: Literal["excluded"] = "excluded"
+    windows: tuple[int, ...]  # all the closed ones that are excluded now
+    first: int | None = None  # the first whose rows were fit to learn from until now
+
+
+class Accepted(Stored):
+    kind: Literal["accepted"] = "accepted"
+    note: str = ""
+
+
+class Offered(Stored):
+    kind: Literal["offered"] = "offered"
+    version: int
+    offer: Offer
+
+
+class Compared(Stored):
+    """The waiting challenger against the champion, on all windows that are newer than both."""
+
+    kind: Literal["compared"] = "compared"
+    version: int
+    gate: Gate | None
+
+
+class RetrainFailed(Stored):
+    kind: Literal["retrain_failed"] = "retrain_failed"
+    retrain: int
+    reason: str
+
+
+class TrialEnded(Stored):
+    kind: Literal["trial_ended"] = "trial_ended"
+    version: int
+    won: bool
+    reason: str
+
+
+class PromotedByHand(Stored):
+    kind: Literal["promoted"] = "promoted"
+    version: int
+    card: Card
+
+
+class RolledBackByHand(Stored):
+    kind: Literal["rolled_back"] = "rolled_back"
+
+
+class AliasMoved(Stored):
+    kind: Literal["alias_moved"] = "alias_moved"
+    version: int
+    card: Card
+
+
+class Health(Stored):
+    """All that is wrong with the input at present. What is no longer listed has ended."""
+
+    kind: Literal["health"] = "health"
+    problems: tuple[Notice, ...] = ()
+    silences: tuple[Notice, ...] = ()
+    drifts: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+
+
+class Estimated(Stored):
+    """Of the newest window that has all its rows, if it has an estimate."""
+
+    kind: Literal["estimated"] = "estimated"
+    window: int = 0
+    estimate: Estimate | None = None
+
+
+class Diagnosed(Stored):
+    kind: Literal["diagnosed"] = "diagnosed"
+    cause: Diagnosis
+
+
+Evidence = Annotated[
+    WindowClosed
+    | Offered
+    | Compared
+    | RetrainFailed
+    | TrialEnded
+    | PromotedByHand
+    | RolledBackByHand
+    | AliasMoved
+    | ColumnsBroke
+    | ColumnsMended
+    | Excluded
+    | Accepted
+    | Estimated
+    | Diagnosed
+    | Health,
+    Field(discriminator="kind"),
+]

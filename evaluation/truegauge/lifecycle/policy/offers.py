@@ -1,0 +1,191 @@
+"""What becomes of a trained model: it is rejected, waits at the gate, goes on trial, or serves."""
+
+from truegauge.lifecycle.policy import gate, succession
+from truegauge.lifecycle.policy.decision import Decision
+from truegauge.lifecycle.policy.evidence import Compared, TrialEnded
+from truegauge.lifecycle.policy.state import Gate, Offer, State, Waiting
+from truegauge.metrics.registry import get_metric
+from truegauge.wording import counted, sentence
+
+_OFFERS_REMEMBERED = 20
+_LONGEST_WAIT = 4  # windows
+
+
+def offered(decision: Decision, version: int, offer: Offer) -> None:
+    if offer.new_question and not offer.blocked:
+        decision.state = State(offered=decision.state.offered)
+        decision.act("baseline", f"{offer.new_question}, so the new model is not compared with the champion.")
+    state = decision.state
+    first = state.champion is None or state.champion.card.origin == "logged"
+    awaited = state.pending is not None and state.pending.number == offer.retrain
+    decision.set(offered=(*state.offered, version)[-_OFFERS_REMEMBERED:])
+    if offer.by_hand:
+        model = succession.tracked(decision, version, offer.card)
+        succession.promote(decision, model, f"{_name(version, offer)} is the champion.", alert=not first)
+        decision.set(refreshed=state.window)
+        return
+    if not first:
+        decision.set(retrains=state.retrains + 1)
+    if awaited:
+        decision.set(pending=None, refreshed=max(state.refreshed, offer.card.through))
+        if offer.recent_lead is not None:
+            decision.set(recent_lead=offer.recent_lead)
+
+    name = _name(version, offer)
+    overtaken = _overtaken(state, offer, awaited)
+    if overtaken:
+        reason = f"{name} is not promoted: {overtaken}. {_serve_anyway(version)}"
+        decision.act("reject", reason, version, alert=_is_news(decision, offer))
+    elif offer.blocked:
+        if awaited:
+            decision.cool_down()
+        reason = f"{name} is registered but does not serve: {sentence(offer.blocked)}"
+        decision.act("reject", f"{reason} {_serve_anyway(version)}", version, alert=True)
+    elif first:
+        model = succession.tracked(decision, version, offer.card)
+        succession.promote(decision, model, f"{name} is the first champion.", alert=False)
+    elif offer.unopposed or not decision.settings.retrain.gate:
+        _admit(decision, version, offer, offer.unopposed or "The gate is off.")
+    else:
+        _judge(decision, version, offer, offer.gate)
+
+
+def compared(decision: Decision, evidence: Compared) -> None:
+    """A challenger that waits at the gate has met the champion on the windows that closed since."""
+    waiting, challenger = decision.state.waiting, decision.state.challenger
+    if waiting is None or challenger is None or challenger.version != evidence.version:
+        return
+    offer, version = waiting.offer, evidence.version
+    met = offer.gate if evidence.gate is None else gate.pooled(offer.gate, evidence.gate)
+    if not decision.settings.retrain.gate:
+        _admit(decision, version, offer, "The gate is off.")
+    elif _verdict(decision, offer, met) != "undecided":
+        decision.dismiss_challenger()
+        _judge(decision, version, offer, met)
+    elif decision.state.window - waiting.since < _LONGEST_WAIT:
+        decision.set(waiting=waiting.but(looked=decision.state.window))
+    elif met and met.champion is None and met.challenger is not None:
+        # A champion that never has a score cannot keep its place by that.
+        _admit(decision, version, offer, _finding(offer, met))
+    else:
+        decision.dismiss_challenger()
+        reason = (
+            f"{_name(version, offer)} is rejected: after {counted(_LONGEST_WAIT, 'window')} more, it could "
+            "still be "
+            f"worse. {_finding(offer, met)} {champion_stays(decision)} {_serve_anyway(version)}"
+        )
+        decision.act("reject", reason, version, alert=_is_news(decision, offer))
+
+
+def trial_ended(decision: Decision, result: TrialEnded) -> None:
+    challenger = decision.state.challenger
+    if challenger is None or challenger.version != result.version:
+        return
+    reason = sentence(result.reason)
+    if result.won:
+        won = f"Version {result.version} won its trial and is promoted. {reason}"
+        succession.promote(decision, challenger, won, alert=True)
+        return
+    decision.dismiss_challenger()
+    decision.cool_down()
+    lost = f"The trial of version {result.version} has ended. {reason} {champion_stays(decision)}"
+    decision.act("reject", lost, result.version, alert=True)
+
+
+def champion_stays(decision: Decision) -> str:
+    state = decision.state
+    stays = f"Version {state.champion.version} keeps serving" if state.champion else "No model serves"
+    if state.alarm and decision.settings.retrain.on_alarm:
+        wait = max(state.cooldown - state.window, 1)
+        return (
+            f"{stays}; if the alarm is still active in {counted(wait, 'window')}, retraining is tried again."
+        )
+    return f"{stays}."
+
+
+def _overtaken(state: State, offer: Offer, awaited: bool) -> str | None:
+    """What happened during training that makes an offer void."""
+    if offer.retrain is not None and not awaited:
+        return f"retrain {offer.retrain} was cancelled"
+    if state.champion and offer.gate and offer.gate.against != state.champion.version:
+        return f"it was compared with version {offer.gate.against}, which no longer serves"
+    if offer.revision != state.revision and offer.card.through:
+        return "rows were excluded while it was being trained"
+    if state.trial and state.challenger:
+        return f"version {state.challenger.version} is on trial"
+    return None
+
+
+def _verdict(decision: Decision, offer: Offer, met: Gate | None) -> gate.Verdict:
+    if met is None:
+        return "undecided"
+    return gate.verdict(met, get_metric(offer.card.metric), decision.settings.alarm.tolerance)
+
+
+def _judge(decision: Decision, version: int, offer: Offer, met: Gate | None) -> None:
+    name = _name(version, offer)
+    finding = _finding(offer, met)
+    verdict = _verdict(decision, offer, met)
+    news = _is_news(decision, offer)
+    if verdict == "passed":
+        _admit(decision, version, offer, finding)
+    elif verdict == "failed":
+        if offer.retrain is not None:
+            _wait_after_rejection(decision, offer)
+        reason = f"{name} is rejected. {finding} {champion_stays(decision)} {_serve_anyway(version)}"
+        decision.act("reject", reason, version, alert=news)
+    else:
+        now = decision.state.window
+        waiting = Waiting(offer=offer, since=now, looked=now)
+        decision.set(challenger=succession.tracked(decision, version, offer.card), waiting=waiting)
+        doubt = f"{finding} It could still be worse than the champion." if met else finding
+        if offer.last_rows:
+            then = f"[production] names no source, so no more rows will come. {_serve_anyway(version)}"
+        else:
+            then = "It is compared with the champion again when the next window closes."
+        decision.act("wait", f"{name} waits at the gate. {doubt} {then}", version, alert=news)
+
+
+def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None:
+    """What follows the gate depends on promotion.mode."""
+    model = succession.tracked(decision, version, offer.card)
+    name = _name(version, offer)
+    mode = decision.settings.promotion.mode
+    news = _is_news(decision, offer)
+    if mode == "automatic":
+        succession.promote(decision, model, f"{name} is promoted. {finding}", alert=news)
+    elif mode == "manual":
+        decision.set(challenger=model, waiting=None)
+        reason = f"{name} waits for your approval. {finding} To serve it: truegauge promote {version}"
+        decision.act("hold", reason, version, alert=True)
+    else:
+        decision.set(challenger=model, waiting=None, trial=mode)
+        decision.act("trial", f"{name} starts a {mode} trial. {finding}", version, alert=news)
+
+
+def _wait_after_rejection(decision: Decision, offer: Offer) -> None:
+    """One window can mislead the gate, so a routine refresh gets a second try before it cools down."""
+    state, every = decision.state, decision.settings.retrain.refresh
+    if offer.cause == "refresh" and every and not state.alarm and state.retried != offer.retrain:
+        decision.set(refreshed=state.window + 1 - every, retried=state.started + 1)
+    else:
+        decision.cool_down()
+
+
+def _is_news(decision: Decision, offer: Offer) -> bool:
+    """A routine refresh is not, unless someone is waiting to hear how an incident goes."""
+    return decision.state.alarm or offer.cause != "refresh"
+
+
+def _name(version: int, offer: Offer) -> str:
+    return f"Version {version} ({offer.description})" if offer.description else f"Version {version}"
+
+
+def _finding(offer: Offer, met: Gate | None) -> str:
+    if met is None:
+        return "There are no usable rows yet that both models can read and neither was trained on."
+    return gate.finding(met, get_metric(offer.card.metric))
+
+
+def _serve_anyway(version: int) -> str:
+    return f"To serve it anyway: truegauge promote {version}"

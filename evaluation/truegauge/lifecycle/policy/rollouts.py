@@ -1,0 +1,105 @@
+"""The versions of a model that is served elsewhere: whether a new one does worse than the one before."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from truegauge.arrays import Floats
+from truegauge.config.alarm import AlarmSettings
+from truegauge.lifecycle.policy.decision import Decision
+from truegauge.lifecycle.policy.evidence import WindowClosed
+from truegauge.lifecycle.policy.gate import harm
+from truegauge.lifecycle.policy.state import Alarm, Rollout
+from truegauge.metrics.registry import Metric
+from truegauge.monitoring.records import Point, series
+from truegauge.wording import number
+
+_VERSIONS_KEPT = 12
+_WINDOWS_KEPT = 50  # at each end of a version's record
+
+
+def record_window(decision: Decision, window: WindowClosed) -> None:
+    state = decision.state
+    if not window.models or state.reaches_break(window.stop):
+        return
+    same_metric = state.champion is not None and state.champion.card.metric == window.metric
+    records = {each.name: each.record for each in state.rollouts if same_metric}
+    for name, reading in window.models.items():
+        record = (*records.get(name, ()), Point(**dict(reading), window=window.number, label=window.label))
+        records[name] = record[:_WINDOWS_KEPT] + record[_WINDOWS_KEPT:][-_WINDOWS_KEPT:]
+    kept = sorted(records, key=lambda name: records[name][-1].window)[-_VERSIONS_KEPT:]
+    decision.set(rollouts=tuple(Rollout(name=name, record=records[name]) for name in records if name in kept))
+
+
+def alarms(decision: Decision, metric: Metric) -> Iterator[Alarm]:
+    """For each version that still serves. A fall long after it came in is left to the drop alarm."""
+    state, settings = decision.state, decision.settings.alarm
+    sound = {each.name: state.sound(each.record) for each in state.rollouts}
+    records = {name: record for name, record in sound.items() if record}
+    latest = max((record[-1].window for record in records.values()), default=0)
+    standing = {alarm.subject for alarm in state.alarms if alarm.kind == "version"}
+    names = list(records)
+    worse: set[str] = set()
+    for place, name in enumerate(names[1:], 1):
+        # One that has proved worse is no standard to hold a newer one to.
+        rivals = [other for other in reversed(names[:place]) if other not in worse]
+        rival = max(rivals, key=lambda other: records[other][-1].window)
+        new, old, paired = _matched(records[name], records[rival], settings.reference)
+        if old and _worse(new, old, paired, metric, settings, was_worse=name in standing):
+            worse.add(name)
+            if records[name][-1].window < latest:
+                continue
+            ours, theirs = (number(float(series(points)[0].mean())) for points in (new, old))
+            when = "in the same windows" if paired else "up to then"
+            reason = (
+                f"Model version {name!r}, which has served since window {records[name][0].window}, is worse "
+                f"than {rival!r}: its {metric.label} is {ours}, against {theirs} {when}."
+            )
+            yield Alarm(kind="version", subject=name, reason=reason, opened=state.window, since=new[0].window)
+
+
+def _matched(
+    new: tuple[Point, ...], old: tuple[Point, ...], most: int
+) -> tuple[list[Point], list[Point], bool]:
+    """The windows that they share; or else the first of one and the last of the other."""
+    shared = {point.window for point in new} & {point.window for point in old}
+    if len(shared) > 1:
+        ours, theirs = ([point for point in record if point.window in shared] for record in (new, old))
+        return ours, theirs, True
+    return list(new[:most]), [point for point in old if point.window <= new[0].window][-most:], False
+
+
+def _worse(
+    new: list[Point],
+    old: list[Point],
+    paired: bool,
+    metric: Metric,
+    settings: AlarmSettings,
+    *,
+    was_worse: bool,
+) -> bool:
+    ours, our_noise = series(new)
+    theirs, their_noise = series(old)
+    level = float(theirs.mean())
+    gap = metric.distance(float(ours.mean())) - metric.distance(level)
+    if paired:
+        least = settings.tolerance * abs(metric.distance(level))
+    else:  # the world may have moved at the same time, so the gap must be a large one
+        least = harm(metric, level, settings.tolerance)
+    if gap <= least or was_worse:
+        return bool(gap > least)
+    if paired:
+        variance = max(_pooled_variance(ours - theirs), float((our_noise + their_noise).mean())) / len(new)
+    else:
+        swing = _pooled_variance(ours, theirs)
+        variance = max(swing, our_noise.mean()) / len(new) + max(swing, their_noise.mean()) / len(old)
+    # Robbins's normal mixture boundary, which holds however often it is looked at.
+    looks = len(new)
+    boundary = math.sqrt((1 + 1 / looks) * (math.log(looks + 1) - 2 * math.log(settings.alpha)))
+    return bool(gap > boundary * math.sqrt(variance))
+
+
+def _pooled_variance(*samples: Floats) -> float:
+    degrees = sum(len(each) - 1 for each in samples)
+    return float(sum(np.sum((each - each.mean()) ** 2) for each in samples) / max(degrees, 1))

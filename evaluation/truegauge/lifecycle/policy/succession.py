@@ -1,0 +1,169 @@
+"""Each model's record, and how one champion follows another: promotion, shadow and rollback."""
+
+from math import isclose
+from statistics import fmean
+
+import numpy as np
+from scipy.special import stdtrit
+
+from truegauge.lifecycle.policy.decision import Decision
+from truegauge.lifecycle.policy.evidence import AliasMoved, PromotedByHand, WindowClosed
+from truegauge.lifecycle.policy.incidents import appended
+from truegauge.lifecycle.policy.state import Card, Tracked
+from truegauge.metrics.registry import get_metric
+from truegauge.monitoring.alarms.drop import rise_since
+from truegauge.monitoring.records import series
+from truegauge.wording import counted, number
+
+_LINEAGE = 50
+# The paired test looks after each of these windows, at a level that keeps all its looks within 5%.
+_FIRST_LOOK, _LAST_LOOK, _LEVEL = 4, 12, 0.01
+_SHORTEST_RISE = 4
+
+
+def tracked(decision: Decision, version: int, card: Card) -> Tracked:
+    """A model whose record starts from its own baseline."""
+    defined = [point.but(window=0) for point in card.baseline if point.value is not None]
+    baseline = tuple(defined[-decision.settings.alarm.reference :])
+    card = card.but(baseline=baseline)
+    level = fmean(series(baseline)[0]) if baseline else None
+    return Tracked(version=version, card=card, record=baseline, provisional=card.through > 0, level=level)
+
+
+def watch_external(decision: Decision, version: int, card: Card) -> None:
+    model = tracked(decision, version, card)
+    champion = decision.state.champion
+    if champion is None or champion.version != version or not _same_card(champion.card, model.card):
+        decision.dismiss_challenger()
+        decision.set(champion=model, previous=None, shadow=None, pending=None)
+        source = "the reference rows" if model.record else "its first windows"
+        decision.act("baseline", f"A model served elsewhere is monitored against {source}.", version)
+
+
+def _same_card(old: Card, new: Card) -> bool:
+    """Another processor rounds the same reference differently, and that must not end an alarm."""
+    if old.but(baseline=()) != new.but(baseline=()) or len(old.baseline) != len(new.baseline):
+        return False
+    pairs = zip(old.baseline, new.baseline, strict=True)
+    return all(isclose(a.value or 0, b.value or 0, abs_tol=1e-12) for a, b in pairs)
+
+
+def record_window(decision: Decision, window: WindowClosed) -> None:
+    """Add a window to the records, and roll back if the old champion has proved better."""
+    state = decision.state
+    if state.champion is None:
+        return
+    if state.challenger and state.waiting and window.start < state.challenger.card.seen_rows:
+        card = state.challenger.card.but(through=window.number)
+        waiting = state.waiting.but(since=window.number, offer=state.waiting.offer.but(card=card))
+        decision.set(challenger=state.challenger.but(card=card), waiting=waiting)
+    if state.champion.card.metric != window.metric:
+        decision.set(shadow=None, alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "business"))
+        changed = f"The deciding metric is now {window.metric}, so a new baseline starts."
+        decision.act("baseline", changed, state.champion.version, alert=state.alarm)
+    broken = state.reaches_break(window.stop)
+    # The harm of a broken column is real, so it counts toward the alarm. It forms no baseline, though.
+    if not broken or not state.warming_up:
+        decision.set(champion=_with_window(decision, state.champion, window))
+    if broken or window.excluded:
+        return
+    _raise_baseline(decision)
+    if state.previous and decision.state.shadow is not None and state.previous.version in window.scores:
+        decision.set(previous=_with_window(decision, state.previous, window))
+        _compare_with_shadow(decision, window, state.champion.version, state.previous.version)
+
+
+def _with_window(decision: Decision, model: Tracked, window: WindowClosed) -> Tracked:
+    if model.card.metric != window.metric:
+        card = model.card.but(metric=window.metric, baseline=())
+        model = model.but(card=card, record=(), reference=None, level=None)
+    # With late labels, the window may have been scored before this model served. A refit of the
+    # same recipe speaks for it; any other champion does not.
+    for version in (model.version, *model.lineage):
+        if version in window.scores:
+            return model.but(record=appended(decision, model.record, window.scores[version], window))
+    return model
+
+
+def _raise_baseline(decision: Decision) -> None:
+    """A baseline that the model has clearly outgrown would hide a fall from its real level."""
+    champion, settings = decision.state.champion, decision.settings.alarm
+    if champion is None or not champion.provisional or decision.state.alarm:
+        return
+    metric, reference = get_metric(champion.card.metric), decision.reference(champion)
+    record = decision.state.sound(champion.record)
+    since = rise_since(*series(record), metric, settings.updated(reference=reference))
+    if since is None or len(record) - since < _SHORTEST_RISE:
+        return
+    low, high = record[:since], record[since:]
+    decision.set(champion=champion.but(record=high, reference=min(len(high), settings.reference)))
+    before, after = (number(fmean(series(points)[0])) for points in (low, high))
+    reason = (
+        f"Version {champion.version} has done better than its baseline since window {high[0].window}, so "
+        f"the baseline for its {metric.label} moves from {before} to {after}."
+    )
+    decision.act("baseline", reason, champion.version)
+
+
+def _compare_with_shadow(decision: Decision, window: WindowClosed, champion: int, previous: int) -> None:
+    if champion not in window.scores or previous not in window.scores:
+        return
+    new, old = window.scores[champion].value, window.scores[previous].value
+    if new is None or old is None:
+        return
+    metric = get_metric(window.metric)
+    leads = (*(decision.state.shadow or ()), float(metric.distance(new) - metric.distance(old)))
+    decision.set(shadow=leads if len(leads) < _LAST_LOOK else None)
+    if len(leads) < _FIRST_LOOK or not decision.settings.retrain.rollback:
+        return
+    lead = np.mean(leads)
+    error = np.std(leads, ddof=1) / np.sqrt(len(leads))
+    matters = lead > decision.settings.alarm.tolerance * abs(metric.distance(old))
+    if matters and lead > stdtrit(len(leads) - 1, 1 - _LEVEL) * error:
+        by = f"by {number(float(lead))} on average over {counted(len(leads), 'window')}"
+        roll_back(decision, f"In shadow, its {metric.label} was better than that of version {champion} {by}.")
+
+
+def promote(decision: Decision, model: Tracked, reason: str, *, alert: bool, moved: bool = False) -> None:
+    state, old = decision.state, decision.state.champion
+    if old and old.card.origin == "logged":
+        old = None
+    if old and model.card.refreshes == old.version and model.card.metric == old.card.metric:
+        # A baseline that began again at every refresh would never show a decline.
+        lineage = (old.version, *old.lineage)[:_LINEAGE]
+        model = old.but(version=model.version, card=model.card, lineage=lineage)
+    else:
+        # Business columns have no offline baseline; one that has fallen learns its new level.
+        fallen = {alarm.subject for alarm in state.alarms if alarm.kind == "business"}
+        decision.set(business={name: record for name, record in state.business.items() if name not in fallen})
+        if state.alarm:
+            decision.cool_down()
+    decision.dismiss_challenger()
+    decision.set(champion=model, previous=old, shadow=() if old else None)
+    decision.set(refreshed=max(state.refreshed, model.card.through), pending=None)
+    decision.act("adopt" if moved else "promote", reason, model.version, alert=alert)
+
+
+def promote_by_hand(decision: Decision, evidence: PromotedByHand | AliasMoved) -> None:
+    state, version = decision.state, evidence.version
+    if state.champion and state.champion.version == version:
+        return
+    moved = isinstance(evidence, AliasMoved)
+    how = "serves, because the alias was moved outside truegauge" if moved else "is promoted by hand"
+    model = tracked(decision, version, evidence.card)
+    promote(decision, model, f"Version {version} {how}.", alert=True, moved=moved)
+    # A person's choice is not undone by a refresh that was about to fall due.
+    decision.set(refreshed=state.window)
+
+
+def roll_back(decision: Decision, why: str) -> None:
+    state = decision.state
+    assert state.previous is not None
+    decision.set(champion=state.previous, previous=None, shadow=None, pending=None)
+    if state.trial and state.challenger:
+        ended = f"The trial of version {state.challenger.version} ends, because the champion has changed."
+        decision.act("reject", ended, state.challenger.version)
+    decision.dismiss_challenger()
+    decision.cool_down()
+    version = state.previous.version
+    decision.act("rollback", f"Version {version} serves again. {why}", version, alert=True)

@@ -1,0 +1,174 @@
+"""Rows that cannot be trusted: broken columns, exclusions, and a person's word that all is well."""
+
+from truegauge.lifecycle.policy import levels, succession
+from truegauge.lifecycle.policy.decision import Decision
+from truegauge.lifecycle.policy.evidence import Accepted, ColumnsBroke, ColumnsMended, Excluded, WindowClosed
+from truegauge.lifecycle.policy.state import BrokenColumn, Offer, Tracked, Waiting
+from truegauge.monitoring.columns.breaks import sentences
+from truegauge.wording import counted
+
+_MOST_TOLD = 4
+_LEAST_REFERENCE = 3
+
+
+def broke(decision: Decision, evidence: ColumnsBroke) -> None:
+    state, hold = decision.state, decision.settings.alarm.hold
+    earlier = state.champion and state.champion.but(record=(), lineage=())
+    new = [
+        BrokenColumn(fault=fault, window=window, told_at=evidence.rows, champion=earlier)
+        for fault, window in zip(evidence.breaks, evidence.windows, strict=True)
+    ]
+    names = {fault.column for fault in evidence.breaks}
+    kept = (each for each in state.breaks if each.normal or each.fault.column not in names)
+    decision.set(breaks=(*kept, *new))
+    told = sentences(evidence.breaks)
+    more = [f"{len(told) - _MOST_TOLD} more columns broke with them."] if len(told) > _MOST_TOLD else []
+    then = "Fix the data source, or if the change is intended: truegauge accept"
+    if any(fault.matters for fault in evidence.breaks) and state.serving is not None:
+        held = (
+            "The rows are scored but not used for training, and retraining waits up to "
+            f"{counted(hold, 'window')}."
+        )
+        then = f"{held} {then}"
+    decision.act("broken", " ".join([*told[:_MOST_TOLD], *more, then]), state.serving, alert=True)
+
+
+def count_window(decision: Decision, window: WindowClosed) -> None:
+    """Only windows that came after the alert count, so that one large file cannot use up the hold."""
+    breaks = []
+    for each in decision.state.breaks:
+        if window.stop <= each.fault.start:
+            each = each.but(window=window.number + 1)
+        if window.start >= each.told_at and not each.normal:
+            each = each.but(waited=each.waited + 1)
+        breaks.append(each)
+    decision.set(breaks=tuple(breaks))
+    hold = decision.settings.alarm.hold
+    lasting = [
+        each for each in breaks if not each.normal and each.waited >= hold and window.stop > each.fault.start
+    ]
+    if lasting:
+        matters = any(each.fault.matters for each in lasting)
+        learn = " The changed rows are now used for training." if matters and decision.state.serving else ""
+        reason = (
+            f"The change in {_names(lasting)} has lasted {counted(hold, 'window')} more, so it is the new "
+            f"normal.{learn}"
+        )
+        _make_normal(decision, lasting)
+        decision.act("new_normal", reason, decision.state.serving, alert=matters)
+
+
+def mended(decision: Decision, evidence: ColumnsMended) -> None:
+    state = decision.state
+    over = [each for name, each in state.latest_breaks.items() if name in evidence.columns]
+    if not over:
+        return
+    decision.set(breaks=tuple(each for each in state.breaks if each not in over))
+    if evidence.origin is None:
+        reason = f"The champion no longer reads {_names(over)}, so retraining can go on."
+        decision.act("mended", reason, state.serving, alert=any(each.holds for each in over))
+        return
+    harmful = [each for each in over if each.fault.matters]
+    reason = f"Back to normal: {_names(over)}, since {evidence.origin}."
+    if harmful:
+        reason += (
+            " Rows that still hold broken values are not used for training, model comparisons or baselines. "
+            "If there are any, correct their source and run: truegauge reread SOURCE"
+        )
+    if not any(each.normal and each.fault.matters for each in decision.state.breaks):
+        decision.set(relearn=None)
+    decision.act("mended", reason, state.serving, alert=True)
+    learned = [each for each in harmful if each.normal]
+    if learned:
+        oldest = min(learned, key=lambda each: each.window)
+        _withdraw(decision, oldest.window)
+        if oldest.champion is not None:
+            _recall(decision, oldest.champion, oldest)
+
+
+def _recall(decision: Decision, earlier: Tracked, over: BrokenColumn) -> None:
+    """A champion that learned from the break must now face the one that served before it."""
+    state = decision.state
+    if (
+        state.champion is None
+        or state.champion.version == earlier.version
+        or state.champion.card.through < over.window
+    ):
+        return
+    if state.challenger is not None and state.challenger.version == earlier.version:
+        return
+    offer = Offer(card=earlier.card, description=f"which served before {over.fault.column!r} broke")
+    decision.dismiss_challenger()
+    decision.set(
+        challenger=succession.tracked(decision, earlier.version, earlier.card),
+        waiting=Waiting(offer=offer, since=state.window, looked=state.window),
+    )
+    reason = (
+        f"Version {state.champion.version} was trained on broken rows, so version {earlier.version} "
+        "is compared with it when the next window closes."
+    )
+    decision.act("wait", reason, earlier.version)
+
+
+def excluded(decision: Decision, evidence: Excluded) -> None:
+    decision.set(excluded=evidence.windows)
+    if evidence.first is not None:
+        _withdraw(decision, evidence.first)
+
+
+def _withdraw(decision: Decision, first: int) -> None:
+    """Rows of that window were fit to learn from until now. No model that did so may go on to serve."""
+    state = decision.state
+    decision.set(revision=state.revision + 1)
+    if state.challenger and state.challenger.card.through >= first:
+        decision.dismiss_challenger()
+        reason = (
+            f"Version {state.challenger.version} is rejected: it was trained on rows that are now excluded."
+        )
+        decision.act("reject", reason, state.challenger.version)
+
+
+def accepted(decision: Decision, evidence: Accepted) -> None:
+    state, champion = decision.state, decision.state.champion
+    standing = [each for each in state.breaks if not each.normal]
+    what = [f"the change in {_names(standing)}"] if standing else []
+    _make_normal(decision, standing)
+    what += levels.accept_shortfall(decision)
+    if champion is not None and state.dropped_since is not None:
+        points = tuple(
+            point for point in decision.state.sound(champion.record) if point.window >= state.dropped_since
+        )
+        reference = max(min(len(points), decision.settings.alarm.reference), _LEAST_REFERENCE)
+        decision.set(champion=champion.but(record=points, reference=reference, provisional=True))
+        what.append(f"the level since window {state.dropped_since}")
+    worse = [f"model version {alarm.subject!r}" for alarm in state.alarms if alarm.kind == "version"]
+    fallen = {alarm.subject for alarm in state.alarms if alarm.kind == "business"}
+    what += [f"the level of {name}" for name in sorted(fallen)] + worse
+    decision.set(
+        business={name: record for name, record in state.business.items() if name not in fallen},
+        alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "floor"),
+        drifts=(),
+        rollouts=state.rollouts[-1:] if worse else state.rollouts,
+    )
+    if state.alarm and not standing and state.pending and state.pending.cause == "alarm":
+        decision.set(pending=None)
+    reason = f"Accepted as the new normal: {', '.join([*what, 'the present inputs'])}."
+    if decision.state.alarms:
+        reason += " The floor still applies; change alarm.floor to end its alarm."
+    news = bool(standing or state.alarms or state.drifts or state.low_levels)
+    decision.act("accept", f"{reason} {evidence.note}".strip(), state.serving, alert=news)
+
+
+def _make_normal(decision: Decision, lasting: list[BrokenColumn]) -> None:
+    state = decision.state
+    names = {each.fault.column for each in lasting}
+    others = (each for each in state.breaks if each.fault.column not in names)
+    decision.set(breaks=(*others, *(each.but(normal=True) for each in lasting)))
+    since = [each.window for each in lasting if each.fault.matters]
+    if since:
+        decision.set(relearn=max(since))
+
+
+def _names(breaks: list[BrokenColumn]) -> str:
+    names = ", ".join(repr(each.fault.column) for each in breaks)
+    return f"column {names}" if len(breaks) == 1 else f"columns {names}"

@@ -1,0 +1,58 @@
+"""The scores that a new champion is held to."""
+
+import math
+
+import numpy as np
+
+from truegauge.arrays import Array
+from truegauge.config.project import Settings
+from truegauge.lifecycle.policy.gate import harm
+from truegauge.lifecycle.retraining.trainer import Trainer
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions, joined
+from truegauge.metrics.score import score
+from truegauge.monitoring.records import Point
+from truegauge.monitoring.windows.cutting import reference_scores
+from truegauge.selection.outcome import Selection
+
+_SURE = 2  # standard errors
+
+
+def from_selection(selection: Selection, settings: Settings) -> tuple[Point, ...]:
+    times = selection.dataset.times
+    tested = None if times is None else times[selection.out_of_sample_rows]
+    return points(selection.out_of_sample, tested, selection.metric, settings)
+
+
+def settled_windows(trainer: Trainer, numbers: list[int], metric: Metric) -> list[int]:
+    """The latest windows, as far back as they show what the model can do now.
+
+    Those from before the change describe another world. Just after it, a model had next to no rows of
+    the new one to learn from, so the windows that score clearly worse than the latest are left out too.
+    """
+    settings, since = trainer.settings.alarm, trainer.since or 0
+    earlier = [number for number in numbers[-settings.reference : -1] if number >= since]
+    settled, latest = [numbers[-1]], score(metric, trainer.ahead(numbers[-1]))
+    for number in reversed(earlier):
+        if trainer.span == "since_change" and not trainer.rows(number - 1).start:
+            break
+        then = score(metric, trainer.ahead(number))
+        gap = metric.distance(then.value) - metric.distance(latest.value)
+        noise = _SURE * math.sqrt(then.variance + latest.variance)
+        if gap > harm(metric, latest.value, settings.tolerance) + noise:
+            break
+        settled.insert(0, number)
+    return settled
+
+
+def from_windows(trainer: Trainer, windows: list[int], metric: Metric) -> tuple[Point, ...]:
+    """From the scores one window ahead."""
+    predictions = joined([trainer.ahead(number) for number in windows])
+    rows = trainer.timeline.start(windows[0]) + np.arange(len(predictions))
+    times = trainer.timeline.dataset.times
+    return points(predictions, rows if times is None else times[rows], metric, trainer.settings)
+
+
+def points(said: Predictions, times: Array | None, metric: Metric, settings: Settings) -> tuple[Point, ...]:
+    scores = reference_scores(said, times, metric, settings.production, settings.alarm.reference)
+    return tuple(Point(value=each.value, variance=each.variance) for each in scores)

@@ -1,0 +1,1 @@
+"""Whether a series of windows has dropped, falls short, or has stopped."""

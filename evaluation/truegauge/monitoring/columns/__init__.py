@@ -1,0 +1,1 @@
+"""Broken columns and drift, which need no labels."""

@@ -1,0 +1,119 @@
+"""What to say of a broken column, and whether it matters to the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from truegauge.data.table import Table
+from truegauge.errors import InputError
+from truegauge.metrics.predictions import Predictions
+from truegauge.models.predictor import Predictor
+from truegauge.monitoring.columns.inspection import Broke
+from truegauge.monitoring.records import Record
+from truegauge.wording import number, shown
+
+SAMPLE_ROWS = 500
+_MATTERS = 0.1  # of the predictions' own spread
+_EXAMPLES = 3
+
+
+class Break(Record):
+    """Stored as JSON for ever: add fields only with defaults."""
+
+    column: str
+    kind: str
+    start: int  # its first row
+    since: str  # when that row is from
+    sentence: str
+    matters: bool  # it moves the predictions
+
+
+def describe(
+    event: Broke, sound: pd.DataFrame, broken: pd.DataFrame, model: Predictor, *, since: str, origin: str
+) -> Break:
+    """`sound` and `broken` are typed rows from before and after. `origin` says when and where it began."""
+    name, partner = event.column, event.partner
+    if partner is not None:
+        name, partner = sorted([name, partner])  # one sentence serves both
+    what = _what_changed(event.kind, sound[name], broken[name], partner)
+    examples = f"Before: {_examples(sound[name].dropna())}. Now: {_examples(broken[name])}."
+    effect, matters = _effect(model, sound, _as_if_broken(sound, broken[name], name, partner))
+    sentence = f"Column {name!r} {what}, since {origin}. {examples} {effect}"
+    return Break(
+        column=event.column,
+        kind=event.kind,
+        start=event.start,
+        since=since,
+        sentence=sentence,
+        matters=matters,
+    )
+
+
+def _what_changed(kind: str, before: pd.Series, now: pd.Series, partner: str | None) -> str:
+    if kind == "blank":
+        return f"is blank in {now.isna().mean():.0%} of the rows, against {before.isna().mean():.0%} before"
+    if kind == "swapped":
+        return f"looks swapped with {partner!r}"
+    if kind == "new_codes":
+        return f"holds codes that it never had in {(now.notna() & ~now.isin(before)).mean():.0%} of the rows"
+    if kind == "stuck" and now.notna().any():
+        value = now.mode().iloc[0]
+        shares = f"{(now == value).mean():.0%} of the rows, against {(before == value).mean():.0%} before"
+        return f"is stuck at {_cell(value)} in {shares}"
+    factor = now[now != 0].abs().median() / before[before != 0].abs().median() if kind == "scale" else np.nan
+    if factor > 0:
+        times = f"{factor:,.3g} times as large" if factor > 1 else f"{1 / factor:,.3g} times smaller"
+        return f"has numbers about {times}, as after a change of unit"
+    return "has numbers far outside its usual range"
+
+
+def _examples(column: pd.Series) -> str:
+    spread = column.iloc[:: max(len(column) // 20, 1)]
+    return ", ".join(map(_cell, spread.drop_duplicates()[:_EXAMPLES])) or "blank"
+
+
+def _cell(value: object) -> str:
+    if pd.isna(value):
+        return "blank"
+    return f"{value:.6g}" if isinstance(value, float) else shown(value)
+
+
+def _as_if_broken(sound: pd.DataFrame, broken: pd.Series, name: str, partner: str | None) -> pd.DataFrame:
+    """The same rows with the same fault, so that nothing else differs."""
+    if partner is not None and sound[name].dtype == sound[partner].dtype:
+        return sound.assign(**{name: sound[partner], partner: sound[name]})
+    drawn = broken.sample(len(sound), replace=True, random_state=0).set_axis(sound.index)
+    if drawn.dtype.kind == "f":  # numbers keep their order, as under a change of unit
+        filled = drawn.notna()
+        ranks = sound[name][filled].rank(method="first", na_option="bottom").to_numpy(np.intp) - 1
+        drawn[filled] = np.sort(drawn[filled].to_numpy())[ranks]
+    return sound.assign(**{name: drawn})
+
+
+def _effect(model: Predictor, sound: pd.DataFrame, broken: pd.DataFrame) -> tuple[str, bool]:
+    try:
+        before, after = (model.score(Table(rows)) for rows in (sound, broken))
+    except InputError:  # a model that is served elsewhere cannot be asked
+        return "", True
+    changed = f"{np.mean(before.predicted != after.predicted):.0%} of the predicted classes"
+    if before.n_classes and before.probabilities is None:
+        return f"It changes {changed}.", bool(np.mean(before.predicted != after.predicted) > _MATTERS / 5)
+    old, new = before.outputs, after.outputs
+    moved, spread = float(np.abs(new - old).sum(axis=1).mean()), float(old.std(axis=0).sum())
+    if not before.n_classes:
+        effect = f"It moves a prediction by {number(moved)} on average"
+    else:
+        effect = f"It moves a probability by {number(moved / 2)} on average, and changes {changed}"
+    matters = moved > _MATTERS * spread
+    return effect + ("." if matters else ", which is harmless."), matters
+
+
+def logged_shift(before: Predictions, after: Predictions) -> str:
+    """For a model that cannot be asked again: what it said before the break, and since."""
+    old, new = (number(float(said.outputs[:, -1].mean())) for said in (before, after))
+    return f"The mean prediction went from {old} to {new}."
+
+
+def sentences(breaks: Sequence[Break]) -> list[str]:
+    return list(dict.fromkeys(each.sentence.strip() for each in breaks))

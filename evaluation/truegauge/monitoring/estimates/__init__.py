@@ -1,0 +1,1 @@
+"""A window's score before its labels come."""

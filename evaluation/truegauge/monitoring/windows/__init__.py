@@ -1,0 +1,1 @@
+"""Cutting production rows into windows, and measuring them."""

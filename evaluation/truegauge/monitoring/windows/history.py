@@ -1,0 +1,155 @@
+"""Measures closed windows, and holds the record of them that `status` and the page show."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array, Ints
+from truegauge.config.alarm import AlarmSettings
+from truegauge.data.dataset import Dataset
+from truegauge.data.numbers import numbers_or_blank
+from truegauge.data.schema import Schema
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import Metric
+from truegauge.metrics.score import score_blocks
+from truegauge.monitoring.columns.drift import Profile, drift_blocks
+from truegauge.monitoring.estimates.outlook import Outlook
+from truegauge.monitoring.records import Diagnosis, Drift, Levels, Reading, Record, Segment, Window
+from truegauge.monitoring.windows.segments import segment_scores
+
+
+class Event(Record):
+    kind: str  # some have marks of their own in the chart
+    reason: str
+    window: int | None = None  # the number of the latest closed window at the time
+    at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    metric: Metric
+    windows: Sequence[Window]  # oldest first
+    baselines: Sequence[float | None]  # for each window, the baseline in force; None while warming up
+    events: Sequence[Event] = ()  # oldest first
+    standing: Sequence[str] = ()  # the reason for each alarm that stands now
+    settings: AlarmSettings = AlarmSettings()  # noqa: RUF009 (frozen)
+    notes: Sequence[tuple[str, str]] = ()  # lesser things that stand now, each a title and a text
+    excluded: Collection[int] = ()  # the numbers of windows
+    version_column: str | None = None  # of logged predictions; its values are among the segments
+    outlook: Outlook = Outlook()  # noqa: RUF009 (frozen)
+    levels: Levels = Levels()  # noqa: RUF009 (frozen)
+    low_levels: Sequence[str] = ()  # warnings that the metric is, or seems to be, below its baseline
+    cause: Diagnosis | None = None  # of the latest drop
+    fallen: bool = False  # that drop's alarm stands
+
+
+def measure_windows(
+    dataset: Dataset,
+    predictions: Predictions,
+    cuts: Sequence[slice],
+    *,
+    metrics: Sequence[Metric],
+    first_number: int = 1,
+    model_version: str | None = None,
+    business: Sequence[str] = (),
+    segments: Sequence[str] = (),
+    profile: Profile | None = None,
+) -> list[Window]:
+    """Records for consecutive windows of production rows and the predictions logged for them.
+
+    The truth is `dataset.y`, and only labelled rows are scored. The first metric is the deciding
+    one, which segments use. `business` and `segments` name columns of `dataset.extra`.
+    """
+    if not cuts:
+        return []
+    rows = slice(cuts[0].start, cuts[-1].stop)
+    dataset, predictions = dataset.take(rows), predictions.take(rows)
+    starts = np.array([cut.start - rows.start for cut in cuts])
+    sizes = np.diff(starts, append=len(dataset))
+    window = np.repeat(np.arange(len(cuts)), sizes)
+
+    known = ~np.isnan(dataset.y)
+    if not known.all():
+        scored, truth, owner = predictions.take(known), dataset.y[known], window[known]
+    else:
+        scored, truth, owner = predictions, dataset.y, window
+    scored = replace(scored, truth=truth.astype(np.intp) if scored.n_classes else truth)
+    labelled = np.bincount(owner, minlength=len(cuts))
+    readings = _readings(metrics, scored, labelled)
+    _undefine_one_sided(readings, scored, owner, labelled < sizes)
+
+    extra = pd.DataFrame() if dataset.extra is None else dataset.extra
+    means = {name: _means(extra.get(name), dataset.schema, window, len(cuts)) for name in business}
+    parts: list[list[Segment]] = [[] for _ in cuts]
+    for name in segments:
+        if name in extra and len(scored):
+            for at, segment in segment_scores(metrics[0], scored, owner, extra[name][known]):
+                parts[at].append(segment)
+    drifts: Sequence[Drift | None] = (
+        drift_blocks(profile, dataset.X, predictions, starts) if profile else [None] * len(cuts)
+    )
+    first, last = _dates(dataset.times, np.fmin, starts), _dates(dataset.times, np.fmax, starts)
+    return [
+        Window(
+            number=first_number + at,
+            first_time=first[at],
+            last_time=last[at],
+            rows=int(sizes[at]),
+            labelled=int(labelled[at]),
+            model_version=model_version,
+            metrics={name: column[at] for name, column in readings.items()},
+            business={name: column[at] for name, column in means.items()},
+            segments=tuple(parts[at]),
+            drift=drifts[at],
+        )
+        for at in range(len(cuts))
+    ]
+
+
+def _readings(metrics: Sequence[Metric], scored: Predictions, labelled: Ints) -> dict[str, list[Reading]]:
+    unlabelled = Reading(reason="No row of this window has a label.")
+    readings = {metric.name: [unlabelled] * len(labelled) for metric in metrics}
+    filled = np.flatnonzero(labelled)
+    if len(filled):
+        for name, scores in score_blocks(metrics, scored, (np.cumsum(labelled) - labelled)[filled]).items():
+            for at, score in zip(filled.tolist(), scores, strict=True):
+                readings[name][at] = Reading.of(score)
+    return readings
+
+
+def _undefine_one_sided(
+    readings: dict[str, list[Reading]], scored: Predictions, owner: Ints, partial: Array
+) -> None:
+    """Where only one class was ever reported, any metric but its recall would flatter the model."""
+    if not scored.n_classes or not partial.any():
+        return
+    classes = pd.Series(scored.truth).groupby(owner).nunique()
+    reason = (
+        "Every label is of one class, and the other rows have none. If only that class is ever reported, "
+        "set label_default and label_deadline in [production]."
+    )
+    for window in classes.index[(classes == 1) & partial[classes.index]]:
+        for name in readings.keys() - {"recall"}:
+            readings[name][window] = Reading(reason=reason)
+
+
+def _means(column: pd.Series | None, schema: Schema, window: Ints, count: int) -> list[Reading]:
+    blank = Reading(reason="No row of this window holds a number.")
+    if column is None:
+        return [blank] * count
+    numbers = numbers_or_blank(column, schema.decimal, schema.missing)
+    groups = pd.Series(np.where(np.isfinite(numbers), numbers, np.nan)).groupby(window)
+    return [
+        Reading(value=mean, variance=variance / rows if rows > 1 else None) if rows else blank
+        for mean, variance, rows in zip(groups.mean(), groups.var(), groups.count(), strict=True)
+    ]
+
+
+def _dates(times: Array | None, pick: np.ufunc, starts: Ints) -> list[datetime | None]:
+    if times is None or times.dtype.kind != "M":
+        return [None] * len(starts)
+    picked = pick.reduceat(times.astype("datetime64[us]"), starts).tolist()
+    return [None if time is None else time.replace(tzinfo=UTC) for time in picked]

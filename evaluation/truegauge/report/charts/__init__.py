@@ -1,0 +1,1 @@
+"""What each chart shows, and the two ways to draw it."""

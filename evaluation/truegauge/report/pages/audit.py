@@ -1,0 +1,164 @@
+"""The page that `audit` writes: the recommendation first, then the ranks behind it."""
+
+from datetime import datetime
+
+import pandas as pd
+
+from truegauge.auditing.outcome import RANKING_HEADER, Audit, percent, rank_text, ranking_rows
+from truegauge.auditing.tally import rank_the_ranks, relative
+from truegauge.report.charts import audit_charts as charts
+from truegauge.report.page import Block, Code, Picture, Section, Table, Verdict, page
+from truegauge.wording import number
+
+_MOST_DETAILED = 2_000  # rows; the JSON has them all
+_TERMS = (
+    "Bias is the mean absolute gap between a technique's estimate and the score on unseen rows. Variance is "
+    "that of the estimates from sample to sample. Both are shown as multiples of the least, and techniques "
+    "that share a rank cannot be told apart. Coverage is how often the 95% interval held the unseen score. "
+    "Fits are the cost of one estimate."
+)
+_EPV = (
+    "EPV, or events per variable, gives a sample's size: how many rows of the rarer class it has for each "
+    "feature. The lower it is, the harder a model is to validate."
+)
+
+
+def audit_page(audit: Audit, *, name: str, now: datetime | None = None) -> str:
+    advice: list[Block] = []
+    if audit.recommended:
+        setting = f'[validation]\ntechnique = "{audit.recommended}"'
+        advice = ["For the project file:", Code(setting)]
+    if audit.results["epv"].notna().any():
+        advice.append(_EPV)
+    sections = [
+        Section("Recommendation", advice),
+        Section("Ranks", _ranks(audit) if audit.recommended else []),
+        Section("Bias in parts", _parts(audit) if audit.recommended else []),
+        Section("Undefined and failed", _undefined(audit.results)),
+        Section("All results", _details(audit.results)),
+    ]
+    return page(f"{name}: audit", _verdict(audit), sections, now=now, facts=_facts(audit.results))
+
+
+def _verdict(audit: Audit) -> Verdict:
+    caveats = " ".join(audit.notes)
+    if not audit.recommended:
+        return Verdict(audit.summary, "Try larger samples, or another metric.", "bad", caveats)
+    step = "Copy the lines below into the project file."
+    return Verdict(audit.summary, step, "warning" if caveats else "good", caveats)
+
+
+def _sizes(results: pd.DataFrame) -> pd.Series:
+    by_epv = results["epv"].map("EPV {:g}".format)
+    return by_epv.where(results["epv"].notna(), results["rows"].map("{:,} rows".format))
+
+
+def _facts(results: pd.DataFrame) -> dict[str, str]:
+    def span(column: str) -> str:
+        return " to ".join(f"{value:,}" for value in sorted({results[column].min(), results[column].max()}))
+
+    rows = f"\nevents per variable; {span('rows')} rows" if results["epv"].notna().any() else ""
+    facts = {
+        "Samples": ", ".join(_sizes(results).unique()) + rows,
+        "Repetitions": span("repetitions"),
+        "Techniques": str(results["technique"].nunique()),
+        "Candidates": str(results["candidate"].nunique()),
+        "Metrics": str(results["metric"].nunique()),
+    }
+    tables = results["dataset"].nunique()
+    return facts | ({"Data sets": str(tables)} if tables > 1 else {})
+
+
+def _ranks(audit: Audit) -> list[Block]:
+    by_bias, by_variance = (rank_the_ranks(audit.results, each) for each in ("bias", "variance"))
+    return [
+        Table(RANKING_HEADER, ranking_rows(audit), strong=[audit.ranking.index.get_loc(audit.recommended)]),
+        _TERMS,
+        Picture(
+            charts.bias_against_variance(audit),
+            "Bias against variance",
+            "Lower left is best. The ring marks the recommendation.",
+        ),
+        Picture(
+            charts.tree(by_bias),
+            "Groups by bias",
+            "Numbers are ranks. Each fork is a significant Scott-Knott split.",
+            half=True,
+        ),
+        Picture(
+            charts.tree(by_variance),
+            "Groups by variance",
+            "Neighbours that barely differ share a rank.",
+            half=True,
+        ),
+    ]
+
+
+def _parts(audit: Audit) -> list[Block]:
+    results = audit.results
+    parts = {
+        "metric": results["metric"],
+        "candidate": results["candidate"],
+        "sample size": _sizes(results),
+        "data set": results["dataset"],
+    }
+    blocks: list[Block] = []
+    for title, labels in parts.items():
+        if labels.nunique() > 1:
+            columns = {label: relative(part, "bias") for label, part in results.groupby(labels, sort=False)}
+            grid = charts.multiples(pd.DataFrame(columns).loc[audit.ranking.index])
+            blocks.append(
+                Picture(
+                    grid, f"By {title}", "As a multiple of the least in each column.", half=len(columns) <= 3
+                )
+            )
+    return blocks
+
+
+def _undefined(results: pd.DataFrame) -> list[Block]:
+    troubled = results[(results["undefined"] > 0) | (results["failed_fits"] > 0)]
+    if troubled.empty:
+        return ["Every estimate was defined, and no fit failed."]
+    keys = ["candidate", "metric", "technique"]
+    totals = results.groupby(keys)["repetitions"].sum()
+    rows = [
+        [
+            *key,
+            f"{part['undefined'].sum():,} of {totals[key]:,}",
+            f"{part['failed_fits'].sum():,}",
+            part.loc[part["undefined"].idxmax(), "reason"],
+        ]
+        for key, part in troubled.groupby(keys, sort=False)
+    ]
+    header = ["Candidate", "Metric", "Technique", "Undefined", "Failed fits", "Commonest reason"]
+    return [
+        f"{results['undefined'].sum():,} of {results['repetitions'].sum():,} estimates, or their truths, "
+        "were undefined. They are left out, and a technique is not ranked where most of its estimates are.",
+        Table(header, rows, folded="Which, and why" if len(rows) > 8 else None),
+    ]
+
+
+def _details(results: pd.DataFrame) -> list[Block]:
+    if len(results) > _MOST_DETAILED:
+        return [f"The {len(results):,} results are too many for a page. Run again with --json to get them."]
+    header = [
+        "Technique", "Bias\n± standard error", "Rank", "Variance", "Rank",
+        "Signed bias\nestimate − truth", "Coverage", "Undefined",
+    ]  # fmt: skip
+    blocks: list[Block] = []
+    for key, part in results.groupby(["dataset", _sizes(results), "candidate", "metric"], sort=False):
+        rows = [
+            [
+                row.technique,
+                number(row.bias) + ("" if pd.isna(row.bias) else f" ± {row.bias_standard_error:.2g}"),
+                rank_text(row.bias_rank),
+                number(row.variance),
+                rank_text(row.variance_rank),
+                number(row.signed_bias),
+                percent(row.coverage),
+                f"{row.undefined:,} of {row.repetitions:,}",
+            ]
+            for row in part.sort_values("bias").itertuples()
+        ]
+        blocks.append(Table(header, rows, folded=", ".join(filter(None, key))))
+    return blocks

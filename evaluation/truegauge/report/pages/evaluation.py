@@ -1,0 +1,297 @@
+"""The page that `evaluate` writes: the decision first, then the evidence for it."""
+
+import math
+from datetime import datetime
+
+import numpy as np
+
+from truegauge.metrics.registry import METRICS
+from truegauge.metrics.score import score
+from truegauge.report.charts import evaluation_charts as charts
+from truegauge.report.charts import prediction_charts
+from truegauge.report.page import Block, Note, Picture, Section, Table, Verdict, page
+from truegauge.report.pages.findings import finding_notes
+from truegauge.selection.candidates import BASELINE
+from truegauge.selection.explain import MOST_FEATURES, Explanation, segments
+from truegauge.selection.outcome import Candidate, Selection
+from truegauge.validation.intervals import Estimate
+from truegauge.wording import alike, number
+
+_FEATURES_DRAWN = 15
+_TRIALS_LISTED = 100
+_SEGMENTS_DRAWN = 10  # columns; the rest get only their table
+_DROPPED = (
+    "A candidate that was dropped early lost clearly to boosted_trees on the first resamples. Its figures "
+    "suppose that it would have lost by as much on the others."
+)
+_SHUFFLED = "The rows have dates but were shuffled for the test, which may flatter the score for later rows."
+_NO_FINDINGS = "The checks for leaks, overfitting, poor calibration and too little data found nothing."
+
+
+def evaluation_page(
+    selection: Selection,
+    explanation: Explanation,
+    *,
+    name: str,
+    now: datetime | None = None,
+    version: int | None = None,
+) -> str:
+    """The page of a registered `version` leaves its lead to the gate: see `page.with_verdict`."""
+    findings = Section("Findings", finding_notes(selection.findings) or [_NO_FINDINGS])
+    leaderboard = Section("Leaderboard", _leaderboard(selection))
+    sections = [
+        *([findings, leaderboard] if selection.findings else [leaderboard, findings]),
+        Section("Predictions", _predictions(selection)),
+        Section("Learning", _learning(selection, explanation)),
+        Section("Search", _search(selection)),
+        Section("Features", _features(selection, explanation)),
+        Section("Segments", _segments(selection)),
+    ]
+    facts = _facts(selection)
+    if version is None:
+        return page(
+            f"{name}: evaluation", _verdict(selection, "Use {}: expect"), sections, now=now, facts=facts
+        )
+    found = _verdict(selection, "{} is the best candidate of this run: expect")
+    note = Note(found.lead, found.detail, found.next_step, found.tone)
+    if found.tone == "good":  # only the gate may call a version good
+        note = Note(found.lead, found.detail, tone="plain")
+    registered = Verdict(f"Version {version} is registered.", "Run `truegauge status` to see what serves.")
+    return page(
+        f"{name}: evaluation of version {version}", registered, sections, now=now, facts=facts, note=note
+    )
+
+
+def _verdict(selection: Selection, praise: str) -> Verdict:
+    winner, expected = selection.winner.name, f"{selection.metric.label} {selection.estimate}"
+    if blocking := [finding for finding in selection.findings if finding.blocks_promotion]:
+        lead = f"Do not use {winner} yet, although it wins. {blocking[0].message}"
+        return Verdict(lead, blocking[0].next_step, "bad")
+    detail = _caveats(selection)
+    more = "Add features that bear on the target, or more rows."
+    if winner == BASELINE and len(selection.candidates) > 1:
+        lead = f"No model beats the baseline, which ignores the features and has {expected}."
+        return Verdict(lead, more, "bad", detail)
+    if any(finding.code == "underfitting" for finding in selection.findings):
+        lead = f"{winner} wins with {expected}, but is not clearly better than a guess."
+        return Verdict(lead, more, "warning", detail)
+    lead = f"{praise.format(winner)} {expected} on new rows."
+    if count := len(selection.findings):
+        step = f"Read the {'finding' if count == 1 else f'{count} findings'} below before you rely on this."
+        return Verdict(lead, step, "warning", detail)
+    return Verdict(lead, "Run `truegauge evaluate` without `--no-track` to register it.", "good", detail)
+
+
+def _caveats(selection: Selection) -> str:
+    """What a reader must know to quote the headline figure."""
+    dated = any(finding.code in ("date_column", "shuffled_dates") for finding in selection.findings)
+    shuffled = _SHUFFLED if dated and selection.dataset.times is None else ""
+    return f"{selection._interval_note} {shuffled}".strip()
+
+
+def _facts(selection: Selection) -> dict[str, str]:
+    dataset, schema = selection.dataset, selection.dataset.schema
+    kind = f"{len(schema.classes)} classes" if schema.classes else "a number"
+    if schema.task == "binary":
+        kind = f"{schema.positive} in {dataset.y.mean():.1%} of rows"
+    facts = {
+        "Target": f"{schema.target}\n{kind}",
+        "Rows": f"{len(dataset):,}",
+        "Features": f"{len(schema.features):,}",
+        "Validation": f"{selection.plan.label}\n{selection.fits:,} fits",
+    }
+    if selection.model.threshold is not None:
+        facts["Decision threshold"] = number(selection.model.threshold)
+    if selection.model.recipe.calibration:
+        facts["Calibration"] = selection.model.recipe.calibration
+    if band := selection.model.recipe.band:
+        low, high = band.around(selection.out_of_sample.predicted)
+        facts["Prediction intervals"] = (
+            f"{band.level * 100:g}%\ntypically {number(np.median(high - low))} wide"
+        )
+    return facts
+
+
+def _cell(estimate: Estimate) -> str:
+    if not math.isfinite(estimate.low):
+        return number(estimate.value)
+    return "{}\n{} to {}".format(*alike(estimate.value, estimate.low, estimate.high))
+
+
+def _settings(params: dict[str, object]) -> str:
+    if params.keys() == {"weights"} and isinstance(shares := params["weights"], dict):
+        return " + ".join(f"{share / sum(shares.values()):.0%} {name}" for name, share in shares.items())
+    return ", ".join(f"{key}={number(v) if isinstance(v, float) else v}" for key, v in params.items())
+
+
+def _leaderboard(selection: Selection) -> list[Block]:
+    def row(candidate: Candidate) -> list[str]:
+        standing = "winner" if candidate is selection.winner else "tied" if candidate.tied_with_winner else ""
+        failed = f"{candidate.failed:,} fits failed" if candidate.failed else ""
+        standing = "dropped early" if candidate.dropped else standing
+        remarks = "; ".join(filter(None, [standing, _settings(candidate.params), failed]))
+        return [f"{candidate.name}\n{remarks}", *map(_cell, candidate.metrics.values())]
+
+    candidates, names = selection.candidates, list(selection.winner.metrics)
+    labels = {name: METRICS[name].label if name in METRICS else name for name in names}
+    tied = ", ".join(candidate.name for candidate in candidates if candidate.tied_with_winner)
+    undefined = {
+        f"{labels[name]} is undefined for {candidate.name}: {estimate.note}."
+        for candidate in candidates
+        for name, estimate in candidate.metrics.items()
+        if math.isnan(estimate.value)
+    }
+    return [
+        f"Every candidate was tested on the same resamples, by {selection.plan.label}. "
+        f"{selection.plan.reason} The figure at the top of the page is {selection.estimate_note}.",
+        Picture(
+            charts.leaderboard(selection),
+            f"Out-of-sample {selection.metric.label}, with 95% intervals",
+            f"A paired test cannot tell the winner from {tied}." if tied else "",
+        ),
+        Table(
+            ["Candidate", *labels.values()],
+            [row(candidate) for candidate in candidates],
+            strong=[candidates.index(selection.winner)],
+        ),
+        *sorted(undefined),
+        *([_DROPPED] if any(candidate.dropped for candidate in candidates) else []),
+    ]
+
+
+def _predictions(selection: Selection) -> list[Block]:
+    predictions, schema = selection.out_of_sample, selection.dataset.schema
+    if not len(predictions):
+        return []
+    blocks: list[Block] = [
+        f"{selection.winner.name} on {len(predictions):,} rows, "
+        "each predicted by a model that had not seen it."
+    ]
+    if schema.task == "regression":
+        most = prediction_charts.MOST_DOTS
+        sample = f" The dots are {most:,} rows drawn at random." if len(predictions) > most else ""
+        actual, residuals = prediction_charts.actual_against_predicted, prediction_charts.residuals
+        return [
+            *blocks,
+            Picture(
+                actual(predictions),
+                "Actual against predicted",
+                f"The dashed line is perfect.{sample}",
+                half=True,
+            ),
+            Picture(
+                residuals(predictions),
+                "Residuals",
+                "A bend or a fan shows where the model is off.",
+                half=True,
+            ),
+        ]
+    classes = [f"not {schema.rule}", schema.rule] if schema.rule else list(schema.classes)
+
+    def of_classes(most: int) -> str:
+        return f" The {most} commonest of {len(classes)} classes." if len(classes) > most else ""
+
+    if predictions.probabilities is not None and np.ptp(predictions.truth):
+        which = of_classes(prediction_charts.MOST_CURVES)
+        guess = "Each class against the rest." if len(classes) > 2 else "The dashed line is a guess."
+        curves = [
+            (prediction_charts.roc, "ROC curve", guess),
+            (prediction_charts.precision_recall, "Precision and recall", guess),
+        ]
+        if selection.model.gives_probabilities:
+            honest = "On the dashed line, probabilities mean what they say."
+            curves.append((prediction_charts.calibration, "Calibration", honest))
+        blocks += [
+            Picture(draw(predictions, classes), title, text + which, half=True)
+            for draw, title, text in curves
+        ]
+    counted = "Rows" if predictions.weights is None else "Weights"
+    caption = (
+        f"{counted}, shaded by their share of the actual class.{of_classes(prediction_charts.MOST_CLASSES)}"
+    )
+    return [
+        *blocks,
+        Picture(prediction_charts.confusion(predictions, classes), "Confusion matrix", caption, half=True),
+    ]
+
+
+def _learning(selection: Selection, explanation: Explanation) -> list[Block]:
+    return [
+        Picture(
+            charts.learning_curve(explanation.learning_curve, selection.metric),
+            f"Learning curve of {selection.winner.name}",
+            "If the held-out score is still improving, more rows would help.",
+            half=True,
+        ),
+        Picture(
+            charts.training_against_validation(selection),
+            "Training against validation",
+            "A wide gap means that a model has learned noise.",
+            half=True,
+        ),
+    ]
+
+
+def _search(selection: Selection) -> list[Block]:
+    trials, metric = selection.trials, selection.metric
+    if len(trials) <= len(selection.candidates):
+        return []
+    best = sorted(trials, key=lambda trial: (math.isnan(trial.value), metric.distance(trial.value)))
+    dropped = sum(trial.dropped for trial in trials)
+    rows = [
+        [
+            trial.candidate,
+            _settings(trial.params) or "defaults",
+            number(trial.value),
+            f"{trial.resamples:,}{', then dropped' if trial.dropped else ''}",
+        ]
+        for trial in best[:_TRIALS_LISTED]
+    ]
+    rings = f" Rings are the {dropped:,} that racing dropped early." if dropped else ""
+    return [
+        Picture(
+            charts.search_history(selection),
+            "Search history",
+            f"{len(trials):,} trials. Lines follow each candidate's best so far.{rings}",
+        ),
+        Table(
+            ["Candidate", "Settings", metric.label, "Resamples"], rows, folded=f"The best {len(rows)} trials"
+        ),
+    ]
+
+
+def _features(selection: Selection, explanation: Explanation) -> list[Block]:
+    features, total = explanation.importance, len(selection.dataset.schema.features)
+    if not features:
+        return [f"Importance is undefined: too few held-out rows to compute {selection.metric.label}."]
+    caption = (
+        "Each feature was shuffled in turn on held-out rows; grey ones may not matter at all. "
+        "Features that repeat each other share their importance, and none of this shows a cause."
+    )
+    if total > MOST_FEATURES:
+        caption += (
+            f" Of {total:,} features, the {MOST_FEATURES} that move most with the predictions were tried."
+        )
+    largest = dict(list(features.items())[:_FEATURES_DRAWN])
+    rows = [[feature, _cell(estimate)] for feature, estimate in features.items()]
+    return [
+        Picture(charts.importance(largest, selection.metric), "Permutation importance", caption),
+        Table(["Feature", "Importance"], rows, folded="As a table"),
+    ]
+
+
+def _segments(selection: Selection) -> list[Block]:
+    metric = selection.metric
+    overall = score(metric, selection.out_of_sample).value
+    caption = "Out-of-sample scores with 95% intervals. The dashed line is all rows together."
+    if metric.needs == "ranking":
+        caption += " It can beat every segment, as it also earns credit for telling the segments apart."
+    blocks: list[Block] = []
+    for index, column in enumerate(selection.dataset.schema.segments):
+        found = segments(selection, column)
+        drawn = index < _SEGMENTS_DRAWN
+        if drawn:
+            blocks.append(Picture(charts.by_segment(found, overall, metric), f"By {column}", caption))
+        rows = [[each.value, f"{each.rows:,}", str(each.estimate)] for each in found]
+        blocks.append(Table([column, "Rows", metric.label], rows, folded="As a table" if drawn else None))
+    return blocks

@@ -1,0 +1,259 @@
+"""The monitoring page: how the model is doing, what was done about it, and where the trouble is."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from truegauge.lifecycle.policy.state import State
+from truegauge.metrics.registry import METRICS
+from truegauge.monitoring.columns.drift import drift_warning
+from truegauge.monitoring.records import Reading, Segment, Window
+from truegauge.monitoring.windows.history import History
+from truegauge.report.charts import monitor_charts as charts
+from truegauge.report.charts.marks import direction, percent
+from truegauge.report.page import Block, Link, Note, Picture, Section, Table, page, when
+from truegauge.report.pages import monitor_today as today
+from truegauge.report.pages.events import event_title
+from truegauge.report.pages.rollouts import by_version
+from truegauge.report.pages.verdicts import (
+    Situation,
+    baseline_now,
+    production_verdict,
+    runs_fail,
+    served_by,
+    untested,
+)
+from truegauge.wording import counted, number
+
+_EVENTS_UNFOLDED = 6
+_MOST_ROWS = 50
+_RECENT, _EARLIER = 4, 50  # windows that segments are compared over
+
+
+def monitor_page(
+    history: History,
+    *,
+    name: str,
+    now: datetime | None = None,
+    situation: Situation | None = None,
+    links: Sequence[Link] = (),
+) -> str:
+    situation = situation or Situation()
+    state, verdict = situation.state, production_verdict(history, situation)
+    further = history.standing if situation.failing else history.standing[1:]  # the verdict has the first
+    alarms = [Note("Alarm", reason, tone="bad") for reason in further]
+    warnings = [Note("Low level", reason) for reason in history.low_levels if reason != verdict.lead]
+    warnings += [Note("Warning", each.reason) for each in state.warnings if each.key != "unmatched"]
+    why = "Why it fell" if history.metric.better == "higher" else "Why it got worse"
+    cause = Section(why, today.cause(history.cause, standing=history.fallen))
+    on_top = history.fallen or untested(history, state)  # later, it would pass for today's trouble
+    sections = [
+        *([cause] if on_top else []),
+        Section("Alarms", alarms),
+        Section("Warnings", warnings),
+        Section("Rows and labels", [Note(title, text) for title, text in history.notes]),
+        Section("Over time", _over_time(history, situation)),
+        Section("Before the labels come", today.open_windows(history)),
+        *([] if on_top else [cause]),
+        Section("Model versions", by_version(history)),
+        Section("What happened, and why", _events(history)),
+        Section("Business metrics", _business(history.windows)),
+        Section("Segments", _segments(history)),
+        Section("Drift", _drift(history)),
+        Section("Other metrics", _other_metrics(history)),
+        Section("Windows", _windows(history, situation)),
+    ]
+    facts = _facts(history, state)
+    return page(f"{name}: monitoring", verdict, sections, now=now, facts=facts, links=links)
+
+
+def failure_page(reasons: Sequence[str], *, name: str, now: datetime) -> str:
+    """Stands in for the monitoring page while the project's record cannot be read."""
+    absent = Section("No figures", ["The project's record cannot be read. The figures return when it can."])
+    return page(f"{name}: monitoring", runs_fail(reasons), [absent], now=now)
+
+
+def _levels(history: History) -> dict[str, str]:
+    levels, newest, facts = history.levels, history.outlook.newest, {}
+    if levels.at_promotion is not None or levels.present is not None:
+        facts["Present level"] = "not known yet\nthis model has no labelled window"
+        if levels.windows:
+            basis = f"mean of the last {levels.windows} windows" if levels.windows > 1 else "from one window"
+            facts["Present level"] = f"{number(levels.present)}\n{basis}"
+        facts["At promotion"] = "warming up" if levels.at_promotion is None else number(levels.at_promotion)
+    if newest and newest.estimate:
+        estimate = f"≈ {number(newest.estimate.value)}\n{newest.estimate.band}; not measured"
+        of = f", version {newest.model_version}" if any(newest.served_by) else ""
+        facts[f"Estimate for window {newest.number}{of}"] = estimate
+    return facts
+
+
+def _facts(history: History, state: State) -> dict[str, str]:
+    facts = {} if state.serving is None else {"Serving": f"version {state.serving}"}
+    if not history.windows:
+        return facts | _levels(history)
+    latest, baseline = history.windows[-1], baseline_now(history)
+    value = latest.metrics.get(history.metric.name, Reading()).value
+    whose = f", by {served_by(latest)}" if untested(history, state) else ""
+    facts[f"Latest {history.metric.label}"] = f"{number(value)}\nwindow {latest.number}{whose}"
+    facts |= _levels(history)
+    if baseline is not None and number(baseline) != number(history.levels.at_promotion):
+        facts["Baseline"] = number(baseline)
+    rows = sum(window.rows for window in history.windows)
+    labelled = sum(window.labelled for window in history.windows) / rows
+    facts["Labelled"] = f"{percent(labelled)}\nof {rows:,} rows in {counted(len(history.windows), 'window')}"
+    newest = [*history.windows, *history.outlook.windows][-1]
+    if newest.last_time is not None:
+        facts["Latest row"] = f"{when(newest.last_time)} UTC".replace(" ", "\n", 1)
+    return facts
+
+
+def _over_time(history: History, situation: Situation) -> list[Block]:
+    if not history.windows and not history.outlook.windows:
+        return []
+    caption = f"{direction(history.metric).capitalize()}. "
+    caption += "The blue band is sampling error alone. The alarm also allows for swings between windows."
+    if any(window.estimate for window in history.outlook.windows):
+        caption += " Hollow orange points are estimates for windows that lack labels."
+    if situation.dated_by_arrival:
+        caption += " The rows carry no dates, so these are the times when they arrived, in UTC."
+    if len(history.windows) > charts.MOST_POINTS:
+        caption += " Where windows share a point, the band covers them all and coverage is the lowest."
+    return [Picture(charts.timeline(history), f"{history.metric.label} by window", caption)]
+
+
+def _events(history: History) -> list[Block]:
+    rows = []
+    for event in history.events[-_MOST_ROWS:][::-1]:
+        moment = [when(event.at), f"after window {event.window}" if event.window else ""]
+        rows.append([f"{event_title(event.kind)}\n{', '.join(filter(None, moment))}", event.reason])
+    header = ["Event (UTC)", "Reason, as given then"]
+    latest, earlier = rows[:_EVENTS_UNFOLDED], rows[_EVENTS_UNFOLDED:]
+    blocks: list[Block] = [Table(header, latest)] if latest else []
+    if earlier:
+        blocks.append(Table(header, earlier, folded="Earlier events"))
+    if len(history.events) > len(rows):
+        blocks.append(f"These are the latest {len(rows)} of {len(history.events):,} events.")
+    return blocks
+
+
+def _business(windows: Sequence[Window]) -> list[Block]:
+    return [
+        Picture(
+            charts.trend(windows, [w.business.get(name) for w in windows]), name, "Mean per row.", half=True
+        )
+        for name in (windows[-1].business if windows else ())
+    ]
+
+
+def _other_metrics(history: History) -> list[Block]:
+    windows = history.windows
+    names = [name for name in windows[-1].metrics if name != history.metric.name] if windows else []
+    pictures = [
+        Picture(
+            charts.trend(windows, [window.metrics.get(name) for window in windows]),
+            METRICS[name].label if name in METRICS else name,
+            half=True,
+        )
+        for name in names
+    ]
+    return ["These raise no alarm.", *pictures] if pictures else []
+
+
+def _segments(history: History) -> list[Block]:
+    sound = [window for window in history.windows if window.number not in history.excluded]
+    healthy, latest = sound[:-_RECENT], sound[-_RECENT:]
+    alarmed = [event.window for event in history.events if event.kind == "alarm" and event.window]
+    if history.standing and alarmed:  # the trouble began some windows before the alarm
+        healthy = [window for window in healthy if window.number <= alarmed[-1] - _RECENT] or healthy
+    healthy = healthy[-_EARLIER:]
+    recent, earlier = _pooled(latest), _pooled(healthy)
+    rows = []
+    for key, (value, variance, labelled) in recent.items():
+        past, past_variance, _ = earlier.get(key, (np.nan, np.nan, 0))
+        worse_by = history.metric.distance(value) - history.metric.distance(past)
+        stressed = worse_by > 3 * np.sqrt(variance + past_variance)
+        reach = f"\n± {number(1.96 * np.sqrt(variance))}" if np.isfinite(variance) else ""
+        cells = [" = ".join(key), f"{labelled:,}", number(past), number(value) + reach, number(value - past)]
+        rows.append((np.nan_to_num(worse_by, nan=-np.inf), stressed, cells))
+    if not rows:
+        return []
+    rows = sorted(rows, key=lambda row: (row[1], row[0]), reverse=True)[:_MOST_ROWS]
+    against = f", against windows {healthy[0].number} to {healthy[-1].number}" if healthy else ""
+    return [
+        f"Mean {history.metric.label} from window {latest[0].number} on{against}. "
+        "What worsened most comes first, in bold where that is beyond sampling error.",
+        Table(
+            ["Segment", "Labelled rows", "Earlier", "Latest", "Change"],
+            [cells for _, _, cells in rows],
+            strong=[at for at, (_, stressed, _) in enumerate(rows) if stressed],
+            tone="warning",
+        ),
+    ]
+
+
+def _pooled(windows: Sequence[Window]) -> dict[tuple[str, str], tuple[float, float, int]]:
+    """Each segment's value, variance and rows over several windows, weighted by rows."""
+    found: dict[tuple[str, str], list[Segment]] = defaultdict(list)
+    for window in windows:
+        for segment in window.segments:
+            found[segment.column, segment.value].append(segment)
+    pooled = {}
+    for key, segments in found.items():
+        defined = [
+            (s.score.value, s.score.variance, s.labelled) for s in segments if s.score.value is not None
+        ]
+        values, variances, rows = np.array(defined or [(np.nan, np.nan, 1)], dtype=float).T
+        shares = rows / rows.sum()
+        pooled[key] = (shares @ values, shares**2 @ variances, sum(segment.labelled for segment in segments))
+    return pooled
+
+
+def _drift(history: History) -> list[Block]:
+    # Drift needs no labels. A window that has just begun would show too little of it.
+    windows = [*history.windows, *(window for window in history.outlook.windows if window.complete)]
+    latest = windows[-1].drift if windows else None
+    if latest is None:
+        return []
+    threshold = history.settings.drift
+    effects = [*latest.features, *([latest.prediction] if latest.prediction else [])]
+    ranked = charts.ranked_drift(sorted(effects, key=lambda effect: -effect.size), threshold)
+    warning = drift_warning(latest, threshold)
+    blocks: list[Block] = [
+        Note("Drift alone never retrains", warning)
+        if warning
+        else "No column has moved far from the training rows.",
+        Picture(
+            ranked,
+            f"In window {windows[-1].number}",
+            "The share of rows that moved, beyond what chance gives.",
+            half=True,
+        ),
+        Picture(charts.drift_over_time(windows, threshold), "Over time", half=True),
+    ]
+    if latest.unseen_share:
+        blocks.append(
+            f"{percent(latest.unseen_share)} of the latest rows hold a category that training never saw."
+        )
+    return blocks
+
+
+def _windows(history: History, situation: Situation) -> list[Block]:
+    rows = []
+    for window in history.windows[-_MOST_ROWS:][::-1]:
+        reading = window.metrics.get(history.metric.name, Reading())
+        rows.append(
+            [
+                str(window.number) + ("\nexcluded" if window.number in history.excluded else ""),
+                f"{when(window.first_time)}\n{when(window.last_time)}".strip(),
+                window.model_version or "",
+                f"{window.rows:,}" + (f"\nand {window.late:,} too late to count" if window.late else ""),
+                percent(window.coverage),
+                f"{number(reading.value)}\n{reading.reason or ''}".strip(),
+            ]
+        )
+    times = "Arrived from and to (UTC)" if situation.dated_by_arrival else "From and to (UTC)"
+    header = ["Window", times, "Model", "Rows", "Labelled", history.metric.label]
+    return [Table(header, rows, folded=f"The latest {len(rows)}")] if rows else []

@@ -1,0 +1,161 @@
+"""What the store holds, as tables for people."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array
+from truegauge.data.columns import match_columns
+from truegauge.data.limits import part_rows
+from truegauge.data.schema import Schema
+from truegauge.data.table import Table
+from truegauge.data.text import as_text
+from truegauge.errors import InputError
+from truegauge.metrics.predictions import Predictions
+from truegauge.models.outputs import output_labels, probability_columns
+from truegauge.monitoring.windows.bands import bounds
+from truegauge_tasks.commands.periods import Period, row_times
+from truegauge_tasks.run.production import Production, Stretch
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.store import batches, decisions, exclusions, quarantine, rows, windows
+from truegauge_tasks.store.database import Transaction
+
+What = Literal["predictions", "windows", "actions", "quarantine"]
+
+
+def export(work: Workspace, what: What, period: Period, *, features: bool) -> Iterable[pd.DataFrame]:
+    """In parts."""
+    if not work.has_store:
+        raise InputError(
+            "This project has stored nothing yet. Run truegauge evaluate or truegauge monitor first."
+        )
+    if features and what != "predictions":
+        raise InputError("--features goes with predictions.")
+    if what == "predictions":
+        return _in_parts(work, period, features=features)
+    with work.store.transaction() as db:
+        frame, times = {"windows": _windows, "actions": _actions, "quarantine": _quarantine}[what](db)
+    return [frame[period.holds(times)]]
+
+
+def _in_parts(work: Workspace, period: Period, *, features: bool) -> Iterator[pd.DataFrame]:
+    """Each in a transaction of its own, so that a running `monitor` need not wait for the end."""
+    with work.store.transaction() as db:
+        production, first, count = Production.of(db, work.settings), batches.first_kept(db), rows.count(db)
+    size, any_rows = part_rows(len(production.schema.columns)), False
+    for start in range(first, count, size):
+        if count - first > size:
+            work.progress("Exporting", start - first, count - first)
+        with work.store.transaction() as db:
+            parts = _predictions(
+                db, production, period, range(start, min(start + size, count)), features=features
+            )
+        any_rows |= bool(parts)
+        yield from parts
+    if not any_rows:
+        yield pd.DataFrame(columns=["arrival", "window", "model_version", "prediction", "label"])
+
+
+def _predictions(
+    db: Transaction, production: Production, period: Period, positions: range, *, features: bool
+) -> list[pd.DataFrame]:
+    stops, parts = windows.stops(db), []
+    for start, table in batches.tables(db, max(positions.start, batches.first_kept(db)), positions.stop):
+        stop = start + len(table)
+        wanted = period.holds(row_times(db, production, start, stop))
+        if not wanted.any():
+            continue
+        stretch = production.stretch(db, start, stop)
+        schema, numbers = (
+            stretch.dataset.schema,
+            np.searchsorted(stops, np.arange(start, stop), side="right") + 1,
+        )
+        ours = pd.DataFrame(
+            {
+                "arrival": pd.to_datetime(batches.arrivals(db, start, stop), utc=True).floor("s"),
+                "window": pd.Series(numbers, dtype="Int64").mask(numbers > len(stops)),
+                "model_version": stretch.champions,
+                **_said(stretch.predictions(), schema),
+                **_intervals(db, production, stretch),
+                "label": _named(stretch.dataset.y, schema),
+                "excluded": exclusions.unfit(db, start, stop),
+            }
+        )
+        keys, inputs = _keys(table, schema), stretch.dataset.X[schema.features if features else []]
+        inputs = inputs.drop(columns=keys.columns, errors="ignore")
+        # The user's columns keep their names, unless one of ours has it.
+        renamed = {name: f"{name}_input" for name in ours}
+        keys, inputs = keys.rename(columns=renamed), inputs.rename(columns=renamed)
+        parts.append(pd.concat([keys, ours, inputs], axis=1)[wanted])
+    return parts
+
+
+def _keys(table: Table, schema: Schema) -> pd.DataFrame:
+    """The id as it came, and the time as it was read."""
+    found = match_columns(table.cells.columns, [schema.id] if schema.id else [])
+    keys = {name: as_text(table.cells[column]).array for name, column in found.items()}
+    if table.times is not None:
+        keys[schema.time[0] if len(schema.time) == 1 else "time"] = table.times
+    return pd.DataFrame(keys, range(len(table)))
+
+
+def _said(said: Predictions, schema: Schema) -> dict[str, Any]:
+    columns = {"prediction": _named(said.predicted, schema)}
+    if said.probabilities is not None:
+        names = probability_columns(schema)
+        columns |= dict(zip(names, said.probabilities[:, -len(names) :].T, strict=True))
+    return columns
+
+
+def _intervals(db: Transaction, production: Production, stretch: Stretch) -> dict[str, Array]:
+    bands = production.bands(db, stretch.champions)
+    if not bands:
+        return {}
+    low, high = bounds(stretch.predictions().predicted, stretch.champions, bands)
+    return {"low": low, "high": high}
+
+
+def _named(y: Array, schema: Schema) -> Any:
+    if not schema.classes:
+        return y
+    return pd.array(output_labels(schema)).take(np.nan_to_num(y, nan=-1).astype(np.intp), allow_fill=True)
+
+
+def _windows(db: Transaction) -> tuple[pd.DataFrame, Array]:
+    excluded, lines, times = set(decisions.state(db).excluded), [], []
+    for window in windows.everything(db):
+        record = window.record
+        line = {
+            "window": record.number,
+            **record.model_dump(include={"first_time", "last_time", "rows", "labelled", "late"}),
+        }
+        line |= {"model_version": record.model_version, "baseline": window.baseline, "alarm": window.alarm}
+        line |= {"excluded": record.number in excluded}
+        line |= {name: reading.value for name, reading in record.metrics.items()}
+        lines.append(line | {f"mean_{name}": reading.value for name, reading in record.business.items()})
+        arrived = batches.arrival(db, window.start) or window.measured
+        times.append(record.first_time.timestamp() if record.first_time else arrived)
+    return pd.DataFrame(lines, columns=None if lines else ["window"]), _moments(times)
+
+
+def _actions(db: Transaction) -> tuple[pd.DataFrame, Array]:
+    entries = decisions.since(db, 0)
+    frame = pd.DataFrame(
+        [entry.to_dict() for entry in entries], columns=["at", "window", "kind", "version", "reason"]
+    )
+    return frame.astype({"version": "Int64"}), _moments([entry.at for entry in entries])
+
+
+def _quarantine(db: Transaction) -> tuple[pd.DataFrame, Array]:
+    found = quarantine.everything(db)
+    times = _moments(found["arrived"].tolist())
+    about = found[["source", "line", "reason"]].rename(columns={"line": "row"})
+    about.insert(0, "arrival", pd.to_datetime(times, utc=True).floor("s"))
+    cells = pd.DataFrame(found["cells"].tolist())
+    return about.join(cells.rename(columns={name: f"{name}_input" for name in about})), times
+
+
+def _moments(seconds: list[float]) -> Array:
+    return np.asarray(np.array(seconds, float) * 1e6).astype("datetime64[us]")

@@ -1,0 +1,180 @@
+"""Reads a test set, and has two fitted models meet on it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from truegauge.config.production import PredictionColumns, column_names
+from truegauge.config.project import Settings
+from truegauge.data.build import ends_with_totals, learn_roles
+from truegauge.data.columns import find_column
+from truegauge.data.identity import find_rows
+from truegauge.data.schema import Schema
+from truegauge.data.served import served_schema
+from truegauge.data.table import Table, typed_or_blank
+from truegauge.data.text import as_text
+from truegauge.errors import InputError
+from truegauge.metrics.registry import default_metric, get_metric
+from truegauge.models.adoption import Hints, with_hints, worse_than_chance
+from truegauge.models.logged import Logged
+from truegauge.models.outputs import labelled_rows
+from truegauge.models.predictor import Predictor
+from truegauge.validation.gating import GateResult, parse_margin, run_gate
+from truegauge_tasks.run.workspace import Workspace
+
+COLUMN = "column:"
+
+
+def champion_of(work: Workspace) -> str:
+    """The project's, as `compare_models` takes it."""
+    logged = work.settings.production.prediction
+    if logged is not None:
+        return COLUMN + ",".join(column_names(logged))
+    if work.has_store:
+        from truegauge_tasks.store import decisions
+        from truegauge_tasks.versions import alias
+
+        alias.follow(work)
+        with work.store.transaction() as db:
+            serving = decisions.state(db).serving
+        if serving is not None:
+            return str(serving)
+    raise InputError("No project here has a champion. Name one with --champion.")
+
+
+def compare_models(
+    work: Workspace,
+    frame: pd.DataFrame,
+    champion: str,
+    challenger: str,
+    *,
+    margin: str | float = 0.0,
+    hints: Hints = Hints(),  # noqa: B008 (a tuple)
+    ignore_requirements: bool = False,
+) -> GateResult:
+    """Each model is an MLflow URI, a version of the project, or `column:NAME`."""
+    parse_margin(margin)
+    frame = frame.iloc[:-1] if ends_with_totals(frame) else frame
+    if frame.empty:
+        raise InputError("The table has no rows. Check the export, or the query.")
+    data = work.settings.data.model_copy(update={"id": None, "time": None})
+    settings = work.settings.model_copy(update={"data": data})
+    notes: list[str] = []
+    # The first to be made sets the question, and a version of the project knows it best.
+    names = sorted({champion, challenger}, key=lambda name: (not name.isdigit(), name != champion))
+    predictors: dict[str, Predictor] = {}
+    asked: Schema | None = None
+    for name in names:
+        if name.isdigit():
+            predictors[name] = _version(work, int(name), frame, notes)
+        elif name.startswith(COLUMN):
+            predictors[name] = _column(frame, name.removeprefix(COLUMN), settings, asked)
+        else:
+            predictors[name] = _from_mlflow(
+                work, name, frame, settings, asked, hints, ignore_requirements, notes
+            )
+        asked = asked or learn_roles(frame, data, predictors[name].schema.without_features())
+    assert asked is not None
+
+    table = Table.of(frame, asked)
+    rows, old = labelled_rows(predictors[champion], table, asked)
+    _, new = labelled_rows(predictors[challenger], table, asked)
+    unlabelled = len(frame) - len(rows)
+    if unlabelled:
+        notes.append(f"{unlabelled:,} of {len(frame):,} rows have no label, and are left out.")
+    if asked.positive is not None:
+        notes.append(f"The positive class is {asked.positive!r}.")
+    blind = [name for name in names if asked.classes and not predictors[name].gives_probabilities]
+    metric = get_metric(
+        settings.selection.metric or ("accuracy" if blind else default_metric(asked.task)), asked.task
+    )
+    if blind and metric.needs_probabilities:
+        raise InputError(
+            f"{metric.name} needs probabilities, and {blind[0]} gives none. Choose another --metric."
+        )
+    if blind and not settings.selection.metric:
+        notes.append(f"{blind[0]} gives no probabilities, so the two are judged by {metric.label}.")
+    if asked.task == "binary" and worse_than_chance(old):
+        raise InputError(
+            f"The champion is worse than chance at telling {asked.positive!r}, so its predictions seem to be "
+            "for the other class. Name the class that they are for with --positive."
+        )
+    groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
+    segments = None if rows.extra is None else rows.extra[list(asked.segments)]
+    result = run_gate(metric, old, new, segments=segments, groups=groups, margin=margin)
+    return replace(result, notes=tuple(notes))
+
+
+def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | None) -> Logged:
+    several = "," in name and name not in frame
+    columns: PredictionColumns = tuple(each.strip() for each in name.split(",")) if several else name
+    model = Logged.seen_in(frame, asked or served_schema(frame, settings.data, prediction=columns), columns)
+    if model.schema.task != "binary" and not several and settings.data.task is None:
+        truth = as_text(frame[find_column(frame, model.schema.target)])
+        if truth.nunique() == 2:
+            raise InputError(
+                f"{model.schema.target!r} has two values, but {name!r} holds neither those nor probabilities "
+                "from 0 to 1. Recode it, or pass --task."
+            )
+    threshold = settings.selection.threshold
+    if threshold is not None and not isinstance(threshold, float):
+        raise InputError("A column of predictions needs its threshold as a number: --threshold.")
+    return replace(model, threshold=threshold)
+
+
+def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str]) -> Predictor:
+    from truegauge_tasks.run import checks
+    from truegauge_tasks.store import models
+    from truegauge_tasks.versions import stored
+
+    checks.check_trained(work)
+    with work.store.transaction() as db:
+        known = models.versions(db)
+    if version not in known:
+        raise InputError(f"This project has no version {version}. Choose from: {', '.join(map(str, known))}.")
+    record = stored.record_of(work, version)
+    change = checks.differing_role(checks.declared_roles(work, checks.QUESTION), record.columns)
+    if change:
+        raise InputError(f"Version {version} answers another question: {change}.")
+    model = stored.predictor(work, version)
+    if record.recipe is not None:
+        # By their features alone, since a test set may lack the id and time.
+        learned = replace(stored.learned_rows(work, record), ids=None, times=None)
+        learned = replace(learned, y=np.zeros(len(learned)))
+        rows = typed_or_blank(
+            Table.of(frame, model.schema), model.schema.features_only(), np.zeros(len(frame))
+        )
+        seen = np.count_nonzero(find_rows(rows, learned) >= 0)
+        if seen > len(frame) / 20:
+            notes.append(
+                f"{seen:,} rows look like rows that version {version} learned from, which flatters it."
+            )
+    return model
+
+
+def _from_mlflow(
+    work: Workspace,
+    uri: str,
+    frame: pd.DataFrame,
+    settings: Settings,
+    asked: Schema | None,
+    hints: Hints,
+    ignore_requirements: bool,
+    notes: list[str],
+) -> Predictor:
+    from truegauge_tasks.tracking.archives import check_requirements
+    from truegauge_tasks.tracking.fetching import fetch
+    from truegauge_tasks.tracking.loading import Loaded
+    from truegauge_tasks.versions.foreign import as_predictor
+
+    archive = fetch(work.tracker, uri).archive
+    notes += [f"{uri}: {note}" for note in check_requirements(archive, ignore=ignore_requirements)]
+    loaded = Loaded(archive)
+    contract = loaded.contract()
+    # The hints are for whichever of the two models does not tell.
+    if contract.order:
+        hints = hints._replace(features=())
+    if contract.library:
+        hints = hints._replace(probability_column=None)
+    return as_predictor(loaded, with_hints(contract, hints), frame, [frame], settings, asked)

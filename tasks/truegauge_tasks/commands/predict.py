@@ -1,0 +1,100 @@
+"""Scores a table on request."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from truegauge.data.columns import find_column, match_columns
+from truegauge.data.limits import part_rows
+from truegauge.data.table import SetAside, Table
+from truegauge.data.text import as_text
+from truegauge.models.outputs import answers
+from truegauge.models.predictor import Predictor
+from truegauge_tasks.ingest.cluster import Said, Scorer
+from truegauge_tasks.ingest.scoring import arms_of
+from truegauge_tasks.run.production import Production
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.sources.read import numbered, read_parts, without_totals
+from truegauge_tasks.versions import stored
+
+
+def score_table(
+    work: Workspace, source: str, query: str | None, notes: list[str]
+) -> tuple[Iterator[pd.DataFrame], int]:
+    """A row of predictions for each row, in the same order and in parts; and the champion's version.
+
+    During a split trial, each unit gets the model of its own arm.
+    """
+    settings = work.settings
+    with work.store.transaction() as db:
+        schema = Production.of(db, settings).schema
+    parts = numbered(read_parts(source, settings.data, folder=Path.cwd(), query=query, expect=schema.columns))
+    first = next(parts)
+    Table.of(first.head(1), schema).features(schema)  # fails sooner than MLflow loads
+    from truegauge_tasks.versions import alias
+
+    alias.follow(work)
+    with work.store.transaction() as db:
+        production = Production.of(db, settings)
+    state = production.state
+    stored.freeze_old_versions(work, state)
+    serving = [production.champion]
+    if state.trial == "split" and state.challenger:
+        serving.append(state.challenger.version)
+    for version in serving:
+        stored.predictor(work, version)
+
+    def scored() -> Iterator[pd.DataFrame]:
+        with Scorer(work, serving) as scorer:
+            marked = without_totals(_gathered(chain([first], parts)), "the input", notes)
+            for number, (cells, last) in enumerate(marked):
+                if number or not last:
+                    work.progress("Scoring", int(cells.index.min()) if len(cells) else 0, 0)
+                yield _predicted(work, production, scorer, serving, cells)
+        notes.extend(scorer.notes)
+
+    return scored(), production.champion
+
+
+def _gathered(parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Small files are scored together."""
+    waiting: list[pd.DataFrame] = []
+    count = 0
+    for part in parts:
+        if waiting and count + len(part) > part_rows(part.shape[1]):
+            yield pd.concat(waiting)
+            waiting, count = [], 0
+        waiting.append(part)
+        count += len(part)
+    yield pd.concat(waiting)
+
+
+def _predicted(
+    work: Workspace, production: Production, scorer: Scorer, serving: list[int], cells: pd.DataFrame
+) -> pd.DataFrame:
+    schema = production.schema
+    keys = [name for name in (schema.id, *schema.time) if name]
+    served_by, arms = np.full(len(cells), production.champion), {}
+    if len(serving) > 1:
+        unit = work.settings.trial.unit or keys[0]
+        keys.append(unit)
+        units = as_text(cells[find_column(cells, unit)]).to_numpy(object)
+        arms["arm"] = arms_of(units, work.settings, serving[1])
+        served_by[arms["arm"] == "challenger"] = serving[1]
+    table = Table.of(cells, schema)
+    parts = [] if len(cells) else [answers(work.predictors[production.champion], table)]
+    for version in serving:
+        rows = table.take(np.flatnonzero(served_by == version))
+        for batch, said in scorer.batches(rows, partial(_answers_of, version), SetAside(0)):
+            parts.append(said[version].set_axis(batch.cells.index))
+    scores = pd.concat(parts).sort_index().assign(model_version=served_by, **arms)
+    kept = [column for column in match_columns(cells.columns, keys).values() if column not in scores]
+    return cells[kept].join(scores)
+
+
+def _answers_of(version: int, predictors: Mapping[int, Predictor], table: Table) -> Said:
+    return {version: answers(predictors[version], table)}

@@ -1,0 +1,52 @@
+"""A person moves the champion."""
+
+from contextlib import suppress
+
+from truegauge.errors import InputError
+from truegauge.lifecycle.policy.evidence import Evidence, PromotedByHand, RolledBackByHand
+from truegauge_tasks.alerts import outbox
+from truegauge_tasks.errors import Unavailable
+from truegauge_tasks.run import checks
+from truegauge_tasks.run.policy import submit
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.store import decisions, models
+from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.versions import stored
+
+
+def promote(work: Workspace, version: int) -> tuple[int | None, list[Entry]]:
+    """The champion afterwards, and what was recorded."""
+    checks.check_trained(work)
+    with work.store.transaction() as db:
+        known = models.versions(db)
+    if version not in known:
+        raise InputError(f"Version {version} cannot serve. Choose from: {', '.join(map(str, known))}.")
+    record = stored.record_of(work, version)
+    checks.check_roles(work, checks.roles_of(record.columns, checks.QUESTION))
+    return _move(work, PromotedByHand(version=version, card=record.offer.card), version)
+
+
+def roll_back(work: Workspace) -> tuple[int | None, list[Entry]]:
+    checks.check_trained(work)
+    with work.store.transaction() as db:
+        previous = decisions.state(db).previous
+    return _move(work, RolledBackByHand(), previous.version if previous else None)
+
+
+def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int | None, list[Entry]]:
+    from truegauge_tasks.publish.pages import publish
+    from truegauge_tasks.versions import alias
+
+    if version is not None:  # nothing is recorded that cannot be carried out
+        stored.predictor(work, version)
+        alias.check_held(work, version, stored.record_of(work, version).key)
+    with suppress(Unavailable):  # an earlier move to a version that was deleted must not block this one
+        alias.sync(work)
+    with work.store.transaction() as db:
+        last_action = decisions.latest_id(db)
+        submit(db, work.settings, evidence)
+    alias.sync(work, force=True)
+    outbox.deliver(work.store, work.project)
+    publish.fn(work)
+    with work.store.transaction() as db:
+        return decisions.state(db).serving, decisions.since(db, last_action)

@@ -1,0 +1,1 @@
+"""From a file or query to stored rows and labels."""

@@ -1,0 +1,114 @@
+"""The rows that are in no closed window, read a stretch at a time and cut into windows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from truegauge.arrays import Array
+from truegauge.config.production import ProductionSettings
+from truegauge.data.labels import read_labels, with_classes
+from truegauge.monitoring.windows.cutting import closed_windows, on_time, whole_windows
+from truegauge_tasks.run.production import Production
+from truegauge_tasks.store import batches, exclusions, rows, windows
+from truegauge_tasks.store.database import Transaction
+
+ROWS_AT_ONCE = 500_000
+_UNSURE_ROWS = 5  # the rows after a stretch may move an edge that is this near its end
+
+
+class OpenCut(NamedTuple):
+    start: int
+    stop: int
+    rows: int  # less those that came too late to count
+    labelled: int
+    complete: bool
+
+
+def ready_cuts(db: Transaction, production: Production) -> tuple[list[slice], bool]:
+    """The next windows that can close, and whether more may be ready after them."""
+    for stretch in _ever_longer(db, production, windows.open_from(db)):
+        cuts = stretch.ready()
+        # Labels further on may show that those which are missing here are lost.
+        if cuts or stretch.last or (stretch.whole() and not rows.any_labelled(db, stretch.stop)):
+            return cuts, bool(cuts) and not stretch.last
+    return [], False
+
+
+def open_cuts(db: Transaction, production: Production, start: int) -> Iterator[OpenCut]:
+    """From the first row of an open window on."""
+    while True:
+        longer = _ever_longer(db, production, start)
+        stretch = next((each for each in longer if each.last or each.whole()), None)
+        if stretch is None:
+            return
+        cuts = stretch.whole()
+        yield from (stretch.counted(cut, complete=True) for cut in cuts)
+        start = cuts[-1].stop if cuts else start
+        if stretch.last:
+            rest = stretch.counted(slice(start, stretch.stop), complete=False)
+            if rest.rows:
+                yield rest
+            return
+
+
+def among_timely(cuts: Sequence[slice] | Sequence[OpenCut], timely: Array) -> list[slice]:
+    """Where the cuts fall once late rows are dropped. `timely` is a mask from the first cut's start on."""
+    start = cuts[0].start
+    counted = np.r_[0, np.cumsum(timely)]
+    return [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
+
+
+@dataclass(frozen=True)
+class _OpenRows:
+    start: int
+    stop: int
+    last: bool  # no row comes after it
+    positions: Array  # of the rows that count
+    y: Array
+    times: Array | None
+    arrived: Array
+    settings: ProductionSettings
+    classes: int
+
+    def ready(self) -> list[slice]:
+        now = datetime.now(UTC)
+        return self._placed(
+            closed_windows(self.y, self.times, self.arrived, now, self.settings, self.classes)
+        )
+
+    def whole(self) -> list[slice]:
+        return self._placed(whole_windows(self.y, self.times, self.arrived, self.settings, self.classes))
+
+    def counted(self, cut: slice, *, complete: bool) -> OpenCut:
+        y = self.y[slice(*np.searchsorted(self.positions, [cut.start, cut.stop]))]
+        return OpenCut(cut.start, cut.stop, len(y), int(np.count_nonzero(~np.isnan(y))), complete)
+
+    def _placed(self, cuts: list[slice]) -> list[slice]:
+        cuts = [cut for cut in cuts if self.last or cut.stop < len(self.y) - _UNSURE_ROWS]
+        # A window by period ends where a row of the next begins, so it takes the late rows before that along.
+        stops = np.r_[self.positions, self.stop][[cut.stop for cut in cuts]].tolist()
+        return [slice(*edges) for edges in pairwise([self.start, *stops])]
+
+
+def _ever_longer(db: Transaction, production: Production, start: int) -> Iterator[_OpenRows]:
+    settings, count = production.settings.production, rows.count(db)
+    stop, size = start, ROWS_AT_ONCE
+    while stop < count:
+        stop = min(start + size, count)
+        size *= 2
+        labels, arrived = rows.labels(db, start, stop), batches.arrivals(db, start, stop)
+        by_date = isinstance(settings.window, str) and production.schema.time
+        times = batches.times(db, start, stop) if by_date else None
+        schema = with_classes(production.schema, labels)
+        y, positions = read_labels(labels, schema), np.arange(start, stop)
+        timely = on_time(times, settings.window)
+        if timely is not None and times is not None:
+            exclusions.note_late(db, start, ~timely)
+            y, times, arrived, positions = y[timely], times[timely], arrived[timely], positions[timely]
+        yield _OpenRows(
+            start, stop, stop == count, positions, y, times, arrived, settings, len(schema.classes)
+        )

@@ -1,0 +1,1 @@
+"""Telling people: the pages, status, the overview and alerts."""

@@ -1,0 +1,219 @@
+"""Trains models: for `evaluate`, and when the policy asks for a challenger."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from truegauge.data.dataset import Dataset
+from truegauge.errors import InputError
+from truegauge.lifecycle.policy.evidence import RetrainFailed
+from truegauge.lifecycle.policy.state import State
+from truegauge.lifecycle.retraining import challenge
+from truegauge.lifecycle.retraining.challenge import Challenger
+from truegauge.lifecycle.retraining.fits import Fits
+from truegauge.lifecycle.retraining.timeline import Timeline
+from truegauge.models.recipe import Recipe
+from truegauge.models.version import Version
+from truegauge.report.pages.evaluation import evaluation_page
+from truegauge.selection.candidates import BUILT_IN
+from truegauge.selection.explain import explain
+from truegauge.selection.outcome import Selection
+from truegauge_tasks.errors import Unloadable
+from truegauge_tasks.freezing import frozen_recipes
+from truegauge_tasks.run import checks, timelines
+from truegauge_tasks.run.policy import submit
+from truegauge_tasks.run.production import Production
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.store import decisions, facts, models
+from truegauge_tasks.task import service_task, task, whole
+from truegauge_tasks.versions import register, stored
+
+_MOST_ATTEMPTS = 5
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    timeline: Timeline
+    state: State  # of the policy at that same moment
+    new_question: str | None = None  # how the target differs from the champion's
+
+
+@service_task("Read the data")
+def read_history(work: Workspace) -> None:
+    checks.check_evaluate(work)
+
+
+@service_task("Add labelled production rows")
+def gather_rows(work: Workspace) -> TrainingRows:
+    schema = work.history.dataset.schema
+    change = checks.check_roles(work, checks.roles_of(schema, checks.QUESTION))
+    with work.store.transaction() as db:
+        timeline = timelines.with_history(db, work.history, work.settings.retrain)
+        return TrainingRows(timeline, State() if change else decisions.state(db), change)
+
+
+@task("Validate and select")
+def select_model(work: Workspace, rows: TrainingRows) -> Selection:
+    everything = range(len(rows.timeline.dataset))
+    fits = _fits(work, rows.timeline, rows.state)
+    if rows.state.serving is not None:
+        champion = stored.record_of(work, rows.state.serving)
+        # So that an unchanged run repeats its contest, though the winner did without some of the columns.
+        if champion.offered_columns and _has_same_inputs(work, champion, rows.timeline):
+            fits.served = champion.offered_columns
+    return fits.selection(rows.timeline, everything, work.settings)
+
+
+def offer_selection(work: Workspace, rows: TrainingRows, selection: Selection) -> tuple[int, bool]:
+    """Takes a winner to the gate and registers it, unless it is a version already. Hold the training lock.
+
+    Returns its version, and whether that is new.
+    """
+    version = None if rows.new_question else same_version(work, whole(rows.state), whole(selection))
+    is_new = version is None
+    if is_new:
+        challenger = meet_champion(work, whole(rows), whole(selection))
+        inputs = inputs_digest(work, selection)
+        context = context_digest(work, rows.state)
+        register.save_challenger(work, whole(challenger), inputs=inputs, context=context)
+        version = register.register_drafts(work)
+    assert version is not None
+    register.claim_alias(work)
+    return version, is_new
+
+
+@service_task("Look for the same model")
+def same_version(work: Workspace, state: State, selection: Selection) -> int | None:
+    """The latest version of `evaluate`, if it is this one again and would be judged as it was then."""
+    with work.store.transaction() as db:
+        version = models.made_from(db, inputs_digest(work, selection))
+    if version is None:
+        return None
+    record = stored.record_of(work, version)
+    unread = {"spare", "order"}
+    if record.columns.model_dump(exclude=unread) != selection.dataset.schema.model_dump(exclude=unread):
+        return None
+    if record.recipe and _defaults(record.recipe) != _defaults(selection.model.recipe):
+        return None
+    placed = version in (state.serving, state.challenger and state.challenger.version)
+    if not placed and record.context not in (None, context_digest(work, state)):
+        return None
+    try:
+        stored.predictor(work, version)
+    except Unloadable:
+        return None
+    return version
+
+
+@task("Meet the champion")
+def meet_champion(work: Workspace, rows: TrainingRows, selection: Selection) -> Challenger:
+    champion = _champion(work, rows.state)
+    found = challenge.from_selection(selection, rows.timeline, champion, rows.state, work.settings)
+    offer = found.offer.but(new_question=rows.new_question, last_rows=work.settings.production.source is None)
+    return replace(found, offer=offer)
+
+
+@service_task("Count the attempt")
+def start_retrain(work: Workspace) -> int | None:
+    """The number of the retrain that is due, if one is."""
+    with work.store.transaction() as db:
+        state = decisions.state(db)
+        if state.pending is None or state.serving is None or state.problems or state.held_from is not None:
+            return None
+        number, attempts = facts.get(db, "retrain attempts") or (0, 0)
+        attempts = attempts + 1 if number == state.pending.number else 1
+        facts.put(db, "retrain attempts", (state.pending.number, attempts))
+        if attempts <= _MOST_ATTEMPTS:
+            return state.pending.number
+        # A retrain that kills its process, as by running out of memory, must not do so for ever.
+        reason = f"It was cut short {_MOST_ATTEMPTS} times. Check the machine's memory and disk."
+        submit(db, work.settings, RetrainFailed(retrain=state.pending.number, reason=reason))
+    return None
+
+
+@task("Train a challenger")
+def train_challenger(work: Workspace, retrain: int) -> tuple[Challenger, tuple[str, ...]] | None:
+    """With the blobs of the history that it learned from. None if a person has stepped in."""
+    work.progress("Training a challenger", 0, 1)
+    with work.store.transaction() as db:
+        production = Production.of(db, work.settings)
+    champion, record = stored.with_evidence(work, production.champion), production.record
+    history = stored.history(work, record, record.columns.with_keys_of(production.schema))
+    with work.store.transaction() as db:
+        timeline = timelines.with_history(db, history, work.settings.retrain)
+        state = decisions.state(db)
+    if state.pending is None or state.pending.number != retrain or state.serving != production.champion:
+        return None
+    selection = work.settings.selection.model_copy(update={"metric": production.metric})
+    settings = work.settings.model_copy(update={"selection": selection})
+    selects_again = state.pending.cause == "alarm" or record.contract is not None
+    fits = _fits(work, timeline, state) if selects_again else Fits()
+    return challenge.retrain(timeline, champion, state, settings, fits), record.history
+
+
+@service_task("Record the failure")
+def record_failure(work: Workspace, retrain: int, reason: str) -> None:
+    with work.store.transaction() as db:
+        submit(db, work.settings, RetrainFailed(retrain=retrain, reason=reason))
+
+
+@task("Write the report")
+def write_report(work: Workspace, selection: Selection, version: int) -> str:
+    explanation, now = explain(selection, work.progress), datetime.now(UTC)
+    return evaluation_page(selection, explanation, name=work.settings.name, now=now, version=version)
+
+
+def inputs_digest(work: Workspace, selection: Selection) -> str:
+    """Equal for two evaluations when the second has nothing new to register."""
+    digest = hashlib.sha256(_inputs(work, selection.dataset))
+    recipe, said = selection.model.recipe, selection.out_of_sample
+    if recipe.candidate not in BUILT_IN:
+        # Its code can change while the settings do not, and so can a library or file that the code reads.
+        digest.update((recipe.code or "").encode())
+        digest.update(np.float32(said.outputs).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _inputs(work: Workspace, dataset: Dataset) -> bytes:
+    # So that a version from before these keys is still known.
+    unset = {key for key in ("interval", "dates_and_texts") if getattr(work.settings.selection, key) is None}
+    sections = work.settings.model_dump_json(
+        include={"selection": True, "search": True, "validation": True},
+        exclude={"validation": {"n_jobs", "dask"}, "selection": unset},
+    )
+    return f"{dataset.digest()}{sections}".encode()
+
+
+def _has_same_inputs(work: Workspace, record: models.ModelRecord, timeline: Timeline) -> bool:
+    """Whether `evaluate` made this built-in model from today's rows and settings."""
+    try:
+        dataset = timeline.in_time_order(range(len(timeline.dataset))).using(record.columns.used)
+    except InputError:  # a column of the model is gone
+        return False
+    return record.inputs == hashlib.sha256(_inputs(work, dataset)).hexdigest()[:16]
+
+
+def context_digest(work: Workspace, state: State) -> str:
+    rules = work.settings.retrain, work.settings.alarm.tolerance
+    return hashlib.sha256(repr((state.serving, state.trial, state.revision, rules)).encode()).hexdigest()[:16]
+
+
+def _defaults(recipe: Recipe) -> object:
+    """What another release or machine may choose differently on the same data and settings."""
+    own = {"params", "floor", "marks_blanks"} if recipe.candidate in BUILT_IN else set()
+    return recipe.model_dump(mode="json", include={"candidate", *own}), list(map(_defaults, recipe.members))
+
+
+def _fits(work: Workspace, timeline: Timeline, state: State) -> Fits:
+    recipes = frozen_recipes(work.settings, timeline.dataset.schema, work.project.folder)
+    served = None if state.serving is None else stored.record_of(work, state.serving).columns.features
+    return Fits(work.search_deadline(), work.progress, recipes, served)
+
+
+def _champion(work: Workspace, state: State) -> Version | None:
+    try:
+        return None if state.serving is None else stored.with_evidence(work, state.serving)
+    except Unloadable:
+        return None

@@ -1,0 +1,1 @@
+"""Model versions: stored, registered, adopted and logged."""

@@ -1,0 +1,140 @@
+"""Puts a model that is served elsewhere on the record, as version 0."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import pandas as pd
+
+from truegauge.config.production import PredictionColumns, column_names
+from truegauge.data.build import build_dataset
+from truegauge.data.dataset import Dataset
+from truegauge.data.served import served_schema
+from truegauge.data.table import Table
+from truegauge.errors import InputError
+from truegauge.lifecycle.policy.evidence import Offered
+from truegauge.lifecycle.policy.state import Card, Offer
+from truegauge.lifecycle.retraining import baseline
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import default_metric, get_metric
+from truegauge.models.logged import Logged
+from truegauge.models.outputs import labelled_rows
+from truegauge.monitoring.columns.drift import make_profile
+from truegauge.monitoring.samples import Sample
+from truegauge.selection.threshold import choose_threshold
+from truegauge_tasks.project import Project
+from truegauge_tasks.run.checks import check_roles, declared_roles
+from truegauge_tasks.run.policy import submit
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.sources.feeds import first_tables
+from truegauge_tasks.sources.read import read_table
+from truegauge_tasks.store import blobs, models, rows
+from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.task import service_task
+from truegauge_tasks.versions.example_rows import empty_reference
+
+_VERSION = 0
+
+
+@service_task("Read the reference")
+def register_logged(work: Workspace, column: PredictionColumns) -> bool:
+    """False until there are rows to learn the columns from."""
+    settings, reference = work.settings, None
+    if settings.production.reference is not None:
+        expect = [*settings.data.named_columns, *column_names(column)]
+        reference = read_table(
+            settings.production.reference, settings.data, folder=work.project.folder, expect=expect
+        )
+        if reference.empty:
+            raise empty_reference(settings.production.reference)
+    check_roles(work, declared_roles(work))
+    with work.store.transaction() as db:
+        known, stored = models.get(db, _VERSION), rows.count(db)
+    if known is not None and stored:  # until a row is stored, a wrong setting can simply be corrected
+        model: Logged | None = Logged(known.columns, column, known.probabilities or not known.columns.classes)
+    else:
+        model = _learn(work.project, column, reference)
+    if model is None:
+        return False
+    record, frames = _describe(work, _with_threshold(model, work, reference), reference)
+    with work.store.transaction() as db:
+        stored_frames = {field: blobs.put(db, blobs.parts(frame)) for field, frame in frames.items()}
+        record = record.model_copy(update=stored_frames)
+        if known is None:
+            models.add(db, record, file=None, version=_VERSION)
+        elif record != known:
+            models.update(db, record)
+        submit(db, settings, Offered(version=_VERSION, offer=record.offer))
+    return True
+
+
+def _with_threshold(model: Logged, work: Workspace, reference: pd.DataFrame | None) -> Logged:
+    goal = work.settings.selection.threshold
+    if goal is None:
+        return model
+    if model.schema.task != "binary" or not model.gives_probabilities:
+        raise InputError(
+            "`threshold` needs the probabilities of two classes, which `prediction` does not hold."
+        )
+    if isinstance(goal, float):
+        return replace(model, threshold=goal)
+    if reference is None:
+        raise InputError("To choose a threshold, set `reference` in [production]. Or give it as a number.")
+    return replace(model, threshold=choose_threshold(_on_reference(model, work, reference)[1], goal))
+
+
+def _on_reference(model: Logged, work: Workspace, reference: pd.DataFrame) -> tuple[Dataset, Predictions]:
+    schema = model.schema.reading(work.settings.data)
+    return labelled_rows(model, Table.of(reference, schema), schema)
+
+
+def _describe(
+    work: Workspace, model: Logged, reference: pd.DataFrame | None
+) -> tuple[ModelRecord, dict[str, pd.DataFrame]]:
+    """The record, and the frames to store with it, by their fields."""
+    settings, schema = work.settings, model.schema
+    name = settings.selection.metric or (
+        default_metric(schema.task) if model.gives_probabilities else "accuracy"
+    )
+    metric = get_metric(name, schema.task)
+    if metric.needs_probabilities and not model.gives_probabilities:
+        raise InputError(
+            f"The metric {name!r} needs probabilities, but the column {model.column!r} holds labels. "
+            "Set `metric` in [selection] to one such as accuracy or f1."
+        )
+    card, profile, frames = Card(metric=name, origin="logged"), None, {}
+    if reference is not None:
+        past, said = _on_reference(model, work, reference)
+        card = card.but(baseline=baseline.points(said, past.times, metric, settings))
+        profile = make_profile(past.X, said)
+        # Broken columns are told from the first, and estimates start from the second.
+        frames = {"learned": past.to_frame(), "sample": Sample.reference(past, said).to_frame()}
+    record = ModelRecord(
+        key="logged",
+        columns=schema,
+        offer=Offer(card=card),
+        profile=profile,
+        prediction=model.column,
+        probabilities=model.gives_probabilities,
+        threshold=model.threshold,
+    )
+    return record, frames
+
+
+def _learn(project: Project, column: PredictionColumns, reference: pd.DataFrame | None) -> Logged | None:
+    data, first = project.settings.data, reference
+    if first is None:
+        frames = first_tables(project, "rows", column_names(column))
+        if not frames:
+            return None
+        first = pd.concat(frames, ignore_index=True)
+    schema = served_schema(first, data, prediction=column, labels=first_tables(project, "labels"))
+    if reference is not None:
+        # Its other columns, if it has any, are features whose drift can be followed.
+        with suppress(InputError):
+            others = [
+                *(each.column for each in project.settings.alarm.business),
+                project.settings.production.version,
+            ]
+            ignored = [*column_names(column), *(name for name in others if name in reference), *data.ignore]
+            schema = build_dataset(reference, data.updated(ignore=ignored, task=schema.task)).schema
+    return Logged.seen_in(first, schema, column)

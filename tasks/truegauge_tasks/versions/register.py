@@ -1,0 +1,104 @@
+"""Logs trained models, registers them in MLflow, offers them to the policy, and loads those that serve."""
+
+from contextlib import suppress
+
+from truegauge.errors import InputError
+from truegauge.lifecycle.policy.evidence import Offered
+from truegauge.lifecycle.policy.state import Notice
+from truegauge.lifecycle.retraining.challenge import Challenger
+from truegauge_tasks.errors import Unavailable, Unloadable
+from truegauge_tasks.run.policy import submit
+from truegauge_tasks.run.production import Production
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.store import models
+from truegauge_tasks.task import service_task, task
+from truegauge_tasks.tracking import registry
+from truegauge_tasks.tracking.selection import log_challenger, log_failed_retrain
+from truegauge_tasks.versions import alias, stored
+
+
+@service_task("Log and store the model")
+def save_challenger(
+    work: Workspace,
+    challenger: Challenger,
+    history: tuple[str, ...] | None = None,
+    *,
+    inputs: str | None = None,
+    context: str | None = None,
+) -> str:
+    """The id of its run. `history` names stored blobs, where it did not learn from the rows of [data] now."""
+    work.progress("Logging to MLflow", 0, 1)
+    saved = stored.dump(challenger.model)  # first, so that a failure to save leaves no run
+    run_id = log_challenger(work.tracker, challenger)
+    rows = work.history if history is None else history
+    stored.save_draft(work, challenger, saved, run_id=run_id, history=rows, inputs=inputs, context=context)
+    return run_id
+
+
+@task("Log the failure")
+def log_failure(work: Workspace, reason: str) -> str | None:
+    """A link to a failed run that gives the reason."""
+    try:
+        return work.tracker.link(log_failed_retrain(work.tracker, reason))
+    except Unavailable:  # the store has the failure on record, and an outage must not hide it
+        return None
+
+
+@service_task("Register")
+def register_drafts(work: Workspace) -> int | None:
+    """Register each trained model once, and offer it to the policy. Hold the training lock.
+
+    Returns the version of the last.
+    """
+    version = None
+    with work.store.transaction() as db:
+        drafts = [
+            (draft, models.file(db, draft.key), stored.code_of(db, draft)) for draft in models.drafts(db)
+        ]
+    for record, file, code in drafts:
+        assert file is not None
+        version = record.in_place or registry.register(work.tracker, record, file, code)
+        with work.store.transaction() as db:
+            models.update(db, record, version=version)
+            submit(db, work.settings, Offered(version=version, offer=record.offer))
+    return version
+
+
+@service_task("Keep the alias in step")
+def sync_alias(work: Workspace) -> tuple[Notice, ...]:
+    trouble = alias.sync(work)
+    return () if trouble is None else (Notice(key="alias", reason=trouble),)
+
+
+@service_task("Check the experiment")
+def check_experiment(work: Workspace) -> None:
+    with work.tracker.reachable():
+        _ = work.tracker.experiment
+
+
+@service_task("Check the alias")
+def claim_alias(work: Workspace) -> None:
+    """As `sync_alias`, where going on would be in vain. So would it be with a deleted experiment."""
+    check_experiment.fn(work)
+    trouble = alias.sync(work)
+    if trouble is not None:
+        raise InputError(trouble)
+
+
+@service_task("Load the models")
+def load_models(work: Workspace) -> None:
+    """The champion, and those in shadow or on trial."""
+    with work.store.transaction() as db:
+        production = Production.of(db, work.settings)
+    stored.predictor(work, production.champion)
+    stored.freeze_old_versions(work, production.state)
+    for version in production.state.scoring[1:]:
+        with suppress(Unloadable):  # an old champion that no longer loads must not stop its successor
+            stored.predictor(work, version)
+
+
+@service_task("Find the run")
+def run_of(work: Workspace, version: int) -> tuple[str, str | None]:
+    """The id of the run that made a version, and a link to it."""
+    run_id = registry.run_of(work.tracker, version)  # the store keeps the id from before any move
+    return run_id, work.tracker.link(run_id)

@@ -65,7 +65,7 @@ def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str
         if settings.sheet and settings.sheet not in book.sheet_names:
             raise unknown_name("sheet", settings.sheet, book.sheet_names)
         names = [settings.sheet] if settings.sheet else book.sheet_names
-        every = {name: book.get_sheet_by_name(name) for name in names}
+        every = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
         sheets = {name: sheet for name, sheet in every.items() if sheet.height}
     except CalamineError as error:
         raise InputError(f"It is not a whole Excel workbook ({error}).") from None

@@ -17,6 +17,7 @@ import selection_data
 import streams
 import truegauge as tg
 from data_folder import DATA
+from truegauge.comparison.gating import run_gate
 from truegauge.config.project import Settings
 from truegauge.lifecycle.policy.decide import decide
 from truegauge.lifecycle.policy.evidence import Offered, WindowClosed
@@ -24,7 +25,6 @@ from truegauge.lifecycle.policy.state import Card, Offer, State
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.records import Reading
-from truegauge.validation.gating import run_gate
 
 TABLES = ("adult", "telco_churn", "JM1", "prop-5", "hotel", "bike", "beijing", "metro")
 CLASSES = {

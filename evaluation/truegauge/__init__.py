@@ -10,6 +10,7 @@ from truegauge.errors import InputError
 
 if TYPE_CHECKING:
     from truegauge.auditing.api import audit
+    from truegauge.comparison.api import compare
     from truegauge.experiments.api import ab_test
     from truegauge.experiments.assignment import assign_arm
     from truegauge.experiments.baseline import baseline
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from truegauge.lifecycle.replay.api import replay
     from truegauge.monitoring.alarms.drop import detect_drop
     from truegauge.selection.api import select
-    from truegauge.validation.api import compare, validate
+    from truegauge.validation.api import validate
     from truegauge.validation.scored import score
 
 # Loaded on first use, so that `import truegauge` and `--help` do not wait for scikit-learn.
@@ -26,7 +27,7 @@ _HOMES = {
     "assign_arm": "experiments.assignment",
     "audit": "auditing.api",
     "baseline": "experiments.baseline",
-    "compare": "validation.api",
+    "compare": "comparison.api",
     "detect_drop": "monitoring.alarms.drop",
     "power": "experiments.planning",
     "replay": "lifecycle.replay.api",

@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 
 import truegauge
+from truegauge.comparison.gating import GateResult
 from truegauge.config.data import DataSettings
 from truegauge.data.frames import plain_frame
 from truegauge.errors import InputError
 from truegauge.experiments.analysis import ABTest
 from truegauge.selection.outcome import Selection
-from truegauge.validation.gating import GateResult
 from truegauge.validation.outcome import Validation
 from truegauge_tasks import training
 from truegauge_tasks.commands import gate

@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import log_loss, recall_score, roc_auc_score
 
 from support.projects import arrivals, customers
+from truegauge.comparison.gating import run_gate
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
-from truegauge.validation.gating import run_gate
 
 FLAGS = "gate", "test.csv", "--target", "y", "--champion", "column:old", "--challenger", "column:new"
 

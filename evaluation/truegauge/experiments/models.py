@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from truegauge.arrays import Floats, Ints
+from truegauge.comparison.difference import by_window
 from truegauge.experiments.contrast import Contrast, contrast
 from truegauge.experiments.samples import Sample
 from truegauge.experiments.units import Units
@@ -18,7 +19,6 @@ _JACKKNIFE_GROUPS = 30
 _FEWEST_RARE = 10  # below this, the variance of AUC and its like is mostly unseen
 # Tunes a shadow test to differences of about 0.6 times their spread between windows.
 _WINDOW_AS_UNITS = 40
-_MOST_AUTOCORRELATION = 0.9
 
 
 def paired_contrast(
@@ -33,7 +33,7 @@ def paired_contrast(
     if count < 2:
         return replace(found, reason=f"it needs more windows in which {metric.name} is defined")
     # The floor keeps rounding errors between equal models from counting as a steady difference.
-    variance = max(_variance_of_mean(new - old), (1e-9 * found.control) ** 2, 1e-30)
+    variance = max(by_window(new - old).error ** 2, (1e-9 * found.control) ** 2, 1e-30)
     return replace(
         found,
         control_variance=0.0,
@@ -42,20 +42,6 @@ def paired_contrast(
         size=count * _WINDOW_AS_UNITS,
         method="paired windows",
     )
-
-
-def _variance_of_mean(series: Floats) -> float:
-    """Widened for leads that come in spells, as for a first-order autoregression."""
-    count, centred = len(series), series - series.mean()
-    squares = float(centred @ centred)
-    if not squares:
-        return 0.0
-    seen = float(centred[1:] @ centred[:-1]) / squares
-    # A short series understates its autocorrelation, and a trial stops just when it understates it most.
-    # This allowance is set by simulation, so that 20 windows hold their level up to a correlation of 0.6.
-    allowance = (5 + 10 * max(seen, 0)) / count
-    carry = min(max(seen + allowance, 0), _MOST_AUTOCORRELATION)
-    return squares / (count - 1) / count * (1 + carry) / (1 - carry)
 
 
 def split_contrast(metric: Metric, predictions: Predictions, units: Units) -> Contrast:

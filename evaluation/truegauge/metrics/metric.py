@@ -37,6 +37,12 @@ class Metric:
             return abs(value - self.ideal)
         return self.ideal - value if self.better == "higher" else value - self.ideal
 
+    def shortfall(self, value: Any, rival: Any) -> Any:
+        """How much further from the ideal a value is than its rival. Below 0, it is the better one."""
+        if self.better == "closer":
+            return self.distance(value) - self.distance(rival)
+        return rival - value if self.better == "higher" else value - rival
+
     @property
     def needs_probabilities(self) -> bool:
         return self.needs in ("ranking", "probabilities")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from truegauge.arrays import Progress
+from truegauge.comparison.api import compare_predictions
 from truegauge.models.recipe import Recipe
 from truegauge.selection import blending
 from truegauge.selection.candidates import BLEND, BOOSTED, is_learner
 from truegauge.selection.trials import Contest
-from truegauge.validation.comparison import compare_predictions
 from truegauge.validation.outcome import Validation, from_held_out, join
 from truegauge.validation.techniques import only_tests
 

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 from scipy.special import chdtrc
 
+from truegauge.comparison.api import compare_validations
 from truegauge.config.selection import Threshold
 from truegauge.data.finding import Finding
 from truegauge.metrics.curves import calibration_curve
@@ -20,7 +21,6 @@ from truegauge.selection.leaks import leaks
 from truegauge.selection.outcome import Selection
 from truegauge.selection.sizing import dates_and_texts
 from truegauge.selection.trials import Contest
-from truegauge.validation.comparison import compare_validations
 from truegauge.validation.outcome import Validation
 from truegauge.wording import listed, number
 

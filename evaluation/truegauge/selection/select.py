@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from truegauge.arrays import Progress, silent
+from truegauge.comparison.api import compare_validations
 from truegauge.config.project import Settings
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.dataset import Dataset
@@ -27,7 +28,6 @@ from truegauge.selection.refits import fit_all
 from truegauge.selection.search import plan_search, search
 from truegauge.selection.sizing import is_costly, sized
 from truegauge.selection.trials import Contest
-from truegauge.validation.comparison import compare_validations
 from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.outcome import Validation
 from truegauge.validation.plan import Plan, make_plan

@@ -1,4 +1,4 @@
-"""`truegauge.validate` and `truegauge.compare`."""
+"""`truegauge.validate`."""
 
 import warnings
 from collections.abc import Sequence
@@ -17,12 +17,10 @@ from truegauge.errors import InputError
 from truegauge.estimators.fitting import final_step, gives_probabilities
 from truegauge.estimators.training import TrainingFunction, trains
 from truegauge.validation import inputs
-from truegauge.validation.comparison import Comparison, compare_predictions, compare_validations
 from truegauge.validation.engine import prepare
 from truegauge.validation.inputs import MetricChoice
 from truegauge.validation.outcome import Validation
 from truegauge.validation.plan import make_plan
-from truegauge.validation.scored import Scored
 
 
 def validate(
@@ -142,58 +140,6 @@ def validate(
         failure = failure or f"All {result.fits} fits failed; the first with {result.failures[0]}"
         X = next(tables, None)
     raise InputError(str(failure))
-
-
-def compare(
-    first: Validation | Scored, second: Validation | Scored, *, metric: str | None = None
-) -> Comparison:
-    """Test whether the first of two models is the better, on the same rows.
-
-    Resamples get the corrected resampled t-test. A single test set gets a paired test (DeLong's for AUC).
-
-    Args:
-        first: A result of `validate` or of `score`.
-        second: A result of the same kind, with the same rows, technique and seed.
-        metric: The metric to compare. By default the first result's first.
-
-    Example:
-        >>> import truegauge as tg
-        >>> from sklearn.datasets import load_diabetes
-        >>> from sklearn.dummy import DummyRegressor
-        >>> from sklearn.linear_model import Ridge
-        >>> X, y = load_diabetes(return_X_y=True)
-        >>> ridge, mean = tg.validate(Ridge(), X, y), tg.validate(DummyRegressor(), X, y)
-        >>> tg.compare(ridge, mean, metric="rmse").verdict
-        'better'
-    """
-    if isinstance(first, Scored) and isinstance(second, Scored):
-        return _compare_scored(first, second, metric or first.metrics[0].name)
-    if not (isinstance(first, Validation) and isinstance(second, Validation)):
-        raise InputError(
-            "compare takes two results of validate or two of score, such as compare(score(...), score(...))."
-        )
-    same_rows = np.array_equal(first.evidence.truth, second.evidence.truth)
-    if not (same_rows and first.plan.resamples.same_as(second.plan.resamples)):
-        raise InputError(
-            f"The two results ({first.plan.label}, seed {first.plan.seed}; {second.plan.label}, seed "
-            f"{second.plan.seed}) do not share their rows and resamples. Validate both with the same y, "
-            "technique, groups and seed."
-        )
-    name = metric or first.metrics[0].name
-    second.metric(name)
-    return compare_validations(first, second, first.metric(name))
-
-
-def _compare_scored(first: Scored, second: Scored, name: str) -> Comparison:
-    ours, theirs = (
-        (each.predictions.truth, each.predictions.weights, each.groups) for each in (first, second)
-    )
-    if not all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in zip(ours, theirs, strict=True)):
-        raise InputError(
-            "The two results do not share their rows. Give both the same y, positive, groups and weights."
-        )
-    second.metric(name)
-    return compare_predictions(first.predictions, second.predictions, first.metric(name), first.groups)
 
 
 def _warn_if_fitted(estimator: Any) -> None:

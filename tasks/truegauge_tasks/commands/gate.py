@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from truegauge.comparison.gating import GateResult, parse_margin, run_gate
 from truegauge.config.production import PredictionColumns, column_names
 from truegauge.config.project import Settings
 from truegauge.data.build import ends_with_totals, learn_roles
@@ -20,7 +21,6 @@ from truegauge.models.adoption import Hints, with_hints, worse_than_chance
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import Predictor
-from truegauge.validation.gating import GateResult, parse_margin, run_gate
 from truegauge_tasks.run.workspace import Workspace
 
 COLUMN = "column:"

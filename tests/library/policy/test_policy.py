@@ -347,8 +347,8 @@ def test_a_better_shadow_returns_with_its_baseline_and_a_cooldown():
 
 @pytest.mark.parametrize(
     "champion",
-    [[0.795] * 12, [0.7, 0.86] * 6, [0.8] * 12 + [0.76] * 12],
-    ids=["within the tolerance", "within the noise", "after the last look"],
+    [[0.795] * 12, [0.7, 0.86] * 6, [0.8] * 12 + [0.76] * 12, [0.76, 0.76, 0.77, 0.78] + [0.8] * 8],
+    ids=["within the tolerance", "within the noise", "after the last look", "in one spell"],
 )
 def test_a_shadow_needs_a_lead_that_is_large_sure_and_timely(champion):
     project = Project(retrain={"on_alarm": False})

@@ -10,6 +10,7 @@ from sklearn.naive_bayes import GaussianNB
 import truegauge as tg
 from support.browser import browser, visit  # noqa: F401
 from support.streams import stream
+from truegauge.comparison.gating import run_gate
 from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
 from truegauge.lifecycle.policy.state import BrokenColumn, Card, Notice, Retrain, State, Tracked
@@ -30,7 +31,6 @@ from truegauge.report.pages.replay import replay_page
 from truegauge.report.pages.verdicts import Situation, version_verdict
 from truegauge.selection.explain import explain
 from truegauge.selection.select import run_selection
-from truegauge.validation.gating import run_gate
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 

@@ -11,10 +11,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from statsmodels.datasets import anes96
 
 import truegauge as tg
+from truegauge.comparison.api import compare_predictions
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import no_information, score
-from truegauge.validation.comparison import compare_predictions
 from truegauge.validation.intervals import on_test_set
 
 LOGISTIC = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10)

@@ -14,9 +14,9 @@ from sklearn.preprocessing import StandardScaler
 from statsmodels.stats.proportion import proportion_confint
 
 import truegauge as tg
+from truegauge.comparison.api import compare_predictions
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
-from truegauge.validation.comparison import compare_predictions
 
 
 def sample(seed, rows=150):

@@ -6,24 +6,14 @@ from typing import Literal
 import numpy as np
 
 from truegauge.arrays import Array
+from truegauge.comparison.difference import by_row, harm, why_too_few
 from truegauge.lifecycle.policy.state import Gate
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.validation.comparison import paired_terms
-from truegauge.validation.intervals import summed_error
 from truegauge.wording import number
 
-Verdict = Literal["passed", "failed", "undecided"]
+GateOutcome = Literal["passed", "failed", "undecided"]
 
-# With fewer rows than these, a small standard error only means that no hard row has come yet.
-_FEWEST_ROWS = 30
-_FEWEST_RARE_ROWS = 5
-_BLOCKS = 12
-
-# Harm is three tolerances, but no less than these: a share of the champion's distance from the
-# ideal, and points of a score that runs from 0 to 1.
-_LEAST_HARM_SHARE = 0.1
-_LEAST_HARM_POINTS = 0.03
 _SURE = 2  # standard errors
 
 
@@ -38,20 +28,15 @@ def compare(
     ordered: bool = False,
 ) -> Gate:
     """Two models on the same rows. Rows of one group share their errors, and so do neighbours in time."""
-    old, new, terms = paired_terms(metric, champion, challenger)
-    rows = len(terms)
-    errors = [summed_error(terms, None)[0]]
-    if groups is not None:
-        errors.append(summed_error(terms, groups)[0])
-    if ordered:
-        errors.append(summed_error(terms, np.arange(rows) * _BLOCKS // rows)[0])
-    error = float(np.max(errors)) if _enough(champion) else None
-    return Gate(against=against, champion=old, challenger=new, standard_error=error, basis=basis, rows=rows)
-
-
-def _enough(rows: Predictions) -> bool:
-    rare = len(rows) - np.bincount(rows.truth).max() if rows.n_classes else len(rows)
-    return len(rows) >= _FEWEST_ROWS and bool(rare >= _FEWEST_RARE_ROWS)
+    found = by_row(metric, champion, challenger, groups, cautious=True, ordered=ordered)
+    return Gate(
+        against=against,
+        champion=found.champion,
+        challenger=found.challenger,
+        standard_error=None if why_too_few(champion) else found.error,
+        basis=basis,
+        rows=found.pairs,
+    )
 
 
 def pooled(earlier: Gate | None, later: Gate) -> Gate:
@@ -71,7 +56,7 @@ def pooled(earlier: Gate | None, later: Gate) -> Gate:
     )
 
 
-def verdict(gate: Gate, metric: Metric, tolerance: float) -> Verdict:
+def verdict(gate: Gate, metric: Metric, tolerance: float) -> GateOutcome:
     """A challenger fails if it looks worse, and passes once real harm is ruled out.
 
     It need not prove itself better: waiting for that would forgo most of the gain of retraining.
@@ -83,7 +68,7 @@ def verdict(gate: Gate, metric: Metric, tolerance: float) -> Verdict:
     if gate.standard_error is None:
         return "undecided"
     level = metric.distance(gate.champion)
-    shortfall = metric.distance(gate.challenger) - level
+    shortfall = metric.shortfall(gate.challenger, gate.champion)
     if shortfall > tolerance * abs(level) + gate.standard_error:
         return "failed"
     if shortfall + _SURE * gate.standard_error <= harm(metric, gate.champion, tolerance):
@@ -91,25 +76,17 @@ def verdict(gate: Gate, metric: Metric, tolerance: float) -> Verdict:
     return "undecided"
 
 
-def harm(metric: Metric, value: float, tolerance: float) -> float:
-    """How far below a model with this score another must fall for the difference to matter."""
-    margin = max(3 * tolerance, _LEAST_HARM_SHARE) * abs(float(metric.distance(value)))
-    if metric.bounds == (0, 1) and metric.better == "higher":
-        return max(margin, _LEAST_HARM_POINTS)
-    return margin
-
-
 def clearly_better(gate: Gate, metric: Metric, tolerance: float) -> bool:
     """Whether the challenger leads by more than both the tolerance and the noise."""
     if gate.champion is None or gate.challenger is None or gate.standard_error is None:
         return False
     level = metric.distance(gate.champion)
-    lead = level - metric.distance(gate.challenger)
+    lead = metric.shortfall(gate.champion, gate.challenger)
     return bool(lead > tolerance * abs(level) + _SURE * gate.standard_error)
 
 
 def finding(gate: Gate, metric: Metric) -> str:
-    """Which two models met, on which rows, and how each did."""
+    """A sentence that gives both models' scores, and the rows that they were compared on."""
     noise = "" if gate.standard_error is None else f" (standard error {number(gate.standard_error)})"
     return (
         f"On {gate.rows:,} rows of {gate.basis}, which neither model was trained on, its "

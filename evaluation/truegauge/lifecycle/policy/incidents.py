@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from statistics import fmean
 
+from truegauge.comparison.difference import harm
 from truegauge.lifecycle.policy import rollouts
 from truegauge.lifecycle.policy.decision import Decision, Kind
 from truegauge.lifecycle.policy.evidence import Health, WindowClosed
-from truegauge.lifecycle.policy.gate import harm
 from truegauge.lifecycle.policy.state import Alarm, Notice, Tracked
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms.drop import Drop, business_drop, detect_drop, floor_breach

@@ -116,7 +116,7 @@ def _overtaken(state: State, offer: Offer, awaited: bool) -> str | None:
     return None
 
 
-def _verdict(decision: Decision, offer: Offer, met: Gate | None) -> gate.Verdict:
+def _verdict(decision: Decision, offer: Offer, met: Gate | None) -> gate.GateOutcome:
     if met is None:
         return "undecided"
     return gate.verdict(met, get_metric(offer.card.metric), decision.settings.alarm.tolerance)

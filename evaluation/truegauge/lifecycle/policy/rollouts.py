@@ -3,13 +3,10 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
-from truegauge.arrays import Floats
+from truegauge.comparison.difference import by_own_rows, harm
 from truegauge.config.alarm import AlarmSettings
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import WindowClosed
-from truegauge.lifecycle.policy.gate import harm
 from truegauge.lifecycle.policy.state import Alarm, Rollout
 from truegauge.metrics.registry import Metric
 from truegauge.monitoring.records import Point, series
@@ -79,27 +76,14 @@ def _worse(
     *,
     was_worse: bool,
 ) -> bool:
-    ours, our_noise = series(new)
-    theirs, their_noise = series(old)
-    level = float(theirs.mean())
-    gap = metric.distance(float(ours.mean())) - metric.distance(level)
+    found = by_own_rows(metric, series(old), series(new), paired=paired)
     if paired:
-        least = settings.tolerance * abs(metric.distance(level))
+        least = settings.tolerance * abs(metric.distance(found.champion))
     else:  # the world may have moved at the same time, so the gap must be a large one
-        least = harm(metric, level, settings.tolerance)
-    if gap <= least or was_worse:
-        return bool(gap > least)
-    if paired:
-        variance = max(_pooled_variance(ours - theirs), float((our_noise + their_noise).mean())) / len(new)
-    else:
-        swing = _pooled_variance(ours, theirs)
-        variance = max(swing, our_noise.mean()) / len(new) + max(swing, their_noise.mean()) / len(old)
+        least = harm(metric, found.champion, settings.tolerance)
+    if found.shortfall <= least or was_worse:
+        return bool(found.shortfall > least)
     # Robbins's normal mixture boundary, which holds however often it is looked at.
-    looks = len(new)
+    looks = found.pairs
     boundary = math.sqrt((1 + 1 / looks) * (math.log(looks + 1) - 2 * math.log(settings.alpha)))
-    return bool(gap > boundary * math.sqrt(variance))
-
-
-def _pooled_variance(*samples: Floats) -> float:
-    degrees = sum(len(each) - 1 for each in samples)
-    return float(sum(np.sum((each - each.mean()) ** 2) for each in samples) / max(degrees, 1))
+    return bool(found.shortfall > boundary * found.error)

@@ -3,9 +3,7 @@
 from math import isclose
 from statistics import fmean
 
-import numpy as np
-from scipy.special import stdtrit
-
+from truegauge.comparison.difference import by_window
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import AliasMoved, PromotedByHand, WindowClosed
 from truegauge.lifecycle.policy.incidents import appended
@@ -112,15 +110,14 @@ def _compare_with_shadow(decision: Decision, window: WindowClosed, champion: int
     if new is None or old is None:
         return
     metric = get_metric(window.metric)
-    leads = (*(decision.state.shadow or ()), float(metric.distance(new) - metric.distance(old)))
+    leads = (*(decision.state.shadow or ()), float(metric.shortfall(new, old)))
     decision.set(shadow=leads if len(leads) < _LAST_LOOK else None)
     if len(leads) < _FIRST_LOOK or not decision.settings.retrain.rollback:
         return
-    lead = np.mean(leads)
-    error = np.std(leads, ddof=1) / np.sqrt(len(leads))
-    matters = lead > decision.settings.alarm.tolerance * abs(metric.distance(old))
-    if matters and lead > stdtrit(len(leads) - 1, 1 - _LEVEL) * error:
-        by = f"by {number(float(lead))} on average over {counted(len(leads), 'window')}"
+    found = by_window(leads)
+    matters = found.shortfall > decision.settings.alarm.tolerance * abs(metric.distance(old))
+    if matters and found.shortfall > found.reach(_LEVEL):
+        by = f"by {number(found.shortfall)} on average over {counted(len(leads), 'window')}"
         roll_back(decision, f"In shadow, its {metric.label} was better than that of version {champion} {by}.")
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from truegauge.arrays import Floats, Ints
+from truegauge.comparison.difference import by_long_runs
 from truegauge.config.project import Settings
 from truegauge.config.retrain import RetrainSettings
 from truegauge.data.finding import Finding
@@ -246,18 +246,10 @@ class Replay(Result):
         }
 
     def _lead(self, name: str, other: str) -> tuple[float, float, float]:
-        """How much nearer the ideal one policy is, the standard error, and the 95% margin.
-
-        Neighbouring windows share models and seasons, so the error comes from the means of long runs.
-        """
+        """How much nearer the ideal one policy is, the standard error, and the 95% margin."""
         ours, theirs = self.policies[name], self.policies[other]
-        leads = self._metric.distance(theirs.values) - self._metric.distance(ours.values)
-        defined = leads[np.isfinite(leads)]
-        if len(defined) < 2:
-            return _mean(leads, ours._sizes), math.nan, math.nan
-        means = [run.mean() for run in np.array_split(defined, max(math.isqrt(len(defined)), 2))]
-        error = float(np.std(means, ddof=1) / math.sqrt(len(means)))
-        return _mean(leads, ours._sizes), error, float(stdtrit(len(means) - 1, 0.975)) * error
+        found = by_long_runs(self._metric.shortfall(theirs.values, ours.values), ours._sizes)
+        return found.shortfall, found.error, found.reach()
 
 
 def _mean(values: Floats, sizes: Ints) -> float:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from truegauge.arrays import Array
+from truegauge.comparison.difference import harm
 from truegauge.config.project import Settings
-from truegauge.lifecycle.policy.gate import harm
 from truegauge.lifecycle.retraining.trainer import Trainer
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions, joined

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from truegauge.comparison.difference import harm
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
@@ -151,7 +152,7 @@ def _against_the_record(offer: Offer, serving: Tracked, metric: Metric, settings
         return offer.but(unopposed=gone)
     latest = serving.record[-settings.alarm.reference :]
     old, new = (float(series(points)[0].mean()) for points in (latest, offer.card.baseline))
-    if metric.distance(new) - metric.distance(old) <= gate.harm(metric, old, settings.alarm.tolerance):
+    if metric.distance(new) - metric.distance(old) <= harm(metric, old, settings.alarm.tolerance):
         return offer.but(unopposed=gone)
     return offer.but(
         blocked=f"{gone} Its {metric.label} of {number(new)} is well short of that one's {number(old)}."

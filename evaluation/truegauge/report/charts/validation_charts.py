@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from truegauge.comparison.api import Comparison
 from truegauge.report.charts.marks import GREY, INK, Axis, Chart, Cloud, Mark, Row, Rule, intervals
-from truegauge.validation.comparison import Comparison
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.outcome import Validation
 from truegauge.validation.scored import Scored

@@ -4,9 +4,9 @@ import math
 import re
 from datetime import datetime
 
+from truegauge.comparison.gating import GateResult, GateRow
 from truegauge.report.charts.marks import BLUE, INK, RED, Axis, Chart, Row, Rule, intervals, short
 from truegauge.report.page import Picture, Section, Table, Verdict, page
-from truegauge.validation.gating import Difference, GateResult
 from truegauge.wording import number, span
 
 _HEADER = ("", "Rows", "Champion", "Challenger", "Difference", "Interval", "Verdict")
@@ -67,7 +67,7 @@ def gate_markdown(result: GateResult, *, champion: str, challenger: str) -> str:
     return "\n\n".join(paragraphs) + "\n"
 
 
-def _shown(result: GateResult) -> list[Difference]:
+def _shown(result: GateResult) -> list[GateRow]:
     kept = sorted(result.segments, key=lambda each: (not each.worse, -each.rows))[:_MOST_SHOWN]
     return [result.overall, *(each for each in result.segments if any(each is one for one in kept))]
 
@@ -78,7 +78,7 @@ def _how(result: GateResult) -> str:
     return f"Intervals are 95%.{widened}"
 
 
-def _cells(each: Difference) -> tuple[str, ...]:
+def _cells(each: GateRow) -> tuple[str, ...]:
     interval = each.note or span(each.low, each.high)
     verdict = "not tested" if each.note else "not shown worse"
     if each.worse:

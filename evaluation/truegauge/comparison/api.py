@@ -1,4 +1,4 @@
-"""Whether one model is better than another, from paired scores."""
+"""`truegauge.compare`: whether one model is better than another."""
 
 import math
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from truegauge.arrays import Floats, Ints
+from truegauge.arrays import Ints
+from truegauge.comparison.difference import Difference, by_resample, by_row
+from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.score import influence
 from truegauge.result import Result
-from truegauge.validation.intervals import corrected_error, critical_value, summed_error
 from truegauge.validation.outcome import Validation
+from truegauge.validation.scored import Scored
 from truegauge.validation.techniques import on_one_test_set
 from truegauge.wording import number, span
 
@@ -70,6 +71,58 @@ class Comparison(Result):
         return {key: None if pd.isna(value) else value for key, value in vars(self).items()}
 
 
+def compare(
+    first: Validation | Scored, second: Validation | Scored, *, metric: str | None = None
+) -> Comparison:
+    """Test whether the first of two models is the better, on the same rows.
+
+    Resamples get the corrected resampled t-test. A single test set gets a paired test (DeLong's for AUC).
+
+    Args:
+        first: A result of `validate` or of `score`.
+        second: A result of the same kind, with the same rows, technique and seed.
+        metric: The metric to compare. By default the first result's first.
+
+    Example:
+        >>> import truegauge as tg
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.dummy import DummyRegressor
+        >>> from sklearn.linear_model import Ridge
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> ridge, mean = tg.validate(Ridge(), X, y), tg.validate(DummyRegressor(), X, y)
+        >>> tg.compare(ridge, mean, metric="rmse").verdict
+        'better'
+    """
+    if isinstance(first, Scored) and isinstance(second, Scored):
+        return _compare_scored(first, second, metric or first.metrics[0].name)
+    if not (isinstance(first, Validation) and isinstance(second, Validation)):
+        raise InputError(
+            "compare takes two results of validate or two of score, such as compare(score(...), score(...))."
+        )
+    same_rows = np.array_equal(first.evidence.truth, second.evidence.truth)
+    if not (same_rows and first.plan.resamples.same_as(second.plan.resamples)):
+        raise InputError(
+            f"The two results ({first.plan.label}, seed {first.plan.seed}; {second.plan.label}, seed "
+            f"{second.plan.seed}) do not share their rows and resamples. Validate both with the same y, "
+            "technique, groups and seed."
+        )
+    name = metric or first.metrics[0].name
+    second.metric(name)
+    return compare_validations(first, second, first.metric(name))
+
+
+def _compare_scored(first: Scored, second: Scored, name: str) -> Comparison:
+    ours, theirs = (
+        (each.predictions.truth, each.predictions.weights, each.groups) for each in (first, second)
+    )
+    if not all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in zip(ours, theirs, strict=True)):
+        raise InputError(
+            "The two results do not share their rows. Give both the same y, positive, groups and weights."
+        )
+    second.metric(name)
+    return compare_predictions(first.predictions, second.predictions, first.metric(name), first.groups)
+
+
 def compare_validations(a: Validation, b: Validation, metric: Metric) -> Comparison:
     """The corrected resampled t-test on the resamples that both ran, or the paired test on one test set."""
     shorter = min(a.plan, b.plan, key=lambda plan: len(plan.resamples))
@@ -86,47 +139,22 @@ def compare_validations(a: Validation, b: Validation, metric: Metric) -> Compari
         )
     count = len(shorter.resamples)
     scores_a, scores_b = a.scores[metric.name][:count], b.scores[metric.name][:count]
-    paired = np.isfinite(scores_a - scores_b)
-    scores_a, scores_b = scores_a[paired], scores_b[paired]
-    test = "corrected resampled t-test"
-    if len(scores_a) < max(2, count / 2):
-        return _judge(metric, math.nan, math.nan, 0, len(scores_a), test)
-    differences = _oriented(metric, scores_a, scores_a.mean()) - _oriented(metric, scores_b, scores_b.mean())
-    error = corrected_error(differences, shorter.resamples.test_ratio)
-    return _judge(metric, float(differences.mean()), error, len(differences) - 1, len(differences), test)
+    found = by_resample(metric, scores_b, scores_a, shorter.resamples.test_ratio)
+    return _judge(metric, found, "corrected resampled t-test")
 
 
 def compare_predictions(
     a: Predictions, b: Predictions, metric: Metric, groups: Ints | None = None
 ) -> Comparison:
-    """Two models on the same test rows. For AUC this is DeLong's test."""
-    value_a, value_b, terms = paired_terms(metric, a, b)
-    effect = _oriented(metric, value_a, value_a) - _oriented(metric, value_b, value_b)
+    """Two models on the same test rows."""
     test = "DeLong's test" if metric.name == "roc_auc" and groups is None else "paired test on the test rows"
-    if not math.isfinite(effect):
-        return _judge(metric, math.nan, math.nan, 0, len(a), test)
-    error, degrees = summed_error(terms, groups)
-    return _judge(metric, effect, error, degrees, len(a), test)
+    return _judge(metric, by_row(metric, b, a, groups), test)
 
 
-def paired_terms(metric: Metric, a: Predictions, b: Predictions) -> tuple[float, float, Floats]:
-    """Both values, and a term per row whose squares sum to the variance of one model's lead."""
-    (value_a, terms_a), (value_b, terms_b) = influence(metric, a), influence(metric, b)
-    if metric.name == "rmse" and not metric.custom and value_a + value_b > 0:
-        # a - b is exactly (a² - b²) / (a + b). On its model's scale, an outlier hides its own noise.
-        return value_a, value_b, 2 * (value_a * terms_a - value_b * terms_b) / (value_a + value_b)
-    return value_a, value_b, _side(metric, value_a) * terms_a - _side(metric, value_b) * terms_b
+def _judge(metric: Metric, found: Difference, test: str) -> Comparison:
+    effect = found.effect(metric) if math.isfinite(found.shortfall) else math.nan
+    error, n = found.error, found.pairs
 
-
-def _side(metric: Metric, value: float) -> int:
-    return -1 if metric.better == "closer" and value < metric.ideal else 1
-
-
-def _oriented(metric: Metric, scores: Any, mean: float) -> Any:
-    return _side(metric, mean) * (scores - metric.ideal) if metric.better == "closer" else scores
-
-
-def _judge(metric: Metric, effect: float, error: float, degrees: float, n: int, test: str) -> Comparison:
     def unknown(reason: str) -> Comparison:
         return Comparison(metric.name, effect, math.nan, math.nan, math.nan, n, "inconclusive", reason)
 
@@ -136,11 +164,11 @@ def _judge(metric: Metric, effect: float, error: float, degrees: float, n: int, 
         return unknown(
             f"The two models have the same {metric.label} throughout, so there is nothing to test."
         )
-    reach = critical_value(degrees) * error
-    p_value = float(2 * stdtr(degrees, -abs(effect) / error)) if error else 0.0
+    reach = found.reach()
+    p_value = float(2 * stdtr(found.degrees, -abs(effect) / error)) if error else 0.0
     verdict: Literal["better", "worse", "inconclusive"] = "inconclusive"
     if abs(effect) > reach:
-        verdict = "better" if (effect > 0) == (metric.better == "higher") else "worse"
+        verdict = "better" if found.shortfall < 0 else "worse"
     lead = "Neither model is clearly better" if verdict == "inconclusive" else f"The first model is {verdict}"
     what = f"{metric.label}'s distance from {metric.ideal:g}" if metric.better == "closer" else metric.label
     reason = (

@@ -5,30 +5,25 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from truegauge.arrays import Ints
+from truegauge.comparison.difference import by_row, informative_rows, why_too_few
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import why_undefined
 from truegauge.result import Result
-from truegauge.validation.comparison import paired_terms
-from truegauge.validation.intervals import summed_error
 from truegauge.wording import listed, number, span
 
 # The chance to fail an equal challenger: this much overall, and as much again over all segments together.
 _LEVEL = 0.025
-_FEWEST_ROWS = 30
-_FEWEST_RARE_ROWS = 5
 _MOST_SEGMENTS = 500
 
 
 @dataclass(frozen=True)
-class Difference:
-    """`effect` is the challenger's score minus the champion's."""
+class GateRow:
+    """The verdict on all rows or on one segment. `effect` is the challenger's score minus the champion's."""
 
     rows: int
     champion: float
@@ -54,8 +49,8 @@ class GateResult(Result):
     """The gate's verdict. `passed` is False if the challenger is worse, overall or in a segment."""
 
     metric: Metric
-    overall: Difference
-    segments: tuple[Difference, ...]
+    overall: GateRow
+    segments: tuple[GateRow, ...]
     margin: float
     notes: tuple[str, ...] = ()
 
@@ -137,20 +132,20 @@ def run_gate(
 ) -> GateResult:
     """`margin` is a loss that is tolerated: in the metric's units, or as "2%" of the champion's score."""
     size, relative = parse_margin(margin)
-    whole = _difference(metric, champion, challenger, groups, _LEVEL, 0.0)
+    whole = _judge(metric, champion, challenger, groups, _LEVEL, 0.0)
     if math.isnan(whole.champion):
         raise InputError(f"The champion's {metric.label} is undefined: {why_undefined(metric, champion)}.")
     if whole.note and not whole.worse:
         raise InputError(f"The models cannot be compared: {whole.note}. Give a larger test set.")
     allowed = size * (abs(whole.champion) if relative else 1)
-    whole = _difference(metric, champion, challenger, groups, _LEVEL, allowed) if allowed else whole
+    whole = _judge(metric, champion, challenger, groups, _LEVEL, allowed) if allowed else whole
 
     parts = [] if segments is None else [part for name in segments for part in _parts(segments[name])]
-    level = _LEVEL / max(sum(_too_few(champion.take(rows)) is None for _, _, rows in parts), 1)
+    level = _LEVEL / max(sum(why_too_few(champion.take(rows)) is None for _, _, rows in parts), 1)
     found = []
     for column, value, rows in parts:
         within = None if groups is None else groups[rows]
-        one = _difference(metric, champion.take(rows), challenger.take(rows), within, level, allowed)
+        one = _judge(metric, champion.take(rows), challenger.take(rows), within, level, allowed)
         # A score that is undefined in a segment, as precision may be, shows nothing there.
         found.append(replace(one, column=column, value=value, worse=one.worse and not one.note))
     return GateResult(metric, whole, tuple(found), allowed)
@@ -173,38 +168,25 @@ def _parts(column: pd.Series) -> list[tuple[str, str, Ints]]:
     return [(str(column.name), str(value), rows) for value, rows in places.groupby(places).indices.items()]
 
 
-def _informative(rows: Predictions) -> int:
-    return len(rows) - int(np.bincount(rows.truth).max()) if rows.n_classes else len(rows)
-
-
-def _too_few(rows: Predictions) -> str | None:
-    if len(rows) < _FEWEST_ROWS:
-        return f"fewer than {_FEWEST_ROWS} rows"
-    rare = _informative(rows) < _FEWEST_RARE_ROWS
-    return f"fewer than {_FEWEST_RARE_ROWS} rows outside the commonest class" if rare else None
-
-
-def _difference(
+def _judge(
     metric: Metric,
     champion: Predictions,
     challenger: Predictions,
     groups: Ints | None,
     level: float,
     margin: float,
-) -> Difference:
-    old, new, terms = paired_terms(metric, champion, challenger)
-    rows = len(champion)
-    if math.isnan(old) or math.isnan(new):
-        why = why_undefined(metric, champion if math.isnan(old) else challenger)
-        return Difference(rows, old, new, math.nan, worse=not math.isnan(old), note=why)
-    closer = metric.better == "closer"
-    effect = float(metric.distance(new) - metric.distance(old)) if closer else new - old
-    error, degrees = summed_error(terms, groups)
-    note = _too_few(champion)
-    if not note and not math.isfinite(error):
-        note = "too few groups"
-    if note:
-        return Difference(rows, old, new, effect, note=note)
-    reach = float(stdtrit(min(degrees, _informative(champion) - 1), 1 - level)) * error
-    loss = -effect if metric.better == "higher" else effect
-    return Difference(rows, old, new, effect, effect - reach, effect + reach, loss - reach > margin + 1e-12)
+) -> GateRow:
+    found = by_row(metric, champion, challenger, groups)
+    row = GateRow(found.pairs, found.champion, found.challenger, found.effect(metric))
+    if math.isnan(found.champion):
+        return replace(row, note=why_undefined(metric, champion))
+    if math.isnan(found.challenger):
+        return replace(row, note=why_undefined(metric, challenger), worse=True)
+    if note := why_too_few(champion):
+        return replace(row, note=note)
+    if not math.isfinite(found.error):
+        return replace(row, note="too few groups")
+    degrees = min(found.degrees, informative_rows(champion) - 1)
+    reach = replace(found, degrees=degrees).reach(level)
+    worse = found.shortfall - reach > margin + 1e-12
+    return replace(row, low=row.effect - reach, high=row.effect + reach, worse=worse)

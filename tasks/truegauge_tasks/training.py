@@ -61,8 +61,9 @@ def select_model(work: Workspace, rows: TrainingRows) -> Selection:
     if rows.state.serving is not None:
         champion = stored.record_of(work, rows.state.serving)
         # So that an unchanged run repeats its contest, though the winner did without some of the columns.
-        if champion.offered_columns and _has_same_inputs(work, champion, rows.timeline):
-            fits.served = champion.offered_columns
+        offered = champion.origin.offered_columns if champion.origin.kind == "trained" else ()
+        if offered and _has_same_inputs(work, champion, rows.timeline):
+            fits.served = offered
     return fits.selection(rows.timeline, everything, work.settings)
 
 
@@ -95,10 +96,12 @@ def same_version(work: Workspace, state: State, selection: Selection) -> int | N
     unread = {"spare", "order"}
     if record.columns.model_dump(exclude=unread) != selection.dataset.schema.model_dump(exclude=unread):
         return None
-    if record.recipe and _defaults(record.recipe) != _defaults(selection.model.recipe):
+    if record.origin.kind != "trained" or _defaults(record.origin.recipe) != _defaults(
+        selection.model.recipe
+    ):
         return None
     placed = version in (state.serving, state.challenger and state.challenger.version)
-    if not placed and record.context not in (None, context_digest(work, state)):
+    if not placed and record.origin.context not in (None, context_digest(work, state)):
         return None
     try:
         stored.predictor(work, version)
@@ -148,7 +151,7 @@ def train_challenger(work: Workspace, retrain: int) -> tuple[Challenger, tuple[s
         return None
     selection = work.settings.selection.model_copy(update={"metric": production.metric})
     settings = work.settings.model_copy(update={"selection": selection})
-    selects_again = state.pending.cause == "alarm" or record.contract is not None
+    selects_again = state.pending.cause == "alarm" or record.origin.kind == "adopted"
     fits = _fits(work, timeline, state) if selects_again else Fits()
     return challenge.retrain(timeline, champion, state, settings, fits), record.history
 

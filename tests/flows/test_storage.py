@@ -66,7 +66,7 @@ def test_retention_drops_old_rows_but_no_key_and_no_rows_that_a_model_needs(trai
 
 def saved_by_an_older_release(project):
     sql(project.folder, "UPDATE models SET file = ?", b"a format that no longer loads")
-    sql(project.folder, "UPDATE models SET record = json_set(record, '$.scikit_learn', '1.0.2')")
+    sql(project.folder, "UPDATE models SET record = json_set(record, '$.origin.scikit_learn', '1.0.2')")
 
 
 @slow
@@ -87,7 +87,7 @@ def test_a_refit_that_scores_differently_does_not_serve(trained, receiver):
 
     trained.configure(alerts={"urls": [receiver.url]})
     saved_by_an_older_release(trained)
-    sql(trained.folder, "UPDATE models SET record = json_set(record, '$.recipe.params.C', 1e-4)")
+    sql(trained.folder, "UPDATE models SET record = json_set(record, '$.origin.recipe.params.C', 1e-4)")
     trained.write("incoming/rows.csv", arrivals(50))
     assert [trained.cli("monitor").status for _ in range(2)] == [1, 1]
     [alert] = receiver.alerts

@@ -32,7 +32,7 @@ from truegauge_tasks.sources.feeds import first_tables
 from truegauge_tasks.sources.read import labelled_history
 from truegauge_tasks.store import batches, blobs, decisions, models, rows, windows
 from truegauge_tasks.store.decisions import Entry
-from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.store.models import AdoptedOrigin, ModelRecord
 from truegauge_tasks.task import service_task
 from truegauge_tasks.tracking import registry
 from truegauge_tasks.tracking.archives import check_requirements
@@ -108,14 +108,14 @@ def complete(work: Workspace) -> bool:
     """
     with work.store.transaction() as db:
         record = models.serving(db)
-        if record is None or record.contract is None or record.learned:
+        if record is None or record.origin.kind != "adopted" or record.learned:
             return True
-        archive = models.file(db, record.key)
-    examples = ExampleRows(production=production_rows(work, record.contract.order))
+        archive, contract = models.file(db, record.key), record.origin.contract
+    examples = ExampleRows(production=production_rows(work, contract.order))
     if examples.production is None or archive is None:
         return False
     labels = [examples.production, *first_tables(work.project, "labels")]
-    model = as_predictor(Loaded(archive), record.contract, examples.production, labels, work.settings)
+    model = as_predictor(Loaded(archive), contract, examples.production, labels, work.settings)
     record, frames = _describe(work, record, model, examples)
     with work.store.transaction() as db:
         parts = {name: blobs.put(db, blobs.parts(frame)) for name, frame in frames.items()}
@@ -163,12 +163,14 @@ def _take(work: Workspace, request: Request, fetched: Fetched) -> int:
         key=fetched.in_place.key if fetched.in_place else uuid4().hex,
         columns=model.schema,
         offer=offer.but(revision=state.revision, last_rows=work.settings.production.source is None),
-        in_place=fetched.in_place.version if fetched.in_place else None,
+        origin=AdoptedOrigin(
+            contract=contract, in_place=fetched.in_place.version if fetched.in_place else None
+        ),
     )
     record, frames = _describe(work, record, model, examples)
     same = (
         fetched.archive,
-        record.model_dump_json(include={"contract", "columns"}),
+        f'{{"columns":{model.schema.model_dump_json()},"contract":{model.contract.model_dump_json()}}}',
         record.offer.card.baseline,
     )
     record = record.model_copy(update={"inputs": hashlib.sha256(repr(same).encode()).hexdigest()[:16]})
@@ -199,8 +201,10 @@ def _serves_already(work: Workspace, state: State, fetched: Fetched, record: Mod
         return False
     champion = stored.record_of(work, state.serving)
     with work.store.transaction() as db:
-        same_model = champion.contract is not None and models.file(db, champion.key) == fetched.archive
-    same_use = (champion.contract, champion.threshold) == (record.contract, record.threshold)
+        same_model = models.file(db, champion.key) == fetched.archive
+    same_use = champion.origin.model_dump(exclude={"in_place"}) == record.origin.model_dump(
+        exclude={"in_place"}
+    )
     return (
         same_model
         and same_use
@@ -225,16 +229,17 @@ def _known(work: Workspace, record: ModelRecord, state: State) -> int | None:
     for version in filter(None, placed):
         if stored.record_of(work, version).inputs == record.inputs:
             return version
-    if record.in_place is None:
+    in_place = record.origin.in_place if record.origin.kind == "adopted" else None
+    if in_place is None:
         return None
     with work.store.transaction() as db:
-        known = models.get(db, record.in_place)
+        known = models.get(db, in_place)
         if known is None:
             return None
         if known.key != record.key or not record.offer.by_hand or models.file(db, known.key) is None:
-            raise InputError(f"This project has a version {record.in_place} already. See: truegauge status")
-        submit(db, work.settings, PromotedByHand(version=record.in_place, card=known.offer.card))
-    return record.in_place
+            raise InputError(f"This project has a version {in_place} already. See: truegauge status")
+        submit(db, work.settings, PromotedByHand(version=in_place, card=known.offer.card))
+    return in_place
 
 
 def _metric(work: Workspace, model: Foreign, state: State | None) -> str:
@@ -259,7 +264,8 @@ def _describe(
 ) -> tuple[ModelRecord, dict[str, pd.DataFrame]]:
     """The record with what the rows show, and the frames to store with it, by their fields."""
     schema, card, frames = model.schema, record.offer.card, {}
-    changes = {"columns": schema, "contract": model.contract, "threshold": model.threshold}
+    origin = record.origin.model_copy(update={"contract": model.contract, "threshold": model.threshold})
+    changes = {"columns": schema, "origin": origin}
     record = record.model_copy(
         update=changes | {"probabilities": model.gives_probabilities or not schema.classes}
     )
@@ -305,17 +311,18 @@ def _blank_columns(record: ModelRecord) -> list[str]:
 
 
 def _notes(record: ModelRecord) -> list[str]:
-    schema, notes = record.columns, []
+    schema, origin, notes = record.columns, record.origin, []
+    assert isinstance(origin, AdoptedOrigin)
     if schema.positive is not None:
         notes.append(f"The positive class is {schema.positive!r}.")
-    if record.contract and guesses_classes(record.contract, schema):
+    if guesses_classes(origin.contract, schema):
         notes.append(
             f"The model does not name its classes, so its 1, or its one probability, is taken for "
             f"{schema.positive!r}. If it stands for the other class, adopt it again with --classes."
         )
     if not record.probabilities:
         notes.append("The model gives no probabilities, so only metrics of its labels are measured.")
-    if record.threshold is not None and record.contract and record.contract.classes:
+    if origin.threshold is not None and origin.contract.classes:
         notes.append("Its labels are its own, so `threshold` in [selection] applies only to its successors.")
     if blank := _blank_columns(record):
         notes.append(

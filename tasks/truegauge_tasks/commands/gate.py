@@ -138,7 +138,7 @@ def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str
     if change:
         raise InputError(f"Version {version} answers another question: {change}.")
     model = stored.predictor(work, version)
-    if record.recipe is not None:
+    if record.origin.kind == "trained":
         # By their features alone, since a test set may lack the id and time.
         learned = replace(stored.learned_rows(work, record), ids=None, times=None)
         learned = replace(learned, y=np.zeros(len(learned)))

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
-from truegauge.config.production import column_names
 from truegauge.data.columns import match_columns
 from truegauge.data.identity import changed_cells
 from truegauge.data.schema import Schema
@@ -88,8 +87,8 @@ def refuse_mended_copy(
 
 def _compared(production: Production) -> Schema:
     schema = production.schema.features_only()
-    if production.record.prediction and not schema.features:
-        return schema.model_copy(update={"categorical": tuple(column_names(production.record.prediction))})
+    if production.record.prediction_columns and not schema.features:
+        return schema.model_copy(update={"categorical": production.record.prediction_columns})
     return schema
 
 

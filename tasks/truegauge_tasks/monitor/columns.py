@@ -91,7 +91,7 @@ class _SoundRows:
             with work.store.transaction() as db:
                 since, origin = _origin(db, event.start)
                 shift = ""
-                if production.record.prediction and event.start > first:
+                if production.record.prediction_columns and event.start > first:
                     said = production.stretch(db, first, event.stop).predictions()
                     split = event.start - first
                     shift = logged_shift(said.take(slice(split)), said.take(slice(split, None)))

@@ -112,7 +112,7 @@ def _stray_labels(db: Transaction) -> tuple[Notice, ...]:
 def _loose_intervals(db: Transaction) -> tuple[Notice, ...]:
     state = decisions.state(db)
     record = None if state.serving is None else models.get(db, state.serving)
-    if record is None or record.recipe is None or record.recipe.band is None:
+    if record is None or record.band is None:
         return ()
     latest = [each.record for each in windows.latest(db, WINDOWS_JUDGED)]
     own = [
@@ -121,7 +121,7 @@ def _loose_intervals(db: Transaction) -> tuple[Notice, ...]:
         if each.model_version == str(state.serving) and each.number not in state.excluded
     ]
     standing = any(notice.key == "intervals" for notice in state.warnings)
-    warning = coverage_warning(own, record.recipe.band.level, standing=standing)
+    warning = coverage_warning(own, record.band.level, standing=standing)
     return () if warning is None else (Notice(key="intervals", reason=warning),)
 
 

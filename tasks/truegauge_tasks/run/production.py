@@ -142,8 +142,8 @@ class Production:
         bands = {}
         for version in wanted:
             record = models.get(db, version)
-            if record and record.recipe and record.recipe.band:
-                bands[version] = record.recipe.band
+            if record and record.band:
+                bands[version] = record.band
         return bands
 
     def default_label(self) -> str | None:

@@ -1,78 +1,110 @@
 """Our own copy of each model, with all that it takes to fit it again."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from truegauge.config.production import PredictionColumns
+from truegauge.config.production import PredictionColumns, column_names
 from truegauge.data.schema import Schema
 from truegauge.lifecycle.policy.state import Offer
+from truegauge.models.band import Band
 from truegauge.models.foreign import Contract
 from truegauge.models.recipe import Recipe
-from truegauge.models.serving import describe
 from truegauge.monitoring.columns.drift import Profile
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import models
 
 
-class ModelRecord(BaseModel):
+class _Stored(BaseModel):
     """Stored as JSON for ever: add fields only with defaults."""
 
     model_config = ConfigDict(frozen=True)
 
-    key: str  # also a tag of the version in MLflow
-    columns: Schema
-    offer: Offer
-    profile: Profile | None = None
-    run_id: str = ""
-    format: int = 2  # of the store that it was trained in
 
-    # Of a model that was trained here.
-    recipe: Recipe | None = None
-    inputs: str | None = None  # a digest of the data and settings that `evaluate` was given
-    context: str | None = None  # and of the champion and rules that it was judged by
-    offered_columns: tuple[str, ...] = ()  # the dates and texts that the candidates could learn from
+class TrainedOrigin(_Stored):
+    """The model was trained here, from a recipe."""
+
+    kind: Literal["trained"] = "trained"
+    recipe: Recipe
+    code: str | None = None  # the blob of the user's frozen modules
     scikit_learn: str = ""  # the version that wrote the file
     trusted_types: tuple[str, ...] = ()  # what the model held when this project trained it
     pickled: bool = False  # where skops cannot hold it
-    probe: list[list[float]] = []  # its answers on some training rows
+    context: str | None = None  # a digest of the champion and rules that it was judged by
+    offered_columns: tuple[str, ...] = ()  # the dates and texts that the candidates could learn from
+    format: int = 2  # of the store that it was trained in
+
+
+class AdoptedOrigin(_Stored):
+    """The model was trained elsewhere, and is scored here."""
+
+    kind: Literal["adopted"] = "adopted"
+    contract: Contract
+    threshold: float | None = None
+    in_place: int | None = None  # its version, where the team registered it under this project's name
+    python: str | None = None  # the interpreter that runs it, unless that is ours
+
+
+class LoggedOrigin(_Stored):
+    """The model is served elsewhere, and its predictions come in the rows."""
+
+    kind: Literal["logged"] = "logged"
+    prediction: PredictionColumns
+    threshold: float | None = None
+
+
+class ModelRecord(_Stored):
+    key: str  # also a tag of the version in MLflow
+    origin: TrainedOrigin | AdoptedOrigin | LoggedOrigin = Field(discriminator="kind")
+    columns: Schema
+    offer: Offer
+    probabilities: bool = True  # False for a classifier from elsewhere that gives only labels
+    profile: Profile | None = None
+    probe: list[list[float]] = []  # its outputs for some of the `learned` rows
+    inputs: str | None = None  # a digest of what `evaluate` or `adopt` was given
+    run_id: str = ""
 
     # Digests of blobs.
     history: tuple[str, ...] = ()  # the rows of [data] as they came, which its successors learn from
-    learned: tuple[str, ...] = ()  # the rows that it learned from, as it typed them
+    learned: tuple[str, ...] = ()  # the rows that it learned from, or else some of its usual input, typed
     tested: tuple[str, ...] = ()  # what it predicted for some of those before it learned them
-    code: str | None = None
-    sample: tuple[str, ...] = ()  # of a model trained elsewhere: reference rows with its predictions
+    reference: tuple[str, ...] = ()  # labelled rows that it did not learn from, as they came
+    sample: tuple[str, ...] = ()  # some of those, with its predictions
 
-    # Of an adopted model. Its `learned` rows are a sample of its usual input.
-    contract: Contract | None = None
-    reference: tuple[str, ...] = ()  # blobs of labelled rows that it did not learn from
-    in_place: int | None = None  # its version, where the team registered it under this project's name
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_0003(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Up to that format, the fields of all three origins lay in the record itself."""
+        if "origin" in stored:
+            return stored
+        kind = "trained"
+        if stored.get("contract") is not None:
+            kind = "adopted"
+        elif stored.get("prediction") is not None:
+            kind = "logged"
+        return stored | {"origin": stored | {"kind": kind}}
 
-    # Of a model served elsewhere.
-    prediction: PredictionColumns | None = None
-    threshold: float | None = None
-    probabilities: bool = True
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
     @property
-    def description(self) -> dict[str, Any]:
-        """What `serving.restore` needs beside the file."""
-        if self.recipe is None:
-            return self.model_dump(mode="json", include={"columns", "contract", "threshold"})
-        return describe(self.columns, self.recipe, self.trusted_types, self.pickled)
+    def band(self) -> Band | None:
+        """Its prediction interval."""
+        return self.origin.recipe.band if isinstance(self.origin, TrainedOrigin) else None
+
+    @property
+    def prediction_columns(self) -> tuple[str, ...]:
+        """The columns that hold its predictions, if it is served elsewhere."""
+        return tuple(column_names(self.origin.prediction)) if isinstance(self.origin, LoggedOrigin) else ()
 
     @property
     def blobs(self) -> list[str]:
-        return [
-            *self.history,
-            *self.learned,
-            *self.tested,
-            *self.reference,
-            *self.sample,
-            *([self.code] if self.code else []),
-        ]
+        digests = [*self.history, *self.learned, *self.tested, *self.reference, *self.sample]
+        if isinstance(self.origin, TrainedOrigin) and self.origin.code:
+            digests.append(self.origin.code)
+        return digests
 
 
 def add(db: Transaction, record: ModelRecord, *, file: bytes | None, version: int | None = None) -> None:

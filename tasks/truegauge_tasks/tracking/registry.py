@@ -14,8 +14,9 @@ from mlflow.exceptions import MlflowException
 
 from truegauge.frozen import Code
 from truegauge.models.outputs import output_labels, probability_columns
+from truegauge.models.serving import describe
 from truegauge_tasks import freezing
-from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
 from truegauge_tasks.tracking.archives import requirements, unzip
 from truegauge_tasks.tracking.client import Tracker
 
@@ -96,14 +97,21 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
     columns, labels, scoring = record.columns, output_labels(record.columns), freezing.scoring_code()
-    description = record.description | {"scoring": f"{scoring.package}.{freezing.SCORING_MODULE}"}
-    (folder / "description.json").write_text(json.dumps(description))
-    if record.contract:
+    origin = record.origin
+    if isinstance(origin, TrainedOrigin):
+        description = describe(columns, origin.recipe, origin.trusted_types, origin.pickled)
+        name = "pipeline.pkl" if origin.pickled else "pipeline.skops"
+        (folder / name).write_bytes(file)
+        needed = _pinned(origin.trusted_types, code)
+    else:
+        description = origin.model_dump(mode="json", include={"contract", "threshold"})
+        description["columns"] = columns.model_dump(mode="json")
         name = "original"
         unzip(file, folder / name)
-    else:
-        name = "pipeline.pkl" if record.pickled else "pipeline.skops"
-        (folder / name).write_bytes(file)
+        theirs = [str(each) for each in requirements(file) if each.name not in _ALWAYS_NEEDED]
+        needed = [*_pinned((), None), *theirs]
+    description["scoring"] = f"{scoring.package}.{freezing.SCORING_MODULE}"
+    (folder / "description.json").write_text(json.dumps(description))
     # Typed columns would refuse whole numbers, or else the blanks among them, so the model casts them itself.
     inputs = Schema([ColSpec(AnyType(), name) for name in columns.features])  # type: ignore[no-untyped-call]
     kind = "double"
@@ -111,7 +119,7 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
         kind = "long" if isinstance(labels[0], int) else "string"
     shares = probability_columns(columns)
     outputs = [ColSpec(kind, "prediction"), *(ColSpec("double", name, required=False) for name in shares)]
-    if record.recipe and record.recipe.band:
+    if record.band:
         outputs += [ColSpec("double", "low"), ColSpec("double", "high")]
     with warnings.catch_warnings(action="ignore"):
         save_model(
@@ -119,18 +127,17 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
             python_model=str(Path(__file__).with_name("served_model.py")),
             artifacts={"description.json": str(folder / "description.json"), "model": str(folder / name)},
             signature=ModelSignature(inputs, Schema([*outputs])),
-            pip_requirements=_requirements(record, file, code),
+            pip_requirements=needed,
             code_paths=[str(each.unpack(folder)) for each in (scoring, code) if each],
         )
     return folder / "model"
 
 
-def _requirements(record: ModelRecord, file: bytes, code: Code | None) -> list[str]:
-    packages = {name.partition(".")[0] for name in record.trusted_types}
+def _pinned(types: tuple[str, ...], code: Code | None) -> list[str]:
+    packages = {name.partition(".")[0] for name in types}
     if code is not None:
         packages |= freezing.libraries(code)
     packages -= {"sklearn", "truegauge", *_ALWAYS_NEEDED, *sys.stdlib_module_names}
     distributions = packages_distributions() if packages else {}  # slow, and seldom needed
     names = {*_ALWAYS_NEEDED, *(name for package in packages for name in distributions.get(package, ()))}
-    theirs = [str(each) for each in requirements(file) if each.name not in names] if record.contract else []
-    return [*(f"{name}=={installed(name)}" for name in sorted(names)), *theirs]
+    return [f"{name}=={installed(name)}" for name in sorted(names)]

@@ -27,7 +27,7 @@ from truegauge.models.model import Model
 from truegauge.models.version import Tested
 from truegauge.selection.candidates import BUILT_IN, fit
 from truegauge_tasks.freezing import freeze
-from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.store.models import TrainedOrigin
 from truegauge_tasks.store.sources import Mark
 
 _CELLS_KEPT_AS_TEXT = 1_000_000
@@ -70,15 +70,14 @@ def lines_read(keys: Array, y: Floats, schema: Schema, mark: Mark) -> int:
     return mark.rows if str(hashes[: mark.rows].sum()) == mark.format_0001 else 0
 
 
-def with_frozen_code(record: ModelRecord, file: bytes, folder: Path) -> tuple[ModelRecord, bytes]:
+def with_frozen_code(origin: TrainedOrigin, file: bytes, folder: Path) -> tuple[TrainedOrigin, bytes]:
     """The model, pointed at a copy of the user's modules as they are now. Check its answers after."""
-    assert record.recipe is not None
     try:
-        code = freeze(record.recipe.candidate, folder)
+        code = freeze(origin.recipe.candidate, folder)
     except InputError:
         code = None
     if code is None:
-        return record, file
+        return origin, file
     code.install()
     tops = {path.partition("/")[0].removesuffix(".py") for path in code.files}
     copied = rf"(?:{'|'.join(map(re.escape, tops))})\b"
@@ -90,9 +89,9 @@ def with_frozen_code(record: ModelRecord, file: bytes, folder: Path) -> tuple[Mo
                 pattern = rf'("(?:__module__|module_path)": ")(?={copied})'
                 content = re.sub(pattern, rf"\g<1>{code.package}.", content.decode()).encode()
             new.writestr(name, content)
-    types = [f"{code.package}.{name}" if re.match(copied, name) else name for name in record.trusted_types]
-    recipe = record.recipe.model_copy(update={"code": code.package})
-    return record.model_copy(update={"recipe": recipe, "trusted_types": tuple(types)}), renamed.getvalue()
+    types = [f"{code.package}.{name}" if re.match(copied, name) else name for name in origin.trusted_types]
+    recipe = origin.recipe.model_copy(update={"code": code.package})
+    return origin.model_copy(update={"recipe": recipe, "trusted_types": tuple(types)}), renamed.getvalue()
 
 
 def kept_predictions(model: Model, learned: Dataset, settings: Settings) -> Tested | None:

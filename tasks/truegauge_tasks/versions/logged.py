@@ -28,7 +28,7 @@ from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import first_tables
 from truegauge_tasks.sources.read import read_table
 from truegauge_tasks.store import blobs, models, rows
-from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.store.models import LoggedOrigin, ModelRecord
 from truegauge_tasks.task import service_task
 from truegauge_tasks.versions.example_rows import empty_reference
 
@@ -113,9 +113,8 @@ def _describe(
         columns=schema,
         offer=Offer(card=card),
         profile=profile,
-        prediction=model.column,
+        origin=LoggedOrigin(prediction=model.column, threshold=model.threshold),
         probabilities=model.gives_probabilities,
-        threshold=model.threshold,
     )
     return record, frames
 

@@ -57,7 +57,8 @@ def register_drafts(work: Workspace) -> int | None:
         ]
     for record, file, code in drafts:
         assert file is not None
-        version = record.in_place or registry.register(work.tracker, record, file, code)
+        in_place = record.origin.in_place if record.origin.kind == "adopted" else None
+        version = in_place or registry.register(work.tracker, record, file, code)
         with work.store.transaction() as db:
             models.update(db, record, version=version)
             submit(db, work.settings, Offered(version=version, offer=record.offer))

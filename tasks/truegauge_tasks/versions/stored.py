@@ -35,7 +35,7 @@ from truegauge_tasks.secrets import detail
 from truegauge_tasks.sources.read import History
 from truegauge_tasks.store import batches, blobs, decisions, facts, models
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.store.models import AdoptedOrigin, LoggedOrigin, ModelRecord, TrainedOrigin
 from truegauge_tasks.versions import format_0001
 from truegauge_tasks.versions.portability import fresh_process_error
 
@@ -71,19 +71,22 @@ def save_draft(
     code = installed(model.recipe.code) if model.recipe.code else None
     if code is not None and not offer.blocked:
         offer = offer.but(blocked=fresh_process_error(model, saved, code, _probe_rows(learned)))
-    record = ModelRecord(
-        key=uuid4().hex,
-        columns=model.schema,
+    origin = TrainedOrigin(
         recipe=model.recipe,
-        offer=offer,
-        profile=make_profile(learned.plain, challenger.typical_predictions()),
-        run_id=run_id,
-        inputs=inputs,
         context=context,
         offered_columns=_offered_columns(challenger),
         scikit_learn=sklearn.__version__,
         trusted_types=saved.types,
         pickled=saved.pickled,
+    )
+    record = ModelRecord(
+        key=uuid4().hex,
+        origin=origin,
+        columns=model.schema,
+        offer=offer,
+        profile=make_profile(learned.plain, challenger.typical_predictions()),
+        run_id=run_id,
+        inputs=inputs,
         probe=answers(model, learned).tolist(),
     )
     with work.store.transaction() as db:
@@ -93,7 +96,7 @@ def save_draft(
             "history": history,
             "learned": blobs.put(db, blobs.parts(learned.to_frame().assign(**{_WINDOW: training.windows}))),
             "tested": blobs.put(db, blobs.parts(training.tested.to_frame()) if training.tested else ()),
-            "code": blobs.put(db, [code.archive])[0] if code else None,
+            "origin": origin.model_copy(update={"code": blobs.put(db, [code.archive])[0] if code else None}),
         }
         models.add(db, record.model_copy(update=parts), file=saved.file)
 
@@ -112,31 +115,37 @@ def record_of(work: Workspace, version: int) -> ModelRecord:
 
 
 def code_of(db: Transaction, record: ModelRecord) -> Code | None:
-    if record.code is None or record.recipe is None or record.recipe.code is None:
+    origin = record.origin
+    if origin.kind != "trained" or origin.code is None or origin.recipe.code is None:
         return None
-    return Code(record.recipe.code, blobs.get(db, record.code))
+    return Code(origin.recipe.code, blobs.get(db, origin.code))
 
 
 def predictor(work: Workspace, version: int) -> Predictor:
     if version not in work.predictors:
         record = record_of(work, version)
-        if record.prediction is not None:
-            work.predictors[version] = Logged(
-                record.columns, record.prediction, record.probabilities, record.threshold
-            )
-        elif record.contract is not None:
-            work.predictors[version] = _load_adopted(work, version, record)
-        else:
-            work.predictors[version] = _load(work, version, record)
+        match origin := record.origin:
+            case LoggedOrigin():
+                work.predictors[version] = Logged(
+                    record.columns, origin.prediction, record.probabilities, origin.threshold
+                )
+            case AdoptedOrigin():
+                work.predictors[version] = _load_adopted(work, version, record, origin)
+            case TrainedOrigin():
+                work.predictors[version] = _load(work, version, record, origin)
     return work.predictors[version]
 
 
 def freeze_old_versions(work: Workspace, state: State) -> None:
     """A version from format 0001 gets its copy of the user's code when it is loaded, so load all in use."""
     for version in state.in_use:
-        record = record_of(work, version)
-        users_own = record.recipe and record.recipe.candidate not in BUILT_IN
-        if record.format == 1 and users_own and not record.code:
+        origin = record_of(work, version).origin
+        if (
+            origin.kind == "trained"
+            and origin.format == 1
+            and origin.recipe.candidate not in BUILT_IN
+            and not origin.code
+        ):
             with suppress(Unloadable):
                 predictor(work, version)
 
@@ -162,7 +171,7 @@ def with_evidence(work: Workspace, version: int) -> Version:
         tested = Tested.from_frame(blobs.frame(db, record.tested)) if record.tested else None
     learned = Dataset.from_frame(frame, record.columns)
     windows = frame[_WINDOW].to_numpy() if _WINDOW in frame else np.zeros(len(frame), np.intp)
-    if record.format == 1 and not record.offer.card.through:
+    if record.origin.kind == "trained" and record.origin.format == 1 and not record.offer.card.through:
         tested = format_0001.kept_predictions(model, learned, work.settings)
     return Version(model, Training(model.recipe, learned, windows, tested))
 
@@ -188,46 +197,45 @@ def history_frame(history: History) -> pd.DataFrame:
     return batches.to_frame(history.table).assign(**{_LABEL: labels})
 
 
-def _load(work: Workspace, version: int, record: ModelRecord) -> Model:
+def _load(work: Workspace, version: int, record: ModelRecord, origin: TrainedOrigin) -> Model:
     """If its file no longer loads, or answers differently, it is fitted again."""
     with work.store.transaction() as db:
         file, code = models.file(db, record.key), code_of(db, record)
-    if file is None or record.recipe is None:
+    if file is None:
         raise Unloadable(f"Version {version} is not in this project's store.")
     if code is not None:
         code.install()
-    elif record.format == 1:
-        record, file = format_0001.with_frozen_code(record, file, work.project.folder)
-    assert record.recipe is not None
+    elif origin.format == 1:
+        origin, file = format_0001.with_frozen_code(origin, file, work.project.folder)
     try:
         with warnings.catch_warnings(action="ignore"):
             model = Model(
-                saving.load(file, record.trusted_types, record.pickled), record.columns, record.recipe
+                saving.load(file, origin.trusted_types, origin.pickled), record.columns, origin.recipe
             )
             # Any other candidate rests on libraries that may have been upgraded.
-            plain = record.recipe.candidate in BUILT_IN and not is_learner(record.recipe)
-            untouched = plain and record.scikit_learn == sklearn.__version__
+            plain = origin.recipe.candidate in BUILT_IN and not is_learner(origin.recipe)
+            untouched = plain and origin.scikit_learn == sklearn.__version__
             if untouched or np.allclose(answers(model, learned_rows(work, record)), record.probe):
-                if code is None and record.recipe.code:
-                    _save_again(work, record, file)
+                if code is None and origin.recipe.code:
+                    _save_again(work, record, origin, file)
                 return model
         why = "its answers have changed"
     except Unavailable:
         raise
     except Exception as error:  # another release of any library in it may fail in any way
         why = detail(error)
-    return _refit(work, version, record, why)
+    return _refit(work, version, record, origin, why)
 
 
-def _load_adopted(work: Workspace, version: int, record: ModelRecord) -> Foreign:
+def _load_adopted(work: Workspace, version: int, record: ModelRecord, origin: AdoptedOrigin) -> Foreign:
     """It has no recipe to be fitted again from, so one whose answers have changed does not serve."""
     from truegauge_tasks.tracking.loading import Loaded
 
     with work.store.transaction() as db:
         archive = models.file(db, record.key)
-    if archive is None or record.contract is None:
+    if archive is None:
         raise Unloadable(f"Version {version} is not in this project's store.")
-    model = Foreign(record.columns, record.contract, Loaded(archive).ask, record.threshold)
+    model = Foreign(record.columns, origin.contract, Loaded(archive).ask, origin.threshold)
     try:
         if not record.learned:
             return model
@@ -244,23 +252,22 @@ def _load_adopted(work: Workspace, version: int, record: ModelRecord) -> Foreign
     )
 
 
-def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Model:
-    assert record.recipe is not None
+def _refit(work: Workspace, version: int, record: ModelRecord, origin: TrainedOrigin, why: str) -> Model:
     # A refit that has failed would fail again, at the same cost, on every run.
-    attempt = f"failed refit/{version}/{sklearn.__version__}/{record.recipe.code}"
+    attempt = f"failed refit/{version}/{sklearn.__version__}/{origin.recipe.code}"
     with work.store.transaction() as db:
         failure = facts.get(db, attempt)
     if failure:
         raise Unloadable(failure)
     problem = f"Version {version} cannot be used as it was saved ({why})."
     way_out = "Restore the code and libraries that it was trained with"
-    if record.scikit_learn != sklearn.__version__:
-        problem += f" That was with scikit-learn {record.scikit_learn}, and this is {sklearn.__version__}."
-        way_out = f"Install scikit-learn=={record.scikit_learn}"
+    if origin.scikit_learn != sklearn.__version__:
+        problem += f" That was with scikit-learn {origin.scikit_learn}, and this is {sklearn.__version__}."
+        way_out = f"Install scikit-learn=={origin.scikit_learn}"
     way_out += ", or train a new model with: truegauge evaluate"
     rows = learned_rows(work, record)
     try:
-        model = fit(record.recipe, rows)
+        model = fit(origin.recipe, rows)
         file, types, pickled = dump(model)
     except Exception as error:
         raise Unloadable(f"{problem} Fitting it again failed ({detail(error)}). {way_out}") from None
@@ -278,22 +285,30 @@ def _refit(work: Workspace, version: int, record: ModelRecord, why: str) -> Mode
         "scikit_learn": sklearn.__version__,
         "trusted_types": types,
         "pickled": pickled,
-        "probe": again.tolist(),
     }
     refitted = f"{problem} It was fitted again from its recipe and rows, and scores as the original did."
-    _save_again(work, record.model_copy(update=renewed), file, refit=(version, refitted))
+    _save_again(
+        work,
+        record.but(probe=again.tolist()),
+        origin.model_copy(update=renewed),
+        file,
+        refit=(version, refitted),
+    )
     return model
 
 
 def _save_again(
-    work: Workspace, record: ModelRecord, file: bytes, refit: tuple[int, str] | None = None
+    work: Workspace,
+    record: ModelRecord,
+    origin: TrainedOrigin,
+    file: bytes,
+    refit: tuple[int, str] | None = None,
 ) -> None:
-    assert record.recipe is not None
     with work.store.transaction() as db:
-        if record.recipe.code:
-            [digest] = blobs.put(db, [installed(record.recipe.code).archive])
-            record = record.model_copy(update={"code": digest})
-        models.update(db, record, file=file)
+        if origin.recipe.code:
+            [digest] = blobs.put(db, [installed(origin.recipe.code).archive])
+            origin = origin.model_copy(update={"code": digest})
+        models.update(db, record.but(origin=origin), file=file)
         if refit is not None:
             decisions.record(db, "refit", refit[1], refit[0], alert=True)
 

@@ -1,6 +1,6 @@
 """Projects as earlier releases stored them. The files in stored/ never change.
 
-To add this release's: TRUEGAUGE_STORE_AS=VERSION pytest tests/test_stored_projects.py
+To add this release's: TRUEGAUGE_STORE_AS=VERSION pytest tests/test_stored_projects.py -k store_this
 """
 
 import io
@@ -14,14 +14,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 
 from support.projects import arrivals, customers, kinds
+from support.situations import SITUATIONS, orders, production, with_hint, with_scores
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
 STORED = Path(__file__).with_name("stored")
 STORE = ".truegauge/shop.store.db"
 DESIGN = {"source": "log.csv", "arm": "arm", "control": "a", "metrics": ["y"], "planned_units": 4000}
+STORE_AS = os.environ.get("TRUEGAUGE_STORE_AS")
+
+when_storing = pytest.mark.skipif(not STORE_AS, reason="only when a release changes a format")
 
 
 def without_ids(rows):
@@ -38,7 +43,23 @@ def log(units):
     return pd.DataFrame({"arm": np.resize(["a", "b"], units), "y": np.arange(units) % 7})
 
 
-@pytest.mark.skipif("TRUEGAUGE_STORE_AS" not in os.environ, reason="only when a release changes a format")
+def dump(project):
+    with closing(sqlite3.connect(project.folder / STORE)) as db:
+        return "\n".join(db.iterdump())
+
+
+def save(stored, file):
+    file.parent.mkdir(exist_ok=True)
+    with lzma.open(file, "xt") as new:  # never over an existing file
+        json.dump(stored, new)
+
+
+def probe_scores(project):
+    project.run("predict", "probe.csv", "--output", "scores.csv")
+    return (project.folder / "scores.csv").read_text()
+
+
+@when_storing
 def test_store_this_release(project):
     project.write("log.csv", log(1000))
     project.train(
@@ -50,18 +71,33 @@ def test_store_this_release(project):
     assert project.run("monitor")["champion"] == 2
     project.write("new.csv", deliveries()[:5])
     project.run("predict", "new.csv", "--output", "scores.csv")
-    with closing(sqlite3.connect(project.folder / STORE)) as db:
-        stored = {
-            "store": "\n".join(db.iterdump()),
-            "files": {
-                name: (project.folder / name).read_text() for name in ("truegauge.toml", "incoming/rows.csv")
-            },
-            "status": project.run("status") | {"report": None},
-            "probabilities": pd.read_csv(project.folder / "scores.csv").probability.tolist(),
-        }
-    (STORED / f"{os.environ['TRUEGAUGE_STORE_AS']}.json.xz").write_bytes(
-        lzma.compress(json.dumps(stored).encode())
-    )
+    stored = {
+        "store": dump(project),
+        "files": {
+            name: (project.folder / name).read_text() for name in ("truegauge.toml", "incoming/rows.csv")
+        },
+        "status": project.run("status") | {"report": None},
+        "probabilities": pd.read_csv(project.folder / "scores.csv").probability.tolist(),
+    }
+    save(stored, STORED / f"{STORE_AS}.json.xz")
+
+
+@when_storing
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_store_this_situation(project, situation):
+    probe = situation(project)
+    stored = {"scikit-learn": sklearn.__version__, "scores": None}
+    if probe is not None:
+        project.write("probe.csv", probe)
+        stored["scores"] = probe_scores(project)
+    files = [project.folder / "truegauge.toml", *project.folder.rglob("*.csv")]
+    stored["files"] = {file.relative_to(project.folder).as_posix(): file.read_text() for file in files}
+    stored["store"] = dump(project)
+    stored["status"] = project.run("status") | {"report": None}
+    if stored["status"]["shadow"]:
+        project.run("rollback")
+        stored["scores_after_rollback"] = probe_scores(project)
+    save(stored, STORED / STORE_AS / f"{situation.__name__}.json.xz")
 
 
 def holds(now, then):
@@ -108,24 +144,38 @@ def test_it_opens_whole_and_goes_on(project, file):
     assert project.feed(without_ids(arrivals(1000, change=0, seed=3)))["champion"] == 3
 
 
-def caught_in(project, situation):
-    """A project that format 0001 stored in some situation. It predicts as it did, and has nothing to do."""
-    stored = restore(project, STORED / "0001" / f"{situation}.json.xz")
-    if stored["scores"]:
-        project.run("predict", "probe.csv", "--output", "scores.csv")
-        pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), pd.read_csv(io.StringIO(stored["scores"])))
-    for file in project.folder.glob("*/*.csv"):  # each is read again
+def assert_predicts(project, scores):
+    now = pd.read_csv(io.StringIO(probe_scores(project)))
+    pd.testing.assert_frame_equal(now, pd.read_csv(io.StringIO(scores)))
+
+
+def read_every_file_again(project):
+    for file in project.folder.glob("*/*.csv"):
         file.touch()
+    outcome = project.run("monitor")
+    assert [outcome[key] for key in ("scored", "labelled", "windows", "problems")] == [0, 0, 0, []]
+    return outcome
+
+
+def caught_in(project, situation):
+    """A project that was stored in some situation. It predicts as it did, and has nothing to do."""
+    stored = restore(project, STORED / f"{situation}.json.xz")
+    if stored["scores"]:
+        assert_predicts(project, stored["scores"])
     if stored["status"]["scored"]:
-        outcome = project.run("monitor")
-        assert [outcome[key] for key in ("scored", "labelled", "actions")] == [0, 0, []]
+        assert read_every_file_again(project)["actions"] == []
         assert holds(project.run("status") | {"report": None}, stored["status"])
     return stored
 
 
+def assert_rolls_back(project, scores):
+    assert project.run("rollback")["champion"] == project.alias() == 1
+    assert_predicts(project, scores)
+
+
 def test_an_incident_under_a_rule_goes_on(project):
     """Labels of 1 or 5, of which >3 is positive. Version 2 waits for a person, and a label was corrected."""
-    before = caught_in(project, "incident")["status"]["latest_windows"]
+    before = caught_in(project, "0001/incident")["status"]["latest_windows"]
     rows = arrivals(1400, change=0).round(2).assign(y=lambda rows: rows.y * 4 + 1)
     project.write("incoming/1.csv", rows.drop(columns="y"))
     project.write("labels/3.csv", pd.concat([rows[1000:1090], rows[1100:]])[["id", "y"]])
@@ -143,7 +193,7 @@ def test_an_incident_under_a_rule_goes_on(project):
 
 
 def test_a_shadow_trial_goes_on(project):
-    assert caught_in(project, "trial")["status"]["trial"]["mode"] == "shadow"
+    assert caught_in(project, "0001/trial")["status"]["trial"]["mode"] == "shadow"
     rows = arrivals(2400, change=0, seed=2).round(2)
     rows = rows.assign(at=pd.date_range("2025-09-01", periods=len(rows), freq="h"), plan="Gold")
     assert (
@@ -153,18 +203,17 @@ def test_a_shadow_trial_goes_on(project):
 
 
 def test_a_model_served_elsewhere_goes_on(project):
-    caught_in(project, "logged")
+    caught_in(project, "0001/logged")
     rows = arrivals(350, change=0, seed=2).assign(score=lambda rows: 1 / (1 + np.exp(-2 * rows.a - rows.b)))
     outcome = project.feed(rows)
     assert [outcome[key] for key in ("windows", "alarm", "champion", "actions")] == [2, True, None, []]
 
 
 def test_a_champion_with_own_code_is_frozen_and_can_be_compared_without_production_rows(project):
-    stored = caught_in(project, "code")
+    stored = caught_in(project, "0001/code")
     module = project.folder / "team_model.py"
     module.write_text(module.read_text().replace("X.a / 2", "X.c"))
-    project.run("predict", "probe.csv", "--output", "scores.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), pd.read_csv(io.StringIO(stored["scores"])))
+    assert_predicts(project, stored["scores"])
     assert kinds(project.run("evaluate")) == ["reject"]
     assert kinds(project.run("evaluate", "--candidates", "logistic")) == ["promote"]
 
@@ -176,3 +225,99 @@ def test_code_that_was_edited_before_the_upgrade_lets_no_worse_model_in(project)
     assert project.cli("predict", "probe.csv", "--output", "scores.csv").status == 1
     done = project.run("evaluate")
     assert kinds(done) == ["reject"] and "well short" in done["actions"][0]["reason"]
+
+
+LEARNERS = {"blend": "binary", "boosted": "regression", "forest": "multiclass"}
+
+
+def actions_on_record(project):
+    with closing(sqlite3.connect(project.folder / STORE)) as db:
+        return db.execute("SELECT kind FROM actions").fetchall()
+
+
+@pytest.mark.parametrize("situation", LEARNERS)
+def test_each_learner_loads_from_its_file(project, situation):
+    """A refit gives the same answers, so it would hide a class or an attribute that was renamed."""
+    stored = restore(project, STORED / "0003" / f"{situation}.json.xz")
+    if stored["scikit-learn"] != sklearn.__version__:
+        pytest.skip("another scikit-learn may have to refit these")
+    before = actions_on_record(project)
+    assert_predicts(project, stored["scores"])
+    assert_rolls_back(project, stored["scores_after_rollback"])
+    assert actions_on_record(project) == [*before, ("rollback",)]
+
+
+@pytest.mark.parametrize(("situation", "task"), LEARNERS.items())
+def test_each_learner_goes_on_with_its_predecessor_in_shadow(project, situation, task):
+    stored = restore(project, STORED / "0003" / f"{situation}.json.xz")
+    assert_predicts(project, stored["scores"])
+    read_every_file_again(project)
+    outcome = project.feed(orders(70, seed=2, task=task))
+    assert [outcome[key] for key in ("scored", "windows", "problems")] == [70, 1, []]
+    assert project.run("status")["shadow"]
+    project.run("rollback")
+    assert_predicts(project, stored["scores_after_rollback"])
+
+
+def test_an_adopted_model_goes_on(project):
+    stored = caught_in(project, "0003/adopted")
+    assert project.feed(production(70, seed=2))["windows"] == 1
+    assert_rolls_back(project, stored["scores_after_rollback"])
+    (project.folder / "reference.csv").unlink()  # the store has it
+    assert project.feed(production(800, seed=3, change=0))["champion"] == 3
+
+
+def test_the_drop_of_a_logged_model_goes_on(project):
+    caught_in(project, "0003/logged")
+    outcome = project.feed(with_scores(production(170, seed=2, change=0)))
+    assert [outcome[key] for key in ("windows", "alarm", "champion", "actions")] == [2, True, None, []]
+
+
+@pytest.mark.parametrize("format", ["0002", "0003"])
+def test_a_pending_retrain_runs_once(project, format):
+    stored = restore(project, STORED / format / "pending.json.xz")
+    assert_predicts(project, stored["scores"])
+    assert read_every_file_again(project)["champion"] == 2
+    assert project.feed(production(70, seed=2, change=0))["windows"] == 1
+    assert project.run("status")["retrains"] == 1
+    assert_rolls_back(project, stored["scores"])
+
+
+@pytest.mark.parametrize("format", ["0002", "0003"])
+def test_a_broken_column_holds_until_it_mends(project, format):
+    stored = caught_in(project, f"{format}/broken")
+    outcome = project.feed(production(70, seed=3).assign(a=np.nan))
+    assert [outcome[key] for key in ("windows", "alarm", "actions")] == [1, True, []]
+    outcome = project.feed(production(300, seed=4))
+    assert (kinds(outcome)[0], outcome["broken_columns"], outcome["alarm"]) == ("mended", [], False)
+    done = project.run("evaluate")
+    assert (done["rows"], done["champion"]) == (600 + 200 + 300, 2)
+    assert_rolls_back(project, stored["scores"])
+
+
+def test_a_challenger_at_the_gate_is_judged_once_rows_allow(project):
+    stored = caught_in(project, "0003/gate")
+    assert kinds(project.feed(with_hint(production(370, seed=2)))) == ["promote"]
+    assert_rolls_back(project, stored["scores"])
+
+
+def test_a_challenger_still_waits_for_approval(project):
+    stored = caught_in(project, "0003/approval")
+    outcome = project.feed(production(70, seed=2, change=0))
+    assert [outcome[key] for key in ("windows", "alarm", "champion")] == [1, True, 1]
+    assert project.run("promote", 2)["champion"] == 2
+    assert_rolls_back(project, stored["scores"])
+
+
+@pytest.mark.parametrize("situation", ["0002/split", "0003/split", "0003/shadow"])
+def test_a_trial_goes_on_to_its_end(project, situation):
+    stored = caught_in(project, situation)
+    assert project.feed(production(770, seed=3, change=0))["champion"] == project.alias() == 2
+    assert project.run("status")["trial"] is None
+
+    # In a split, version 2 gave some of the stored scores.
+    assert project.run("rollback")["champion"] == 1
+    then = pd.read_csv(io.StringIO(stored["scores"])).query("model_version == 1")
+    now = pd.read_csv(io.StringIO(probe_scores(project)))
+    assert len(then) > 5
+    pd.testing.assert_frame_equal(now.loc[then.index], then[now.columns])

@@ -18,10 +18,9 @@ import pandas as pd
 
 import truegauge as tg
 from data_folder import DATA
-from truegauge.experiments.contrast import Contrast, contrast
-from truegauge.experiments.effects import Question, judge
-from truegauge.experiments.rules import Fixed, OpenEnded, Planned, Rule, next_boundary
-from truegauge.experiments.samples import Sample
+from truegauge.experiments.inference.contrast import Contrast, UnitSample, contrast
+from truegauge.experiments.inference.effects import Question, judge
+from truegauge.experiments.inference.rules import Fixed, OpenEnded, Planned, StoppingRule, next_boundary
 
 ALPHA, LOOKS, UNITS = 0.05, 100, 10_000
 Random = np.random.Generator
@@ -36,17 +35,17 @@ def planned_looks(looks: int) -> list[Planned]:
     return [Planned(ALPHA, *look) for look in earlier]
 
 
-def verdict(found: Contrast, rule: Rule) -> str:
+def verdict(found: Contrast, rule: StoppingRule) -> str:
     # Most looks are nowhere near any boundary, and a verdict costs more than this check.
     if found.p_value is None and not (found.treated - found.control) ** 2 > 3 * found.variance:
         return "inconclusive"
     return judge([Question("y", "new", found)], rule, alpha=ALPHA, correction="holm")[0].verdict
 
 
-def watch(units: Sample, new: np.ndarray, looks: int = LOOKS) -> dict[str, int]:
+def watch(units: UnitSample, new: np.ndarray, looks: int = LOOKS) -> dict[str, int]:
     """For each kind of test, the look at which it names a winner or a loser, or 0."""
     control, treated = units.take(np.flatnonzero(~new)), units.take(np.flatnonzero(new))
-    rules: dict[str, Callable[[int], Rule]] = {
+    rules: dict[str, Callable[[int], StoppingRule]] = {
         "planned": lambda look: planned_looks(looks)[look - 1],
         "planned, no history": lambda look: Planned.without_history(ALPHA, look / looks),
         "open-ended": lambda look: OpenEnded(ALPHA),
@@ -66,23 +65,23 @@ def watch(units: Sample, new: np.ndarray, looks: int = LOOKS) -> dict[str, int]:
     return stopped
 
 
-def chance(rate: float) -> Callable[[Random, int], Sample]:
-    return lambda random, n: Sample((random.random(n) < rate).astype(float))
+def chance(rate: float) -> Callable[[Random, int], UnitSample]:
+    return lambda random, n: UnitSample((random.random(n) < rate).astype(float))
 
 
-def revenue(random: Random, n: int) -> Sample:
-    return Sample((random.random(n) < 0.05) * random.lognormal(3, 1.5, n))
+def revenue(random: Random, n: int) -> UnitSample:
+    return UnitSample((random.random(n) < 0.05) * random.lognormal(3, 1.5, n))
 
 
-def clustered(random: Random, n: int) -> Sample:
+def clustered(random: Random, n: int) -> UnitSample:
     """Clicks per view, where users differ widely in both."""
     views = np.ceil(random.lognormal(1, 1.2, n))
-    return Sample(random.binomial(views.astype(int), random.beta(0.5, 3, n)).astype(float), views)
+    return UnitSample(random.binomial(views.astype(int), random.beta(0.5, 3, n)).astype(float), views)
 
 
-def with_covariate(random: Random, n: int) -> Sample:
+def with_covariate(random: Random, n: int) -> UnitSample:
     habit = random.gamma(0.7, 3, n)
-    return Sample(random.poisson(habit).astype(float), covariate=random.poisson(habit).astype(float))
+    return UnitSample(random.poisson(habit).astype(float), covariate=random.poisson(habit).astype(float))
 
 
 # The draw, and the share of the units in the new arm.
@@ -114,7 +113,9 @@ def power(options: argparse.Namespace) -> Iterator[dict[str, str]]:
     """10% against 12%. Samples are multiples of the fixed test's."""
     fixed, plan = (tg.power(baseline=0.1, effect=0.02, sequential=each).units for each in (False, True))
     random, new, size = np.random.default_rng(0), np.arange(plan) % 2 == 1, plan / fixed
-    draws = (Sample((random.random(plan) < 0.1 + 0.02 * new).astype(float)) for _ in range(3 * options.runs))
+    draws = (
+        UnitSample((random.random(plan) < 0.1 + 0.02 * new).astype(float)) for _ in range(3 * options.runs)
+    )
     stops = pd.DataFrame(watch(draw, new) for draw in draws)
     for name in ("planned", "planned, no history", "open-ended"):
         yield {
@@ -142,7 +143,7 @@ def real(options: argparse.Namespace) -> Iterator[dict[str, str]]:
     }
     random = np.random.default_rng(0)
     for name, parts in metrics.items():
-        units, n = Sample(*(None if part is None else part.to_numpy() for part in parts)), len(parts[0])
+        units, n = UnitSample(*(None if part is None else part.to_numpy() for part in parts)), len(parts[0])
         runs = (watch(units.take(random.permutation(n)), random.random(n) < 0.5) for _ in range(options.runs))
         yield {"control arm": name} | (pd.DataFrame(runs) > 0).mean().map("{:.1%}".format).to_dict()
 

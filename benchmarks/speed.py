@@ -32,7 +32,7 @@ from truegauge.config.validation import ValidationSettings
 from truegauge.metrics.registry import default_metrics, get_metric
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import build_estimator
-from truegauge.validation.engine import run
+from truegauge.validation.engine import fitter_for
 from truegauge.validation.intervals import bootstrap_interval
 from truegauge.validation.plan import make_plan
 
@@ -140,7 +140,7 @@ def evaluate(folder: Path) -> Iterator[Row]:
     for candidate in ("baseline", "naive_bayes", "logistic", "random_forest", "gradient_boosting"):
         model = build_estimator(Recipe(candidate=candidate), data.schema)
         metrics = [get_metric(name) for name in names]
-        ours = seconds(lambda: run(model, data.X, data.y, plan, metrics, n_classes=2).to_dict())  # noqa: B023
+        ours = seconds(lambda: fitter_for(model, data).run(plan, metrics).to_dict())  # noqa: B023
         theirs = seconds(partial(peer_validate, model, data.X, data.y, list(plan.resamples), names))
         rows.append((f"telco_churn, {plan.label}, `{candidate}`", "`cross_validate`", ours, theirs))
     yield from rows

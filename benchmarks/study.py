@@ -14,8 +14,8 @@ import pandas as pd
 
 from data_folder import DATA
 from study_ranks import draw_ranks, rank_intervals, resampled
-from truegauge.auditing.design import TWELVE, AuditSettings, Design
-from truegauge.auditing.runner import Finished
+from truegauge.auditing.design import TWELVE, AuditDesign, AuditSettings
+from truegauge.auditing.repetitions import Finished
 from truegauge.auditing.tally import log_ratios, overall, relative, tally
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings
@@ -81,12 +81,12 @@ def main() -> None:
     show_signed(results[shared & (results["epv"] == 3) & (results["metric"] == "roc_auc")])
 
 
-def run(design: Design, options: argparse.Namespace) -> Finished:
+def run(design: AuditDesign, options: argparse.Namespace) -> Finished:
     if options.finished:
         count = min(len(Checkpoint.of(case, options.checkpoints).load()) for case in design.cases)
         if count < 2:
             sys.exit(f"Too few repetitions in {options.checkpoints}. Run without --finished first.")
-        design = Design(tuple(replace(case, repetitions=count) for case in design.cases))
+        design = AuditDesign(tuple(replace(case, repetitions=count) for case in design.cases))
     return run_resumably(
         design.cases,
         options.checkpoints,

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from truegauge.arrays import Floats, Ints
-from truegauge.auditing.repetition import Repetition
+from truegauge.auditing.repetitions import Repetition
 from truegauge.auditing.tally import relative
 
 ROUNDS = 1_000

@@ -16,7 +16,7 @@ import truegauge_tasks
 from support import foreign
 from support.projects import arrivals, customers
 from truegauge.config.project import Settings
-from truegauge.config.section import Section
+from truegauge.config.section import SettingsSection
 from truegauge.config.validation import TECHNIQUE_SETTINGS
 from truegauge.metrics.registry import METRICS
 from truegauge.selection.candidates import BUILT_IN
@@ -69,7 +69,7 @@ def keys(section, prefix=""):
         if (
             inspect.isclass(annotation)
             and not typing.get_args(annotation)
-            and issubclass(annotation, Section)
+            and issubclass(annotation, SettingsSection)
         ):
             yield annotation
         for inner in typing.get_args(annotation):

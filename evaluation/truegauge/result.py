@@ -29,7 +29,7 @@ class Result(ABC):
             >>> figure = tg.power(baseline=0.10, effect="20%").plot()
             >>> figure.savefig("power.png")
         """
-        from truegauge.report.charts.plot import chart
+        from truegauge.report.charts.figures import chart
 
         return chart(self)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from truegauge.auditing.design import Design
+from truegauge.auditing.design import AuditDesign
 from truegauge.auditing.outcome import Audit
 from truegauge_flows.running import job, opened, summarise
 from truegauge_tasks import links
@@ -19,7 +19,7 @@ _log = task("Log to MLflow")(log_audit)
 
 @job("audit", validate_parameters=False)
 def audit_flow(
-    config: str, design: Design, name: str, tell: Callable[[str], None]
+    config: str, design: AuditDesign, name: str, tell: Callable[[str], None]
 ) -> tuple[Audit, Path, str]:
     """The result, its page, and the id of its MLflow run. Only the command starts it."""
     # The run opens first, so that an MLflow that is down is noticed before the long part.

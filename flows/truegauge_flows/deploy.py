@@ -16,7 +16,7 @@ from prefect.runner import Runner
 from prefect.schedules import Cron, Interval, Schedule
 from prefect.types.entrypoint import EntrypointType
 
-from truegauge.config.operations import interval
+from truegauge.config.project import interval
 from truegauge.errors import InputError
 from truegauge_flows import evaluate_flow, monitor_flow, retrain_flow
 from truegauge_flows.local.supervision import close_orphans

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from study_ranks import rank_intervals, ranks_with_limits, resampled
-from truegauge.auditing.repetition import Repetition
+from truegauge.auditing.repetitions import Repetition
 from truegauge.auditing.tally import tally
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from truegauge.auditing import runner
+from truegauge.auditing import repetitions
 
 QUICK = ["--candidates", "naive_bayes", "--techniques", "holdout(0.5),bootstrap_oos(20)", "--epv", "10"]
 QUICK += ["--metric", "roc_auc,brier", "--n-jobs", "1"]
@@ -58,7 +58,7 @@ def test_an_interrupted_audit_resumes_to_the_same_result(audit, monkeypatch):
     [checkpoint] = Path(".truegauge/audit").iterdir()
     checkpoint.unlink()
 
-    real, calls = runner.repeat, []
+    real, calls = repetitions.repeat, []
 
     def interrupted(*arguments):
         calls.append(arguments)
@@ -66,7 +66,7 @@ def test_an_interrupted_audit_resumes_to_the_same_result(audit, monkeypatch):
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(runner, "repeat", interrupted)
+    monkeypatch.setattr(repetitions, "repeat", interrupted)
     with suppress(SystemExit):
         audit("--repetitions", 6)
     checkpoint.write_bytes(checkpoint.read_bytes()[:-20])  # as a kill would leave it

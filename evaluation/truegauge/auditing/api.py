@@ -7,8 +7,7 @@ import numpy as np
 
 from truegauge.auditing.design import AuditSettings, Case, make_design
 from truegauge.auditing.outcome import Audit, conclude
-from truegauge.auditing.repetition import Repetition
-from truegauge.auditing.runner import run_missing
+from truegauge.auditing.repetitions import Repetition, run_missing
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.build import from_arrays

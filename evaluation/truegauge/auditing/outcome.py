@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from truegauge.auditing.design import Design
-from truegauge.auditing.runner import Finished
+from truegauge.auditing.design import AuditDesign
+from truegauge.auditing.repetitions import Finished
 from truegauge.auditing.tally import overall, tally
 from truegauge.result import Result
 
@@ -79,7 +79,7 @@ class Audit(Result):
         }
 
 
-def conclude(design: Design, finished: Finished) -> Audit:
+def conclude(design: AuditDesign, finished: Finished) -> Audit:
     results = pd.concat([tally(case, finished[case]) for case in design.cases], ignore_index=True)
     ranking = overall(results)
     recommended, notes = _recommend(results, ranking), list(design.notes)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from truegauge.arrays import Floats
 from truegauge.auditing.design import Case
-from truegauge.auditing.repetition import Repetition
+from truegauge.auditing.repetitions import Repetition
 from truegauge.auditing.scott_knott import Ranking, rank
 
 # Techniques are ranked against each other where all of these are the same.

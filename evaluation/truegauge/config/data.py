@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from pydantic import field_validator
 
-from truegauge.config.section import Section
+from truegauge.config.section import SettingsSection
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
-class DataSettings(Section):
+class DataSettings(SettingsSection):
     source: str | None = None
     query: str | None = None
 

@@ -6,8 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from truegauge.config.duration import Duration
-from truegauge.config.section import Section
+from truegauge.config.section import Duration, SettingsSection
 from truegauge.errors import InputError, unknown_name
 
 
@@ -35,7 +34,7 @@ def absolute(amount: float | str, baseline: float) -> float:
     return abs(baseline) * float(amount.removesuffix("%")) / 100 if isinstance(amount, str) else amount
 
 
-class Criteria(Section):
+class Criteria(SettingsSection):
     """What experiments and trials both judge by."""
 
     guardrails: dict[str, Amount] = Field(default_factory=dict)

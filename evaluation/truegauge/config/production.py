@@ -1,11 +1,10 @@
-"""The [production] section: where live rows and labels come from, and how they form windows."""
+"""The sections on a model in production: [production], [alarm], [retrain] and [promotion]."""
 
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from truegauge.config.duration import Duration
-from truegauge.config.section import Section
+from truegauge.config.section import Duration, SettingsSection
 
 # One column, or the probabilities of the classes: a list of columns named after them, or a table by class.
 PredictionColumns = str | tuple[str, ...] | dict[str, str]
@@ -15,7 +14,7 @@ _PERIODS = ("hour", "day", "week", "month")
 Overlap = Annotated[int, Field(strict=True, ge=0)] | Duration
 
 
-class ProductionSettings(Section):
+class ProductionSettings(SettingsSection):
     source: str | None = None
     query: str | None = None
     labels: str | None = None
@@ -79,3 +78,43 @@ def column_names(prediction: PredictionColumns) -> list[str]:
     if isinstance(prediction, str):
         return [prediction]
     return list(prediction.values() if isinstance(prediction, dict) else prediction)
+
+
+class BusinessMetric(SettingsSection):
+    column: str
+    alarm: bool = False
+    better: Literal["higher", "lower"] = "higher"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"column": value} if isinstance(value, str) else value
+
+
+class AlarmSettings(SettingsSection):
+    alpha: float = Field(0.05, gt=0, lt=1)
+    tolerance: float = Field(0.05, ge=0)
+    reference: int = Field(10, ge=3)
+    floor: float | None = None
+    business: tuple[BusinessMetric, ...] = ()
+    no_rows_for: Duration | None = None
+    no_labels_for: Duration | None = None
+    hold: int = Field(6, ge=0)
+    drift: float = Field(0.2, gt=0, le=1)
+
+
+class RetrainSettings(SettingsSection):
+    on_alarm: bool = True
+    refresh: int | None = Field(None, ge=1)
+    cooldown: int = Field(4, ge=0)
+    history: Literal["auto", "recent", "all"] = "auto"
+    recent_windows: int = Field(8, ge=1)
+    trials: int = Field(20, ge=1)
+    most_rows: int = Field(2_000_000, ge=1000)
+    gate: bool = True
+    rollback: bool = True
+
+
+class PromotionSettings(SettingsSection):
+    mode: Literal["automatic", "manual", "shadow", "split"] = "automatic"
+    follow_alias: bool = False

@@ -1,19 +1,80 @@
-"""The whole project file."""
+"""The whole project file, and its [schedule], [alerts] and [store] sections."""
 
-from pydantic import Field
+from datetime import datetime, timedelta
+from zoneinfo import available_timezones
 
-from truegauge.config.alarm import AlarmSettings
+from cronsim import CronSim, CronSimError
+from pydantic import Field, field_validator
+
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import ExperimentSettings, TrialSettings
-from truegauge.config.operations import AlertSettings, ScheduleSettings, StoreSettings
-from truegauge.config.production import ProductionSettings
-from truegauge.config.retrain import PromotionSettings, RetrainSettings
-from truegauge.config.section import Section
+from truegauge.config.production import AlarmSettings, ProductionSettings, PromotionSettings, RetrainSettings
+from truegauge.config.section import SettingsSection, parse_duration
 from truegauge.config.selection import SearchSettings, SelectionSettings
 from truegauge.config.validation import ValidationSettings
+from truegauge.errors import unknown_name
+
+_CRON_FIELDS = 5
 
 
-class Settings(Section):
+def interval(schedule: str) -> timedelta | None:
+    """None for a cron line."""
+    return None if len(schedule.split()) == _CRON_FIELDS else parse_duration(schedule)
+
+
+class ScheduleSettings(SettingsSection):
+    evaluate: str | None = None
+    monitor: str | None = None
+    timezone: str = "UTC"
+
+    @field_validator("evaluate", "monitor")
+    @classmethod
+    def _cron_or_interval(cls, schedule: str | None) -> str | None:
+        if schedule is None:
+            return None
+        try:
+            every = interval(schedule)
+        except ValueError:
+            raise ValueError(
+                f'{schedule!r} is neither an interval, such as "15m" or "1d", nor a cron line of five '
+                'fields, such as "0 6 * * mon".'
+            ) from None
+        if every is None:
+            days, weekdays = schedule.upper().split()[2::2]
+            if "W" in days or "L" in weekdays:
+                raise ValueError(
+                    f"{schedule!r} names a last or nearest weekday, which Prefect cannot schedule. "
+                    "Use L for the month's last day, or fri#4 for its fourth Friday."
+                )
+            try:
+                CronSim(schedule, datetime(2000, 1, 1))
+            except CronSimError as error:
+                raise ValueError(
+                    f"{schedule!r} is not a cron line ({str(error).lower()}). "
+                    "Its fields are minute, hour, day of the month, month and day of the week."
+                ) from None
+        elif every < timedelta(seconds=1):
+            raise ValueError(f'{schedule!r} is too short an interval. The shortest is "1s".')
+        return " ".join(schedule.split())
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        if zone != "UTC" and zone not in available_timezones():
+            raise unknown_name("time zone", zone, sorted(available_timezones()))
+        return zone
+
+
+class AlertSettings(SettingsSection):
+    urls: tuple[str, ...] = Field((), repr=False)
+
+
+class StoreSettings(SettingsSection):
+    url: str | None = Field(None, repr=False)
+    keep_rows: int | None = Field(None, ge=1)
+
+
+class Settings(SettingsSection):
     name: str = Field("model", pattern=r"^\w[\w. -]{0,99}$")
     data: DataSettings = DataSettings()
     validation: ValidationSettings = ValidationSettings()

@@ -1,13 +1,18 @@
-"""What all sections of the project file share."""
+"""What all sections of the project file share: checked keys, and lengths of time such as "36h"."""
 
-from typing import Any, Self
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError, model_validator
 
 from truegauge.errors import InputError, unknown_name
 
+_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_LONGEST = timedelta(days=36_500)
 
-class Section(BaseModel):
+
+class SettingsSection(BaseModel):
     """Frozen settings that refuse unknown keys, naming the nearest known one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -46,3 +51,25 @@ def _describe(error: ValidationError) -> str:
     # Text may be a URL that holds a password.
     shown = "" if "://" in repr(problem["input"]) else f" is {problem['input']!r}"
     return f"The setting {place}{shown}: {problem['msg'][0].lower()}{problem['msg'][1:]}."
+
+
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([wdhms])", str(value).strip())
+    if not match or float(match[1]) * _SECONDS[match[2]] > _LONGEST.total_seconds():
+        raise ValueError(
+            f"{value!r} is not a length of time under 100 years. "
+            'Write a number and one of s, m, h, d or w, such as "36h" or "2d".'
+        )
+    return timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
+
+
+def write_duration(duration: timedelta) -> str:
+    """In the largest unit that fits exactly."""
+    seconds = duration.total_seconds()
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
+    return f"{seconds / _SECONDS[unit]:.12g}{unit}"
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration), PlainSerializer(write_duration)]

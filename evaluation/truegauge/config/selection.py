@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from truegauge.config.section import Section
+from truegauge.config.section import SettingsSection
 
 
-class Threshold(Section):
+class Threshold(SettingsSection):
     """What the decision threshold is chosen for. An empty table asks for the best F1."""
 
     least_recall: float | None = Field(None, gt=0, le=1)
@@ -40,7 +40,7 @@ ThresholdSetting = Annotated[
 ]
 
 
-class SelectionSettings(Section):
+class SelectionSettings(SettingsSection):
     metric: str | None = None
     candidates: tuple[str, ...] | None = Field(None, min_length=1)
     params: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -54,7 +54,7 @@ class SelectionSettings(Section):
     dates_and_texts: bool | None = None  # unset: yes, unless a champion serves without them
 
 
-class Range(Section):
+class Range(SettingsSection):
     """Numbers from low to high: whole numbers if both ends are."""
 
     low: int | float
@@ -82,7 +82,7 @@ Dimension = Annotated[
 Space = dict[str, Dimension]
 
 
-class SearchSettings(Section):
+class SearchSettings(SettingsSection):
     method: Literal["off", "grid", "random", "smart"] = "off"
     trials: int | None = Field(None, ge=1)
     seconds: float | None = Field(None, gt=0)

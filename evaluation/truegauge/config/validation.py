@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from truegauge.config.section import Section
+from truegauge.config.section import SettingsSection
 from truegauge.errors import InputError, unknown_name
 
 # Each technique's settings and their defaults, in the order of its label: repeated_kfold(10x10).
@@ -27,7 +27,7 @@ TECHNIQUE_SETTINGS: dict[str, dict[str, float]] = {
 _NUMBER = r"\d*\.?\d+"
 
 
-class ValidationSettings(Section):
+class ValidationSettings(SettingsSection):
     technique: str = "auto"  # a name, or a label such as holdout(0.7)
     folds: int | None = Field(None, ge=2)
     repeats: int | None = Field(None, ge=1, le=100_000)

@@ -13,8 +13,10 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.estimators.categories import Categories
+from truegauge.estimators.preprocessing import FEWEST_ROWS, MOST_COLUMNS
 from truegauge.metrics.batch import along
+
+_MOST_LEVELS = 2 * MOST_COLUMNS
 
 _MOST_BASE_COLUMNS = 400
 _MOST_ADDED_CELLS = 50_000_000  # for one-hot and missing-value columns
@@ -23,31 +25,72 @@ _CACHED_CELLS = 2**15
 _ROUNDING = 1e-13  # of a variance computed from sums of squares
 
 
+@dataclass(frozen=True, eq=False)
+class OneHotColumn:
+    """Each category is a level, in sorted order. Past the commonest, the others share the last level."""
+
+    codes: Ints  # each row's category
+    level_of: Ints  # each category's level
+    levels: int
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "OneHotColumn":
+        codes = pd.factorize(column, sort=True, use_na_sentinel=False)[0]
+        common = _from_the_top(np.bincount(codes)) < _MOST_LEVELS
+        level_of = np.where(common, common.cumsum() - 1, _MOST_LEVELS)
+        return cls(codes, level_of, int(level_of.max()) + 1)
+
+    def encode(self, by_level: Floats, by_row: Floats) -> tuple[Array, Array, Array]:
+        """From each resample's counts: its map from levels to features, which features exist, and
+        whether that is right, which it is not if a category of the shared level earned its own feature.
+
+        There is a feature for each frequent category, and then one for all others if training saw any.
+        """
+        own = by_level[:, :_MOST_LEVELS]
+        frequent = np.zeros(by_level.shape, bool)
+        frequent[:, :_MOST_LEVELS] = (own >= FEWEST_ROWS) & (_from_the_top(own) < MOST_COLUMNS - 1)
+        others = (by_level * ~frequent).any(axis=1, keepdims=True)
+        matrix = np.dstack([frequent[..., None] & np.eye(self.levels, dtype=bool), ~frequent & others])
+        exact = np.ones(len(own), bool)
+        if self.levels > _MOST_LEVELS:
+            shared = self.level_of == _MOST_LEVELS
+            largest = np.array([np.bincount(self.codes, each)[shared].max() for each in by_row])
+            exact = largest < np.maximum(np.sort(own, axis=1)[:, 1 - MOST_COLUMNS], FEWEST_ROWS)
+        return matrix, np.hstack([frequent, others]), exact
+
+
+def _from_the_top(counts: Array) -> Ints:
+    """Ranks from 0 for the largest. Of equal counts the later ranks first, as in scikit-learn."""
+    return np.asarray(counts.shape[-1] - 1 - counts.argsort(kind="stable").argsort())
+
+
 class Maps(NamedTuple):
     """For each resample, `base.T @ matrix` are its features, after a first column of ones."""
 
     matrix: Floats  # resamples by base columns by features
     used: Array  # a feature that a resample lacks, such as an absent category, is zero
     variance: Floats  # of each feature, on the training rows
-    sound: Array  # False where the real preprocessing could differ
+    exact: Array  # False where the real preprocessing could differ
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class DesignMatrix:
     base: Floats  # columns by rows: ones, centred numbers (0 if missing), missing marks, categories
     centres: Floats
     incomplete: Ints  # the numbers that have missing marks
-    categories: list[Categories]
+    categories: list[OneHotColumn]
     scaled: bool
     marked: bool = True  # whether the missing marks are features
 
     @classmethod
-    def build(cls, numbers: Array, texts: list[pd.Series], *, scaled: bool, centred: bool) -> "Design | None":
+    def build(
+        cls, numbers: Array, texts: list[pd.Series], *, scaled: bool, centred: bool
+    ) -> "DesignMatrix | None":
         """None if the base would be too large to pay."""
         rows, count = numbers.shape
         missing = np.isnan(numbers)
         incomplete = np.flatnonzero(missing.any(axis=0))
-        categories = [Categories.of(column) for column in texts]
+        categories = [OneHotColumn.of(column) for column in texts]
         levels = [each.levels for each in categories]
         added = len(incomplete) + sum(levels)
         if not 0 < count + added <= _MOST_BASE_COLUMNS or added * rows > _MOST_ADDED_CELLS:
@@ -148,34 +191,34 @@ class Design:
             fill = np.where(missing < total, sums[:, columns] / np.maximum(total - missing, 1), empty)
             matrix[:, marks, columns] = fill
             matrix[:, marks, marks] = used[:, marks] = (missing > 0) & self.marked
-        start, sound = numeric.stop, np.ones(len(counts), bool)
+        start, exact = numeric.stop, np.ones(len(counts), bool)
         for shift, column in enumerate(self.categories):
             levels = slice(start, start + column.levels)
             features = slice(start + shift, levels.stop + shift + 1)
             matrix[:, levels, features], used[:, features], right = column.encode(sums[:, levels], counts)
-            start, sound = levels.stop, sound & right
+            start, exact = levels.stop, exact & right
 
         # The base columns behind a feature are never both non-zero, so squares map as the values do.
         mean, square = mapped(sums / total, matrix), mapped(squares / total, matrix**2)
         variance = variance_of(mean, square)
         spread, origin = variance[:, numeric], np.r_[self.centres, np.zeros(len(marks))]
         noise = 1e-8 * square[:, numeric] + (1e-14 * total * (mean[:, numeric] + origin)) ** 2
-        sound &= ((spread == 0) | (spread > noise)).all(axis=1) & np.isfinite(square).all(axis=1)
+        exact &= ((spread == 0) | (spread > noise)).all(axis=1) & np.isfinite(square).all(axis=1)
         matrix[:, 0, numeric] = -mean[:, numeric] if self.scaled or centred else origin
         if self.scaled:
             matrix[:, :, numeric] /= np.sqrt(np.where(spread > 0, spread, 1))[:, None]
             variance[:, numeric] = spread > 0
         needed = used.any(axis=0)
         if needed.all():
-            return Maps(matrix, used, variance, sound)
-        return Maps(matrix.compress(needed, axis=2), used[:, needed], variance[:, needed], sound)
+            return Maps(matrix, used, variance, exact)
+        return Maps(matrix.compress(needed, axis=2), used[:, needed], variance[:, needed], exact)
 
     def features(self, train: Ints, asked: Ints) -> tuple[Floats, Floats] | None:
         """The training and asked rows as the preprocessor would give them, or None if in doubt."""
         counts = np.bincount(train, minlength=self.base.shape[1])[None].astype(float)
         maps = self.maps(counts)
         features = self.base.T @ maps.matrix[0, :, 1:]
-        return (features[train], features[asked]) if maps.sound[0] else None
+        return (features[train], features[asked]) if maps.exact[0] else None
 
 
 def mapped(vectors: Floats, matrices: Floats) -> Floats:

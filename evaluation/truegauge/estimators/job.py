@@ -8,7 +8,7 @@ import numpy as np
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.estimators import fitting
-from truegauge.estimators.design import Design
+from truegauge.estimators.design import DesignMatrix
 from truegauge.estimators.training import CodeFailed, Roles, TrainingFunction, predict_trained
 
 Fitted = tuple[Array, Floats | None] | str  # predictions and probabilities, or why there are none
@@ -22,7 +22,7 @@ class Job:
     n_classes: int
     weights: Floats | None = None
     labels: Array | None = None  # what the estimator is shown in place of class positions
-    design: Design | None = None  # a faster way to what the pipeline's first step computes
+    design: DesignMatrix | None = None  # a faster way to what the pipeline's first step computes
     roles: Roles = field(default_factory=dict)  # for a training function
     floor: float | None = None  # lower predictions are raised to it
 

@@ -16,7 +16,7 @@ from truegauge.data.text import as_text, respell
 from truegauge.errors import InputError
 
 
-class Said(NamedTuple):
+class Answers(NamedTuple):
     """A model's answers in its own terms."""
 
     values: Array | None  # labels or numbers; None where it gives only probabilities
@@ -117,17 +117,17 @@ def as_input(model: Any, X: Any) -> Any:
     return X
 
 
-def ask(model: Any, X: Any, *, classifies: bool) -> Said:
+def ask(model: Any, X: Any, *, classifies: bool) -> Answers:
     """Its own `predict` gives the labels, since that may hold a threshold."""
     X = as_input(model, X)
     if is_booster(model) and library_of(model) == "xgboost":
         X = sys.modules["xgboost"].DMatrix(X, enable_categorical=True)
     values = np.asarray(model.predict(X))
     if not classifies or not has_probabilities(model):
-        return Said(values.ravel(), classes=own_classes(model))
+        return Answers(values.ravel(), classes=own_classes(model))
     if is_booster(model):
-        return Said(None, both_classes(values), range(2 if values.ndim == 1 else values.shape[1]))
-    return Said(values.ravel(), both_classes(model.predict_proba(X)), own_classes(model))
+        return Answers(None, both_classes(values), range(2 if values.ndim == 1 else values.shape[1]))
+    return Answers(values.ravel(), both_classes(model.predict_proba(X)), own_classes(model))
 
 
 def both_classes(shares: Any) -> Floats:

@@ -11,7 +11,7 @@ from truegauge.data.schema import Schema
 from truegauge.data.target import class_positions
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
-from truegauge.estimators.libraries import Said
+from truegauge.estimators.libraries import Answers
 from truegauge.wording import listed
 
 _KEYED_BY_CLASS = ("class_weight", "class_weights", "sampling_strategy")
@@ -38,16 +38,16 @@ def places_of(values: Sequence[Any] | Array, labels: Array) -> Ints:
     return np.asarray(np.nan_to_num(np.append(found, -1), nan=-1).astype(np.intp)[codes])
 
 
-def in_positions(said: Said, labels: Array | None) -> tuple[Array, Floats | None]:
+def in_positions(raw: Answers, labels: Array | None) -> tuple[Array, Floats | None]:
     """Where a model of two classes does not use the labels, its 0 and 1 mean negative and positive."""
     if labels is None:
-        return np.asarray(said.values, float), None
-    classes = _classes(said, labels)
+        return np.asarray(raw.values, float), None
+    classes = _classes(raw, labels)
     places = places_of(classes, labels)
     if (places < 0).any():
         by_label = places_of([0, 1], labels)
         # Among the labels 1 and 2, a bare 1 could be either.
-        doubtful = said.classes is None and ((by_label >= 0) & (by_label != [0, 1])).any()
+        doubtful = raw.classes is None and ((by_label >= 0) & (by_label != [0, 1])).any()
         places = places_of(classes, np.arange(2))
         if len(labels) > 2 or doubtful or (places < 0).any():
             raise InputError(
@@ -55,34 +55,34 @@ def in_positions(said: Said, labels: Array | None) -> tuple[Array, Floats | None
                 "It must use those, or 0 and 1 for negative and positive, and list them in `classes_`."
             )
     probabilities = None
-    if said.probabilities is not None:
+    if raw.probabilities is not None:
         if (
-            said.probabilities.shape[1] != len(classes)
-            or (abs(said.probabilities - 0.5) > 0.5 + _ROUNDING).any()
+            raw.probabilities.shape[1] != len(classes)
+            or (abs(raw.probabilities - 0.5) > 0.5 + _ROUNDING).any()
         ):
             raise InputError(f"The model's scores are not the probabilities of {listed(classes)}.")
-        probabilities = said.probabilities @ (places[:, None] == np.arange(len(labels)))
-        if said.values is None:
-            return places[said.probabilities.argmax(axis=1)], probabilities
-    assert said.values is not None
-    among = places_of(said.values, np.asarray(classes))
+        probabilities = raw.probabilities @ (places[:, None] == np.arange(len(labels)))
+        if raw.values is None:
+            return places[raw.probabilities.argmax(axis=1)], probabilities
+    assert raw.values is not None
+    among = places_of(raw.values, np.asarray(classes))
     if (among < 0).any():
         raise InputError(
-            f"The model predicts {said.values[among.argmin()]}, which is none of {listed(classes)}."
+            f"The model predicts {raw.values[among.argmin()]}, which is none of {listed(classes)}."
         )
     return places[among], probabilities
 
 
-def _classes(said: Said, labels: Array) -> list[Any]:
-    if said.classes is not None:
-        return list(said.classes)
-    if said.probabilities is None:
-        return list(pd.unique(said.values).tolist())
+def _classes(raw: Answers, labels: Array) -> list[Any]:
+    if raw.classes is not None:
+        return list(raw.classes)
+    if raw.probabilities is None:
+        return list(pd.unique(raw.values).tolist())
     if (np.argsort(labels) != np.arange(len(labels))).any():
         raise InputError(
             "The model does not tell which class each of its probabilities is for. List them in `classes_`."
         )
-    known = said.values is None or (places_of(said.values, labels) >= 0).all()
+    known = raw.values is None or (places_of(raw.values, labels) >= 0).all()
     return list(labels.tolist()) if known else [0, 1]
 
 

@@ -18,7 +18,7 @@ MOST_COLUMNS = 30
 def preprocessor(numeric: Sequence[str], categorical: Sequence[str], kind: Kind) -> ColumnTransformer:
     """Numbers get their mean where missing, and a column that marks it. Missing is one more category.
 
-    design.py and categories.py compute the same features for many resamples at once: change them together.
+    design.py computes the same features for many resamples at once: change the two together.
     """
     steps = [("impute", SimpleImputer(add_indicator=kind != "unmarked", keep_empty_features=True))]
     if kind != "tree":

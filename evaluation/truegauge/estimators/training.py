@@ -73,8 +73,8 @@ def predict_trained(
 ) -> tuple[Array, Floats | None]:
     """Class positions or numbers, and any probabilities."""
     with _users_line("The trained model cannot predict from the columns that its function was given"):
-        said = ask(model, _arranged(X, order), classifies=labels is not None)
-    return in_positions(said, labels)
+        raw = ask(model, _arranged(X, order), classifies=labels is not None)
+    return in_positions(raw, labels)
 
 
 def _arranged(X: Any, order: Sequence[str]) -> Any:

@@ -8,18 +8,25 @@ import pandas as pd
 
 from truegauge.arrays import Progress, silent
 from truegauge.config.experiments import Design
-from truegauge.experiments import doubts, memo, wording
-from truegauge.experiments.course import Course, Point
-from truegauge.experiments.decision import Outcome, overall_outcome, settled
-from truegauge.experiments.effects import Effect, Question, judge, questions_on
-from truegauge.experiments.log import Log
-from truegauge.experiments.remarks import Remark
-from truegauge.experiments.rules import Fixed, OpenEnded, Planned, Rule
-from truegauge.experiments.sample_ratio import SampleRatio, check_sample_ratio
+from truegauge.experiments import doubts, memo, phrases
+from truegauge.experiments.course import Course, CoursePoint
+from truegauge.experiments.inference.effects import (
+    ArmEffect,
+    ArmOutcome,
+    Question,
+    judge,
+    overall_outcome,
+    questions_on,
+    settled,
+)
+from truegauge.experiments.inference.rules import Fixed, OpenEnded, Planned, StoppingRule
+from truegauge.experiments.inference.sample_ratio import SampleRatio, check_sample_ratio
+from truegauge.experiments.logs.log import Log
+from truegauge.experiments.logs.remarks import Remark
 from truegauge.experiments.segments import (
     Interaction,
-    Segment,
     SegmentEffect,
+    UnitSegment,
     find_segments,
     judge_segments,
     measure_segments,
@@ -38,7 +45,7 @@ class ABTest(Result):
     units: dict[str, int]
     excluded_units: int
     srm: SampleRatio
-    results: tuple[Effect, ...]
+    results: tuple[ArmEffect, ...]
     alpha: float
     design: Kind
     finished: bool  # False while a sequential test should go on
@@ -51,7 +58,7 @@ class ABTest(Result):
     by_exposure: pd.DataFrame | None = field(default=None, compare=False)
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> ArmOutcome:
         return overall_outcome(self.results)
 
     @property
@@ -63,7 +70,7 @@ class ABTest(Result):
     def findings(self) -> list[str]:
         """The sentences that the decision rests on: the effects, the guardrails and the segments."""
         if self.srm.failed:
-            return [wording.mismatch(self.srm, self.units)]
+            return [phrases.mismatch(self.srm, self.units)]
         overall = memo.deciding_sentences(self.results, self.control)
         return overall + memo.best_of_winners(self.results) + memo.for_whom(self.segments, self.interactions)
 
@@ -81,12 +88,12 @@ class ABTest(Result):
 
     @property
     def summary(self) -> str:
-        said = [*self.findings, *(warning.sentence for warning in self.warnings)]
+        sentences = [*self.findings, *(warning.sentence for warning in self.warnings)]
         if not self.srm.failed:
-            said.append(self.decision)
+            sentences.append(self.decision)
             if self.design != "fixed":
-                said.append(memo.advice(self.finished))
-        return " ".join(said)
+                sentences.append(memo.advice(self.finished))
+        return " ".join(sentences)
 
     @property
     def srm_status(self) -> str:
@@ -147,7 +154,7 @@ class ABTest(Result):
             "units": self.units,
             "excluded_units": self.excluded_units,
             "srm": asdict(self.srm),
-            "results": [asdict(e) | {"sentence": wording.sentence(e, self.control)} for e in self.results],
+            "results": [asdict(e) | {"sentence": phrases.sentence(e, self.control)} for e in self.results],
             "segments": [asdict(each) for each in self.segments],
             "interactions": [asdict(each) for each in self.interactions],
             "warnings": [asdict(each) for each in self.warnings],
@@ -163,13 +170,13 @@ class _Evidence:
     questions: list[Question] = field(default_factory=list)
     segments: list[SegmentEffect] = field(default_factory=list)
     interactions: list[Interaction] = field(default_factory=list)
-    points: dict[str, list[Point]] = field(default_factory=dict)
+    points: dict[str, list[CoursePoint]] = field(default_factory=dict)
 
     def course(self, name: str) -> pd.DataFrame | None:
         return pd.DataFrame(self.points[name]) if self.points.get(name) else None
 
 
-def analyse(log: Log, design: Design, rule: Rule, progress: Progress = silent) -> ABTest:
+def analyse(log: Log, design: Design, rule: StoppingRule, progress: Progress = silent) -> ABTest:
     sizes, repeated = log.units.sizes, not isinstance(rule, Fixed)
     srm = check_sample_ratio(sizes, design.split, repeated=repeated)
     segments, segment_notes = find_segments(log, design, repeated=repeated)
@@ -218,8 +225,8 @@ def _gather(
     metric: str,
     log: Log,
     design: Design,
-    rule: Rule,
-    segments: Sequence[Segment],
+    rule: StoppingRule,
+    segments: Sequence[UnitSegment],
     course: Course | None,
 ) -> None:
     measured = log.outcomes.read(metric)
@@ -234,7 +241,7 @@ def _gather(
 
     if course is None:
         return
-    points: dict[str, list[Point]] = {"so far": list(course.so_far(measured, questions, rule))}
+    points: dict[str, list[CoursePoint]] = {"so far": list(course.so_far(measured, questions, rule))}
     for axis in course.axes:
         points[axis.name] = list(course.by_period(measured, axis))
     for name, own in points.items():
@@ -244,8 +251,8 @@ def _gather(
 
 
 def _verdicts(
-    questions: Sequence[Question], design: Design, rule: Rule, units: int, *, valid: bool
-) -> tuple[tuple[Effect, ...], bool]:
+    questions: Sequence[Question], design: Design, rule: StoppingRule, units: int, *, valid: bool
+) -> tuple[tuple[ArmEffect, ...], bool]:
     """The effects, and whether the test is finished."""
     if design.planned_units is None:
         effects = judge(

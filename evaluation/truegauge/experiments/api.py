@@ -10,9 +10,9 @@ from truegauge.arrays import Progress, silent
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Design
 from truegauge.experiments.analysis import ABTest, analyse
-from truegauge.experiments.columns import PLAIN
-from truegauge.experiments.log import check_tables, open_log, require_units
-from truegauge.experiments.rules import rule_for
+from truegauge.experiments.inference.rules import rule_for
+from truegauge.experiments.logs.columns import PLAIN
+from truegauge.experiments.logs.log import check_tables, open_log, require_units
 
 
 def ab_test(

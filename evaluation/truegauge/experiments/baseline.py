@@ -11,12 +11,11 @@ import pandas as pd
 from truegauge.arrays import Ints
 from truegauge.config.experiments import Design, Measurement
 from truegauge.errors import InputError
-from truegauge.experiments.columns import PLAIN
-from truegauge.experiments.contrast import AnySample
-from truegauge.experiments.log import Log, check_tables, open_log, require_units
-from truegauge.experiments.quantiles import Values, estimate_quantile
-from truegauge.experiments.samples import Sample
-from truegauge.experiments.times import DAY, Times
+from truegauge.experiments.inference.contrast import AnySample, UnitSample
+from truegauge.experiments.inference.quantiles import Values, estimate_quantile
+from truegauge.experiments.logs.columns import PLAIN
+from truegauge.experiments.logs.log import Log, check_tables, open_log, require_units
+from truegauge.experiments.logs.times import DAY, Times
 from truegauge.wording import number
 
 _FEWEST_UNITS = 30
@@ -42,15 +41,15 @@ class Baseline:
         level = f"{number(100 * self.value)}%"
         if self.sd is not None:
             level = f"{number(self.value)}, with a standard deviation of {number(self.sd)} per unit"
-        said = [f"Among {self.units:,} units of the log, {self.metric} is {level}."]
+        sentences = [f"Among {self.units:,} units of the log, {self.metric} is {level}."]
         if self.share_with_value < 1:
             share = number(100 * self.share_with_value)
-            said.append(f"{share}% of the units have a value, and the others must be enrolled too.")
+            sentences.append(f"{share}% of the units have a value, and the others must be enrolled too.")
         if self.variance_reduction:
-            said.append(f"The covariates take out {self.variance_reduction:.1%} of its variance.")
+            sentences.append(f"The covariates take out {self.variance_reduction:.1%} of its variance.")
         if self.daily_units is not None:
-            said.append(f"The log has {number(self.daily_units)} new units a day.")
-        return " ".join(said)
+            sentences.append(f"The log has {number(self.daily_units)} new units a day.")
+        return " ".join(sentences)
 
 
 def baseline(
@@ -144,7 +143,7 @@ def measure_baseline(log: Log, settings: Measurement) -> Baseline:
 def _caveats(log: Log, sample: AnySample, value: float) -> list[str]:
     notes, of_row = [], log.outcomes.units.of_row
     if log.times is not None and math.isfinite(log.times.within):
-        wait = log.times.say_length(log.times.within)
+        wait = log.times.format_length(log.times.within)
         notes.append(f"The days count enrolment only. The last units must then be followed for {wait}.")
     elif of_row is not None and (np.bincount(of_row[log.units.assigned[of_row]]) > 1).any():
         notes.append("Units have several rows, so these figures hold for a test about as long as the log.")
@@ -170,7 +169,7 @@ def _estimate(sample: AnySample, members: Ints) -> tuple[float, float, int]:
 
 def _reduction(sample: AnySample, terms: int) -> float:
     """Adjusted R²: each fitted term explains a little by chance."""
-    if not isinstance(sample, Sample) or sample.covariate is None or not np.ptp(sample.covariate):
+    if not isinstance(sample, UnitSample) or sample.covariate is None or not np.ptp(sample.covariate):
         return 0.0
     explained = float(np.corrcoef(sample.residuals(sample.value), sample.covariate)[0, 1]) ** 2
     left = (1 - explained) * (sample.units - 1) / max(sample.units - 1 - terms, 1)

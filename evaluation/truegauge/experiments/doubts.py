@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truegauge.experiments import wording
-from truegauge.experiments.contrast import Contrast, contrast
-from truegauge.experiments.course import Axis, Course, Point
-from truegauge.experiments.effects import Effect, measure
-from truegauge.experiments.outcomes import Measured
-from truegauge.experiments.remarks import Remark
-from truegauge.experiments.rules import Fixed
-from truegauge.experiments.sample_ratio import LEVEL, check_association
-from truegauge.experiments.samples import Sample
-from truegauge.experiments.times import Times, periods_of
-from truegauge.experiments.units import Units
+from truegauge.experiments import phrases
+from truegauge.experiments.course import Course, CoursePoint, TimeAxis
+from truegauge.experiments.inference.contrast import Contrast, UnitSample, contrast
+from truegauge.experiments.inference.effects import ArmEffect, measure
+from truegauge.experiments.inference.rules import Fixed
+from truegauge.experiments.inference.sample_ratio import LEVEL, check_association
+from truegauge.experiments.logs.outcomes import LogMetric
+from truegauge.experiments.logs.remarks import Remark
+from truegauge.experiments.logs.times import Times, periods_of
+from truegauge.experiments.logs.units import Units
 
 _FADED = 0.5  # the share of the early effect that may be left
 _CLEAR = 3  # standard errors from 0, for a control's value to be a scale
@@ -32,12 +31,12 @@ def changing_split(units: Units, times: Times) -> list[Remark]:
     found = check_association(table)
     if found is None or found.p_value >= LEVEL:
         return []
-    length = times.say_length(periods.width).removeprefix("1 ")
+    length = times.format_length(periods.width).removeprefix("1 ")
     counts = [f"{arm} {count:,.0f}" for arm, count in zip(units.arms, table[:, found.oddest], strict=True)]
-    start = times.say_moment(periods.starts[found.oddest])
+    start = times.format_moment(periods.starts[found.oddest])
     sentence = (
         f"The split changes over time (χ² = {found.chi_squared:,.2f} on {found.df} degrees of freedom, "
-        f"{wording.stated(found.p_value)}). In the {length} from {start}, the new units were: "
+        f"{phrases.stated(found.p_value)}). In the {length} from {start}, the new units were: "
         f"{', '.join(counts)}. A difference between times can then look like an effect, so test a period in "
         "which the split was steady."
     )
@@ -47,11 +46,11 @@ def changing_split(units: Units, times: Times) -> list[Remark]:
 @dataclass(frozen=True)
 class _Phases:
     split: float
-    early: Effect
-    late: Effect
+    early: ArmEffect
+    late: ArmEffect
 
 
-def fading(course: Course, measured: Measured, points: dict[str, list[Point]]) -> list[Remark]:
+def fading(course: Course, measured: LogMetric, points: dict[str, list[CoursePoint]]) -> list[Remark]:
     """For each arm whose early effect is clear and later mostly gone. `points` are each axis's periods."""
     arms = list(course.log.units.arms)[1:]
     splits = sum(max(len(axis.periods.starts) - 1, 0) for axis in course.axes)
@@ -71,7 +70,7 @@ def fading(course: Course, measured: Measured, points: dict[str, list[Point]]) -
 
 
 def _find_fade(
-    course: Course, measured: Measured, axis: Axis, points: Sequence[Point], strict: Fixed
+    course: Course, measured: LogMetric, axis: TimeAxis, points: Sequence[CoursePoint], strict: Fixed
 ) -> _Phases | None:
     position = _sharpest_fall(points)
     if position is None:
@@ -89,7 +88,7 @@ def _find_fade(
     return _Phases(split, measure(early, rule), measure(late, rule))
 
 
-def _sharpest_fall(points: Sequence[Point]) -> int | None:
+def _sharpest_fall(points: Sequence[CoursePoint]) -> int | None:
     """The period from which on the effect differs most from the earlier one, in the direction of 0."""
     effects = np.array([point["effect"] for point in points])
     widths = np.array([point["high"] - point["low"] for point in points])
@@ -125,19 +124,19 @@ def _has_faded(early: Contrast, late: Contrast, strict: Fixed) -> bool:
     return fall > max(critical * math.sqrt(variance), (1 - _FADED) * abs(expected))
 
 
-def _fade_sentence(phases: _Phases, axis: Axis, times: Times, measured: Measured) -> str:
-    length = times.say_length(phases.split - axis.periods.starts[0]).removeprefix("1 ")
-    early = f"before {times.say_moment(phases.split)}"
+def _fade_sentence(phases: _Phases, axis: TimeAxis, times: Times, measured: LogMetric) -> str:
+    length = times.format_length(phases.split - axis.periods.starts[0]).removeprefix("1 ")
+    early = f"before {times.format_moment(phases.split)}"
     if axis.name == "exposure":
         early = f"in a unit's first {length}"
     late = f"in the next {length}" if measured.accumulates else "after that"
     return (
-        f"The effect of {phases.early.arm} on {measured.name} fades: it is {wording.size(phases.early)} "
-        f"{early}, and {wording.size(phases.late)} {late}. Expect the later effect to last, not the average."
+        f"The effect of {phases.early.arm} on {measured.name} fades: it is {phrases.size(phases.early)} "
+        f"{early}, and {phrases.size(phases.late)} {late}. Expect the later effect to last, not the average."
     )
 
 
-def wide_margins(effects: Sequence[Effect]) -> list[Remark]:
+def wide_margins(effects: Sequence[ArmEffect]) -> list[Remark]:
     """A margin of 2 on a rate was meant as two points or 2%, and holds whatever happens."""
     margins = {each.metric: each.margin for each in effects if each.proportion and (each.margin or 0) >= 1}
     advice = "Write 0.02 for two points, or 2% for that share of the control's rate."
@@ -147,9 +146,9 @@ def wide_margins(effects: Sequence[Effect]) -> list[Remark]:
     ]
 
 
-def dominant_units(measured: Measured, units: Units) -> list[Remark]:
+def dominant_units(measured: LogMetric, units: Units) -> list[Remark]:
     """One unit that holds most of an arm's variance decides the interval, and often the effect too."""
-    if not isinstance(measured.sample, Sample):
+    if not isinstance(measured.sample, UnitSample):
         return []
     remarks = []
     control, other, *_ = units.arms

@@ -9,19 +9,18 @@ from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Design, ExperimentSettings
 from truegauge.errors import InputError
 from truegauge.experiments.analysis import ABTest, analyse
-from truegauge.experiments.columns import PLAIN
-from truegauge.experiments.decision import Outcome
-from truegauge.experiments.effects import figures
-from truegauge.experiments.log import open_log
-from truegauge.experiments.rules import (
+from truegauge.experiments.inference.effects import ArmOutcome, figures
+from truegauge.experiments.inference.rules import (
     SMALLEST_STEP,
     OpenEnded,
     Planned,
-    Rule,
+    StoppingRule,
     alpha_per_comparison,
     alpha_spent,
     next_boundary,
 )
+from truegauge.experiments.logs.columns import PLAIN
+from truegauge.experiments.logs.log import open_log
 
 
 class ExperimentState(BaseModel):
@@ -34,7 +33,7 @@ class ExperimentState(BaseModel):
     units: int = 0
     boundaries: tuple[tuple[float, float], ...] = ()  # a planned test's looks: share of the plan, and z
     alpha_spent: float | None = None  # None without a plan: the intervals hold at all looks
-    outcome: Literal["running"] | Outcome = "running"
+    outcome: Literal["running"] | ArmOutcome = "running"
     summary: str = "No units yet."
     figures: dict[str, float] = {}
 
@@ -64,7 +63,7 @@ def update_experiment(
     if total <= state.units or (plan and total < min(state.units + SMALLEST_STEP * plan, plan)):
         return state, None
 
-    rule: Rule = OpenEnded(settings.alpha)
+    rule: StoppingRule = OpenEnded(settings.alpha)
     boundaries, spent = state.boundaries, None
     if plan:
         alpha, fraction = alpha_per_comparison(settings, len(units.arms)), total / plan

@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 
-from truegauge.experiments import wording
-from truegauge.experiments.decision import arm_outcome, by_arm, overall_outcome, reached_goal
-from truegauge.experiments.effects import Effect
-from truegauge.experiments.remarks import DOUBTS, Remark
-from truegauge.experiments.segments import Interaction, Segment, SegmentEffect
+from truegauge.experiments import phrases
+from truegauge.experiments.inference.effects import (
+    ArmEffect,
+    arm_outcome,
+    by_arm,
+    overall_outcome,
+    reached_goal,
+)
+from truegauge.experiments.logs.remarks import DOUBTS, Remark
+from truegauge.experiments.segments import Interaction, SegmentEffect, UnitSegment
 
 _MOST_NAMED = 3
 
 
-def decision(effects: Sequence[Effect], control: str, *, finished: bool, warnings: Sequence[Remark]) -> str:
+def decision(
+    effects: Sequence[ArmEffect], control: str, *, finished: bool, warnings: Sequence[Remark]
+) -> str:
     """What to do, and why, without figures."""
     outcome, arms = overall_outcome(effects), by_arm(effects)
     if outcome == "invalid":
@@ -20,9 +27,9 @@ def decision(effects: Sequence[Effect], control: str, *, finished: bool, warning
         winners = [arm for arm, own in arms.items() if arm_outcome(own) == "won"]
         better = all(any(e.verdict == "better" for e in arms[arm] if not e.guardrail) for arm in winners)
         claim = f"beats {control}" if better else f"is no worse than {control}, within the margin"
-        names, subject = wording.joined(winners, "or"), "each" if len(winners) > 1 else "it"
+        names, subject = phrases.joined(winners, "or"), "each" if len(winners) > 1 else "it"
         if warnings:
-            doubts = wording.joined(list(dict.fromkeys(DOUBTS[str(each.kind)] for each in warnings)))
+            doubts = phrases.joined(list(dict.fromkeys(DOUBTS[str(each.kind)] for each in warnings)))
             return f"Look closer before you ship {names}: {subject} {claim}, but {doubts}."
         return f"Ship {names}: {subject} {claim}."
 
@@ -35,7 +42,7 @@ def decision(effects: Sequence[Effect], control: str, *, finished: bool, warning
     return f"Keep {control} for now: {why}." if finished else f"Do not decide yet: {why}."
 
 
-def _shortfall(own: Sequence[Effect], control: str) -> str:
+def _shortfall(own: Sequence[ArmEffect], control: str) -> str:
     outcome = arm_outcome(own)
     if outcome == "guardrail":
         return "breaks a guardrail"
@@ -54,40 +61,40 @@ def advice(finished: bool) -> str:
     return "The test can stop." if finished else "The test should go on."
 
 
-def conclusion(effects: Sequence[Effect], control: str) -> str:
+def conclusion(effects: Sequence[ArmEffect], control: str) -> str:
     return " ".join(deciding_sentences(effects, control))
 
 
-def deciding_sentences(effects: Sequence[Effect], control: str) -> list[str]:
+def deciding_sentences(effects: Sequence[ArmEffect], control: str) -> list[str]:
     """For each arm, the metrics that decide its outcome, and every guardrail."""
-    said = []
+    sentences = []
     for arm, own in by_arm(effects).items():
         goals = [effect for effect in own if effect.guardrail is None]
         deciding = [e for e in goals if e.verdict != "inconclusive" or e.margin is not None] or goals[:1]
         broken = [effect for effect in own if effect.guardrail == "broken"]
         quiet = [effect for effect in own if _holds_quietly(effect)]
         others = [effect for effect in own if effect.guardrail and effect not in broken + quiet]
-        said += [wording.sentence(effect, control) for effect in (*broken, *deciding, *others)]
-        names = [wording.with_margin(effect) for effect in quiet]
+        sentences += [phrases.sentence(effect, control) for effect in (*broken, *deciding, *others)]
+        names = [phrases.with_margin(effect) for effect in quiet]
         if len(names) == 1:
-            said.append(f"The guardrail {names[0]} holds for {arm}.")
+            sentences.append(f"The guardrail {names[0]} holds for {arm}.")
         elif names:
-            said.append(f"The guardrails {wording.joined(names)} hold for {arm}.")
-    return said
+            sentences.append(f"The guardrails {phrases.joined(names)} hold for {arm}.")
+    return sentences
 
 
-def other_sentences(effects: Sequence[Effect], control: str) -> list[str]:
+def other_sentences(effects: Sequence[ArmEffect], control: str) -> list[str]:
     """Those of the effects that `deciding_sentences` does not mention."""
-    said = deciding_sentences(effects, control)
-    sentences = [wording.sentence(effect, control) for effect in effects if not _holds_quietly(effect)]
-    return [sentence for sentence in sentences if sentence not in said]
+    deciding = deciding_sentences(effects, control)
+    every = [phrases.sentence(effect, control) for effect in effects if not _holds_quietly(effect)]
+    return [sentence for sentence in every if sentence not in deciding]
 
 
-def _holds_quietly(effect: Effect) -> bool:
+def _holds_quietly(effect: ArmEffect) -> bool:
     return effect.guardrail == "held" and effect.verdict != "worse"
 
 
-def best_of_winners(effects: Sequence[Effect]) -> list[str]:
+def best_of_winners(effects: Sequence[ArmEffect]) -> list[str]:
     """Where several arms win, which of them did best on the first metric."""
     firsts = [own[0] for own in by_arm(effects).values() if arm_outcome(own) == "won" and not own[0].reason]
     if len(firsts) < 2:
@@ -98,25 +105,25 @@ def best_of_winners(effects: Sequence[Effect]) -> list[str]:
 
 def for_whom(segments: Sequence[SegmentEffect], interactions: Sequence[Interaction]) -> list[str]:
     """Where the effects differ between segments, or else that they have not been shown to."""
-    said = []
+    sentences = []
     for found in interactions:
         if found.differs:
             own = [each for each in segments_of(found, segments) if not each.reason and not each.srm.failed]
             # The extremes of small segments are mostly noise, so the intervals choose which to name.
             least, most = min(own, key=lambda each: each.high), max(own, key=lambda each: each.low)
             ends = ", and ".join(
-                f"{wording.size(each)} where {each.column} is {each.value}" for each in (least, most)
+                f"{phrases.size(each)} where {each.column} is {each.value}" for each in (least, most)
             )
-            said.append(
+            sentences.append(
                 f"The effect of {found.arm} on {found.metric} differs by {found.column} "
-                f"({wording.stated(found.adjusted_p_value, 'adjusted p')}): {ends}."
+                f"({phrases.stated(found.adjusted_p_value, 'adjusted p')}): {ends}."
             )
     differing = {found.column for found in interactions if found.differs}
     tested = dict.fromkeys(found.column for found in interactions if not found.reason)
     alike = [column for column in tested if column not in differing]
     if alike:
-        said.append(f"No effect has been shown to differ by {wording.joined(alike, 'or')}.")
-    return said
+        sentences.append(f"No effect has been shown to differ by {phrases.joined(alike, 'or')}.")
+    return sentences
 
 
 def segments_of(found: Interaction, segments: Sequence[SegmentEffect]) -> list[SegmentEffect]:
@@ -125,7 +132,7 @@ def segments_of(found: Interaction, segments: Sequence[SegmentEffect]) -> list[S
 
 
 def segment_remarks(
-    segments: Sequence[Segment], effects: Sequence[SegmentEffect], overall: Sequence[Effect]
+    segments: Sequence[UnitSegment], effects: Sequence[SegmentEffect], overall: Sequence[ArmEffect]
 ) -> list[Remark]:
     """Segments whose split is off, and findings that go against the overall verdict."""
     remarks = []
@@ -154,12 +161,12 @@ def segment_remarks(
     return remarks
 
 
-def _beyond_margin(segment: SegmentEffect, whole: Effect) -> bool:
+def _beyond_margin(segment: SegmentEffect, whole: ArmEffect) -> bool:
     return segment.finding == "harm" and abs(segment.effect) > (whole.margin or 0)
 
 
 def _placed(each: SegmentEffect) -> str:
-    return f"{each.column} is {each.value}, by {wording.size(each)}"
+    return f"{each.column} is {each.value}, by {phrases.size(each)}"
 
 
 def _some(places: Sequence[str]) -> str:
@@ -175,10 +182,10 @@ def segment_table(segments: Sequence[SegmentEffect]) -> list[list[str]]:
         [
             each.value,
             f"{sum(each.units.values()):,}",
-            wording.level(each, each.control_value),
-            wording.amount(each, each.effect, "+"),
-            "undefined" if each.reason else wording.interval(each),
-            wording.probability(each.adjusted_p_value),
+            phrases.level(each, each.control_value),
+            phrases.amount(each, each.effect, "+"),
+            "undefined" if each.reason else phrases.interval(each),
+            phrases.probability(each.adjusted_p_value),
             "split is off" if each.srm.failed else each.reason or each.finding or "",
         ]
         for each in segments
@@ -191,5 +198,5 @@ def interaction_sentence(found: Interaction) -> str:
     if found.reason:
         return f"No test that the effect of {subject} differs by {found.column}: {found.reason}."
     claim = "differs" if found.differs else "has not been shown to differ"
-    evidence = wording.stated(found.adjusted_p_value, "adjusted p")
+    evidence = phrases.stated(found.adjusted_p_value, "adjusted p")
     return f"The effect of {subject} {claim} by {found.column} ({evidence})."

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from truegauge.config.experiments import Alpha
-from truegauge.config.section import Section
+from truegauge.config.section import SettingsSection
 from truegauge.errors import InputError
 from truegauge.experiments.baseline import Baseline
 from truegauge.result import Result
@@ -22,7 +22,7 @@ _MOST_UNITS = 1e13
 _OVERSHOOT = 0.5826 / math.sqrt(200)
 
 
-class _Request(Section):
+class _Request(SettingsSection):
     baseline: float
     sd: float | None = Field(None, gt=0)
     units: int | None = Field(None, ge=10, le=_MOST_UNITS)

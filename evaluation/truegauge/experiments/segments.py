@@ -12,21 +12,20 @@ from truegauge.arrays import Ints
 from truegauge.config.experiments import Design
 from truegauge.data.columns import find_column
 from truegauge.errors import InputError
-from truegauge.experiments.columns import read_categories
-from truegauge.experiments.contrast import Contrast, contrast
-from truegauge.experiments.effects import DEFAULT_EFFECT, Effect, adjust, measure, questions_on
-from truegauge.experiments.formula import columns_of
-from truegauge.experiments.log import Log
-from truegauge.experiments.outcomes import Measured
-from truegauge.experiments.remarks import Remark
-from truegauge.experiments.rules import Fixed, Rule
-from truegauge.experiments.sample_ratio import SampleRatio, check_part
+from truegauge.experiments.inference.contrast import Contrast, contrast
+from truegauge.experiments.inference.effects import DEFAULT_EFFECT, ArmEffect, adjust, measure, questions_on
+from truegauge.experiments.inference.rules import Fixed, StoppingRule
+from truegauge.experiments.inference.sample_ratio import SampleRatio, check_part
+from truegauge.experiments.logs.columns import read_categories
+from truegauge.experiments.logs.log import Log
+from truegauge.experiments.logs.outcomes import LogMetric, columns_of
+from truegauge.experiments.logs.remarks import Remark
 
 _MOST_VALUES = 30
 
 
 @dataclass(frozen=True)
-class Segment:
+class UnitSegment:
     column: str
     value: str
     arms: dict[str, Ints]
@@ -76,7 +75,7 @@ class Interaction:
     reason: str = ""  # why there is no test
 
 
-def find_segments(log: Log, design: Design, *, repeated: bool) -> tuple[list[Segment], list[Remark]]:
+def find_segments(log: Log, design: Design, *, repeated: bool) -> tuple[list[UnitSegment], list[Remark]]:
     parts, remarks = [], []
     for column in dict.fromkeys(design.segments):
         _refuse_outcome(log, design, column)
@@ -87,7 +86,7 @@ def find_segments(log: Log, design: Design, *, repeated: bool) -> tuple[list[Seg
     for column, value, arms in parts:
         sizes = log.units.sizes_of(arms)
         srm = check_part(sizes, design.split, repeated=repeated, parts=len(parts))
-        segments.append(Segment(column, value, arms, sizes, srm))
+        segments.append(UnitSegment(column, value, arms, sizes, srm))
     return segments, remarks
 
 
@@ -127,7 +126,7 @@ def _groups(log: Log, column: str) -> tuple[dict[str, dict[str, Ints]], list[Rem
 
 
 def measure_segments(
-    measured: Measured, segments: Sequence[Segment], design: Design, rule: Rule
+    measured: LogMetric, segments: Sequence[UnitSegment], design: Design, rule: StoppingRule
 ) -> tuple[list[SegmentEffect], list[Interaction]]:
     """One metric in every segment, before any correction."""
     effects = []
@@ -151,15 +150,15 @@ def measure_segments(
     return effects, interactions
 
 
-def _in_segment(effect: Effect, segment: Segment) -> SegmentEffect:
-    shared = {each.name for each in fields(Effect)} & {each.name for each in fields(SegmentEffect)}
+def _in_segment(effect: ArmEffect, segment: UnitSegment) -> SegmentEffect:
+    shared = {each.name for each in fields(ArmEffect)} & {each.name for each in fields(SegmentEffect)}
     figures = {name: getattr(effect, name) for name in shared}
     return SegmentEffect(
         column=segment.column, value=segment.value, units=segment.units, srm=segment.srm, **figures
     )
 
 
-def _test_interaction(blank: Interaction, contrasts: Sequence[Contrast], rule: Rule) -> Interaction:
+def _test_interaction(blank: Interaction, contrasts: Sequence[Contrast], rule: StoppingRule) -> Interaction:
     """Cochran's Q of the effects, with Welch's allowance for variances that rest on few units."""
     count = len(contrasts)
     if count < 2:

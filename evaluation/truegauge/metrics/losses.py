@@ -1,4 +1,4 @@
-"""Metrics that are a mean of each row's loss, or a function of such means."""
+"""Metrics that are a function of the mean of each row's loss, and the calibration slope."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,9 @@ from truegauge.metrics.batch import Batch, Measured
 
 EPSILON = float(np.finfo(float).eps)
 RowLoss = Callable[[Batch], Array]
+
+_MOST_STEPS = 40
+_LAST_STEP = 1e-6  # Newton's error after a step is about the square of that step
 
 
 def mean_loss(batch: Batch, loss: RowLoss) -> Measured:
@@ -67,3 +70,68 @@ def r2(batch: Batch) -> Measured:
     return Measured(
         1 - unexplained, lambda: (unexplained[:, None] * deviations**2 - errors) / squares[:, None]
     )
+
+
+def calibration_slope(batch: Batch) -> Measured:
+    return _logistic_slope(batch) if batch.n_classes else _linear_slope(batch)
+
+
+def _linear_slope(batch: Batch) -> Measured:
+    x, squares = centred(batch, batch.predicted)
+    y = batch.truth - batch.mean(batch.truth)[:, None]
+    slope = batch.sum(x * y) / squares
+    return Measured(slope, lambda: x * (y - slope[:, None] * x) / squares[:, None])
+
+
+def _logistic_slope(batch: Batch) -> Measured:
+    log_odds = np.log(np.maximum(batch.probability(1), EPSILON) / np.maximum(batch.probability(0), EPSILON))
+    x = log_odds - batch.mean(log_odds)[:, None]
+    positive = np.broadcast_to(batch.truth == 1, x.shape)
+    intercept, slope = _newton(x, positive, batch.weights)
+
+    def influence() -> Floats:
+        chance = 1 / (1 + np.exp(-intercept[:, None] - slope[:, None] * x))
+        curvature = batch.weights * chance * (1 - chance)
+        offset = x - (np.vecdot(curvature, x) / curvature.sum(axis=1))[:, None]
+        return np.asarray(offset * (positive - chance) / np.vecdot(curvature, offset**2)[:, None])
+
+    return Measured(slope, influence)
+
+
+def _overlap(x: Floats, positive: Array, weights: Floats) -> Array:
+    """Whether the classes' scores overlap. If not, the likelihood has no maximum."""
+    present = weights > 0
+    first, second = (np.where(present & side, x, np.nan) for side in (positive, ~positive))
+    lowest, highest = np.fmin.reduce, np.fmax.reduce
+    return np.asarray((lowest(first, 1) < highest(second, 1)) & (lowest(second, 1) < highest(first, 1)))
+
+
+def _newton(x: Floats, positive: Array, weights: Floats) -> tuple[Floats, Floats]:
+    """From zero, where the curvature is greatest, so that steps fall short and do not overshoot."""
+    fitted = np.full((2, len(x)), np.nan)
+    active = np.flatnonzero(_overlap(x, positive, weights))
+    x, weights, positive = x[active], weights[active], positive[active]
+    weighted_x = weights * x
+    weighted_xx = weighted_x * x
+    events, events_x = np.vecdot(weights, positive), np.vecdot(weighted_x, positive)
+    intercept, slope = np.zeros((2, len(active)))
+    for _ in range(_MOST_STEPS):
+        if not len(active):
+            break
+        chance = np.exp(-slope[:, None] * x - intercept[:, None])
+        chance += 1
+        np.reciprocal(chance, out=chance)
+        by_intercept, by_slope = events - np.vecdot(weights, chance), events_x - np.vecdot(weighted_x, chance)
+        chance *= 1 - chance
+        a, b, c = (np.vecdot(moment, chance) for moment in (weights, weighted_x, weighted_xx))
+        step = (a * by_slope - b * by_intercept) / (a * c - b * b)
+        shift = (by_intercept - b * step) / a
+        intercept, slope = intercept + shift, slope + step
+        done = np.abs(step) + np.abs(shift) <= _LAST_STEP * (1 + np.abs(slope))
+        fitted[:, active[done]] = intercept[done], slope[done]
+        if 2 * done.sum() >= len(done):
+            active, x, weights, weighted_x, weighted_xx, events, events_x, intercept, slope = (
+                each[~done]
+                for each in (active, x, weights, weighted_x, weighted_xx, events, events_x, intercept, slope)
+            )
+    return fitted[0], fitted[1]

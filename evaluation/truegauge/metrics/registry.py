@@ -8,10 +8,10 @@ import numpy as np
 
 from truegauge.arrays import Task
 from truegauge.errors import InputError, unknown_name
-from truegauge.metrics import labels, losses, ranking
+from truegauge.metrics import classification, losses
 from truegauge.metrics.batch import Batch, Measured
-from truegauge.metrics.calibration import calibration_slope
 from truegauge.metrics.custom import custom_metric, import_object
+from truegauge.metrics.losses import calibration_slope
 from truegauge.metrics.metric import Metric, Needs
 
 __all__ = ["METRICS", "Metric", "default_metric", "default_metrics", "get_metric"]
@@ -31,27 +31,35 @@ def _loss(name: str, label: str, needs: Needs, loss: losses.RowLoss) -> Metric:
     return Metric(name, label, tasks, needs, measure, 0.0, "lower", (0.0, np.inf), loss=loss)
 
 
-def _ratios(kind: labels.Ratio, label: str, undefined: str) -> list[Metric]:
-    positive = _share(kind, label, "labels", partial(labels.ratio, kind=kind, macro=False))
+def _ratios(kind: classification.Ratio, label: str, undefined: str) -> list[Metric]:
+    positive = _share(kind, label, "labels", partial(classification.ratio, kind=kind, macro=False))
     return [
         replace(positive, tasks=("binary",), undefined=undefined),
-        _share(f"{kind}_macro", f"macro {label}", "labels", partial(labels.ratio, kind=kind, macro=True)),
+        _share(
+            f"{kind}_macro", f"macro {label}", "labels", partial(classification.ratio, kind=kind, macro=True)
+        ),
         # With one label per row, pooling the classes' counts gives the accuracy.
-        replace(_share(f"{kind}_micro", f"micro {label}", "labels", labels.accuracy), loss=losses.wrong),
+        replace(
+            _share(f"{kind}_micro", f"micro {label}", "labels", classification.accuracy), loss=losses.wrong
+        ),
     ]
 
 
-_AUC = replace(_share("roc_auc", "AUC", "ranking", ranking.roc_auc), no_information=0.5, undefined=_ONE_CLASS)
+_AUC = replace(
+    _share("roc_auc", "AUC", "ranking", classification.roc_auc), no_information=0.5, undefined=_ONE_CLASS
+)
 _ALL = [
-    replace(_share("accuracy", "accuracy", "labels", labels.accuracy), loss=losses.wrong),
+    replace(_share("accuracy", "accuracy", "labels", classification.accuracy), loss=losses.wrong),
     *_ratios("precision", "precision", "no row is predicted positive"),
     *_ratios("recall", "recall", "no row is positive"),
     *_ratios("f1", "F1", "no row is positive or predicted positive"),
-    _share("f1_macro_harmonic", "harmonic macro F1", "labels", labels.f1_macro_harmonic),
+    _share("f1_macro_harmonic", "harmonic macro F1", "labels", classification.f1_macro_harmonic),
     _AUC,
-    replace(_AUC, name="roc_auc_ovo", label="pairwise AUC", measure=partial(ranking.roc_auc, pairs=True)),
     replace(
-        _share("average_precision", "average precision", "ranking", ranking.average_precision),
+        _AUC, name="roc_auc_ovo", label="pairwise AUC", measure=partial(classification.roc_auc, pairs=True)
+    ),
+    replace(
+        _share("average_precision", "average precision", "ranking", classification.average_precision),
         undefined="no row is positive",
     ),
     _loss("log_loss", "log loss", "probabilities", losses.log_loss),

@@ -19,7 +19,7 @@ from truegauge.data.spare import learn_dates
 from truegauge.data.target import learn_target
 from truegauge.data.text import as_text, bad_cell, truth_spellings
 from truegauge.errors import InputError
-from truegauge.estimators.libraries import Said
+from truegauge.estimators.libraries import Answers
 from truegauge.estimators.own_labels import places_of
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
@@ -62,7 +62,7 @@ def with_hints(contract: Contract, hints: Hints) -> Contract:
     return contract.model_copy(update=changes)
 
 
-def with_answers(contract: Contract, said: Said) -> Contract:
+def with_answers(contract: Contract, said: Answers) -> Contract:
     """A custom model shows only in its answers whether they are probabilities."""
     if contract.library is not None:
         return contract

@@ -18,7 +18,7 @@ from truegauge.data.table import Table
 from truegauge.data.text import as_text, respell
 from truegauge.errors import InputError
 from truegauge.estimators import libraries
-from truegauge.estimators.libraries import Said
+from truegauge.estimators.libraries import Answers
 from truegauge.estimators.own_labels import in_positions, own_labels, places_of
 from truegauge.metrics.predictions import Predictions
 from truegauge.wording import listed
@@ -56,7 +56,7 @@ class Contract(BaseModel):
 class Foreign:
     schema: Schema
     contract: Contract
-    ask: Callable[[pd.DataFrame, Contract], Said]  # `ask` below, perhaps in another process
+    ask: Callable[[pd.DataFrame, Contract], Answers]  # `ask` below, perhaps in another process
     threshold: float | None = None  # for a model that gives only probabilities
 
     @property
@@ -91,16 +91,16 @@ class Foreign:
             X[name] += _offsets(table.cells[found[name]]).set_axis(X.index)
         return X
 
-    def _in_our_terms(self, said: Said) -> Said:
+    def _in_our_terms(self, said: Answers) -> Answers:
         contract, labels = self.contract, own_labels(self.schema)
         if labels is None:
             return said
         if contract.probabilities and said.probabilities is None:
-            said = Said(None, libraries.both_classes(said.values))
+            said = Answers(None, libraries.both_classes(said.values))
         if contract.renamed and said.classes is not None and len(said.classes) == len(contract.classes):
             places = None if said.values is None else places_of(said.values, np.asarray(said.classes))
             names = np.array(contract.classes, object)
-            return Said(None if places is None else names[places], said.probabilities, contract.classes)
+            return Answers(None if places is None else names[places], said.probabilities, contract.classes)
         if said.classes is not None:
             return said
         values = said.values
@@ -112,8 +112,8 @@ class Foreign:
             places = places_of(values, np.arange(len(contract.classes)))
             values = np.where(places < 0, values.astype(object), np.array(contract.classes, object)[places])
         if said.probabilities is None:
-            return Said(values, None, contract.classes or None)
-        return Said(
+            return Answers(values, None, contract.classes or None)
+        return Answers(
             values, said.probabilities, contract.classes or (labels.tolist() if len(labels) == 2 else None)
         )
 
@@ -162,7 +162,7 @@ def contract_of(pyfunc: Any) -> Contract:
     )
 
 
-def ask(pyfunc: Any, X: pd.DataFrame, contract: Contract) -> Said:
+def ask(pyfunc: Any, X: pd.DataFrame, contract: Contract) -> Answers:
     with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):  # stdout may be JSON
         X = _with_own_types(X, contract)
         if contract.library is None:
@@ -224,30 +224,30 @@ def _as_encoded(column: pd.Series, known: list[Any]) -> pd.Series:
     return column.where(column.isin(own), spelled.where(spelled.notna(), unknown))
 
 
-def _read(output: Any, contract: Contract) -> Said:
+def _read(output: Any, contract: Contract) -> Answers:
     """What a custom model returns: one value for each row, a table of probabilities, or both."""
     records = isinstance(output, list) and isinstance(output[0], dict)
     if not records and not isinstance(output, pd.DataFrame | dict):
         values = np.asarray(output)
         one_each = values.ndim == 1 or values.shape[1] == 1
-        return Said(values.ravel()) if one_each else Said(None, values.astype(float))
+        return Answers(values.ravel()) if one_each else Answers(None, values.astype(float))
     table = pd.DataFrame(output).rename(columns=str)
     label = next((table[name].to_numpy() for name in ("prediction", "label") if name in table), None)
     chosen = contract.probability_column or ("probability" if "probability" in table else None)
     if chosen is not None:
         if chosen not in table:
             raise InputError(f"The model's output has no column {chosen!r}. It has {listed(list(table))}.")
-        return Said(None if chosen == "prediction" else label, libraries.both_classes(table[chosen]))
+        return Answers(None if chosen == "prediction" else label, libraries.both_classes(table[chosen]))
     if table.shape[1] == 1:
-        return Said(table.iloc[:, 0].to_numpy())
+        return Answers(table.iloc[:, 0].to_numpy())
     shares = table.filter(regex="^probability_")
     if shares.shape[1] > 1:
-        return Said(label, shares.to_numpy(float), [name.removeprefix("probability_") for name in shares])
+        return Answers(label, shares.to_numpy(float), [name.removeprefix("probability_") for name in shares])
     if label is not None:
-        return Said(label)
+        return Answers(label)
     if all(kind.kind == "f" for kind in table.dtypes) and np.allclose(table.sum(axis=1), 1, atol=0.01):
         named = contract.classes and (places_of(list(table), np.array(contract.classes)) >= 0).all()
-        return Said(None, table.to_numpy(float), list(table) if named or not contract.classes else None)
+        return Answers(None, table.to_numpy(float), list(table) if named or not contract.classes else None)
     raise InputError(
         f"The model answers with the columns {listed(list(table))}. Name the one that holds the positive "
         "class's probability with --probability-column, or call the one with its answers `prediction`."

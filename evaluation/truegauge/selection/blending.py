@@ -9,9 +9,9 @@ from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.learners.boosting import Loss, row_losses
-from truegauge.selection.cross_fitting import as_held_out, cross_fitted, outputs_of, parts_of
-from truegauge.validation.held_out import OutOfSample
+from truegauge.selection.folds import as_held_out, cross_fitted, outputs_of, parts_of
 from truegauge.validation.plan import Plan
+from truegauge.validation.techniques import OutOfSample
 
 _STEPS = 20
 _MOST_ROWS = 30_000
@@ -30,16 +30,16 @@ def blend(
 ) -> tuple[list[float], OutOfSample]:
     """The weights from all rows; and each row's prediction by weights that were chosen without it."""
     first = members[0]
-    said, truth = np.array([outputs_of(each.predictions) for each in members]), first.predictions
+    outputs, truth = np.array([outputs_of(each.predictions) for each in members]), first.predictions
 
     def choose(among: Array) -> Floats:
         rows = np.flatnonzero(among)
         rows = rows[:: 1 + len(rows) // _MOST_ROWS]
-        return _weights(said[:, rows], truth.take(rows), loss)
+        return _weights(outputs[:, rows], truth.take(rows), loss)
 
     parts = parts_of(plan, first.rows, first.sizes)
-    outputs = cross_fitted(parts, choose, lambda weights, mask: np.tensordot(weights, said[:, mask], 1))
-    return choose(parts >= 0).tolist(), as_held_out(outputs, data, first.rows, first.sizes)
+    blended = cross_fitted(parts, choose, lambda weights, mask: np.tensordot(weights, outputs[:, mask], 1))
+    return choose(parts >= 0).tolist(), as_held_out(blended, data, first.rows, first.sizes)
 
 
 def adds_to(leader: Predictions, other: Predictions, loss: Loss) -> bool:
@@ -49,20 +49,20 @@ def adds_to(leader: Predictions, other: Predictions, loss: Loss) -> bool:
     return bool(min(mixed) < (1 - _LEAST_GAIN) * alone)
 
 
-def _weights(said: Floats, rows: Predictions, loss: Loss) -> Floats:
+def _weights(outputs: Floats, rows: Predictions, loss: Loss) -> Floats:
     """Ensemble selection (Caruana et al., 2004): a twentieth at a time goes to whoever helps most."""
     truth = rows.truth
     if loss == "log_loss":  # only the true class's chance counts
-        said, truth = said[:, np.arange(len(rows)), rows.truth, None], np.zeros(len(rows), np.intp)
+        outputs, truth = outputs[:, np.arange(len(rows)), rows.truth, None], np.zeros(len(rows), np.intp)
     rows = Predictions(truth, truth, None, rows.weights)
-    picks, total = np.zeros(len(said)), np.zeros_like(said[0])
+    picks, total = np.zeros(len(outputs)), np.zeros_like(outputs[0])
     for step in range(1, _STEPS + 1):
-        best = _totals((total + said) / step, rows, loss).argmin()
+        best = _totals((total + outputs) / step, rows, loss).argmin()
         picks[best] += 1
-        total += said[best]
+        total += outputs[best]
     return picks / _STEPS
 
 
-def _totals(said: Floats, rows: Predictions, loss: Loss) -> Floats:
-    losses = row_losses(said, rows.truth, loss)
+def _totals(outputs: Floats, rows: Predictions, loss: Loss) -> Floats:
+    losses = row_losses(outputs, rows.truth, loss)
     return np.asarray(losses.sum(axis=-1) if rows.weights is None else losses @ rows.weights)

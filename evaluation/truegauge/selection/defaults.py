@@ -56,14 +56,14 @@ class _Heats:
             return self.run(recipe)
         ran = [self.run(each) for each in sorted(recipe.members, key=_may_drop)]
         complete = len(contest.plan.resamples)
-        sound = [(each, found) for each, found in ran if found.fits == complete and not found.failed]
-        if not sound or len(sound[0][1].out_of_sample) < complete:
+        usable = [(each, found) for each, found in ran if found.fits == complete and not found.failed]
+        if not usable or len(usable[0][1].out_of_sample) < complete:
             return self.run(recipe)
         loss = blending.loss_for(contest.metric, contest.dataset)
         weights, held_out = blending.blend(
-            [found.out_of_sample for _, found in sound], contest.dataset, contest.plan, loss
+            [found.out_of_sample for _, found in usable], contest.dataset, contest.plan, loss
         )
-        kept = [(each, weight) for (each, _), weight in zip(sound, weights, strict=True) if weight]
+        kept = [(each, weight) for (each, _), weight in zip(usable, weights, strict=True) if weight]
         kept.sort(key=lambda pair: -pair[1])
         settled = {
             "members": tuple(each for each, _ in kept),

@@ -51,7 +51,7 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class Segment:
+class SegmentScore:
     value: str
     rows: int
     estimate: Estimate
@@ -174,7 +174,7 @@ def _likeliest_features(model: Model, test: Ints, dataset: Dataset) -> list[str]
     return [*dataset.schema.used, *moves.nlargest(MOST_FEATURES).index][:MOST_FEATURES]
 
 
-def segments(selection: Selection, column: str) -> list[Segment]:
+def segments(selection: Selection, column: str) -> list[SegmentScore]:
     """The winner's out-of-sample score for a column's commonest values, or for each quarter of a number."""
     dataset, rows = selection.dataset, selection.out_of_sample_rows
     assert dataset.extra is not None
@@ -191,10 +191,10 @@ def segments(selection: Selection, column: str) -> list[Segment]:
     members = [(name, values == name) for name in kept]
     members += [("(all others)", values.notna() & ~values.isin(kept)), ("(missing)", values.isna())]
 
-    def segment(name: str, positions: Ints) -> Segment:
+    def segment(name: str, positions: Ints) -> SegmentScore:
         groups = None if dataset.groups is None else pd.factorize(dataset.groups[rows[positions]])[0]
         predictions = selection.out_of_sample.take(positions)
         estimate = on_test_set(selection.metric, predictions, groups, selection.model.recipe.seed)
-        return Segment(name, len(positions), estimate)
+        return SegmentScore(name, len(positions), estimate)
 
     return [segment(name, np.flatnonzero(mask)) for name, mask in members if mask.any()]

@@ -1,27 +1,30 @@
-"""What a careful reviewer would point out about a selection. Healthy data gives nothing."""
+"""What a careful reviewer would point out about a selection and its rows. Healthy data gives nothing."""
 
 import math
 from collections.abc import Collection, Iterator
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 from truegauge.comparison.api import compare_validations
 from truegauge.config.selection import Threshold
+from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
+from truegauge.data.times import looks_like_dates
 from truegauge.metrics.curves import calibration_curve
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.learners.boosting import lightgbm_trouble
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BASELINE, BLEND, is_learner, label_doubts
-from truegauge.selection.data_findings import data_findings
 from truegauge.selection.leaks import leaks
 from truegauge.selection.outcome import Selection
 from truegauge.selection.sizing import dates_and_texts
 from truegauge.selection.trials import Contest
 from truegauge.validation.outcome import Validation
+from truegauge.validation.plan import Plan
 from truegauge.wording import listed, number
 
 _SEPARABLE_AUC = 0.99
@@ -33,6 +36,14 @@ _CALIBRATION_BINS = 10
 _MOST_CALIBRATION_ERROR = 0.07
 _CALIBRATION_LEVEL = 0.001
 _IN_SAMPLE = ("bootstrap_ordinary", "jackknife")
+
+_LEAST_EVENTS_PER_VARIABLE = 10
+_RARE_ROWS = 20
+_RARE_SHARE = 0.01
+_MOST_CLASSES_NAMED = 5
+_MOST_REPEATS = 0.1  # the share of rows, beyond those that repeat by chance
+_LEAST_TEST_ROWS = 1000
+_LEAST_TEST_EVENTS = 100
 
 
 def findings(
@@ -180,17 +191,21 @@ def _calibration(selection: Selection) -> Iterator[Finding]:
     if not selection.model.gives_probabilities:
         return
     predictions = _as_two_classes(selection.out_of_sample)
-    said, saw, weight = calibration_curve(predictions, bins=_CALIBRATION_BINS)
+    predicted, observed, weight = calibration_curve(predictions, bins=_CALIBRATION_BINS)
     own = np.ones(1) if predictions.weights is None else predictions.weights
-    middle, rows = (said + saw) / 2, weight * own.sum() / (own @ own)  # Kish's effective number of rows
-    squares, noise = (said - saw) ** 2, np.maximum(middle * (1 - middle), 1e-9) / rows
+    middle, rows = (
+        (predicted + observed) / 2,
+        weight * own.sum() / (own @ own),
+    )  # Kish's effective number of rows
+    squares, noise = (predicted - observed) ** 2, np.maximum(middle * (1 - middle), 1e-9) / rows
     error = math.sqrt(max(np.average(squares - noise, weights=weight), 0))
     if error > _MOST_CALIBRATION_ERROR and chdtrc(len(rows), (squares / noise).sum()) < _CALIBRATION_LEVEL:
         worst, calibrated = squares.argmax(), selection.model.recipe.calibration
         yield Finding(
             "poor_calibration",
-            f"The winner's probabilities are typically off by {error:.2f}: where it says {said[worst]:.0%}, "
-            f"it happens in {saw[worst]:.0%} of rows.",
+            f"The winner's probabilities are typically off by {error:.2f}: where it says "
+            f"{predicted[worst]:.0%}, "
+            f"it happens in {observed[worst]:.0%} of rows.",
             "Use them only to rank rows." if calibrated else 'Set calibration = "sigmoid" in [selection].',
         )
 
@@ -213,3 +228,103 @@ def _threshold(selection: Selection, contest: Contest) -> Iterator[Finding]:
         if least and not (reached.value >= least or reached.high >= least):
             message = f"No threshold gives a {name} of {least:g} on new rows: it reaches {reached}."
             yield Finding("threshold_goal_missed", message, f"Lower `least_{name}`, or improve the model.")
+
+
+def data_findings(dataset: Dataset, plan: Plan) -> Iterator[Finding]:
+    yield from _few_events(dataset)
+    yield from _rare_classes(dataset)
+    if dataset.times is None:  # a row that comes again later will also come again in production
+        yield from _repeated_rows(dataset)
+        yield from _shuffled_dates(dataset)
+    yield from _dates_as_text(dataset)
+    yield from _single_holdout(dataset, plan)
+
+
+def _events(dataset: Dataset) -> int:
+    """The rows outside the largest class, or all of them for a numeric target."""
+    return len(dataset) - (int(np.bincount(dataset.y).max()) if dataset.schema.classes else 0)
+
+
+def _few_events(dataset: Dataset) -> Iterator[Finding]:
+    events, features = _events(dataset), len(dataset.schema.features)
+    if events < _LEAST_EVENTS_PER_VARIABLE * features:
+        what = {"binary": "rows of the rarer class", "multiclass": "rows outside the largest class"}
+        yield Finding(
+            "few_events",
+            f"There are {events / features:.2g} events per variable: {events:,} "
+            f"{what.get(dataset.schema.task, 'rows')} for {features:,} features. "
+            "Below 10, results are unstable.",
+            "Collect more rows or leave out features, and prefer a simple model.",
+        )
+
+
+def _rare_classes(dataset: Dataset) -> Iterator[Finding]:
+    classes = dataset.schema.classes
+    if not classes:
+        return
+    counts = np.bincount(dataset.y, minlength=len(classes))
+    least = max(_RARE_ROWS, _RARE_SHARE * len(dataset) * 2 / len(classes))
+    if rare := [position for position in counts.argsort(kind="stable") if counts[position] < least]:
+        named = ", ".join(f"{classes[each]!r} has {counts[each]:,}" for each in rare[:_MOST_CLASSES_NAMED])
+        more = f", and {len(rare) - _MOST_CLASSES_NAMED} more are rare" if rare[_MOST_CLASSES_NAMED:] else ""
+        yield Finding(
+            "rare_class",
+            f"Of {len(dataset):,} rows, class {named}{more}. A rare class is hard to learn and to score.",
+            "Collect more of its rows or merge it with another, and do not judge by accuracy.",
+        )
+
+
+def _repeated_rows(dataset: Dataset) -> Iterator[Finding]:
+    """Features with few values repeat by chance, so the same columns, shuffled, give the share to expect."""
+    columns = [pd.factorize(dataset.X[name])[0] for name in dataset.schema.features]
+    columns.append(pd.factorize(dataset.y)[0])
+
+    def repeats(shuffle: bool) -> int:
+        rng, keys = np.random.default_rng(0), np.zeros(len(dataset), np.uint64)
+        for codes in columns:
+            keys = pd.util.hash_array(keys + (rng.permutation(codes) if shuffle else codes).astype(np.uint64))
+        if dataset.groups is not None:  # copies inside one group never straddle a split
+            keys = pd.DataFrame({"key": keys, "group": dataset.groups}).drop_duplicates()["key"].to_numpy()
+        return len(keys) - len(pd.unique(keys))
+
+    least = _MOST_REPEATS * len(dataset)
+    seen = repeats(shuffle=False)
+    if seen > least and seen > least + 2 * repeats(shuffle=True):
+        yield Finding(
+            "repeated_rows",
+            f"{seen:,} of {len(dataset):,} rows ({seen / len(dataset):.0%}) repeat another row, so a "
+            "model is tested on rows that it was fitted on. That flatters models that memorise.",
+            "Remove the copies, name what they share as `group` (--group), or set `time` (--time).",
+        )
+
+
+def _shuffled_dates(dataset: Dataset) -> Iterator[Finding]:
+    schema = dataset.schema
+    if dates := [each.name for each in schema.spare if each.kind == "date" and each.name in schema.used]:
+        yield Finding(
+            "shuffled_dates",
+            f"The winner learns from the dates in {listed(dates)}, and was tested on shuffled rows. So the "
+            "estimate holds for rows of the same period, and may flatter it for later ones.",
+            "If it is to predict later rows, name their date with `time` (--time).",
+        )
+
+
+def _dates_as_text(dataset: Dataset) -> Iterator[Finding]:
+    if names := [name for name in dataset.schema.categorical if looks_like_dates(dataset.X[name])]:
+        yield Finding(
+            "dates_as_text",
+            f"The dates in {listed(names)} are given as text, so a model may take them for categories.",
+            "Convert them with pandas.to_datetime, or take them out of `categorical`.",
+        )
+
+
+def _single_holdout(dataset: Dataset, plan: Plan) -> Iterator[Finding]:
+    if len(plan.resamples) > 1:
+        return
+    rows = len(plan.resamples[0].test)
+    if rows < _LEAST_TEST_ROWS or _events(dataset) * rows / plan.resamples.rows < _LEAST_TEST_EVENTS:
+        yield Finding(
+            "single_holdout",
+            f"Every score rests on one split with {rows:,} test rows. Another seed may give another winner.",
+            "Use the technique auto, or another that resamples.",
+        )

@@ -1,6 +1,7 @@
-"""Our own learners on a plan's resamples. Each resample is encoded once for all of them.
+"""Our own learners on a plan's resamples, and choices that score no row that took part in them.
 
-Their fits release Python's lock, so threads use the cores with no processes to start.
+Each resample is encoded once for all learners. Their fits release Python's lock, so threads use the
+cores with no processes to start.
 """
 
 import warnings
@@ -15,15 +16,19 @@ from sklearn.base import clone
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.data.dataset import Dataset
+from truegauge.metrics.predictions import Predictions
 from truegauge.models.learners.boosting import has_levelled, row_losses
-from truegauge.selection.cross_fitting import as_held_out, cross_fitted, parts_of
-from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.plan import Plan
+from truegauge.validation.techniques import OutOfSample
 
 S = TypeVar("S")
 T = TypeVar("T")
 
 MOST_RESAMPLES = 25  # all are in memory at once
+
+Choice = TypeVar("Choice")
+
+_PARTS = 5
 
 
 def in_threads(work: Callable[[S], T], items: Iterable[S], n_jobs: int) -> list[T]:
@@ -75,7 +80,7 @@ class Folds:
         weights = np.ones(len(rows)) if self.data.weights is None else self.data.weights[rows]
         parts = parts_of(self.plan, rows, sizes)
         rounds: list[int] = []
-        said: list[Floats] = []  # by stage
+        staged: list[Floats] = []  # by stage
         losses: list[Array] = []  # by stage and part
         while not has_levelled([each.sum() for each in losses]):
             stage = in_threads(lambda each: next(each, None), growing, self.n_jobs)
@@ -84,14 +89,14 @@ class Folds:
                 break
             outputs = np.vstack([self._complete(m, each[1]) for m, each in zip(models, reached, strict=True)])
             rounds.append(reached[0][0])
-            said.append(outputs)
+            staged.append(outputs)
             by_row = row_losses(outputs, self.data.y[rows], learner.judged_by)
             losses.append(np.bincount(parts, weights * by_row))
 
         def best(among: Array) -> int:
             return int(np.array(losses)[:, np.unique(parts[among])].sum(axis=1).argmin())
 
-        outputs = cross_fitted(parts, best, lambda stage, mask: said[stage][mask])
+        outputs = cross_fitted(parts, best, lambda stage, mask: staged[stage][mask])
         return rounds[best(parts >= 0)], as_held_out(outputs, self.data, rows, sizes)
 
     def _seeded(self, estimator: Any) -> Any:
@@ -118,3 +123,36 @@ class Folds:
 
 def _tested(folds: list[_Fold]) -> tuple[Ints, Ints]:
     return np.concatenate([fold.test for fold in folds]), np.array([len(fold.test) for fold in folds])
+
+
+def parts_of(plan: Plan, rows: Ints, sizes: Ints) -> Ints:
+    """For each prediction, its part. A row or group is in one part, however often it was tested."""
+    if 3 <= len(sizes) <= 2 * _PARTS and np.bincount(rows).max() == 1:
+        return np.arange(len(sizes)).repeat(sizes)
+    groups = plan.resamples.groups
+    units = rows if groups is None else groups[rows]
+    return np.asarray(np.random.default_rng(plan.seed).permutation(units.max() + 1)[units] % _PARTS)
+
+
+def cross_fitted(
+    parts: Ints, choose: Callable[[Array], Choice], apply: Callable[[Choice, Array], Floats]
+) -> Floats:
+    """Each part's outputs, by what was chosen on the other parts. Both functions take a mask."""
+    masks = [parts == part for part in np.unique(parts)]
+    outputs = np.concatenate([apply(choose(~mask), mask) for mask in masks])
+    return np.asarray(outputs[np.argsort(np.argsort(parts, kind="stable"))])
+
+
+def outputs_of(predictions: Predictions) -> Floats:
+    return np.asarray(predictions.outputs, float)
+
+
+def as_held_out(outputs: Floats, data: Dataset, rows: Ints, sizes: Ints) -> OutOfSample:
+    classes, weights = len(data.schema.classes), None if data.weights is None else data.weights[rows]
+    if classes:
+        predictions = Predictions(
+            data.y[rows].astype(np.intp), outputs.argmax(axis=1), outputs, weights, classes
+        )
+    else:
+        predictions = Predictions(data.y[rows], outputs[:, 0], None, weights)
+    return OutOfSample(rows, predictions, sizes)

@@ -19,19 +19,26 @@ from truegauge.metrics.score import score, score_blocks
 from truegauge.models.band import Band, fewest_rows
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import default_recipes
+from truegauge.selection.candidates import (
+    BLEND,
+    blend_shares,
+    build_estimator,
+    default_recipes,
+    fit,
+    is_built_in,
+    is_learner,
+)
 from truegauge.selection.checks import check_selection
 from truegauge.selection.choice import bias_corrected, final_recipe, winning_recipe
 from truegauge.selection.findings import findings, misses_minimum
+from truegauge.selection.folds import in_threads
 from truegauge.selection.outcome import Candidate, EstimateMethod, Selection
-from truegauge.selection.refits import fit_all
 from truegauge.selection.search import plan_search, search
 from truegauge.selection.sizing import is_costly, sized
 from truegauge.selection.trials import Contest
-from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.outcome import Validation
 from truegauge.validation.plan import Plan, make_plan
-from truegauge.validation.techniques import FitResults, on_one_test_set
+from truegauge.validation.techniques import FitResults, OutOfSample, on_one_test_set
 
 __all__ = ["Selection", "check", "misses_minimum", "never", "run_selection"]
 
@@ -225,14 +232,14 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
     winning = contest.leaders[winner.candidate][1]
     ranked = sorted(contest.leaders.values(), key=lambda leader: contest.distance(leader[0]))
     recipes = {trial.candidate: final_recipe(contest, trial.candidate) for trial, _ in ranked}
-    sound = [
+    usable = [
         trial.candidate
         for trial, validation in ranked
         if validation is winning or (math.isfinite(trial.value) and not (validation.failed or trial.dropped))
     ]
     progress("Refitting", 0, 1)
-    fitted = fit_all([recipes[name] for name in sound], data, contest.settings.validation.n_jobs)
-    models = dict(zip(sound, fitted, strict=True))
+    fitted = fit_all([recipes[name] for name in usable], data, contest.settings.validation.n_jobs)
+    models = dict(zip(usable, fitted, strict=True))
     contest.fits += len(models)
     seen = data
     if len(data) > _MOST_TRAINING_ROWS_SCORED:
@@ -251,3 +258,32 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
         )
     progress("Refitting", 1, 1)
     return tuple(candidates), models[winner.candidate]
+
+
+def fit_all(recipes: Sequence[Recipe], data: Dataset, n_jobs: int) -> list[Model]:
+    """The same models as `fit` gives one by one."""
+
+    def parts(recipe: Recipe) -> list[Recipe]:
+        if is_learner(recipe, BLEND):
+            return [member for member, _ in blend_shares(recipe, data.schema)]
+        return [recipe] if is_built_in(recipe) else []
+
+    needed = {_key(part): part for recipe in recipes for part in parts(recipe)}
+    order = sorted(needed, key=lambda key: not is_learner(needed[key]))  # the slow ones start first
+    fitted = dict(zip(order, in_threads(lambda key: fit(needed[key], data), order, n_jobs), strict=True))
+
+    def model(recipe: Recipe) -> Model:
+        if not is_built_in(recipe):
+            return fit(recipe, data)
+        if not is_learner(recipe, BLEND):
+            return replace(fitted[_key(recipe)], recipe=recipe)
+        schema = data.using(recipe.columns).schema
+        pipeline = build_estimator(recipe, schema)
+        pipeline[-1].take_fitted([fitted[_key(member)].pipeline for member in parts(recipe)], data.y)
+        return Model(pipeline, schema, recipe)
+
+    return [model(recipe) for recipe in recipes]
+
+
+def _key(recipe: Recipe) -> str:
+    return repr(recipe.model_copy(update={"threshold": None, "band": None}))

@@ -20,7 +20,7 @@ from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BLEND, BOOSTED, build_estimator, is_learner
 from truegauge.selection.folds import MOST_RESAMPLES, Folds
 from truegauge.selection.threshold import with_threshold
-from truegauge.validation.engine import run
+from truegauge.validation.engine import fitter_for
 from truegauge.validation.outcome import Validation, from_held_out, join
 from truegauge.validation.plan import Plan
 from truegauge.validation.techniques import on_one_test_set, only_tests
@@ -154,20 +154,9 @@ class Contest:
                 self.fits += len(held_out)
                 return from_held_out(self.plan.part(start, stop), self.dataset.y, held_out, self.metrics)
         data, where = self.dataset.using(recipe.columns), self.settings.validation
-        validation = run(
-            build_estimator(recipe, data.schema),
-            data.X,
-            data.y,
-            self.plan.part(start, stop),
-            self.metrics,
-            n_classes=len(data.schema.classes),
-            weights=data.weights,
-            roles=data.roles,
-            floor=recipe.floor,
-            n_jobs=where.n_jobs,
-            dask=where.dask,
-            progress=progress,
-        )
+        fitter = fitter_for(build_estimator(recipe, data.schema), data, recipe.floor)
+        plan = self.plan.part(start, stop)
+        validation = fitter.run(plan, self.metrics, n_jobs=where.n_jobs, dask=where.dask, progress=progress)
         self.fits += validation.fits
         return validation
 

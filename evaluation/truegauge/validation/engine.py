@@ -1,14 +1,15 @@
-"""The fitting engine. Each resample is fitted once, and serves every metric and estimate."""
+"""The fitting engine. Each resample is fitted once, in a chunk, and serves every metric and estimate."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats, Progress, silent
+from truegauge.arrays import Array, Floats, Ints, Progress, silent
+from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.estimators.batched.problem import BatchFit
 from truegauge.estimators.batched.recognise import recognise
@@ -16,21 +17,112 @@ from truegauge.estimators.fitting import check_takes_weights, final_step, gives_
 from truegauge.estimators.job import Fitted, Job
 from truegauge.estimators.resamples import Resamples
 from truegauge.estimators.training import Roles
+from truegauge.metrics.batch import Batch, along
 from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score_batch
-from truegauge.validation.chunks import Predicted, Tally, predict_chunk
-from truegauge.validation.held_out import OutOfSample
 from truegauge.validation.outcome import Validation
 from truegauge.validation.parallel import run_calls, worth_a_pool
 from truegauge.validation.plan import Plan
-from truegauge.validation.techniques import TECHNIQUES, FitResults, View, on_one_test_set
-
-__all__ = ["Fitter", "Validation", "prepare", "run"]
+from truegauge.validation.techniques import TECHNIQUES, FitResults, OutOfSample, View, on_one_test_set
 
 _CELLS_PER_CHUNK = 2**18  # resamples times rows
 _FEWEST_OUTPUTS_PER_CHUNK = 16  # resamples times classes
 _KEPT_VALUES = 4_000_000  # of out-of-sample predictions, unless the estimate needs them all
 _MOST_VALUES = 100_000_000
+
+
+@dataclass
+class Tally:
+    report: Callable[[int], None]
+    done: int = 0
+    batched: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, fits: int) -> None:
+        self.done += fits
+        self.report(self.done)
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkPredictions:
+    """A chunk's predictions, for all rows or else for its padded test rows."""
+
+    job: Job
+    chunk: Resamples
+    rows: Ints
+    real: Array  # False on padding, and where the fit failed
+    fitted: Array
+    everywhere: bool
+    predicted: Array
+    probabilities: Floats | None
+
+    def batch(self, view: View) -> Batch:
+        job, predicted, probabilities = self.job, self.predicted, self.probabilities
+        if view == "test":
+            weights = self.real * (1.0 if job.weights is None else job.weights[self.rows])
+            if self.everywhere:
+                predicted = along(predicted, self.rows)
+                if probabilities is not None:
+                    probabilities = np.array([along(each, self.rows) for each in probabilities])
+            return Batch(job.y[self.rows], predicted, probabilities, weights, job.n_classes)
+        weights = self.fitted[:, None] * (np.ones(len(job.y)) if job.weights is None else job.weights)
+        if view == "train":
+            weights *= self.chunk.counts
+        return Batch(job.y[None], predicted, probabilities, weights, job.n_classes)
+
+    def out_of_sample(self) -> OutOfSample:
+        batch, real = self.batch("test"), self.real
+        probabilities = batch.probabilities
+        predictions = Predictions(
+            batch.truth[real],
+            batch.predicted[real],
+            None if probabilities is None else np.stack([each[real] for each in probabilities], axis=1),
+            None if self.job.weights is None else batch.weights[real],
+            batch.n_classes,
+        )
+        return OutOfSample(self.rows[real], predictions, real.sum(axis=1))
+
+
+def predict_chunk(
+    job: Job,
+    batch_fit: BatchFit | None,
+    chunk: Resamples,
+    everywhere: bool,
+    tally: Tally,
+    real_fit: Callable[[int], Fitted],
+) -> ChunkPredictions:
+    """Batched fits, then a real fit for each resample where they would not give the same model."""
+    rows, real = chunk.test_rows()
+    shape = (len(chunk), chunk.rows if everywhere else rows.shape[1])
+    if batch_fit:
+        with np.errstate(all="ignore"):
+            predicted, probabilities, fitted = batch_fit(chunk, None if everywhere else rows)
+        tally.batched += int(fitted.sum())
+        tally.add(int(fitted.sum()))
+    else:
+        predicted, probabilities, fitted = np.zeros(shape, job.y.dtype), None, np.zeros(len(chunk), bool)
+    for index in np.flatnonzero(~fitted).tolist():
+        result = real_fit(index)
+        tally.add(1)
+        predicted[index] = 0
+        if probabilities is not None:
+            probabilities[:, index] = 0
+        if isinstance(result, str):
+            tally.failures.append(result)
+            continue
+        fitted[index] = True
+        size = shape[1] if everywhere else real[index].sum()
+        predicted[index, :size] = result[0][:size]
+        if result[1] is not None:
+            if probabilities is None:
+                probabilities = np.zeros((job.n_classes, *shape))
+            probabilities[:, index, :size] = result[1][:size].T
+    if job.floor is not None:
+        predicted = predicted.clip(job.floor)
+    return ChunkPredictions(
+        job, chunk, rows, real & fitted[:, None], fitted, everywhere, predicted, probabilities
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +165,7 @@ class Fitter:
         kept: list[OutOfSample] = []
         with closing(run_calls(calls, n_jobs=1 if alone else n_jobs, dask=dask)) as pool:
 
-            def predict(chunk: Resamples) -> Predicted:
+            def predict(chunk: Resamples) -> ChunkPredictions:
                 def real_fit(index: int) -> Fitted:
                     return call(chunk, index)() if self.batch_fit else next(pool)
 
@@ -128,24 +220,12 @@ def prepare(
     )
 
 
-def run(
-    estimator: Any,
-    X: Any,
-    y: Array,
-    plan: Plan,
-    metrics: Sequence[Metric],
-    *,
-    n_classes: int,
-    weights: Floats | None = None,
-    roles: Roles | None = None,
-    floor: float | None = None,
-    apparent: bool = False,
-    n_jobs: int = 1,
-    dask: str | None = None,
-    progress: Progress = silent,
-) -> Validation:
-    fitter = prepare(estimator, X, y, n_classes=n_classes, weights=weights, roles=roles, floor=floor)
-    return fitter.run(plan, metrics, apparent=apparent, n_jobs=n_jobs, dask=dask, progress=progress)
+def fitter_for(estimator: Any, rows: Dataset, floor: float | None = None) -> Fitter:
+    """`prepare`, for a typed table."""
+    classes = len(rows.schema.classes)
+    return prepare(
+        estimator, rows.X, rows.y, n_classes=classes, weights=rows.weights, roles=rows.roles, floor=floor
+    )
 
 
 def _predictions_to_keep(plan: Plan, n_classes: int) -> float:

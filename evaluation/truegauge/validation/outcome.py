@@ -11,11 +11,9 @@ from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score_blocks
-from truegauge.validation.estimates import Estimates
-from truegauge.validation.held_out import OutOfSample
-from truegauge.validation.intervals import Estimate
+from truegauge.validation.intervals import Estimate, Estimates
 from truegauge.validation.plan import Plan
-from truegauge.validation.techniques import TECHNIQUES, FitResults
+from truegauge.validation.techniques import TECHNIQUES, FitResults, OutOfSample
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,8 +10,7 @@ import pandas as pd
 from truegauge.arrays import Array, Ints, Task
 from truegauge.config.validation import TECHNIQUE_SETTINGS, ValidationSettings, technique_label
 from truegauge.errors import InputError
-from truegauge.estimators.resamples import Resamples
-from truegauge.validation import splits
+from truegauge.estimators.resamples import Resamples, bootstraps, forward, holdouts, kfolds
 
 MOST_CELLS = 2_000_000_000  # resamples times rows; a byte each
 
@@ -95,7 +94,7 @@ def make_plan(
 
     if in_order:
         order = np.arange(rows) if times is None else np.asarray(times)
-        train, tests = splits.forward(order, folds, numbers["train_share"], settings.gap)
+        train, tests = forward(order, folds, numbers["train_share"], settings.gap)
         drawn = Resamples(rows, train, tests=tests, groups=codes)
         numbers |= {"folds": max(len(drawn), 2)} if name == "rolling" else {}
     elif not numbers:
@@ -108,11 +107,11 @@ def make_plan(
             )
         strata, rng = _strata(y, task, codes), np.random.default_rng(seed)
         if "train_share" in numbers:
-            counts = splits.holdouts(strata, numbers["train_share"], repeats, rng)
+            counts = holdouts(strata, numbers["train_share"], repeats, rng)
         elif "folds" in numbers:
-            counts = splits.kfolds(strata, folds, repeats, rng)
+            counts = kfolds(strata, folds, repeats, rng)
         else:
-            counts = splits.bootstraps(strata, repeats, rng)
+            counts = bootstraps(strata, repeats, rng)
         drawn = Resamples(rows, counts if codes is None else counts.take(codes, axis=1), groups=codes)
     sentences += _remarks(in_order, times is not None, None if codes is None else units)
     reason = " ".join(sentences) or "It was chosen in the settings."

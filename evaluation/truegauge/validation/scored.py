@@ -11,14 +11,13 @@ from truegauge.arrays import Array, Ints
 from truegauge.data.frames import as_frame, plain_frame
 from truegauge.data.served import class_columns
 from truegauge.errors import InputError
-from truegauge.estimators.libraries import Said, both_classes
+from truegauge.estimators.libraries import Answers, both_classes
 from truegauge.estimators.own_labels import in_positions, places_of
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.validation import inputs
-from truegauge.validation.estimates import Estimates
 from truegauge.validation.inputs import MetricChoice, Target
-from truegauge.validation.intervals import Estimate, on_test_set
+from truegauge.validation.intervals import Estimate, Estimates, on_test_set
 from truegauge.wording import listed
 
 _ROUNDING = 0.02  # by which a row's probabilities may miss 1
@@ -88,12 +87,12 @@ def score(
     truth = inputs.column(y, "y", None)
     table = as_frame(predictions)
     if np.ndim(predictions if table is None else table) == 2 and np.shape(predictions)[1] > 1:
-        target, said = _from_table(truth, predictions, positive)
+        target, raw = _from_table(truth, predictions, positive)
     else:
-        target, said = _from_column(
+        target, raw = _from_column(
             truth, inputs.column(predictions, "predictions", len(truth)), task, positive
         )
-    predicted, shares = in_positions(said, target.labels)
+    predicted, shares = in_positions(raw, target.labels)
     if threshold is not None and (shares is None or target.task != "binary" or not 0 <= threshold <= 1):
         raise InputError("`threshold` lies between 0 and 1, and applies to the probabilities of two classes.")
     if shares is not None and target.task == "binary" and threshold is not None:
@@ -108,7 +107,7 @@ def score(
     )
 
 
-def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Target, Said]:
+def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Target, Answers]:
     table = plain_frame(predictions)
     shares = inputs.numbers(table.to_numpy(), "A table of predictions", "Give probabilities.")
     if len(shares) != len(truth) or (abs(shares.sum(axis=1) - 1) > _ROUNDING).any():
@@ -130,14 +129,14 @@ def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Targe
         )
     classes = np.asarray(table.columns) if named else seen
     target = inputs.target(truth, True, positive, classes[places_of(classes, seen) < 0].astype(truth.dtype))
-    return target, Said(None, shares, classes.tolist())
+    return target, Answers(None, shares, classes.tolist())
 
 
-def _from_column(truth: Array, values: Array, task: str | None, positive: object) -> tuple[Target, Said]:
+def _from_column(truth: Array, values: Array, task: str | None, positive: object) -> tuple[Target, Answers]:
     seen = pd.unique(truth)
     fractions = values.dtype.kind == "f" and bool((values % 1 != 0).any())
     if not inputs.holds_classes(truth, task, positive) or (fractions and len(seen) > 2 and task is None):
-        return inputs.target(truth, False, positive), Said(
+        return inputs.target(truth, False, positive), Answers(
             inputs.numbers(values, "predictions", "Set `task`.")
         )
     if not fractions:
@@ -151,12 +150,12 @@ def _from_column(truth: Array, values: Array, task: str | None, positive: object
         many = len(seen) > 2 or task == "multiclass" or (truth.dtype == object and positive is None)
         alike = (values.dtype == object) == (truth.dtype == object) and len(others) < len(pd.unique(values))
         target = inputs.target(truth, True, positive, others if many and alike else ())
-        return target, Said(values)
+        return target, Answers(values)
     target = inputs.target(truth, True, positive)
     if target.labels is None or target.task != "binary" or (abs(values - 0.5) > 0.5).any():
         raise InputError(
             "y holds classes, so predictions must be labels, or probabilities from 0 to 1: one column for "
             'the positive class of two, or one for each class. If y is a quantity, pass task="regression".'
         )
-    said = Said(None, both_classes(values), target.labels.tolist())
-    return target, said._replace(values=target.labels[(values >= 0.5).astype(np.intp)])
+    raw = Answers(None, both_classes(values), target.labels.tolist())
+    return target, raw._replace(values=target.labels[(values >= 0.5).astype(np.intp)])

@@ -145,14 +145,14 @@ def _write(test: "ABTest", path: Path) -> None:
 
 
 def show(test: "ABTest") -> None:
-    from truegauge.experiments import memo, wording
+    from truegauge.experiments import memo, phrases
 
     output.say(test.decision + "\n", style="bold")
     counts = ", ".join(f"{arm} {count:,}" for arm, count in test.units.items())
     output.say(
-        f"Units: {counts}. Sample ratio check {test.srm_status} ({wording.stated(test.srm.p_value)}).\n"
+        f"Units: {counts}. Sample ratio check {test.srm_status} ({phrases.stated(test.srm.p_value)}).\n"
     )
-    header, *rows = wording.table(test.results)
+    header, *rows = phrases.table(test.results)
     output.table(header, rows)
     output.say(test.caption + "\n", style="dim")
     for found in test.interactions:

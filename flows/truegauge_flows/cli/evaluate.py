@@ -1,5 +1,6 @@
 """truegauge evaluate"""
 
+import math
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,11 @@ from truegauge_flows.cli.options import (
 if TYPE_CHECKING:
     from truegauge_flows.evaluate import Evaluation
     from truegauge_tasks.run.workspace import Workspace
+
+if TYPE_CHECKING:
+    from truegauge.selection.outcome import Candidate, Selection
+
+_OTHER_METRICS = 2  # beside the deciding one, so that a line fits 80 columns; the page has them all
 
 
 def evaluate(
@@ -69,9 +75,8 @@ def evaluate(
 
 
 def show(done: "Evaluation") -> None:
-    from truegauge_flows.cli import leaderboard
 
-    leaderboard.show(done.selection)
+    _show_leaderboard(done.selection)
     output.say()
     if not done.registered:
         output.say(
@@ -87,7 +92,6 @@ def _untracked(work: "Workspace", *, json: bool) -> None:
     from truegauge.report.pages.evaluation import evaluation_page
     from truegauge.selection.explain import explain
     from truegauge.selection.select import run_selection
-    from truegauge_flows.cli import leaderboard
     from truegauge_tasks.freezing import frozen_recipes
 
     project, settings, dataset = work.project, work.settings, work.history.dataset
@@ -104,5 +108,36 @@ def _untracked(work: "Workspace", *, json: bool) -> None:
         tracked = {"model_version": None, "run_id": None, "report": report}
         output.emit(selection.to_dict() | tracked | {"registered": False, "champion": None, "actions": []})
     else:
-        leaderboard.show(selection)
+        _show_leaderboard(selection)
         output.say(f"\nReport: {report}")
+
+
+def _show_leaderboard(selection: "Selection") -> None:
+    from truegauge.wording import number, span
+
+    deciding, *others = selection.winner.metrics
+    others = others[:_OTHER_METRICS]
+
+    def row(candidate: "Candidate") -> list[str]:
+        estimate = candidate.metrics[deciding]
+        mark = "=" if candidate.tied_with_winner else " "
+        if candidate is selection.winner:
+            mark = "*"
+        interval = span(estimate.low, estimate.high) if math.isfinite(estimate.low) else ""
+        rest = [number(candidate.metrics[name].value) for name in others]
+        return [f"{mark} {candidate.name}", number(estimate.value), interval, *rest]
+
+    output.say(selection.summary, "bold")
+    output.say()
+    output.table(["  candidate", deciding, "95% interval", *others], map(row, selection.candidates))
+    tied = any(candidate.tied_with_winner for candidate in selection.candidates)
+    output.say("* the winner" + ("   = not significantly worse" if tied else ""), "dim")
+    if selection.winner.recipe.members:
+        shares = selection.winner.params.get("weights", {})
+        mix = ", ".join(f"{share / sum(shares.values()):.0%} {name}" for name, share in shares.items())
+        output.say(f"The blend is {mix or 'an even mix of the candidates'}.", "dim")
+    output.say(f"Validated by {selection.plan.label}. {selection.plan.reason}", "dim")
+    for finding in selection.findings:
+        output.say()
+        output.say(f"{finding.code}: {finding.message}", "red" if finding.blocks_promotion else "yellow")
+        output.say(f"  Next: {finding.next_step}")

@@ -75,7 +75,7 @@ def read_log(
 ) -> tuple["pd.DataFrame", "pd.DataFrame | None", Settings]:
     """The log, its events if it has any, and the settings as the log's columns show them to be meant."""
     from truegauge.data.columns import match_columns
-    from truegauge.experiments.log import event_columns, log_columns
+    from truegauge.experiments.logs.log import event_columns, log_columns
     from truegauge_tasks.sources.read import read_table
 
     def read(source: str, query: str | None, columns: list[str]) -> "pd.DataFrame":

@@ -15,7 +15,7 @@ def mute(duration: str, /, *, note: Note = "", config: Config = None, json: Json
     duration
         Such as 30m, 2h or 1d; or off.
     """
-    from truegauge.config.duration import parse_duration
+    from truegauge.config.section import parse_duration
 
     try:
         length = None if duration.lower() == "off" else parse_duration(duration)

@@ -108,7 +108,7 @@ def _from_log(
 ) -> "Baseline":
     from truegauge.config.data import DataSettings
     from truegauge.experiments.baseline import measure_baseline, past_settings
-    from truegauge.experiments.log import open_log
+    from truegauge.experiments.logs.log import open_log
 
     reading = DataSettings.parse(**read.settings())
     settings = past_settings(arm=arm, control=control, metrics=names([metric]), **layout.settings())

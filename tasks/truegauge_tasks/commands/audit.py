@@ -8,9 +8,9 @@ from pathlib import Path
 from joblib import effective_n_jobs
 
 from truegauge.arrays import Progress, silent
-from truegauge.auditing.design import AuditSettings, Case, Design, make_design
+from truegauge.auditing.design import AuditDesign, AuditSettings, Case, make_design
 from truegauge.auditing.outcome import Audit, conclude
-from truegauge.auditing.runner import Finished, missing, rehearse, run_missing
+from truegauge.auditing.repetitions import Finished, missing, rehearse, run_missing
 from truegauge.config.data import DataSettings
 from truegauge.config.project import Settings
 from truegauge.config.selection import SelectionSettings
@@ -36,7 +36,7 @@ def design_study(
     *,
     only: Sequence[str] | None = None,
     progress: Progress = silent,
-) -> Design:
+) -> AuditDesign:
     """One design for the tables that the folder's index.csv lists."""
     tables = _index(folder)
     for name in only or ():
@@ -56,7 +56,7 @@ def design_study(
         cases += design.cases
         for note in design.notes:
             notes.setdefault(note, []).append(name)
-    return Design(tuple(cases), tuple(f"{', '.join(about)}: {note}" for note, about in notes.items()))
+    return AuditDesign(tuple(cases), tuple(f"{', '.join(about)}: {note}" for note, about in notes.items()))
 
 
 def _index(folder: Path) -> dict[str, DataSettings]:
@@ -83,7 +83,9 @@ def _index(folder: Path) -> dict[str, DataSettings]:
     return tables
 
 
-def run_audit(project: Project, design: Design, *, tell: Callable[[str], None], progress: Progress) -> Audit:
+def run_audit(
+    project: Project, design: AuditDesign, *, tell: Callable[[str], None], progress: Progress
+) -> Audit:
     folder, settings = project.state / "audit", project.settings.validation
     return conclude(design, run_resumably(design.cases, folder, settings, tell=tell, progress=progress))
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from truegauge.auditing.design import Case
-from truegauge.auditing.repetition import Repetition
+from truegauge.auditing.repetitions import Repetition
 
 
 @dataclass(frozen=True)

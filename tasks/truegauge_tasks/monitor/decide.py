@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pandas as pd
 
-from truegauge.config.alarm import AlarmSettings
+from truegauge.config.production import AlarmSettings
 from truegauge.lifecycle.policy.evidence import Compared, Health
 from truegauge.lifecycle.policy.state import Notice, State
 from truegauge.lifecycle.retraining.evidence import meet_again

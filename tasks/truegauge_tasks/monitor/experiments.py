@@ -2,7 +2,7 @@
 
 from truegauge.errors import InputError
 from truegauge.experiments.live import update_experiment
-from truegauge.experiments.log import event_columns, log_columns
+from truegauge.experiments.logs.log import event_columns, log_columns
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.files import list_files
 from truegauge_tasks.sources.read import read_table

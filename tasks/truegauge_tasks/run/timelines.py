@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truegauge.arrays import Floats, Ints
-from truegauge.config.retrain import RetrainSettings
+from truegauge.config.production import RetrainSettings
 from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.finding import Finding

@@ -15,7 +15,7 @@ import pandas as pd
 from joblib.externals.loky import ProcessPoolExecutor
 
 from truegauge.errors import InputError
-from truegauge.estimators.libraries import Said
+from truegauge.estimators.libraries import Answers
 from truegauge.models import foreign
 from truegauge.models.foreign import Contract
 from truegauge_tasks.secrets import detail
@@ -40,7 +40,7 @@ class Loaded:
     def contract(self) -> Contract:
         return self._call(foreign.contract_of)
 
-    def ask(self, X: pd.DataFrame, contract: Contract) -> Said:
+    def ask(self, X: pd.DataFrame, contract: Contract) -> Answers:
         return self._call(foreign.ask, X, contract)
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:

@@ -10,10 +10,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import truegauge as tg
-from truegauge.auditing.design import TWELVE, AuditSettings, make_design
+from truegauge.auditing.design import TWELVE, AuditSettings, Size, draw, make_design, size_for_epv
 from truegauge.auditing.outcome import conclude
-from truegauge.auditing.repetition import Repetition, repeat
-from truegauge.auditing.samples import Size, draw, size_for_epv
+from truegauge.auditing.repetitions import Repetition, repeat
 from truegauge.config.selection import SelectionSettings
 from truegauge.data.build import from_arrays
 from truegauge.metrics.registry import get_metric

@@ -9,10 +9,9 @@ import pytest
 from scipy import stats
 
 import truegauge as tg
-from truegauge.experiments.contrast import contrast
-from truegauge.experiments.rules import Fixed
-from truegauge.experiments.sample_ratio import check_sample_ratio
-from truegauge.experiments.samples import Sample
+from truegauge.experiments.inference.contrast import UnitSample, contrast
+from truegauge.experiments.inference.rules import Fixed
+from truegauge.experiments.inference.sample_ratio import check_sample_ratio
 
 pytestmark = pytest.mark.slow
 study = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "experiments.py"))
@@ -52,7 +51,7 @@ def test_a_small_arm_of_skewed_revenue_fools_welchs_test_but_not_ours():
 def test_random_halves_of_a_real_control_arm(real_data):
     log = pd.read_csv(real_data / "experiments/adsmart.csv").query("experiment == 'control'")
     units, random = (
-        Sample(log.yes.to_numpy(float), (log.yes + log.no).to_numpy(float)),
+        UnitSample(log.yes.to_numpy(float), (log.yes + log.no).to_numpy(float)),
         np.random.default_rng(1),
     )
     found = 0

@@ -10,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import CompareMeans
 
 import truegauge as tg
-from truegauge.experiments.rules import OpenEnded, Planned, next_boundary
+from truegauge.experiments.inference.rules import OpenEnded, Planned, next_boundary
 
 
 def compare(new, old, **options):

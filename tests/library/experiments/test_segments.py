@@ -7,7 +7,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.oneway import anova_generic
 
 import truegauge as tg
-from truegauge.experiments.effects import adjust
+from truegauge.experiments.inference.effects import adjust
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -6,9 +6,15 @@ from sklearn.metrics import roc_auc_score
 from truegauge import InputError
 from truegauge.config.experiments import TrialSettings
 from truegauge.experiments.assignment import assign_arms
-from truegauge.experiments.models import paired_contrast, split_contrast
-from truegauge.experiments.trial import TrialState, look_at_shadow, look_at_split, plan_trial
-from truegauge.experiments.units import find_units
+from truegauge.experiments.logs.units import find_units
+from truegauge.experiments.trial import (
+    TrialState,
+    look_at_shadow,
+    look_at_split,
+    paired_contrast,
+    plan_trial,
+    split_contrast,
+)
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import lfilter
 
 import truegauge as tg
-from truegauge.config.alarm import AlarmSettings, BusinessMetric
+from truegauge.config.production import AlarmSettings, BusinessMetric
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms.drop import business_drop, floor_breach
 

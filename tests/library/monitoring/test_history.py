@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import truegauge as tg
-from truegauge.config.alarm import AlarmSettings
+from truegauge.config.production import AlarmSettings
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.metrics.predictions import Predictions

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from truegauge.config.alarm import AlarmSettings
+from truegauge.config.production import AlarmSettings
 from truegauge.monitoring.alarms.silence import silences
 
 NOW = datetime(2024, 3, 10, tzinfo=UTC)

@@ -9,17 +9,17 @@ from sklearn.metrics import auc, roc_auc_score
 from truegauge.metrics.predictions import Predictions
 from truegauge.report.charts import figures, prediction_charts
 from truegauge.report.charts.inline import Drawing
-from truegauge.report.charts.marks import BLUE, Axis, Chart, Hint, Line, Row, Words, intervals
+from truegauge.report.charts.layers import BLUE, Annotation, Axis, Chart, Hint, Line, Row, intervals
 from truegauge.report.charts.scales import Scale
 from truegauge.report.page import (
     Cell,
-    Code,
     Heatmap,
     Link,
     Note,
     Picture,
     Section,
-    Table,
+    Snippet,
+    TextTable,
     Verdict,
     page,
     with_verdict,
@@ -32,15 +32,15 @@ SCRIPT = '"><script>alert(1)</script>'
 
 
 def test_all_text_is_escaped():
-    marks = [Line([0, 1], [0, 1], label=SCRIPT), Words(SCRIPT)]
+    marks = [Line([0, 1], [0, 1], label=SCRIPT), Annotation(SCRIPT)]
     chart = Chart(Axis(SCRIPT), Axis(SCRIPT, rows=[SCRIPT]), marks, [Hint(SCRIPT, y=0)])
     blocks = [
         SCRIPT,
-        Table([SCRIPT] * 4, [[f"{SCRIPT}\n{SCRIPT}"]], folded=SCRIPT),
+        TextTable([SCRIPT] * 4, [[f"{SCRIPT}\n{SCRIPT}"]], folded=SCRIPT),
         Picture(chart, SCRIPT, SCRIPT),
         Picture(Heatmap([SCRIPT], [SCRIPT], [[Cell(SCRIPT, SCRIPT, 1)]], BLUE, SCRIPT, SCRIPT), SCRIPT),
         Note(SCRIPT, f"`{SCRIPT}`", SCRIPT),
-        Code(SCRIPT),
+        Snippet(SCRIPT),
     ]
     verdict, sections = (
         Verdict(SCRIPT, SCRIPT, detail=SCRIPT),
@@ -109,7 +109,7 @@ def test_a_curve_of_many_rows_is_thinned_without_changing_its_area():
     chances = rng.beta(0.3, 10, 300_000)
     truth = (rng.random(len(chances)) < chances).astype(int)
     predictions = Predictions(truth, (chances > 0.1) * 1, np.c_[1 - chances, chances], None, 2)
-    [curve] = [mark for mark in prediction_charts.roc(predictions, ["no", "yes"]).marks[:2] if mark.label]
+    [curve] = [layer for layer in prediction_charts.roc(predictions, ["no", "yes"]).layers[:2] if layer.label]
     x, y = curve.x, curve.y
     assert len(x) <= 600
     assert abs(auc(x, y) - roc_auc_score(truth, chances)) < 1e-4

@@ -13,7 +13,7 @@ from truegauge.lifecycle.policy.state import Card, State, Tracked
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.records import Diagnosis, Reading, Segment, Window
 from truegauge.monitoring.windows.history import History
-from truegauge.report.charts.marks import Strokes
+from truegauge.report.charts.layers import Strokes
 from truegauge.report.charts.monitor_charts import timeline
 from truegauge.report.pages.evaluation import evaluation_page
 from truegauge.report.pages.monitor import monitor_page
@@ -52,7 +52,7 @@ def test_the_cause_of_a_drop_leads_only_until_the_score_is_seen_to_recover(falle
 
 
 def test_a_single_window_shows_its_sampling_error():
-    [band] = [mark for mark in timeline(history([50]))[0].marks if isinstance(mark, Strokes)]
+    [band] = [layer for layer in timeline(history([50]))[0].layers if isinstance(layer, Strokes)]
     assert np.ravel(band.y) == pytest.approx([48.04, 51.96])
 
 

@@ -15,7 +15,7 @@ from truegauge.models.recipe import Recipe
 from truegauge.selection import candidates, findings
 from truegauge.selection.blending import blend
 from truegauge.selection.candidates import fit
-from truegauge.selection.cross_fitting import as_held_out
+from truegauge.selection.folds import as_held_out
 from truegauge.selection.select import run_selection
 from truegauge.validation.plan import make_plan
 

@@ -7,8 +7,8 @@ from sklearn.metrics import log_loss
 import truegauge as tg
 from support.selection import classes, codes, numbers
 from truegauge.config.selection import Range
-from truegauge.selection import spaces
 from truegauge.selection.candidates import fit
+from truegauge.selection.search import grid, random, smart
 
 PENALTIES = {"logistic": {"C": {"low": 1e-4, "high": 10.0, "log": True, "steps": 12}}}
 
@@ -20,16 +20,16 @@ def search(X, y, **arguments):
 
 def test_a_grid_holds_every_combination_once():
     space = {"a": Range(low=1, high=100, log=True, steps=3), "b": ("x", [1, 2])}
-    found = sorted(map(repr, spaces.grid(space, 0)))
+    found = sorted(map(repr, grid(space, 0)))
     assert found == sorted(repr({"a": a, "b": b}) for a in (1, 10, 100) for b in ("x", [1, 2]))
 
 
 def test_random_draws_cover_their_ranges_and_a_small_space_runs_out():
     space = {"whole": Range(low=1, high=3), "real": Range(low=0.001, high=10.0, log=True)}
-    draws = list(islice(spaces.random(space, 0), 600))
+    draws = list(islice(random(space, 0), 600))
     assert np.bincount([each["whole"] for each in draws])[1:] == pytest.approx([200] * 3, abs=40)
     assert np.log10([each["real"] for each in draws]).mean() == pytest.approx(-1, abs=0.15)
-    assert sorted(each["a"] for each in spaces.random({"a": (1, 2)}, 0)) == [1, 2]
+    assert sorted(each["a"] for each in random({"a": (1, 2)}, 0)) == [1, 2]
 
 
 def test_the_defaults_compete_and_the_figures_are_those_of_the_model_returned():
@@ -68,7 +68,7 @@ def test_a_budget_in_trials_is_kept_and_the_seed_repeats_it(method):
 
 
 def test_smart_search_closes_in_on_the_best_setting():
-    proposals = spaces.smart({"x": Range(low=0.0, high=10.0)}, 0)
+    proposals = smart({"x": Range(low=0.0, high=10.0)}, 0)
     tried = [next(proposals)["x"]]
     for _ in range(39):
         tried.append(proposals.send(abs(tried[-1] - 8))["x"])

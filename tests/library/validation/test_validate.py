@@ -128,7 +128,7 @@ def test_a_decision_function_serves_ranking_metrics_only():
     margins = RidgeClassifier().fit(X[train], Y[train]).decision_function(X[test])
     assert result["roc_auc"].value == pytest.approx(roc_auc_score(Y[test], margins))
     assert "brier" not in result.scores
-    result = engine.run(RidgeClassifier(), X, Y, result.plan, [METRICS["brier"]], n_classes=2)
+    result = engine.prepare(RidgeClassifier(), X, Y, n_classes=2).run(result.plan, [METRICS["brier"]])
     assert "no probabilities" in result["brier"].note
 
 

@@ -66,20 +66,20 @@ class Logistic:
     tolerance: float
 
     def __call__(self, resamples: Resamples, rows: Ints | None) -> Outputs:
-        sets, sound = self._sets(resamples.counts), np.zeros(len(resamples), bool)
+        sets, exact = self._sets(resamples.counts), np.zeros(len(resamples), bool)
         coefficients = np.zeros((len(resamples), self._outputs, len(self.problem.design.base)))
         tight = self.tolerance <= _TIGHT_TOLERANCE
         finished = self._converge(sets, self._whole) if tight else self._retrace(sets)
         for done, point, hessian in finished if len(sets.numbers) else ():
             coefficients[done.numbers] = point.coefficients @ done.matrix.mT
-            sound[done.numbers] = well_conditioned(hessian, self.strength, 1e-14)
+            exact[done.numbers] = well_conditioned(hessian, self.strength, 1e-14)
         margins = self.problem.design.project(np.moveaxis(coefficients, 1, 0), rows)
         if len(margins) > 1:
-            return Outputs(most_probable(margins), softmax(margins, axis=0), sound)
+            return Outputs(most_probable(margins), softmax(margins, axis=0), exact)
         probabilities = np.empty((2, *margins.shape[1:]))
         np.reciprocal(1 + np.exp(-margins[0]), out=probabilities[1])
         np.subtract(1, probabilities[1], out=probabilities[0])
-        return Outputs((margins[0] > 0).astype(np.intp), probabilities, sound)
+        return Outputs((margins[0] > 0).astype(np.intp), probabilities, exact)
 
     @property
     def _outputs(self) -> int:
@@ -110,7 +110,7 @@ class Logistic:
             total,
             self._tame(maps.matrix, total),
         )
-        return _keep(sets, maps.sound & (totals > 0).all(axis=1))
+        return _keep(sets, maps.exact & (totals > 0).all(axis=1))
 
     def _tame(self, matrix: Floats, total: Floats) -> Array:
         """Newton's method ends at the same optimum with rough curvature, unless rounding swamps that.

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.estimators.design import Design, Maps
+from truegauge.estimators.design import DesignMatrix, Maps
 from truegauge.estimators.resamples import Resamples
 
 
 class Outputs(NamedTuple):
     predicted: Array  # resamples by rows
     probabilities: Floats | None  # classes by resamples by rows
-    sound: Array  # False where a resample needs a real fit
+    exact: Array  # False where a resample needs a real fit
 
 
 # Fits the resamples, and predicts the given rows of each, or all rows.
@@ -23,7 +23,7 @@ BatchFit = Callable[[Resamples, Ints | None], Outputs]
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    design: Design
+    design: DesignMatrix
     y: Array
     n_classes: int
     weights: Floats | None
@@ -56,14 +56,14 @@ def diagonals(matrices: Floats) -> Floats:
 def well_conditioned(matrices: Floats, penalty: float, least_ratio: float) -> Array:
     """Whether any solver finds the same solution, and the eigenvalues' ratio is at least `least_ratio`."""
     diagonal = diagonals(matrices)
-    sound = penalty > 1e-8 * diagonal.max(axis=1)
-    doubtful = ~sound & (diagonal > 0).all(axis=1) & np.isfinite(matrices).all(axis=(1, 2))
+    exact = penalty > 1e-8 * diagonal.max(axis=1)
+    doubtful = ~exact & (diagonal > 0).all(axis=1) & np.isfinite(matrices).all(axis=(1, 2))
     if doubtful.any():
         diagonal = diagonal[doubtful]
         scale = diagonal**-0.5
         least = np.linalg.eigvalsh(matrices[doubtful] * scale[:, None] * scale[:, :, None])[:, 0]
-        sound[doubtful] = (least > 1e-8) & (least * diagonal.min(axis=1) > least_ratio * diagonal.sum(axis=1))
-    return np.asarray(sound)
+        exact[doubtful] = (least > 1e-8) & (least * diagonal.min(axis=1) > least_ratio * diagonal.sum(axis=1))
+    return np.asarray(exact)
 
 
 def most_probable(scores: Floats) -> Ints:

@@ -15,9 +15,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from truegauge.estimators.batched import logistic, ridge, simple
+from truegauge.estimators.batched import closed_form, logistic
 from truegauge.estimators.batched.problem import BatchFit, Problem
-from truegauge.estimators.design import Design
+from truegauge.estimators.design import DesignMatrix
 from truegauge.estimators.job import Job
 from truegauge.estimators.preprocessing import Kind, preprocessor
 
@@ -48,7 +48,7 @@ def recognise(job: Job) -> tuple[Job, BatchFit | None]:
         design = _design(step, job.X, centred=False) if _kind(step) == "tree" else None
         return replace(job, design=design), None
     if type(model) in (DummyClassifier, DummyRegressor):
-        return job, partial(simple.baseline, job) if step is None or _kind(step) else None
+        return job, partial(closed_form.baseline, job) if step is None or _kind(step) else None
     design = _design(step, job.X, centred=True)
     return job, None if design is None else _batch_fit(
         model, Problem(design, job.y, job.n_classes, job.weights)
@@ -57,11 +57,11 @@ def recognise(job: Job) -> tuple[Job, BatchFit | None]:
 
 def _batch_fit(model: Any, problem: Problem) -> BatchFit | None:
     if type(model) is GaussianNB and _at_least(model.var_smoothing, 1e-12):
-        return partial(simple.naive_bayes, problem, model.var_smoothing)
+        return partial(closed_form.naive_bayes, problem, model.var_smoothing)
     if type(model) is LinearRegression and _at_least(model.tol, 0):
-        return ridge.Ridge(problem, 0.0, max(4 * model.tol**2, 1e-20))
+        return closed_form.Ridge(problem, 0.0, max(4 * model.tol**2, 1e-20))
     if type(model) is Ridge and _at_least(model.alpha, 0) and model.solver in ("auto", "cholesky", "svd"):
-        return ridge.Ridge(problem, float(model.alpha), 1e-20)
+        return closed_form.Ridge(problem, float(model.alpha), 1e-20)
     if (
         type(model) is LogisticRegression
         and model.solver == "newton-cholesky"
@@ -85,7 +85,7 @@ def _l2_strength(model: Any) -> float | None:
     return 0.0 if penalty is None else float(1 / model.C)
 
 
-def _design(step: Any, X: Any, *, centred: bool) -> Design | None:
+def _design(step: Any, X: Any, *, centred: bool) -> DesignMatrix | None:
     kind = _kind(step)
     if kind in _KINDS:
         numeric, categorical = (columns for _, _, columns in step.transformers)
@@ -112,12 +112,12 @@ def _design(step: Any, X: Any, *, centred: bool) -> Design | None:
     acceptable = ~np.isinf(numbers) if kind in _KINDS else np.isfinite(numbers)
     if numbers.ndim != 2 or not acceptable.all():
         return None
-    design = Design.build(numbers, categories, scaled=kind not in (None, "tree"), centred=centred)
+    design = DesignMatrix.build(numbers, categories, scaled=kind not in (None, "tree"), centred=centred)
     return design and replace(design, marked=kind != "unmarked")
 
 
 def _kind(step: Any) -> str | None:
-    """Which preprocessing this is, if one that a Design reproduces."""
+    """Which preprocessing this is, if one that a DesignMatrix reproduces."""
     if type(step) is StandardScaler:
         return "scaler" if _at_defaults(step, {"copy"}) else None
     if type(step) is not ColumnTransformer or len(step.transformers) != 2:

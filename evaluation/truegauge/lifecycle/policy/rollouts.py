@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from truegauge.comparison.difference import by_own_rows, harm
-from truegauge.config.alarm import AlarmSettings
+from truegauge.config.production import AlarmSettings
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import WindowClosed
 from truegauge.lifecycle.policy.state import Alarm, Rollout

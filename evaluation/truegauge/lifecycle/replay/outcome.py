@@ -10,8 +10,8 @@ import pandas as pd
 
 from truegauge.arrays import Floats, Ints
 from truegauge.comparison.difference import by_long_runs
+from truegauge.config.production import RetrainSettings
 from truegauge.config.project import Settings
-from truegauge.config.retrain import RetrainSettings
 from truegauge.data.finding import Finding
 from truegauge.lifecycle.policy.decision import Action
 from truegauge.metrics.registry import Metric

@@ -7,10 +7,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from truegauge.arrays import Floats
-from truegauge.config.alarm import AlarmSettings, BusinessMetric
+from truegauge.config.production import AlarmSettings, BusinessMetric
 from truegauge.errors import InputError
 from truegauge.metrics.registry import Metric, get_metric
-from truegauge.monitoring.alarms.scan import Rule, episodes
+from truegauge.monitoring.alarms.scan import DropRule, episodes
 from truegauge.result import Result
 from truegauge.wording import number
 
@@ -81,7 +81,7 @@ def detect_drop(
     """
     settings = AlarmSettings.parse(reference=reference, alpha=alpha, tolerance=tolerance)
     metric = metric if isinstance(metric, Metric) else get_metric(metric)
-    rule = Rule(metric.distance, settings.reference, settings.alpha, settings.tolerance)
+    rule = DropRule(metric.distance, settings.reference, settings.alpha, settings.tolerance)
     return _judge(metric.name, *_series(values, variances), rule)
 
 
@@ -90,7 +90,7 @@ def business_drop(
 ) -> Drop:
     """The alarm on a column's mean, which has no ideal: the tolerance is a share of its level."""
     distance = np.negative if business.better == "higher" else np.positive
-    rule = Rule(distance, settings.reference, settings.alpha, settings.tolerance, has_ideal=False)
+    rule = DropRule(distance, settings.reference, settings.alpha, settings.tolerance, has_ideal=False)
     return _judge(business.column, *_series(values, variances), rule)
 
 
@@ -102,7 +102,7 @@ def rise_since(
     def nearness(value: Floats) -> Floats:
         return np.asarray(-metric.distance(value))
 
-    rule = Rule(nearness, settings.reference, settings.alpha, settings.tolerance)
+    rule = DropRule(nearness, settings.reference, settings.alpha, settings.tolerance)
     return _judge(metric.name, *_series(values, variances), rule).since
 
 
@@ -127,7 +127,7 @@ def _series(values: ArrayLike, variances: ArrayLike) -> tuple[Floats, Floats]:
     return x, np.broadcast_to(np.where(np.isfinite(v), v, 0.0), x.shape)
 
 
-def _judge(name: str, values: Floats, variances: Floats, rule: Rule) -> Drop:
+def _judge(name: str, values: Floats, variances: Floats, rule: DropRule) -> Drop:
     defined = np.flatnonzero(np.isfinite(values))
     x = values[defined]
     alarms = np.zeros(len(values), dtype=bool)

@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from truegauge.config.alarm import AlarmSettings
-from truegauge.config.duration import write_duration
+from truegauge.config.production import AlarmSettings
+from truegauge.config.section import write_duration
 
 
 def silences(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Ints
-from truegauge.config.alarm import AlarmSettings
+from truegauge.config.production import AlarmSettings
 from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import numbers_or_blank
 from truegauge.data.schema import Schema

@@ -1,23 +1,27 @@
-"""Charts of a selection: the candidates, the search, and what explains the winner."""
+"""Charts of validations, comparisons and selections, and of what explains the winner."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
 
+from truegauge.comparison.api import Comparison
 from truegauge.metrics.metric import Metric
-from truegauge.report.charts.marks import (
+from truegauge.report.charts.layers import (
     BLUE,
     COLOURS,
     GREY,
+    INK,
     ORANGE,
     SKY,
     Axis,
     Chart,
+    Cloud,
     Dots,
     Hint,
+    Layer,
     Line,
-    Mark,
     Row,
     Rule,
     Strokes,
@@ -26,10 +30,14 @@ from truegauge.report.charts.marks import (
     short,
     some,
 )
-from truegauge.selection.explain import Segment, Step
+from truegauge.selection.explain import SegmentScore, Step
 from truegauge.selection.outcome import Candidate, Selection
 from truegauge.validation.intervals import Estimate
+from truegauge.validation.outcome import Validation
+from truegauge.validation.scored import Scored
 from truegauge.wording import number
+
+_MOST_DOTS = 300
 
 
 def metric_axis(metric: Metric) -> Axis:
@@ -52,7 +60,7 @@ def training_against_validation(selection: Selection) -> Chart:
     names = [each.name for each in selection.candidates]
     rows, training = np.arange(len(names)), [each.training for each in selection.candidates]
     validation = [each.metrics[selection.metric.name].value for each in selection.candidates]
-    marks: list[Mark] = [
+    layers: list[Layer] = [
         Strokes((training, validation), (rows, rows), GREY, width=1),
         Dots(training, rows, ORANGE, "Training", size=12),
         Dots(validation, rows, BLUE, "Validation", size=7),
@@ -61,12 +69,12 @@ def training_against_validation(selection: Selection) -> Chart:
         Hint(f"{name}\ntraining {number(training[at])}, validation {number(validation[at])}", y=at)
         for at, name in enumerate(names)
     ]
-    return Chart(metric_axis(selection.metric), Axis(rows=names), marks, hints)
+    return Chart(metric_axis(selection.metric), Axis(rows=names), layers, hints)
 
 
 def learning_curve(steps: Sequence[Step], metric: Metric) -> Chart:
     rows = [step.rows for step in steps]
-    marks = [
+    layers = [
         Line(rows, [step.training for step in steps], ORANGE, "Training", dotted_points=True),
         Line(rows, [step.held_out for step in steps], BLUE, "Held-out rows", dotted_points=True),
     ]
@@ -77,7 +85,7 @@ def learning_curve(steps: Sequence[Step], metric: Metric) -> Chart:
         )
         for step in steps
     ]
-    return Chart(Axis("Rows fitted on", "log", ticks=rows), Axis(metric.label), marks, hints, height=200)
+    return Chart(Axis("Rows fitted on", "log", ticks=rows), Axis(metric.label), layers, hints, height=200)
 
 
 def search_history(selection: Selection) -> Chart:
@@ -87,21 +95,21 @@ def search_history(selection: Selection) -> Chart:
     names = np.array([trial.candidate for trial in trials])
     # A candidate with one trial was not searched, and a baseline would flatten the rest.
     searched = [name for name in dict.fromkeys(names) if (names == name).sum() > 1]
-    marks: list[Mark] = []
+    layers: list[Layer] = []
     hints = []
     for name, colour in zip(searched, cycle(COLOURS)):
         own = (names == name) & np.isfinite(values)
         full, cut = own & ~dropped, own & dropped
-        marks.append(Dots(numbers[full], values[full], colour, short(name), size=7))
-        marks.append(Dots(numbers[cut], values[cut], colour, size=7, hollow=True))
+        layers.append(Dots(numbers[full], values[full], colour, short(name), size=7))
+        layers.append(Dots(numbers[cut], values[cut], colour, size=7, hollow=True))
         distances = metric.distance(values[full])
         best = distances == np.minimum.accumulate(distances)
         if best.any():
             corners = np.r_[np.repeat(numbers[full][best], 2)[1:], len(trials)]
-            marks.append(Line(corners, np.repeat(values[full][best], 2), colour, width=1))
+            layers.append(Line(corners, np.repeat(values[full][best], 2), colour, width=1))
         for at in np.flatnonzero(own)[some(int(own.sum()))]:
             hints.append(Hint(f"Trial {at + 1}, {name}\n{number(values[at])}", at + 1, values[at]))
-    return Chart(Axis("Trial", "whole"), Axis(metric.label), marks, hints)
+    return Chart(Axis("Trial", "whole"), Axis(metric.label), layers, hints)
 
 
 def importance(features: Mapping[str, Estimate], metric: Metric) -> Chart:
@@ -109,10 +117,47 @@ def importance(features: Mapping[str, Estimate], metric: Metric) -> Chart:
     return intervals(rows, Axis(f"How much worse {metric.label} gets"), [Rule(x=0)])
 
 
-def by_segment(segments: Sequence[Segment], overall: float, metric: Metric) -> Chart:
+def by_segment(segments: Sequence[SegmentScore], overall: float, metric: Metric) -> Chart:
     rows = [_row(each.value, each.estimate, BLUE) for each in segments]
     return intervals(rows, metric_axis(metric), [Rule(x=overall, dash="dashed")])
 
 
 def _row(name: str, estimate: Estimate, colour: str) -> Row:
     return Row(name, estimate.value, estimate.low, estimate.high, colour)
+
+
+def estimates(validation: Validation) -> list[list[Chart]]:
+    """A strip per metric: each resample's test score, under the estimate and its interval."""
+    # With one test row per resample, a resample's score says nothing.
+    dotted = validation.plan.resamples.single_rows is None and len(validation.plan.resamples) > 1
+    dots = "; grey dots are resamples' test scores" if dotted else ""
+    title = f"{validation.plan.label}, 95% intervals{dots}"
+    strips: list[list[Chart]] = []
+    for metric in validation.metrics:
+        estimate, cloud = validation[metric.name], []
+        if dotted and math.isfinite(estimate.value):
+            scores = validation.scores[metric.name][:_MOST_DOTS]
+            cloud = [Cloud(scores, np.random.default_rng(0).uniform(-0.35, 0.25, len(scores)), GREY)]
+        strips.append([_strip(metric.label, estimate, "" if strips else title, cloud)])
+    return strips
+
+
+def scores(scored: Scored) -> list[list[Chart]]:
+    title = f"{len(scored.predictions):,} rows, 95% intervals"
+    return [
+        [_strip(metric.label, scored[metric.name], "" if at else title)]
+        for at, metric in enumerate(scored.metrics)
+    ]
+
+
+def _strip(label: str, estimate: Estimate, title: str, beneath: Sequence[Layer] = ()) -> Chart:
+    if not math.isfinite(estimate.value):
+        return intervals([Row(label, estimate.value)], Axis(ticks=()), title=title)
+    row = Row(f"{label}\n{number(estimate.value)}", estimate.value, estimate.low, estimate.high)
+    return intervals([row], Axis(), beneath, title)
+
+
+def difference(comparison: Comparison) -> Chart:
+    row = Row(comparison.metric, comparison.effect, comparison.low, comparison.high)
+    title = f"First model minus second, with its 95% interval: {comparison.verdict}"
+    return intervals([row], Axis(), [Rule(x=0, colour=INK)], title)

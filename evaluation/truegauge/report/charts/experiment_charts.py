@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Floats
-from truegauge.experiments import memo, wording
+from truegauge.experiments import memo, phrases
 from truegauge.experiments.analysis import ABTest
-from truegauge.experiments.effects import Effect
+from truegauge.experiments.inference.effects import ArmEffect
 from truegauge.experiments.planning import Power
 from truegauge.experiments.segments import Interaction
-from truegauge.report.charts.marks import (
+from truegauge.report.charts.layers import (
     BLUE,
     COLOURS,
     GREEN,
@@ -23,12 +23,12 @@ from truegauge.report.charts.marks import (
     ORANGE,
     RED,
     Axis,
-    Band,
     Chart,
     Dots,
     Hint,
+    Layer,
     Line,
-    Mark,
+    Ribbon,
     Row,
     Rule,
     intervals,
@@ -37,9 +37,9 @@ from truegauge.report.charts.marks import (
 )
 from truegauge.wording import alike, number
 
-Course = Literal["timeline", "by_date", "by_exposure"]
+CourseName = Literal["timeline", "by_date", "by_exposure"]
 
-COURSE_TITLES: dict[Course, str] = {
+COURSE_TITLES: dict[CourseName, str] = {
     "timeline": "so far",
     "by_date": "by date",
     "by_exposure": "by time since exposure",
@@ -66,7 +66,7 @@ def effects_charts(test: ABTest) -> list[list[Chart]]:
 def metric_chart(test: ABTest, metric: str) -> Chart:
     effects = _effects_on(test, metric)
     first, scale = effects[0], _scale(effects)
-    rows = [_row(f"{each.arm}\n{wording.status(each)}", each, scale, _colour(each)) for each in effects]
+    rows = [_row(f"{each.arm}\n{phrases.status(each)}", each, scale, _colour(each)) for each in effects]
     rules = [Rule(x=0, colour=INK)]
     if first.margin is not None:
         limit = first.margin * scale * (1 if first.lower_is_better else -1)
@@ -84,14 +84,14 @@ def forest_chart(test: ABTest, found: Interaction) -> Chart:
             _row(each.value, each, scale, ORANGE if each.srm.failed else _FINDING_COLOURS[each.finding])
         )
     fewest = _SMALL_SEGMENT * sum(test.units.values())
-    large: list[wording.Scaled] = [whole, *(each for each in segments if sum(each.units.values()) >= fewest)]
+    large: list[phrases.Scaled] = [whole, *(each for each in segments if sum(each.units.values()) >= fewest)]
     limits = _limits(np.array([(each.low, each.high) for each in large]) * scale)
     rules = [Rule(x=0, colour=INK), Rule(x=whole.effect * scale, colour=BLUE, dash="dotted")]
     title = f"{short(found.arm)} on {short(found.metric)}, by {short(found.column)}"
     return intervals(rows, replace(_change_axis(test, whole, scale), limits=limits), rules, title)
 
 
-def course_chart(test: ABTest, metric: str, course: Course) -> Chart:
+def course_chart(test: ABTest, metric: str, course: CourseName) -> Chart:
     effects = _effects_on(test, metric)
     scale, several = _scale(effects), len(effects) > 1
     points: pd.DataFrame = getattr(test, course)
@@ -100,20 +100,20 @@ def course_chart(test: ABTest, metric: str, course: Course) -> Chart:
     points = points.assign(at=_places(times), when=_in_words(times))
     points[["effect", "low", "high"]] *= scale
 
-    marks: list[Mark] = [Rule(y=0, colour=INK)]
+    layers: list[Layer] = [Rule(y=0, colour=INK)]
     for effect, colour in zip(effects, cycle(COLOURS)):
         own = points[points["arm"] == effect.arm]
         if len(effects) <= _MOST_BANDS:
-            marks.append(Band(own["at"], (own["low"], own["high"]), colour))
+            layers.append(Ribbon(own["at"], (own["low"], own["high"]), colour))
         label = short(effect.arm, 18) if several else ""
-        marks.append(Line(own["at"], own["effect"], colour, label, dotted_points=True))
+        layers.append(Line(own["at"], own["effect"], colour, label, dotted_points=True))
     widths = points["high"] - points["low"]
     telling = (widths <= 2 * widths.median()) | (points["low"] * points["high"] > 0)
     up = Axis(
         "Change, in points" if scale > 1 else "Change", limits=_limits(points[telling][["low", "high"]])
     )
     across = _time_axis(test, times, course)
-    return Chart(across, up, marks, _course_hints(points), height=170, title=COURSE_TITLES[course])
+    return Chart(across, up, layers, _course_hints(points), height=170, title=COURSE_TITLES[course])
 
 
 def power_chart(plan: Power) -> Chart:
@@ -130,35 +130,35 @@ def metrics_of(test: ABTest) -> list[str]:
     return list(dict.fromkeys(effect.metric for effect in test.results))
 
 
-def courses_of(test: ABTest) -> list[Course]:
+def courses_of(test: ABTest) -> list[CourseName]:
     return [course for course in COURSE_TITLES if getattr(test, course) is not None]
 
 
-def _effects_on(test: ABTest, metric: str) -> list[Effect]:
+def _effects_on(test: ABTest, metric: str) -> list[ArmEffect]:
     return [effect for effect in test.results if effect.metric == metric]
 
 
-def _scale(effects: Sequence[Effect]) -> float:
+def _scale(effects: Sequence[ArmEffect]) -> float:
     return 100.0 if all(effect.proportion for effect in effects) else 1.0
 
 
-def _colour(effect: Effect) -> str:
+def _colour(effect: ArmEffect) -> str:
     if effect.guardrail is not None and effect.verdict != "invalid":
         return _GUARDRAIL_COLOURS[effect.guardrail]
     return _COLOURS.get(effect.verdict, GREY)
 
 
-def _row(name: str, effect: wording.Scaled, scale: float, colour: str) -> Row:
+def _row(name: str, effect: phrases.Scaled, scale: float, colour: str) -> Row:
     return Row(name, effect.effect * scale, effect.low * scale, effect.high * scale, colour)
 
 
-def _change_axis(test: ABTest, effect: Effect, scale: float) -> Axis:
+def _change_axis(test: ABTest, effect: ArmEffect, scale: float) -> Axis:
     points = ", in points" if scale > 1 else ""
     direction = " (lower is better)" if effect.lower_is_better else ""
     return Axis(f"Change from {short(test.control, 18)}{points}{direction}")
 
 
-def _time_axis(test: ABTest, times: pd.Series, course: Course) -> Axis:
+def _time_axis(test: ABTest, times: pd.Series, course: CourseName) -> Axis:
     if times.dtype.kind == "M":
         return Axis(kind="date")
     dated = test.timeline is not None and test.timeline["time"].dtype.kind == "M"

@@ -1,9 +1,10 @@
-"""Draws charts with matplotlib, for `plot()`. Nothing here touches pyplot or the user's settings."""
+"""Charts as matplotlib figures, for each result's `plot()`."""
 
 import math
 import re
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from io import BytesIO
 from typing import Any
 
@@ -14,20 +15,20 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from truegauge.report.charts.marks import (
+from truegauge.report.charts.layers import (
     FAINT,
     GREY,
     INK,
-    Band,
+    Annotation,
     Chart,
     Cloud,
     Dots,
+    Layer,
     Line,
-    Mark,
+    Ribbon,
     Rule,
     Shade,
     Strokes,
-    Words,
 )
 from truegauge.report.charts.scales import scale
 
@@ -35,6 +36,20 @@ _PIXELS_AN_INCH = 96
 _POINTS_A_PIXEL = 0.75
 _MOST_TICKS = 7
 _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "up": "^", "down": "v", "cross": "X", "plus": "P"}
+
+# A result's class, and its chart's module and function. Only the one asked for is imported.
+_CHARTS = {
+    "Comparison": "charts.evaluation_charts.difference",
+    "Validation": "charts.evaluation_charts.estimates",
+    "Scored": "charts.evaluation_charts.scores",
+    "GateResult": "pages.gate.differences",
+    "ABTest": "charts.experiment_charts.effects_charts",
+    "Audit": "pages.audit.bias_against_variance",
+    "Drop": "charts.monitor_charts.drop",
+    "Replay": "pages.replay.score_against_cost",
+    "Power": "charts.experiment_charts.power_chart",
+    "Selection": "charts.evaluation_charts.leaderboard",
+}
 
 
 class _Figure(Figure):
@@ -72,7 +87,7 @@ def svg(drawing: Figure) -> str:
 
 
 def _draw_chart(axes: Axes, chart: Chart) -> None:
-    drawn = [(_draw_mark(axes, mark), getattr(mark, "label", "")) for mark in chart.marks]
+    drawn = [(_draw_layer(axes, layer), getattr(layer, "label", "")) for layer in chart.layers]
     if labelled := [(artist, label) for artist, label in drawn if label]:
         artists, labels = zip(*labelled, strict=True)
         axes.legend(artists, labels, frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
@@ -94,33 +109,45 @@ def _draw_chart(axes: Axes, chart: Chart) -> None:
     axes.set_axisbelow(True)
 
 
-def _draw_mark(axes: Axes, mark: Mark) -> Any:
+def _draw_layer(axes: Axes, layer: Layer) -> Any:
     """Returns what stands for it in a legend."""
-    match mark:
+    match layer:
         case Line():
-            look = {"ls": mark.dash, "lw": mark.width * _POINTS_A_PIXEL, "marker": "." * mark.dotted_points}
-            return axes.plot(mark.x, mark.y, color=mark.colour, **look)[0]  # type: ignore[arg-type]
+            look = {
+                "ls": layer.dash,
+                "lw": layer.width * _POINTS_A_PIXEL,
+                "marker": "." * layer.dotted_points,
+            }
+            return axes.plot(layer.x, layer.y, color=layer.colour, **look)[0]  # type: ignore[arg-type]
         case Dots():
-            area, face = (mark.size * _POINTS_A_PIXEL) ** 2, "none" if mark.hollow else mark.colour
-            marker = _MARKERS[mark.shape]
-            x, y = np.broadcast_arrays(mark.x, mark.y)
-            return axes.scatter(x, y, area, marker=marker, facecolor=face, edgecolor=mark.colour, zorder=3)
+            area, face = (layer.size * _POINTS_A_PIXEL) ** 2, "none" if layer.hollow else layer.colour
+            marker = _MARKERS[layer.shape]
+            x, y = np.broadcast_arrays(layer.x, layer.y)
+            return axes.scatter(x, y, area, marker=marker, facecolor=face, edgecolor=layer.colour, zorder=3)
         case Cloud():
-            return axes.scatter(mark.x, mark.y, 9, color=mark.colour, alpha=0.45, linewidths=0)
+            return axes.scatter(layer.x, layer.y, 9, color=layer.colour, alpha=0.45, linewidths=0)
         case Strokes():
-            x0, x1, y0, y1 = np.broadcast_arrays(*map(np.atleast_1d, (*mark.x, *mark.y)))
-            width = mark.width * _POINTS_A_PIXEL
-            return axes.plot([x0, x1], [y0, y1], color=mark.colour, lw=width, alpha=mark.opacity)[0]
-        case Band():
-            return axes.fill_between(mark.x, *mark.y, color=mark.colour, alpha=0.17, lw=0)
-        case Rule() if math.isnan(mark.y):
-            return axes.axvline(mark.x, color=mark.colour, ls=mark.dash, lw=1)
+            x0, x1, y0, y1 = np.broadcast_arrays(*map(np.atleast_1d, (*layer.x, *layer.y)))
+            width = layer.width * _POINTS_A_PIXEL
+            return axes.plot([x0, x1], [y0, y1], color=layer.colour, lw=width, alpha=layer.opacity)[0]
+        case Ribbon():
+            return axes.fill_between(layer.x, *layer.y, color=layer.colour, alpha=0.17, lw=0)
+        case Rule() if math.isnan(layer.y):
+            return axes.axvline(layer.x, color=layer.colour, ls=layer.dash, lw=1)
         case Rule():
-            return axes.axhline(mark.y, color=mark.colour, ls=mark.dash, lw=1)
+            return axes.axhline(layer.y, color=layer.colour, ls=layer.dash, lw=1)
         case Shade():
-            return axes.axvspan(*mark.x, color=mark.colour, alpha=0.17, lw=0)
-        case Words() if math.isnan(mark.x):
+            return axes.axvspan(*layer.x, color=layer.colour, alpha=0.17, lw=0)
+        case Annotation() if math.isnan(layer.x):
             left_edge = axes.get_yaxis_transform()
-            return axes.text(0.01, mark.y, mark.text, transform=left_edge, color=GREY, va="center")
-        case Words():
-            return axes.text(mark.x, mark.y, mark.text, color=GREY, va="center")
+            return axes.text(0.01, layer.y, layer.text, transform=left_edge, color=GREY, va="center")
+        case Annotation():
+            return axes.text(layer.x, layer.y, layer.text, color=GREY, va="center")
+
+
+def chart(result: object) -> Figure:
+    module, function = next(
+        _CHARTS[kind.__name__] for kind in type(result).__mro__ if kind.__name__ in _CHARTS
+    ).rsplit(".", 1)
+    drawn: Chart | list[list[Chart]] = getattr(import_module(f"truegauge.report.{module}"), function)(result)
+    return figure([[drawn]] if isinstance(drawn, Chart) else drawn)

@@ -11,7 +11,18 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from truegauge.arrays import Floats
-from truegauge.report.charts.marks import Band, Chart, Cloud, Dots, Line, Mark, Rule, Shade, Strokes, Words
+from truegauge.report.charts.layers import (
+    Annotation,
+    Chart,
+    Cloud,
+    Dots,
+    Layer,
+    Line,
+    Ribbon,
+    Rule,
+    Shade,
+    Strokes,
+)
 from truegauge.report.charts.scales import Scale, scale
 
 _SIDE = 1000  # of the square in which lines are drawn, before it is stretched
@@ -67,18 +78,18 @@ class Drawing:
 
     @property
     def legend(self) -> list[tuple[Markup, str]]:
-        labelled = [mark for mark in self.chart.marks if not isinstance(mark, Words) and mark.label]
-        return [(_swatch(mark), mark.label) for mark in labelled]
+        labelled = [layer for layer in self.chart.layers if not isinstance(layer, Annotation) and layer.label]
+        return [(_swatch(layer), layer.label) for layer in labelled]
 
     @property
     def stretched(self) -> Markup:
         """The lines and areas."""
-        return Markup().join(map(self._path, self.chart.marks))
+        return Markup().join(map(self._path, self.chart.layers))
 
     @property
     def unstretched(self) -> Markup:
         """The dots and words, which keep their size."""
-        return Markup().join(map(self._points, self.chart.marks))
+        return Markup().join(map(self._points, self.chart.layers))
 
     @property
     def spots(self) -> list[Spot]:
@@ -108,29 +119,29 @@ class Drawing:
         points = np.column_stack(np.broadcast_arrays(self._left(x), self._top(y))) * _SIDE / 100
         return [f"{x:.0f} {y:.0f}" if math.isfinite(x + y) else "" for x, y in points.tolist()]
 
-    def _path(self, mark: Mark) -> Markup:
-        match mark:
+    def _path(self, layer: Layer) -> Markup:
+        match layer:
             case Line():
-                runs = "L".join(corner or "|" for corner in self._corners(mark.x, mark.y)).split("|")
+                runs = "L".join(corner or "|" for corner in self._corners(layer.x, layer.y)).split("|")
                 path = "".join(f"M{run.strip('L')}" for run in runs if run.strip("L"))
-                return _stroke(path, mark.colour, mark.width, dash=mark.dash)
+                return _stroke(path, layer.colour, layer.width, dash=layer.dash)
             case Strokes():
-                starts, ends = (self._corners(x, y) for x, y in zip(mark.x, mark.y, strict=True))
+                starts, ends = (self._corners(x, y) for x, y in zip(layer.x, layer.y, strict=True))
                 path = "".join(f"M{a}L{b}" for a, b in zip(starts, ends, strict=True) if a and b)
-                return _stroke(path, mark.colour, mark.width, opacity=mark.opacity)
+                return _stroke(path, layer.colour, layer.width, opacity=layer.opacity)
             case Rule():
                 x, y = (self._x.start, self._x.end), (self._y.start, self._y.end)
-                ends = self._corners(mark.x, y) if math.isnan(mark.y) else self._corners(x, mark.y)
-                return _stroke(f"M{'L'.join(ends)}" if all(ends) else "", mark.colour, 1.2, dash=mark.dash)
-            case Band():
-                return _fill(self._outline(mark.x, *mark.y), mark.colour)
+                ends = self._corners(layer.x, y) if math.isnan(layer.y) else self._corners(x, layer.y)
+                return _stroke(f"M{'L'.join(ends)}" if all(ends) else "", layer.colour, 1.2, dash=layer.dash)
+            case Ribbon():
+                return _fill(self._outline(layer.x, *layer.y), layer.colour)
             case Shade():
-                return _fill(self._outline(mark.x, self._y.start, self._y.end), mark.colour)
+                return _fill(self._outline(layer.x, self._y.start, self._y.end), layer.colour)
             case Cloud():
-                dots = [f"M{corner}h.01" for corner in self._corners(mark.x, mark.y) if corner]
-                layer = Markup('<path class="cloud" d="{}" stroke="{}"/>')
-                layers = ("".join(dots[at::_LAYERS]) for at in range(_LAYERS))
-                return Markup().join(layer.format(path, mark.colour) for path in layers)
+                dots = [f"M{corner}h.01" for corner in self._corners(layer.x, layer.y) if corner]
+                stroke = Markup('<path class="cloud" d="{}" stroke="{}"/>')
+                strokes = ("".join(dots[at::_LAYERS]) for at in range(_LAYERS))
+                return Markup().join(stroke.format(path, layer.colour) for path in strokes)
         return Markup()
 
     def _outline(self, x: ArrayLike, low: ArrayLike, high: ArrayLike) -> str:
@@ -144,16 +155,16 @@ class Drawing:
         rings = ([low for low, _ in run] + [high for _, high in reversed(run)] for run in runs if run)
         return "".join(f"M{'L'.join(ring)}Z" for ring in rings)
 
-    def _points(self, mark: Mark) -> Markup:
-        if isinstance(mark, Words):
-            left, top = np.nan_to_num(self._left(mark.x)[0]), np.nan_to_num(self._top(mark.y)[0], nan=50)
-            return Markup('<text x="{:.1f}%" y="{:.1f}%" dx="4">{}</text>').format(left, top, mark.text)
-        if isinstance(mark, Line) and mark.dotted_points:
-            mark = Dots(mark.x, mark.y, mark.colour, size=5)
-        if not isinstance(mark, Dots):
+    def _points(self, layer: Layer) -> Markup:
+        if isinstance(layer, Annotation):
+            left, top = np.nan_to_num(self._left(layer.x)[0]), np.nan_to_num(self._top(layer.y)[0], nan=50)
+            return Markup('<text x="{:.1f}%" y="{:.1f}%" dx="4">{}</text>').format(left, top, layer.text)
+        if isinstance(layer, Line) and layer.dotted_points:
+            layer = Dots(layer.x, layer.y, layer.colour, size=5)
+        if not isinstance(layer, Dots):
             return Markup()
-        points = zip(*np.broadcast_arrays(self._left(mark.x), self._top(mark.y)), strict=True)
-        return _dots(mark, [(left, top) for left, top in points if _inside(left, top)])
+        points = zip(*np.broadcast_arrays(self._left(layer.x), self._top(layer.y)), strict=True)
+        return _dots(layer, [(left, top) for left, top in points if _inside(left, top)])
 
 
 def _ticks_across(x: Scale, narrow: int) -> list[Tick]:
@@ -202,12 +213,12 @@ def _dots(dots: Dots, points: list[tuple[float, float]]) -> Markup:
     return Markup("<g {}>{}</g>").format(paint.format(dots.colour), drawn)
 
 
-def _swatch(mark: Line | Dots | Cloud | Strokes | Band | Rule | Shade) -> Markup:
-    match mark:
+def _swatch(layer: Line | Dots | Cloud | Strokes | Ribbon | Rule | Shade) -> Markup:
+    match layer:
         case Dots():
-            return _dots(mark, [(50, 50)])
+            return _dots(layer, [(50, 50)])
         case Line() | Rule():
-            return _stroke("M0 6H20", mark.colour, 2, dash=mark.dash)
+            return _stroke("M0 6H20", layer.colour, 2, dash=layer.dash)
         case Strokes():
-            return _stroke("M10 0V12", mark.colour, mark.width, opacity=mark.opacity)
-    return _fill("M0 0H20V12H0Z", mark.colour)
+            return _stroke("M10 0V12", layer.colour, layer.width, opacity=layer.opacity)
+    return _fill("M0 0H20V12H0Z", layer.colour)

@@ -13,7 +13,7 @@ from truegauge.arrays import Array, Floats
 from truegauge.monitoring.alarms.drop import Drop
 from truegauge.monitoring.records import Effect, OpenWindow, Reading, Window, series
 from truegauge.monitoring.windows.history import History
-from truegauge.report.charts.marks import (
+from truegauge.report.charts.layers import (
     BLUE,
     COLOURS,
     GREEN,
@@ -23,19 +23,19 @@ from truegauge.report.charts.marks import (
     PURPLE,
     RED,
     SKY,
+    Annotation,
     Axis,
-    Band,
     Chart,
     Dots,
     Hint,
+    Layer,
     Line,
-    Mark,
+    Ribbon,
     Row,
     Rule,
     Shade,
     Shape,
     Strokes,
-    Words,
     percent,
     shares,
     short,
@@ -46,7 +46,7 @@ from truegauge.wording import number, span
 MOST_POINTS = 300
 _MOST_POINTS_WHEN_SMALL = 100
 _MARKED_POINTS = 80
-_EVENT_MARKS: dict[str, tuple[str, Shape, str]] = {
+_EVENT_SYMBOLS: dict[str, tuple[str, Shape, str]] = {
     "alarm": ("alarm", "cross", RED),
     "broken": ("broken", "square", RED),
     "mended": ("mended", "square", SKY),
@@ -97,8 +97,8 @@ def timeline(history: History) -> list[Chart]:
 
 def trend(windows: Sequence[Window], readings: Sequence[Reading | None]) -> Chart:
     points = _Points(windows, _MOST_POINTS_WHEN_SMALL)
-    marks, readouts = _band(points, readings, labelled=False)
-    return Chart(window_axis(windows), Axis(), marks, points.hints(readouts), height=130)
+    layers, readouts = _band(points, readings, labelled=False)
+    return Chart(window_axis(windows), Axis(), layers, points.hints(readouts), height=130)
 
 
 def ranked_drift(effects: Sequence[Effect], threshold: float) -> Chart:
@@ -131,18 +131,20 @@ def drift_over_time(windows: Sequence[Window], threshold: float) -> Chart:
         for at in range(len(points.x))
     ]
     limits = 0, 1.08 * max([threshold, *(np.nanmax(np.asarray(line.y)) for line in lines)])
-    marks: list[Mark] = [*lines, Rule(y=threshold, label="warning level", dash="dotted")]
-    return Chart(window_axis(windows), Axis("", "percent", limits), marks, points.hints(readouts), height=170)
+    layers: list[Layer] = [*lines, Rule(y=threshold, label="warning level", dash="dotted")]
+    return Chart(
+        window_axis(windows), Axis("", "percent", limits), layers, points.hints(readouts), height=170
+    )
 
 
 def drop(result: Drop) -> Chart:
     positions = np.arange(len(result.values))
     marked = len(positions) <= _MARKED_POINTS
-    marks: list[Mark] = [Line(positions, result.values, label="each window", dotted_points=marked)]
+    layers: list[Layer] = [Line(positions, result.values, label="each window", dotted_points=marked)]
     if not result.warming_up:
-        marks.append(Rule(y=result.before, colour=INK, label="baseline", dash="dashed"))
-    marks += _shades(positions, np.asarray(result.alarms), RED, "alarm")
-    return Chart(Axis("Window", "whole"), Axis(short(result.metric)), marks)
+        layers.append(Rule(y=result.before, colour=INK, label="baseline", dash="dashed"))
+    layers += _shades(positions, np.asarray(result.alarms), RED, "alarm")
+    return Chart(Axis("Window", "whole"), Axis(short(result.metric)), layers)
 
 
 def window_axis(windows: Sequence[Window]) -> Axis:
@@ -159,11 +161,11 @@ def _scores(history: History, across: Axis) -> Chart:
     closed, unclosed = history.windows, history.outlook.windows
     points = _Points(closed, MOST_POINTS)
     numbers = np.array([window.number for window in (*closed, *unclosed)])
-    marks = _shades(numbers, np.isin(numbers, list(history.excluded)), GREY, "excluded")
+    layers = _shades(numbers, np.isin(numbers, list(history.excluded)), GREY, "excluded")
     hints = []
     if closed:
         band, readouts = _band(points, [window.metrics.get(history.metric.name) for window in closed])
-        marks += band
+        layers += band
         baselines = points.of(np.array(history.baselines, dtype=float))
         hints = points.hints(
             [
@@ -176,16 +178,18 @@ def _scores(history: History, across: Axis) -> Chart:
     if np.isfinite(levels).any():
         every = _Points([*closed, *unclosed], MOST_POINTS)
         edges = np.column_stack([every.x - every.step / 2, every.x + every.step / 2]).ravel()
-        marks.append(Line(edges, np.repeat(every.of(levels), 2), INK, "baseline", "dashed", width=1.2))
+        layers.append(Line(edges, np.repeat(every.of(levels), 2), INK, "baseline", "dashed", width=1.2))
     if history.settings.floor is not None:
-        marks.append(Rule(y=history.settings.floor, colour=RED, label="floor", dash="dotted"))
+        layers.append(Rule(y=history.settings.floor, colour=RED, label="floor", dash="dotted"))
     estimates, open_hints = _estimates(unclosed)
-    return Chart(across, Axis(short(history.metric.label)), marks + estimates, hints + open_hints, height=260)
+    return Chart(
+        across, Axis(short(history.metric.label)), layers + estimates, hints + open_hints, height=260
+    )
 
 
 def _band(
     points: _Points, readings: Sequence[Reading | None], *, labelled: bool = True
-) -> tuple[list[Mark], list[str]]:
+) -> tuple[list[Layer], list[str]]:
     """With a readout for each point."""
     values, variances = series(readings)
     reach = 1.96 * np.sqrt(variances)
@@ -196,15 +200,15 @@ def _band(
         for value, least, most in zip(points.of(values), low, high, strict=True)
     ]
     if np.isnan(values).all():
-        return [Words("undefined")], readouts
+        return [Annotation("undefined")], readouts
     band_label = "95% sampling band" if labelled else ""
-    band: Mark = Band(points.x, (low, high), label=band_label)
+    band: Layer = Ribbon(points.x, (low, high), label=band_label)
     if len(points.x) == 1:  # an area needs two points
         band = Strokes((points.x, points.x), (low, high), BLUE, band_label, width=12, opacity=0.17)
     return [band, points.line(values, BLUE, label if labelled else "")], readouts
 
 
-def _estimates(windows: Sequence[OpenWindow]) -> tuple[list[Mark], list[Hint]]:
+def _estimates(windows: Sequence[OpenWindow]) -> tuple[list[Layer], list[Hint]]:
     """Hollow, orange and joined to nothing, so that they do not pass for measurements."""
     shown = windows[:: -max(math.ceil(len(windows) / _MOST_POINTS_WHEN_SMALL), 1)]
     made = {window.number: window.estimate for window in shown if window.estimate}
@@ -221,25 +225,27 @@ def _estimates(windows: Sequence[OpenWindow]) -> tuple[list[Mark], list[Hint]]:
 def _events(history: History, windows: Sequence[Window], across: Axis) -> list[Chart]:
     """A lane for each kind of event, if any has happened."""
     first, step = windows[0].number, math.ceil(len(windows) / _MOST_POINTS_WHEN_SMALL)
-    happened: dict[str, dict[int, int]] = defaultdict(dict)  # one window for each stretch that shares a mark
+    happened: dict[str, dict[int, int]] = defaultdict(
+        dict
+    )  # one window for each stretch that shares a symbol
     for event in history.events:
         if event.window is not None and event.window >= first - 1:
             happened[event.kind].setdefault(event.window // step, event.window)
-    kinds = [kind for kind in _EVENT_MARKS if kind in happened]
-    marks, hints = [], []
+    kinds = [kind for kind in _EVENT_SYMBOLS if kind in happened]
+    layers, hints = [], []
     for lane, kind in enumerate(kinds):
-        name, shape, colour = _EVENT_MARKS[kind]
+        name, shape, colour = _EVENT_SYMBOLS[kind]
         places = {window: max(window, first - 0.4) for window in happened[kind].values()}
-        marks.append(Dots(list(places.values()), lane, colour, shape=shape))
+        layers.append(Dots(list(places.values()), lane, colour, shape=shape))
         for window, at in places.items():
             hints.append(
                 Hint(f"{name}, after window {window}" if window else f"{name}, at the start", at, lane)
             )
-    lanes = Axis(rows=[_EVENT_MARKS[kind][0] for kind in kinds])
-    return [Chart(across, lanes, marks, hints, row_height=19)] if kinds else []
+    lanes = Axis(rows=[_EVENT_SYMBOLS[kind][0] for kind in kinds])
+    return [Chart(across, lanes, layers, hints, row_height=19)] if kinds else []
 
 
-def _shades(numbers: Array, chosen: Array, colour: str, label: str) -> list[Mark]:
+def _shades(numbers: Array, chosen: Array, colour: str, label: str) -> list[Layer]:
     """One for each run of chosen windows."""
     runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
     return [

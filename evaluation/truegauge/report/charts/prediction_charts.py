@@ -7,7 +7,7 @@ import numpy as np
 from truegauge.arrays import Floats, Ints
 from truegauge.metrics import curves
 from truegauge.metrics.predictions import Predictions
-from truegauge.report.charts.marks import (
+from truegauge.report.charts.layers import (
     BLUE,
     COLOURS,
     INK,
@@ -17,8 +17,8 @@ from truegauge.report.charts.marks import (
     Cloud,
     Dots,
     Hint,
+    Layer,
     Line,
-    Mark,
     Rule,
     percent,
     short,
@@ -98,34 +98,34 @@ def confusion(predictions: Predictions, classes: Sequence[str]) -> Heatmap:
 
 def actual_against_predicted(predictions: Predictions) -> Chart:
     predicted = predictions.predicted
-    marks = [_cloud(predicted, predictions.truth), _diagonal(predicted.min(), predicted.max())]
+    layers = [_cloud(predicted, predictions.truth), _diagonal(predicted.min(), predicted.max())]
     hints = [
         Hint(f"Predicted about {number(x)}\nactual {number(y)} on average", x)
         for x, y in _binned(predicted, predictions.truth)
     ]
-    return Chart(Axis("Predicted"), Axis("Actual"), marks, hints)
+    return Chart(Axis("Predicted"), Axis("Actual"), layers, hints)
 
 
 def residuals(predictions: Predictions) -> Chart:
     errors = predictions.truth - predictions.predicted
     means = _binned(predictions.predicted, errors)
-    marks: list[Mark] = [
+    layers: list[Layer] = [
         _cloud(predictions.predicted, errors),
         Rule(y=0, dash="dashed"),
         Line(means[:, 0], means[:, 1], RED, "Mean residual"),
     ]
     hints = [Hint(f"Predicted about {number(x)}\nmean residual {number(y)}", x) for x, y in means]
-    return Chart(Axis("Predicted"), Axis("Actual minus predicted"), marks, hints)
+    return Chart(Axis("Predicted"), Axis("Actual minus predicted"), layers, hints)
 
 
 def _of_shares(
-    across: str, up: str, guides: Sequence[Mark], shown: Sequence[Line | Dots], highest: float = 1
+    across: str, up: str, guides: Sequence[Layer], shown: Sequence[Line | Dots], highest: float = 1
 ) -> Chart:
     hints = []
-    for mark in shown:
-        points = np.column_stack([mark.x, mark.y])
+    for layer in shown:
+        points = np.column_stack([layer.x, layer.y])
         for x, y in points[some(len(points), _HINTS_A_CURVE)]:
-            hints.append(Hint(f"{mark.label}\n{across} {percent(x)}\n{up} {percent(y)}", x, y))
+            hints.append(Hint(f"{layer.label}\n{across} {percent(x)}\n{up} {percent(y)}", x, y))
     limits = -0.02 * highest, 1.02 * highest
     return Chart(Axis(across, "percent", limits), Axis(up, "percent", limits), [*guides, *shown], hints)
 
@@ -155,10 +155,10 @@ def _binned(x: Floats, y: Floats) -> Floats:
     return np.array([[x[rows].mean(), y[rows].mean()] for rows in bins])
 
 
-def _diagonal(low: float, high: float) -> Mark:
+def _diagonal(low: float, high: float) -> Layer:
     return Line([low, high], [low, high], INK, dash="dashed", width=1.2)
 
 
-def _cloud(x: Floats, y: Floats) -> Mark:
+def _cloud(x: Floats, y: Floats) -> Layer:
     rows = np.random.default_rng(0).permutation(len(x))[:MOST_DOTS]
     return Cloud(x[rows], y[rows])

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from truegauge.arrays import Floats
-from truegauge.report.charts.marks import Axis, Chart, short
+from truegauge.report.charts.layers import Axis, Chart, short
 
-_MARGIN = 0.05  # of the marks' range, on each side
+_MARGIN = 0.05  # of the layers' range, on each side
 _SECONDS_A_DAY = 86_400
 _DAYS_BETWEEN_TICKS = (*(minutes / 1440 for minutes in (1, 5, 15, 60, 180, 360, 720)), 1, 2, 7, 14, 28)
 
@@ -49,7 +49,7 @@ def scale(chart: Chart, side: Literal["x", "y"]) -> Scale:
         return Scale(axis, len(axis.rows) - 0.5, -0.5)
     if axis.limits is not None:
         return Scale(axis, *axis.limits)
-    values = np.concatenate([[math.nan], *(np.hstack([*_parts(getattr(m, side))]) for m in chart.marks)])
+    values = np.concatenate([[math.nan], *(np.hstack([*_parts(getattr(m, side))]) for m in chart.layers)])
     values = _straightened(axis, values)
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)

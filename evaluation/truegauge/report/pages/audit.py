@@ -1,13 +1,33 @@
-"""The page that `audit` writes: the recommendation first, then the ranks behind it."""
+"""The page that `audit` writes, with its charts: the recommendation first, then the ranks behind it."""
 
 from datetime import datetime
+from typing import get_args
 
+import numpy as np
 import pandas as pd
 
 from truegauge.auditing.outcome import RANKING_HEADER, Audit, percent, rank_text, ranking_rows
+from truegauge.auditing.scott_knott import Node, Ranking
 from truegauge.auditing.tally import rank_the_ranks, relative
-from truegauge.report.charts import audit_charts as charts
-from truegauge.report.page import Block, Code, Picture, Section, Table, Verdict, page
+from truegauge.report.charts.layers import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    Axis,
+    Chart,
+    Dots,
+    Hint,
+    Layer,
+    Shape,
+    Strokes,
+    short,
+)
+from truegauge.report.page import Block, Cell, Heatmap, Picture, Section, Snippet, TextTable, Verdict, page
 from truegauge.wording import number
 
 _MOST_DETAILED = 2_000  # rows; the JSON has them all
@@ -22,12 +42,15 @@ _EPV = (
     "feature. The lower it is, the harder a model is to validate."
 )
 
+_FAMILIES = {"holdout": RED, "kfold": GREEN, "bootstrap": BLUE, "rolling": PURPLE}
+_SHAPES = get_args(Shape)
+
 
 def audit_page(audit: Audit, *, name: str, now: datetime | None = None) -> str:
     advice: list[Block] = []
     if audit.recommended:
         setting = f'[validation]\ntechnique = "{audit.recommended}"'
-        advice = ["For the project file:", Code(setting)]
+        advice = ["For the project file:", Snippet(setting)]
     if audit.results["epv"].notna().any():
         advice.append(_EPV)
     sections = [
@@ -72,21 +95,23 @@ def _facts(results: pd.DataFrame) -> dict[str, str]:
 def _ranks(audit: Audit) -> list[Block]:
     by_bias, by_variance = (rank_the_ranks(audit.results, each) for each in ("bias", "variance"))
     return [
-        Table(RANKING_HEADER, ranking_rows(audit), strong=[audit.ranking.index.get_loc(audit.recommended)]),
+        TextTable(
+            RANKING_HEADER, ranking_rows(audit), strong=[audit.ranking.index.get_loc(audit.recommended)]
+        ),
         _TERMS,
         Picture(
-            charts.bias_against_variance(audit),
+            bias_against_variance(audit),
             "Bias against variance",
             "Lower left is best. The ring marks the recommendation.",
         ),
         Picture(
-            charts.tree(by_bias),
+            tree(by_bias),
             "Groups by bias",
             "Numbers are ranks. Each fork is a significant Scott-Knott split.",
             half=True,
         ),
         Picture(
-            charts.tree(by_variance),
+            tree(by_variance),
             "Groups by variance",
             "Neighbours that barely differ share a rank.",
             half=True,
@@ -106,7 +131,7 @@ def _parts(audit: Audit) -> list[Block]:
     for title, labels in parts.items():
         if labels.nunique() > 1:
             columns = {label: relative(part, "bias") for label, part in results.groupby(labels, sort=False)}
-            grid = charts.multiples(pd.DataFrame(columns).loc[audit.ranking.index])
+            grid = multiples(pd.DataFrame(columns).loc[audit.ranking.index])
             blocks.append(
                 Picture(
                     grid, f"By {title}", "As a multiple of the least in each column.", half=len(columns) <= 3
@@ -134,7 +159,7 @@ def _undefined(results: pd.DataFrame) -> list[Block]:
     return [
         f"{results['undefined'].sum():,} of {results['repetitions'].sum():,} estimates, or their truths, "
         "were undefined. They are left out, and a technique is not ranked where most of its estimates are.",
-        Table(header, rows, folded="Which, and why" if len(rows) > 8 else None),
+        TextTable(header, rows, folded="Which, and why" if len(rows) > 8 else None),
     ]
 
 
@@ -160,5 +185,70 @@ def _details(results: pd.DataFrame) -> list[Block]:
             ]
             for row in part.sort_values("bias").itertuples()
         ]
-        blocks.append(Table(header, rows, folded=", ".join(filter(None, key))))
+        blocks.append(TextTable(header, rows, folded=", ".join(filter(None, key))))
     return blocks
+
+
+def bias_against_variance(audit: Audit) -> Chart:
+    layers: list[Layer] = []
+    hints = []
+    used: list[str] = []
+    for technique, row in audit.ranking.dropna(subset="relative_bias").iterrows():
+        colour = next((colour for family, colour in _FAMILIES.items() if family in technique), ORANGE)
+        shape = _SHAPES[used.count(colour) % len(_SHAPES)]
+        used.append(colour)
+        bias, variance = row["relative_bias"], row["relative_variance"]
+        layers.append(Dots(bias, variance, colour, technique, shape, size=10))
+        hints.append(Hint(f"{technique}\nbias {bias:.2f}, variance {variance:.2f}", bias, variance))
+        if technique == audit.recommended:
+            layers.append(Dots(bias, variance, INK, size=22, hollow=True))
+    across, up = Axis("Bias, as a multiple of the least"), Axis("Variance, as a multiple of the least", "log")
+    return Chart(across, up, layers, hints, height=320)
+
+
+def tree(ranking: Ranking) -> Chart:
+    """The splits from right to left, with a leaf for each technique."""
+    names, leaves = ranking.tree.names, _depth(ranking.tree) + 0.6
+    layers: list[Layer] = []
+    forks = []
+
+    def draw(node: Node, depth: int) -> float:
+        if node.parts:
+            branches, reach = [draw(part, depth + 1) for part in node.parts], depth + 1.0
+        else:
+            branches, reach = [names.index(name) for name in node.names], leaves
+        colour = GREY if node.parts else _rank_colour(ranking.ranks[node.names[0]])
+        layers.append(Strokes((depth, reach), (branches, branches), colour, width=2))
+        layers.append(Strokes((depth, depth), (min(branches), max(branches)), colour, width=2))
+        middle = (min(branches) + max(branches)) / 2
+        if node.parts:
+            layers.append(Dots(depth, middle, GREY, size=7))
+            p_value = "p < 0.001" if node.p_value < 0.001 else f"p = {node.p_value:.3f}"
+            forks.append(Hint(f"This split has {p_value}", depth, middle))
+        return middle
+
+    draw(ranking.tree, 0)
+    rows = [f"{ranking.ranks[name]}:\N{NO-BREAK SPACE}{name}" for name in names]
+    hints = [Hint(f"{name}\nrank {ranking.ranks[name]}", y=at) for at, name in enumerate(names)]
+    return Chart(Axis(limits=(leaves, -0.2), ticks=()), Axis(rows=rows), layers, hints + forks)
+
+
+def _depth(node: Node) -> int:
+    return 1 + max(map(_depth, node.parts)) if node.parts else 0
+
+
+def _rank_colour(rank: int) -> str:
+    return COLOURS[(rank - 1) % len(COLOURS)]
+
+
+def multiples(table: pd.DataFrame) -> Heatmap:
+    """A row for each technique, shaded by how far it is from the best of each column."""
+
+    def cell(technique: str, column: str) -> Cell:
+        value = table.loc[technique, column]
+        if np.isnan(value):
+            return Cell("–", f"{technique}, {column}\nnot ranked", 0)
+        return Cell(f"{value:.2f}", f"{technique}, {column}\n{value:.2f} times the least", min(value - 1, 1))
+
+    cells = [[cell(technique, column) for column in table.columns] for technique in table.index]
+    return Heatmap(list(table.index), [short(name, 20) for name in table.columns], cells, RED)

@@ -9,8 +9,7 @@ from truegauge.metrics.registry import METRICS
 from truegauge.metrics.score import score
 from truegauge.report.charts import evaluation_charts as charts
 from truegauge.report.charts import prediction_charts
-from truegauge.report.page import Block, Note, Picture, Section, Table, Verdict, page
-from truegauge.report.pages.findings import finding_notes
+from truegauge.report.page import Block, Note, Picture, Section, TextTable, Verdict, finding_notes, page
 from truegauge.selection.candidates import BASELINE
 from truegauge.selection.explain import MOST_FEATURES, Explanation, segments
 from truegauge.selection.outcome import Candidate, Selection
@@ -149,7 +148,7 @@ def _leaderboard(selection: Selection) -> list[Block]:
             f"Out-of-sample {selection.metric.label}, with 95% intervals",
             f"A paired test cannot tell the winner from {tied}." if tied else "",
         ),
-        Table(
+        TextTable(
             ["Candidate", *labels.values()],
             [row(candidate) for candidate in candidates],
             strong=[candidates.index(selection.winner)],
@@ -254,7 +253,7 @@ def _search(selection: Selection) -> list[Block]:
             "Search history",
             f"{len(trials):,} trials. Lines follow each candidate's best so far.{rings}",
         ),
-        Table(
+        TextTable(
             ["Candidate", "Settings", metric.label, "Resamples"], rows, folded=f"The best {len(rows)} trials"
         ),
     ]
@@ -276,7 +275,7 @@ def _features(selection: Selection, explanation: Explanation) -> list[Block]:
     rows = [[feature, _cell(estimate)] for feature, estimate in features.items()]
     return [
         Picture(charts.importance(largest, selection.metric), "Permutation importance", caption),
-        Table(["Feature", "Importance"], rows, folded="As a table"),
+        TextTable(["Feature", "Importance"], rows, folded="As a table"),
     ]
 
 
@@ -293,5 +292,5 @@ def _segments(selection: Selection) -> list[Block]:
         if drawn:
             blocks.append(Picture(charts.by_segment(found, overall, metric), f"By {column}", caption))
         rows = [[each.value, f"{each.rows:,}", str(each.estimate)] for each in found]
-        blocks.append(Table([column, "Rows", metric.label], rows, folded="As a table" if drawn else None))
+        blocks.append(TextTable([column, "Rows", metric.label], rows, folded="As a table" if drawn else None))
     return blocks

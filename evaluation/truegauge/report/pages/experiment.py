@@ -3,15 +3,15 @@
 import math
 from datetime import datetime
 
-from truegauge.experiments import memo, wording
+from truegauge.experiments import memo, phrases
 from truegauge.experiments.analysis import ABTest
-from truegauge.experiments.remarks import DOUBTS
+from truegauge.experiments.logs.remarks import DOUBTS
 from truegauge.report.charts import experiment_charts as charts
-from truegauge.report.page import Block, Note, Picture, Section, Table, Tone, Verdict, page
+from truegauge.report.page import Block, Note, Picture, Section, TextTable, Tone, Verdict, page
 
 _TONES: dict[str, Tone] = {"won": "good", "lost": "bad", "guardrail": "bad", "invalid": "warning"}
 _MOST_HEADLINE_ARMS = 3
-_COURSES: dict[charts.Course, str] = {
+_COURSES: dict[charts.CourseName, str] = {
     "timeline": "The effect on all rows up to each time.",
     "by_date": "The effect on each period's rows alone.",
     "by_exposure": "The effect on the rows that came this long after their unit's first exposure.",
@@ -52,10 +52,10 @@ def _facts(test: ABTest) -> dict[str, str]:
     facts = {}
     first = [effect for effect in test.results if effect.metric == test.results[0].metric]
     for effect in first if len(first) <= _MOST_HEADLINE_ARMS and not test.srm.failed else ():
-        figure = wording.amount(effect, effect.effect, "+")
+        figure = phrases.amount(effect, effect.effect, "+")
         if math.isfinite(effect.relative):
-            figure += f" ({wording.percent(effect.relative)})"
-        detail = "no test is possible" if effect.reason else wording.interval(effect)
+            figure += f" ({phrases.percent(effect.relative)})"
+        detail = "no test is possible" if effect.reason else phrases.interval(effect)
         facts[f"{effect.arm} on {effect.metric}"] = f"{figure}\n{detail}"
     guardrails = [effect.guardrail for effect in test.results if effect.guardrail]
     if guardrails and not test.srm.failed:
@@ -63,7 +63,7 @@ def _facts(test: ABTest) -> dict[str, str]:
         facts["Guardrails"] = ", ".join(f"{guardrails.count(state)} {state}" for state in states)
     by_arm = ", ".join(f"{arm} {count:,}" for arm, count in test.units.items())
     facts["Units"] = f"{sum(test.units.values()):,}\n{by_arm}"
-    facts["Sample ratio check"] = f"{test.srm_status}\n{wording.stated(test.srm.p_value)}"
+    facts["Sample ratio check"] = f"{test.srm_status}\n{phrases.stated(test.srm.p_value)}"
     return facts
 
 
@@ -80,19 +80,19 @@ def _effects(test: ABTest) -> list[Block]:
     for metric in charts.metrics_of(test):
         caption = "The dashed line is the margin." if metric in with_margin else ""
         blocks.append(Picture(charts.metric_chart(test, metric), metric, caption, half=True))
-    header, *rows = wording.table(test.results)
-    return [*blocks, _brief_table(test), *test.other_findings, Table(header, rows, folded="All figures")]
+    header, *rows = phrases.table(test.results)
+    return [*blocks, _brief_table(test), *test.other_findings, TextTable(header, rows, folded="All figures")]
 
 
-def _brief_table(test: ABTest) -> Table:
+def _brief_table(test: ABTest) -> TextTable:
     """Narrow enough for a phone."""
     rows = []
     for effect in test.results:
-        bounds = "" if effect.reason else wording.interval(effect)
-        change = f"{wording.amount(effect, effect.effect, '+')}\n{bounds}"
-        relative = wording.percent(effect.relative)
-        rows.append([f"{effect.metric}\n{effect.arm}", change, f"{wording.status(effect)}\n{relative}"])
-    return Table(["metric\narm", "change\ninterval", "verdict\nrelative change"], rows)
+        bounds = "" if effect.reason else phrases.interval(effect)
+        change = f"{phrases.amount(effect, effect.effect, '+')}\n{bounds}"
+        relative = phrases.percent(effect.relative)
+        rows.append([f"{effect.metric}\n{effect.arm}", change, f"{phrases.status(effect)}\n{relative}"])
+    return TextTable(["metric\narm", "change\ninterval", "verdict\nrelative change"], rows)
 
 
 def _segments(test: ABTest) -> list[Block]:
@@ -110,7 +110,7 @@ def _segments(test: ABTest) -> list[Block]:
             Picture(charts.forest_chart(test, found), title, memo.interaction_sentence(found), half=True)
         )
         header, *rows = memo.segment_table(memo.segments_of(found, test.segments))
-        tables.append(Table(header, rows, folded=f"Figures for {title}"))
+        tables.append(TextTable(header, rows, folded=f"Figures for {title}"))
     return [guide, *pictures, *tables]
 
 

@@ -5,8 +5,8 @@ import re
 from datetime import datetime
 
 from truegauge.comparison.gating import GateResult, GateRow
-from truegauge.report.charts.marks import BLUE, INK, RED, Axis, Chart, Row, Rule, intervals, short
-from truegauge.report.page import Picture, Section, Table, Verdict, page
+from truegauge.report.charts.layers import BLUE, INK, RED, Axis, Chart, Row, Rule, intervals, short
+from truegauge.report.page import Picture, Section, TextTable, Verdict, page
 from truegauge.wording import number, span
 
 _HEADER = ("", "Rows", "Champion", "Challenger", "Difference", "Interval", "Verdict")
@@ -30,7 +30,7 @@ def differences(result: GateResult) -> Chart:
 def gate_page(result: GateResult, *, champion: str, challenger: str, now: datetime | None = None) -> str:
     lines = (result.overall, *result.segments)
     worse = [at for at, each in enumerate(lines) if each.worse]
-    table = Table(_HEADER, [_cells(each) for each in lines], worse, tone="bad")
+    table = TextTable(_HEADER, [_cells(each) for each in lines], worse, tone="bad")
     sections = [
         Section("Bear in mind", result.notes),
         Section(

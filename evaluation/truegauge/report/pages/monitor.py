@@ -12,8 +12,8 @@ from truegauge.monitoring.columns.drift import drift_warning
 from truegauge.monitoring.records import Reading, Segment, Window
 from truegauge.monitoring.windows.history import History
 from truegauge.report.charts import monitor_charts as charts
-from truegauge.report.charts.marks import direction, percent
-from truegauge.report.page import Block, Link, Note, Picture, Section, Table, page, when
+from truegauge.report.charts.layers import direction, percent
+from truegauge.report.page import Block, Link, Note, Picture, Section, TextTable, page, when
 from truegauge.report.pages import monitor_today as today
 from truegauge.report.pages.events import event_title
 from truegauge.report.pages.rollouts import by_version
@@ -131,9 +131,9 @@ def _events(history: History) -> list[Block]:
         rows.append([f"{event_title(event.kind)}\n{', '.join(filter(None, moment))}", event.reason])
     header = ["Event (UTC)", "Reason, as given then"]
     latest, earlier = rows[:_EVENTS_UNFOLDED], rows[_EVENTS_UNFOLDED:]
-    blocks: list[Block] = [Table(header, latest)] if latest else []
+    blocks: list[Block] = [TextTable(header, latest)] if latest else []
     if earlier:
-        blocks.append(Table(header, earlier, folded="Earlier events"))
+        blocks.append(TextTable(header, earlier, folded="Earlier events"))
     if len(history.events) > len(rows):
         blocks.append(f"These are the latest {len(rows)} of {len(history.events):,} events.")
     return blocks
@@ -185,7 +185,7 @@ def _segments(history: History) -> list[Block]:
     return [
         f"Mean {history.metric.label} from window {latest[0].number} on{against}. "
         "What worsened most comes first, in bold where that is beyond sampling error.",
-        Table(
+        TextTable(
             ["Segment", "Labelled rows", "Earlier", "Latest", "Change"],
             [cells for _, _, cells in rows],
             strong=[at for at, (_, stressed, _) in enumerate(rows) if stressed],
@@ -256,4 +256,4 @@ def _windows(history: History, situation: Situation) -> list[Block]:
         )
     times = "Arrived from and to (UTC)" if situation.dated_by_arrival else "From and to (UTC)"
     header = ["Window", times, "Model", "Rows", "Labelled", history.metric.label]
-    return [Table(header, rows, folded=f"The latest {len(rows)}")] if rows else []
+    return [TextTable(header, rows, folded=f"The latest {len(rows)}")] if rows else []

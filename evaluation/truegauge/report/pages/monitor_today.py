@@ -7,7 +7,7 @@ import numpy as np
 from truegauge.monitoring.estimates.track_record import Checked, checked, track_record
 from truegauge.monitoring.records import Diagnosis, OpenWindow
 from truegauge.monitoring.windows.history import History
-from truegauge.report.charts.marks import (
+from truegauge.report.charts.layers import (
     BLUE,
     GREY,
     ORANGE,
@@ -16,7 +16,7 @@ from truegauge.report.charts.marks import (
     Chart,
     Dots,
     Hint,
-    Mark,
+    Layer,
     Row,
     Strokes,
     percent,
@@ -24,7 +24,7 @@ from truegauge.report.charts.marks import (
     short,
     some,
 )
-from truegauge.report.page import Block, Note, Picture, Table
+from truegauge.report.page import Block, Note, Picture, TextTable
 from truegauge.wording import number
 
 _MOST_ROWS = 12
@@ -55,7 +55,7 @@ def open_windows(history: History) -> list[Block]:
     windows, label = history.outlook.windows, history.metric.label
     if windows:
         header = ["Window", "Rows", "Labelled", "Moved most", "Predicted", f"Estimated {label}\nnot measured"]
-        blocks.append(Table(header, [_row(window) for window in windows[-_MOST_ROWS:][::-1]]))
+        blocks.append(TextTable(header, [_row(window) for window in windows[-_MOST_ROWS:][::-1]]))
     if len(windows) > _MOST_ROWS:
         blocks.append(f"These are the latest {_MOST_ROWS} of {len(windows):,} open windows.")
     estimated = any(window.estimate for window in windows)
@@ -102,7 +102,7 @@ def shares_chart(found: Diagnosis) -> Chart:
 def changes_chart(found: Diagnosis) -> Chart:
     names, rows = [each.label for each in found.changes], np.arange(len(found.changes))
     before, after = np.array([(each.before, each.after) for each in found.changes], dtype=float).T
-    marks: list[Mark] = [
+    marks: list[Layer] = [
         Strokes((before, after), (rows, rows), GREY, width=1),
         Dots(before, rows, GREY, "before", size=11),
         Dots(after, rows, RED, "since", "diamond", size=8),
@@ -120,7 +120,7 @@ def errors_chart(past: Sequence[Checked], label: str) -> Chart:
     at = [each.window for each in past]
     figures = [(each.real, each.estimate.value, each.estimate.low, each.estimate.high) for each in past]
     real, value, low, high = np.array(figures).T
-    marks: list[Mark] = [
+    marks: list[Layer] = [
         Strokes((at, at), (low, high), ORANGE, "estimate's 95% band", opacity=0.45),
         Dots(at, value, ORANGE, "estimate, as first made", size=7, hollow=True),
         Dots(at, real, BLUE, "measured later", size=6),

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, get_args
 
 from truegauge.metrics.registry import METRICS
-from truegauge.report.page import Block, Link, Note, Section, Table, Tone, Verdict, page
+from truegauge.report.page import Block, Link, Note, Section, TextTable, Tone, Verdict, page
 from truegauge.wording import number
 
 Condition = Literal["failing", "alarm", "input", "waiting", "warning", "new", "healthy"]  # gravest first
@@ -78,6 +78,6 @@ def overview_page(projects: Sequence[Glance], now: datetime) -> str:
         verdict = Verdict(lead, f"Start with {troubled[0].name}: {troubled[0].verdict}.", tone(troubled[0]))
     sections = [
         Section("Needs attention", notes),
-        Section("All projects", [Table(HEADER, [each.cells for each in projects]), *others]),
+        Section("All projects", [TextTable(HEADER, [each.cells for each in projects]), *others]),
     ]
     return page("Projects in production: overview", verdict, sections, now=now)

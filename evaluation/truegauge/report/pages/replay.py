@@ -7,7 +7,7 @@ import pandas as pd
 
 from truegauge.lifecycle.replay.outcome import Replay
 from truegauge.monitoring.estimates.track_record import track_record
-from truegauge.report.charts.marks import (
+from truegauge.report.charts.layers import (
     BLUE,
     GREEN,
     GREY,
@@ -20,17 +20,16 @@ from truegauge.report.charts.marks import (
     Dash,
     Dots,
     Hint,
+    Layer,
     Line,
-    Mark,
     Rule,
     Shape,
     Strokes,
     short,
     some,
 )
-from truegauge.report.page import Block, Code, Picture, Section, Table, Verdict, page
+from truegauge.report.page import Block, Picture, Section, Snippet, TextTable, Verdict, finding_notes, page
 from truegauge.report.pages.events import event_title
-from truegauge.report.pages.findings import finding_notes
 from truegauge.report.pages.monitor_today import errors_chart
 from truegauge.wording import number, span
 
@@ -41,7 +40,7 @@ _LOOKS: dict[str, tuple[str, float, Dash]] = {
     "on_drop": (GREEN, 2.5, "solid"),
     "refresh": (BLUE, 1.8, "dashed"),
 }
-_MARKS: dict[str, tuple[str, Shape, str, float]] = {  # the last is its offset within the policy's row
+_SYMBOLS: dict[str, tuple[str, Shape, str, float]] = {  # the last is its offset within the policy's row
     "promote": ("promoted", "circle", INK, -0.15),
     "reject": ("rejected", "cross", GREY, -0.15),
     "rollback": ("rolled back", "down", PURPLE, 0.2),
@@ -56,20 +55,20 @@ _POLICIES = (
 
 def score_against_cost(replay: Replay) -> Chart:
     frame, recommended = replay.to_frame(), None if replay._too_short else replay.recommended
-    marks: list[Mark] = [Rule(y=0)]
+    layers: list[Layer] = [Rule(y=0)]
     readouts: dict[float, list[str]] = {}
     for name, (colour, width, _) in _LOOKS.items():
         row = frame.loc[name]
         label = f"{name} (recommended)" if name == recommended else name
-        marks.append(
+        layers.append(
             Strokes((row.retrains, row.retrains), (row.gain_low, row.gain_high), colour, width=width)
         )
-        marks.append(Dots(row.retrains, row.gain, colour, label, size=5 + 2.4 * width))
+        layers.append(Dots(row.retrains, row.gain, colour, label, size=5 + 2.4 * width))
         readout = f"{name}: {number(row.gain)} ({span(row.gain_low, row.gain_high)})"
         readouts.setdefault(row.retrains, [f"Retrains: {row.retrains:.0f}"]).append(readout)
     hints = [Hint("\n".join(lines), retrains) for retrains, lines in readouts.items()]
     up = Axis(f"Improvement in {short(replay._metric.label)} over never")
-    return Chart(Axis("Retrains", "whole"), up, marks, hints)
+    return Chart(Axis("Retrains", "whole"), up, layers, hints)
 
 
 def over_time(replay: Replay) -> list[Chart]:
@@ -92,8 +91,8 @@ def over_time(replay: Replay) -> list[Chart]:
 
 
 def _decisions_chart(replay: Replay, across: Axis) -> Chart:
-    marks = []
-    for kind, (label, shape, colour, offset) in _MARKS.items():
+    layers = []
+    for kind, (label, shape, colour, offset) in _SYMBOLS.items():
         points = [
             (window, row + offset)
             for row, outcome in enumerate(replay.policies.values())
@@ -101,12 +100,12 @@ def _decisions_chart(replay: Replay, across: Axis) -> Chart:
         ]
         if points:
             x, y = np.array(points).T
-            marks.append(Dots(x, y, colour, label, shape, size=6))
+            layers.append(Dots(x, y, colour, label, shape, size=6))
     hints = []
     for row, (name, outcome) in enumerate(replay.policies.items()):
-        counts = (f"{label}: {len(outcome.windows_with(kind))}" for kind, (label, *_) in _MARKS.items())
+        counts = (f"{label}: {len(outcome.windows_with(kind))}" for kind, (label, *_) in _SYMBOLS.items())
         hints.append(Hint(f"{name}\n{', '.join(counts)}", y=row))
-    return Chart(across, Axis(rows=list(replay.policies)), marks, hints)
+    return Chart(across, Axis(rows=list(replay.policies)), layers, hints)
 
 
 def _estimates(replay: Replay) -> list[Block]:
@@ -122,7 +121,7 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
     header, *rows = replay._table()
     recommended = list(replay.policies).index(replay.recommended)
     decisions = [
-        Table(
+        TextTable(
             ("Decision", "Why"),
             [
                 (f"{event_title(action.kind)}\nwindow {w}", action.reason)
@@ -139,11 +138,11 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
             "Score against cost",
             [
                 _POLICIES,
-                Table(header, rows, [] if replay._too_short else [recommended]),
+                TextTable(header, rows, [] if replay._too_short else [recommended]),
                 Picture(score_against_cost(replay), "Gain by retrains", gain),
             ],
         ),
-        Section("For the project file", [] if replay._too_short else [Code(replay.settings)]),
+        Section("For the project file", [] if replay._too_short else [Snippet(replay.settings)]),
         Section("Over time", [Picture(over_time(replay), "The serving model's score, and each decision")]),
         Section("Before the labels came", _estimates(replay)),
         Section("Findings", finding_notes(replay.findings)),

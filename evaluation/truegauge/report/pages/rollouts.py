@@ -4,9 +4,9 @@ import numpy as np
 
 from truegauge.monitoring.records import Segment, series
 from truegauge.monitoring.windows.history import History
-from truegauge.report.charts.marks import COLOURS, Axis, Chart, Hint, Line, Mark, Strokes, short, some
+from truegauge.report.charts.layers import COLOURS, Axis, Chart, Hint, Layer, Line, Strokes, short, some
 from truegauge.report.charts.monitor_charts import window_axis
-from truegauge.report.page import Block, Picture, Table
+from truegauge.report.page import Block, Picture, TextTable
 from truegauge.wording import number
 
 
@@ -18,7 +18,7 @@ def by_version(history: History) -> list[Block]:
                 versions.setdefault(each.value, {})[window.number] = each
     if not versions:
         return []
-    marks: list[Mark] = []
+    marks: list[Layer] = []
     rows, hints = [], []
     for (name, windows), colour in zip(list(versions.items())[-len(COLOURS) :], COLOURS, strict=False):
         numbers, sizes = list(windows), [each.labelled for each in windows.values()]
@@ -34,5 +34,5 @@ def by_version(history: History) -> list[Block]:
     chart = Chart(window_axis(history.windows), Axis(short(label)), marks, hints)
     return [
         Picture(chart, f"{label} of each model version", "On the rows that each served, with 95% intervals."),
-        Table(("Version", "Windows", "Labelled rows", f"Mean {label}"), rows),
+        TextTable(("Version", "Windows", "Labelled rows", f"Mean {label}"), rows),
     ]

@@ -12,19 +12,18 @@ from truegauge.arrays import Floats
 from truegauge.config.data import DataSettings
 from truegauge.data.columns import find_column
 from truegauge.errors import InputError
-from truegauge.experiments.columns import (
+from truegauge.experiments.inference.contrast import UnitSample, contrast
+from truegauge.experiments.inference.rules import Fixed
+from truegauge.experiments.inference.sample_ratio import LEVEL, check_association
+from truegauge.experiments.logs.columns import (
     Categories,
     holds_numbers,
     holds_truths,
     read_categories,
     read_numbers,
 )
-from truegauge.experiments.contrast import contrast
-from truegauge.experiments.remarks import Remark
-from truegauge.experiments.rules import Fixed
-from truegauge.experiments.sample_ratio import LEVEL, check_association
-from truegauge.experiments.samples import Sample
-from truegauge.experiments.units import Units
+from truegauge.experiments.logs.remarks import Remark
+from truegauge.experiments.logs.units import Units
 
 # Each category takes up a little of the effect too, so the small ones are pooled.
 _MOST_CATEGORIES = 50
@@ -45,7 +44,7 @@ class Covariates:
         categories = [np.count_nonzero(np.bincount(each.codes)) for each in self.categorical.values()]
         return len(self.numeric) + int(sum(categories)) - len(categories)
 
-    def explain(self, sample: Sample) -> Sample:
+    def explain(self, sample: UnitSample) -> UnitSample:
         """The sample with one covariate: the least-squares prediction of its values from all of them.
 
         The fit does not see the arms, so it cannot make up a difference between them.
@@ -84,7 +83,7 @@ class Covariates:
         ]
 
     def _means_differ(self, values: Floats) -> bool:
-        control, *others = (Sample(values[members]) for members in self.units.arms.values())
+        control, *others = (UnitSample(values[members]) for members in self.units.arms.values())
         for other in others:
             found = contrast(control, other)
             critical = Fixed(LEVEL / len(others)).critical(found.df, 0)

@@ -1,6 +1,7 @@
-"""A metric for every unit, from the rows of a log or from a table of events."""
+"""A metric for every unit, by a formula such as `a/b` or `sum(a)`, from the rows of a log or from events."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,14 +12,15 @@ from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Criteria
 from truegauge.data.columns import find_column
 from truegauge.errors import InputError
-from truegauge.experiments.columns import read_total
-from truegauge.experiments.contrast import AnySample
-from truegauge.experiments.covariates import Covariates
-from truegauge.experiments.formula import Formula, parse_formula
-from truegauge.experiments.quantiles import Values
-from truegauge.experiments.remarks import Remark
-from truegauge.experiments.samples import Sample
-from truegauge.experiments.units import Units
+from truegauge.experiments.inference.contrast import AnySample, UnitSample
+from truegauge.experiments.inference.quantiles import Values
+from truegauge.experiments.logs.columns import read_total
+from truegauge.experiments.logs.covariates import Covariates
+from truegauge.experiments.logs.remarks import Remark
+from truegauge.experiments.logs.units import Units
+
+_PER_UNIT = "sum|mean|max"
+_QUANTILE = r"median|p\d+(?:\.\d+)?"
 
 # A log of summaries gives itself away by few rows with large denominators.
 _MOST_SUMMED_ROWS = 500
@@ -26,7 +28,73 @@ _FEWEST_PER_SUMMED_ROW = 20
 
 
 @dataclass(frozen=True)
-class Measured:
+class Formula:
+    top: tuple[str, ...]  # columns to add up
+    bottom: tuple[str, ...] = ()
+    per_unit: str | None = None
+    quantile: float | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.top + self.bottom
+
+
+def columns_of(*metrics: str | None) -> list[str]:
+    """The columns that these names and formulas seem to use, for reading no more of a file than that."""
+    between_names = rf"\b(?:{_PER_UNIT}|{_QUANTILE})\(|[/+)]|(?<![^/])\("
+    names = [name for metric in metrics if metric for name in re.split(between_names, metric)]
+    return list(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
+def parse_formula(text: str, columns: Iterable[object]) -> Formula:
+    """A name among `columns`, such as "km/h", is that column and not a formula."""
+    known = {str(column).strip().casefold() for column in columns}
+
+    def terms(part: str) -> tuple[str, ...]:
+        part = part.strip()
+        if part.casefold() in known:
+            return (part,)
+        inner = part[1:-1] if part.startswith("(") and part.endswith(")") else part
+        names = tuple(name.strip() for name in inner.split("+"))
+        if not all(names) or (len(names) > 1 and inner == part and "/" in text):
+            raise InputError(
+                f"Cannot read the metric {text!r}. "
+                "Write a, a/b, a/(a+b), sum(a), mean(a), max(a), median(a) or p90(a)."
+            )
+        return names
+
+    if text.strip().casefold() in known:
+        return Formula((text.strip(),))
+    quantile = re.fullmatch(rf"\s*({_QUANTILE})\((.+)\)\s*", text)
+    if quantile:
+        inner = parse_formula(quantile[2], known)
+        if inner.bottom or inner.quantile:
+            raise InputError(
+                f"Cannot read the metric {text!r}. A quantile is of a column, as in p90(a), "
+                "or of one value for each unit, as in p90(sum(a))."
+            )
+        return replace(inner, quantile=_level(quantile[1], text))
+    per_unit = re.fullmatch(rf"\s*({_PER_UNIT})\(([^/]+)\)\s*", text)
+    if per_unit:
+        return Formula(terms(per_unit[2]), per_unit=per_unit[1])
+    top, slash, bottom = text.partition("/")
+    return Formula(terms(top), terms(bottom) if slash else ())
+
+
+def _level(function: str, metric: str) -> float:
+    if function == "median":
+        return 0.5
+    percent = float(function.removeprefix("p"))
+    if not 0 < percent < 100:
+        raise InputError(
+            f"The metric {metric!r} asks for percentile {percent:g}. "
+            "Give one between 0 and 100, such as p90 or p99.9."
+        )
+    return percent / 100
+
+
+@dataclass(frozen=True)
+class LogMetric:
     """One metric of a log."""
 
     name: str
@@ -47,7 +115,7 @@ class Outcomes:
     covariates: Covariates | None = None
     events: bool = False  # the rows are events, and a unit without any has 0
 
-    def read(self, metric: str) -> Measured:
+    def read(self, metric: str) -> LogMetric:
         formula = self._formula(metric)
         top, bottom, blank = self._rows(metric, formula)
         whole = self._combine(formula, self.units, top, bottom)
@@ -56,7 +124,7 @@ class Outcomes:
         remarks += self._remarks(metric, formula, whole)
 
         limit, covariate = np.inf, None
-        if isinstance(whole, Sample):
+        if isinstance(whole, UnitSample):
             # A guardrail is there to catch the few units that suffer, which a cap would hide.
             if self.criteria.cap is not None and metric not in self.criteria.guardrails:
                 limit = _limit(whole, self.criteria.cap)
@@ -68,7 +136,7 @@ class Outcomes:
                 covariate = whole.covariate
         of_row = self.units.of_row
         if of_row is None:
-            return Measured(metric, whole, remarks)
+            return LogMetric(metric, whole, remarks)
 
         def among(rows: Array) -> AnySample:
             units = replace(self.units, of_row=of_row[rows])
@@ -77,7 +145,7 @@ class Outcomes:
                 return part
             return replace(_cap(part, limit)[0], covariate=covariate)
 
-        return Measured(metric, whole, remarks, among, accumulates=formula.per_unit in ("sum", "max"))
+        return LogMetric(metric, whole, remarks, among, accumulates=formula.per_unit in ("sum", "max"))
 
     def _formula(self, metric: str) -> Formula:
         formula = parse_formula(metric, self.frame.columns)
@@ -107,21 +175,23 @@ class Outcomes:
             top, bottom = np.where(blank, np.nan, top), np.where(blank, np.nan, bottom)
         return top, bottom, blank
 
-    def _combine(self, formula: Formula, units: Units, top: Floats, bottom: Floats | None) -> Sample | Values:
+    def _combine(
+        self, formula: Formula, units: Units, top: Floats, bottom: Floats | None
+    ) -> UnitSample | Values:
         """From rows to units."""
         if formula.per_unit is not None:
             values = self._per_unit(formula.per_unit, units, top)
-            return Sample(values) if formula.quantile is None else Values(formula.quantile, values)
+            return UnitSample(values) if formula.quantile is None else Values(formula.quantile, values)
         if formula.quantile is not None:
             return Values(formula.quantile, top, units.of_row, units.count)
         if bottom is not None:
-            return Sample(units.total(top), units.total(bottom))
+            return UnitSample(units.total(top), units.total(bottom))
         if units.of_row is None:
-            return Sample(top)
+            return UnitSample(top)
         totals, rows = units.total(top), units.total(1.0 - np.isnan(top))
         if (rows[units.assigned] > 1).any():
-            return Sample(totals, rows)
-        return Sample(np.where(rows == 0, np.nan, totals))
+            return UnitSample(totals, rows)
+        return UnitSample(np.where(rows == 0, np.nan, totals))
 
     def _per_unit(self, function: str, units: Units, values: Floats) -> Floats:
         if function == "sum":
@@ -131,7 +201,7 @@ class Outcomes:
         largest = units.extreme(values, np.fmax)
         return np.nan_to_num(largest) if self.events else largest
 
-    def _remarks(self, metric: str, formula: Formula, sample: Sample | Values) -> list[Remark]:
+    def _remarks(self, metric: str, formula: Formula, sample: UnitSample | Values) -> list[Remark]:
         if isinstance(sample, Values):
             if self.covariates is None and self.criteria.cap is None:
                 return []
@@ -150,7 +220,7 @@ class Outcomes:
         return []
 
 
-def _looks_summed(sample: Sample, units: Units) -> bool:
+def _looks_summed(sample: UnitSample, units: Units) -> bool:
     rows = max(units.sizes.values())
     if rows == 1:
         return True
@@ -179,14 +249,14 @@ def _blank_remarks(metric: str, formula: Formula, top: Floats, blank: Array) -> 
     return [Remark(sentence, "blanks" if only_successes else None)]
 
 
-def _limit(sample: Sample, quantile: float) -> float:
+def _limit(sample: UnitSample, quantile: float) -> float:
     """One limit for all arms, on each unit's own ratio. Zeros do not count: revenue is mostly zeros."""
     sizes = _sizes(sample)
     counted = sizes[sizes > 0]
     return float(np.quantile(counted, quantile)) if len(counted) else np.inf
 
 
-def _cap(sample: Sample, limit: float) -> tuple[Sample, int]:
+def _cap(sample: UnitSample, limit: float) -> tuple[UnitSample, int]:
     """The sample within the limit, and the number of units that were beyond it."""
     if np.isinf(limit):
         return sample, 0
@@ -198,7 +268,7 @@ def _cap(sample: Sample, limit: float) -> tuple[Sample, int]:
     return replace(sample, top=top), int(beyond.sum())
 
 
-def _sizes(sample: Sample) -> Floats:
+def _sizes(sample: UnitSample) -> Floats:
     """How far each unit's own value is from 0."""
     sizes = np.abs(sample.top)
     if sample.bottom is None:

@@ -1,19 +1,25 @@
-"""One repetition: a sample, what each technique says of its model, and how that model really does."""
+"""An audit's repetitions: a sample, each technique's estimate for its model, and how that really does."""
 
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from truegauge.arrays import Progress, silent
+from truegauge.auditing.design import Case, draw
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
-from truegauge.validation.engine import Fitter, Validation, prepare
+from truegauge.validation.engine import fitter_for
 from truegauge.validation.intervals import Estimate
+from truegauge.validation.outcome import Validation
+from truegauge.validation.parallel import run_calls
 from truegauge.validation.plan import Plan, make_plan
 from truegauge.validation.techniques import TECHNIQUES
 
@@ -58,11 +64,6 @@ def repeat(
         [0 if isinstance(each, str) else each.failed for each in found],
         reasons,
     )
-
-
-def fitter_for(estimator: Any, rows: Dataset) -> Fitter:
-    classes = len(rows.schema.classes)
-    return prepare(estimator, rows.X, rows.y, n_classes=classes, weights=rows.weights, roles=rows.roles)
 
 
 def fits_of(plan: Plan) -> int:
@@ -116,3 +117,67 @@ def _validate(
 
 def _estimate(found: Validation | str, metric: Metric) -> Estimate:
     return Estimate(np.nan, note=found) if isinstance(found, str) else found[metric.name]
+
+
+Finished = Mapping[Case, Sequence[Repetition]]
+
+_ROWS_TO_REHEARSE_IN_FULL = 1_000
+_REHEARSED_BATCHED, _REHEARSED_ONE_BY_ONE = 100, 3
+
+
+def missing(cases: Sequence[Case], finished: Finished) -> list[tuple[Case, int]]:
+    """Every case gets its first repetition before any gets its second."""
+    wanted = [
+        (case, index) for case in cases for index in range(len(finished.get(case, ())), case.repetitions)
+    ]
+    return sorted(wanted, key=lambda pair: pair[1])
+
+
+def run_missing(
+    cases: Sequence[Case],
+    finished: Finished,
+    *,
+    n_jobs: int = 1,
+    dask: str | None = None,
+    progress: Progress = silent,
+) -> Iterator[tuple[Case, Repetition]]:
+    """Each repetition as it ends, in order. Its numbers do not depend on where or when it runs."""
+    wanted = missing(cases, finished)
+    calls = (_call(case, index) for case, index in wanted)
+
+    def report(done: int) -> None:
+        # A log gets a line whenever the name of the step changes.
+        fifths = min(5 * done // len(wanted), 4) if done else 0
+        progress(f"Repeating, past {20 * fifths}%" if fifths else "Repeating", done, len(wanted))
+
+    report(0)
+    with closing(run_calls(calls, n_jobs=n_jobs, dask=dask)) as results:
+        for done, (repetition, (case, _)) in enumerate(zip(results, wanted, strict=True), 1):
+            yield case, repetition
+            report(done)
+
+
+def rehearse(case: Case) -> float:
+    """Do a little of the case's work, for the caller to time. Returns the share of a repetition done."""
+    if case.batched and case.size.rows <= _ROWS_TO_REHEARSE_IN_FULL:
+        _call(case, 0)()
+        return 1.0
+    rows, sampled, seed = _drawn(case, 0)
+    sample = rows.take(slice(sampled))
+    plans = [plan for plan in plans_for(sample, case.techniques, seed).values() if not isinstance(plan, str)]
+    if not plans:
+        return 1.0
+    part = max(plans, key=fits_of).first(_REHEARSED_BATCHED if case.batched else _REHEARSED_ONE_BY_ONE)
+    return fitter_for(case.estimator, sample).run(part, case.metrics).fits / (1 + sum(map(fits_of, plans)))
+
+
+def _call(case: Case, index: int) -> Callable[[], Repetition]:
+    rows, sampled, seed = _drawn(case, index)
+    return partial(repeat, case.estimator, rows, sampled, case.techniques, case.metrics, seed)
+
+
+def _drawn(case: Case, index: int) -> tuple[Dataset, int, int]:
+    """The sample followed by the unseen rows, its length, and a seed. All candidates get the same."""
+    rng = np.random.default_rng([case.recipe.seed, case.size.rows, index])
+    sample, unseen = draw(case.dataset, case.size, rng)
+    return case.dataset.take(np.r_[sample, unseen]), len(sample), int(rng.integers(2**31))

@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from truegauge.experiments.effects import Effect
-from truegauge.experiments.sample_ratio import SampleRatio
+from truegauge.experiments.inference.effects import ArmEffect
+from truegauge.experiments.inference.sample_ratio import SampleRatio
 from truegauge.wording import alike, number
 
 
@@ -71,7 +71,7 @@ def joined(names: Sequence[str], word: str = "and") -> str:
     return f"{', '.join(others)} {word} {last}" if others else last
 
 
-def sentence(effect: Effect, control: str) -> str:
+def sentence(effect: ArmEffect, control: str) -> str:
     pair = f"{effect.arm} against {control} on {effect.metric}"
     if effect.verdict == "invalid":
         return f"No verdict for {pair}: the sample ratio check failed."
@@ -87,22 +87,22 @@ def sentence(effect: Effect, control: str) -> str:
     return f"No clear difference for {pair}: {evidence}. {_ruled_out(effect)}{_needed(effect)}"
 
 
-def _values(effect: Effect) -> str:
+def _values(effect: ArmEffect) -> str:
     new, old = level(effect, effect.arm_value), level(effect, effect.control_value)
     return f"{new} against {old}, a change of {size(effect)}"
 
 
-def _p_value(effect: Effect) -> str:
+def _p_value(effect: ArmEffect) -> str:
     corrected = effect.adjusted_p_value != effect.p_value
     return stated(effect.adjusted_p_value, "adjusted p" if corrected else "p")
 
 
-def with_margin(guardrail: Effect) -> str:
+def with_margin(guardrail: ArmEffect) -> str:
     assert guardrail.margin is not None
     return f"{guardrail.metric} (margin {amount(guardrail, guardrail.margin)})"
 
 
-def _guardrail_sentence(effect: Effect) -> str:
+def _guardrail_sentence(effect: ArmEffect) -> str:
     assert effect.guardrail is not None
     state = {"held": "holds", "broken": "is broken", "undecided": "is not yet known to hold"}[
         effect.guardrail
@@ -116,25 +116,25 @@ def _guardrail_sentence(effect: Effect) -> str:
     return f"The guardrail {with_margin(effect)} {state} for {effect.arm}: {evidence}, {_p_value(effect)}."
 
 
-def _margin_sentence(effect: Effect, control: str) -> str:
+def _margin_sentence(effect: ArmEffect, control: str) -> str:
     assert effect.margin is not None and effect.margin_p_value is not None
     claim = {
         "non_inferior": f"is no worse than {control} on {effect.metric}, within",
         "worse": f"is worse than {control} on {effect.metric}, by more than",
         "inconclusive": f"is not yet known to be no worse than {control} on {effect.metric}, within",
     }[effect.verdict]
-    said = (
+    claimed = (
         f"{effect.arm} {claim} the margin of {amount(effect, effect.margin)}: {_values(effect)}, "
         f"{stated(effect.margin_p_value)} against the margin."
     )
     if effect.verdict != "worse" and effect.gain[1] < 0:
-        said += " The interval does show some loss."
+        claimed += " The interval does show some loss."
     if effect.more_units and effect.detectable:
-        return f"{said} Settling it would take about {effect.more_units:,} more units."
-    return said + _needed(effect)
+        return f"{claimed} Settling it would take about {effect.more_units:,} more units."
+    return claimed + _needed(effect)
 
 
-def _ruled_out(effect: Effect) -> str:
+def _ruled_out(effect: ArmEffect) -> str:
     worst, best = effect.gain
     if worst > 0 or best < 0:
         kind, most = ("gain", best) if worst > 0 else ("loss", -worst)
@@ -142,7 +142,7 @@ def _ruled_out(effect: Effect) -> str:
     return f"A gain above {amount(effect, best)} and a loss above {amount(effect, -worst)} are ruled out."
 
 
-def _needed(effect: Effect) -> str:
+def _needed(effect: ArmEffect) -> str:
     if effect.more_units is None:
         return ""
     if effect.detectable is None:
@@ -163,12 +163,12 @@ def mismatch(srm: SampleRatio, units: Mapping[str, int]) -> str:
     )
 
 
-def status(effect: Effect) -> str:
+def status(effect: ArmEffect) -> str:
     guarded = effect.guardrail is not None and effect.verdict != "invalid"
     return f"guardrail {effect.guardrail}" if guarded else effect.verdict.replace("_", "-")
 
 
-def table(effects: Sequence[Effect]) -> list[list[str]]:
+def table(effects: Sequence[ArmEffect]) -> list[list[str]]:
     """A header, and a row per effect."""
     corrected = any(effect.adjusted_p_value > effect.p_value for effect in effects)
     p_values = ["p", "adjusted p"] if corrected else ["p"]

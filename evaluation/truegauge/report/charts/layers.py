@@ -26,7 +26,7 @@ MOST_HINTS = 100  # for one series
 class Axis:
     label: str = ""
     kind: Literal["number", "whole", "percent", "log", "date"] = "number"  # a date is in days since 1970
-    limits: tuple[float, float] | None = None  # by default, those that hold every mark
+    limits: tuple[float, float] | None = None  # by default, those that hold every layer
     rows: Sequence[str] = ()  # names for 0, 1, 2 and so on, from the top down; each may have a second line
     ticks: Sequence[float] | None = None
     beneath: Mapping[int, str] = field(default_factory=dict)  # further lines for whole ticks
@@ -77,7 +77,7 @@ class Strokes:
 
 
 @dataclass(frozen=True)
-class Band:
+class Ribbon:
     x: ArrayLike
     y: tuple[ArrayLike, ArrayLike]  # its lower and upper edges
     colour: str = BLUE
@@ -106,7 +106,7 @@ class Shade:
 
 
 @dataclass(frozen=True)
-class Words:
+class Annotation:
     """Text that starts at a point. Without an `x` it starts at the left edge."""
 
     text: str
@@ -114,7 +114,7 @@ class Words:
     y: float = math.nan
 
 
-Mark = Line | Dots | Cloud | Strokes | Band | Rule | Shade | Words
+Layer = Line | Dots | Cloud | Strokes | Ribbon | Rule | Shade | Annotation
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class Hint:
 class Chart:
     x: Axis
     y: Axis
-    marks: Sequence[Mark]
+    layers: Sequence[Layer]
     hints: Sequence[Hint] = ()
     height: int = 240  # pixels; a chart of rows is as high as they need
     title: str = ""  # for a figure, which has no caption
@@ -159,19 +159,19 @@ class Row:
         return f"{self.name}\n{value} ({low} to {high})"
 
 
-def intervals(rows: Sequence[Row], x: Axis, beneath: Sequence[Mark] = (), title: str = "") -> Chart:
-    """A dot and its interval for each row, over the marks `beneath`. Undefined values say so."""
-    marks = list(beneath)
+def intervals(rows: Sequence[Row], x: Axis, beneath: Sequence[Layer] = (), title: str = "") -> Chart:
+    """A dot and its interval for each row, over the layers `beneath`. Undefined values say so."""
+    layers = list(beneath)
     for at, row in enumerate(rows):
         if math.isfinite(row.value):
-            marks += [Strokes((row.low, row.high), (at, at), row.colour), Dots(row.value, at, row.colour)]
+            layers += [Strokes((row.low, row.high), (at, at), row.colour), Dots(row.value, at, row.colour)]
         else:
-            marks.append(Words("undefined", y=at))
+            layers.append(Annotation("undefined", y=at))
     hints = [Hint(row.readout, y=at) for at, row in enumerate(rows)]
-    return Chart(x, Axis(rows=[row.name for row in rows]), marks, hints, title=title)
+    return Chart(x, Axis(rows=[row.name for row in rows]), layers, hints, title=title)
 
 
-def shares(rows: Sequence[Row], x: Axis, above: Sequence[Mark] = ()) -> Chart:
+def shares(rows: Sequence[Row], x: Axis, above: Sequence[Layer] = ()) -> Chart:
     """A bar for each row, whose value is a share."""
     bars = [Strokes((0, row.value), (at, at), row.colour, width=16) for at, row in enumerate(rows)]
     hints = [Hint(f"{row.name}\n{percent(row.value)}", y=at) for at, row in enumerate(rows)]

@@ -70,10 +70,10 @@ class Planned:
         return min(max(4 * float(ndtr(-_edge(self.alpha) - beyond)), 2 * float(ndtr(-z))), 1.0)
 
 
-Rule = Fixed | OpenEnded | Planned
+StoppingRule = Fixed | OpenEnded | Planned
 
 
-def rule_for(design: Design, sizes: Mapping[str, int], *, sequential: bool) -> Rule:
+def rule_for(design: Design, sizes: Mapping[str, int], *, sequential: bool) -> StoppingRule:
     """The rule for a caller who keeps no record of earlier looks."""
     if design.planned_units is None:
         return OpenEnded(design.alpha) if sequential else Fixed(design.alpha)

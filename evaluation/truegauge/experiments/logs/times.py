@@ -33,12 +33,12 @@ class Times:
         """In days, or in the column's own numbers."""
         return float(duration / DAY if self.dates else duration)
 
-    def say_moment(self, time: float) -> str:
+    def format_moment(self, time: float) -> str:
         if not self.dates:
             return f"{self.column} {time:.12g}"
         return f"{self.moment(time):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
-    def say_length(self, duration: float) -> str:
+    def format_length(self, duration: float) -> str:
         if not self.dates:
             return f"{duration:g} {'step' if duration == 1 else 'steps'} of {self.column}"
         name, size = "minute", MINUTE

@@ -11,10 +11,10 @@ from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Measurement
 from truegauge.data.columns import find_column, match_columns
 from truegauge.errors import InputError
-from truegauge.experiments.columns import read_times
-from truegauge.experiments.remarks import Remark
-from truegauge.experiments.times import DAY, Times
-from truegauge.experiments.units import Units, hashed
+from truegauge.experiments.logs.columns import read_times
+from truegauge.experiments.logs.remarks import Remark
+from truegauge.experiments.logs.times import DAY, Times
+from truegauge.experiments.logs.units import Units, hashed
 from truegauge.wording import shown
 
 _EACH_EVENT = "events"  # a column of ones, for counting them
@@ -137,8 +137,8 @@ def _unit_remarks(untimed: Array, waiting: Array, times: Times) -> list[Remark]:
         remarks.append(Remark(f"Units left out for having no time of exposure: {untimed.sum():,}."))
     if waiting.any():
         sentence = (
-            f"Units left out for being followed for under {times.say_length(times.within)} by "
-            f"{times.say_moment(times.end)}, when the data ends: {waiting.sum():,}."
+            f"Units left out for being followed for under {times.format_length(times.within)} by "
+            f"{times.format_moment(times.end)}, when the data ends: {waiting.sum():,}."
         )
         remarks.append(Remark(sentence))
     return remarks
@@ -160,9 +160,10 @@ def _stray_end(happened: Floats, exposed: Floats, complete: Array, times: Times)
     if not unfinished:
         return []
     sentence = (
-        f"The times leap from {times.say_moment(last)} to {times.say_moment(tail[leaps[0] + 1])}. If the "
+        f"The times leap from {times.format_moment(last)} to {times.format_moment(tail[leaps[0] + 1])}. If "
+        "the "
         f"later ones are mistakes, remove them: {unfinished:,} units were then followed for under "
-        f"{times.say_length(times.within)}, and count too low."
+        f"{times.format_length(times.within)}, and count too low."
     )
     return [Remark(sentence, "data_end")]
 
@@ -174,8 +175,9 @@ def _early_end(happened: Floats, times: Times) -> list[Remark]:
     if not times.dates or silence <= DAY or (happened > last - silence).sum() < _SURE_EVENTS:
         return []
     sentence = (
-        f"The events stop at {times.say_moment(last)}, but the exposures go on until "
-        f"{times.say_moment(times.end)}. Missing events count as none, so end both tables at the same time."
+        f"The events stop at {times.format_moment(last)}, but the exposures go on until "
+        f"{times.format_moment(times.end)}. Missing events count as none, so end both tables at the same "
+        "time."
     )
     return [Remark(sentence, "data_end")]
 

@@ -11,12 +11,11 @@ from truegauge.config.experiments import Measurement
 from truegauge.data.columns import find_column
 from truegauge.data.text import bad_cell
 from truegauge.errors import InputError
-from truegauge.experiments.columns import read_numbers, read_total
-from truegauge.experiments.formula import Formula, parse_formula
-from truegauge.experiments.outcomes import Measured
-from truegauge.experiments.remarks import Remark
-from truegauge.experiments.samples import Summaries
-from truegauge.experiments.units import Units
+from truegauge.experiments.inference.contrast import Summaries
+from truegauge.experiments.logs.columns import read_numbers, read_total
+from truegauge.experiments.logs.outcomes import Formula, LogMetric, parse_formula
+from truegauge.experiments.logs.remarks import Remark
+from truegauge.experiments.logs.units import Units
 
 _MOST_UNITS = 1e13
 _FEWEST_RUNNING_TOTALS = 7  # fewer rows may well rise by chance
@@ -41,7 +40,7 @@ class SummedOutcomes:
     reading: DataSettings
     counts: Floats
 
-    def read(self, metric: str) -> Measured:
+    def read(self, metric: str) -> LogMetric:
         formula = self._formula(metric)
         values = read_total(self.frame, formula.top, self.reading)
         if metric in self.settings.variances:
@@ -62,7 +61,7 @@ class SummedOutcomes:
                 "If it is, its interval may be too narrow with arms as unequal as these."
             )
             remarks.append(Remark(sentence))
-        return Measured(metric, sample, remarks)
+        return LogMetric(metric, sample, remarks)
 
     def _formula(self, metric: str) -> Formula:
         formula = parse_formula(metric, self.frame.columns)

@@ -1,4 +1,4 @@
-"""One arm against the control on one metric: both values, and how uncertain their difference is."""
+"""Two arms on one metric: what a test needs to know of each, and their difference with its variance."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,10 +6,99 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truegauge.arrays import Floats, Ints
-from truegauge.experiments.quantiles import QuantileGap, Values, estimate_quantile
-from truegauge.experiments.samples import Sample, Spread, Summaries
+from truegauge.experiments.inference.quantiles import QuantileGap, Values, estimate_quantile
 
-AnySample = Sample | Summaries | Values
+
+@dataclass(frozen=True)
+class Spread:
+    """Sums of powers of the units' residuals."""
+
+    squares: float
+    cubes: float
+
+    @classmethod
+    def of(cls, residuals: Floats) -> "Spread":
+        return cls(float(residuals @ residuals), float((residuals * residuals) @ residuals))
+
+
+@dataclass(frozen=True)
+class UnitSample:
+    """One entry per unit. The metric is the mean of `top`, or the sum of `top` over the sum of `bottom`."""
+
+    top: Floats
+    bottom: Floats | None = None
+    covariate: Floats | None = None
+
+    def take(self, units: Ints | slice) -> "UnitSample":
+        """Some of the units, less those that have no value."""
+        taken = [None if part is None else part[units] for part in (self.bottom, self.covariate)]
+        top = self.top[units]
+        blank = np.isnan(top)
+        if blank.any():
+            return UnitSample(top[~blank], *(None if part is None else part[~blank] for part in taken))
+        return UnitSample(top, *taken)
+
+    @property
+    def units(self) -> int:
+        return len(self.top)
+
+    @property
+    def support(self) -> int:
+        """The units that tell something about the metric."""
+        return self.units if self.bottom is None else int(np.count_nonzero(self.bottom))
+
+    @property
+    def value(self) -> float:
+        total = self.units if self.bottom is None else self.bottom.sum()
+        return float(self.top.sum() / total) if total else math.nan
+
+    @property
+    def binary(self) -> bool:
+        return self.bottom is None and bool(((self.top == 0) | (self.top == 1)).all())
+
+    def residuals(self, value: float) -> Floats:
+        """For a ratio these are its linear terms, whose variance is that of the delta method."""
+        if self.bottom is None:
+            return self.top - value
+        return (self.top - value * self.bottom) / float(self.bottom.mean())
+
+    def spread(self) -> Spread:
+        return Spread.of(self.residuals(self.value))
+
+
+@dataclass(frozen=True)
+class Summaries:
+    """One entry per group of units. The metric is the mean over all their units."""
+
+    counts: Floats
+    means: Floats
+    squares: Floats  # the sum of squares about the group's own mean
+    binary: bool  # every unit has 0 or 1
+
+    def take(self, groups: Ints) -> "Summaries":
+        """Some of the groups, less those that have no value."""
+        groups = groups[~np.isnan(self.means[groups])]
+        return Summaries(self.counts[groups], self.means[groups], self.squares[groups], self.binary)
+
+    @property
+    def units(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def support(self) -> int:
+        return self.units
+
+    @property
+    def value(self) -> float:
+        return float(self.counts @ self.means) / self.units if self.units else math.nan
+
+    def spread(self) -> Spread:
+        """A mean and a variance do not show skew, so it counts as none unless the values are 0 and 1."""
+        squares = float(self.squares.sum() + self.counts @ (self.means - self.value) ** 2)
+        return Spread(squares, squares * (1 - 2 * self.value) if self.binary else 0.0)
+
+
+AnySample = UnitSample | Summaries | Values
 
 _FEWEST_UNITS = 5
 _FEWEST_BEYOND_QUANTILE = 5
@@ -57,10 +146,12 @@ def contrast(control: AnySample, treated: AnySample, *, fixed_alpha: float | Non
         return _quantiles(control, treated)
     if _without_events(control) and _without_events(treated):
         # A rate of events that have not happened yet is bounded by the share of units that have one.
-        control, treated = Sample(np.zeros(control.support)), Sample(np.zeros(treated.support))
+        control, treated = UnitSample(np.zeros(control.support)), UnitSample(np.zeros(treated.support))
     found = Contrast(control.value, treated.value, proportion=control.binary and treated.binary)
     support = min(control.support, treated.support)
-    adjust = isinstance(control, Sample) and control.covariate is not None and support >= _FEWEST_FOR_CUPED
+    adjust = (
+        isinstance(control, UnitSample) and control.covariate is not None and support >= _FEWEST_FOR_CUPED
+    )
     if found.proportion and support:
         units = np.array([control.units, treated.units])
         events = np.rint(units * [found.control, found.treated]).astype(int)
@@ -73,8 +164,8 @@ def contrast(control: AnySample, treated: AnySample, *, fixed_alpha: float | Non
     return _means(found, control, treated, support, adjust)
 
 
-def _without_events(sample: Sample | Summaries) -> bool:
-    return isinstance(sample, Sample) and sample.bottom is not None and not sample.top.any()
+def _without_events(sample: UnitSample | Summaries) -> bool:
+    return isinstance(sample, UnitSample) and sample.bottom is not None and not sample.top.any()
 
 
 def _too_few(support: int) -> str:
@@ -140,15 +231,19 @@ def _few_events(found: Contrast, events: Ints, units: Ints) -> Contrast:
 
 
 def _means(
-    found: Contrast, control: Sample | Summaries, treated: Sample | Summaries, support: int, adjust: bool
+    found: Contrast,
+    control: UnitSample | Summaries,
+    treated: UnitSample | Summaries,
+    support: int,
+    adjust: bool,
 ) -> Contrast:
     n0, n1 = control.units, treated.units
     old, new = control.spread(), treated.spread()
-    ratio = isinstance(control, Sample) and control.bottom is not None
+    ratio = isinstance(control, UnitSample) and control.bottom is not None
     method = "delta method" if ratio else "Welch's test"
     rounding = _ROUNDING * max(abs(found.control), abs(found.treated))
     if adjust:
-        assert isinstance(control, Sample) and isinstance(treated, Sample)
+        assert isinstance(control, UnitSample) and isinstance(treated, UnitSample)
         adjusted = _cuped(found, control, treated)
         if adjusted:
             rounding = max(rounding, 1e-6 * math.sqrt((old.squares + new.squares) / (n0 + n1)))
@@ -173,7 +268,9 @@ def _means(
     return replace(found, control_variance=v0, treated_variance=v1, df=df, size=size, method=method)
 
 
-def _cuped(found: Contrast, control: Sample, treated: Sample) -> tuple[Contrast, Spread, Spread] | None:
+def _cuped(
+    found: Contrast, control: UnitSample, treated: UnitSample
+) -> tuple[Contrast, Spread, Spread] | None:
     """Takes out what the covariate explains, with one slope for both arms."""
     assert control.covariate is not None and treated.covariate is not None
     m0, m1 = float(control.covariate.mean()), float(treated.covariate.mean())

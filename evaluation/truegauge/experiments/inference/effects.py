@@ -1,4 +1,4 @@
-"""From contrasts to intervals and verdicts."""
+"""From contrasts to intervals and verdicts, and from those to the outcome of an arm and of a whole test."""
 
 import math
 from collections.abc import Sequence
@@ -9,18 +9,20 @@ import numpy as np
 
 from truegauge.arrays import Ints
 from truegauge.config.experiments import Criteria, absolute
-from truegauge.experiments.contrast import AnySample, Contrast, contrast
-from truegauge.experiments.rules import Fixed, Rule
+from truegauge.experiments.inference.contrast import AnySample, Contrast, contrast
+from truegauge.experiments.inference.rules import Fixed, StoppingRule
 
-Verdict = Literal["better", "non_inferior", "worse", "inconclusive", "invalid"]
+EffectVerdict = Literal["better", "non_inferior", "worse", "inconclusive", "invalid"]
 
 # The effect, in standard deviations of a unit, that an open-ended test is tuned to unless told one.
 DEFAULT_EFFECT = 0.1
 _Z_POWER = 0.8416  # 80%
 
+ArmOutcome = Literal["won", "lost", "guardrail", "invalid", "inconclusive"]
+
 
 @dataclass(frozen=True, kw_only=True)
-class Effect:
+class ArmEffect:
     """One arm against the control on one metric. `effect` is arm minus control."""
 
     metric: str
@@ -35,7 +37,7 @@ class Effect:
     relative_high: float = math.nan
     p_value: float = math.nan
     adjusted_p_value: float = math.nan
-    verdict: Verdict = "inconclusive"
+    verdict: EffectVerdict = "inconclusive"
     lower_is_better: bool = False
     proportion: bool = False
     guardrail: Literal["held", "broken", "undecided"] | None = None
@@ -84,7 +86,13 @@ def ask(metric: str, arm: str, found: Contrast, criteria: Criteria, *, first: bo
 
 
 def questions_on(
-    metric: str, sample: AnySample, arms: dict[str, Ints], criteria: Criteria, rule: Rule, *, first: bool
+    metric: str,
+    sample: AnySample,
+    arms: dict[str, Ints],
+    criteria: Criteria,
+    rule: StoppingRule,
+    *,
+    first: bool,
 ) -> list[Question]:
     """Each arm against the first of `arms`."""
     (_, control_units), *others = arms.items()
@@ -94,11 +102,11 @@ def questions_on(
     return [ask(metric, arm, each, criteria, first=first) for arm, each in found.items()]
 
 
-def measure(question: Question, rule: Rule) -> Effect:
+def measure(question: Question, rule: StoppingRule) -> ArmEffect:
     """The intervals and the p-value, before any correction."""
     found = question.contrast
     change = found.change
-    effect = Effect(
+    effect = ArmEffect(
         metric=question.metric,
         arm=question.arm,
         control_value=found.control,
@@ -160,13 +168,13 @@ def _fieller(found: Contrast, critical: float) -> tuple[float, float]:
 
 def judge(
     questions: Sequence[Question],
-    rule: Rule,
+    rule: StoppingRule,
     *,
     alpha: float,
     correction: str,
     units: int = 0,
     valid: bool = True,
-) -> tuple[Effect, ...]:
+) -> tuple[ArmEffect, ...]:
     """Metrics are corrected as one family, and guardrails as another.
 
     Given the `units` so far, an inconclusive effect says how many more it needs.
@@ -193,7 +201,7 @@ def judge(
     return tuple(effects)
 
 
-def _margin_p_value(effect: Effect, question: Question, rule: Rule) -> float:
+def _margin_p_value(effect: ArmEffect, question: Question, rule: StoppingRule) -> float:
     """The error is read off the interval's nearer side, so that the two agree however it was made."""
     if effect.reason:
         return math.nan
@@ -225,7 +233,7 @@ def adjust(p_values: list[float], correction: str) -> list[float]:
     return [p if math.isnan(p) else float(new) for p, new in zip(p_values, adjusted, strict=True)]
 
 
-def _decide(effect: Effect, alpha: float) -> Effect:
+def _decide(effect: ArmEffect, alpha: float) -> ArmEffect:
     if effect.reason:
         return effect
     verdict = _verdict(effect, alpha)
@@ -239,7 +247,7 @@ def _decide(effect: Effect, alpha: float) -> Effect:
     return replace(effect, verdict=verdict, guardrail=guardrail)
 
 
-def _verdict(effect: Effect, alpha: float) -> Verdict:
+def _verdict(effect: ArmEffect, alpha: float) -> EffectVerdict:
     worst, best = effect.gain
     differs = effect.adjusted_p_value < alpha
     if differs and worst > 0:
@@ -254,7 +262,7 @@ def _verdict(effect: Effect, alpha: float) -> Verdict:
     return "inconclusive"
 
 
-def _with_units_needed(effect: Effect, question: Question, rule: Rule, units: int) -> Effect:
+def _with_units_needed(effect: ArmEffect, question: Question, rule: StoppingRule, units: int) -> ArmEffect:
     """For an 80% chance to find the minimum effect; without one, the effect seen, unless that is tiny."""
     tiny = (effect.high - effect.low) / 4
     if effect.margin is not None:
@@ -277,8 +285,53 @@ def _with_units_needed(effect: Effect, question: Question, rule: Rule, units: in
     return replace(effect, detectable=target, more_units=math.ceil(float(f"{units * (growth - 1):.2g}")))
 
 
-def figures(effects: Sequence[Effect]) -> dict[str, float]:
+def figures(effects: Sequence[ArmEffect]) -> dict[str, float]:
     """The defined numbers, flat, as METRIC/ARM/NAME."""
     names = ("control_value", "arm_value", "effect", "low", "high", "adjusted_p_value")
     flat = {f"{e.metric}/{e.arm}/{name}": getattr(e, name) for e in effects for name in names}
     return {name: value for name, value in flat.items() if math.isfinite(value)}
+
+
+def arm_outcome(effects: Sequence[ArmEffect]) -> ArmOutcome:
+    """An arm wins when it reaches the goal, no metric is worse, and every guardrail is known to hold.
+
+    The goal is to be better on some metric or, with a margin, no worse on each that has one.
+    """
+    verdicts = {effect.verdict for effect in effects if effect.guardrail is None}
+    guardrails = {effect.guardrail for effect in effects}
+    if "invalid" in verdicts:
+        return "invalid"
+    if "broken" in guardrails:
+        return "guardrail"
+    if "worse" in verdicts:
+        return "lost"
+    return "won" if reached_goal(effects) and "undecided" not in guardrails else "inconclusive"
+
+
+def reached_goal(effects: Sequence[ArmEffect]) -> bool:
+    goals = [effect for effect in effects if effect.guardrail is None]
+    with_margin = {effect.verdict for effect in goals if effect.margin is not None}
+    if with_margin:
+        return with_margin <= {"better", "non_inferior"}
+    return any(effect.verdict == "better" for effect in goals)
+
+
+def by_arm(effects: Sequence[ArmEffect]) -> dict[str, list[ArmEffect]]:
+    arms: dict[str, list[ArmEffect]] = {}
+    for effect in effects:
+        arms.setdefault(effect.arm, []).append(effect)
+    return arms
+
+
+def overall_outcome(effects: Sequence[ArmEffect]) -> ArmOutcome:
+    outcomes = {arm_outcome(own) for own in by_arm(effects).values()}
+    order: tuple[ArmOutcome, ...] = ("invalid", "won", "inconclusive", "guardrail", "lost")
+    return next(outcome for outcome in order if outcome in outcomes)
+
+
+def settled(effects: Sequence[ArmEffect]) -> bool:
+    """Whether an arm has won, or every arm has lost or has had the minimum effect ruled out."""
+    return overall_outcome(effects) != "inconclusive" or all(
+        arm_outcome(own) != "inconclusive" or all(e.more_units == 0 for e in own if e.guardrail is None)
+        for own in by_arm(effects).values()
+    )

@@ -1,0 +1,1 @@
+"""From the units of each arm to effects, intervals and verdicts. Nothing here reads a table."""

@@ -1,0 +1,1 @@
+"""From the rows of an experiment's log to each unit's arm, time, covariates and metrics."""

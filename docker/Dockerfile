@@ -1,13 +1,15 @@
 # Build from the repository's root: docker build -f docker/Dockerfile -t truegauge .
 FROM python:3.11-slim AS build
 WORKDIR /source
-COPY pyproject.toml README.md ./
+COPY pyproject.toml constraints.txt README.md ./
 COPY evaluation evaluation
 COPY tasks tasks
 COPY flows flows
-# What your models and sources need, such as "xgboost s3fs".
+RUN python -m venv /opt/truegauge \
+    && /opt/truegauge/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres]"
+# What your models and sources need, such as "xgboost s3fs". These may replace a tested version.
 ARG EXTRA_PACKAGES=""
-RUN python -m venv /opt/truegauge && /opt/truegauge/bin/pip install --no-cache-dir ".[postgres]" $EXTRA_PACKAGES
+RUN /opt/truegauge/bin/pip install --no-cache-dir ".[postgres]" $EXTRA_PACKAGES
 
 FROM python:3.11-slim
 COPY --from=build /opt/truegauge /opt/truegauge

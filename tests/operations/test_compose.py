@@ -63,7 +63,9 @@ def test_the_image_copies_what_the_wheel_needs_and_does_not_run_as_root():
         name for line in re.findall(r"^COPY (?!--)(.*) \S+$", dockerfile, re.M) for name in line.split()
     }
     packages = re.search(r"^packages = (.*)", (ROOT / "pyproject.toml").read_text(), re.M)[1]
-    assert copied == {"pyproject.toml", "README.md", *(name.split("/")[0] for name in json.loads(packages))}
+    folders = {name.split("/")[0] for name in json.loads(packages)}
+    assert copied == {"pyproject.toml", "constraints.txt", "README.md", *folders}
+    assert "--constraint constraints.txt" in dockerfile
     assert copied == set(
         re.findall(r"^!(.*)", (ROOT / "docker" / "Dockerfile.dockerignore").read_text(), re.M)
     )

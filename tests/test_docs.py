@@ -76,14 +76,14 @@ def test_every_command_flag_and_key_is_in_the_manual():
     text = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.S))
     named = set(re.findall(r"\w+", code.replace("-", "_").replace("__", " ")))
-    promised = set()
+    pinned = set()
     for kind, *rest in map(str.split, (ROOT / "tests/public_surface.txt").read_text().splitlines()):
         if kind == "flag":
-            promised |= {rest[0], rest[1].removeprefix("--").replace("-", "_")} - {rest[1].upper()}
+            pinned |= {rest[0], rest[1].removeprefix("--").replace("-", "_")} - {rest[1].upper()}
         elif kind in ("key", "metric", "technique", "candidate"):
-            promised.add(rest[0].rpartition(".")[2])
-    assert len(promised) > 150
-    assert not promised - named
+            pinned.add(rest[0].rpartition(".")[2])
+    assert len(pinned) > 150
+    assert not pinned - named
 
 
 def test_the_manual_stays_under_30_000_words():

@@ -1,4 +1,8 @@
-"""What is public is promised. A line may be added to public_surface.txt, and none removed or changed."""
+"""public_surface.txt lists today's names, flags and keys, so that none changes by accident.
+
+One that a release's user docs show may change only where users gain, with an upgrade step in CHANGELOG.md.
+Any other may change freely, along with its line.
+"""
 
 import inspect
 import shutil
@@ -29,7 +33,8 @@ BY_NAME = {"metrics", "params", "units", "classes", "business", "split", "polici
 
 def assert_pinned(kind, found):
     pinned = {line.removeprefix(f"{kind} ") for line in PINNED if line.startswith(f"{kind} ")}
-    assert not pinned - set(found), "a promise is broken"
+    gone = pinned - set(found)
+    assert not gone, "these are gone: if user docs showed them, restore them or add an upgrade step"
     new = sorted(f"{kind} {line}" for line in set(found) - pinned)
     assert not new, "pin these, or make them private:\n" + "\n".join(new)
 

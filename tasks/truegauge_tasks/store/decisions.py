@@ -12,7 +12,7 @@ from truegauge_tasks.store import facts
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import actions
 
-MOVES_ALIAS = ("promote", "rollback")
+MOVES_ALIAS = ("promote", "rollback", "refit")
 
 
 @dataclass(frozen=True)

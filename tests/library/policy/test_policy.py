@@ -15,6 +15,7 @@ from truegauge.lifecycle.policy.evidence import (
     Health,
     Offered,
     PromotedByHand,
+    Refitted,
     RetrainFailed,
     RolledBackByHand,
     TrialEnded,
@@ -427,6 +428,27 @@ def test_a_trial_holds_everything_until_it_ends(mode, won):
     project.tell(TrialEnded(version=2, won=won, reason="So it went"))
     assert project.state.scoring == ((2, 1) if won else (1,))
     assert project.state.alarm != won and project.state.trial is None
+
+
+def test_a_refit_takes_its_originals_place_and_repairs_nothing():
+    project = Project(retrain={"on_alarm": False})
+    project.offer()
+    project.windows(5)
+    project.windows(3, 0.6, 0.6)
+    before = project.state
+    for original, version in ((2, 3), (1, 4)):
+        assert project.tell(Refitted(original=original, version=version, reason="It was")) == ["refit"]
+    assert project.state.scoring == (3, 4) and project.state.champion.record == before.champion.record
+    assert before.alarms and project.state.alarms == before.alarms
+
+
+def test_a_trial_ends_when_the_champion_is_refitted():
+    project = Project(promotion={"mode": "split"})
+    project.offer()
+    assert project.tell(Refitted(original=2, version=3, reason="It was")) == ["refit"]
+    assert project.state.scoring == (1, 3)
+    assert project.tell(Refitted(original=1, version=4, reason="It was")) == ["refit", "reject"]
+    assert project.state.scoring == (4,)
 
 
 def test_nothing_is_retrained_on_broken_input():

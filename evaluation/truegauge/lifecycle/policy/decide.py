@@ -19,6 +19,7 @@ from truegauge.lifecycle.policy.evidence import (
     Health,
     Offered,
     PromotedByHand,
+    Refitted,
     RetrainFailed,
     RolledBackByHand,
     TrialEnded,
@@ -70,6 +71,8 @@ def decide(
                     "There is no earlier champion to go back to. Name one with: truegauge promote VERSION"
                 )
             succession.roll_back(decision, "It was rolled back by hand.")
+        case Refitted():
+            succession.replace_with_refit(decision, evidence)
         case ColumnsBroke():
             trouble.broke(decision, evidence)
         case ColumnsMended():

@@ -8,7 +8,7 @@ from truegauge.lifecycle.policy.state import State, Stored, Tracked
 
 Kind = Literal[
     # To be carried out.
-    "promote", "rollback", "retrain", "trial", "event",
+    "promote", "rollback", "retrain", "trial", "event", "refit",
     # For the record.
     "alarm", "resolved", "reject", "hold", "failed", "adopt", "baseline", "problem", "silence", "drift",
     "wait", "broken", "mended", "new_normal", "accept", "warning",

@@ -89,6 +89,15 @@ class AliasMoved(Stored):
     card: Card
 
 
+class Refitted(Stored):
+    """A version no longer loads, and was fitted again from its recipe and rows as a new one."""
+
+    kind: Literal["refitted"] = "refitted"
+    original: int
+    version: int
+    reason: str
+
+
 class Health(Stored):
     """All that is wrong with the input at present. What is no longer listed has ended."""
 
@@ -121,6 +130,7 @@ Evidence = Annotated[
     | PromotedByHand
     | RolledBackByHand
     | AliasMoved
+    | Refitted
     | ColumnsBroke
     | ColumnsMended
     | Excluded

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from truegauge.comparison.difference import by_window
 from truegauge.lifecycle.policy.decision import Decision
-from truegauge.lifecycle.policy.evidence import AliasMoved, PromotedByHand, WindowClosed
+from truegauge.lifecycle.policy.evidence import AliasMoved, PromotedByHand, Refitted, WindowClosed
 from truegauge.lifecycle.policy.incidents import appended
 from truegauge.lifecycle.policy.state import Card, Tracked
 from truegauge.metrics.registry import get_metric
@@ -157,10 +157,28 @@ def roll_back(decision: Decision, why: str) -> None:
     state = decision.state
     assert state.previous is not None
     decision.set(champion=state.previous, previous=None, shadow=None, pending=None)
-    if state.trial and state.challenger:
-        ended = f"The trial of version {state.challenger.version} ends, because the champion has changed."
-        decision.act("reject", ended, state.challenger.version)
+    _end_trial(decision)
     decision.dismiss_challenger()
     decision.cool_down()
     version = state.previous.version
     decision.act("rollback", f"Version {version} serves again. {why}", version, alert=True)
+
+
+def replace_with_refit(decision: Decision, refit: Refitted) -> None:
+    """The refit takes its original's place and record. It is no repair, so alarms stand."""
+    decision.act("refit", refit.reason, refit.version, alert=True)
+    if decision.state.serving == refit.original:
+        _end_trial(decision)
+    for place in ("champion", "challenger", "previous"):
+        model: Tracked | None = getattr(decision.state, place)
+        if model and model.version == refit.original:
+            lineage = (model.version, *model.lineage)[:_LINEAGE]
+            decision.set(**{place: model.but(version=refit.version, lineage=lineage)})
+
+
+def _end_trial(decision: Decision) -> None:
+    challenger = decision.state.challenger
+    if decision.state.trial and challenger:
+        ended = f"The trial of version {challenger.version} ends, because the champion has changed."
+        decision.act("reject", ended, challenger.version)
+        decision.dismiss_challenger()

@@ -66,6 +66,7 @@ def evaluate_flow(config: str | Path) -> Evaluation:
             register.claim_alias(work)  # before any training, since it also fails if MLflow is away
             register.register_drafts(work)  # those of a run that was cut short
             before = decide.standing(work)
+            register.load_champion(work)
             rows = training.gather_rows(work)
             selection = training.select_model(work, whole(rows))
             version, is_new = training.offer_selection(work, rows, selection)

@@ -8,7 +8,6 @@ from typing import Any
 from truegauge.lifecycle.policy.state import Notice
 from truegauge_flows.handover import hand_over
 from truegauge_flows.running import RetrainError, job, opened, summarise
-from truegauge_tasks.commands import adopt
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.ingest import intake, labels, new_rows
 from truegauge_tasks.ingest.intake import Intake
@@ -19,7 +18,7 @@ from truegauge_tasks.publish import notify, pages
 from truegauge_tasks.publish.status import broken_columns, cause
 from truegauge_tasks.run import checks
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.versions import logged, register
+from truegauge_tasks.versions import adopted, logged, register
 
 _MOST_SECONDS = 6 * 3600  # a run that hangs would have every later tick cancelled
 
@@ -172,14 +171,14 @@ def _prepare_champion(work: Workspace) -> bool:
     """An adopted or logged model learns its columns from the first rows. False while there are none."""
     column = work.settings.production.prediction
     if column is None:
-        return adopt.complete(work)
+        return adopted.complete(work)
     return logged.register_logged(work, column)
 
 
 def _sync_alias(work: Workspace) -> tuple[Notice, ...]:
     try:
         if work.settings.promotion.follow_alias and work.settings.production.prediction is None:
-            problems = adopt.follow_alias(work)
+            problems = adopted.follow_alias(work)
             if problems:
                 return problems
         return register.sync_alias(work)

@@ -60,6 +60,7 @@ def retrain_flow(config: str | Path) -> Retraining:
         register.sync_alias(work)
         if before.retrain_due:
             register.check_experiment(work)
+            register.load_champion(work)
         retrain = training.start_retrain(work)
         if retrain is not None:
             _train(work, retrain)

@@ -27,14 +27,16 @@ Homes = Callable[[str], Path | None]
 
 def frozen_recipes(settings: Settings, schema: Schema, folder: Path) -> list[Recipe]:
     """The candidates, with the user's own importable from a copy of their code as it is now."""
-    recipes = []
-    for recipe in default_recipes(settings.selection, schema, settings.search.spaces):
-        code = freeze(recipe.candidate, folder)
-        if code is not None:
-            code.install()
-            recipe = recipe.model_copy(update={"code": code.package})
-        recipes.append(recipe)
-    return recipes
+    recipes = default_recipes(settings.selection, schema, settings.search.spaces)
+    return [with_frozen_code(recipe, folder) for recipe in recipes]
+
+
+def with_frozen_code(recipe: Recipe, folder: Path) -> Recipe:
+    code = freeze(recipe.candidate, folder)
+    if code is None:
+        return recipe
+    code.install()
+    return recipe.model_copy(update={"code": code.package})
 
 
 def freeze(candidate: str, folder: Path) -> Code | None:
@@ -57,8 +59,11 @@ def libraries(code: Code) -> set[str]:
     """The top-level packages that frozen code imports from outside itself."""
     sources = {path: source for path, source in code.files.items() if path.endswith(".py")}
     imported = {name for path, source in sources.items() for name in _imports(_parse(path, source), path)}
-    copied = {path.partition("/")[0].removesuffix(".py") for path in sources}
-    return {name.partition(".")[0] for name in imported} - copied
+    return {name.partition(".")[0] for name in imported} - top_modules(code)
+
+
+def top_modules(code: Code) -> set[str]:
+    return {PurePosixPath(path).parts[0].removesuffix(".py") for path in code.files if path.endswith(".py")}
 
 
 def holds_libraries(folder: Path) -> bool:

@@ -3,12 +3,14 @@
 import sqlite3
 from contextlib import closing
 
+import pandas as pd
 import pytest
 import skops.io
 
 from support.projects import arrivals, customers, kinds
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
+from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
 from truegauge_tasks.store import database
 from truegauge_tasks.store.models import ModelRecord
@@ -16,6 +18,8 @@ from truegauge_tasks.store.tables import metadata
 
 pytestmark = pytest.mark.direct
 slow = pytest.mark.slow
+
+UNLOADABLE = b"a format that no longer loads"
 
 
 def sql(folder, statement, *values, name="shop"):
@@ -65,20 +69,75 @@ def test_retention_drops_old_rows_but_no_key_and_no_rows_that_a_model_needs(trai
 
 
 def saved_by_an_older_release(project):
-    sql(project.folder, "UPDATE models SET file = ?", b"a format that no longer loads")
+    sql(project.folder, "UPDATE models SET file = ?", UNLOADABLE)
     sql(project.folder, "UPDATE models SET record = json_set(record, '$.origin.scikit_learn', '1.0.2')")
 
 
 @slow
-def test_a_champion_that_no_longer_loads_is_refitted_on_the_record(trained, receiver):
+def test_a_champion_that_no_longer_loads_is_refitted_as_a_new_version(trained, receiver):
     trained.configure(alerts={"urls": [receiver.url]})
     trained.run("predict", "history.csv", "--output", "before.csv")
+    rows = arrivals(100)
+    trained.feed(rows[:50])
+    trained.run("accept")
     saved_by_an_older_release(trained)
-    outcome = trained.feed(arrivals(50))
-    assert (outcome["scored"], kinds(outcome), receiver.titles) == (50, ["refit"], ["model refitted"])
+    outcome = trained.feed(rows[50:])
+    assert (outcome["scored"], kinds(outcome), receiver.titles[-1]) == (50, ["refit"], "model refitted")
+    assert outcome["champion"] == trained.alias() == 2
+    assert sql(trained.folder, "SELECT champion FROM batches ORDER BY start") == [(1,), (2,)]
+    assert sql(trained.folder, "SELECT file FROM models WHERE version = 1") == [(UNLOADABLE,)]
+    accepted = "SELECT json_extract(value, '$.version') FROM facts WHERE name = 'accepted profile'"
+    assert sql(trained.folder, accepted) == [(2,)]
     trained.run("predict", "history.csv", "--output", "after.csv")
-    assert (trained.folder / "after.csv").read_text() == (trained.folder / "before.csv").read_text()
+    pd.testing.assert_frame_equal(pd.read_csv("after.csv"), pd.read_csv("before.csv").assign(model_version=2))
     assert kinds(trained.run("monitor")) == []
+
+
+@slow
+def test_each_command_refits_the_version_that_it_needs(trained):
+    trained.run("evaluate", "--candidates", "naive_bayes")
+    trained.run("promote", 2)
+    saved_by_an_older_release(trained)
+    gated = trained.run("gate", "history.csv", "--challenger", 1)
+    assert sum("A refit" in note for note in gated["notes"]) == 2 and trained.alias() == 2
+    trained.run("predict", "history.csv", "--output", "scores.csv")
+    assert set(pd.read_csv("scores.csv").model_version) == {trained.alias()} == {3}
+    assert (kinds(trained.run("rollback")), trained.alias()) == (["refit", "rollback"], 4)
+    assert (kinds(trained.run("promote", 2)), trained.alias()) == (["refit", "promote"], 5)
+    saved_by_an_older_release(trained)
+    done = trained.run("evaluate", "--candidates", "naive_bayes")
+    assert (kinds(done), done["champion"], done["registered"]) == (["refit"], 6, False)
+
+
+@slow
+def test_a_refit_of_an_old_version_does_not_bring_back_its_id(project):
+    project.train(customers(300), data={"id": None, "ignore": ["id"]}, promotion={"mode": "manual"})
+    project.configure(data={"id": "id", "ignore": []})
+    project.run("evaluate", "--candidates", "naive_bayes")
+    saved_by_an_older_release(project)
+    rows = arrivals(50)
+    assert project.feed(rows)["champion"] == 3
+    assert project.feed(rows.assign(a=0.0))["repeated"] == 50
+
+
+@slow
+def test_rows_wait_until_a_refit_can_have_its_number(trained, monkeypatch):
+    def away(*_):
+        raise Unavailable("MLflow is away")
+
+    saved_by_an_older_release(trained)
+    trained.write("incoming/rows.csv", arrivals(50))
+    with monkeypatch.context() as patch:
+        patch.setattr("truegauge_tasks.tracking.registry.register", away)
+        refused = trained.cli("monitor")
+        assert refused.status == 1 and "cannot be registered yet. MLflow is away." in refused.err
+    with monkeypatch.context() as patch:
+        patch.setattr(Project, "read_only", True)
+        refused = trained.cli("predict", "history.csv", "--output", "scores.csv")
+        assert refused.status == 1 and "can be written" in refused.err
+    assert trained.run("status")["scored"] == 0
+    outcome = trained.run("monitor")
+    assert (outcome["scored"], outcome["champion"], outcome["problems"]) == (50, 2, [])
 
 
 @slow

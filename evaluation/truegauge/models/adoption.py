@@ -22,9 +22,10 @@ from truegauge.errors import InputError
 from truegauge.estimators.libraries import Answers
 from truegauge.estimators.own_labels import places_of
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import get_metric
+from truegauge.metrics.registry import default_metric, get_metric
 from truegauge.metrics.score import score
 from truegauge.models.foreign import SPELLINGS, Contract, Foreign
+from truegauge.models.predictor import Predictor, gives_only_labels
 from truegauge.wording import listed
 
 _SURE = 3  # standard errors
@@ -110,6 +111,13 @@ def stray_word(contract: Contract, schema: Schema, rows: pd.DataFrame) -> str | 
             way_out = "Mend that, or list the column under `numeric` in [data]."
             return str(bad_cell(column, words, f"so its numbers were read as categories. {way_out}"))
     return None
+
+
+def usual_metric(*predictors: Predictor) -> str:
+    """The metric that decides unless the user names one."""
+    if any(map(gives_only_labels, predictors)):
+        return "accuracy"
+    return default_metric(predictors[0].schema.task)
 
 
 def guesses_classes(contract: Contract, schema: Schema) -> bool:

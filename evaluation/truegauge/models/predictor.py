@@ -27,6 +27,10 @@ class Predictor(Protocol):
         """A prediction for each row, in order. Their truth is NaN."""
 
 
+def gives_only_labels(predictor: Predictor) -> bool:
+    return bool(predictor.schema.classes) and not predictor.gives_probabilities
+
+
 def checked_score(predictor: Predictor, table: Table) -> Predictions:
     """Where a model's own code fails on some rows, or gives no number for them, those rows are named."""
     said = _attempt(predictor, table)

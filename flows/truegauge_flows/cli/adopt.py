@@ -35,7 +35,8 @@ def adopt(
     from truegauge_tasks.run.workspace import Workspace
 
     work, foreign = Workspace(load_project(config)), foreign or ForeignFlags()
-    from truegauge_tasks.commands.adopt import Request, adopt
+    from truegauge_tasks.commands.adopt import adopt
+    from truegauge_tasks.versions.adopted import Request
 
     request = Request(
         uri, reference and source_of(reference), challenger, foreign.hints(), foreign.ignore_requirements

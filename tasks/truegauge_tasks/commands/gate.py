@@ -16,11 +16,11 @@ from truegauge.data.served import served_schema
 from truegauge.data.table import Table, typed_or_blank
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
-from truegauge.metrics.registry import default_metric, get_metric
-from truegauge.models.adoption import Hints, with_hints, worse_than_chance
+from truegauge.metrics.registry import get_metric
+from truegauge.models.adoption import Hints, usual_metric, with_hints, worse_than_chance
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
-from truegauge.models.predictor import Predictor
+from truegauge.models.predictor import Predictor, gives_only_labels
 from truegauge_tasks.run.workspace import Workspace
 
 COLUMN = "column:"
@@ -85,10 +85,8 @@ def compare_models(
         notes.append(f"{unlabelled:,} of {len(frame):,} rows have no label, and are left out.")
     if asked.positive is not None:
         notes.append(f"The positive class is {asked.positive!r}.")
-    blind = [name for name in names if asked.classes and not predictors[name].gives_probabilities]
-    metric = get_metric(
-        settings.selection.metric or ("accuracy" if blind else default_metric(asked.task)), asked.task
-    )
+    blind = [name for name in names if gives_only_labels(predictors[name])]
+    metric = get_metric(settings.selection.metric or usual_metric(*predictors.values()), asked.task)
     if blind and metric.needs_probabilities:
         raise InputError(
             f"{metric.name} needs probabilities, and {blind[0]} gives none. Choose another --metric."
@@ -126,7 +124,8 @@ def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | 
 def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str]) -> Predictor:
     from truegauge_tasks.run import checks
     from truegauge_tasks.store import models
-    from truegauge_tasks.versions import stored
+    from truegauge_tasks.versions import refits, stored
+    from truegauge_tasks.versions.trained import Outdated
 
     checks.check_trained(work)
     with work.store.transaction() as db:
@@ -137,7 +136,11 @@ def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str
     change = checks.differing_role(checks.declared_roles(work, checks.QUESTION), record.columns)
     if change:
         raise InputError(f"Version {version} answers another question: {change}.")
-    model = stored.predictor(work, version)
+    try:
+        model = stored.predictor(work, version)
+    except Outdated as outdated:
+        model = refits.fit_again(work, version, str(outdated)).model
+        notes.append(f"{outdated} A refit from its recipe and rows is tested in its place.")
     if record.origin.kind == "trained":
         # By their features alone, since a test set may lack the id and time.
         learned = replace(stored.learned_rows(work, record), ids=None, times=None)

@@ -19,7 +19,7 @@ from truegauge_tasks.ingest.scoring import arms_of
 from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.read import numbered, read_parts, without_totals
-from truegauge_tasks.versions import stored
+from truegauge_tasks.versions import refits
 
 
 def score_table(
@@ -38,15 +38,13 @@ def score_table(
     from truegauge_tasks.versions import alias
 
     alias.follow(work)
+    refits.load_champion(work)
     with work.store.transaction() as db:
         production = Production.of(db, settings)
     state = production.state
-    stored.freeze_old_versions(work, state)
-    serving = [production.champion]
+    serving = [refits.load(work, production.champion)]
     if state.trial == "split" and state.challenger:
-        serving.append(state.challenger.version)
-    for version in serving:
-        stored.predictor(work, version)
+        serving.append(refits.load(work, state.challenger.version))
 
     def scored() -> Iterator[pd.DataFrame]:
         with Scorer(work, serving) as scorer:

@@ -11,7 +11,7 @@ from truegauge_tasks.run.policy import submit
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, models
 from truegauge_tasks.store.decisions import Entry
-from truegauge_tasks.versions import stored
+from truegauge_tasks.versions import refits, stored
 
 
 def promote(work: Workspace, version: int) -> tuple[int | None, list[Entry]]:
@@ -37,13 +37,16 @@ def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int
     from truegauge_tasks.publish.pages import publish
     from truegauge_tasks.versions import alias
 
-    if version is not None:  # nothing is recorded that cannot be carried out
-        stored.predictor(work, version)
-        alias.check_held(work, version, stored.record_of(work, version).key)
     with suppress(Unavailable):  # an earlier move to a version that was deleted must not block this one
         alias.sync(work)
     with work.store.transaction() as db:
         last_action = decisions.latest_id(db)
+    if version is not None:  # nothing is recorded that cannot be carried out
+        version = refits.load(work, version)
+        alias.check_held(work, version, stored.record_of(work, version).key)
+        if isinstance(evidence, PromotedByHand):
+            evidence = evidence.but(version=version)
+    with work.store.transaction() as db:
         submit(db, work.settings, evidence)
     alias.sync(work, force=True)
     outbox.deliver(work.store, work.project)

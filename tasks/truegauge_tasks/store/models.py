@@ -1,29 +1,31 @@
-"""Our own copy of each model, with all that it takes to fit it again."""
+"""Our own copy of each model, with all that it takes to fit it again.
 
-from typing import Any, Literal, Self
+Records are stored as JSON for ever: add fields only with defaults.
+"""
+
+from typing import Any, Literal
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from truegauge.config.production import PredictionColumns, column_names
+from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
+from truegauge.frozen import Code
 from truegauge.lifecycle.policy.state import Offer
 from truegauge.models.band import Band
 from truegauge.models.foreign import Contract
 from truegauge.models.recipe import Recipe
 from truegauge.monitoring.columns.drift import Profile
-from truegauge_tasks.store import decisions
+from truegauge.monitoring.records import Record
+from truegauge_tasks.store import blobs, decisions
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import models
 
-
-class _Stored(BaseModel):
-    """Stored as JSON for ever: add fields only with defaults."""
-
-    model_config = ConfigDict(frozen=True)
+_REFIT_OF = models.c.record["origin", "refit_of"].as_integer()
 
 
-class TrainedOrigin(_Stored):
+class TrainedOrigin(Record):
     """The model was trained here, from a recipe."""
 
     kind: Literal["trained"] = "trained"
@@ -34,10 +36,11 @@ class TrainedOrigin(_Stored):
     pickled: bool = False  # where skops cannot hold it
     context: str | None = None  # a digest of the champion and rules that it was judged by
     offered_columns: tuple[str, ...] = ()  # the dates and texts that the candidates could learn from
+    refit_of: int | None = None  # the version that no longer loaded, and whose place it took
     format: int = 2  # of the store that it was trained in
 
 
-class AdoptedOrigin(_Stored):
+class AdoptedOrigin(Record):
     """The model was trained elsewhere, and is scored here."""
 
     kind: Literal["adopted"] = "adopted"
@@ -47,7 +50,7 @@ class AdoptedOrigin(_Stored):
     python: str | None = None  # the interpreter that runs it, unless that is ours
 
 
-class LoggedOrigin(_Stored):
+class LoggedOrigin(Record):
     """The model is served elsewhere, and its predictions come in the rows."""
 
     kind: Literal["logged"] = "logged"
@@ -55,14 +58,14 @@ class LoggedOrigin(_Stored):
     threshold: float | None = None
 
 
-class ModelRecord(_Stored):
+class ModelRecord(Record):
     key: str  # also a tag of the version in MLflow
     origin: TrainedOrigin | AdoptedOrigin | LoggedOrigin = Field(discriminator="kind")
     columns: Schema
     offer: Offer
     probabilities: bool = True  # False for a classifier from elsewhere that gives only labels
     profile: Profile | None = None
-    probe: list[list[float]] = []  # its outputs for some of the `learned` rows
+    probe: list[list[float]] = Field(default_factory=list)  # its outputs for some of the `learned` rows
     inputs: str | None = None  # a digest of what `evaluate` or `adopt` was given
     run_id: str = ""
 
@@ -85,9 +88,6 @@ class ModelRecord(_Stored):
         elif stored.get("prediction") is not None:
             kind = "logged"
         return stored | {"origin": stored | {"kind": kind}}
-
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
 
     @property
     def band(self) -> Band | None:
@@ -136,7 +136,8 @@ def serving(db: Transaction) -> ModelRecord | None:
 
 
 def newest(db: Transaction) -> ModelRecord | None:
-    registered = sa.select(models.c.record).where(models.c.version.is_not(None))
+    """The latest to be trained or adopted. A refit is as old as its original."""
+    registered = sa.select(models.c.record).where(models.c.version.is_not(None), _REFIT_OF.is_(None))
     record = db.scalar(registered.order_by(models.c.version.desc()).limit(1))
     return None if record is None else ModelRecord.model_validate(record)
 
@@ -144,6 +145,24 @@ def newest(db: Transaction) -> ModelRecord | None:
 def file(db: Transaction, key: str) -> bytes | None:
     """None once retention has dropped it."""
     found: bytes | None = db.scalar(sa.select(models.c.file).where(models.c.key == key))
+    return found
+
+
+def code(db: Transaction, record: ModelRecord) -> Code | None:
+    """The user's modules, as they were when the model was trained."""
+    origin = record.origin
+    if isinstance(origin, TrainedOrigin) and origin.code and origin.recipe.code:
+        return Code(origin.recipe.code, blobs.get(db, origin.code))
+    return None
+
+
+def learned_rows(db: Transaction, record: ModelRecord) -> Dataset:
+    return Dataset.from_frame(blobs.frame(db, record.learned), record.columns)
+
+
+def refit_of(db: Transaction, original: int, *, after: int) -> int | None:
+    later = sa.select(models.c.version).where(models.c.version > after, _REFIT_OF.in_([original]))
+    found: int | None = db.scalar(later.limit(1))
     return found
 
 

@@ -11,7 +11,6 @@ from mlflow.models import set_model
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
 from mlflow.pyfunc import load_model
 from mlflow.pyfunc.model import PythonModel
-from mlflow.types.schema import AnyType, Schema
 
 
 class Refused(MlflowException, ValueError):
@@ -26,27 +25,12 @@ class ServedModel(PythonModel):
             self.model = self.scoring.restore_adopted(load_model(context.artifacts["model"]), description)
         else:
             self.model = self.scoring.restore(Path(context.artifacts["model"]).read_bytes(), description)
-        _read_open_columns_as_text()
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         try:
             return self.scoring.serve(self.model, model_input)
         except ValueError as error:
             raise Refused(str(error), BAD_REQUEST) from error
-
-
-def _read_open_columns_as_text() -> None:
-    """MLflow's server reads a CSV request by the signature's types, and fails where they are open."""
-    original = Schema.pandas_types
-    if original.__name__ == "text_where_open":
-        return
-
-    def text_where_open(self: Schema) -> Any:
-        if all(isinstance(column.type, AnyType) for column in self.inputs):
-            return [str] * len(self.inputs)
-        return original(self)
-
-    Schema.pandas_types = text_where_open  # type: ignore[method-assign]
 
 
 set_model(ServedModel())

@@ -5,8 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 import numpy as np
 import pandas as pd
@@ -20,15 +19,21 @@ from truegauge.data.identity import copies_before
 from truegauge.data.schema import Schema
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
+from truegauge.frozen import Code, installed
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
 from truegauge.models.model import Model
+from truegauge.models.saving import Saved
 from truegauge.models.version import Tested
 from truegauge.selection.candidates import BUILT_IN, fit
-from truegauge_tasks.freezing import freeze
-from truegauge_tasks.store.models import TrainedOrigin
+from truegauge_tasks.freezing import top_modules, with_frozen_code
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.store import decisions, models
+from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
 from truegauge_tasks.store.sources import Mark
+from truegauge_tasks.versions import trained
+from truegauge_tasks.versions.trained import Outdated
 
 _CELLS_KEPT_AS_TEXT = 1_000_000
 _LONG_DECIMAL = r"-?\d{1,6}\.\d{4}"
@@ -70,17 +75,40 @@ def lines_read(keys: Array, y: Floats, schema: Schema, mark: Mark) -> int:
     return mark.rows if str(hashes[: mark.rows].sum()) == mark.format_0001 else 0
 
 
-def with_frozen_code(origin: TrainedOrigin, file: bytes, folder: Path) -> tuple[TrainedOrigin, bytes]:
-    """The model, pointed at a copy of the user's modules as they are now. Check its answers after."""
-    try:
-        code = freeze(origin.recipe.candidate, folder)
-    except InputError:
-        code = None
-    if code is None:
-        return origin, file
-    code.install()
-    tops = {path.partition("/")[0].removesuffix(".py") for path in code.files}
-    copied = rf"(?:{'|'.join(map(re.escape, tops))})\b"
+def freeze_code(work: Workspace, wanted: int) -> None:
+    """Gives that version, and all in use, a copy of the user's code, before the user edits it."""
+    with work.store.transaction() as db:
+        records = {version: models.get(db, version) for version in {wanted, *decisions.state(db).in_use}}
+    for version, record in records.items():
+        if record and (origin := _origin(record)) and not origin.code:
+            with suppress(InputError, Outdated):  # it has been edited already, which loading will report
+                _freeze(work, version, record, origin)
+
+
+def _origin(record: ModelRecord) -> TrainedOrigin | None:
+    """None unless it was trained in this format."""
+    origin = record.origin
+    return origin if isinstance(origin, TrainedOrigin) and origin.format == 1 else None
+
+
+def _freeze(work: Workspace, version: int, record: ModelRecord, origin: TrainedOrigin) -> None:
+    recipe = with_frozen_code(origin.recipe, work.project.folder)
+    if recipe.code is None:
+        return
+    with work.store.transaction() as db:
+        file = models.file(db, record.key)
+    if file is None or not is_zipfile(io.BytesIO(file)):
+        return
+    saved = _pointed_at(installed(recipe.code), file, origin.trusted_types)
+    origin = origin.but(recipe=recipe, trusted_types=saved.types)
+    trained.load(work, version, record, origin, saved.file)
+    with work.store.transaction() as db:
+        models.update(db, record.but(origin=trained.with_stored_code(db, origin)), file=saved.file)
+
+
+def _pointed_at(code: Code, file: bytes, types: Sequence[str]) -> Saved:
+    """The same model, whose file names the frozen copy in place of the user's modules."""
+    copied = rf"(?:{'|'.join(map(re.escape, top_modules(code)))})\b"
     renamed = io.BytesIO()
     with ZipFile(io.BytesIO(file)) as old, ZipFile(renamed, "w", ZIP_DEFLATED) as new:
         for name in old.namelist():
@@ -89,13 +117,14 @@ def with_frozen_code(origin: TrainedOrigin, file: bytes, folder: Path) -> tuple[
                 pattern = rf'("(?:__module__|module_path)": ")(?={copied})'
                 content = re.sub(pattern, rf"\g<1>{code.package}.", content.decode()).encode()
             new.writestr(name, content)
-    types = [f"{code.package}.{name}" if re.match(copied, name) else name for name in origin.trusted_types]
-    recipe = origin.recipe.model_copy(update={"code": code.package})
-    return origin.model_copy(update={"recipe": recipe, "trusted_types": tuple(types)}), renamed.getvalue()
+    types = [f"{code.package}.{name}" if re.match(copied, name) else name for name in types]
+    return Saved(renamed.getvalue(), tuple(types))
 
 
-def kept_predictions(model: Model, learned: Dataset, settings: Settings) -> Tested | None:
-    """What a version would have kept: its own pipeline's predictions of its own rows, fold by fold."""
+def missing_tests(record: ModelRecord, model: Model, learned: Dataset, settings: Settings) -> Tested | None:
+    """What this format did not keep: a pipeline's predictions of its own rows, fold by fold."""
+    if _origin(record) is None or record.offer.card.through:
+        return None
     recipe = model.recipe
     if recipe.candidate not in BUILT_IN:  # the function that made the pipeline may have been edited
         try:

@@ -13,13 +13,11 @@ from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Offered
 from truegauge.lifecycle.policy.state import Card, Offer
-from truegauge.lifecycle.retraining import baseline
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import default_metric, get_metric
+from truegauge.metrics.registry import get_metric
+from truegauge.models.adoption import usual_metric
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
-from truegauge.monitoring.columns.drift import make_profile
-from truegauge.monitoring.samples import Sample
 from truegauge.selection.threshold import choose_threshold
 from truegauge_tasks.project import Project
 from truegauge_tasks.run.checks import check_roles, declared_roles
@@ -27,9 +25,10 @@ from truegauge_tasks.run.policy import submit
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import first_tables
 from truegauge_tasks.sources.read import read_table
-from truegauge_tasks.store import blobs, models, rows
+from truegauge_tasks.store import models, rows
 from truegauge_tasks.store.models import LoggedOrigin, ModelRecord
 from truegauge_tasks.task import service_task
+from truegauge_tasks.versions.builder import VersionBuilder
 from truegauge_tasks.versions.example_rows import empty_reference
 
 _VERSION = 0
@@ -55,10 +54,9 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
         model = _learn(work.project, column, reference)
     if model is None:
         return False
-    record, frames = _describe(work, _with_threshold(model, work, reference), reference)
+    builder = _build(work, _with_threshold(model, work, reference), reference)
     with work.store.transaction() as db:
-        stored_frames = {field: blobs.put(db, blobs.parts(frame)) for field, frame in frames.items()}
-        record = record.model_copy(update=stored_frames)
+        record = builder.store(db)
         if known is None:
             models.add(db, record, file=None, version=_VERSION)
         elif record != known:
@@ -87,36 +85,26 @@ def _on_reference(model: Logged, work: Workspace, reference: pd.DataFrame) -> tu
     return labelled_rows(model, Table.of(reference, schema), schema)
 
 
-def _describe(
-    work: Workspace, model: Logged, reference: pd.DataFrame | None
-) -> tuple[ModelRecord, dict[str, pd.DataFrame]]:
-    """The record, and the frames to store with it, by their fields."""
-    settings, schema = work.settings, model.schema
-    name = settings.selection.metric or (
-        default_metric(schema.task) if model.gives_probabilities else "accuracy"
-    )
-    metric = get_metric(name, schema.task)
-    if metric.needs_probabilities and not model.gives_probabilities:
+def _build(work: Workspace, model: Logged, reference: pd.DataFrame | None) -> VersionBuilder:
+    name = work.settings.selection.metric or usual_metric(model)
+    if get_metric(name, model.schema.task).needs_probabilities and not model.gives_probabilities:
         raise InputError(
-            f"The metric {name!r} needs probabilities, but the column {model.column!r} holds labels. "
-            "Set `metric` in [selection] to one such as accuracy or f1."
+            f"The metric {name!r} needs probabilities, but the column {model.column!r} holds labels.",
+            "Set `metric` in [selection] to one such as accuracy or f1.",
         )
-    card, profile, frames = Card(metric=name, origin="logged"), None, {}
-    if reference is not None:
-        past, said = _on_reference(model, work, reference)
-        card = card.but(baseline=baseline.points(said, past.times, metric, settings))
-        profile = make_profile(past.X, said)
-        # Broken columns are told from the first, and estimates start from the second.
-        frames = {"learned": past.to_frame(), "sample": Sample.reference(past, said).to_frame()}
     record = ModelRecord(
         key="logged",
-        columns=schema,
-        offer=Offer(card=card),
-        profile=profile,
         origin=LoggedOrigin(prediction=model.column, threshold=model.threshold),
+        columns=model.schema,
+        offer=Offer(card=Card(metric=name, origin="logged")),
         probabilities=model.gives_probabilities,
     )
-    return record, frames
+    builder = VersionBuilder(record)
+    if reference is not None:
+        labelled, predictions = _on_reference(model, work, reference)
+        builder.add_usual_rows(labelled, predictions)
+        builder.add_baseline(labelled, predictions, work.settings)
+    return builder
 
 
 def _learn(project: Project, column: PredictionColumns, reference: pd.DataFrame | None) -> Logged | None:
@@ -129,11 +117,11 @@ def _learn(project: Project, column: PredictionColumns, reference: pd.DataFrame 
     schema = served_schema(first, data, prediction=column, labels=first_tables(project, "labels"))
     if reference is not None:
         # Its other columns, if it has any, are features whose drift can be followed.
+        others = [each.column for each in project.settings.alarm.business]
+        others = [
+            name for name in (*others, project.settings.production.version) if name and name in reference
+        ]
+        ignored = [*column_names(column), *others, *data.ignore]
         with suppress(InputError):
-            others = [
-                *(each.column for each in project.settings.alarm.business),
-                project.settings.production.version,
-            ]
-            ignored = [*column_names(column), *(name for name in others if name in reference), *data.ignore]
             schema = build_dataset(reference, data.updated(ignore=ignored, task=schema.task)).schema
     return Logged.seen_in(first, schema, column)

@@ -14,7 +14,7 @@ from truegauge_tasks.store import models
 from truegauge_tasks.task import service_task, task
 from truegauge_tasks.tracking import registry
 from truegauge_tasks.tracking.selection import log_challenger, log_failed_retrain
-from truegauge_tasks.versions import alias, stored
+from truegauge_tasks.versions import alias, refits, trained
 
 
 @service_task("Log and store the model")
@@ -28,10 +28,10 @@ def save_challenger(
 ) -> str:
     """The id of its run. `history` names stored blobs, where it did not learn from the rows of [data] now."""
     work.progress("Logging to MLflow", 0, 1)
-    saved = stored.dump(challenger.model)  # first, so that a failure to save leaves no run
+    saved = trained.dump(challenger.model)  # first, so that a failure to save leaves no run
     run_id = log_challenger(work.tracker, challenger)
     rows = work.history if history is None else history
-    stored.save_draft(work, challenger, saved, run_id=run_id, history=rows, inputs=inputs, context=context)
+    trained.save_draft(work, challenger, saved, run_id=run_id, history=rows, inputs=inputs, context=context)
     return run_id
 
 
@@ -52,9 +52,7 @@ def register_drafts(work: Workspace) -> int | None:
     """
     version = None
     with work.store.transaction() as db:
-        drafts = [
-            (draft, models.file(db, draft.key), stored.code_of(db, draft)) for draft in models.drafts(db)
-        ]
+        drafts = [(draft, models.file(db, draft.key), models.code(db, draft)) for draft in models.drafts(db)]
     for record, file, code in drafts:
         assert file is not None
         in_place = record.origin.in_place if record.origin.kind == "adopted" else None
@@ -88,14 +86,23 @@ def claim_alias(work: Workspace) -> None:
 
 @service_task("Load the models")
 def load_models(work: Workspace) -> None:
-    """The champion, and those in shadow or on trial."""
+    """Loads the champion, and those that are compared with it. A refit may take the place of any."""
+    refits.load_champion(work)
     with work.store.transaction() as db:
-        production = Production.of(db, work.settings)
-    stored.predictor(work, production.champion)
-    stored.freeze_old_versions(work, production.state)
-    for version in production.state.scoring[1:]:
+        state = Production.of(db, work.settings).state
+    others = list(state.scoring[1:])
+    if state.waiting and state.challenger:
+        others.append(state.challenger.version)
+    for version in dict.fromkeys(others):
         with suppress(Unloadable):  # an old champion that no longer loads must not stop its successor
-            stored.predictor(work, version)
+            refits.load(work, version)
+
+
+@service_task("Load the champion")
+def load_champion(work: Workspace) -> None:
+    """Comes before training, which goes on even if the champion can neither load nor be refitted."""
+    with suppress(Unloadable):
+        refits.load_champion(work)
 
 
 @service_task("Find the run")

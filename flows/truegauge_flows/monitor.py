@@ -9,8 +9,8 @@ from truegauge.lifecycle.policy.state import Notice
 from truegauge_flows.handover import hand_over
 from truegauge_flows.running import RetrainError, job, opened, summarise
 from truegauge_tasks.errors import Unavailable, Unloadable
-from truegauge_tasks.ingest import intake, labels, new_rows
-from truegauge_tasks.ingest.intake import Intake
+from truegauge_tasks.ingest import labels, rows
+from truegauge_tasks.ingest.deliveries import IngestResult
 from truegauge_tasks.monitor import columns, decide, experiments, measure, outlook, trials
 from truegauge_tasks.monitor.decide import Standing
 from truegauge_tasks.project import MONITOR_PAGE
@@ -27,7 +27,7 @@ _MOST_SECONDS = 6 * 3600  # a run that hangs would have every later tick cancell
 class Monitoring:
     """The result of `monitor_flow`: what was new, whether an `alarm` stands, and the `champion`."""
 
-    intake: Intake
+    intake: IngestResult
     windows: int  # closed in this run
     standing: Standing
     report: Path
@@ -102,7 +102,7 @@ def monitor_flow(config: str | Path) -> Monitoring:
         with work.store.lock("monitor"):
             before = decide.standing(work)
             try:
-                taken = _take_in_production(work) if work.settings.production.source else Intake()
+                taken = _take_in_production(work) if work.settings.production.source else IngestResult()
             finally:
                 if work.settings.experiments:
                     experiments.update_experiments(work)
@@ -137,11 +137,10 @@ def _retrain(work: Workspace, config: str | Path) -> None:
             retrain_flow(config)
 
 
-def _take_in_production(work: Workspace) -> Intake:
+def _take_in_production(work: Workspace) -> IngestResult:
     problems = _sync_alias(work)
     if not _prepare_champion(work):
-        # No row has come to take, but listing the source finds a folder that is not there.
-        nothing = intake.read_changed(work, "rows", (), lambda _: Intake())
+        nothing = rows.check_source(work)
         decide.review_input(work, problems + nothing.problems, new_rows=False)
         return nothing
     try:
@@ -150,7 +149,7 @@ def _take_in_production(work: Workspace) -> Intake:
         decide.review_input(work, (*problems, Notice(key="model", reason=str(error))), new_rows=False)
         raise
 
-    taken = new_rows.ingest_rows(work) + labels.ingest_labels(work)
+    taken = rows.ingest_rows(work) + labels.ingest_labels(work)
     columns.inspect_columns(work)
     decide.review_input(work, problems + taken.problems, new_rows=taken.scored > 0)
     measure.close_windows(work)

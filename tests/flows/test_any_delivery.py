@@ -70,7 +70,7 @@ def test_the_same_rows_are_stored(project, tmp_path_factory, monkeypatch, keyed)
     def deliver(cuts, steps, small):
         # Every limit by which a table counts as large is within reach.
         monkeypatch.setattr("truegauge_tasks.sources.grid._CELLS_KEPT_AS_TEXT", 100 if small else 10**6)
-        monkeypatch.setattr("truegauge_tasks.ingest.cluster.BATCH_ROWS", 25 if small else 50_000)
+        monkeypatch.setattr("truegauge_tasks.ingest.scoring.BATCH_ROWS", 25 if small else 50_000)
         monkeypatch.setattr("truegauge.data.limits.PART_ROWS", 40 if small else 200_000)
         copy = Project(
             shutil.copytree(project.folder, tmp_path_factory.mktemp("copy") / "project"), project.cli

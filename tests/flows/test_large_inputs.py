@@ -13,9 +13,9 @@ import pytest
 from support.projects import Project, arrivals, customers
 from support.servers import PROGRAMS, Process, free_ports, wait_for
 from truegauge.lifecycle.retraining.sampling import RowSample
-from truegauge_tasks.ingest import cluster
+from truegauge_tasks.ingest import scoring
 from truegauge_tasks.monitor import backlog
-from truegauge_tasks.sources.read import without_totals
+from truegauge_tasks.sources.feeds import without_totals
 from truegauge_tasks.sources.spool import Spool, TimeOrder
 from truegauge_tasks.store import batches
 
@@ -139,8 +139,8 @@ def test_a_huge_cell_is_refused_under_a_cap_on_memory(tmp_path, name, start):
 def test_batches_are_scored_on_a_cluster_that_loses_a_worker(trained, monkeypatch):
     from distributed import Client
 
-    monkeypatch.setattr(cluster, "FEWEST_ROWS_SENT", 100)
-    monkeypatch.setattr(cluster, "BATCH_ROWS", 100)
+    monkeypatch.setattr(scoring, "FEWEST_ROWS_SENT", 100)
+    monkeypatch.setattr(scoring, "BATCH_ROWS", 100)
     trained.run("predict", "history.csv", "--output", "here.csv")
     [port] = free_ports(1)
     address, local = f"tcp://127.0.0.1:{port}", ["--host", "127.0.0.1", "--no-dashboard"]
@@ -153,7 +153,7 @@ def test_batches_are_scored_on_a_cluster_that_loses_a_worker(trained, monkeypatc
         Client(address, timeout=120) as client,
     ):
         wait_for(lambda: len(client.nthreads()) == 2, scheduler, doomed, other)
-        fetch, fetched = cluster.Scorer._fetch, []
+        fetch, fetched = scoring.Scorer._fetch, []
 
         def losing_a_worker(*arguments):
             if len(fetched) == 1:
@@ -161,7 +161,7 @@ def test_batches_are_scored_on_a_cluster_that_loses_a_worker(trained, monkeypatc
             fetched.append(fetch(*arguments))
             return fetched[-1]
 
-        monkeypatch.setattr(cluster.Scorer, "_fetch", losing_a_worker)
+        monkeypatch.setattr(scoring.Scorer, "_fetch", losing_a_worker)
         trained.configure(validation={"dask": address})
         trained.run("predict", "history.csv", "--output", "there.csv")
         assert len(fetched) == 20 and all(said is not None for said in fetched)
@@ -169,7 +169,7 @@ def test_batches_are_scored_on_a_cluster_that_loses_a_worker(trained, monkeypatc
         assert trained.feed(arrivals(1000))["scored"] == 1000 and len(fetched) == 30
 
         with monkeypatch.context() as patch:
-            patch.setattr(cluster.Scorer, "_fetch", lambda *arguments: {1: fetch(*arguments)[1][::-1]})
+            patch.setattr(scoring.Scorer, "_fetch", lambda *arguments: {1: fetch(*arguments)[1][::-1]})
             doubted = trained.cli("predict", "history.csv", "--output", "doubted.csv")
         assert "Its answers differ" in doubted.out + doubted.err
         pd.testing.assert_frame_equal(pd.read_csv("doubted.csv"), pd.read_csv("here.csv"))
@@ -201,8 +201,7 @@ def test_rows_without_a_time_are_spread_over_the_sorted_parts(tmp_path):
         order = TimeOrder(spool)
         for start in range(0, len(times), 1000):
             part = times[start : start + 1000]
-            spool.add(part.to_frame("at"))
-            order.note(part.index, part.dropna())
+            order.add(part.to_frame("at"), part.dropna())
         blank = [part["at"].isna() for part in order.parts()]
     assert sum(map(sum, blank)) == 20 and max(each.mean() for each in blank) < 0.01
 

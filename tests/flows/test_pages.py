@@ -96,7 +96,7 @@ def test_a_command_that_fails_turns_the_page_red_and_a_mute_is_named(trained, re
         raise Unavailable("The warehouse is away.")
 
     with monkeypatch.context() as broken:
-        broken.setattr("truegauge_tasks.ingest.new_rows.read_changed", away)
+        broken.setattr("truegauge_tasks.ingest.rows.Reader", away)
         assert trained.cli("monitor").status == 1
     tone, text = verdict(written(trained))
     assert tone == "bad" and "The warehouse is away." in text

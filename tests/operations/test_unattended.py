@@ -44,7 +44,7 @@ def test_a_run_that_hangs_is_ended_and_alerted(trained, receiver, monkeypatch):
     trained.configure(alerts={"urls": [receiver.url]})
     assert scheduled("monitor", trained).is_completed()  # so that the next reaches the hang at once
     with monkeypatch.context() as stuck:
-        stuck.setattr("truegauge_tasks.ingest.new_rows.read_changed", lambda *_, **__: time.sleep(PATIENCE))
+        stuck.setattr("truegauge_tasks.ingest.rows.Reader", lambda *_, **__: time.sleep(PATIENCE))
         state = deploy.monitor.with_options(timeout_seconds=30)(str(trained.folder), return_state=True)
     assert (state.name, receiver.titles) == ("TimedOut", ["monitor failed"])
     assert "Runs are failing" in (trained.folder / ".truegauge/reports/monitor.html").read_text()
@@ -90,7 +90,7 @@ def test_an_unforeseen_error_takes_no_secret_to_prefect_or_an_alert(
         except KeyError as error:
             raise RuntimeError(f"postgresql://ann:{secret}@host/db refused api-{secret}") from error
 
-    monkeypatch.setattr("truegauge_tasks.ingest.new_rows.read_changed", careless)
+    monkeypatch.setattr("truegauge_tasks.ingest.rows.Reader", careless)
     monkeypatch.setenv("SOME_API_TOKEN", "api-s3cret")
     trained.configure(alerts={"urls": [receiver.url]})
     state = scheduled("monitor", trained)

@@ -16,17 +16,19 @@ from truegauge.data.features import learn_features
 from truegauge.data.finding import Finding
 from truegauge.data.frames import as_series, plain_frame
 from truegauge.data.limits import check_size
-from truegauge.data.numbers import as_numbers, decimal_mark, may_mark_thousands, parse_numbers
+from truegauge.data.numbers import (
+    as_numbers,
+    decimal_mark,
+    ends_with_totals,
+    may_mark_thousands,
+    parse_numbers,
+)
 from truegauge.data.schema import Schema, Spare
 from truegauge.data.target import doubtful_classes, learn_target, too_few_values
 from truegauge.data.text import as_text, bad_cell, has_variants
 from truegauge.data.times import learn_time
 from truegauge.errors import InputError
 from truegauge.wording import listed
-
-_TOTALS = r"(?i)(grand )?(totals?|sum|summe|gesamt):?"
-_DWARFS = 5
-_SURE_ADDENDS = 5
 
 
 def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequence[str] = ()) -> Dataset:
@@ -209,24 +211,3 @@ def _repeated_ids(ids: Array) -> list[Finding]:
         return []
     message = f"{repeats:,} rows repeat the id of another row, so one id can fall on both sides of a split."
     return [Finding("repeated_ids", message, "Name the column as `group` (--group) too, or set `time`.")]
-
-
-def ends_with_totals(frame: pd.DataFrame, *, whole: bool = True) -> bool:
-    """Whether the last row says "total" where no other does, and holds sums that are no accident.
-
-    Of a table's last part the sums are unknown, so there a number must dwarf those above it.
-    """
-    if len(frame) < 3:
-        return False
-    says_total = frame.columns[as_text(frame.iloc[-1]).str.fullmatch(_TOTALS)]
-    if not any(as_text(frame[name]).str.fullmatch(_TOTALS).sum() == 1 for name in says_total):
-        return False
-    decimal = decimal_mark(series for _, series in frame.items()) or "."
-    columns = [parse_numbers(series, decimal)[0] for _, series in frame.items()]
-    filled = [values for values in columns if np.isfinite(values[-1]) and values[-1] != 0]
-    if not whole:
-        return any(abs(values[-1]) > _DWARFS * np.abs(np.nan_to_num(values[:-1])).max() for values in filled)
-    sums = [values[:-1] for values in filled if np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3)]
-    addends = [int(np.count_nonzero(np.nan_to_num(values))) for values in sums]
-    # The sum of a few numbers, such as of a rare flag, can match by chance.
-    return max(addends, default=0) >= _SURE_ADDENDS or 2 * sum(count > 1 for count in addends) > len(filled)

@@ -19,22 +19,16 @@ from truegauge.wording import listed
 
 
 def conform(
-    frame: pd.DataFrame,
-    schema: Schema,
-    *,
-    carry: Sequence[str] = (),
-    keyed: bool = False,
-    spare: bool = False,
+    frame: pd.DataFrame, schema: Schema, *, carry: Sequence[str] = (), spare: bool = False
 ) -> Dataset:
     """Production rows, all of them and in the frame's order; y is NaN where there is no label yet.
 
-    The features and `carry` must be there. With `keyed`, so must the id and time of every row.
+    The features and `carry` must be there.
     With `spare`, the spare columns that no model uses yet are read too, for one that may learn from them.
     """
-    keys = [name for name in (schema.id, *schema.time) if name and keyed]
     unused = schema.unused if spare else []
     wanted = [*schema.columns, *carry, *(each.name for each in unused)]
-    columns = find_columns(frame, wanted, required=[*schema.features, *carry, *keys])
+    columns = find_columns(frame, wanted, required=[*schema.features, *carry])
     reading = schema
     if not schema.decimal_is_set:
         # A file that shows its own decimal mark is believed, as another program may have written it.
@@ -49,7 +43,8 @@ def conform(
         values = as_text(column, missing=schema.missing)
         return respell(values, schema.categories[name]) if name in schema.categories else values
 
-    ids, times = _keys(columns, reading, complete=keyed)
+    ids = _objects(as_text(columns[schema.id])) if schema.id in columns else None
+    times = _times(columns, reading)
     categories = {name: text(name) for name in schema.categorical}
     for name, values in categories.items():
         _refuse_numbers(values, schema.categories.get(name, ()))
@@ -67,20 +62,25 @@ def conform(
         ids=ids,
         times=times,
         groups=_objects(text(schema.group)) if schema.group else None,
-        weights=_weights(columns.get(schema.weight, blank), reading) if schema.weight else None,
+        weights=read_weights(columns.get(schema.weight, blank), reading) if schema.weight else None,
         extra=pd.DataFrame(extra) if extra else None,
         spare=pd.DataFrame(others) if others else None,
     )
 
 
-def label_keys(frame: pd.DataFrame, schema: Schema) -> tuple[Array | None, Array | None]:
+def row_ids_and_times(frame: pd.DataFrame, schema: Schema) -> tuple[Array | None, Array | None]:
+    """The ids and times of production rows, which every row must have."""
+    columns = find_columns(frame, schema.key_columns, required=schema.key_columns)
+    return _complete_ids_and_times(columns, schema)
+
+
+def label_ids_and_times(frame: pd.DataFrame, schema: Schema) -> tuple[Array | None, Array | None]:
     """The ids and times of labels that come apart from their rows. Without an id, the time joins them."""
     joined_by = [schema.id] if schema.id else list(schema.time)
     if not joined_by:
-        raise InputError("Labels that come apart from their rows need an id. Set `id` in [data].")
-    wanted = [*joined_by, schema.target]
-    columns = find_columns(frame, [*wanted, *schema.time], required=wanted)
-    return _keys(columns, schema, complete=True)
+        raise InputError("Labels that come apart from their rows need an id.", "Set `id` in [data].")
+    required = [*joined_by, schema.target]
+    return _complete_ids_and_times(find_columns(frame, [*required, *schema.time], required), schema)
 
 
 def find_columns(frame: pd.DataFrame, names: Sequence[str], required: Sequence[str]) -> dict[str, pd.Series]:
@@ -124,26 +124,30 @@ def _refuse_merged_codes(column: pd.Series, known: Sequence[str]) -> None:
         raise bad_cell(column, merged, "which as a number stands for several categories. Read it as text.")
 
 
-def _keys(
-    columns: dict[str, pd.Series], schema: Schema, *, complete: bool
+def _complete_ids_and_times(
+    columns: dict[str, pd.Series], schema: Schema
 ) -> tuple[Array | None, Array | None]:
-    ids = times = None
-    if schema.id in columns:
+    ids = None
+    if schema.id:
         text = as_text(columns[schema.id])
-        if complete and text.hasnans:
+        if text.hasnans:
             raise bad_cell(text, text.isna(), "but every row needs its id.")
-        if complete:
-            nul = text.str.contains("\0", regex=False)
-            if nul.any():
-                raise bad_cell(text, nul, "but an id cannot hold the character NUL.")
+        has_nul = text.str.contains("\0", regex=False)
+        if has_nul.any():
+            raise bad_cell(text, has_nul, "but an id cannot hold the character NUL.")
         ids = _objects(text)
-    if schema.time_kind and schema.time_kind != "row" and all(name in columns for name in schema.time):
-        parts = [columns[name] for name in schema.time]
-        times = read_time(parts, schema.time_kind, schema.date_format, schema.decimal, missing=schema.missing)
-        if complete and pd.isna(times).any():
-            blankest = max(parts, key=lambda part: as_text(part).isna().sum())
-            raise bad_cell(blankest, pd.isna(times), "but every row needs its time.")
+    times = _times(columns, schema)
+    if times is not None and pd.isna(times).any():
+        blankest = max((columns[name] for name in schema.time), key=lambda part: as_text(part).isna().sum())
+        raise bad_cell(blankest, pd.isna(times), "but every row needs its time.")
     return ids, times
+
+
+def _times(columns: dict[str, pd.Series], schema: Schema) -> Array | None:
+    if schema.time_kind is None or schema.time_kind == "row" or not set(schema.time) <= set(columns):
+        return None
+    parts = [columns[name] for name in schema.time]
+    return read_time(parts, schema.time_kind, schema.date_format, schema.decimal, missing=schema.missing)
 
 
 def _objects(text: pd.Series) -> Array:
@@ -151,7 +155,7 @@ def _objects(text: pd.Series) -> Array:
     return np.asarray(text.fillna("").to_numpy(dtype=object))
 
 
-def _weights(series: pd.Series, schema: Schema) -> Floats:
+def read_weights(series: pd.Series, schema: Schema) -> Floats:
     weights = as_numbers(series, schema.decimal, missing=schema.missing)
     bad = (weights < 0) | np.isinf(weights)
     if bad.any():

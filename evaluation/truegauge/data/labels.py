@@ -47,6 +47,15 @@ def with_classes(schema: Schema, labels: Array) -> Schema:
     return schema.model_copy(update={"classes": (*schema.classes, *usual_spellings(unknown))})
 
 
+def labels_differ(old: Array, new: Array, schema: Schema) -> Array:
+    """Which rows have both labels, and those are others and not just spelled in another way."""
+    both = pd.notna(old) & pd.notna(new)
+    schema = with_classes(schema, old[both])
+    differ = np.zeros(len(old), bool)
+    differ[both] = read_labels(old[both], schema) != read_labels(new[both], schema)
+    return differ
+
+
 def _positions(texts: Sequence[str], schema: Schema) -> Floats:
     if schema.rule:
         # A label may be a number, or the rule's verdict where the number is no longer known.

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from truegauge.arrays import Array, Floats
-from truegauge.data.text import TRUTH, bad_cell, cells
+from truegauge.data.text import TRUTH, as_text, bad_cell, cells
 from truegauge.errors import InputError
 
 Decimal = Literal[".", ","]
@@ -25,6 +25,9 @@ _NUMBER = {
     for mark, groups in _THOUSANDS.items()
 }
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_TOTALS = r"(?i)(grand )?(totals?|sum|summe|gesamt):?"
+_DWARFS = 5
+_SURE_ADDENDS = 5
 
 
 def as_numbers(
@@ -136,6 +139,27 @@ def may_mark_thousands(series: pd.Series) -> bool:
     text = cells(series, marks=True)
     pointed = text.filter(pc.match_substring(text, "."))
     return bool(pc.all(pc.match_substring_regex(pointed, _EITHER_WAY)).as_py())
+
+
+def ends_with_totals(frame: pd.DataFrame, *, whole: bool = True) -> bool:
+    """Whether the last row says "total" where no other does, and holds sums that are no accident.
+
+    Of a table's last part the sums are unknown, so there a number must dwarf those above it.
+    """
+    if len(frame) < 3:
+        return False
+    says_total = frame.columns[as_text(frame.iloc[-1]).str.fullmatch(_TOTALS)]
+    if not any(as_text(frame[name]).str.fullmatch(_TOTALS).sum() == 1 for name in says_total):
+        return False
+    decimal = decimal_mark(series for _, series in frame.items()) or "."
+    columns = [parse_numbers(series, decimal)[0] for _, series in frame.items()]
+    filled = [values for values in columns if np.isfinite(values[-1]) and values[-1] != 0]
+    if not whole:
+        return any(abs(values[-1]) > _DWARFS * np.abs(np.nan_to_num(values[:-1])).max() for values in filled)
+    sums = [values[:-1] for values in filled if np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3)]
+    addends = [int(np.count_nonzero(np.nan_to_num(values))) for values in sums]
+    # The sum of a few numbers, such as of a rare flag, can match by chance.
+    return max(addends, default=0) >= _SURE_ADDENDS or 2 * sum(count > 1 for count in addends) > len(filled)
 
 
 def _tidy(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -69,6 +69,11 @@ class Schema(BaseModel):
         return list(dict.fromkeys(name for name in names if name))
 
     @property
+    def key_columns(self) -> list[str]:
+        """The id and the columns of the time, as far as the rows have them."""
+        return [name for name in (self.id, *self.time) if name]
+
+    @property
     def positive(self) -> str | None:
         """The positive label or rule, as the setting `positive` would give it."""
         return self.rule or (self.classes[1] if self.task == "binary" else None)

@@ -9,7 +9,7 @@ from truegauge.metrics.registry import get_metric
 from truegauge.models.adoption import guesses_classes
 from truegauge.wording import listed, number
 from truegauge_tasks.alerts import outbox
-from truegauge_tasks.ingest import new_rows
+from truegauge_tasks.ingest.rows import ingest_rows
 from truegauge_tasks.publish.pages import publish
 from truegauge_tasks.run import checks
 from truegauge_tasks.run.workspace import Workspace
@@ -61,7 +61,7 @@ def _read_waiting_rows(work: Workspace) -> None:
             serving = decisions.state(db).serving
         if serving is not None and work.settings.production.source and adopted.complete.fn(work):
             register.load_models.fn(work)
-            problems = new_rows.ingest_rows.fn(work).problems
+            problems = ingest_rows.fn(work).problems
             if problems:
                 raise InputError("A challenger waits until production can be read.", problems[0].reason)
 

@@ -8,9 +8,10 @@ import pandas as pd
 from truegauge.comparison.gating import GateResult, parse_margin, run_gate
 from truegauge.config.production import PredictionColumns, column_names
 from truegauge.config.project import Settings
-from truegauge.data.build import ends_with_totals, learn_roles
+from truegauge.data.build import learn_roles
 from truegauge.data.columns import find_column
 from truegauge.data.identity import find_rows
+from truegauge.data.numbers import ends_with_totals
 from truegauge.data.schema import Schema
 from truegauge.data.served import served_schema
 from truegauge.data.table import Table, typed_or_blank

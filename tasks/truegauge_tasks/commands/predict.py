@@ -14,11 +14,11 @@ from truegauge.data.table import SetAside, Table
 from truegauge.data.text import as_text
 from truegauge.models.outputs import answers
 from truegauge.models.predictor import Predictor
-from truegauge_tasks.ingest.cluster import Said, Scorer
-from truegauge_tasks.ingest.scoring import arms_of
+from truegauge_tasks.ingest.scoring import Outputs, Scorer, arms_of
 from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.sources.read import numbered, read_parts, without_totals
+from truegauge_tasks.sources.feeds import numbered, without_totals
+from truegauge_tasks.sources.read import read_parts
 from truegauge_tasks.versions import refits
 
 
@@ -75,7 +75,7 @@ def _predicted(
     work: Workspace, production: Production, scorer: Scorer, serving: list[int], cells: pd.DataFrame
 ) -> pd.DataFrame:
     schema = production.schema
-    keys = [name for name in (schema.id, *schema.time) if name]
+    keys = schema.key_columns
     served_by, arms = np.full(len(cells), production.champion), {}
     if len(serving) > 1:
         unit = work.settings.trial.unit or keys[0]
@@ -87,12 +87,12 @@ def _predicted(
     parts = [] if len(cells) else [answers(work.predictors[production.champion], table)]
     for version in serving:
         rows = table.take(np.flatnonzero(served_by == version))
-        for batch, said in scorer.batches(rows, partial(_answers_of, version), SetAside(0)):
-            parts.append(said[version].set_axis(batch.cells.index))
+        for batch, outputs in scorer.score(rows, partial(_answers_of, version), SetAside(0)):
+            parts.append(outputs[version].set_axis(batch.cells.index))
     scores = pd.concat(parts).sort_index().assign(model_version=served_by, **arms)
     kept = [column for column in match_columns(cells.columns, keys).values() if column not in scores]
     return cells[kept].join(scores)
 
 
-def _answers_of(version: int, predictors: Mapping[int, Predictor], table: Table) -> Said:
+def _answers_of(version: int, predictors: Mapping[int, Predictor], table: Table) -> Outputs:
     return {version: answers(predictors[version], table)}

@@ -1,64 +1,69 @@
-"""A source as it is read: whole, or in parts where it is large, beside what it held the last time."""
+"""What is ingested in one transaction, what its source held before, and the counts that come of it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Ints
 from truegauge.data.identity import copies_before
-from truegauge.data.limits import check_size
 from truegauge.data.table import SetAside
-from truegauge.data.text import BadRows
-from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.sources.cursor import Cursor
-from truegauge_tasks.sources.feeds import Feed
-from truegauge_tasks.sources.read import numbered, without_totals
-from truegauge_tasks.sources.spool import Spool
-from truegauge_tasks.store import quarantine, sources
+from truegauge.lifecycle.policy.state import Notice
+from truegauge_tasks.store import sources
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.sources import Mark
+from truegauge_tasks.store.sources import SourceState
 
-_NOTHING = np.empty(0, np.uint64)
-_SMALL_CELLS = 5_000
+_NO_HASHES = np.empty(0, np.uint64)
 
 
-class Past:
+@dataclass(frozen=True)
+class IngestResult:
+    """Each row that is new to its source is scored, repeated or quarantined."""
+
+    scored: int = 0
+    repeated: int = 0
+    quarantined: int = 0
+    labelled: int = 0
+    corrected: int = 0
+    unmatched: int = 0
+    problems: tuple[Notice, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __add__(self, other: "IngestResult") -> "IngestResult":
+        return IngestResult(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+class SeenHashes:
     """Hashes of the rows and labels that a source held when last read, and of its earlier parts now."""
 
-    def __init__(self, had_rows: bool = False, rows: Array = _NOTHING, labels: Array = _NOTHING) -> None:
-        self.had_rows, self.rows, self._labels = had_rows, rows, labels
-        self.count, self._so_far = 0, _NOTHING
+    def __init__(self, had_rows: bool = False, rows: Array = _NO_HASHES, labels: Array = _NO_HASHES) -> None:
+        self.had_rows, self.rows, self.labels = had_rows, rows, np.sort(labels)
+        self.rows_so_far = 0
+        self._so_far = _NO_HASHES
 
     @classmethod
-    def of(cls, work: Workspace, mark: Mark) -> "Past":
-        if mark == Mark(mark.role, mark.name):
-            return cls()
-        with work.store.transaction() as db:
-            return cls(
-                bool(mark.rows), sources.seen(db, mark, "rows"), np.sort(sources.seen(db, mark, "labels"))
-            )
+    def of(cls, db: Transaction, source: SourceState) -> "SeenHashes":
+        return cls(bool(source.rows), sources.seen(db, source, "rows"), sources.seen(db, source, "labels"))
+
+    @property
+    def knows_its_rows(self) -> bool:
+        return len(self.rows) > 0 or not self.had_rows
 
     def copies(self, hashes: Array) -> Ints:
         """For each row of a part, how many equal ones come before it in the whole table."""
         return copies_before(hashes) + _occurrences(self._so_far, hashes)
 
-    def new_rows(self, hashes: Array) -> Array:
+    def is_new_row(self, hashes: Array) -> Array:
         return self.copies(hashes) >= _occurrences(self._sorted_rows, hashes)
 
-    def new_labels(self, hashes: Array) -> Array:
-        return np.asarray(_occurrences(self._labels, hashes) == 0)
+    def is_new_label(self, hashes: Array) -> Array:
+        return np.asarray(_occurrences(self.labels, hashes) == 0)
 
-    def add_part(self, hashes: Array, *, counted: bool = False) -> None:
+    def add_part(self, hashes: Array, *, keyed_by_content: bool = False) -> None:
         """Copies are counted only where something needs them, as that takes memory for each row."""
-        self.count += len(hashes)
-        if counted or len(self.rows):
+        self.rows_so_far += len(hashes)
+        if keyed_by_content or len(self.rows):
             self._so_far = np.concatenate([self._so_far, np.sort(hashes)])
             self._so_far.sort(kind="stable")  # which merges the two runs
 
@@ -71,138 +76,65 @@ def _occurrences(ordered: Array, values: Array) -> Ints:
     return np.searchsorted(ordered, values, side="right") - np.searchsorted(ordered, values)
 
 
+def label_hashes(labels: pd.Series) -> Array:
+    """A hash of each label together with its row's key, which is the index."""
+    return np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
+
+
 @dataclass(frozen=True)
 class Delivery:
+    """A whole table, one part of a large table, or several small files one under another.
+
+    Files are joined only while they are new. So they have no past, and nothing in the quarantine.
+    """
+
     cells: pd.DataFrame  # indexed by their lines
-    mark: Mark  # to store with the rows
+    sources: tuple[SourceState, ...]  # as they are to be stored with the rows
     bad: SetAside
-    past: Past
-    is_file: bool
-    part: int | None = None  # None for a whole table
-    notes: tuple[str, ...] = ()
+    seen: SeenHashes = field(default_factory=SeenHashes)
+    is_file: bool = True
+    part: int | None = None  # None unless the table is large
+    first_lines: tuple[int, ...] = (0,)  # of each source
 
     @property
-    def is_small(self) -> bool:
-        return self.part is None and self.cells.size <= _SMALL_CELLS and not (self.bad.reasons or self.notes)
+    def source(self) -> SourceState:
+        return self.sources[0]
 
-    def stored_rows(self, in_this_one: int) -> int:
-        return in_this_one + (self.mark.rows if self.part else 0)
+    @property
+    def is_joined(self) -> bool:
+        return len(self.sources) > 1
 
+    def source_numbers(self, lines: pd.Index) -> Ints:
+        return np.asarray(np.searchsorted(self.first_lines, lines, side="right") - 1)
 
-class Large(NamedTuple):
-    parts: Iterator[pd.DataFrame]
-    bad_in: Callable[[pd.DataFrame], SetAside]  # which begins with a part's ragged lines
-    spool: Spool
+    def count_by_source(self, lines: pd.Index) -> list[int]:
+        counts = np.bincount(self.source_numbers(lines), minlength=len(self.sources))
+        return [int(count) for count in counts]
 
-
-# Sees a large table through before any of it is taken. Gives its parts again, and its mark.
-Arrange = Callable[[Large, Mark, Past], tuple[Iterator[pd.DataFrame], Mark]]
-
-
-def deliveries(
-    work: Workspace, feed: Feed, mark: Mark, arrange: Arrange | None = None, *, whole: bool = False
-) -> Iterator[Delivery]:
-    """Store each before asking for the next. A large file resumes after the last part that was stored."""
-    ragged: dict[int, str] = {}
-    notes: list[str] = []
-
-    def read_from(cursor: Cursor | None) -> Iterator[tuple[pd.DataFrame, bool]]:
-        return without_totals(numbered(feed.parts(ragged, cursor)), feed.name, notes)
-
-    cursor = None if feed.cursor is None or whole else feed.cursor.resumed(mark.cursor)
-    marked = read_from(cursor)
-    first, only = next(marked)
-    if cursor is not None and only and cursor.has_gone_back(first):
-        cursor = feed.cursor
-        marked = read_from(cursor)
-        first, only = next(marked)
-    past = Past.of(work, mark)
-    done = _parts_done(feed, mark)
-    aside = [] if cursor is None else _already_set_aside(work, mark)
-
-    def bad_in(cells: pd.DataFrame) -> SetAside:
-        bad = SetAside(max(1, work.settings.production.bad_rows * len(cells)))
-        if aside:
-            # The overlap reads them again among far fewer rows, where they would pass the limit.
-            bad.most += quarantine.count_among(quarantine.as_kept(cells), aside)
-        lines = cells.index.intersection(list(ragged)).tolist() if ragged else []
-        if lines:
-            bad.add(BadRows(ragged[min(lines)], lines, ragged.__getitem__))
-        return bad
-
-    def delivery(cells: pd.DataFrame, mark: Mark, part: int | None) -> Delivery:
-        told = tuple(notes)
-        notes.clear()
-        return Delivery(cells, mark, bad_in(cells), past, feed.is_file, part, told)
-
-    with ExitStack() as stack:
-        parts: Iterator[pd.DataFrame] = chain([first], (part for part, _ in marked))
-        if not only and arrange is not None and not mark.format_0001:
-            large = Large(parts, bad_in, stack.enter_context(Spool(_spool_folder(work))))
-            # A table that is half stored was compared with its past then, which is now half overwritten.
-            parts, mark = arrange(large, mark, Past() if done else past)
-        if only or whole or mark.format_0001:  # that format's keys were made of the whole table
-            cells = first if only else _joined(parts)
-            mark = replace(mark, fingerprint=feed.fingerprint, progress=None)
-            if len(cells):
-                yield delivery(cells, _advanced(mark, cursor and cursor.after(cells)), None)
-            elif feed.fingerprint is not None:
-                with work.store.transaction() as db:
-                    sources.save(db, mark)
-            return
-        if done:
-            past.add_part(past.rows[: mark.progress["hashes"]])
-        number, count = 0, 0
-        for number, cells in enumerate(parts):
-            count += len(cells)
-            work.progress(f"Reading {feed.name}", count, 0)
-            if number < done or cells.empty:
-                continue
-            cursor = cursor and cursor.after(cells)
-            progress = {"fingerprint": feed.fingerprint, "parts": number + 1}
-            partly_read = replace(mark, fingerprint=None, progress=progress)
-            yield delivery(cells, _advanced(partly_read, cursor), number)
-            with work.store.transaction() as db:
-                mark = sources.marks(db, mark.role, mark.name).get(mark.name, mark)
-    with work.store.transaction() as db:
-        sources.save(db, replace(mark, fingerprint=feed.fingerprint, progress=None))
-        sources.forget_parts(db, mark, number + 1)
+    def split_by_source(self, values: pd.Series) -> list[Array]:
+        """Each source's share of values that are indexed by their lines."""
+        ends = np.cumsum(self.count_by_source(values.index))
+        return np.split(values.to_numpy(), ends[:-1])
 
 
-def note_stored(
-    db: Transaction, delivery: Delivery, mark: Mark, hashes: Array, *, counted: bool = False
+def save_as_read(
+    db: Transaction,
+    delivery: Delivery,
+    stored_lines: pd.Index,
+    rows: pd.Series,
+    labels: pd.Series,
+    *,
+    keyed_by_content: bool = False,
 ) -> None:
-    """Save the mark, with the hashes of the rows that this delivery holds."""
-    if delivery.part is not None:
-        delivery.past.add_part(hashes, counted=counted)
-        mark = replace(mark, progress=mark.progress | {"hashes": delivery.past.count})
-    sources.save(db, mark)
-    sources.save_seen(db, mark, "rows", hashes, delivery.part)
-
-
-def _already_set_aside(work: Workspace, mark: Mark) -> list[str]:
-    with work.store.transaction() as db:
-        return list(quarantine.of_source(db, mark)["key"])
-
-
-def _parts_done(feed: Feed, mark: Mark) -> int:
-    same = feed.fingerprint is not None and mark.progress and mark.progress["fingerprint"] == feed.fingerprint
-    return int(mark.progress["parts"]) if same else 0
-
-
-def _advanced(mark: Mark, cursor: Cursor | None) -> Mark:
-    return mark if cursor is None else replace(mark, cursor=cursor.stored())
-
-
-def _joined(parts: Iterator[pd.DataFrame]) -> pd.DataFrame:
-    frames, count = [], 0
-    for part in parts:
-        frames.append(part)
-        count += len(part)
-        check_size(count, part.shape[1])
-    return pd.concat(frames)
-
-
-def _spool_folder(work: Workspace) -> Path:
-    work.project.state.mkdir(exist_ok=True)
-    return work.project.state
+    """Record how far the sources are read, with the hashes of their `rows` and `labels` by line."""
+    counts = delivery.count_by_source(stored_lines)
+    if delivery.part is None:
+        states = [replace(each, rows=count) for each, count in zip(delivery.sources, counts, strict=True)]
+        sources.save_tables(db, states, delivery.split_by_source(rows), delivery.split_by_source(labels))
+        return
+    source, seen = delivery.source, delivery.seen
+    seen.add_part(rows.to_numpy(), keyed_by_content=keyed_by_content)
+    in_earlier_parts = source.rows if delivery.part else 0
+    progress = source.progress | {"hashes": seen.rows_so_far}
+    source = replace(source, rows=in_earlier_parts + counts[0], progress=progress)
+    sources.save_part(db, source, delivery.part, rows.to_numpy(), labels.to_numpy())

@@ -1,155 +1,133 @@
 """Joins labels to their rows. One that comes twice counts once, and a different one is a correction."""
 
 import time
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
-from truegauge.data.columns import find_column
-from truegauge.data.conform import label_keys
-from truegauge.data.labels import label_texts, read_labels, with_classes
+from truegauge.data.columns import find_column, match_columns
+from truegauge.data.labels import label_texts, labels_differ
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
-from truegauge.data.target import read_target
 from truegauge.errors import InputError
-from truegauge_tasks.ingest import keys
-from truegauge_tasks.ingest.bad_rows import edited_lines, set_aside
-from truegauge_tasks.ingest.deliveries import Delivery, Past, note_stored
-from truegauge_tasks.ingest.intake import Intake, read_changed
+from truegauge_tasks.ingest import identity
+from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, label_hashes, save_as_read
+from truegauge_tasks.ingest.quarantine import update_quarantine
+from truegauge_tasks.ingest.reader import Reader
 from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import batches, facts, quarantine, rows, sources
+from truegauge_tasks.store import batches, facts, quarantine, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
-from truegauge_tasks.versions import format_0001
 
 
 @service_task("Join labels")
-def ingest_labels(work: Workspace) -> Intake:
+def ingest_labels(work: Workspace) -> IngestResult:
     with work.store.transaction() as db:
         production = Production.of(db, work.settings)
-    taken = read_changed(
-        work, "labels", work.settings.data.named_columns, partial(_take, work, production.schema)
-    )
+    reader, result = Reader(work, production, "labels"), IngestResult()
+    for delivery in reader:
+        try:
+            result += _join(work, production.schema, delivery)
+        except InputError as error:
+            reader.reject(delivery, error)
+    result += reader.result
     with work.store.transaction() as db:
-        if taken.unmatched and rows.count_early_labels(db):
-            taken += Intake(notes=(rows.unmatched_labels(db),))
+        if result.unmatched and rows.count_early_labels(db):
+            result += IngestResult(notes=(rows.unmatched_labels(db),))
         # While labels cannot be read, the lack of one says nothing.
-        if not taken.problems:
-            taken += Intake(labelled=_label_overdue_rows(db, production))
-    return taken
+        if not result.problems:
+            result += IngestResult(labelled=_label_overdue_rows(db, production))
+    return result
 
 
-def latest(row_keys: Array, labels: Array) -> pd.Series:
-    """The last label of each key that has one."""
-    given = pd.Series(labels, pd.Index(row_keys, dtype=object), object).dropna()
-    return given[~given.index.duplicated(keep="last")]
+class LatestLabels:
+    """The label that counts for each row of a table: its last, where dated ones beat undated ones.
 
-
-def dated_and_undated(
-    table: Table, cursor: str | None, row_keys: Array, labels: Array
-) -> tuple[pd.Series, pd.Series]:
-    """As `latest`, among the rows that have a cursor value, and among those that lack one."""
-    lack = np.zeros(len(table), bool)
-    if cursor is not None:
-        lack = np.asarray(table.cells[find_column(table.cells, cursor)].isna())
-    return latest(row_keys[~lack], labels[~lack]), latest(row_keys[lack], labels[lack])
-
-
-def hashes_of(labels: pd.Series) -> Array:
-    return np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
-
-
-def news(
-    db: Transaction,
-    delivery: Delivery,
-    labels: pd.Series,
-    fresh_keys: Array,
-    undated: pd.Series,
-) -> pd.Series:
-    """Those that this source did not hold when it was last read. The others must not undo corrections.
-
-    `undated` labels have no cursor value. They are still read when the cursor has passed their corrections.
+    An undated label has no cursor value, and is read again even when the cursor has passed its correction.
+    So `hashes`, which is indexed by line, holds both the last dated and the last undated label of a row.
     """
-    hashes = hashes_of(labels)
-    if len(undated):
-        # Inverted, so that a return to the same label at a later time is still news.
-        hashes = np.concatenate([~hashes_of(undated), hashes])
-        labels = pd.concat([undated, labels])
-    sources.save_seen(db, delivery.mark, "labels", hashes, delivery.part)
-    new = delivery.past.new_labels(hashes)
-    # One part may hold a label that a later one overruled, so there a new line always counts.
-    if delivery.part is not None:
-        new = new | labels.index.isin(fresh_keys)
-    return labels[new & ~labels.index.duplicated(keep="last")]
+
+    def __init__(self, table: Table, key_of_line: pd.Series, texts: Array, cursor: str | None) -> None:
+        keys = pd.Index(key_of_line[table.cells.index], dtype=object).rename(None)
+        is_dated = np.ones(len(table), bool)
+        if cursor is not None:
+            is_dated = table.cells[find_column(table.cells, cursor)].notna().to_numpy()
+
+        def last_among(chosen: Array) -> Array:
+            places = np.flatnonzero(chosen & pd.notna(texts))
+            return np.asarray(places[~keys[places].duplicated(keep="last")])
+
+        places = np.concatenate([last_among(~is_dated), last_among(is_dated)])
+        labels = pd.Series(texts[places], keys[places], object)
+        hashes = label_hashes(labels)
+        # Inverted where undated, so that a return to the same label at a later time is still new.
+        self.hashes = pd.Series(np.where(is_dated[places], hashes, ~hashes), table.cells.index[places])
+        self._counts = ~labels.index.duplicated(keep="last")
+        self.by_key = labels[self._counts]
+
+    def new_to(self, delivery: Delivery, fresh_keys: pd.Series) -> pd.Series:
+        """The labels that the source did not hold when last read. The others must not undo corrections."""
+        is_new = delivery.seen.is_new_label(self.hashes.to_numpy()[self._counts])
+        # One part may hold a label that a later one overruled, so there a new line always counts.
+        if delivery.part is not None:
+            is_new |= self.by_key.index.isin(fresh_keys)
+        return self.by_key[is_new]
 
 
-def differ(old: Array, new: Array, schema: Schema) -> Array:
-    """Which labels are others, and not just spelled in another way."""
-    schema = with_classes(schema, old)
-    return np.asarray(read_labels(old, schema) != read_labels(new, schema))
+def relabel(db: Transaction, found: pd.DataFrame, labels: Array, schema: Schema) -> IngestResult:
+    corrected = labels_differ(found["label"].to_numpy(object), labels, schema)
+    labelled = rows.relabel(db, found, labels)
+    note_arrival(db, labelled)
+    return IngestResult(labelled=labelled, corrected=int(corrected.sum()))
 
 
-def corrections(found: pd.DataFrame, labels: Array, schema: Schema) -> int:
-    """How many of the stored rows would get another label than they have."""
-    old = found["label"].to_numpy(object)
-    both = pd.notna(old) & pd.notna(labels)
-    return int(differ(old[both], labels[both], schema).sum())
-
-
-def relabel(db: Transaction, found: pd.DataFrame, labels: Array, schema: Schema) -> Intake:
-    corrected = corrections(found, labels, schema)
-    return Intake(labelled=note_arrival(db, rows.relabel(db, found, labels)), corrected=corrected)
-
-
-def note_arrival(db: Transaction, count: int) -> int:
-    if count:
+def note_arrival(db: Transaction, labelled: int) -> None:
+    if labelled:
         facts.put(db, "last_label", time.time())
-    return count
 
 
-def _take(work: Workspace, schema: Schema, delivery: Delivery) -> Intake:
-    table, mark = Table.of(delivery.cells, schema.without_features()), delivery.mark
+def _join(work: Workspace, schema: Schema, delivery: Delivery) -> IngestResult:
+    table = Table.of(delivery.cells, schema.without_features())
     schema = table.reading(schema)
-    (ids, times), table = delivery.bad.read(table, lambda part: label_keys(part.cells, schema))
-    key_of_line = pd.Series(keys.joined(ids, times), table.cells.index, object)
+    key_of_line, table = identity.read_label_keys(schema, table, delivery.bad)
     target = find_column(table.cells, schema.target)
-    labels, table = delivery.bad.read(table, lambda part: label_texts(part.cells[target], schema))
-    row_keys = key_of_line[table.cells.index].to_numpy()
-    by = "key" if ids is not None and (times is not None or not schema.time) else "id"
-    if mark.format_0001:
-        read = format_0001.lines_read(row_keys, read_target(table.cells[target], schema), schema, mark)
-        read_before = latest(row_keys[:read], labels[:read])
-        delivery = replace(delivery, past=Past(labels=np.sort(hashes_of(read_before))))
-    hashes = pd.util.hash_array(row_keys, categorize=False)
-    fresh = delivery.past.new_rows(hashes)
-    edited = edited_lines(table.cells.index.to_numpy(), fresh)
-    dated, undated = dated_and_undated(table, work.settings.production.labels_cursor, row_keys, labels)
+    texts, table = delivery.bad.read(table, lambda part: label_texts(part.cells[target], schema))
+    labels = LatestLabels(table, key_of_line, texts, work.settings.production.labels_cursor)
+
+    lines = table.cells.index
+    keys = key_of_line[lines]
+    hashes = pd.Series(identity.key_hashes(keys.to_numpy()), lines)
+    is_fresh = delivery.seen.is_new_row(hashes.to_numpy())
+    new = labels.new_to(delivery, keys[is_fresh])
+
+    has_times = set(match_columns(table.cells.columns, schema.time)) == set(schema.time)
+    named_by = "key" if schema.id and has_times else "id"
     with work.store.transaction() as db:
-        mark = replace(mark, rows=delivery.stored_rows(len(table)), format_0001=None)
-        note_stored(db, delivery, mark, hashes)
-        new = news(db, delivery, dated, row_keys[fresh], undated)
-        found = rows.find(db, by, new.index.tolist())
-        _refuse_ambiguous(found[by], schema)
-        taken = relabel(db, found, new[found[by]].to_numpy(object), schema)
-        early = new[~new.index.isin(found[by])]
+        found = rows.find(db, named_by, new.index.tolist())
+        _refuse_ambiguous(found[named_by], schema)
+        result = relabel(db, found, new[found[named_by]].to_numpy(object), schema)
+        early = new[~new.index.isin(found[named_by])]
         rows.keep_early_labels(db, early.index.to_numpy(object), early.to_numpy(object))
         quarantine.release_labels(db, new.index)
-        quarantined = set_aside(db, delivery, key_of_line, edited)
-    return taken + Intake(quarantined=quarantined, unmatched=len(early))
+        result += update_quarantine(db, delivery, key_of_line, lines, is_fresh)
+        save_as_read(db, delivery, lines, hashes, labels.hashes)
+    return result + IngestResult(unmatched=len(early))
 
 
 def _refuse_ambiguous(names: pd.Series, schema: Schema) -> None:
     repeated = names[names.duplicated()]
-    if len(repeated):
-        way_out = f"Add {', '.join(schema.time)} to the labels." if schema.id else "The rows need an `id`."
-        raise InputError(
-            f"The {'id' if schema.id else 'time'} {rows.shown_key(repeated.iloc[0])} was scored more than "
-            f"once, so its label could belong to several rows. {way_out}"
-        )
+    if repeated.empty:
+        return
+    name, remedy = "time", "The rows need an `id`."
+    if schema.id:
+        name, remedy = "id", f"Add {', '.join(schema.time)} to the labels."
+    raise InputError(
+        f"The {name} {rows.shown_key(repeated.iloc[0])} was scored more than once, so its label could belong "
+        "to several rows.",
+        remedy,
+    )
 
 
 def _label_overdue_rows(db: Transaction, production: Production) -> int:

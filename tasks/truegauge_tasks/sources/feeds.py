@@ -1,7 +1,7 @@
 """The files or query that production rows and labels come from."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from truegauge.config.production import ProductionSettings
 from truegauge.data.limits import PART_ROWS
+from truegauge.data.numbers import ends_with_totals
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import without_credentials
@@ -19,6 +20,7 @@ from truegauge_tasks.sources.opening import read_file
 Role = Literal["rows", "labels"]
 
 _FIRST_TABLES = 10
+_ROWS_TO_COMPARE = 1_000
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,28 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
         )
 
     return [feed(file) for file in files]
+
+
+def numbered(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Each indexed by its rows' places in the whole."""
+    start = 0
+    for part in parts:
+        yield part.set_axis(pd.RangeIndex(start, start + len(part))) if start else part
+        start += len(part)
+
+
+def without_totals(
+    parts: Iterator[pd.DataFrame], name: str, notes: list[str]
+) -> Iterator[tuple[pd.DataFrame, bool]]:
+    """Each part, and whether it is the last."""
+    part, before = next(parts), None
+    for following in parts:
+        yield part, False
+        part, before = following, part.tail(_ROWS_TO_COMPARE).copy()
+    if len(part) and ends_with_totals(pd.concat([before, part]), whole=before is None):
+        notes.append(f"The last row of {name} holds totals, and was passed over.")
+        part = part.iloc[:-1]
+    yield part, True
 
 
 def first_tables(project: Project, role: Role, expect: Sequence[str] = ()) -> list[pd.DataFrame]:

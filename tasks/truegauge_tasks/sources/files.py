@@ -33,6 +33,10 @@ _VERSION_KEYS = (
 )
 
 
+class UnreadableFile(InputError):
+    """Its message names the file."""
+
+
 @dataclass(frozen=True)
 class SourceFile:
     path: str = field(repr=False)  # to open it; a URL may hold a password
@@ -107,7 +111,7 @@ def remote_errors(url: str) -> Iterator[None]:
         if "://" not in url:
             raise
         reason = detail(error, url) or type(error).__name__
-        raise InputError(f"Cannot read {redact(url)}: {reason}") from None
+        raise UnreadableFile(f"Cannot read {redact(url)}: {reason}") from None
 
 
 def _missing_bucket(url: str) -> str | None:

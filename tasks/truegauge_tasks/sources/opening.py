@@ -23,7 +23,7 @@ from truegauge.data.limits import LONGEST_ARRAY, LONGEST_LINE
 from truegauge.errors import InputError
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.sources.delimited import read_delimited
-from truegauge_tasks.sources.files import SourceFile, is_data, remote_errors
+from truegauge_tasks.sources.files import SourceFile, UnreadableFile, is_data, remote_errors
 from truegauge_tasks.sources.formats import read_arff, read_excel, read_json, read_parquet
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -71,7 +71,7 @@ def read_file(
             problem = f"{detail(error.strerror or error, file.path)}."
         except InputError as error:
             problem = str(error)
-    raise InputError(f"Cannot read {file.name}. {problem}")
+    raise UnreadableFile(f"Cannot read {file.name}. {problem}")
 
 
 @contextmanager

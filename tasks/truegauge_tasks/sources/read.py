@@ -1,6 +1,6 @@
 """Any source as a frame. Text formats give text columns; typing is the library's job."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.config.data import DataSettings
-from truegauge.data.build import build_dataset, ends_with_totals
+from truegauge.data.build import build_dataset
 from truegauge.data.columns import match_columns
 from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset, concat
@@ -25,7 +25,6 @@ from truegauge_tasks.sources.files import SourceFile, list_files, no_files
 from truegauge_tasks.sources.opening import read_file
 
 _DATABASES = ("sqlite", "postgres", "mysql", "mariadb", "mssql", "oracle")
-_ROWS_TO_COMPARE = 1_000
 
 
 @dataclass(frozen=True)
@@ -146,28 +145,6 @@ def read_parts(
             if first is None:
                 first = frame[:0].copy()
             yield frame if file is files[0] else _aligned(frame, file, first, files[0])
-
-
-def numbered(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Each indexed by its rows' places in the whole."""
-    start = 0
-    for part in parts:
-        yield part.set_axis(pd.RangeIndex(start, start + len(part))) if start else part
-        start += len(part)
-
-
-def without_totals(
-    parts: Iterator[pd.DataFrame], name: str, notes: list[str]
-) -> Iterator[tuple[pd.DataFrame, bool]]:
-    """Each part, and whether it is the last."""
-    part, before = next(parts), None
-    for following in parts:
-        yield part, False
-        part, before = following, part.tail(_ROWS_TO_COMPARE).copy()
-    if len(part) and ends_with_totals(pd.concat([before, part]), whole=before is None):
-        notes.append(f"The last row of {name} holds totals, and was passed over.")
-        part = part.iloc[:-1]
-    yield part, True
 
 
 def _aligned(

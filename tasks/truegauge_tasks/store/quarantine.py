@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from truegauge.data.identity import copies_before, row_hashes
 from truegauge.data.text import as_text
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.sources import Mark
+from truegauge_tasks.store.sources import SourceState
 from truegauge_tasks.store.tables import quarantine, rows
 
 EXPORT = "truegauge export quarantine --output FILE"
@@ -37,8 +37,8 @@ def count_among(kept: pd.DataFrame, keys: list[str]) -> int:
     return int(np.isin(row_hashes(kept), hashes).sum())
 
 
-def of_source(db: Transaction, mark: Mark) -> pd.DataFrame:
-    wanted = sa.select(quarantine.c.key, quarantine.c.row_key, quarantine.c.line).where(*_of(mark))
+def of_source(db: Transaction, source: SourceState) -> pd.DataFrame:
+    wanted = sa.select(quarantine.c.key, quarantine.c.row_key, quarantine.c.line).where(*_of(source))
     return pd.DataFrame(db.execute(wanted).all(), columns=["key", "row_key", "line"])
 
 
@@ -47,15 +47,15 @@ def everything(db: Transaction) -> pd.DataFrame:
     return pd.DataFrame(found.all(), columns=list(found.keys()))
 
 
-def add(db: Transaction, mark: Mark, entries: pd.DataFrame) -> None:
+def add(db: Transaction, source: SourceState, entries: pd.DataFrame) -> None:
     if len(entries):
-        about = {"role": mark.role, "source": mark.name, "arrived": time.time()}
+        about = {"role": source.role, "source": source.name, "arrived": time.time()}
         db.execute(quarantine.insert(), [about | entry for entry in entries.to_dict("records")])
 
 
-def remove(db: Transaction, mark: Mark, keys: Collection[str]) -> None:
+def remove(db: Transaction, source: SourceState, keys: Collection[str]) -> None:
     for key in keys:
-        db.execute(quarantine.delete().where(*_of(mark), quarantine.c.key == key))
+        db.execute(quarantine.delete().where(*_of(source), quarantine.c.key == key))
 
 
 def release_scored(db: Transaction, start: int) -> None:
@@ -72,5 +72,5 @@ def release_labels(db: Transaction, labelled: pd.Index) -> None:
         db.execute(quarantine.delete().where(of_labels, quarantine.c.row_key == key))
 
 
-def _of(mark: Mark) -> tuple[sa.ColumnElement[bool], ...]:
-    return quarantine.c.role == mark.role, quarantine.c.source == mark.name
+def _of(source: SourceState) -> tuple[sa.ColumnElement[bool], ...]:
+    return quarantine.c.role == source.role, quarantine.c.source == source.name

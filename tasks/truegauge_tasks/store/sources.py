@@ -1,7 +1,7 @@
 """How far each production file or query has been read."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,13 +11,11 @@ from truegauge.arrays import Array
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import actions, batches, quarantine, source_parts, sources
 
-What = Literal["rows", "labels"]
-
 _HASH = np.dtype("<u8")
 
 
 @dataclass(frozen=True)
-class Mark:
+class SourceState:
     role: str
     name: str
     fingerprint: str | None = None  # of the content that was last read in full
@@ -28,77 +26,82 @@ class Mark:
     cursor: Any = None  # where a query resumes
     progress: Any = None  # where the reading of a large file resumes
     key_prefix: str | None = None  # of its rows' keys, where that is from a former name
-    address: str | None = field(default=None, compare=False)  # a digest of where a remote file lies
+    address: str | None = None  # a digest of where a remote file lies
 
 
-def marks(db: Transaction, role: str, name: str | None = None) -> dict[str, Mark]:
-    wanted = sa.select(*(sources.c[each.name] for each in fields(Mark))).where(sources.c.role == role)
-    wanted = wanted if name is None else wanted.where(sources.c.name == name)
-    return {row["name"]: Mark(**row) for row in db.execute(wanted).mappings()}
+def states(db: Transaction, role: str, name: str | None = None) -> dict[str, SourceState]:
+    wanted = sa.select(*(sources.c[each.name] for each in fields(SourceState))).where(sources.c.role == role)
+    if name is not None:
+        wanted = wanted.where(sources.c.name == name)
+    return {row["name"]: SourceState(**row) for row in db.execute(wanted).mappings()}
 
 
-def save(db: Transaction, mark: Mark) -> None:
-    if not db.execute(sources.update().where(*_of(mark)).values(asdict(mark))).rowcount:
-        db.execute(sources.insert().values(asdict(mark)))
+def any_read(db: Transaction, role: str) -> bool:
+    return db.scalar(sa.select(sources.c.name).where(sources.c.role == role).limit(1)) is not None
 
 
-def add_new(db: Transaction, new: Sequence[tuple[Mark, Array, Array]]) -> None:
-    """Each with the hashes of its rows, and of its labels."""
-    values = [
-        vars(mark) | {"rows_seen": _packed(rows), "labels_seen": _packed(labels)}
-        for mark, rows, labels in new
-    ]
-    db.execute(sources.insert(), values)
+def save(db: Transaction, source: SourceState) -> None:
+    if not db.execute(sources.update().where(*_of(source)).values(asdict(source))).rowcount:
+        db.execute(sources.insert().values(asdict(source)))
 
 
-def seen(db: Transaction, mark: Mark, what: What) -> Array:
+def save_tables(
+    db: Transaction, tables: Sequence[SourceState], rows: Sequence[Array], labels: Sequence[Array]
+) -> None:
+    """Sources of one role that were read whole, each with the hashes of its rows and of its labels."""
+    names = [source.name for source in tables]
+    for table in (sources, source_parts):
+        db.execute(table.delete().where(table.c.role == tables[0].role, table.c.name.in_(names)))
+    read = zip(tables, rows, labels, strict=True)
+    db.execute(sources.insert(), [vars(source) | _packed(*hashes) for source, *hashes in read])
+
+
+def save_part(db: Transaction, source: SourceState, part: int, rows: Array, labels: Array) -> None:
+    """A source with the hashes of one part. Those of its other parts stay."""
+    save(db, source)
+    hashes = _packed(rows, labels)
+    if part == 0:
+        db.execute(sources.update().where(*_of(source)).values(hashes))
+        return
+    db.execute(source_parts.delete().where(*_of(source, source_parts), source_parts.c.part == part))
+    db.execute(source_parts.insert().values(role=source.role, name=source.name, part=part, **hashes))
+
+
+def seen(db: Transaction, source: SourceState, what: Literal["rows", "labels"]) -> Array:
     """Hashes of what the source held when it was last read."""
-    first = db.scalar(sa.select(sources.c[f"{what}_seen"]).where(*_of(mark)))
+    first = db.scalar(sa.select(sources.c[f"{what}_seen"]).where(*_of(source)))
     later = (
         sa.select(source_parts.c[f"{what}_seen"])
-        .where(*_of(mark, source_parts))
+        .where(*_of(source, source_parts))
         .order_by(source_parts.c.part)
     )
     return np.frombuffer(b"".join(filter(None, [first, *db.scalars(later)])), _HASH)
 
 
-def save_seen(db: Transaction, mark: Mark, what: What, hashes: Array, part: int | None = None) -> None:
-    """Of one part, or of the whole."""
-    values = {f"{what}_seen": _packed(hashes)}
-    if part is None:
-        forget_parts(db, mark, 1)
-    if not part:
-        db.execute(sources.update().where(*_of(mark)).values(values))
-        return
-    known = source_parts.update().where(*_of(mark, source_parts), source_parts.c.part == part)
-    if not db.execute(known.values(values)).rowcount:
-        db.execute(source_parts.insert().values(role=mark.role, name=mark.name, part=part, **values))
+def forget_parts(db: Transaction, source: SourceState, first: int) -> None:
+    db.execute(source_parts.delete().where(*_of(source, source_parts), source_parts.c.part >= first))
 
 
-def forget_parts(db: Transaction, mark: Mark, first: int) -> None:
-    db.execute(source_parts.delete().where(*_of(mark, source_parts), source_parts.c.part >= first))
-
-
-def rename(db: Transaction, mark: Mark, name: str, key_prefix: str) -> Mark:
+def rename(db: Transaction, source: SourceState, name: str, key_prefix: str) -> SourceState:
     """Wherever the old name stands."""
     db.execute(
-        sources.update().where(*_of(mark)).values(name=name, key_prefix=key_prefix, address=mark.address)
+        sources.update().where(*_of(source)).values(name=name, key_prefix=key_prefix, address=source.address)
     )
-    db.execute(source_parts.update().where(*_of(mark, source_parts)).values(name=name))
+    db.execute(source_parts.update().where(*_of(source, source_parts)).values(name=name))
     for table in (batches, quarantine):
-        db.execute(table.update().where(table.c.source == mark.name).values(source=name))
+        db.execute(table.update().where(table.c.source == source.name).values(source=name))
     shared = sa.select(batches.c.start, batches.c.files).where(batches.c.files.is_not(None))
     for start, files in db.execute(shared).all():
-        if mark.name in dict(files or ()):
-            renamed = [(name if each == mark.name else each, count) for each, count in files]
+        if source.name in dict(files or ()):
+            renamed = [(name if each == source.name else each, count) for each, count in files]
             db.execute(batches.update().where(batches.c.start == start).values(files=renamed))
-    db.execute(actions.update().values(reason=sa.func.replace(actions.c.reason, mark.name, name)))
-    return replace(mark, name=name, key_prefix=key_prefix)
+    db.execute(actions.update().values(reason=sa.func.replace(actions.c.reason, source.name, name)))
+    return replace(source, name=name, key_prefix=key_prefix)
 
 
-def _packed(hashes: Array) -> bytes:
-    return hashes.astype(_HASH).tobytes()
+def _packed(rows: Array, labels: Array) -> dict[str, bytes]:
+    return {"rows_seen": rows.astype(_HASH).tobytes(), "labels_seen": labels.astype(_HASH).tobytes()}
 
 
-def _of(mark: Mark, table: sa.Table = sources) -> tuple[sa.ColumnElement[bool], ...]:
-    return table.c.role == mark.role, table.c.name == mark.name
+def _of(source: SourceState, table: sa.Table = sources) -> tuple[sa.ColumnElement[bool], ...]:
+    return table.c.role == source.role, table.c.name == source.name

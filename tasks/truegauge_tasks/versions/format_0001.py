@@ -1,23 +1,16 @@
-"""What a store of format 0001 lacks, and only a source file or a loaded model can supply."""
+"""What a store of format 0001 lacks, and only a loaded model can supply."""
 
 import io
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
-from truegauge.arrays import Array, Floats
 from truegauge.config.project import Settings
-from truegauge.data.columns import match_columns, name_key
 from truegauge.data.dataset import Dataset
-from truegauge.data.identity import copies_before
-from truegauge.data.schema import Schema
-from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.frozen import Code, installed
 from truegauge.lifecycle.retraining.fits import Fits
@@ -31,48 +24,8 @@ from truegauge_tasks.freezing import top_modules, with_frozen_code
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, models
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
-from truegauge_tasks.store.sources import Mark
 from truegauge_tasks.versions import trained
 from truegauge_tasks.versions.trained import Outdated
-
-_CELLS_KEPT_AS_TEXT = 1_000_000
-_LONG_DECIMAL = r"-?\d{1,6}\.\d{4}"
-
-
-def row_keys(
-    cells: pd.DataFrame, target: str, carried: Sequence[str], source: str, mark: Mark
-) -> Iterator[Array]:
-    """The keys that rows without an id may be stored under. They were made of the cells' spelling."""
-    recorded = json.loads(mark.format_0001 or "null")
-    left_out = match_columns(cells.columns, [target, *(carried if recorded is None else recorded)]).values()
-    cells = cells.drop(columns=list(left_out))
-    spellings = [cells]
-    if cells.size > _CELLS_KEPT_AS_TEXT / 2:  # in a large file, long decimals were read as floats
-        spellings.append(cells.apply(_as_floats))
-    for spelled in spellings:
-        hashes = np.zeros(len(cells), np.uint64)
-        for name in sorted(spelled.columns, key=name_key):
-            text = as_text(spelled[name]).fillna("").to_numpy(object)
-            hashes = hashes * np.uint64(1_000_003) + pd.util.hash_array(text)
-        copies = zip(hashes.tolist(), copies_before(hashes).tolist(), strict=True)
-        yield np.array([f"{source}-{value:x}-{copy}" for value, copy in copies], object)
-
-
-def _as_floats(column: pd.Series) -> pd.Series:
-    if column.dtype == "str" and column.str.match(_LONG_DECIMAL).mean() > 0.4:
-        with suppress(ValueError):
-            return column.replace("", np.nan).astype(float)
-    return column
-
-
-def lines_read(keys: Array, y: Floats, schema: Schema, mark: Mark) -> int:
-    """How many of the first lines of a file of labels are those that were read then."""
-    if schema.classes:
-        labels = np.array([*schema.classes, None], object)[np.nan_to_num(y, nan=-1).astype(np.intp)]
-    else:
-        labels = np.array([repr(value) if value == value else None for value in y.tolist()], object)
-    hashes = pd.util.hash_pandas_object(pd.DataFrame({"key": keys, "label": labels}, dtype=object)).to_numpy()
-    return mark.rows if str(hashes[: mark.rows].sum()) == mark.format_0001 else 0
 
 
 def freeze_code(work: Workspace, wanted: int) -> None:

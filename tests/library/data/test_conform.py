@@ -8,7 +8,7 @@ import pytest
 
 from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
-from truegauge.data.conform import conform, label_keys
+from truegauge.data.conform import conform, label_ids_and_times, row_ids_and_times
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.schema import Schema
 from truegauge.data.served import served_schema
@@ -43,7 +43,7 @@ def one_row(**changes):
 
 
 def test_one_ambiguous_row_is_read_as_in_training(schema):
-    rows = conform(one_row().rename(columns=str.upper).iloc[:, ::-1].assign(new="x"), schema, keyed=True)
+    rows = conform(one_row().rename(columns=str.upper).iloc[:, ::-1].assign(new="x"), schema)
     assert rows.X.iloc[0].to_dict() == {"count": 3, "price": 1.234, "plan": "Basic", "paid": "Yes"}
     assert (rows.ids[0], rows.times[0], rows.y[0]) == ("007", np.datetime64("2018-09-01"), 0)
 
@@ -57,7 +57,7 @@ def test_blank_columns_keep_their_types(training, schema, blank):
 
 
 def test_no_rows_give_an_empty_dataset(training, schema):
-    rows = conform(one_row().iloc[:0], schema, keyed=True)
+    rows = conform(one_row().iloc[:0], schema)
     assert len(rows) == 0
     assert rows.X.dtypes.equals(training.X.dtypes)
 
@@ -97,7 +97,8 @@ def test_todays_settings_overrule_what_was_learned(schema):
 )
 def test_broken_rows_are_refused(schema, changes, message):
     with pytest.raises(InputError, match=message):
-        conform(one_row(**changes), schema, keyed=True)
+        row_ids_and_times(one_row(**changes), schema)
+        conform(one_row(**changes), schema)
 
 
 def test_scoring_needs_only_the_features(schema):
@@ -107,7 +108,7 @@ def test_scoring_needs_only_the_features(schema):
 
 def test_labels_that_come_apart(schema):
     labels = pd.DataFrame({"ID": [8.0, 9.0], "y": ["Yes", "NA"]})
-    (ids, times), y = label_keys(labels, schema), read_target(labels.y, schema)
+    (ids, times), y = label_ids_and_times(labels, schema), read_target(labels.y, schema)
     assert (ids.tolist(), times) == (["8", "9"], None)
     np.testing.assert_array_equal(y, [1, np.nan])
 
@@ -161,7 +162,7 @@ def test_a_model_served_elsewhere_needs_no_features(truth, predicted, settings, 
         frame, DataSettings(target="y", id="id", time="at", **settings), prediction="score"
     )
     assert (schema.task, schema.classes, schema.features) == (task, classes, [])
-    rows = conform(frame, schema, carry=["score"], keyed=True)
+    rows = conform(frame, schema, carry=["score"])
     assert Dataset.from_frame(rows.to_frame(), schema).X.shape == (2, 0)
 
 

@@ -9,9 +9,8 @@ import pandas as pd
 from truegauge.arrays import Array, Floats
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Design, Measurement
-from truegauge.data.build import ends_with_totals
 from truegauge.data.columns import find_column
-from truegauge.data.numbers import parse_numbers
+from truegauge.data.numbers import ends_with_totals, parse_numbers
 from truegauge.data.text import TRUTH, as_text, cells
 from truegauge.errors import InputError
 from truegauge.experiments.logs.columns import read_times

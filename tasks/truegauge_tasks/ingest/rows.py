@@ -1,0 +1,138 @@
+"""Identifies, scores and stores the production rows that are new."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array
+from truegauge.data.conform import find_columns, read_weights
+from truegauge.data.labels import label_texts
+from truegauge.data.numbers import as_numbers
+from truegauge.data.table import Table
+from truegauge.data.text import as_text, bad_cell
+from truegauge.errors import InputError
+from truegauge_tasks.ingest import identity
+from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, save_as_read
+from truegauge_tasks.ingest.identity import Identified
+from truegauge_tasks.ingest.labels import LatestLabels, note_arrival, relabel
+from truegauge_tasks.ingest.quarantine import update_quarantine
+from truegauge_tasks.ingest.reader import Reader, list_feeds
+from truegauge_tasks.ingest.scoring import Outputs, Scorer, score_with_all
+from truegauge_tasks.run.production import Production
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.store import batches, quarantine, rows
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.task import service_task
+
+
+@service_task("Score new rows")
+def ingest_rows(work: Workspace) -> IngestResult:
+    with work.store.transaction() as db:
+        production = Production.of(db, work.settings)
+    reader, result = Reader(work, production, "rows"), IngestResult()
+    with Scorer(work, production.state.scoring) as scorer:
+        for delivery in reader:
+            try:
+                result += _ingest(work, production, scorer, delivery)
+            except InputError as error:
+                reader.reject(delivery, error)
+    return result + reader.result + IngestResult(notes=scorer.notes)
+
+
+def check_source(work: Workspace) -> IngestResult:
+    """Before the first row has come, listing the source still finds a folder that is not there."""
+    _, problems = list_feeds(work, "rows")
+    return IngestResult(problems=tuple(problems))
+
+
+def _ingest(work: Workspace, production: Production, scorer: Scorer, delivery: Delivery) -> IngestResult:
+    """All of a delivery is scored before any is stored, so that a bad one leaves nothing behind."""
+    ids, table = identity.read_keys(production, delivery.cells, delivery.bad)
+    with work.store.transaction() as db:
+        found = identity.identify(db, production, delivery, table, ids)
+    delivery, keys = found.delivery, found.keys
+
+    texts, table = delivery.bad.read(table, partial(_read_labels, production, keys))
+    labels = LatestLabels(table, keys, texts, work.settings.production.cursor)
+    with work.store.transaction() as db:
+        identity.refuse_reused_ids(db, production, found, table, labels.by_key)
+
+    scored = scorer.score(_new_rows(found, table), partial(score_with_all, production.state), delivery.bad)
+
+    result = IngestResult()
+    is_fresh = delivery.seen.is_new_row(found.hashes.to_numpy())
+    is_scored = np.zeros(len(keys), bool)
+    with work.store.transaction() as db:
+        for batch, outputs in scored:
+            result += _store_batch(db, production, found, labels, batch, outputs)
+            is_scored |= keys.index.isin(batch.cells.index)
+        result += _relabel_known(db, production, found, labels.new_to(delivery, keys[is_fresh]))
+        result += update_quarantine(db, delivery, keys, keys.index, is_fresh)
+        was_stored = keys.isin(found.known["key"]) & ~keys.duplicated()
+        stored_lines = keys.index[is_scored | was_stored]
+        save_as_read(db, delivery, stored_lines, found.hashes, labels.hashes, keyed_by_content=ids is None)
+
+    if not delivery.seen.knows_its_rows:
+        return result
+    is_repeated = is_fresh & ~is_scored & ~keys.index.isin(list(delivery.bad.reasons))
+    return result + IngestResult(repeated=int(is_repeated.sum()))
+
+
+def _read_labels(production: Production, keys: pd.Series, table: Table) -> Array:
+    """Each row's label. Its other roles are checked too, while a fault still has a file and a line."""
+    schema, carried = table.reading(production.schema), production.carried
+    columns = find_columns(table.cells, [*schema.columns, *carried], carried)
+    if schema.weight in columns:
+        read_weights(columns[schema.weight], schema)
+    for name in carried:
+        if name not in production.carried_text:
+            as_numbers(columns[name], schema.decimal, missing=schema.missing)
+            continue
+        blank = as_text(columns[name]).isna()
+        if blank.any():
+            raise bad_cell(columns[name], blank, f"but every row needs its {production.carried_text[name]}.")
+    if schema.target not in columns:
+        return np.full(len(table), None)
+    texts = label_texts(columns[schema.target], schema)
+    if schema.id:
+        identity.refuse_contradictions(production, table, keys[table.cells.index], texts)
+    return texts
+
+
+def _new_rows(found: Identified, table: Table) -> Table:
+    """The first copy of each row that is not stored yet: source by source, and in time order within each."""
+    keys = found.keys[table.cells.index]
+    new = np.flatnonzero(~keys.duplicated() & ~keys.isin(found.known["key"]))
+    if table.times is not None:
+        new = new[np.lexsort([table.times[new], found.delivery.source_numbers(keys.index[new])])]
+    return table.take(new)
+
+
+def _store_batch(
+    db: Transaction,
+    production: Production,
+    found: Identified,
+    labels: LatestLabels,
+    batch: Table,
+    outputs: Outputs,
+) -> IngestResult:
+    start, lines = rows.count(db), batch.cells.index
+    keys = found.keys[lines].to_numpy()
+    texts = labels.by_key.reindex(keys).to_numpy(object, na_value=None)
+    labelled = rows.add(db, start, keys, found.aliases(lines), texts)
+    note_arrival(db, labelled)
+    counts = zip(found.delivery.sources, found.delivery.count_by_source(lines), strict=True)
+    files = {source.name: count for source, count in counts if count}
+    batches.add(db, start, batch, files, production.champion, outputs)
+    quarantine.release_scored(db, start)
+    return IngestResult(scored=len(batch), labelled=labelled)
+
+
+def _relabel_known(
+    db: Transaction, production: Production, found: Identified, labels: pd.Series
+) -> IngestResult:
+    known, settings = found.known, production.settings.production
+    if settings.labels or settings.labels_query:  # corrections come from there
+        known = known[known["label"].isna()]
+    return relabel(db, known, labels.reindex(known["key"]).to_numpy(object), production.schema)

@@ -32,4 +32,4 @@ def unknown_name(kind: str, name: object, options: Iterable[object]) -> InputErr
         return InputError(f"Unknown {kind} {name!r}. There is none yet.")
     shown = ", ".join(list(names.values())[:_MOST_OPTIONS_SHOWN])
     more = ", ..." if len(names) > _MOST_OPTIONS_SHOWN else ""
-    return InputError(f"Unknown {kind} {name!r}. Choose from: {shown}{more}.")
+    return InputError(f"Unknown {kind} {name!r}.", f"Choose from: {shown}{more}.")

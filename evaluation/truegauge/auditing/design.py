@@ -59,8 +59,8 @@ class Size:
 def size_for_epv(dataset: Dataset, epv: float) -> Size:
     if dataset.schema.task != "binary":
         raise InputError(
-            f"Events per variable need two classes, and this is a {dataset.schema.task} task. "
-            "Size the samples with rows (--rows)."
+            f"Events per variable need two classes, and this is a {dataset.schema.task} task.",
+            "Size the samples with rows (--rows).",
         )
     features, events = len(dataset.schema.features), int(np.bincount(dataset.y).min())
     rows_per_event = len(dataset) / events
@@ -132,7 +132,8 @@ def _with_enough_groups(dataset: Dataset, size: Size) -> Size:
         if groups * size.rows / len(dataset) < _FEWEST_GROUPS:
             raise InputError(
                 f"The table has {groups:,} groups, so a sample of {size.rows:,} rows would hold fewer than "
-                f"{_FEWEST_GROUPS} to resample. Draw larger samples (--rows), or leave out the group."
+                f"{_FEWEST_GROUPS} to resample.",
+                "Draw larger samples (--rows), or leave out the group.",
             )
     return size
 

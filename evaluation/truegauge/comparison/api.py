@@ -103,8 +103,8 @@ def compare(
     if not (same_rows and first.plan.resamples.same_as(second.plan.resamples)):
         raise InputError(
             f"The two results ({first.plan.label}, seed {first.plan.seed}; {second.plan.label}, seed "
-            f"{second.plan.seed}) do not share their rows and resamples. Validate both with the same y, "
-            "technique, groups and seed."
+            f"{second.plan.seed}) do not share their rows and resamples.",
+            "Validate both with the same y, technique, groups and seed.",
         )
     name = metric or first.metrics[0].name
     second.metric(name)
@@ -117,7 +117,7 @@ def _compare_scored(first: Scored, second: Scored, name: str) -> Comparison:
     )
     if not all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in zip(ours, theirs, strict=True)):
         raise InputError(
-            "The two results do not share their rows. Give both the same y, positive, groups and weights."
+            "The two results do not share their rows.", "Give both the same y, positive, groups and weights."
         )
     second.metric(name)
     return compare_predictions(first.predictions, second.predictions, first.metric(name), first.groups)

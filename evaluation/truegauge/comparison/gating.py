@@ -136,7 +136,7 @@ def run_gate(
     if math.isnan(whole.champion):
         raise InputError(f"The champion's {metric.label} is undefined: {why_undefined(metric, champion)}.")
     if whole.note and not whole.worse:
-        raise InputError(f"The models cannot be compared: {whole.note}. Give a larger test set.")
+        raise InputError(f"The models cannot be compared: {whole.note}.", "Give a larger test set.")
     allowed = size * (abs(whole.champion) if relative else 1)
     whole = _judge(metric, champion, challenger, groups, _LEVEL, allowed) if allowed else whole
 
@@ -154,7 +154,7 @@ def run_gate(
 def parse_margin(margin: str | float) -> tuple[float, bool]:
     found = re.fullmatch(r"\s*(\d+\.?\d*(?:e-?\d+)?|\.\d+)\s*(%?)\s*", str(margin))
     if found is None:
-        raise InputError(f"The margin is {margin!r}. Give the loss that you accept, such as 0.01 or 2%.")
+        raise InputError(f"The margin is {margin!r}.", "Give the loss that you accept, such as 0.01 or 2%.")
     return float(found[1]) / (100 if found[2] else 1), bool(found[2])
 
 
@@ -163,7 +163,8 @@ def _parts(column: pd.Series) -> list[tuple[str, str, Ints]]:
     if places.nunique() > _MOST_SEGMENTS:
         raise InputError(
             f"The segment column {column.name!r} has {places.nunique():,} values, and the limit is "
-            f"{_MOST_SEGMENTS}. Group them."
+            f"{_MOST_SEGMENTS}.",
+            "Group them.",
         )
     return [(str(column.name), str(value), rows) for value, rows in places.groupby(places).indices.items()]
 

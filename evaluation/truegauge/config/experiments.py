@@ -71,7 +71,7 @@ class Criteria(SettingsSection):
     def check_against(self, metrics: Sequence[str]) -> None:
         """`metrics` are those that the test is to improve."""
         if both := [name for name in metrics if name in self.guardrails]:
-            raise InputError(f"{both[0]!r} is both a metric and a guardrail. Keep one of the two.")
+            raise InputError(f"{both[0]!r} is both a metric and a guardrail.", "Keep one of the two.")
         measured = [*metrics, *self.guardrails]
         for name in self.lower_is_better:
             if name not in measured:

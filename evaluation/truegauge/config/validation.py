@@ -47,7 +47,7 @@ class ValidationSettings(SettingsSection):
     @classmethod
     def _some_jobs(cls, n_jobs: int) -> int:
         if n_jobs == 0:
-            raise InputError("0 processes cannot fit anything. Give 1 or more, or -1 for all cores.")
+            raise InputError("0 processes cannot fit anything.", "Give 1 or more, or -1 for all cores.")
         return n_jobs
 
     def resolved(self) -> "ValidationSettings":
@@ -63,7 +63,7 @@ def _split(label: str) -> tuple[str, dict[str, float]]:
     keys, numbers = TECHNIQUE_SETTINGS[name], re.findall(_NUMBER, rest)
     if bracket and (len(numbers) > len(keys) or not re.fullmatch(rf"{_NUMBER}(x{_NUMBER})*\)", rest)):
         raise InputError(
-            f"Cannot read the technique {label!r}. Write it like {technique_label(name, keys)!r}."
+            f"Cannot read the technique {label!r}.", f"Write it like {technique_label(name, keys)!r}."
         )
     return name, {key: float(number) for key, number in zip(keys, numbers, strict=False)}
 

@@ -52,7 +52,8 @@ def check_takes_weights(estimator: Any) -> None:
     if weight_argument(estimator) is None and not isinstance(estimator, TrainingFunction):
         raise InputError(
             f"The rows have weights, but {type(final_step(estimator)).__name__} does not accept "
-            "sample_weight. Choose another model, or leave out the weights."
+            "sample_weight.",
+            "Choose another model, or leave out the weights.",
         )
 
 

@@ -90,8 +90,8 @@ def own_categories(model: Any, X: pd.DataFrame) -> dict[str, list[Any]]:
     kept = booster.get_categories(export_to_arrow=True) if hasattr(booster, "get_categories") else None
     if kept is None or kept.empty():
         raise InputError(
-            "This XGBoost model does not record its categories, so their codes cannot be known. "
-            "Fit it with XGBoost 3.1 or later, or put an encoder before it in a Pipeline."
+            "This XGBoost model does not record its categories, so their codes cannot be known.",
+            "Fit it with XGBoost 3.1 or later, or put an encoder before it in a Pipeline.",
         )
     columns = zip(X.columns, kept.to_arrow(), strict=True)
     return {name: values.to_pylist() for name, (_, values) in columns if values is not None}

@@ -51,8 +51,8 @@ def in_positions(raw: Answers, labels: Array | None) -> tuple[Array, Floats | No
         places = places_of(classes, np.arange(2))
         if len(labels) > 2 or doubtful or (places < 0).any():
             raise InputError(
-                f"The model answers with {listed(classes)}, but the labels are {listed(labels.tolist())}. "
-                "It must use those, or 0 and 1 for negative and positive, and list them in `classes_`."
+                f"The model answers with {listed(classes)}, but the labels are {listed(labels.tolist())}.",
+                "It must use those, or 0 and 1 for negative and positive, and list them in `classes_`.",
             )
     probabilities = None
     if raw.probabilities is not None:
@@ -80,7 +80,8 @@ def _classes(raw: Answers, labels: Array) -> list[Any]:
         return list(pd.unique(raw.values).tolist())
     if (np.argsort(labels) != np.arange(len(labels))).any():
         raise InputError(
-            "The model does not tell which class each of its probabilities is for. List them in `classes_`."
+            "The model does not tell which class each of its probabilities is for.",
+            "List them in `classes_`.",
         )
     known = raw.values is None or (places_of(raw.values, labels) >= 0).all()
     return list(labels.tolist()) if known else [0, 1]

@@ -145,13 +145,13 @@ def forward(times: Array, blocks: int, train_share: float, gap: int) -> tuple[Ar
     changes = np.flatnonzero(times[1:] != times[:-1]) + 1
     if not len(changes):
         raise InputError(
-            "Every row has the same time, so there is no past to fit on. Leave out the time column."
+            "Every row has the same time, so there is no past to fit on.", "Leave out the time column."
         )
     wanted = np.linspace(train_share * rows, rows, blocks + 1)[:-1].round()
     starts = np.unique(changes[np.searchsorted(changes, wanted).clip(max=len(changes) - 1)])
     if gap >= starts[0]:
         raise InputError(
-            f"A gap of {gap:,} rows leaves none to fit on before row {starts[0]:,}. Lower the gap."
+            f"A gap of {gap:,} rows leaves none to fit on before row {starts[0]:,}.", "Lower the gap."
         )
     positions, stops = np.arange(rows), np.r_[starts[1:], rows]
     train = positions < starts[:, None] - gap

@@ -64,7 +64,7 @@ class TrainingFunction:
             model = self.function(_arranged(X, self.order), truth, **named, **self.params)
         if not hasattr(model, "predict"):
             returned = "nothing" if model is None else f"a {type(model).__name__}, which has no `predict`"
-            raise InputError(f"{self.name} returned {returned}. It must return the fitted model.")
+            raise InputError(f"{self.name} returned {returned}.", "It must return the fitted model.")
         return model
 
 

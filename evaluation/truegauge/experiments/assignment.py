@@ -31,7 +31,7 @@ def assign_arms(units: Iterable[object], *, salt: str, split: Mapping[str, float
     names = sorted(split)
     shares = np.array([split[name] for name in names], dtype=float)
     if not (np.all(shares >= 0) and 0 < shares.sum() < math.inf):
-        raise InputError(f"The split is {dict(split)!r}. Give each arm a share, such as 0.5.")
+        raise InputError(f"The split is {dict(split)!r}.", "Give each arm a share, such as 0.5.")
     digests = b"".join(sha256(f"{salt}:{_text(unit)}".encode()).digest()[:4] for unit in units)
     points = np.frombuffer(digests, dtype=">u4") / 2**32
     edges = np.cumsum(shares)[:-1] / shares.sum()
@@ -47,5 +47,5 @@ def _text(unit: object) -> str:
         unit = ""
     text = str(unit).strip()
     if not text:
-        raise InputError("A unit id is blank. Every row needs one to be given an arm.")
+        raise InputError("A unit id is blank.", "Every row needs one to be given an arm.")
     return text

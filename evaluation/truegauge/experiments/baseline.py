@@ -110,7 +110,7 @@ def measure_baseline(log: Log, settings: Measurement) -> Baseline:
     require_units(log)
     if len(settings.metrics) > 1:
         raise InputError(
-            f"A plan is for one metric, and {len(settings.metrics)} are given. Plan for each in turn."
+            f"A plan is for one metric, and {len(settings.metrics)} are given.", "Plan for each in turn."
         )
     measured = log.outcomes.read(settings.metrics[0])
     members = next(iter(log.units.arms.values()))
@@ -118,11 +118,13 @@ def measure_baseline(log: Log, settings: Measurement) -> Baseline:
     value, variance, support = _estimate(measured.sample, members)
     if support < _FEWEST_UNITS:
         raise InputError(
-            f"Only {support} units have a value of {measured.name}, and a plan needs {_FEWEST_UNITS}. Give a "
-            "longer log or, if its rows sum up many units, name their number with `count` (--count)."
+            f"Only {support} units have a value of {measured.name}, and a plan needs {_FEWEST_UNITS}.",
+            "Give a longer log or, if its rows sum up many units, name their number with `count` (--count).",
         )
     if not variance > 0:
-        raise InputError(f"{measured.name} is {value:g} throughout the log. Give a log in which it varies.")
+        raise InputError(
+            f"{measured.name} is {value:g} throughout the log.", "Give a log in which it varies."
+        )
 
     notes = [remark.sentence for remark in (*log.remarks, *measured.remarks)]
     own = measured.sample.take(members)
@@ -160,7 +162,7 @@ def _estimate(sample: AnySample, members: Ints) -> tuple[float, float, int]:
         if quantile.units < _FEWEST_UNITS:
             return math.nan, math.nan, quantile.units
         if not math.isfinite(quantile.variance):
-            raise InputError("Too few units of the log lie beyond the quantile. Give a longer log.")
+            raise InputError("Too few units of the log lie beyond the quantile.", "Give a longer log.")
         return quantile.value, quantile.variance, quantile.units
     if own.support < _FEWEST_UNITS:
         return math.nan, math.nan, own.support
@@ -187,11 +189,11 @@ def _daily_units(log: Log, times: Times) -> float:
     days = float(last - entered.min()) + whole
     if not times.dates and (not whole or days > _MOST_NUMBERED_DAYS):
         raise InputError(
-            f"The column {times.column!r} holds plain numbers that do not look like days. "
-            "Set `date_format` (--date-format), or give `daily_units` (--daily-units) in place of `time`."
+            f"The column {times.column!r} holds plain numbers that do not look like days.",
+            "Set `date_format` (--date-format), or give `daily_units` (--daily-units) in place of `time`.",
         )
     if days <= 0:
         raise InputError(
-            f"Every row has the same {times.column!r}. Give `daily_units` (--daily-units) instead."
+            f"Every row has the same {times.column!r}.", "Give `daily_units` (--daily-units) instead."
         )
     return sum(log.units.sizes.values()) / days

@@ -101,7 +101,7 @@ def _refuse_changes(first: dict[str, Any], now: dict[str, Any]) -> None:
     for key in sorted(first.keys() | now.keys()):
         if first.get(key) != now.get(key):
             raise InputError(
-                f"The experiment began with {key} = {first.get(key)!r}, and now has {now.get(key)!r}. A test "
-                "that is changed after a look is not valid: restore the setting, or give the experiment a "
-                "new name."
+                f"The experiment began with {key} = {first.get(key)!r}, and now has {now.get(key)!r}.",
+                "A test that is changed after a look is not valid: restore the setting, or give the "
+                "experiment a new name.",
             )

@@ -167,7 +167,9 @@ def power(
         variance_reduction=reduction, share_with_value=share_with_value,
     )  # fmt: skip
     if request.sd is None and not 0 < request.baseline < 1:
-        raise InputError(f"The baseline is {baseline}. Give a rate between 0 and 1, or a mean with its sd.")
+        raise InputError(
+            f"The baseline is {baseline}.", "Give a rate between 0 and 1, or a mean with its sd."
+        )
     size, reached = _given_size(request), request.power
     control, other = _shares(request)
     if effect is None:
@@ -209,7 +211,7 @@ def _given_size(request: _Request) -> int | None:
         raise InputError("The number of days goes with the daily units, in place of the units.")
     size = request.units if request.days is None else int(request.days * (request.daily_units or 0))
     if size is not None and size < _fewest(request):
-        raise InputError(f"{size:,} units leave an arm with fewer than 2. Give more.")
+        raise InputError(f"{size:,} units leave an arm with fewer than 2.", "Give more.")
     return size
 
 
@@ -230,13 +232,13 @@ def _change(effect: float | str, request: _Request) -> float:
     except ValueError:
         change = math.nan
     if change == 0 and text.endswith("%") and not request.baseline:
-        raise InputError(f"The baseline is 0, and so is {text} of it. Give the effect as a plain number.")
+        raise InputError(f"The baseline is 0, and so is {text} of it.", "Give the effect as a plain number.")
     if not math.isfinite(change) or not change:
-        raise InputError(f"The effect is {effect!r}. Give a change other than 0, such as 0.02 or 20%.")
+        raise InputError(f"The effect is {effect!r}.", "Give a change other than 0, such as 0.02 or 20%.")
     if request.sd is None and not 0 < request.baseline + change < 1:
         raise InputError(
-            f"An effect of {effect} takes the rate to {request.baseline + change:g}, outside 0 to 1. "
-            "Give a smaller one: 0.02 is two points, and 2% is 2% of the baseline."
+            f"An effect of {effect} takes the rate to {request.baseline + change:g}, outside 0 to 1.",
+            "Give a smaller one: 0.02 is two points, and 2% is 2% of the baseline.",
         )
     return change
 
@@ -272,7 +274,7 @@ def _needed(request: _Request, effect: float) -> float:
         high *= 2
         if high > _MOST_UNITS:
             raise InputError(
-                f"An effect of {effect:g} needs over {_MOST_UNITS:.0e} units. Give a larger one."
+                f"An effect of {effect:g} needs over {_MOST_UNITS:.0e} units.", "Give a larger one."
             )
     return high if high == _fewest(request) else float(brentq(shortfall, high / 2, high))
 
@@ -285,6 +287,8 @@ def _detectable(request: _Request, units: int) -> float:
     high = min((request.sd or math.sqrt(request.baseline)) / math.sqrt(units), ceiling)
     while shortfall(high) > 0:
         if high == ceiling:
-            raise InputError(f"{units:,} units cannot detect any rise from {request.baseline:g}. Give more.")
+            raise InputError(
+                f"{units:,} units cannot detect any rise from {request.baseline:g}.", "Give more."
+            )
         high = min(2 * high, ceiling)
     return float(brentq(shortfall, high * 1e-6, high, xtol=high * 1e-12))

@@ -96,8 +96,8 @@ def _refuse_outcome(log: Log, design: Design, column: str) -> None:
         taken += [name for name in columns_of(*design.measured) if name in log.frame.columns]
     if find_column(log.frame, column) in [find_column(log.frame, name) for name in taken]:
         raise InputError(
-            f"Cannot segment by {column!r}, which is the arm or part of a metric. "
-            "Choose a column that was known before the experiment began."
+            f"Cannot segment by {column!r}, which is the arm or part of a metric.",
+            "Choose a column that was known before the experiment began.",
         )
 
 

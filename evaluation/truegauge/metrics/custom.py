@@ -31,8 +31,8 @@ def import_object(path: str, kind: str, within: str | None = None) -> Any:
         return pkgutil.resolve_name(prefix + path)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
-            f"Cannot import the {kind} {path!r}: {str(error).replace(prefix, '')}. "
-            "Write it as 'package.module:name', and install the package or put its folder on PYTHONPATH."
+            f"Cannot import the {kind} {path!r}: {str(error).replace(prefix, '')}.",
+            "Write it as 'package.module:name', and install the package or put its folder on PYTHONPATH.",
         ) from None
 
 

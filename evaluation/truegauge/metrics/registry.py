@@ -116,8 +116,8 @@ def get_metric(name: str | Callable[..., float], task: Task | None = None) -> Me
         suited = [each.name for each in _ALL if task in each.tasks]
         near = [each for each in suited if each.startswith(metric.name)]
         raise InputError(
-            f"The metric {metric.name!r} does not apply to a {task} target. "
-            f"Choose from: {', '.join(near or suited)}."
+            f"The metric {metric.name!r} does not apply to a {task} target.",
+            f"Choose from: {', '.join(near or suited)}.",
         )
     if task == "binary" and metric.name == "brier":
         return replace(metric, bounds=(0.0, 1.0))

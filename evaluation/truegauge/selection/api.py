@@ -114,7 +114,7 @@ def _labels(y: Any, schema: Schema) -> Array | None:
 def named_candidates(candidates: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     """Each name with its estimator, or with None where the name says it all."""
     if isinstance(candidates, str) or not isinstance(candidates, Sequence | Mapping) or not candidates:
-        raise InputError(f"candidates is {candidates!r}. Give a list of one or more names or estimators.")
+        raise InputError(f"candidates is {candidates!r}.", "Give a list of one or more names or estimators.")
     if isinstance(candidates, Mapping):
         return dict(candidates)
     named: dict[str, Any] = {}

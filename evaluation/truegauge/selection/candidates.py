@@ -252,7 +252,7 @@ def blend_shares(recipe: Recipe, schema: Schema) -> list[tuple[Recipe, float]]:
     shares = list(weights.values()) if isinstance(weights, dict) else []
     if not all(isinstance(each, int | float) and 0 <= each < np.inf for each in shares) or not any(shares):
         raise InputError(
-            f"The weights of {BLEND} are {weights!r}. Give each member's name a number, 0 or more."
+            f"The weights of {BLEND} are {weights!r}.", "Give each member's name a number, 0 or more."
         )
     for name in weights.keys() - members.keys():
         raise unknown_name(f"member of {BLEND}", name, members)
@@ -269,7 +269,7 @@ def _built_in(recipe: Recipe, task: Task) -> Any:
     found = BUILT_IN[name].estimator(task)
     if found is None:
         options = ", ".join(default_candidates(task, BUILT_IN))
-        raise InputError(f"The candidate {name!r} does not suit a {task} task. Choose from: {options}.")
+        raise InputError(f"The candidate {name!r} does not suit a {task} task.", f"Choose from: {options}.")
     return resolve_name(f"sklearn.{found[0]}")(**found[1])
 
 
@@ -281,17 +281,17 @@ def _users_own(recipe: Recipe, task: Task) -> Any:
             found = found()
         except TypeError as error:
             raise InputError(
-                f"The candidate {name!r} cannot be called without arguments ({error}). "
-                "Name a function that returns the estimator, or one that takes X and y and trains it."
+                f"The candidate {name!r} cannot be called without arguments ({error}).",
+                "Name a function that returns the estimator, or one that takes X and y and trains it.",
             ) from None
     if not all(hasattr(found, method) for method in ("fit", "predict", "__sklearn_tags__")):
         raise InputError(
-            f"The candidate {name!r} gives a {type(found).__name__}, not a scikit-learn estimator. "
-            "Name an estimator, its class, or a function that returns one."
+            f"The candidate {name!r} gives a {type(found).__name__}, not a scikit-learn estimator.",
+            "Name an estimator, its class, or a function that returns one.",
         )
     if is_classifier(found) if task == "regression" else is_regressor(found):
         wanted = "regressor" if task == "regression" else "classifier"
-        raise InputError(f"The candidate {name!r} does not suit a {task} task. Name a {wanted}.")
+        raise InputError(f"The candidate {name!r} does not suit a {task} task.", f"Name a {wanted}.")
     return clone(found)
 
 

@@ -32,8 +32,8 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
         counts = np.bincount(dataset.y, minlength=2)
         if counts.min() < 2:
             raise InputError(
-                f"The class {schema.classes[counts.argmin()]!r} has {counts.min()} of {len(dataset):,} rows. "
-                "It needs at least one to learn from and another to test on."
+                f"The class {schema.classes[counts.argmin()]!r} has {counts.min()} of {len(dataset):,} rows.",
+                "It needs at least one to learn from and another to test on.",
             )
     # Settings for a candidate may stay in the file while --candidates leaves it out.
     known = [*BUILT_IN, *(recipe.candidate for recipe in recipes)]
@@ -45,19 +45,19 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
             ):
                 raise unknown_name(f"candidate in [{section}]", name, known)
     if selection.threshold is not None and schema.task != "binary":
-        raise InputError(f"A threshold needs two classes, and this is a {schema.task} task. Remove it.")
+        raise InputError(f"A threshold needs two classes, and this is a {schema.task} task.", "Remove it.")
     if selection.interval and schema.classes:
         raise InputError(
-            f"An interval applies to numbers, and this is a {schema.task} task. Remove `interval`."
+            f"An interval applies to numbers, and this is a {schema.task} task.", "Remove `interval`."
         )
     if selection.calibration and schema.task == "regression":
-        raise InputError("Calibration applies to classes, and this is a regression task. Remove it.")
+        raise InputError("Calibration applies to classes, and this is a regression task.", "Remove it.")
     if selection.calibration:
         fewest = np.bincount(dataset.y).min()
         if fewest < _ROWS_TO_CALIBRATE:
             raise InputError(
-                f"Calibration needs {_ROWS_TO_CALIBRATE} rows of each class, and one has {fewest}. "
-                "Remove it, or merge the rare classes."
+                f"Calibration needs {_ROWS_TO_CALIBRATE} rows of each class, and one has {fewest}.",
+                "Remove it, or merge the rare classes.",
             )
     if selection.estimate == "nested" and search.seconds:
         raise InputError("A nested estimate repeats the search, so give its budget in trials, not seconds.")
@@ -80,14 +80,14 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
             estimator.check(dataset.roles)
             if recipe.calibration:
                 raise InputError(
-                    f"`calibration` cannot be applied to the training function {recipe.candidate}. "
-                    "Remove it, and calibrate inside the function."
+                    f"`calibration` cannot be applied to the training function {recipe.candidate}.",
+                    "Remove it, and calibrate inside the function.",
                 )
             continue
         if dataset.weights is not None:
             check_takes_weights(estimator)
         if selection.threshold is not None and not hasattr(estimator, "predict_proba"):
             raise InputError(
-                f"A threshold needs probabilities, and {recipe.candidate} gives none. "
-                'Set calibration = "sigmoid", which adds them.'
+                f"A threshold needs probabilities, and {recipe.candidate} gives none.",
+                'Set calibration = "sigmoid", which adds them.',
             )

@@ -24,8 +24,8 @@ def winning_recipe(contest: Contest) -> Recipe:
         if all(validation.failed == validation.fits for _, validation in contest.leaders.values()):
             raise InputError(f"No candidate could be fitted. {reasons}")
         raise InputError(
-            f"No candidate has a defined {contest.metric.label} ({reasons}). "
-            "Choose another metric, technique or candidate."
+            f"No candidate has a defined {contest.metric.label} ({reasons}).",
+            "Choose another metric, technique or candidate.",
         )
     values = np.array([[trial.value for trial in leaders]])
     return final_recipe(contest, leaders[_choose(contest, leaders, values)[0]].candidate)

@@ -154,7 +154,7 @@ class Selection(Result):
             0  1.0  0.0  0.0
         """
         if not self.model.gives_probabilities:
-            raise InputError(f"The winner, {self.winner.name}, gives no probabilities. Use predict.")
+            raise InputError(f"The winner, {self.winner.name}, gives no probabilities.", "Use predict.")
         probabilities: Floats | None = self._predict(X).probabilities
         return pd.DataFrame(probabilities, X.index if isinstance(X, pd.DataFrame) else None, self._classes)
 
@@ -176,7 +176,7 @@ class Selection(Result):
         band = self.model.recipe.band
         if band is None:
             raise InputError(
-                "This selection has no intervals. Ask for them, as in select(X, y, interval=0.9)."
+                "This selection has no intervals.", "Ask for them, as in select(X, y, interval=0.9)."
             )
         predicted = self.predict(X)
         low, high = band.around(predicted)

@@ -79,7 +79,7 @@ def plan_search(recipes: Sequence[Recipe], project: Settings, schema: Schema) ->
             build_estimator(_with(recipe, turns[-1][2]), schema)
             settings_in_grids += grid_size(space)
     if not turns:
-        raise InputError("No candidate has settings to search. Give one a space in [search.spaces].")
+        raise InputError("No candidate has settings to search.", "Give one a space in [search.spaces].")
     if settings.method == "grid":
         return turns, int(min(settings_in_grids, settings.trials or math.inf))
     return turns, settings.trials or (_TRIALS_AGAINST_THE_CLOCK if settings.seconds else _TRIALS)
@@ -98,7 +98,7 @@ def grid(space: Space, seed: int) -> Proposals:
     size = grid_size(space)
     if size > _LARGEST_GRID:
         raise InputError(
-            f'The grid has {size:,} settings, and the limit is {_LARGEST_GRID:,}. Use method = "random".'
+            f"The grid has {size:,} settings, and the limit is {_LARGEST_GRID:,}.", 'Use method = "random".'
         )
     settings = list(product(*map(_steps, space.values())))
     for position in np.random.default_rng(seed).permutation(size):
@@ -122,7 +122,7 @@ def smart(space: Space, seed: int) -> Proposals:
     try:
         import optuna
     except ImportError:
-        raise InputError("Smart search needs Optuna. Run: pip install 'truegauge[optuna]'") from None
+        raise InputError("Smart search needs Optuna.", "Run: pip install 'truegauge[optuna]'") from None
 
     def suggest(trial: optuna.Trial, name: str, dimension: Dimension) -> Any:
         if not isinstance(dimension, Range):

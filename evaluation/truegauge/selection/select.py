@@ -144,8 +144,8 @@ def _entrants(
 def _band(unseen: Predictions, level: float, dataset: Dataset) -> Band:
     if len(unseen) < fewest_rows(level):
         raise InputError(
-            f"An interval of {level:g} needs {fewest_rows(level):,} tested rows, not {len(unseen):,}. "
-            "Lower `interval`, or use a technique that tests every row, such as kfold."
+            f"An interval of {level:g} needs {fewest_rows(level):,} tested rows, not {len(unseen):,}.",
+            "Lower `interval`, or use a technique that tests every row, such as kfold.",
         )
     return Band.learn(unseen, level, 0.0 if dataset.y.min() >= 0 else None)
 

@@ -90,7 +90,7 @@ def validate(
         dask=dask,
     )
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
-        raise InputError(f"The seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
+        raise InputError(f"The seed is {seed!r}.", f"Give a whole number from 0 to {2**32 - 1}.")
     tables = iter([X.tocsr() if issparse(X) else plain_frame(X)]) if trains(estimator) else inputs.readings(X)
     X = next(tables)
     rows = X.shape[0]
@@ -161,11 +161,12 @@ def _classifies(estimator: Any) -> bool:
     tags = get_tags(estimator) if usable else None
     if tags is None or tags.estimator_type not in ("classifier", "regressor"):
         raise InputError(
-            f"{estimator!r:.80} is not a scikit-learn classifier or regressor. Pass an instance, such as "
-            "GaussianNB(); a class of your own needs ClassifierMixin or RegressorMixin before BaseEstimator."
+            f"{estimator!r:.80} is not a scikit-learn classifier or regressor.",
+            "Pass an instance, such as GaussianNB(); a class of your own needs ClassifierMixin or "
+            "RegressorMixin before BaseEstimator.",
         )
     if tags.input_tags.pairwise:
         raise InputError(
-            "A precomputed kernel or distance cannot be split by rows. Pass the features instead."
+            "A precomputed kernel or distance cannot be split by rows.", "Pass the features instead."
         )
     return bool(tags.estimator_type == "classifier")

@@ -237,8 +237,8 @@ def _predictions_to_keep(plan: Plan, n_classes: int) -> float:
     ratio = resamples.test_ratio
     if len(resamples) * resamples.rows * ratio / (1 + ratio) * width > _MOST_VALUES:
         raise InputError(
-            f"Pooling by row keeps every prediction, and here there are over {_MOST_VALUES:,}. "
-            "Use fewer repeats, or pool by resample."
+            f"Pooling by row keeps every prediction, and here there are over {_MOST_VALUES:,}.",
+            "Use fewer repeats, or pool by resample.",
         )
     return np.inf
 

@@ -45,10 +45,10 @@ def readings(X: Any) -> Iterator[Any]:
         table = X if frame is not None or isinstance(X, pd.Series) else np.asarray(X)
     except ValueError:
         raise InputError(
-            "The rows of X differ in length. Pass a table, such as an array or a frame."
+            "The rows of X differ in length.", "Pass a table, such as an array or a frame."
         ) from None
     if (frame is None and not table.ndim) or not len(table):
-        raise InputError("X has no rows. Pass a table, such as an array or a frame.")
+        raise InputError("X has no rows.", "Pass a table, such as an array or a frame.")
     if frame is None:
         yield table
         return
@@ -65,7 +65,7 @@ def column(values: Any, name: str, rows: int | None) -> Array:
     series = as_series(values, name, rows)
     if missing := series.isna().sum():
         raise InputError(
-            f"{name} is missing in {missing:,} of {len(series):,} rows. Drop those rows, or fill it in."
+            f"{name} is missing in {missing:,} of {len(series):,} rows.", "Drop those rows, or fill it in."
         )
     return np.asarray(series)
 
@@ -76,7 +76,7 @@ def numbers(values: Array, name: str, way_out: str) -> Floats:
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers ({error}). {way_out}") from None
     if not np.isfinite(found).all():
-        raise InputError(f"{name} holds infinite values. Drop those rows.")
+        raise InputError(f"{name} holds infinite values.", "Drop those rows.")
     return found
 
 
@@ -92,21 +92,23 @@ def target(y: Array, classifies: bool, positive: object, unseen: Array | tuple[(
     """`unseen` are classes that count though no row may have them."""
     if not classifies:
         if positive is not None:
-            raise InputError("`positive` names a class, but the estimator is a regressor. Leave it out.")
+            raise InputError("`positive` names a class, but the estimator is a regressor.", "Leave it out.")
         return Target("regression", numbers(y, "A regressor's y", "Use a classifier for classes."))
     positions, labels = pd.factorize(np.append(y, unseen) if len(unseen) else y, sort=True)
     positions, labels = positions[: len(y)], np.array(labels.tolist()) if labels.dtype == object else labels
     if len(labels) < 2:
         raise InputError(
-            f"y is {labels.tolist()[0]!r} in every row. A classifier needs at least two classes."
+            f"y is {labels.tolist()[0]!r} in every row.", "A classifier needs at least two classes."
         )
     if labels.dtype.kind == "f" and (labels % 1 != 0).any():
         raise InputError(
-            "y holds fractions, but the estimator is a classifier. Use a regressor, or give classes."
+            "y holds fractions, but the estimator is a classifier.", "Use a regressor, or give classes."
         )
     if positive is not None:
         if len(labels) > 2:
-            raise InputError(f"`positive` picks one of two classes, but y has {len(labels)}. Leave it out.")
+            raise InputError(
+                f"`positive` picks one of two classes, but y has {len(labels)}.", "Leave it out."
+            )
         if positive not in labels.tolist():
             raise unknown_name("positive class", positive, labels.tolist())
         if positive == labels[0]:
@@ -131,7 +133,7 @@ def weights_of(values: Any, rows: int) -> Floats | None:
     weights = numbers(column(values, "weights", rows), "weights", "Give one number per row.")
     if weights.min() < 0 or not weights.any():
         raise InputError(
-            f"The least weight is {weights.min():g}. None may be negative, and some must be above 0."
+            f"The least weight is {weights.min():g}.", "None may be negative, and some must be above 0."
         )
     return weights
 
@@ -141,10 +143,12 @@ def times_of(values: Any, rows: int) -> Array | None:
         return None
     times = column(values, "times", rows)
     if isinstance(times[0], str):
-        raise InputError(f"times holds text, such as {str(times[0])!r}. Convert it with pandas.to_datetime.")
+        raise InputError(
+            f"times holds text, such as {str(times[0])!r}.", "Convert it with pandas.to_datetime."
+        )
     early = np.flatnonzero(times[1:] < times[:-1])
     if len(early):
-        raise InputError(f"Row {early[0] + 1} is earlier than the row before it. Sort the rows by time.")
+        raise InputError(f"Row {early[0] + 1} is earlier than the row before it.", "Sort the rows by time.")
     return times
 
 

@@ -80,8 +80,8 @@ class Validation(Estimates):
         )
         if not (fitted and technique.startswith("bootstrap") and self.technique.startswith("bootstrap")):
             raise InputError(
-                f"The fits of {self.technique} do not give {technique}. "
-                "Those of bootstrap_optimism give every bootstrap estimate."
+                f"The fits of {self.technique} do not give {technique}.",
+                "Those of bootstrap_optimism give every bootstrap estimate.",
             )
         plan = replace(
             self.plan, technique=technique, label=self.plan.label.replace(self.technique, technique)

@@ -56,8 +56,8 @@ def connect(address: str, stack: ExitStack) -> Any:
         client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
     except (OSError, ValueError):
         raise InputError(
-            f"No Dask scheduler with workers answers at {address.rpartition('@')[2]!r}. "
-            "Start one, or remove the dask setting."
+            f"No Dask scheduler with workers answers at {address.rpartition('@')[2]!r}.",
+            "Start one, or remove the dask setting.",
         ) from None
     stack.enter_context(warnings.catch_warnings())
     warnings.filterwarnings("ignore", "Sending large graph")

@@ -89,7 +89,9 @@ def make_plan(
     folds, repeats = int(numbers.get("folds", 1)), int(numbers.get("repeats", 1))
     in_order = name == "rolling" or (name == "holdout" and times is not None)
     if settings.gap and not in_order:
-        raise InputError(f"A gap applies to splits in time order, not to {name}. Remove it, or use rolling.")
+        raise InputError(
+            f"A gap applies to splits in time order, not to {name}.", "Remove it, or use rolling."
+        )
     _check_size(name, units if not numbers else folds * repeats, rows)
 
     if in_order:
@@ -103,7 +105,7 @@ def make_plan(
         if folds > units:
             kind = "rows" if codes is None else "groups"
             raise InputError(
-                f"There are {units:,} {kind}, too few for {folds:,} folds. Set folds to {units} or less."
+                f"There are {units:,} {kind}, too few for {folds:,} folds.", f"Set folds to {units} or less."
             )
         strata, rng = _strata(y, task, codes), np.random.default_rng(seed)
         if "train_share" in numbers:
@@ -166,7 +168,8 @@ def _check_size(name: str, resamples: int, rows: int) -> None:
     if resamples * rows > MOST_CELLS:
         raise InputError(
             f"{name} would fit {resamples:,} models on {rows:,} rows, and the limit on their product is "
-            f"{MOST_CELLS:,}. Use fewer resamples, such as kfold(5)."
+            f"{MOST_CELLS:,}.",
+            "Use fewer resamples, such as kfold(5).",
         )
 
 
@@ -196,12 +199,14 @@ def _given_plan(
     _check_size("The given resamples", len(given), rows)
     counts = np.array([_compact(np.bincount(each.astype(np.intp), minlength=rows)) for each in given])
     if codes is not None and any(np.isin(codes[each == 0], codes[each > 0]).any() for each in counts):
-        raise InputError("A given resample splits a group. Keep each group on one side, or leave out groups.")
+        raise InputError(
+            "A given resample splits a group.", "Keep each group on one side, or leave out groups."
+        )
     name = settings.technique
     if name == "auto":
         name = "bootstrap_oos" if counts.max() > 1 else "repeated_holdout"
     if name in ("rolling", "leave_one_out", "jackknife"):
-        raise InputError(f"{name} makes its own splits. Leave out resamples, or choose another technique.")
+        raise InputError(f"{name} makes its own splits.", "Leave out resamples, or choose another technique.")
     drawn = Resamples(rows, counts, groups=codes, given=given)
     return Plan(name, name, "The resamples were given.", drawn, settings.pooling, seed)
 

@@ -120,12 +120,13 @@ def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Targe
     if not named and worded and not all(name.isdigit() for name in table.columns):
         raise InputError(
             f"The columns {listed(list(table.columns))} are not named after the classes "
-            f"{listed(seen.tolist())}. Rename them, or pass an array in the classes' sorted order."
+            f"{listed(seen.tolist())}.",
+            "Rename them, or pass an array in the classes' sorted order.",
         )
     if not named and len(seen) != table.shape[1]:
         raise InputError(
-            f"y has {len(seen)} classes, and the predictions have {table.shape[1]} columns. Name the columns "
-            "after their classes: pandas.DataFrame(probabilities, columns=model.classes_)."
+            f"y has {len(seen)} classes, and the predictions have {table.shape[1]} columns.",
+            "Name the columns after their classes: pandas.DataFrame(probabilities, columns=model.classes_).",
         )
     classes = np.asarray(table.columns) if named else seen
     target = inputs.target(truth, True, positive, classes[places_of(classes, seen) < 0].astype(truth.dtype))
@@ -143,8 +144,8 @@ def _from_column(truth: Array, values: Array, task: str | None, positive: object
         others = pd.unique(values[places_of(values, seen) < 0])
         if len(seen) > 2 and values.dtype.kind in "iuf" and 0 in others and values.max() < len(seen):
             raise InputError(
-                f"The predictions seem to number the classes from 0, but y has {listed(sorted(seen))}. "
-                "Pass the labels themselves."
+                f"The predictions seem to number the classes from 0, but y has {listed(sorted(seen))}.",
+                "Pass the labels themselves.",
             )
         # Beside two numbers, another number may be a different coding and not a third class.
         many = len(seen) > 2 or task == "multiclass" or (truth.dtype == object and positive is None)
@@ -155,7 +156,8 @@ def _from_column(truth: Array, values: Array, task: str | None, positive: object
     if target.labels is None or target.task != "binary" or (abs(values - 0.5) > 0.5).any():
         raise InputError(
             "y holds classes, so predictions must be labels, or probabilities from 0 to 1: one column for "
-            'the positive class of two, or one for each class. If y is a quantity, pass task="regression".'
+            "the positive class of two, or one for each class.",
+            'If y is a quantity, pass task="regression".',
         )
     raw = Answers(None, both_classes(values), target.labels.tolist())
     return target, raw._replace(values=target.labels[(values >= 0.5).astype(np.intp)])

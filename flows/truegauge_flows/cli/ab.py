@@ -85,7 +85,7 @@ def ab(
 
     if report is not None and report.suffix.lower() not in _CHART_FORMATS:
         raise InputError(
-            f"Cannot write the report {report.name!r}. End its name in {', '.join(_CHART_FORMATS)}."
+            f"Cannot write the report {report.name!r}.", f"End its name in {', '.join(_CHART_FORMATS)}."
         )
     reading = DataSettings.parse(**(read or ReadFlags()).settings())
     layout = layout or LogFlags()

@@ -79,10 +79,12 @@ def audit(
         "validation": _given(n_jobs=n_jobs, dask=dask),
     }
     if study and (data or flags):
-        raise InputError("With --study, its index.csv names the data and the columns. Leave out the others.")
+        raise InputError(
+            "With --study, its index.csv names the data and the columns.", "Leave out the others."
+        )
     if only and not study:
         raise InputError(
-            "--only chooses among the data sets of a study. Add --study FOLDER, or leave it out."
+            "--only chooses among the data sets of a study.", "Add --study FOLDER, or leave it out."
         )
     project = (
         _for_study(config, sections) if study else project_with_flags(config, data, data=flags, **sections)

@@ -57,7 +57,7 @@ def gate(
     flags = (columns or DataFlags()).settings() | (reading or ReadFlags()).settings()
     project = project_with_flags(config, data, data=flags, selection=chosen)
     if report is not None and report.suffix.lower() not in (".html", ".md"):
-        raise InputError(f"--report is {report}. Name a file that ends in .html or .md; both are written.")
+        raise InputError(f"--report is {report}.", "Name a file that ends in .html or .md; both are written.")
     from truegauge.report.pages.gate import gate_markdown, gate_page
     from truegauge_tasks.commands.gate import champion_of, compare_models
     from truegauge_tasks.run.workspace import Workspace

@@ -70,7 +70,7 @@ def init(
     if file.is_dir():
         file /= FILE_NAME
     if file.exists() and not force:
-        raise InputError(f"{file} already exists. Edit it, or replace it with --force.")
+        raise InputError(f"{file} already exists.", "Edit it, or replace it with --force.")
     keys = (columns or DataFlags()).settings() | (reading or ReadFlags()).settings()
     if "target" not in keys:
         raise InputError("Name the column to predict: --target COLUMN.")

@@ -65,7 +65,7 @@ def pairs(flags: list[str] | None, flag: str, example: str) -> dict[str, str]:
     for item in names(flags):
         name, _, value = (part.strip() for part in item.rpartition("="))
         if not name or name in found:
-            raise InputError(f"{flag} has {item!r}. Give each name once with its value, as {example}.")
+            raise InputError(f"{flag} has {item!r}.", f"Give each name once with its value, as {example}.")
         found[name] = value
     return found
 

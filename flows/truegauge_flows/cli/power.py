@@ -87,7 +87,7 @@ def power(
     elif log is None and baseline is not None:
         if any((metric, arm, control)) or layout != LogFlags():
             raise InputError(
-                "Flags such as --metric and --unit describe a past log. Give LOG in place of --baseline."
+                "Flags such as --metric and --unit describe a past log.", "Give LOG in place of --baseline."
             )
         start = baseline
     else:

@@ -61,7 +61,7 @@ def read_times(frame: pd.DataFrame, name: str, reading: DataSettings) -> tuple[F
     times = as_times(frame[find_column(frame, name)], reading.date_format, missing=reading.missing)
     blank = pd.isna(times)
     if blank.all():
-        raise InputError(f"The time column {name!r} is blank. Name another, or leave it out.")
+        raise InputError(f"The time column {name!r} is blank.", "Name another, or leave it out.")
     dates = times.dtype.kind == "M"
     return np.where(blank, np.nan, times.view(np.int64) if dates else times), dates
 

@@ -106,7 +106,7 @@ def read_covariates(
     for name in names:
         column = frame[find_column(frame, name)]
         if column.dtype.kind == "M":
-            raise InputError(f"The covariate {name!r} holds times. Give a number, such as an age in days.")
+            raise InputError(f"The covariate {name!r} holds times.", "Give a number, such as an age in days.")
         if holds_numbers(column, reading) or holds_truths(column, reading):
             numeric[name] = _filled(units.mean(read_numbers(frame, name, reading)))
         else:

@@ -81,8 +81,8 @@ def _window(settings: Measurement, exposed: Times) -> float:
         return math.inf
     if not exposed.dates:
         raise InputError(
-            f"`within` needs dates, but the column {exposed.column!r} holds plain numbers. "
-            "If they count from 1970, set `date_format` (--date-format) to unix or unix_ms."
+            f"`within` needs dates, but the column {exposed.column!r} holds plain numbers.",
+            "If they count from 1970, set `date_format` (--date-format) to unix or unix_ms.",
         )
     return settings.within.total_seconds() * 1e6
 
@@ -105,7 +105,8 @@ def _event_times(
     if dates != exposed.dates:
         raise InputError(
             f"Of the exposures' {exposed.column!r} and the events' {name!r}, one holds dates and the other "
-            "plain numbers. Write both times the same way."
+            "plain numbers.",
+            "Write both times the same way.",
         )
     return happened
 
@@ -120,7 +121,8 @@ def _units_of(event_ids: pd.Series, ids: pd.Series, units: Units) -> Ints:
     if len(event_ids) and not np.isin(event_codes[event_codes >= 0], exposure_codes).any():
         raise InputError(
             f"No event belongs to an exposed unit. The events have ids such as {shown(event_ids.iloc[0])}, "
-            f"and the exposures such as {shown(ids.iloc[0])}. Write the ids the same way in both."
+            f"and the exposures such as {shown(ids.iloc[0])}.",
+            "Write the ids the same way in both.",
         )
     of_row = np.arange(len(ids)) if units.of_row is None else units.of_row
     assigned = units.assigned[of_row]

@@ -59,9 +59,9 @@ def event_columns(settings: Measurement) -> list[str]:
 def check_tables(log: object, events: object) -> None:
     """For what a caller in Python passes."""
     if not isinstance(log, pd.DataFrame):
-        raise InputError(f"The log is a {type(log).__name__}. Pass a pandas DataFrame.")
+        raise InputError(f"The log is a {type(log).__name__}.", "Pass a pandas DataFrame.")
     if events is not None and not isinstance(events, pd.DataFrame):
-        raise InputError(f"The events are a {type(events).__name__}. Pass a pandas DataFrame.")
+        raise InputError(f"The events are a {type(events).__name__}.", "Pass a pandas DataFrame.")
 
 
 def require_units(log: Log) -> None:
@@ -70,7 +70,8 @@ def require_units(log: Log) -> None:
         return
     raise InputError(
         f"No unit has been followed for {log.times.format_length(log.times.within)} by "
-        f"{log.times.format_moment(log.times.end)}, when the data ends. Wait, or shorten `within` (--within)."
+        f"{log.times.format_moment(log.times.end)}, when the data ends.",
+        "Wait, or shorten `within` (--within).",
     )
 
 
@@ -79,7 +80,7 @@ def open_log(
 ) -> Log:
     """Without a Design, all the units form one group."""
     if frame.empty:
-        raise InputError("The log has no rows. Check the file or the query.")
+        raise InputError("The log has no rows.", "Check the file or the query.")
     _check_shape(settings, events)
     frame, remarks = without_stray_rows(frame, reading, "log")
     units = _units(frame, settings)
@@ -114,15 +115,15 @@ def _check_shape(settings: Measurement, events: pd.DataFrame | None) -> None:
     if events is None:
         for key in ("within", "event_time"):
             if getattr(settings, key) is not None:
-                raise InputError(f"`{key}` is for a table of events. Name one with `events` (--events).")
+                raise InputError(f"`{key}` is for a table of events.", "Name one with `events` (--events).")
     elif settings.count is not None:
         raise InputError(
-            "Events belong to single units, but with `count` a row sums up many. Use one of them."
+            "Events belong to single units, but with `count` a row sums up many.", "Use one of them."
         )
     elif settings.unit is None or settings.time is None:
         raise InputError(
-            "Events count from their unit's first exposure on. "
-            "Name the columns of both with `unit` (--unit) and `time` (--time)."
+            "Events count from their unit's first exposure on.",
+            "Name the columns of both with `unit` (--unit) and `time` (--time).",
         )
 
 

@@ -58,8 +58,8 @@ def parse_formula(text: str, columns: Iterable[object]) -> Formula:
         names = tuple(name.strip() for name in inner.split("+"))
         if not all(names) or (len(names) > 1 and inner == part and "/" in text):
             raise InputError(
-                f"Cannot read the metric {text!r}. "
-                "Write a, a/b, a/(a+b), sum(a), mean(a), max(a), median(a) or p90(a)."
+                f"Cannot read the metric {text!r}.",
+                "Write a, a/b, a/(a+b), sum(a), mean(a), max(a), median(a) or p90(a).",
             )
         return names
 
@@ -87,8 +87,8 @@ def _level(function: str, metric: str) -> float:
     percent = float(function.removeprefix("p"))
     if not 0 < percent < 100:
         raise InputError(
-            f"The metric {metric!r} asks for percentile {percent:g}. "
-            "Give one between 0 and 100, such as p90 or p99.9."
+            f"The metric {metric!r} asks for percentile {percent:g}.",
+            "Give one between 0 and 100, such as p90 or p99.9.",
         )
     return percent / 100
 
@@ -153,8 +153,8 @@ class Outcomes:
         for name in self.criteria.covariates:
             if not self.events and find_column(self.frame, name) in used:
                 raise InputError(
-                    f"The covariate {name!r} is part of the metric {metric!r}. "
-                    "Choose a column that was measured before the experiment began."
+                    f"The covariate {name!r} is part of the metric {metric!r}.",
+                    "Choose a column that was measured before the experiment began.",
                 )
         if self.events and formula == Formula(formula.top):
             return replace(formula, per_unit="sum")
@@ -168,7 +168,7 @@ class Outcomes:
         bottom = read_total(self.frame, formula.bottom, self.reading)
         if (bottom < 0).any():
             raise InputError(
-                f"The denominator of {metric!r} holds {np.nanmin(bottom):g}. It must be 0 or more."
+                f"The denominator of {metric!r} holds {np.nanmin(bottom):g}.", "It must be 0 or more."
             )
         blank = np.isnan(top) | np.isnan(bottom)
         if blank.any():

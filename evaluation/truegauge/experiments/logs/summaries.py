@@ -70,8 +70,8 @@ class SummedOutcomes:
         over_count = denominator in ([], [find_column(self.frame, self.settings.count)])
         if formula.per_unit or formula.quantile or not over_count:
             raise InputError(
-                f"The metric {metric!r} needs the rows of single units, but with `count` a row sums up many. "
-                "Name a column of successes, or a column of means together with `variance` (--variance)."
+                f"The metric {metric!r} needs the rows of single units, but with `count` a row sums up many.",
+                "Name a column of successes, or a column of means together with `variance` (--variance).",
             )
         return formula
 

@@ -130,8 +130,9 @@ def _arm_codes(arms: pd.Series, control: str, planned: Collection[str] | None) -
     codes, distinct = pd.factorize(arms)
     if len(distinct) > _MOST_ARMS:
         raise InputError(
-            f"The column {arms.name!r} holds {len(distinct):,} values, and a test has at most "
-            f"{_MOST_ARMS} arms. Name the column that holds each row's arm."
+            f"The column {arms.name!r} holds {len(distinct):,} values, and a test has at most {_MOST_ARMS} "
+            "arms.",
+            "Name the column that holds each row's arm.",
         )
     # Spellings that differ only in case or spacing are one arm, named as the user names it.
     named = [control, *(planned or ())]
@@ -144,15 +145,15 @@ def _arm_codes(arms: pd.Series, control: str, planned: Collection[str] | None) -
     seen = {label for label in labels if label is not None}
     names = sorted(seen if planned is None else planned, key=lambda name: (name != control, name))
     if not names:
-        raise InputError(f"The column {arms.name!r} is blank. Name the column that holds each row's arm.")
+        raise InputError(f"The column {arms.name!r} is blank.", "Name the column that holds each row's arm.")
     if control not in names:
         raise unknown_name("control arm", control, names)
     if unplanned := sorted(seen.difference(names)):
         raise InputError(
-            f"The log has the arm {unplanned[0]!r}, but the split names only {', '.join(names)}. "
-            "Give every arm a share, spelled as in the log."
+            f"The log has the arm {unplanned[0]!r}, but the split names only {', '.join(names)}.",
+            "Give every arm a share, spelled as in the log.",
         )
     if len(names) < 2:
-        raise InputError(f"The column {arms.name!r} holds only {control!r}. A test needs a second arm.")
+        raise InputError(f"The column {arms.name!r} holds only {control!r}.", "A test needs a second arm.")
     positions = [-1 if label is None else names.index(label) for label in labels]
     return np.array([*positions, -1], dtype=np.int8)[codes], names

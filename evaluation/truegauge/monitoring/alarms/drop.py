@@ -118,11 +118,11 @@ def _series(values: ArrayLike, variances: ArrayLike) -> tuple[Floats, Floats]:
         raise InputError(f"The values and variances must be numbers: {error}.") from None
     if x.ndim != 1 or v.shape not in ((), x.shape):
         raise InputError(
-            f"The values have shape {x.shape} and the variances {v.shape}. "
-            "Give one value per window, and one variance per window or one for all."
+            f"The values have shape {x.shape} and the variances {v.shape}.",
+            "Give one value per window, and one variance per window or one for all.",
         )
     if (v < 0).any():
-        raise InputError(f"A variance is {np.nanmin(v)}. Give each value's squared standard error.")
+        raise InputError(f"A variance is {np.nanmin(v)}.", "Give each value's squared standard error.")
     # An unknown variance counts as none: the scatter between windows then stands in for it.
     return x, np.broadcast_to(np.where(np.isfinite(v), v, 0.0), x.shape)
 

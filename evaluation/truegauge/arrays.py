@@ -17,3 +17,8 @@ Progress = Callable[[str, int, int], None]
 
 def silent(step: str, done: int, total: int) -> None:
     """The default Progress."""
+
+
+def pick(values: Array | None, rows: Array | slice) -> Array | None:
+    """Those rows of an array that may be absent, as weights and groups are."""
+    return None if values is None else values[rows]

@@ -27,7 +27,7 @@ def unknown_name(kind: str, name: object, options: Iterable[object]) -> InputErr
     """The error for a misspelled column, metric, setting and so on, naming the nearest valid one."""
     names = {str(option).casefold(): str(option) for option in options}
     if nearest := get_close_matches(str(name).casefold(), names, n=1):
-        return InputError(f"Unknown {kind} {name!r}. Did you mean {names[nearest[0]]!r}?")
+        return InputError(f"Unknown {kind} {name!r}.", f"Did you mean {names[nearest[0]]!r}?")
     if not names:
         return InputError(f"Unknown {kind} {name!r}. There is none yet.")
     shown = ", ".join(list(names.values())[:_MOST_OPTIONS_SHOWN])

@@ -1,7 +1,7 @@
 """Figures, counts and users' values, as every message and page writes them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _MOST_DECIMALS = 8
 _LONGEST_SHOWN = 60
@@ -27,9 +27,26 @@ def span(low: float, high: float) -> str:
     return " to ".join(alike(low, high))
 
 
+def with_span(value: float, low: float, high: float) -> str:
+    """A figure and its interval, as in "0.81 (0.78 to 0.84)"."""
+    return "{} ({} to {})".format(*alike(value, low, high))
+
+
+def percent(share: float, decimals: int | None = None, sign: str = "") -> str:
+    """A share as a percentage, with that many decimals or else three significant digits."""
+    if not math.isfinite(share):
+        return "undefined"
+    return f"{share * 100:{sign}.3g}%" if decimals is None else f"{share:{sign},.{decimals}%}"
+
+
+def inflected(count: float, noun: str, plural: str | None = None) -> str:
+    """The form of a word that goes with the count."""
+    return noun if count == 1 else plural or f"{noun}s"
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """The count with its noun, as in "1 window" and "1,200 rows"."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
+    return f"{count:,} {inflected(count, noun, plural)}"
 
 
 def shown(value: object) -> str:
@@ -41,6 +58,12 @@ def shown(value: object) -> str:
 def listed(values: Sequence[object], most: int = 8) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(map(shown, values[:most])) + more
+
+
+def enumerated(names: Iterable[str], conjunction: str = "and") -> str:
+    """One or more names as in a sentence: "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def sentence(text: str) -> str:

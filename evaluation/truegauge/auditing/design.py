@@ -12,7 +12,7 @@ from pydantic import Field
 from truegauge.arrays import Array, Ints
 from truegauge.config.section import SettingsSection
 from truegauge.config.selection import SelectionSettings
-from truegauge.config.validation import TECHNIQUE_SETTINGS, ValidationSettings, technique_label
+from truegauge.config.validation import ValidationSettings, technique_label
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.metrics.registry import Metric, get_metric
@@ -74,7 +74,8 @@ def size_for_epv(dataset: Dataset, epv: float) -> Size:
             possible = f"An audit needs at least {fewest + FEWEST_UNSEEN_EVENTS} rows of that class."
         raise InputError(
             f"EPV {epv:g} with {features:,} features means samples with {wanted:,} rows of the rarer class. "
-            f"The table has {events:,}, and some must stay unseen. {possible}"
+            f"The table has {events:,}, and some must stay unseen.",
+            possible,
         )
     return _with_enough_groups(dataset, Size(round(wanted * rows_per_event), epv))
 
@@ -86,7 +87,7 @@ def size_for_rows(dataset: Dataset, rows: int) -> Size:
         if most < FEWEST_ROWS:
             possible = f"An audit needs at least {2 * FEWEST_ROWS} rows."
         raise InputError(
-            f"Cannot draw samples of {rows:,} rows from {len(dataset):,} and leave enough unseen. {possible}"
+            f"Cannot draw samples of {rows:,} rows from {len(dataset):,} and leave enough unseen.", possible
         )
     return _with_enough_groups(dataset, Size(rows))
 
@@ -214,27 +215,25 @@ def make_design(
 def _label(technique: str) -> str:
     """The full label, so that `kfold` and `kfold(10)` are one technique."""
     settings = ValidationSettings.parse(technique=technique).resolved()
-    defaults = TECHNIQUE_SETTINGS[settings.technique]
-    return technique_label(
-        settings.technique, {key: getattr(settings, key) or default for key, default in defaults.items()}
-    )
+    return technique_label(settings.technique, settings.numbers)
 
 
 def _sizes(dataset: Dataset, settings: AuditSettings) -> tuple[list[Size], list[str]]:
     sizes = [size_for_epv(dataset, epv) for epv in dict.fromkeys(settings.epv)]
     sizes += [size_for_rows(dataset, rows) for rows in dict.fromkeys(settings.rows)]
-    notes = []
+    refusals = []
     if not sizes and dataset.schema.task == "binary":
         for epv in _EPVS:
             try:
                 sizes.append(size_for_epv(dataset, epv))
             except InputError as error:
-                notes.append(str(error))
+                refusals.append(error)
         if not sizes:
-            raise InputError(notes[0])
+            raise refusals[0]
     elif not sizes:
         fitting = {max(min(rows, len(dataset) // 2), FEWEST_ROWS) for rows in _ROWS}
         sizes = [size_for_rows(dataset, rows) for rows in sorted(fitting)]
+    notes = [str(error) for error in refusals]
     notes += [
         f"At {size} fewer rows stay unseen than are sampled, so the truth is itself noisy: "
         "every bias looks larger, and every coverage lower, than it is."

@@ -1,6 +1,5 @@
 """The result of an audit."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from truegauge.auditing.design import AuditDesign
 from truegauge.auditing.repetitions import Finished
 from truegauge.auditing.tally import overall, tally
 from truegauge.result import Result
+from truegauge.wording import enumerated, percent
 
 RANKING_HEADER = (
     "Technique", "Bias rank", "Bias", "Variance rank", "Variance", "Coverage", "Fits", "Undefined",
@@ -39,7 +39,7 @@ class Audit(Result):
             merit = "it is the steadiest of the techniques that come closest to the truth"
         tables = self.results["dataset"].nunique()
         data = "this data" if tables == 1 else f"these {tables} data sets"
-        candidates = _in_words(self.results["candidate"].unique())
+        candidates = enumerated(self.results["candidate"].unique())
         return (
             f'Set technique = "{self.recommended}" under [validation]: for {candidates} on {data}, {merit}.'
         )
@@ -115,11 +115,6 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return records
 
 
-def _in_words(names: Iterable[str]) -> str:
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def ranking_rows(audit: Audit) -> list[list[str]]:
     """The ranking as text, under RANKING_HEADER."""
     return [
@@ -129,7 +124,7 @@ def ranking_rows(audit: Audit) -> list[list[str]]:
             _multiple(row.relative_bias),
             rank_text(row.variance_rank),
             _multiple(row.relative_variance),
-            percent(row.coverage),
+            percent(row.coverage, 0),
             f"{row.fits:,}",
             f"{row.undefined_share:.1%}",
         ]
@@ -139,10 +134,6 @@ def ranking_rows(audit: Audit) -> list[list[str]]:
 
 def rank_text(rank: int | None) -> str:
     return "unranked" if pd.isna(rank) else str(rank)
-
-
-def percent(share: float) -> str:
-    return "undefined" if pd.isna(share) else f"{share:.0%}"
 
 
 def _multiple(ratio: float) -> str:

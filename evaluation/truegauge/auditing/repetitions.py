@@ -20,7 +20,7 @@ from truegauge.validation.engine import fitter_for
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.outcome import Validation
 from truegauge.validation.parallel import run_calls
-from truegauge.validation.plan import Plan, make_plan
+from truegauge.validation.plan import Plan, make_plan, plan_for
 from truegauge.validation.techniques import TECHNIQUES
 
 
@@ -78,15 +78,9 @@ def plans_for(sample: Dataset, techniques: Sequence[str], seed: int) -> dict[str
     for technique, label in splits.items():
         if label in plans:
             continue
+        settings = ValidationSettings(technique=label if users[label] > 1 else technique)
         try:
-            plans[label] = make_plan(
-                sample.y,
-                sample.schema.task,
-                ValidationSettings(technique=label if users[label] > 1 else technique),
-                seed=zlib.crc32(f"{seed} {label}".encode()),
-                groups=sample.groups,
-                times=sample.times,
-            )
+            plans[label] = plan_for(sample, settings, zlib.crc32(f"{seed} {label}".encode()))
         except InputError as error:
             plans[label] = str(error)
     return plans

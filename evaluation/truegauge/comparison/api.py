@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from truegauge.arrays import Ints
+from truegauge.arrays import Ints, pick
 from truegauge.comparison.difference import Difference, by_resample, by_row
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
@@ -134,9 +134,7 @@ def compare_validations(a: Validation, b: Validation, metric: Metric) -> Compari
         if metric.name in a.unavailable + b.unavailable:
             in_a = in_b = rows = rows[:0]
         groups = shorter.resamples.groups
-        return compare_predictions(
-            first.take(in_a), second.take(in_b), metric, None if groups is None else groups[rows]
-        )
+        return compare_predictions(first.take(in_a), second.take(in_b), metric, pick(groups, rows))
     count = len(shorter.resamples)
     scores_a, scores_b = a.scores[metric.name][:count], b.scores[metric.name][:count]
     found = by_resample(metric, scores_b, scores_a, shorter.resamples.test_ratio)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from truegauge.arrays import Ints
+from truegauge.arrays import Ints, pick
 from truegauge.comparison.difference import by_row, informative_rows, why_too_few
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
@@ -144,7 +144,7 @@ def run_gate(
     level = _LEVEL / max(sum(why_too_few(champion.take(rows)) is None for _, _, rows in parts), 1)
     found = []
     for column, value, rows in parts:
-        within = None if groups is None else groups[rows]
+        within = pick(groups, rows)
         one = _judge(metric, champion.take(rows), challenger.take(rows), within, level, allowed)
         # A score that is undefined in a segment, as precision may be, shows nothing there.
         found.append(replace(one, column=column, value=value, worse=one.worse and not one.note))

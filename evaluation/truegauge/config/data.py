@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import field_validator
 
 from truegauge.config.section import SettingsSection
+from truegauge.errors import InputError
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -63,7 +64,9 @@ class DataSettings(SettingsSection):
         try:
             io.TextIOWrapper(io.BytesIO(), encoding=name)
         except LookupError:
-            raise ValueError(f"Unknown encoding {name!r}. Usual ones are utf-8, cp1252 and utf-16.") from None
+            raise InputError(
+                f"Unknown encoding {name!r}.", "Usual ones are utf-8, cp1252 and utf-16."
+            ) from None
         return name
 
     @field_validator("separator")
@@ -73,5 +76,5 @@ class DataSettings(SettingsSection):
             return None
         separator = _SEPARATOR_NAMES.get(given, given)
         if len(separator) != 1 or separator in '"\r\n':
-            raise ValueError(f"The separator is {given!r}. Give one character, or 'tab' or 'space'.")
+            raise InputError(f"The separator is {given!r}.", "Give one character, or 'tab' or 'space'.")
         return separator

@@ -17,7 +17,9 @@ def _amount(value: object) -> float | str:
     except ValueError:
         size = math.nan
     if not 0 <= size < math.inf:
-        raise ValueError(f"{value!r} is not a size. Give 0 or more, as a number (0.01) or a percentage (5%).")
+        raise InputError(
+            f"{value!r} is not a size.", "Give 0 or more, as a number (0.01) or a percentage (5%)."
+        )
     return f"{size:g}%" if text.endswith("%") else size
 
 
@@ -63,9 +65,11 @@ class Criteria(SettingsSection):
     @model_validator(mode="after")
     def _check_amounts(self) -> Self:
         if self.minimum_effect is not None and absolute(self.minimum_effect, 1) == 0:
-            raise ValueError("minimum_effect is 0. Give the smallest change worth finding, or leave it out.")
+            raise InputError(
+                "minimum_effect is 0.", "Give the smallest change worth finding, or leave it out."
+            )
         if self.margin is not None and absolute(self.margin, 1) == 0:
-            raise ValueError("margin is 0. Give the largest loss that you would accept, or leave it out.")
+            raise InputError("margin is 0.", "Give the largest loss that you would accept, or leave it out.")
         return self
 
     def check_against(self, metrics: Sequence[str]) -> None:
@@ -103,18 +107,18 @@ class Measurement(Criteria):
     @model_validator(mode="after")
     def _check_layout(self) -> Self:
         if self.variance and self.count is None:
-            raise ValueError("`variance` needs `count` (--count): the column that counts each row's units.")
+            raise InputError("`variance` needs `count` (--count): the column that counts each row's units.")
         for name in self.variances:
             if name not in self.measured:
                 raise unknown_name("metric in variance", name, self.measured)
         for key in ("unit", "covariate", "cap"):
             if self.count is not None and getattr(self, key) is not None:
-                raise ValueError(
-                    f"`{key}` needs the rows of single units, but with `count` a row sums up many. "
-                    f"Leave out `{key}`, or give the log in full."
+                raise InputError(
+                    f"`{key}` needs the rows of single units, but with `count` a row sums up many.",
+                    f"Leave out `{key}`, or give the log in full.",
                 )
         if self.within is not None and not self.within.total_seconds():
-            raise ValueError('within is 0. Give the time that a unit has for its events, such as "7d".')
+            raise InputError("within is 0.", 'Give the time that a unit has for its events, such as "7d".')
         return self
 
 
@@ -131,9 +135,9 @@ class Design(Measurement):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         if self.split is not None and (self.control not in self.split or len(self.split) < 2):
-            raise ValueError(
-                f"split names {', '.join(self.split) or 'no arm'}. "
-                f"It must name the control {self.control!r} and every other arm."
+            raise InputError(
+                f"split names {', '.join(self.split) or 'no arm'}.",
+                f"It must name the control {self.control!r} and every other arm.",
             )
         self.check_against(self.metrics)
         return self
@@ -150,7 +154,7 @@ class ExperimentSettings(Design):
     @model_validator(mode="after")
     def _check_events(self) -> Self:
         if self.events_query is not None and self.events is None:
-            raise ValueError("`events_query` needs `events`: the URL of the database to ask.")
+            raise InputError("`events_query` needs `events`: the URL of the database to ask.")
         return self
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from truegauge.config.section import Duration, SettingsSection
+from truegauge.errors import InputError
 
 # One column, or the probabilities of the classes: a list of columns named after them, or a table by class.
 PredictionColumns = str | tuple[str, ...] | dict[str, str]
@@ -44,22 +45,24 @@ class ProductionSettings(SettingsSection):
     @model_validator(mode="after")
     def _default_has_a_deadline(self) -> Self:
         if self.label_default is not None and self.label_deadline is None:
-            raise ValueError('label_default needs label_deadline, such as "30d", to say when a row gets it.')
+            raise InputError('label_default needs label_deadline, such as "30d", to say when a row gets it.')
         return self
 
     @model_validator(mode="after")
     def _cursors_have_queries(self) -> Self:
         for cursor, query in (("cursor", "query"), ("labels_cursor", "labels_query")):
             if getattr(self, cursor) and not getattr(self, query):
-                raise ValueError(f"{cursor} needs `{query}`. A file is read only when it has changed anyway.")
+                raise InputError(
+                    f"{cursor} needs `{query}`.", "A file is read only when it has changed anyway."
+                )
         return self
 
     @model_validator(mode="after")
     def _predictions_are_named(self) -> Self:
         if self.version is not None and self.prediction is None:
-            raise ValueError("version says which model made a logged prediction, so it needs `prediction`.")
+            raise InputError("version says which model made a logged prediction, so it needs `prediction`.")
         if isinstance(self.prediction, tuple | dict) and len(self.prediction) < 2:
-            raise ValueError(
+            raise InputError(
                 "prediction takes one column's name, or a column for each of two or more classes."
             )
         return self
@@ -69,7 +72,7 @@ class ProductionSettings(SettingsSection):
     def _rows_or_period(cls, value: Any) -> Any:
         if value in _PERIODS or (type(value) is int and value >= 1):
             return value
-        raise ValueError(
+        raise InputError(
             f"{value!r} is neither a number of rows, such as 500, nor one of {', '.join(_PERIODS)}."
         )
 

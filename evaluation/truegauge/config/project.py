@@ -12,13 +12,13 @@ from truegauge.config.production import AlarmSettings, ProductionSettings, Promo
 from truegauge.config.section import SettingsSection, parse_duration
 from truegauge.config.selection import SearchSettings, SelectionSettings
 from truegauge.config.validation import ValidationSettings
-from truegauge.errors import unknown_name
+from truegauge.errors import InputError, unknown_name
 
 _CRON_FIELDS = 5
 
 
 def interval(schedule: str) -> timedelta | None:
-    """None for a cron line."""
+    """The time between runs, or None for a cron line."""
     return None if len(schedule.split()) == _CRON_FIELDS else parse_duration(schedule)
 
 
@@ -35,26 +35,26 @@ class ScheduleSettings(SettingsSection):
         try:
             every = interval(schedule)
         except ValueError:
-            raise ValueError(
+            raise InputError(
                 f'{schedule!r} is neither an interval, such as "15m" or "1d", nor a cron line of five '
                 'fields, such as "0 6 * * mon".'
             ) from None
         if every is None:
             days, weekdays = schedule.upper().split()[2::2]
             if "W" in days or "L" in weekdays:
-                raise ValueError(
-                    f"{schedule!r} names a last or nearest weekday, which Prefect cannot schedule. "
-                    "Use L for the month's last day, or fri#4 for its fourth Friday."
+                raise InputError(
+                    f"{schedule!r} names a last or nearest weekday, which Prefect cannot schedule.",
+                    "Use L for the month's last day, or fri#4 for its fourth Friday.",
                 )
             try:
                 CronSim(schedule, datetime(2000, 1, 1))
             except CronSimError as error:
-                raise ValueError(
-                    f"{schedule!r} is not a cron line ({str(error).lower()}). "
-                    "Its fields are minute, hour, day of the month, month and day of the week."
+                raise InputError(
+                    f"{schedule!r} is not a cron line ({str(error).lower()}).",
+                    "Its fields are minute, hour, day of the month, month and day of the week.",
                 ) from None
         elif every < timedelta(seconds=1):
-            raise ValueError(f'{schedule!r} is too short an interval. The shortest is "1s".')
+            raise InputError(f"{schedule!r} is too short an interval.", 'The shortest is "1s".')
         return " ".join(schedule.split())
 
     @field_validator("timezone")

@@ -32,7 +32,7 @@ class SettingsSection(BaseModel):
         try:
             return cls.model_validate({key: value for key, value in values.items() if value is not None})
         except ValidationError as error:
-            raise InputError(_describe(error)) from None
+            raise _as_input_error(error) from None
 
     def updated(self, **values: Any) -> Self:
         """A checked copy with some values replaced. None keeps the present value."""
@@ -40,17 +40,18 @@ class SettingsSection(BaseModel):
         return self.parse(**(self.model_dump(exclude_unset=True) | given))
 
 
-def _describe(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    place = ".".join(str(part) for part in problem["loc"] if str(part).isidentifier())
-    if problem["type"] == "missing":
-        return f"The setting {place} is required."
-    if problem["type"] == "value_error":
-        message = problem["msg"].removeprefix("Value error, ")
-        return f"In {place}: {message}" if place else message
+def _as_input_error(error: ValidationError) -> InputError:
+    fault = error.errors()[0]
+    place = ".".join(str(part) for part in fault["loc"] if str(part).isidentifier())
+    if fault["type"] == "missing":
+        return InputError(f"The setting {place} is required.")
+    if fault["type"] == "value_error":
+        cause = fault["ctx"]["error"]
+        refusal = cause if isinstance(cause, InputError) else InputError(str(cause))
+        return InputError(f"In {place}: {refusal.problem}", refusal.remedy) if place else refusal
     # Text may be a URL that holds a password.
-    shown = "" if "://" in repr(problem["input"]) else f" is {problem['input']!r}"
-    return f"The setting {place}{shown}: {problem['msg'][0].lower()}{problem['msg'][1:]}."
+    shown = "" if "://" in repr(fault["input"]) else f" is {fault['input']!r}"
+    return InputError(f"The setting {place}{shown}: {fault['msg'][0].lower()}{fault['msg'][1:]}.")
 
 
 def parse_duration(value: object) -> timedelta:
@@ -58,15 +59,15 @@ def parse_duration(value: object) -> timedelta:
         return value
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([wdhms])", str(value).strip())
     if not match or float(match[1]) * _SECONDS[match[2]] > _LONGEST.total_seconds():
-        raise ValueError(
-            f"{value!r} is not a length of time under 100 years. "
-            'Write a number and one of s, m, h, d or w, such as "36h" or "2d".'
+        raise InputError(
+            f"{value!r} is not a length of time under 100 years.",
+            'Write a number and one of s, m, h, d or w, such as "36h" or "2d".',
         )
     return timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
 
 
 def write_duration(duration: timedelta) -> str:
-    """In the largest unit that fits exactly."""
+    """The duration as text, in the largest unit that fits exactly."""
     seconds = duration.total_seconds()
     unit = next((unit for unit in "dhm" if seconds % _SECONDS[unit] == 0), "s")
     return f"{seconds / _SECONDS[unit]:.12g}{unit}"

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from truegauge.config.section import SettingsSection
+from truegauge.errors import InputError
 
 
 class Threshold(SettingsSection):
@@ -18,10 +19,10 @@ class Threshold(SettingsSection):
     @model_validator(mode="after")
     def _one_goal(self) -> Self:
         if (self.false_positive_cost is None) != (self.false_negative_cost is None):
-            raise ValueError("give both false_positive_cost and false_negative_cost.")
+            raise InputError("give both false_positive_cost and false_negative_cost.")
         goals = (self.least_recall, self.least_precision, self.false_positive_cost)
         if sum(goal is not None for goal in goals) > 1:
-            raise ValueError("give only one of least_recall, least_precision and the two costs.")
+            raise InputError("give only one of least_recall, least_precision and the two costs.")
         return self
 
 
@@ -65,9 +66,9 @@ class Range(SettingsSection):
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         if self.low >= self.high:
-            raise ValueError(f"low ({self.low}) must be below high ({self.high}).")
+            raise InputError(f"low ({self.low}) must be below high ({self.high}).")
         if self.log and self.low <= 0:
-            raise ValueError(f"a log range needs low above 0, not {self.low}.")
+            raise InputError(f"a log range needs low above 0, not {self.low}.")
         return self
 
     @property
@@ -92,5 +93,5 @@ class SearchSettings(SettingsSection):
     @model_validator(mode="after")
     def _spaces_are_used(self) -> Self:
         if self.spaces and "method" not in self.model_fields_set:
-            raise ValueError('spaces need a search method: "grid", "random", "smart" or "off".')
+            raise InputError('spaces need a search method: "grid", "random", "smart" or "off".')
         return self

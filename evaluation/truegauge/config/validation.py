@@ -50,8 +50,14 @@ class ValidationSettings(SettingsSection):
             raise InputError("0 processes cannot fit anything.", "Give 1 or more, or -1 for all cores.")
         return n_jobs
 
+    @property
+    def numbers(self) -> dict[str, float]:
+        """The settings of a bare technique, with its defaults, in the order of its label."""
+        defaults = TECHNIQUE_SETTINGS[self.technique]
+        return {key: getattr(self, key) or default for key, default in defaults.items()}
+
     def resolved(self) -> "ValidationSettings":
-        """With a bare technique name. The numbers of a label win over the separate settings."""
+        """These settings with a bare technique name. The numbers of a label win over separate ones."""
         name, numbers = _split(self.technique)
         return self if name == self.technique else self.updated(technique=name, **numbers)
 

@@ -1,20 +1,50 @@
-"""Preprocessing for many resamples at once.
+"""The preprocessing of the built-in candidates, and the same for many resamples at once.
 
 Imputing, scaling and one-hot encoding are linear maps of one fixed matrix, the base. So a resample
 needs only its own small map, and no copy of the rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.estimators.preprocessing import FEWEST_ROWS, MOST_COLUMNS
-from truegauge.metrics.batch import along
+from truegauge.metrics.metric import along
+
+Kind = Literal["linear", "tree", "unmarked"]  # the last is as the first, with no marks for blanks
+
+# Categories with fewer rows, or beyond this many columns, share one column with unseen ones.
+FEWEST_ROWS = 5
+MOST_COLUMNS = 30
+
+
+def preprocessor(numeric: Sequence[str], categorical: Sequence[str], kind: Kind) -> ColumnTransformer:
+    """Numbers get their mean where missing, and a column that marks it. Missing is one more category.
+
+    DesignMatrix computes the same features for many resamples at once: change the two together.
+    """
+    steps = [("impute", SimpleImputer(add_indicator=kind != "unmarked", keep_empty_features=True))]
+    if kind != "tree":
+        steps.append(("scale", StandardScaler()))
+    encoder = OneHotEncoder(
+        handle_unknown="infrequent_if_exist",
+        min_frequency=FEWEST_ROWS,
+        max_categories=MOST_COLUMNS,
+        sparse_output=False,
+    )
+    return ColumnTransformer(
+        [("numeric", Pipeline(steps), list(numeric)), ("categorical", encoder, list(categorical))],
+        sparse_threshold=0,
+    )
+
 
 _MOST_LEVELS = 2 * MOST_COLUMNS
 
@@ -41,10 +71,10 @@ class OneHotColumn:
         return cls(codes, level_of, int(level_of.max()) + 1)
 
     def encode(self, by_level: Floats, by_row: Floats) -> tuple[Array, Array, Array]:
-        """From each resample's counts: its map from levels to features, which features exist, and
-        whether that is right, which it is not if a category of the shared level earned its own feature.
+        """Each resample's map from levels to features, which features exist, and whether that is exact.
 
-        There is a feature for each frequent category, and then one for all others if training saw any.
+        It is not if a category of the shared level earned its own feature. There is a feature for each
+        frequent category, and then one for all others if training saw any.
         """
         own = by_level[:, :_MOST_LEVELS]
         frequent = np.zeros(by_level.shape, bool)
@@ -86,7 +116,7 @@ class DesignMatrix:
     def build(
         cls, numbers: Array, texts: list[pd.Series], *, scaled: bool, centred: bool
     ) -> "DesignMatrix | None":
-        """None if the base would be too large to pay."""
+        """The design of these columns, or None if its base would be too large to pay."""
         rows, count = numbers.shape
         missing = np.isnan(numbers)
         incomplete = np.flatnonzero(missing.any(axis=0))

@@ -110,11 +110,12 @@ def predict(model: Any, X: Any, n_classes: int, labels: Array | None = None) -> 
     decision function gets scores in the same order, which serve ranking metrics and no others.
     """
     while type(model) is Pipeline:  # imbalanced-learn's has steps that only fit
-        X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+        if len(model) > 1:
+            X = model[:-1].transform(X)
+        model = model[-1]
     if not n_classes:
-        return np.asarray(model.predict(X), float).reshape(
-            X.shape[0] if hasattr(X, "shape") else len(X)
-        ), None
+        rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        return np.asarray(model.predict(X), float).reshape(rows), None
 
     def positions(values: Array) -> Ints:
         if labels is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats, Ints
+from truegauge.arrays import Array, Floats, Ints, pick
 from truegauge.estimators import fitting
 from truegauge.estimators.design import DesignMatrix
 from truegauge.estimators.training import CodeFailed, Roles, TrainingFunction, predict_trained
@@ -46,7 +46,7 @@ class Job:
             roles = {name: values[train] for name, values in self.roles.items() if values is not None}
             model = function.fit(fitting.take_rows(self.X, train), self.y[train], roles)
             return predict_trained(model, fitting.take_rows(self.X, asked), function.labels, function.order)
-        weights = None if self.weights is None else self.weights[train]
+        weights = pick(self.weights, train)
         estimator, train, weights = fitting.without_copies(self.estimator, train, weights)
         units = train if groups is None else groups[train]
         features = self.design.features(train, asked) if self.design else None
@@ -54,12 +54,9 @@ class Job:
             estimator, (seen, unseen) = estimator[-1], features
         else:
             seen, unseen = fitting.take_rows(self.X, train), fitting.take_rows(self.X, asked)
+        truth = self.y[train] if self.labels is None else self.labels[self.y[train]]
+        repeated = np.bincount(units).max() > 1
         model = fitting.fit_model(
-            estimator,
-            seen,
-            self.y[train] if self.labels is None else self.labels[self.y[train]],
-            weights,
-            seed=seed,
-            units=units if np.bincount(units).max() > 1 else None,
+            estimator, seen, truth, weights, seed=seed, units=units if repeated else None
         )
         return fitting.predict(model, unseen, self.n_classes, self.labels)

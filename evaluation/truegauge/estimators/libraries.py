@@ -42,7 +42,7 @@ def own_classes(model: Any) -> list[Any] | None:
 
 
 def own_columns(model: Any) -> list[str] | None:
-    """None for a model that was fitted on an array, whose columns are only numbered."""
+    """The names of the columns that a model learned, or None if it was fitted on an array."""
     if is_booster(model):
         names = model.feature_name() if library_of(model) == "lightgbm" else model.feature_names
     else:
@@ -74,7 +74,7 @@ def innermost(model: Any) -> Any:
 
 
 def own_categories(model: Any, X: pd.DataFrame) -> dict[str, list[Any]]:
-    """For the columns that a booster takes as pandas categories, those that it learned."""
+    """The categories that a booster learned, for each column that it takes as pandas categories."""
     if library_of(model) == "lightgbm":
         booster = getattr(model, "booster_", model)
         known = booster.pandas_categorical or []
@@ -98,7 +98,7 @@ def own_categories(model: Any, X: pd.DataFrame) -> dict[str, list[Any]]:
 
 
 def as_input(model: Any, X: Any) -> Any:
-    """Its own columns in its own order, with categories as it learned them. A new category is a blank."""
+    """X with the model's columns in its order, and categories as it learned them. A new one is a blank."""
     if not isinstance(X, pd.DataFrame):
         return X
     names, model = own_columns(model) or own_columns(innermost(model)) or [], innermost(model)
@@ -118,7 +118,7 @@ def as_input(model: Any, X: Any) -> Any:
 
 
 def ask(model: Any, X: Any, *, classifies: bool) -> Answers:
-    """Its own `predict` gives the labels, since that may hold a threshold."""
+    """A model's answers. Its own `predict` gives the labels, since that may hold a threshold."""
     X = as_input(model, X)
     if is_booster(model) and library_of(model) == "xgboost":
         X = sys.modules["xgboost"].DMatrix(X, enable_categorical=True)
@@ -147,7 +147,7 @@ def regresses(model: Any) -> bool:
 
 
 def text_columns(model: Any, names: list[str]) -> set[str]:
-    """Those that a booster takes as text, also where it looks like a number."""
+    """The columns that a booster takes as text, also where it looks like a number."""
     if not names:
         return set()
     model = innermost(model)

@@ -39,7 +39,7 @@ def places_of(values: Sequence[Any] | Array, labels: Array) -> Ints:
 
 
 def in_positions(raw: Answers, labels: Array | None) -> tuple[Array, Floats | None]:
-    """Where a model of two classes does not use the labels, its 0 and 1 mean negative and positive."""
+    """Class positions and probabilities. Unless they are labels, 0 and 1 mean negative and positive."""
     if labels is None:
         return np.asarray(raw.values, float), None
     classes = _classes(raw, labels)

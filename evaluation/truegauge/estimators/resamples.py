@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truegauge.arrays import Array, Ints
+from truegauge.arrays import Array, Ints, pick
 from truegauge.errors import InputError
 
 _CELLS_PER_DRAW = 2**16
@@ -51,13 +51,10 @@ class Resamples:
         return (self[index] for index in range(len(self)))
 
     def part(self, start: int, stop: int) -> "Resamples":
-        return replace(
-            self,
-            stored=None if self.stored is None else self.stored[start:stop],
-            left_out=None if self.left_out is None else self.left_out[start:stop],
-            tests=None if self.tests is None else self.tests[start:stop],
-            given=None if self.given is None else self.given[start:stop],
-        )
+        span = slice(start, stop)
+        stored, left_out, tests = (pick(each, span) for each in (self.stored, self.left_out, self.tests))
+        given = self.given and self.given[span]
+        return replace(self, stored=stored, left_out=left_out, tests=tests, given=given)
 
     def same_as(self, other: "Resamples") -> bool:
         fields = ("rows", "stored", "left_out", "tests", "groups")

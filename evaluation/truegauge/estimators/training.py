@@ -50,7 +50,9 @@ class TrainingFunction:
                 way_out = (
                     f"Set `{_SETTING_OF_ROLE[name]}`" if name in _SETTING_OF_ROLE else "Set it in `params`"
                 )
-                raise InputError(f"{self.name} requires `{name}`. {way_out}, or give the argument a default.")
+                raise InputError(
+                    f"{self.name} requires `{name}`.", f"{way_out}, or give the argument a default."
+                )
 
     def fit(self, X: Any, y: Array, roles: Roles) -> Any:
         arguments = inspect.signature(self.function).parameters

@@ -265,10 +265,9 @@ def _verdicts(
     left = design.planned_units - units
     if left <= 0 or settled(effects):
         return effects, True
-    waiting = (
-        replace(effect, more_units=left)
-        if effect.verdict == "inconclusive" and not effect.guardrail
-        else effect
-        for effect in effects
-    )
-    return tuple(waiting), False
+
+    def with_units_left(effect: ArmEffect) -> ArmEffect:
+        waits = effect.verdict == "inconclusive" and not effect.guardrail
+        return replace(effect, more_units=left) if waits else effect
+
+    return tuple(map(with_units_left, effects)), False

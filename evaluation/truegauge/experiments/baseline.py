@@ -130,15 +130,18 @@ def measure_baseline(log: Log, settings: Measurement) -> Baseline:
     own = measured.sample.take(members)
     proportion = not isinstance(own, Values) and own.binary
     notes += _caveats(log, own, value)
+    sd, share_with_value = (None, support / units) if proportion else (math.sqrt(variance * units), 1.0)
+    terms = 0 if log.covariates is None else log.covariates.terms
+    daily_units = None if log.times is None else _daily_units(log, log.times)
     return Baseline(
         metric=measured.name,
         value=value,
-        sd=None if proportion else math.sqrt(variance * units),
-        variance_reduction=_reduction(own, 0 if log.covariates is None else log.covariates.terms),
+        sd=sd,
+        variance_reduction=_reduction(own, terms),
         units=units,
-        daily_units=None if log.times is None else _daily_units(log, log.times),
+        daily_units=daily_units,
         notes=tuple(notes),
-        share_with_value=support / units if proportion else 1.0,
+        share_with_value=share_with_value,
     )
 
 
@@ -179,7 +182,7 @@ def _reduction(sample: AnySample, terms: int) -> float:
 
 
 def _daily_units(log: Log, times: Times) -> float:
-    """Over all arms. A date without a time of day stands for the whole day."""
+    """The new units a day, over all arms. A date without a time of day stands for the whole day."""
     entered = times.entered[log.units.assigned]
     entered = entered[~np.isnan(entered)] / (DAY if times.dates else 1)
     last = entered.max()

@@ -31,13 +31,13 @@ def changing_split(units: Units, times: Times) -> list[Remark]:
     found = check_association(table)
     if found is None or found.p_value >= LEVEL:
         return []
-    length = times.format_length(periods.width).removeprefix("1 ")
-    counts = [f"{arm} {count:,.0f}" for arm, count in zip(units.arms, table[:, found.oddest], strict=True)]
+    length = times.format_length(periods.width, bare=True)
+    counts = phrases.arm_sizes(dict(zip(units.arms, table[:, found.oddest], strict=True)))
     start = times.format_moment(periods.starts[found.oddest])
     sentence = (
         f"The split changes over time (χ² = {found.chi_squared:,.2f} on {found.df} degrees of freedom, "
         f"{phrases.stated(found.p_value)}). In the {length} from {start}, the new units were: "
-        f"{', '.join(counts)}. A difference between times can then look like an effect, so test a period in "
+        f"{counts}. A difference between times can then look like an effect, so test a period in "
         "which the split was steady."
     )
     return [Remark(sentence, "split_changes")]
@@ -51,7 +51,7 @@ class _Phases:
 
 
 def fading(course: Course, measured: LogMetric, points: dict[str, list[CoursePoint]]) -> list[Remark]:
-    """For each arm whose early effect is clear and later mostly gone. `points` are each axis's periods."""
+    """A warning for each arm whose clear early effect is later mostly gone. `points` are by axis."""
     arms = list(course.log.units.arms)[1:]
     splits = sum(max(len(axis.periods.starts) - 1, 0) for axis in course.axes)
     if not splits:
@@ -125,7 +125,7 @@ def _has_faded(early: Contrast, late: Contrast, strict: Fixed) -> bool:
 
 
 def _fade_sentence(phases: _Phases, axis: TimeAxis, times: Times, measured: LogMetric) -> str:
-    length = times.format_length(phases.split - axis.periods.starts[0]).removeprefix("1 ")
+    length = times.format_length(phases.split - axis.periods.starts[0], bare=True)
     early = f"before {times.format_moment(phases.split)}"
     if axis.name == "exposure":
         early = f"in a unit's first {length}"

@@ -86,7 +86,7 @@ def update_experiment(
 
 
 def _fixed_settings(settings: ExperimentSettings) -> dict[str, Any]:
-    """Those that bear on the verdicts. A source may move, and may hold a password."""
+    """The settings that bear on the verdicts. A source may move, and may hold a password."""
     keys = set(Design.model_fields) - {"segments"}
     if settings.events is None:
         keys.remove("time")

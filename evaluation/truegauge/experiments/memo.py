@@ -12,6 +12,7 @@ from truegauge.experiments.inference.effects import (
 )
 from truegauge.experiments.logs.remarks import DOUBTS, Remark
 from truegauge.experiments.segments import Interaction, SegmentEffect, UnitSegment
+from truegauge.wording import enumerated, inflected
 
 _MOST_NAMED = 3
 
@@ -27,9 +28,9 @@ def decision(
         winners = [arm for arm, own in arms.items() if arm_outcome(own) == "won"]
         better = all(any(e.verdict == "better" for e in arms[arm] if not e.guardrail) for arm in winners)
         claim = f"beats {control}" if better else f"is no worse than {control}, within the margin"
-        names, subject = phrases.joined(winners, "or"), "each" if len(winners) > 1 else "it"
+        names, subject = enumerated(winners, "or"), inflected(len(winners), "it", "each")
         if warnings:
-            doubts = phrases.joined(list(dict.fromkeys(DOUBTS[str(each.kind)] for each in warnings)))
+            doubts = enumerated(list(dict.fromkeys(DOUBTS[str(each.kind)] for each in warnings)))
             return f"Look closer before you ship {names}: {subject} {claim}, but {doubts}."
         return f"Ship {names}: {subject} {claim}."
 
@@ -61,12 +62,8 @@ def advice(finished: bool) -> str:
     return "The test can stop." if finished else "The test should go on."
 
 
-def conclusion(effects: Sequence[ArmEffect], control: str) -> str:
-    return " ".join(deciding_sentences(effects, control))
-
-
 def deciding_sentences(effects: Sequence[ArmEffect], control: str) -> list[str]:
-    """For each arm, the metrics that decide its outcome, and every guardrail."""
+    """The sentences on the metrics that decide each arm's outcome, and on every guardrail."""
     sentences = []
     for arm, own in by_arm(effects).items():
         goals = [effect for effect in own if effect.guardrail is None]
@@ -76,15 +73,14 @@ def deciding_sentences(effects: Sequence[ArmEffect], control: str) -> list[str]:
         others = [effect for effect in own if effect.guardrail and effect not in broken + quiet]
         sentences += [phrases.sentence(effect, control) for effect in (*broken, *deciding, *others)]
         names = [phrases.with_margin(effect) for effect in quiet]
-        if len(names) == 1:
-            sentences.append(f"The guardrail {names[0]} holds for {arm}.")
-        elif names:
-            sentences.append(f"The guardrails {phrases.joined(names)} hold for {arm}.")
+        if names:
+            guardrails, hold = inflected(len(names), "guardrail"), inflected(len(names), "holds", "hold")
+            sentences.append(f"The {guardrails} {enumerated(names)} {hold} for {arm}.")
     return sentences
 
 
 def other_sentences(effects: Sequence[ArmEffect], control: str) -> list[str]:
-    """Those of the effects that `deciding_sentences` does not mention."""
+    """The sentences on the effects that `deciding_sentences` does not mention."""
     deciding = deciding_sentences(effects, control)
     every = [phrases.sentence(effect, control) for effect in effects if not _holds_quietly(effect)]
     return [sentence for sentence in every if sentence not in deciding]
@@ -95,7 +91,7 @@ def _holds_quietly(effect: ArmEffect) -> bool:
 
 
 def best_of_winners(effects: Sequence[ArmEffect]) -> list[str]:
-    """Where several arms win, which of them did best on the first metric."""
+    """A sentence on the arm that did best on the first metric, if several win."""
     firsts = [own[0] for own in by_arm(effects).values() if arm_outcome(own) == "won" and not own[0].reason]
     if len(firsts) < 2:
         return []
@@ -104,7 +100,7 @@ def best_of_winners(effects: Sequence[ArmEffect]) -> list[str]:
 
 
 def for_whom(segments: Sequence[SegmentEffect], interactions: Sequence[Interaction]) -> list[str]:
-    """Where the effects differ between segments, or else that they have not been shown to."""
+    """Sentences on where the effects differ between segments, or that they have not been shown to."""
     sentences = []
     for found in interactions:
         if found.differs:
@@ -122,7 +118,7 @@ def for_whom(segments: Sequence[SegmentEffect], interactions: Sequence[Interacti
     tested = dict.fromkeys(found.column for found in interactions if not found.reason)
     alike = [column for column in tested if column not in differing]
     if alike:
-        sentences.append(f"No effect has been shown to differ by {phrases.joined(alike, 'or')}.")
+        sentences.append(f"No effect has been shown to differ by {enumerated(alike, 'or')}.")
     return sentences
 
 
@@ -137,7 +133,7 @@ def segment_remarks(
     """Segments whose split is off, and findings that go against the overall verdict."""
     remarks = []
     failed = [
-        f"{each.column} is {each.value} ({', '.join(f'{arm} {n:,}' for arm, n in each.units.items())})"
+        f"{each.column} is {each.value} ({phrases.arm_sizes(each.units)})"
         for each in segments
         if each.srm.failed
     ]

@@ -2,31 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Protocol
 
-from truegauge.experiments.inference.effects import ArmEffect
+from truegauge.experiments.inference.effects import ArmEffect, EffectFigures
 from truegauge.experiments.inference.sample_ratio import SampleRatio
-from truegauge.wording import alike, number
+from truegauge.wording import alike, number, percent
 
 
-class Scaled(Protocol):
-    """An effect of any kind."""
-
-    @property
-    def proportion(self) -> bool: ...
-    @property
-    def effect(self) -> float: ...
-    @property
-    def low(self) -> float: ...
-    @property
-    def high(self) -> float: ...
-
-
-def level(effect: Scaled, value: float) -> str:
+def level(effect: EffectFigures, value: float) -> str:
     return f"{number(100 * value)}%" if effect.proportion and math.isfinite(value) else number(value)
 
 
-def change(effect: Scaled, value: float, sign: str = "+") -> str:
+def change(effect: EffectFigures, value: float, sign: str = "+") -> str:
     """Proportions change by percentage points."""
     if not math.isfinite(value):
         return "undefined"
@@ -34,13 +20,17 @@ def change(effect: Scaled, value: float, sign: str = "+") -> str:
     return f"{value:{sign},.0f}" if abs(value) >= 999.5 else f"{value:{sign}.3g}"
 
 
-def amount(effect: Scaled, value: float, sign: str = "") -> str:
+def amount(effect: EffectFigures, value: float, sign: str = "") -> str:
     points = " points" if effect.proportion and math.isfinite(value) else ""
     return change(effect, value, sign) + points
 
 
-def percent(value: float) -> str:
-    return f"{value:+,.1%}" if math.isfinite(value) else "undefined"
+def relative(share: float) -> str:
+    return percent(share, 1, "+")
+
+
+def arm_sizes(units: Mapping[str, float]) -> str:
+    return ", ".join(f"{arm} {count:,.0f}" for arm, count in units.items())
 
 
 def probability(value: float) -> str:
@@ -53,22 +43,17 @@ def stated(value: float, name: str = "p") -> str:
     return f"{name} {'' if value < 1e-4 else '= '}{probability(value)}"
 
 
-def interval(effect: Scaled) -> str:
+def interval(effect: EffectFigures) -> str:
     return " to ".join(_ends(effect))
 
 
-def _ends(effect: Scaled) -> list[str]:
+def _ends(effect: EffectFigures) -> list[str]:
     scale = 100 if effect.proportion else 1
     return alike(effect.low * scale, effect.high * scale, digits=3, sign="+")
 
 
-def size(effect: Scaled) -> str:
+def size(effect: EffectFigures) -> str:
     return f"{amount(effect, effect.effect, '+')} ({interval(effect)})"
-
-
-def joined(names: Sequence[str], word: str = "and") -> str:
-    *others, last = names
-    return f"{', '.join(others)} {word} {last}" if others else last
 
 
 def sentence(effect: ArmEffect, control: str) -> str:
@@ -180,7 +165,7 @@ def table(effects: Sequence[ArmEffect]) -> list[list[str]]:
             level(e, e.control_value),
             level(e, e.arm_value),
             amount(e, e.effect, "+") + _between(*_ends(e)),
-            percent(e.relative) + _between(percent(e.relative_low), percent(e.relative_high)),
+            relative(e.relative) + _between(relative(e.relative_low), relative(e.relative_high)),
             *map(probability, (e.p_value, e.adjusted_p_value)[: len(p_values)]),
             status(e),
         ]

@@ -15,7 +15,7 @@ from truegauge.config.section import SettingsSection
 from truegauge.errors import InputError
 from truegauge.experiments.baseline import Baseline
 from truegauge.result import Result
-from truegauge.wording import number
+from truegauge.wording import counted, number
 
 _MOST_UNITS = 1e13
 # Crossings between looks are missed. This is Siegmund's allowance for 200 looks that are not on record.
@@ -66,9 +66,7 @@ class Power(Result):
         if self.control_units != self.units_per_arm:
             shares = f"{self.control_units:,} in the control and {self.units_per_arm:,} per other arm"
         test = "A planned sequential test of at most" if self.sequential else "A test of"
-        days = (
-            "" if self.days is None else f" That takes {self.days:,} {'day' if self.days == 1 else 'days'}."
-        )
+        days = "" if self.days is None else f" That takes {counted(self.days, 'day')}."
         return (
             f"{test} {self.units:,} units ({shares}) has {self.power:.0%} power to detect a change from "
             f"{shown(self.baseline)} to {shown(self.baseline + self.effect)}{relative} "

@@ -13,7 +13,14 @@ from truegauge.config.experiments import Design
 from truegauge.data.columns import find_column
 from truegauge.errors import InputError
 from truegauge.experiments.inference.contrast import Contrast, contrast
-from truegauge.experiments.inference.effects import DEFAULT_EFFECT, ArmEffect, adjust, measure, questions_on
+from truegauge.experiments.inference.effects import (
+    DEFAULT_EFFECT,
+    ArmEffect,
+    EffectFigures,
+    adjust,
+    measure,
+    questions_on,
+)
 from truegauge.experiments.inference.rules import Fixed, StoppingRule
 from truegauge.experiments.inference.sample_ratio import SampleRatio, check_part
 from truegauge.experiments.logs.columns import read_categories
@@ -34,30 +41,14 @@ class UnitSegment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SegmentEffect:
-    """One arm against the control on one metric, among the units that have one value in a column."""
+class SegmentEffect(EffectFigures):
+    """The effect among the units that have one value in a column."""
 
     column: str
     value: str
-    metric: str
-    arm: str
     units: dict[str, int]
     srm: SampleRatio
-    control_value: float
-    arm_value: float
-    effect: float
-    low: float
-    high: float
-    relative: float
-    relative_low: float
-    relative_high: float
-    p_value: float
-    adjusted_p_value: float
     finding: Literal["gain", "harm"] | None = None
-    lower_is_better: bool
-    proportion: bool
-    method: str
-    reason: str  # why there is no test
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,8 +142,7 @@ def measure_segments(
 
 
 def _in_segment(effect: ArmEffect, segment: UnitSegment) -> SegmentEffect:
-    shared = {each.name for each in fields(ArmEffect)} & {each.name for each in fields(SegmentEffect)}
-    figures = {name: getattr(effect, name) for name in shared}
+    figures = {each.name: getattr(effect, each.name) for each in fields(EffectFigures)}
     return SegmentEffect(
         column=segment.column, value=segment.value, units=segment.units, srm=segment.srm, **figures
     )
@@ -199,9 +189,8 @@ def judge_segments(
         effect = replace(effect, adjusted_p_value=p_value)
         clear = p_value < design.alpha and (effect.low > 0 or effect.high < 0)
         if clear and valid and not effect.srm.failed:
-            effect = replace(
-                effect, finding="harm" if (effect.effect > 0) == effect.lower_is_better else "gain"
-            )
+            harmed = (effect.effect > 0) == effect.lower_is_better
+            effect = replace(effect, finding="harm" if harmed else "gain")
         judged.append(effect)
     adjusted = corrected([each.p_value for each in interactions])
     return tuple(judged), tuple(

@@ -75,7 +75,8 @@ def plan_trial(settings: TrialSettings, mode: str, *, metric: str, task: Task | 
     if mode == "shadow" and outcomes:
         raise InputError(
             f"{outcomes[0]!r} is not a model metric, and a challenger in shadow cannot affect a business "
-            f'outcome. Set promotion.mode = "split", or choose from: {", ".join(METRICS)}.'
+            "outcome.",
+            f'Set promotion.mode = "split", or choose from: {", ".join(METRICS)}.',
         )
     return TrialPlan(settings, names, metrics)
 
@@ -156,7 +157,8 @@ def _conclude(
 ) -> TrialState:
     alpha, deadline = plan.settings.alpha, plan.settings.deadline
     effects = judge(questions, OpenEnded(alpha), alpha=alpha, correction="holm")
-    found, evidence = arm_outcome(effects), memo.conclusion(effects, "champion")
+    found = arm_outcome(effects)
+    evidence = " ".join(memo.deciding_sentences(effects, "champion"))
     outcome: TrialOutcome
     if found != "inconclusive":
         outcome = found

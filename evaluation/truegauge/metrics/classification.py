@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from truegauge.arrays import Array, Floats
-from truegauge.metrics.batch import Batch, Measured, along, average
+from truegauge.metrics.metric import Batch, Measured, along, average
 
 Ratio = Literal["precision", "recall", "f1"]
 
@@ -21,7 +21,7 @@ def accuracy(batch: Batch) -> Measured:
 
 
 def ratio(batch: Batch, kind: Ratio, macro: bool) -> Measured:
-    """For the positive class, or the mean over the classes for which it is defined."""
+    """Precision, recall or F1 of the positive class, or its mean over the classes where it is defined."""
     correct, predicted, actual = batch.counts
     blend = _BLEND[kind]
     base = blend * predicted + (1 - blend) * actual

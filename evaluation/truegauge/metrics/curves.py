@@ -36,7 +36,7 @@ def threshold_counts(predictions: Predictions, positive: int = 1) -> tuple[Float
 
 
 def roc_curve(predictions: Predictions, positive: int = 1) -> RocCurve:
-    """From (0, 0) to (1, 1). A rate is NaN if its class has no rows."""
+    """The curve from (0, 0) to (1, 1). A rate is NaN if its class has no rows."""
     thresholds, true, false = threshold_counts(predictions, positive)
     with np.errstate(invalid="ignore"):
         return RocCurve(np.r_[0, false] / false[-1], np.r_[0, true] / true[-1], np.r_[np.inf, thresholds])

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats
+from truegauge.arrays import Array, Floats, Task
 from truegauge.errors import InputError
-from truegauge.metrics.batch import Batch, Measured
-from truegauge.metrics.metric import Metric, Needs
+from truegauge.metrics.metric import Batch, Measured, Metric, Needs
 
 _LOSS_ENDINGS = ("loss", "error", "deviance", "cost")
 _NEEDS_BY_ARGUMENT: dict[str, Needs] = {
@@ -45,10 +44,13 @@ def custom_metric(function: Callable[..., float], name: str) -> Metric:
     higher = getattr(function, "greater_is_better", None)
     if higher is None:
         higher = _rewards_right_answers(function, label, needs)
+    tasks: tuple[Task, ...] = ("binary", "multiclass")
+    if needs == "values":
+        tasks += ("regression",)
     return Metric(
         name,
         label,
-        ("binary", "multiclass", "regression") if needs == "values" else ("binary", "multiclass"),
+        tasks,
         needs,
         partial(_measure, function, name, needs != "values", "sample_weight" in arguments),
         ideal=float(getattr(function, "ideal", 1 if higher else 0)),
@@ -62,10 +64,13 @@ def _rewards_right_answers(function: Callable[..., float], label: str, needs: Ne
     """Whether right answers score above wrong ones. The name decides where that cannot be seen."""
     truth = np.arange(20) % 2
     # Classes first, then numbers that no metric of errors divides by zero.
-    trials = [(truth, truth, 1 - truth), (truth + 1.0, truth + 1.0, 2.0 - truth)]
-    for actual, right, wrong in (
-        trials if needs == "values" else [(truth, 0.1 + 0.8 * truth, 0.9 - 0.8 * truth)]
-    ):
+    trials: list[tuple[Array, Array, Array]] = [
+        (truth, truth, 1 - truth),
+        (truth + 1.0, truth + 1.0, 2.0 - truth),
+    ]
+    if needs != "values":
+        trials = [(truth, 0.1 + 0.8 * truth, 0.9 - 0.8 * truth)]
+    for actual, right, wrong in trials:
         # These rows may not suit a user's function, and it may object in any way.
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
             gain = float(function(actual, right)) - float(function(actual, wrong))

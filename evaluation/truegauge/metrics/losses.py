@@ -1,14 +1,11 @@
 """Metrics that are a function of the mean of each row's loss, and the calibration slope."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from truegauge.arrays import Array, Floats
-from truegauge.metrics.batch import Batch, Measured
+from truegauge.metrics.metric import Batch, Measured, RowLoss
 
 EPSILON = float(np.finfo(float).eps)
-RowLoss = Callable[[Batch], Array]
 
 _MOST_STEPS = 40
 _LAST_STEP = 1e-6  # Newton's error after a step is about the square of that step
@@ -107,7 +104,7 @@ def _overlap(x: Floats, positive: Array, weights: Floats) -> Array:
 
 
 def _newton(x: Floats, positive: Array, weights: Floats) -> tuple[Floats, Floats]:
-    """From zero, where the curvature is greatest, so that steps fall short and do not overshoot."""
+    """The intercept and slope. Steps start from zero, where curvature is greatest, so none overshoots."""
     fitted = np.full((2, len(x)), np.nan)
     active = np.flatnonzero(_overlap(x, positive, weights))
     x, weights, positive = x[active], weights[active], positive[active]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats
+from truegauge.arrays import Array, Floats, pick
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Predictions:
         return Predictions(
             self.truth[rows],
             self.predicted[rows],
-            None if self.probabilities is None else self.probabilities[rows],
-            None if self.weights is None else self.weights[rows],
+            pick(self.probabilities, rows),
+            pick(self.weights, rows),
             self.n_classes,
         )
 

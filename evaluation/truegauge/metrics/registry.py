@@ -9,10 +9,9 @@ import numpy as np
 from truegauge.arrays import Task
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics import classification, losses
-from truegauge.metrics.batch import Batch, Measured
 from truegauge.metrics.custom import custom_metric, import_object
 from truegauge.metrics.losses import calibration_slope
-from truegauge.metrics.metric import Metric, Needs
+from truegauge.metrics.metric import Batch, Measured, Metric, Needs, RowLoss
 
 __all__ = ["METRICS", "Metric", "default_metric", "default_metrics", "get_metric"]
 
@@ -25,7 +24,7 @@ def _share(name: str, label: str, needs: Needs, measure: Callable[[Batch], Measu
     return Metric(name, label, _CLASSES, needs, measure, 1.0, "higher", (0.0, 1.0))
 
 
-def _loss(name: str, label: str, needs: Needs, loss: losses.RowLoss) -> Metric:
+def _loss(name: str, label: str, needs: Needs, loss: RowLoss) -> Metric:
     tasks = _NUMBERS if needs == "values" else _CLASSES
     measure = partial(losses.mean_loss, loss=loss)
     return Metric(name, label, tasks, needs, measure, 0.0, "lower", (0.0, np.inf), loss=loss)

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truegauge.arrays import Array, Floats
-from truegauge.metrics.batch import Batch
-from truegauge.metrics.metric import Metric
+from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.predictions import Predictions
 
 _CACHED_CELLS = 2**16  # arrays of this size stay in the processor's cache

@@ -158,7 +158,7 @@ def with_verdict(html: str, verdict: Verdict) -> str:
 
 
 def without_links(html: str) -> str:
-    """For MLflow, whose viewer lets no link lead out of a page."""
+    """The page without its links, which lead nowhere in the viewer of MLflow."""
     return re.sub(r'(?s)<p class="links">.*?</p>', "", html, count=1)
 
 
@@ -192,7 +192,7 @@ def _templates() -> Environment:
 
 
 def finding_notes(findings: Sequence[Finding]) -> list[Block]:
-    """Those that block a promotion come first."""
+    """A note for each finding. Those that block a promotion come first."""
     return [
         Note(
             _TITLES.get(each.code, each.code.replace("_", " ").capitalize()),

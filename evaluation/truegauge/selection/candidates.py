@@ -19,9 +19,9 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError, unknown_name
 from truegauge.estimators import fitting
+from truegauge.estimators.design import Kind, preprocessor
 from truegauge.estimators.fitting import fit_model
 from truegauge.estimators.own_labels import keyed_by_position, own_labels
-from truegauge.estimators.preprocessing import Kind, preprocessor
 from truegauge.estimators.training import TrainingFunction, trains
 from truegauge.metrics.custom import import_object
 from truegauge.models.learners.blend import Blend
@@ -117,7 +117,7 @@ def default_candidates(task: Task, named: Collection[str] = ()) -> tuple[str, ..
 
 
 def _available(names: Collection[str]) -> tuple[str, ...]:
-    """Where LightGBM does not load, scikit-learn's boosting stands in."""
+    """The names, with scikit-learn's boosting standing in where LightGBM does not load."""
     stand_ins = {BOOSTED: "gradient_boosting"} if lightgbm_trouble() else {}
     return tuple(dict.fromkeys(stand_ins.get(name, name) for name in names))
 
@@ -133,7 +133,7 @@ def is_learner(recipe: Recipe, name: str | None = None) -> bool:
 
 
 def members_of(recipe: Recipe, schema: Schema) -> list[Recipe]:
-    """Those of a blend that can take these columns."""
+    """The members of a blend that can take these columns."""
     members = recipe.members or [Recipe(candidate=name, seed=recipe.seed) for name in _available(_MEMBERS)]
     suited = [each for each in members if BUILT_IN[each.candidate].suits(schema.task)]
     return [each for each in suited if schema.plain or is_learner(each)]
@@ -164,7 +164,7 @@ def make_recipe(name: str, settings: SelectionSettings, estimator: Any = None) -
 
 
 def as_given(recipe: Recipe, dataset: Dataset) -> Recipe:
-    """With what the user's own objects ask for: columns, and their own labels."""
+    """The recipe with what the user's own objects ask for: columns, and their own labels."""
     own = recipe.estimator is not None or bool({".", ":"} & set(recipe.candidate))
     if own and trains(named_object(recipe)):
         return recipe.model_copy(update={"trains": True, "columns": all_but_roles(dataset.schema)})
@@ -302,7 +302,7 @@ def _import(path: str, package: str | None) -> Any:
 
 
 def _tame_lightgbm(model: Any) -> None:
-    """By default it prints to stdout, and takes every core in each of the parallel fits."""
+    """Keep LightGBM from printing to stdout, and from taking every core in each of the parallel fits."""
     for part in (model, *model.get_params().values()):
         if type(part).__module__.startswith("lightgbm."):
             part.set_params(verbose=part.get_params().get("verbose", -1), n_jobs=part.n_jobs or 1)

@@ -1,20 +1,30 @@
-"""Each candidate at its defaults. Our own learners share their work, and the blend comes last."""
+"""Each candidate at its defaults, and then the blend, weighted by its members' out-of-sample predictions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from truegauge.arrays import Progress
-from truegauge.comparison.api import compare_predictions
+from truegauge.arrays import Array, Floats, Progress, pick
+from truegauge.comparison.difference import by_row
+from truegauge.data.dataset import Dataset
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.models.learners.boosting import Loss, row_losses
 from truegauge.models.recipe import Recipe
-from truegauge.selection import blending
 from truegauge.selection.candidates import BLEND, BOOSTED, is_learner
+from truegauge.selection.folds import as_held_out, cross_fitted, outputs_of, parts_of
 from truegauge.selection.trials import Contest
 from truegauge.validation.outcome import Validation, from_held_out, join
-from truegauge.validation.techniques import only_tests
+from truegauge.validation.plan import Plan
+from truegauge.validation.techniques import OutOfSample, only_tests
 
 _FIRST_STAGE = 2
 _FEWEST_ROWS_TO_DROP = 500  # tested in the first stage
+
+_STEPS = 20
+_MOST_ROWS = 30_000
+_LEAST_GAIN = 0.002
 
 
 def enter_defaults(contest: Contest, recipes: list[Recipe], progress: Progress) -> None:
@@ -59,8 +69,8 @@ class _Heats:
         usable = [(each, found) for each, found in ran if found.fits == complete and not found.failed]
         if not usable or len(usable[0][1].out_of_sample) < complete:
             return self.run(recipe)
-        loss = blending.loss_for(contest.metric, contest.dataset)
-        weights, held_out = blending.blend(
+        loss = loss_for(contest.metric, contest.dataset)
+        weights, held_out = blend_weights(
             [found.out_of_sample for _, found in usable], contest.dataset, contest.plan, loss
         )
         kept = [(each, weight) for (each, _), weight in zip(usable, weights, strict=True) if weight]
@@ -105,17 +115,65 @@ class _Heats:
         assert self.pacer is not None
         contest, early = self.contest, start.out_of_sample
         ours, theirs = early.predictions, self.pacer.out_of_sample.predictions.take(slice(len(early.rows)))
-        if self.blended and blending.adds_to(
-            theirs, ours, blending.loss_for(contest.metric, contest.dataset)
-        ):
+        loss = loss_for(contest.metric, contest.dataset)
+        if self.blended and adds_to(theirs, ours, loss):
             return False
-        name = contest.metric.name
-        by_resample = contest.metric.distance(start.scores[name]) - contest.metric.distance(
-            self.pacer.scores[name][:_FIRST_STAGE]
+        metric = contest.metric
+        by_resample = metric.shortfall(
+            start.scores[metric.name], self.pacer.scores[metric.name][:_FIRST_STAGE]
         )
         rows, first = np.unique(early.rows, return_index=True)
-        groups = contest.plan.resamples.groups
-        compared = compare_predictions(
-            ours.take(first), theirs.take(first), contest.metric, None if groups is None else groups[rows]
+        found = by_row(
+            metric, theirs.take(first), ours.take(first), pick(contest.plan.resamples.groups, rows)
         )
-        return compared.verdict == "worse" and bool((by_resample > 0).all())
+        return found.shortfall > found.reach() and bool((by_resample > 0).all())
+
+
+def loss_for(metric: Metric, data: Dataset) -> Loss:
+    """A smooth stand-in for the metric, since a ranking or a count is too noisy to steer by."""
+    if data.schema.classes:
+        return "log_loss"
+    return "absolute_error" if metric.name in ("mae", "mape") else "squared_error"
+
+
+def blend_weights(
+    members: Sequence[OutOfSample], data: Dataset, plan: Plan, loss: Loss
+) -> tuple[list[float], OutOfSample]:
+    """The weights from all rows; and each row's prediction by weights that were chosen without it."""
+    first = members[0]
+    outputs, truth = np.array([outputs_of(each.predictions) for each in members]), first.predictions
+
+    def choose(among: Array) -> Floats:
+        rows = np.flatnonzero(among)
+        rows = rows[:: 1 + len(rows) // _MOST_ROWS]
+        return _weights(outputs[:, rows], truth.take(rows), loss)
+
+    parts = parts_of(plan, first.rows, first.sizes)
+    blended = cross_fitted(parts, choose, lambda weights, mask: np.tensordot(weights, outputs[:, mask], 1))
+    return choose(parts >= 0).tolist(), as_held_out(blended, data, first.rows, first.sizes)
+
+
+def adds_to(leader: Predictions, other: Predictions, loss: Loss) -> bool:
+    """Whether some of the other would improve on the leader alone."""
+    shares = np.array([0, 0.1, 0.2, 0.4])[:, None, None]
+    alone, *mixed = _totals((1 - shares) * outputs_of(leader) + shares * outputs_of(other), leader, loss)
+    return bool(min(mixed) < (1 - _LEAST_GAIN) * alone)
+
+
+def _weights(outputs: Floats, rows: Predictions, loss: Loss) -> Floats:
+    """Ensemble selection (Caruana et al., 2004): a twentieth at a time goes to whoever helps most."""
+    truth = rows.truth
+    if loss == "log_loss":  # only the true class's chance counts
+        outputs, truth = outputs[:, np.arange(len(rows)), rows.truth, None], np.zeros(len(rows), np.intp)
+    rows = Predictions(truth, truth, None, rows.weights)
+    picks, total = np.zeros(len(outputs)), np.zeros_like(outputs[0])
+    for step in range(1, _STEPS + 1):
+        best = _totals((total + outputs) / step, rows, loss).argmin()
+        picks[best] += 1
+        total += outputs[best]
+    return picks / _STEPS
+
+
+def _totals(outputs: Floats, rows: Predictions, loss: Loss) -> Floats:
+    losses = row_losses(outputs, rows.truth, loss)
+    return np.asarray(losses.sum(axis=-1) if rows.weights is None else losses @ rows.weights)

@@ -22,7 +22,7 @@ from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import fit
 from truegauge.selection.outcome import Selection
 from truegauge.validation.intervals import Estimate, critical_value, on_test_set, summed_error
-from truegauge.validation.plan import make_plan
+from truegauge.validation.plan import plan_for
 from truegauge.wording import number
 
 MOST_FEATURES = 60
@@ -84,14 +84,7 @@ def _splits(dataset: Dataset, seed: int, rng: np.random.Generator) -> list[tuple
     effort = len(dataset) * max(len(dataset.schema.classes) // 2, 1)
     count = min(max(_ROWS_FOR_ONE_SPLIT // effort, 1), _MOST_SPLITS)
     technique = f"repeated_holdout(0.75x{count})" if dataset.times is None else "holdout(0.75)"
-    plan = make_plan(
-        dataset.y,
-        dataset.schema.task,
-        ValidationSettings(technique=technique),
-        seed=seed,
-        groups=dataset.groups,
-        times=dataset.times,
-    )
+    plan = plan_for(dataset, ValidationSettings(technique=technique), seed)
 
     def mixed(rows: Ints) -> Ints:
         rows = rng.permutation(rows)
@@ -140,7 +133,7 @@ def permutation_importance(
             predictions = model.predict(replace(copies, X=X))
             for part in np.split(np.arange(len(order)), shuffles):
                 value, value_terms = _scored(metric, predictions.take(part))
-                harm[index] += (metric.distance(value) - metric.distance(intact)) / shuffles
+                harm[index] += metric.shortfall(value, intact) / shuffles
                 terms[index, np.searchsorted(tested, test)] += (value_terms - intact_terms) / shuffles
     groups = None if dataset.groups is None else pd.factorize(dataset.groups[tested])[0]
     found = {}

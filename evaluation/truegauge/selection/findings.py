@@ -49,7 +49,7 @@ _LEAST_TEST_EVENTS = 100
 def findings(
     selection: Selection, contest: Contest, served: Collection[str] | None = None
 ) -> tuple[Finding, ...]:
-    """Those that block promotion first. `served` are the champion's columns."""
+    """Every finding, those that block promotion first. `served` are the champion's columns."""
     dataset = selection.dataset
     separable = dataset.schema.task == "binary" and selection.winner.metrics["roc_auc"].value > _SEPARABLE_AUC
     ran = contest.leaders.get(BASELINE)
@@ -90,7 +90,7 @@ def _underfitting(selection: Selection, contest: Contest, baseline: Validation) 
     if math.isnan(baseline[metric.name].value):  # as precision can be: the task's usual metric stands in
         metric = contest.metrics[1]
         estimate = winner.metrics[metric.name]
-    luck = max(metric.distance(estimate.value) - metric.distance(winner.metrics[metric.name].value), 0)
+    luck = max(metric.shortfall(estimate.value, winner.metrics[metric.name].value), 0)
     guess = baseline[metric.name].value if metric.no_information is None else metric.no_information
     gain = compare_validations(contest.leaders[winner.name][1], baseline, metric)
     proven = gain.verdict == "better" and min(abs(gain.low), abs(gain.high)) >= luck
@@ -211,7 +211,7 @@ def _calibration(selection: Selection) -> Iterator[Finding]:
 
 
 def _as_two_classes(predictions: Predictions) -> Predictions:
-    """With several classes, the event is that the likeliest one is right."""
+    """The predictions as a yes or no. With several classes, the event is that the likeliest is right."""
     if predictions.n_classes == 2 or predictions.probabilities is None:
         return predictions
     stated = predictions.probabilities.max(axis=1)

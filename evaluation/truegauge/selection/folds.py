@@ -14,7 +14,7 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import clone
 
-from truegauge.arrays import Array, Floats, Ints
+from truegauge.arrays import Array, Floats, Ints, pick
 from truegauge.data.dataset import Dataset
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.learners.boosting import has_levelled, row_losses
@@ -107,11 +107,11 @@ class Folds:
         (train, test), data, groups = resample, self.data, self.plan.resamples.groups
         encoder, y = self._seeded(self.encoder), data.y[train]
         X = encoder.fit_transform(data.X.iloc[train], y, train if groups is None else groups[train])
-        weights = None if data.weights is None else data.weights[train]
+        weights = pick(data.weights, train)
         return _Fold(X, y, weights, test, encoder.transform(data.X.iloc[test]))
 
     def _complete(self, model: Any, outputs: Floats) -> Floats:
-        """As the model predicts, and with a column for a class that its rows lacked."""
+        """The outputs as the model predicts them, with a column for any class that its rows lacked."""
         if not np.isfinite(outputs).all():
             raise ValueError("predictions that are not finite numbers")
         if not model.classes:
@@ -126,7 +126,7 @@ def _tested(folds: list[_Fold]) -> tuple[Ints, Ints]:
 
 
 def parts_of(plan: Plan, rows: Ints, sizes: Ints) -> Ints:
-    """For each prediction, its part. A row or group is in one part, however often it was tested."""
+    """The part of each prediction. A row or group is in one part, however often it was tested."""
     if 3 <= len(sizes) <= 2 * _PARTS and np.bincount(rows).max() == 1:
         return np.arange(len(sizes)).repeat(sizes)
     groups = plan.resamples.groups
@@ -148,7 +148,7 @@ def outputs_of(predictions: Predictions) -> Floats:
 
 
 def as_held_out(outputs: Floats, data: Dataset, rows: Ints, sizes: Ints) -> OutOfSample:
-    classes, weights = len(data.schema.classes), None if data.weights is None else data.weights[rows]
+    classes, weights = len(data.schema.classes), pick(data.weights, rows)
     if classes:
         predictions = Predictions(
             data.y[rows].astype(np.intp), outputs.argmax(axis=1), outputs, weights, classes

@@ -13,6 +13,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
 from truegauge.models.learners.columns import Words, days_of
 from truegauge.models.learners.encoder import MOST_DATES_PAIRED, Encoder, kind_of
+from truegauge.wording import enumerated, inflected
 
 _MOST_ROWS = 10_000  # a leak shows in any sample
 _MOST_COMBINED = 500
@@ -46,11 +47,11 @@ def leaks(dataset: Dataset, *, separable: bool) -> list[Finding]:
 
 
 def _finding(names: Iterable[str], dataset: Dataset, evidence: str, *, exact: bool) -> Finding:
-    *others, last = (repr(name) for name in names)
-    subject = f"A linear combination of {', '.join(others)} and {last}" if others else f"The feature {last}"
+    features = [repr(name) for name in names]
+    subject = inflected(len(features), "The feature", "A linear combination of")
     return Finding(
         "leak",
-        f"{subject} gives away {dataset.schema.target!r}: {evidence}.",
+        f"{subject} {enumerated(features)} gives away {dataset.schema.target!r}: {evidence}.",
         "Leave out with `ignore` (--ignore) whatever is not known at the time of prediction.",
         blocks_promotion=exact,
     )
@@ -108,14 +109,14 @@ def _ranges(values: Floats, y: Array) -> Array:
 
 
 def _mistakes(levels: Array, y: Array) -> int:
-    """Those of guessing each level's most common class."""
+    """The mistakes made by guessing each level's most common class."""
     classes = y.max() + 1
     counts = np.bincount(levels * classes + y, minlength=(levels.max() + 1) * classes)
     return int(len(y) - counts.reshape(-1, classes).max(axis=1).sum())
 
 
 def _numbers_from_one(dataset: Dataset) -> list[Finding]:
-    """By ranks, which also catches the target's logarithm or the target in other units."""
+    """Leaks of a number. Ranks also catch the target's logarithm, or the target in other units."""
     found: dict[tuple[str, ...], tuple[str, bool]] = {}
     target = pd.Series(dataset.y).rank().to_numpy()
     for names, values in (*_numbers(dataset), *clues(dataset)):
@@ -198,7 +199,7 @@ def _of_kind(dataset: Dataset, kind: str) -> list[str]:
 
 
 def _from_text(text: pd.Series, dataset: Dataset) -> Iterator[Floats]:
-    """Its first numbers and its last; and for classes, what other rows teach of its wording."""
+    """A text's first numbers and its last; and for classes, what other rows teach of its wording."""
     numbers = text.str.replace(r"(\d),(\d{3})", r"\1\2", regex=True).str.findall(_NUMBER_IN_TEXT)
     for place in (0, 1, 2, -1):
         yield np.array([float(each[place]) if _has(each, place) else np.nan for each in numbers])

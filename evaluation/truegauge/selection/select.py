@@ -15,7 +15,7 @@ from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import default_metric, default_metrics, get_metric
-from truegauge.metrics.score import score, score_blocks
+from truegauge.metrics.score import score
 from truegauge.models.band import Band, fewest_rows
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
@@ -36,9 +36,9 @@ from truegauge.selection.outcome import Candidate, EstimateMethod, Selection
 from truegauge.selection.search import plan_search, search
 from truegauge.selection.sizing import is_costly, sized
 from truegauge.selection.trials import Contest
-from truegauge.validation.outcome import Validation
-from truegauge.validation.plan import Plan, make_plan
-from truegauge.validation.techniques import FitResults, OutOfSample, on_one_test_set
+from truegauge.validation.outcome import Validation, from_held_out
+from truegauge.validation.plan import Plan, plan_for
+from truegauge.validation.techniques import OutOfSample, on_one_test_set
 
 __all__ = ["Selection", "check", "misses_minimum", "never", "run_selection"]
 
@@ -71,7 +71,9 @@ def run_selection(
     check_selection(dataset, settings, entrants, metrics[0])
 
     def compete(rows: Dataset, progress: Progress = silent) -> Contest:
-        plan = _plan(rows, settings, costly=any(map(is_costly, entrants)))
+        plan = plan_for(
+            rows, settings.validation, settings.selection.seed, costly=any(map(is_costly, entrants))
+        )
         contest = Contest(rows, _pooled_if_rare(plan, rows), metrics, settings, out_of_time)
         search(contest, entrants, progress)
         return contest
@@ -129,7 +131,7 @@ def check(dataset: Dataset, settings: Settings, recipes: Sequence[Recipe]) -> No
     recipes = _entrants(dataset, settings, recipes, None)
     check_selection(dataset, settings, recipes, _metrics(dataset, settings)[0])
     plan_search(recipes, settings, dataset.schema)
-    _plan(dataset, settings, costly=any(map(is_costly, recipes)))
+    plan_for(dataset, settings.validation, settings.selection.seed, costly=any(map(is_costly, recipes)))
 
 
 def _entrants(
@@ -155,24 +157,6 @@ def _metrics(dataset: Dataset, settings: Settings) -> tuple[Metric, ...]:
     task = dataset.schema.task
     names = dict.fromkeys([settings.selection.metric or default_metric(task), *default_metrics(task)])
     return tuple(get_metric(name, task) for name in names)
-
-
-def _plan(
-    dataset: Dataset,
-    settings: Settings,
-    validation: ValidationSettings | None = None,
-    *,
-    costly: bool = False,
-) -> Plan:
-    return make_plan(
-        dataset.y,
-        dataset.schema.task,
-        validation or settings.validation,
-        seed=settings.selection.seed,
-        groups=dataset.groups,
-        times=dataset.times,
-        costly=costly,
-    )
 
 
 def _pooled_if_rare(plan: Plan, dataset: Dataset) -> Plan:
@@ -205,7 +189,8 @@ def _outer_plan(dataset: Dataset, settings: Settings, method: EstimateMethod) ->
         return None
     nested = "kfold(5)" if dataset.times is None else "rolling(5)"
     technique = "holdout(0.8)" if method == "test" else nested
-    return _plan(dataset, settings, ValidationSettings(technique=technique, gap=settings.validation.gap))
+    outer = ValidationSettings(technique=technique, gap=settings.validation.gap)
+    return plan_for(dataset, outer, settings.selection.seed)
 
 
 def _test(
@@ -218,12 +203,7 @@ def _test(
         predictions = train(dataset.take(training)).predict(dataset.take(test))
         parts.append(OutOfSample(test, predictions, np.array([len(test)])))
     progress("Testing the choice", len(parts), len(parts))
-    held_out = OutOfSample.join(parts)
-    scores = score_blocks([metric], held_out.predictions, held_out.starts)[metric.name]
-    values = {metric.name: np.array([each.value for each in scores])}
-    return Validation(
-        FitResults(plan, dataset.y, {"test": values}, held_out, None), (metric,), len(parts), 0, ()
-    )
+    return from_held_out(plan, dataset.y, OutOfSample.join(parts), [metric])
 
 
 def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[tuple[Candidate, ...], Model]:
@@ -243,9 +223,8 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
     contest.fits += len(models)
     seen = data
     if len(data) > _MOST_TRAINING_ROWS_SCORED:
-        seen = data.take(
-            np.random.default_rng(0).choice(len(data), _MOST_TRAINING_ROWS_SCORED, replace=False)
-        )
+        drawn = np.random.default_rng(0).choice(len(data), _MOST_TRAINING_ROWS_SCORED, replace=False)
+        seen = data.take(drawn)
     candidates: list[Candidate] = []
     for trial, validation in ranked:
         name, tied = trial.candidate, False

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from typing import Any
 
 from truegauge.data.dataset import Dataset
-from truegauge.estimators.preprocessing import MOST_COLUMNS
+from truegauge.estimators.design import MOST_COLUMNS
 from truegauge.metrics.metric import Metric
 from truegauge.models.recipe import Recipe
-from truegauge.selection.blending import loss_for
 from truegauge.selection.candidates import BLEND, BOOSTED, as_given, is_built_in, is_learner, members_of
+from truegauge.selection.defaults import loss_for
 
 # Below this many rows, smaller boosted classifiers scored as well or better in half the time.
 _ROWS_FOR_FULL_BOOSTING = 10_000

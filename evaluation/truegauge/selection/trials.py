@@ -84,12 +84,8 @@ class Contest:
         return np.arange(len(self.dataset)) if groups is None else groups
 
     def distance(self, trial: Trial) -> float:
-        """From the metric's ideal. An undefined score comes last."""
+        """The trial's distance from the metric's ideal. An undefined score comes last."""
         return self.metric.distance(trial.value) if math.isfinite(trial.value) else math.inf
-
-    def enter(self, recipe: Recipe, progress: Progress = silent) -> None:
-        """Validate a recipe on every resample."""
-        self.enter_validated(*self.settle(recipe, progress))
 
     def enter_validated(self, recipe: Recipe, validation: Validation) -> None:
         self.trials.append(self._record(recipe, self._labelled(validation)))
@@ -107,7 +103,7 @@ class Contest:
         self.leaders[recipe.candidate] = trial, whole
 
     def settle(self, recipe: Recipe, progress: Progress = silent) -> tuple[Recipe, Validation]:
-        """Its validation on every resample; and the recipe, with the rounds of boosting that this shows."""
+        """The recipe, with the rounds of boosting that suit it, and its validation on every resample."""
         count = len(self.plan.resamples)
         if _stops_early(recipe) and self._shares(recipe):
             progress("Fitting", 0, count)
@@ -133,7 +129,7 @@ class Contest:
                 starts.append(self.run(recipe, 0, _FIRST_STAGE))
                 advance(0.5)
             else:
-                self.enter(recipe)
+                self.enter_validated(*self.settle(recipe))
                 advance(1)
         promise = [self.metric.distance(self._labelled(start)[self.metric.name].value) for start in starts]
         finished = {}
@@ -142,8 +138,8 @@ class Contest:
             advance(0.5)
         self.trials += [finished[position] for position in sorted(finished)]
 
-    def validate(self, recipe: Recipe, progress: Progress = silent) -> Validation:
-        return self._labelled(self.run(recipe, 0, len(self.plan.resamples), progress))
+    def validate(self, recipe: Recipe) -> Validation:
+        return self._labelled(self.run(recipe, 0, len(self.plan.resamples)))
 
     def run(self, recipe: Recipe, start: int, stop: int, progress: Progress = silent) -> Validation:
         if self._shares(recipe):
@@ -209,7 +205,7 @@ class Contest:
 
     @property
     def can_race(self) -> bool:
-        """Only where the estimate is the mean of the resamples' scores."""
+        """Whether trials may be dropped early. The estimate must be the mean of the resamples' scores."""
         pooled = on_one_test_set(self.plan) or self.plan.pooling == "row"
         return self.settings.search.racing and only_tests(self.plan) and not pooled
 
@@ -218,9 +214,7 @@ class Contest:
         metric, leader = self.metric, rival[self.metric.name]
         ours, theirs = validation.scores[metric.name], rival.scores[metric.name]
         shared = min(len(ours), len(theirs))
-        gains = metric.distance(leader.value) - metric.distance(
-            leader.value + ours[:shared] - theirs[:shared]
-        )
+        gains = metric.shortfall(leader.value, leader.value + ours[:shared] - theirs[:shared])
         gains = gains[np.isfinite(gains)]
         if len(gains) < 2:
             return validation.failed == validation.fits

@@ -91,7 +91,9 @@ def validate(
     )
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
         raise InputError(f"The seed is {seed!r}.", f"Give a whole number from 0 to {2**32 - 1}.")
-    tables = iter([X.tocsr() if issparse(X) else plain_frame(X)]) if trains(estimator) else inputs.readings(X)
+    tables = inputs.readings(X)
+    if trains(estimator) and not issparse(X):
+        tables = iter([plain_frame(X)])
     X = next(tables)
     rows = X.shape[0]
     y = inputs.column(y, "y", rows)

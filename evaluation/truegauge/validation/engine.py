@@ -17,8 +17,7 @@ from truegauge.estimators.fitting import check_takes_weights, final_step, gives_
 from truegauge.estimators.job import Fitted, Job
 from truegauge.estimators.resamples import Resamples
 from truegauge.estimators.training import Roles
-from truegauge.metrics.batch import Batch, along
-from truegauge.metrics.metric import Metric
+from truegauge.metrics.metric import Batch, Metric, along
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score_batch
 from truegauge.validation.outcome import Validation
@@ -137,16 +136,14 @@ class Fitter:
         plan: Plan,
         metrics: Sequence[Metric],
         *,
-        apparent: bool = False,
         n_jobs: int = 1,
         dask: str | None = None,
         progress: Progress = silent,
     ) -> Validation:
-        """`apparent` asks for the fit on all rows, even if the technique does not need it."""
         job, resamples, technique = self.job, plan.resamples, TECHNIQUES[plan.technique]
         step = max(1, _FEWEST_OUTPUTS_PER_CHUNK // max(job.n_classes, 2), _CELLS_PER_CHUNK // resamples.rows)
         chunks = [resamples.part(start, start + step) for start in range(0, len(resamples), step)]
-        whole = [Resamples.whole(resamples.rows, resamples.groups)] * (apparent or technique.fits_all_rows)
+        whole = [Resamples.whole(resamples.rows, resamples.groups)] * technique.fits_all_rows
         everywhere = len(technique.views) > 1
         fits = len(resamples) + len(whole)
         to_keep = _predictions_to_keep(plan, job.n_classes)

@@ -74,7 +74,7 @@ def numbers(values: Array, name: str, way_out: str) -> Floats:
     try:
         found = values.astype(float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers ({error}). {way_out}") from None
+        raise InputError(f"{name} must hold numbers ({error}).", way_out) from None
     if not np.isfinite(found).all():
         raise InputError(f"{name} holds infinite values.", "Drop those rows.")
     return found

@@ -101,7 +101,7 @@ def interval(metric: Metric, value: float, reach: float, truth: Ints) -> tuple[f
 def on_test_set(
     metric: Metric, predictions: Predictions, groups: Ints | None, seed: int, *, heavy_tails: bool = False
 ) -> Estimate:
-    """From one prediction per row. For AUC this is DeLong's interval.
+    """The estimate from one prediction per row. For AUC this is DeLong's interval.
 
     With `heavy_tails`, a variance that rests on a few rows gets Satterthwaite's degrees of freedom.
     """

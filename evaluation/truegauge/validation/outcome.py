@@ -139,7 +139,7 @@ class Validation(Estimates):
 
 
 def from_held_out(plan: Plan, truth: Array, held_out: OutOfSample, metrics: Sequence[Metric]) -> Validation:
-    """For predictions that were made outside the engine."""
+    """A Validation of predictions that were made outside the engine."""
     evidence = FitResults(plan, truth, {"test": _scores(held_out, metrics)}, held_out, None)
     return Validation(evidence, tuple(metrics), len(held_out), 0, ())
 

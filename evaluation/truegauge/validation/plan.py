@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Ints, Task
-from truegauge.config.validation import TECHNIQUE_SETTINGS, ValidationSettings, technique_label
+from truegauge.config.validation import ValidationSettings, technique_label
+from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.estimators.resamples import Resamples, bootstraps, forward, holdouts, kfolds
 
@@ -85,7 +86,7 @@ def make_plan(
         settings = settings.updated(technique=choice).resolved()
         sentences.append(why)
     name = settings.technique
-    numbers = {key: getattr(settings, key) or default for key, default in TECHNIQUE_SETTINGS[name].items()}
+    numbers = settings.numbers
     folds, repeats = int(numbers.get("folds", 1)), int(numbers.get("repeats", 1))
     in_order = name == "rolling" or (name == "holdout" and times is not None)
     if settings.gap and not in_order:
@@ -118,6 +119,12 @@ def make_plan(
     sentences += _remarks(in_order, times is not None, None if codes is None else units)
     reason = " ".join(sentences) or "It was chosen in the settings."
     return Plan(name, technique_label(name, numbers), reason, drawn, settings.pooling, seed)
+
+
+def plan_for(rows: Dataset, settings: ValidationSettings, seed: int, *, costly: bool = False) -> Plan:
+    """`make_plan`, for a typed table."""
+    task = rows.schema.task
+    return make_plan(rows.y, task, settings, seed=seed, groups=rows.groups, times=rows.times, costly=costly)
 
 
 def _choose(

@@ -8,9 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats, Ints
-from truegauge.metrics.batch import Batch
-from truegauge.metrics.metric import Metric
+from truegauge.arrays import Array, Floats, Ints, pick
+from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.predictions import Predictions, joined
 from truegauge.metrics.score import influence, no_information, score_batch, why_undefined
 from truegauge.validation.intervals import Estimate, corrected_error, critical_value, interval, on_test_set
@@ -120,7 +119,7 @@ def _held_out(evidence: FitResults, metric: Metric) -> Estimate:
     if on_one_test_set(plan):
         rows, predictions = evidence.out_of_sample.pooled()
         groups = plan.resamples.groups
-        return on_test_set(metric, predictions, None if groups is None else groups[rows], plan.seed)
+        return on_test_set(metric, predictions, pick(groups, rows), plan.seed)
     defined, value = _defined(scores), _mean(scores)
     if plan.pooling == "row":
         value = float(score_batch(metric, Batch.of(evidence.out_of_sample.by_row()))[0])

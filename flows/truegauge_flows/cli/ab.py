@@ -148,7 +148,7 @@ def show(test: "ABTest") -> None:
     from truegauge.experiments import memo, phrases
 
     output.say(test.decision + "\n", style="bold")
-    counts = ", ".join(f"{arm} {count:,}" for arm, count in test.units.items())
+    counts = phrases.arm_sizes(test.units)
     output.say(
         f"Units: {counts}. Sample ratio check {test.srm_status} ({phrases.stated(test.srm.p_value)}).\n"
     )

@@ -14,6 +14,7 @@ from truegauge_flows.cli.options import (
     Json,
     NoTrack,
     ReadFlags,
+    given,
     project_with_flags,
     split,
 )
@@ -75,8 +76,8 @@ def audit(
     """
     flags = (columns or DataFlags()).settings() | (reading or ReadFlags()).settings()
     sections = {
-        "selection": _given(metric=metric, candidates=split(candidates), seed=seed),
-        "validation": _given(n_jobs=n_jobs, dask=dask),
+        "selection": given(metric=metric, candidates=split(candidates), seed=seed),
+        "validation": given(n_jobs=n_jobs, dask=dask),
     }
     if study and (data or flags):
         raise InputError(
@@ -126,10 +127,6 @@ def audit(
         output.emit(found.to_dict() | {"run_id": run_id, "report": report})
     else:
         _show(found, report)
-
-
-def _given(**flags: Any) -> dict[str, Any]:
-    return {key: value for key, value in flags.items() if value is not None}
 
 
 def _for_study(config: Path | None, sections: dict[str, dict[str, Any]]) -> "Project":

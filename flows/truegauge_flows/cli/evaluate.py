@@ -4,6 +4,7 @@ import math
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from truegauge.wording import number, span
 from truegauge_flows.cli import output
 from truegauge_flows.cli.options import (
     Config,
@@ -113,8 +114,6 @@ def _untracked(work: "Workspace", *, json: bool) -> None:
 
 
 def _show_leaderboard(selection: "Selection") -> None:
-    from truegauge.wording import number, span
-
     deciding, *others = selection.winner.metrics
     others = others[:_OTHER_METRICS]
 

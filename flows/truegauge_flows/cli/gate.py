@@ -6,8 +6,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from truegauge.errors import InputError
 from truegauge_flows.cli import output
-from truegauge_flows.cli.options import Config, DataFlags, ForeignFlags, Json, ReadFlags, project_with_flags
+from truegauge_flows.cli.options import (
+    Config,
+    DataFlags,
+    ForeignFlags,
+    Json,
+    ReadFlags,
+    given,
+    project_with_flags,
+)
 
 _WORSE = 3
 
@@ -49,11 +58,7 @@ def gate(
     report
         The page to write. The Markdown summary goes beside it, as .md. Default: gate.html among the reports.
     """
-    from truegauge.errors import InputError
-
-    chosen = {
-        key: value for key, value in {"metric": metric, "threshold": threshold}.items() if value is not None
-    }
+    chosen = given(metric=metric, threshold=threshold)
     flags = (columns or DataFlags()).settings() | (reading or ReadFlags()).settings()
     project = project_with_flags(config, data, data=flags, selection=chosen)
     if report is not None and report.suffix.lower() not in (".html", ".md"):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from truegauge.errors import InputError
+from truegauge.wording import listed
 from truegauge_flows.cli import output
 from truegauge_flows.cli.options import Config, DataFlags, Json, ReadFlags, source_of
 
@@ -146,8 +147,6 @@ def _describe(dataset: "Dataset") -> dict[str, Any]:
 
 
 def _show(found: dict[str, Any], dataset: "Dataset", config_flag: str) -> None:
-    from truegauge.wording import listed
-
     classes, rows = found["classes"], found["rows"]
     if found["task"] == "binary":
         share = list(classes.values())[1] / rows

@@ -25,6 +25,11 @@ To = Annotated[str | None, Parameter(help="The last date or time. A date counts 
 Data = Annotated[str | None, Parameter(help="A file, folder, glob, remote path or SQL URL.")]
 
 
+def given(**flags: Any) -> dict[str, Any]:
+    """The flags that were set."""
+    return {key: value for key, value in flags.items() if value is not None}
+
+
 def split(names: str | None) -> list[str] | None:
     """A comma-separated flag as a list."""
     return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
@@ -87,7 +92,7 @@ class DataFlags:
         time = split(self.time)
         lists = {key: split(getattr(self, key)) for key in ("ignore", "segments", "numeric", "categorical")}
         values = vars(self) | lists | {"time": time[0] if time and len(time) == 1 else time}
-        return {key: value for key, value in values.items() if value is not None}
+        return given(**values)
 
 
 @Parameter(name="*", group="Models")
@@ -103,7 +108,7 @@ class ModelFlags:
     def settings(self) -> dict[str, Any]:
         """The keys of [selection] that these flags set."""
         values = vars(self) | {"candidates": split(self.candidates)}
-        return {key: value for key, value in values.items() if value is not None}
+        return given(**values)
 
 
 @Parameter(name="*", group="Describing your own model")

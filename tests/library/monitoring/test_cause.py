@@ -71,7 +71,7 @@ def test_a_broken_column_is_blamed_only_for_a_drop_that_came_with_it():
     assert (found.kind, found.column, found.share) == ("broken_column", "a", 1)
     since = [sample(2000, 2, spoiled=throughout), low]
     earlier = diagnose(
-        get_metric("roc_auc"), [sample(4000, 0)], since, classes=["no", "yes"], broken=["a"], sound=1
+        get_metric("roc_auc"), [sample(4000, 0)], since, classes=["no", "yes"], broken=["a"], intact=1
     )
     assert earlier.kind == "relationship"
 

@@ -13,8 +13,8 @@ from truegauge.data.build import from_arrays
 from truegauge.models import saving
 from truegauge.models.recipe import Recipe
 from truegauge.selection import candidates, findings
-from truegauge.selection.blending import blend
 from truegauge.selection.candidates import fit
+from truegauge.selection.defaults import blend_weights
 from truegauge.selection.folds import as_held_out
 from truegauge.selection.select import run_selection
 from truegauge.validation.plan import make_plan
@@ -48,7 +48,7 @@ def test_no_row_is_scored_by_weights_that_it_helped_to_choose():
     def blended(y):
         changed = from_arrays(data.X, y)
         members = [as_held_out(each, changed, rows, np.full(15, 20)) for each in said]
-        return blend(members, changed, plan, "squared_error")[1].predictions.predicted
+        return blend_weights(members, changed, plan, "squared_error")[1].predictions.predicted
 
     moved = blended(data.y) != blended(data.y + 1000 * (np.arange(100) == 7))
     assert moved.any()

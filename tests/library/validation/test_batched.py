@@ -15,7 +15,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import truegauge as tg
 from truegauge.estimators import design
-from truegauge.estimators.preprocessing import preprocessor
+from truegauge.estimators.design import preprocessor
 
 
 def newton(**options):

@@ -42,7 +42,7 @@ def class_totals(weights: Floats, y: Ints, n_classes: int) -> Floats:
 
 
 def penalties(maps: Maps, strength: float) -> Floats:
-    """None on the intercept. An unused feature gets one, to keep the equations solvable."""
+    """Each coefficient's penalty. The intercept has none. An unused feature gets one, to stay solvable."""
     penalty = np.where(maps.used, strength, 1.0)
     penalty[:, 0] = 0
     return penalty

@@ -17,9 +17,8 @@ from sklearn.preprocessing import StandardScaler
 
 from truegauge.estimators.batched import closed_form, logistic
 from truegauge.estimators.batched.problem import BatchFit, Problem
-from truegauge.estimators.design import DesignMatrix
+from truegauge.estimators.design import DesignMatrix, Kind, preprocessor
 from truegauge.estimators.job import Job
-from truegauge.estimators.preprocessing import Kind, preprocessor
 
 # The parameters that a batched model follows, or that cannot change it. All others must be at their defaults.
 _FREE: dict[type, set[str]] = {
@@ -50,9 +49,9 @@ def recognise(job: Job) -> tuple[Job, BatchFit | None]:
     if type(model) in (DummyClassifier, DummyRegressor):
         return job, partial(closed_form.baseline, job) if step is None or _kind(step) else None
     design = _design(step, job.X, centred=True)
-    return job, None if design is None else _batch_fit(
-        model, Problem(design, job.y, job.n_classes, job.weights)
-    )
+    if design is None:
+        return job, None
+    return job, _batch_fit(model, Problem(design, job.y, job.n_classes, job.weights))
 
 
 def _batch_fit(model: Any, problem: Problem) -> BatchFit | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truegauge.arrays import Floats, Ints
+from truegauge.arrays import Floats, Ints, pick
 from truegauge.experiments.inference.quantiles import QuantileGap, Values, estimate_quantile
 
 
@@ -31,7 +31,7 @@ class UnitSample:
 
     def take(self, units: Ints | slice) -> "UnitSample":
         """Some of the units, less those that have no value."""
-        taken = [None if part is None else part[units] for part in (self.bottom, self.covariate)]
+        taken = [pick(part, units) for part in (self.bottom, self.covariate)]
         top = self.top[units]
         blank = np.isnan(top)
         if blank.any():
@@ -57,7 +57,7 @@ class UnitSample:
         return self.bottom is None and bool(((self.top == 0) | (self.top == 1)).all())
 
     def residuals(self, value: float) -> Floats:
-        """For a ratio these are its linear terms, whose variance is that of the delta method."""
+        """Each unit's distance from the value. A ratio gets its linear terms, as in the delta method."""
         if self.bottom is None:
             return self.top - value
         return (self.top - value * self.bottom) / float(self.bottom.mean())
@@ -140,7 +140,7 @@ class Contrast:
 
 
 def contrast(control: AnySample, treated: AnySample, *, fixed_alpha: float | None = None) -> Contrast:
-    """With `fixed_alpha` the test is looked at once, which allows the classic tests of proportions."""
+    """The two arms compared. With `fixed_alpha` there is one look, which allows the tests of proportions."""
     if isinstance(control, Values) or isinstance(treated, Values):
         assert isinstance(control, Values) and isinstance(treated, Values)
         return _quantiles(control, treated)
@@ -214,12 +214,15 @@ def _proportions(found: Contrast, events: Ints, units: Ints, alpha: float) -> Co
     counts = events[1], units[1], events[0], units[0]
     low, high = confint_proportions_2indep(*counts, method="newcomb", alpha=alpha)
     least, most = confint_proportions_2indep(*counts, compare="ratio", alpha=alpha)
-    relative = (least - 1 if events[1] else -1, most - 1) if events[0] else (math.nan, math.nan)
+    if not events[1]:
+        least = 0.0
+    if not events[0]:
+        least = most = math.nan
     return replace(
         found,
         method="Fisher's exact test",
         p_value=float(fisher_exact([events, units - events]).pvalue),
-        intervals=(float(low), float(high), float(relative[0]), float(relative[1])),
+        intervals=(float(low), float(high), float(least - 1), float(most - 1)),
     )
 
 

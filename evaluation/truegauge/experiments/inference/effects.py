@@ -22,7 +22,7 @@ ArmOutcome = Literal["won", "lost", "guardrail", "invalid", "inconclusive"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ArmEffect:
+class EffectFigures:
     """One arm against the control on one metric. `effect` is arm minus control."""
 
     metric: str
@@ -37,16 +37,22 @@ class ArmEffect:
     relative_high: float = math.nan
     p_value: float = math.nan
     adjusted_p_value: float = math.nan
-    verdict: EffectVerdict = "inconclusive"
     lower_is_better: bool = False
     proportion: bool = False
+    method: str = ""
+    reason: str = ""  # why there is no test
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmEffect(EffectFigures):
+    """The effect on all units, with its verdict."""
+
+    verdict: EffectVerdict = "inconclusive"
     guardrail: Literal["held", "broken", "undecided"] | None = None
     margin: float | None = None  # of a guardrail, or of a goal to be no worse
     margin_p_value: float | None = None  # for such a goal: against a loss of just the margin, adjusted
     detectable: float | None = None  # the change that `more_units` would find
     more_units: int | None = None
-    method: str = ""
-    reason: str = ""  # why there is no test
 
     @property
     def gain(self) -> tuple[float, float]:
@@ -216,7 +222,7 @@ def _margin_p_value(effect: ArmEffect, question: Question, rule: StoppingRule) -
 
 
 def adjust(p_values: list[float], correction: str) -> list[float]:
-    """By Holm, Benjamini and Hochberg ("fdr"), Bonferroni, or not at all."""
+    """The p-values, adjusted by Holm, Benjamini and Hochberg ("fdr"), Bonferroni, or not at all."""
     if len(p_values) < 2 or correction == "none":
         return p_values
     # A comparison without a test still counts: it may have one at the next look.
@@ -263,7 +269,7 @@ def _verdict(effect: ArmEffect, alpha: float) -> EffectVerdict:
 
 
 def _with_units_needed(effect: ArmEffect, question: Question, rule: StoppingRule, units: int) -> ArmEffect:
-    """For an 80% chance to find the minimum effect; without one, the effect seen, unless that is tiny."""
+    """The effect, with the units for 80% power at the minimum effect, or else at the effect seen."""
     tiny = (effect.high - effect.low) / 4
     if effect.margin is not None:
         target = max(abs(effect.seen_gain + effect.margin), tiny)

@@ -91,7 +91,7 @@ def _event_column(events: pd.DataFrame, name: str, way_out: str) -> str:
     try:
         return find_column(events, name)
     except InputError as error:
-        raise InputError(f"In the events: {error} {way_out}".strip()) from None
+        raise InputError(f"In the events: {error.problem}", f"{error.remedy} {way_out}".strip()) from None
 
 
 def _event_times(

@@ -57,7 +57,7 @@ def event_columns(settings: Measurement) -> list[str]:
 
 
 def check_tables(log: object, events: object) -> None:
-    """For what a caller in Python passes."""
+    """Refuse a log or events from a Python caller that are not frames."""
     if not isinstance(log, pd.DataFrame):
         raise InputError(f"The log is a {type(log).__name__}.", "Pass a pandas DataFrame.")
     if events is not None and not isinstance(events, pd.DataFrame):

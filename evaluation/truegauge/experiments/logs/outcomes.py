@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Floats
+from truegauge.arrays import Array, Floats, pick
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import Criteria
 from truegauge.data.columns import find_column
@@ -70,8 +70,8 @@ def parse_formula(text: str, columns: Iterable[object]) -> Formula:
         inner = parse_formula(quantile[2], known)
         if inner.bottom or inner.quantile:
             raise InputError(
-                f"Cannot read the metric {text!r}. A quantile is of a column, as in p90(a), "
-                "or of one value for each unit, as in p90(sum(a))."
+                f"Cannot read the metric {text!r}.",
+                "A quantile is of a column, as in p90(a), or of one value for each unit, as in p90(sum(a)).",
             )
         return replace(inner, quantile=_level(quantile[1], text))
     per_unit = re.fullmatch(rf"\s*({_PER_UNIT})\(([^/]+)\)\s*", text)
@@ -140,7 +140,7 @@ class Outcomes:
 
         def among(rows: Array) -> AnySample:
             units = replace(self.units, of_row=of_row[rows])
-            part = self._combine(formula, units, top[rows], None if bottom is None else bottom[rows])
+            part = self._combine(formula, units, top[rows], pick(bottom, rows))
             if isinstance(part, Values):
                 return part
             return replace(_cap(part, limit)[0], covariate=covariate)
@@ -178,7 +178,7 @@ class Outcomes:
     def _combine(
         self, formula: Formula, units: Units, top: Floats, bottom: Floats | None
     ) -> UnitSample | Values:
-        """From rows to units."""
+        """Each unit's value, from those of its rows."""
         if formula.per_unit is not None:
             values = self._per_unit(formula.per_unit, units, top)
             return UnitSample(values) if formula.quantile is None else Values(formula.quantile, values)

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Floats
+from truegauge.wording import inflected
 
 MINUTE = 60e6  # dates count in microseconds
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
+_UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE}
 _MOST_PERIODS = 31
 _PARTS_OF_A_DAY = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR)
 _DAYS = (1, 2, 7, 14, 28, 91, 364, 3640, 36_400, 364_000)
@@ -30,7 +32,7 @@ class Times:
         return pd.Timestamp(int(time), unit="us") if self.dates else float(time)
 
     def length(self, duration: float) -> float:
-        """In days, or in the column's own numbers."""
+        """The duration in days, or in the column's own numbers."""
         return float(duration / DAY if self.dates else duration)
 
     def format_moment(self, time: float) -> str:
@@ -38,14 +40,14 @@ class Times:
             return f"{self.column} {time:.12g}"
         return f"{self.moment(time):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
-    def format_length(self, duration: float) -> str:
-        if not self.dates:
-            return f"{duration:g} {'step' if duration == 1 else 'steps'} of {self.column}"
-        name, size = "minute", MINUTE
-        for larger in (("hour", HOUR), ("day", DAY)):
-            if duration % larger[1] == 0:
-                name, size = larger
-        return f"{duration / size:g} {name}{'' if duration == size else 's'}"
+    def format_length(self, duration: float, *, bare: bool = False) -> str:
+        """The duration in words. `bare` leaves out a count of 1, as in "the first day"."""
+        count, unit, of = duration, "step", f" of {self.column}"
+        if self.dates:
+            unit = next((unit for unit in ("day", "hour") if duration % _UNITS[unit] == 0), "minute")
+            count, of = duration / _UNITS[unit], ""
+        words = inflected(count, unit) + of
+        return words if bare and count == 1 else f"{count:g} {words}"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Floats, Ints
+from truegauge.arrays import Array, Floats, Ints, pick
 from truegauge.data.text import as_text, label_key
 from truegauge.errors import InputError, unknown_name
 
@@ -45,7 +45,7 @@ class Units:
         """The units of each arm (rows) in each group (columns), given each position's group or -1."""
         table = []
         for members in self.arms.values():
-            weights = None if self.weights is None else self.weights[members]
+            weights = pick(self.weights, members)
             table.append(np.bincount(codes[members] + 1, weights, groups + 1)[1:])
         return np.array(table, dtype=float)
 

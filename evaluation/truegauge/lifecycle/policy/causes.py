@@ -44,6 +44,6 @@ def explain(
         list(since.values()),
         classes=schema.class_names,
         broken=list(dict.fromkeys(each.fault.column for each in breaks)),
-        sound=sum(all(number < each.window for each in breaks) for number in since),
+        intact=sum(all(number < each.window for each in breaks) for number in since),
     )
     return found.but(since=first, through=state.window)

@@ -96,7 +96,7 @@ def _first_firing(values: Floats, variances: Floats, rule: DropRule, start: int)
     z = -ndtri(rule.alpha / _TESTS_A_YEAR)
 
     def error(count: Ints | int, excused: Floats) -> Floats:
-        """Of the gap between each span and the first `count` windows."""
+        """The standard error of the gap between each span and the first `count` windows."""
         variance: Floats = noise + usual[count] / count + excused * (share[spans] + share[count])
         return np.sqrt(variance)
 
@@ -176,7 +176,7 @@ def running(values: Floats) -> Floats:
 
 
 def _estimate(scatter: Floats, count: Ints, length: int, sampling: Floats, single: Floats) -> Floats:
-    """From the scatter of `count` moving means. `single` is the variance of one window."""
+    """Wander's variance, from the scatter of `count` moving means. `single` is one window's variance."""
     spread, independent = scatter / count, count / length
     seen = (spread - sampling / length).clip(0) * (1 + _CAUTION / np.sqrt(independent))
     unseen = _DOUBT * np.maximum(spread, single / length) / independent

@@ -9,8 +9,7 @@ import pandas as pd
 from scipy.special import xlogy
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.metrics.batch import Batch
-from truegauge.metrics.metric import Metric
+from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.score import score
 from truegauge.monitoring.estimates.expectation import Expectation, either_way, row_loss
 from truegauge.monitoring.samples import Sample, together
@@ -53,7 +52,7 @@ class Binned:
         return cls(name, codes, [*labels, "blank"], tops, exact)
 
     def sums(self, values: Array, rows: Array | slice = slice(None)) -> Floats:
-        """Of the values of those rows, in each bin."""
+        """The sum of those rows' values in each bin."""
         return np.bincount(self.codes[rows], values, len(self.labels)).astype(float)
 
     def slices(self) -> Iterator[tuple[str, Array]]:
@@ -105,8 +104,10 @@ class Attribution:
     @cached_property
     def outputs(self) -> Binned:
         """The predictions, in bins."""
-        said = self.rows.said
-        return Binned.of(pd.Series(said.predicted.astype(float) if said.n_classes > 2 else self.rows.output))
+        predictions = self.rows.said
+        return Binned.of(
+            pd.Series(predictions.predicted.astype(float) if predictions.n_classes > 2 else self.rows.output)
+        )
 
     @cached_property
     def population(self) -> float:
@@ -158,11 +159,11 @@ class Attribution:
             return 0.0
         old, new = self.class_shares
         weights = self.before.weights * (new / old.clip(1e-12))[self.before.said.truth]
-        said = replace(self.before.said, weights=weights)
+        predictions = replace(self.before.said, weights=weights)
         if self.metric.custom and self.before.said.weights is None:  # it may take no weights
             evenly = (np.arange(len(weights)) + 0.5) * weights.mean()
-            said = self.before.said.take(np.searchsorted(weights.cumsum(), evenly))
-        reweighted = score(self.metric, said).value
+            predictions = self.before.said.take(np.searchsorted(weights.cumsum(), evenly))
+        reweighted = score(self.metric, predictions).value
         return float(np.nan_to_num(self._worse(reweighted, self.old.value) / self.drop))
 
     def misfits(self) -> tuple[float, float]:
@@ -223,11 +224,11 @@ class Attribution:
     @cached_property
     def _harms(self) -> tuple[Floats, Floats]:
         """Each row's harm, and the harm that was to be expected of it."""
-        said, per_row, weights = self.rows.said, self._expected[1], self.rows.weights
-        if said.n_classes != 2:
-            return row_loss(self.metric, said) * weights, per_row * weights
+        predictions, per_row, weights = self.rows.said, self._expected[1], self.rows.weights
+        if predictions.n_classes != 2:
+            return row_loss(self.metric, predictions) * weights, per_row * weights
         # The outcome that did not come gets next to no weight, and so has an influence without exerting it.
-        both = either_way(self.rows, said.truth.clip(1e-9, 1 - 1e-9))
+        both = either_way(self.rows, predictions.truth.clip(1e-9, 1 - 1e-9))
         if self.metric.custom:
             harms = row_loss(self.metric, both)
         else:
@@ -235,7 +236,7 @@ class Attribution:
                 value, influence = self.metric.measure(Batch.of(both))
                 harms = np.nan_to_num(influence()[0]) * np.sign(self._worse(value[0] + 1e-6, value[0]))
         positive, negative = harms.reshape(2, -1) * weights
-        return np.where(said.truth, positive, negative), per_row * positive + (1 - per_row) * negative
+        return np.where(predictions.truth, positive, negative), per_row * positive + (1 - per_row) * negative
 
     def _worse(self, value: float, other: float) -> float:
         return float(self.metric.distance(value) - self.metric.distance(other))

@@ -10,7 +10,7 @@ from truegauge.metrics.score import score
 from truegauge.monitoring.causes.attribution import Attribution, Slice
 from truegauge.monitoring.records import EXPLANATIONS, Change, Diagnosis
 from truegauge.monitoring.samples import Sample, alike, together
-from truegauge.wording import listed, number, shown
+from truegauge.wording import inflected, listed, number, shown
 
 _MOST_ROWS = 6000  # on either side
 _FEWEST_ROWS = 100
@@ -34,11 +34,11 @@ def diagnose(
     *,
     classes: Sequence[str] = (),
     broken: Sequence[str] = (),
-    sound: int = 0,
+    intact: int = 0,
 ) -> Diagnosis:
-    """From labelled windows. `broken` columns moved the predictions in all but the first `sound` since."""
+    """A drop's cause. `broken` columns moved the predictions in all windows since but the first `intact`."""
     try:
-        return _diagnose(metric, before, since, classes, broken, sound)
+        return _diagnose(metric, before, since, classes, broken, intact)
     except Exception as error:  # a user's metric may fail in any way, and the alarm must go out
         what = "the metric's function" if metric.custom else "the calculation"
         return _unclear(f"{what} raised {type(error).__name__} on the pooled rows")
@@ -50,13 +50,13 @@ def _diagnose(
     since: Sequence[Sample],
     classes: Sequence[str],
     broken: Sequence[str],
-    sound: int,
+    intact: int,
 ) -> Diagnosis:
-    if broken and since[sound:]:
-        found = _broken_column(metric, before, since[:sound], since[sound:], broken)
+    if broken and since[intact:]:
+        found = _broken_column(metric, before, since[:intact], since[intact:], broken)
         if found.share is None or found.share >= 0.5:
             return found
-        since = since[:sound]
+        since = since[:intact]
     if min(sum(map(len, before)), sum(map(len, since))) < _FEWEST_ROWS:
         return _unclear("too few labelled rows are kept from before the drop, or since")
     windows = alike([*before, *since])
@@ -115,29 +115,31 @@ def _unclear(why: str) -> Diagnosis:
 def _broken_column(
     metric: Metric,
     before: Sequence[Sample],
-    sound: Sequence[Sample],
+    intact: Sequence[Sample],
     since: Sequence[Sample],
     names: Sequence[str],
 ) -> Diagnosis:
-    """Its share is the part of the drop that came with it."""
+    """The diagnosis of a broken feed, whose share is the part of the drop that came with it."""
     old, last, new = (
-        score(metric, together(alike(part)).said).value if part else np.nan for part in (before, sound, since)
+        score(metric, together(alike(part)).said).value if part else np.nan
+        for part in (before, intact, since)
     )
-    drop, earlier = (float(metric.distance(value) - metric.distance(old)) for value in (new, last))
-    share = 0.0 if sound else None
+    drop, earlier = (float(metric.shortfall(value, old)) for value in (new, last))
+    share = 0.0 if intact else None
     if drop > 0:
         share = float(np.clip(1 - np.nan_to_num(earlier) / drop, 0, 1))
-    part = "" if share is None else f", and {share:.0%} of the drop came with that"
-    which = f"column {listed(names)} is" if len(names) == 1 else f"columns {listed(names)} are"
+    part, shares = "", {}
+    if share is not None:
+        part = f", and {share:.0%} of the drop came with that"
+        shares = {EXPLANATIONS["broken_column"]: share, "what came before it": 1 - share}
+    which = f"{inflected(len(names), 'column')} {listed(names)} {inflected(len(names), 'is', 'are')}"
     return Diagnosis(
         kind="broken_column",
         column=names[0] if len(names) == 1 else None,
         finding=f"The cause is a broken feed: {which} not as before{part}.",
         next_step="Fix the data source; a retrain would only learn the fault.",
         share=share,
-        shares={}
-        if share is None
-        else {EXPLANATIONS["broken_column"]: share, "what came before it": 1 - share},
+        shares=shares,
         measure=metric.label,
         changes=(Change(label="all rows", before=old, after=new),),
     )
@@ -206,11 +208,14 @@ def _segment(drop: Attribution, segment: Slice, share: float) -> Diagnosis:
 
 
 def _relationship(drop: Attribution, classes: Sequence[str], share: float) -> Diagnosis:
-    said, outputs = drop.rows.said, drop.outputs
-    labels, outcome = outputs.labels, said.truth.astype(float)
+    predictions, outputs = drop.rows.said, drop.outputs
+    labels, outcome = outputs.labels, predictions.truth.astype(float)
     measure = "share of positives, by prediction" if classes else "mean outcome, by prediction"
-    if said.n_classes > 2:
-        outcome, measure = (said.truth == said.predicted).astype(float), "share right, by predicted class"
+    if predictions.n_classes > 2:
+        outcome, measure = (
+            (predictions.truth == predictions.predicted).astype(float),
+            "share right, by predicted class",
+        )
         if outputs.exact and outputs.tops is not None:
             names = dict(enumerate(classes))
             labels = [shown(names.get(int(top), "a new class")) for top in outputs.tops]

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from truegauge.arrays import Array, Floats
-from truegauge.metrics.batch import Batch
-from truegauge.metrics.metric import Metric
+from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.score import score_batch
 from truegauge.monitoring.estimates.expectation import Expectation
 from truegauge.monitoring.estimates.track_record import Checked

@@ -13,8 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from truegauge.arrays import Array, Floats
 from truegauge.metrics import losses
-from truegauge.metrics.batch import Batch
-from truegauge.metrics.metric import Metric
+from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import Score, score, score_batch
 from truegauge.monitoring.samples import Sample

@@ -11,7 +11,7 @@ import pandas as pd
 from truegauge.arrays import Floats
 from truegauge.experiments import memo, phrases
 from truegauge.experiments.analysis import ABTest
-from truegauge.experiments.inference.effects import ArmEffect
+from truegauge.experiments.inference.effects import ArmEffect, EffectFigures
 from truegauge.experiments.planning import Power
 from truegauge.experiments.segments import Interaction
 from truegauge.report.charts.layers import (
@@ -35,7 +35,7 @@ from truegauge.report.charts.layers import (
     short,
     some,
 )
-from truegauge.wording import alike, number
+from truegauge.wording import number, with_span
 
 CourseName = Literal["timeline", "by_date", "by_exposure"]
 
@@ -84,7 +84,7 @@ def forest_chart(test: ABTest, found: Interaction) -> Chart:
             _row(each.value, each, scale, ORANGE if each.srm.failed else _FINDING_COLOURS[each.finding])
         )
     fewest = _SMALL_SEGMENT * sum(test.units.values())
-    large: list[phrases.Scaled] = [whole, *(each for each in segments if sum(each.units.values()) >= fewest)]
+    large: list[EffectFigures] = [whole, *(each for each in segments if sum(each.units.values()) >= fewest)]
     limits = _limits(np.array([(each.low, each.high) for each in large]) * scale)
     rules = [Rule(x=0, colour=INK), Rule(x=whole.effect * scale, colour=BLUE, dash="dotted")]
     title = f"{short(found.arm)} on {short(found.metric)}, by {short(found.column)}"
@@ -148,7 +148,7 @@ def _colour(effect: ArmEffect) -> str:
     return _COLOURS.get(effect.verdict, GREY)
 
 
-def _row(name: str, effect: phrases.Scaled, scale: float, colour: str) -> Row:
+def _row(name: str, effect: EffectFigures, scale: float, colour: str) -> Row:
     return Row(name, effect.effect * scale, effect.low * scale, effect.high * scale, colour)
 
 
@@ -162,7 +162,9 @@ def _time_axis(test: ABTest, times: pd.Series, course: CourseName) -> Axis:
     if times.dtype.kind == "M":
         return Axis(kind="date")
     dated = test.timeline is not None and test.timeline["time"].dtype.kind == "M"
-    label = f"{'Days' if dated else 'Time'} since exposure" if course == "by_exposure" else ""
+    label = ""
+    if course == "by_exposure":
+        label = "Days since exposure" if dated else "Time since exposure"
     return Axis(label, "number" if (times % 1).any() else "whole")
 
 
@@ -181,8 +183,8 @@ def _in_words(times: pd.Series) -> pd.Series:
 def _course_hints(points: pd.DataFrame) -> list[Hint]:
     readouts: dict[float, list[str]] = {}
     for point in points.itertuples():
-        effect, low, high = alike(point.effect, point.low, point.high)
-        readouts.setdefault(point.at, [point.when]).append(f"{point.arm}: {effect} ({low} to {high})")
+        effect = with_span(point.effect, point.low, point.high)
+        readouts.setdefault(point.at, [point.when]).append(f"{point.arm}: {effect}")
     hints = [Hint("\n".join(lines), at) for at, lines in readouts.items()]
     return [hints[at] for at in some(len(hints))]
 

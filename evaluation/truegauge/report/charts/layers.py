@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from truegauge.metrics.metric import Metric
-from truegauge.wording import alike, number
+from truegauge.wording import number, percent, with_span
 
 INK, GREY, FAINT = "#1c2430", "#778190", "#e6e9ee"
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -155,8 +155,7 @@ class Row:
     def readout(self) -> str:
         if not math.isfinite(self.low):
             return f"{self.name}\n{number(self.value)}"
-        value, low, high = alike(self.value, self.low, self.high)
-        return f"{self.name}\n{value} ({low} to {high})"
+        return f"{self.name}\n{with_span(self.value, self.low, self.high)}"
 
 
 def intervals(rows: Sequence[Row], x: Axis, beneath: Sequence[Layer] = (), title: str = "") -> Chart:
@@ -185,10 +184,6 @@ def some(count: int, most: int = MOST_HINTS) -> list[int]:
 
 def direction(metric: Metric) -> str:
     return f"{metric.ideal:g} is best" if metric.better == "closer" else f"{metric.better} is better"
-
-
-def percent(share: float) -> str:
-    return f"{share * 100:.3g}%" if math.isfinite(share) else "undefined"
 
 
 def short(label: object, longest: int = 32) -> str:

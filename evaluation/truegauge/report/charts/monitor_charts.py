@@ -36,12 +36,11 @@ from truegauge.report.charts.layers import (
     Shade,
     Shape,
     Strokes,
-    percent,
     shares,
     short,
 )
 from truegauge.report.page import when
-from truegauge.wording import number, span
+from truegauge.wording import number, percent, span
 
 MOST_POINTS = 300
 _MOST_POINTS_WHEN_SMALL = 100
@@ -190,7 +189,7 @@ def _scores(history: History, across: Axis) -> Chart:
 def _band(
     points: _Points, readings: Sequence[Reading | None], *, labelled: bool = True
 ) -> tuple[list[Layer], list[str]]:
-    """With a readout for each point."""
+    """The line and its sampling band, and a readout for each point."""
     values, variances = series(readings)
     reach = 1.96 * np.sqrt(variances)
     low, high = points.of(values - reach, "min"), points.of(values + reach, "max")

@@ -20,12 +20,11 @@ from truegauge.report.charts.layers import (
     Layer,
     Line,
     Rule,
-    percent,
     short,
     some,
 )
 from truegauge.report.page import Cell, Heatmap
-from truegauge.wording import number
+from truegauge.wording import number, percent
 
 MOST_CURVES = 6
 MOST_CLASSES = 20
@@ -136,7 +135,7 @@ def _commonest(predictions: Predictions) -> Ints:
 
 
 def _curve_classes(predictions: Predictions) -> list[tuple[int, str]]:
-    """Each with its colour."""
+    """The classes that get a curve, each with its colour."""
     shown = [1] if predictions.n_classes == 2 else sorted(_commonest(predictions)[:MOST_CURVES].tolist())
     return list(zip(shown, COLOURS, strict=False))
 

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from truegauge.auditing.outcome import RANKING_HEADER, Audit, percent, rank_text, ranking_rows
+from truegauge.auditing.outcome import RANKING_HEADER, Audit, rank_text, ranking_rows
 from truegauge.auditing.scott_knott import Node, Ranking
 from truegauge.auditing.tally import rank_the_ranks, relative
 from truegauge.report.charts.layers import (
@@ -28,7 +28,7 @@ from truegauge.report.charts.layers import (
     short,
 )
 from truegauge.report.page import Block, Cell, Heatmap, Picture, Section, Snippet, TextTable, Verdict, page
-from truegauge.wording import number
+from truegauge.wording import number, percent
 
 _MOST_DETAILED = 2_000  # rows; the JSON has them all
 _TERMS = (
@@ -180,7 +180,7 @@ def _details(results: pd.DataFrame) -> list[Block]:
                 number(row.variance),
                 rank_text(row.variance_rank),
                 number(row.signed_bias),
-                percent(row.coverage),
+                percent(row.coverage, 0),
                 f"{row.undefined:,} of {row.repetitions:,}",
             ]
             for row in part.sort_values("bias").itertuples()

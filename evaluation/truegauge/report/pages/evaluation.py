@@ -14,7 +14,7 @@ from truegauge.selection.candidates import BASELINE
 from truegauge.selection.explain import MOST_FEATURES, Explanation, segments
 from truegauge.selection.outcome import Candidate, Selection
 from truegauge.validation.intervals import Estimate
-from truegauge.wording import alike, number
+from truegauge.wording import alike, inflected, number
 
 _FEATURES_DRAWN = 15
 _TRIALS_LISTED = 100
@@ -76,7 +76,7 @@ def _verdict(selection: Selection, praise: str) -> Verdict:
         return Verdict(lead, more, "warning", detail)
     lead = f"{praise.format(winner)} {expected} on new rows."
     if count := len(selection.findings):
-        step = f"Read the {'finding' if count == 1 else f'{count} findings'} below before you rely on this."
+        step = f"Read the {inflected(count, 'finding', f'{count} findings')} below before you rely on this."
         return Verdict(lead, step, "warning", detail)
     return Verdict(lead, "Run `truegauge evaluate` without `--no-track` to register it.", "good", detail)
 
@@ -123,13 +123,25 @@ def _settings(params: dict[str, object]) -> str:
     return ", ".join(f"{key}={number(v) if isinstance(v, float) else v}" for key, v in params.items())
 
 
+def _remarks(candidate: Candidate, winner: Candidate) -> str:
+    remarks = []
+    if candidate.dropped:
+        remarks.append("dropped early")
+    elif candidate is winner:
+        remarks.append("winner")
+    elif candidate.tied_with_winner:
+        remarks.append("tied")
+    if candidate.params:
+        remarks.append(_settings(candidate.params))
+    if candidate.failed:
+        remarks.append(f"{candidate.failed:,} fits failed")
+    return "; ".join(remarks)
+
+
 def _leaderboard(selection: Selection) -> list[Block]:
     def row(candidate: Candidate) -> list[str]:
-        standing = "winner" if candidate is selection.winner else "tied" if candidate.tied_with_winner else ""
-        failed = f"{candidate.failed:,} fits failed" if candidate.failed else ""
-        standing = "dropped early" if candidate.dropped else standing
-        remarks = "; ".join(filter(None, [standing, _settings(candidate.params), failed]))
-        return [f"{candidate.name}\n{remarks}", *map(_cell, candidate.metrics.values())]
+        name = f"{candidate.name}\n{_remarks(candidate, selection.winner)}"
+        return [name, *map(_cell, candidate.metrics.values())]
 
     candidates, names = selection.candidates, list(selection.winner.metrics)
     labels = {name: METRICS[name].label if name in METRICS else name for name in names}

@@ -54,15 +54,14 @@ def _facts(test: ABTest) -> dict[str, str]:
     for effect in first if len(first) <= _MOST_HEADLINE_ARMS and not test.srm.failed else ():
         figure = phrases.amount(effect, effect.effect, "+")
         if math.isfinite(effect.relative):
-            figure += f" ({phrases.percent(effect.relative)})"
+            figure += f" ({phrases.relative(effect.relative)})"
         detail = "no test is possible" if effect.reason else phrases.interval(effect)
         facts[f"{effect.arm} on {effect.metric}"] = f"{figure}\n{detail}"
     guardrails = [effect.guardrail for effect in test.results if effect.guardrail]
     if guardrails and not test.srm.failed:
         states = [state for state in ("broken", "undecided", "held") if state in guardrails]
         facts["Guardrails"] = ", ".join(f"{guardrails.count(state)} {state}" for state in states)
-    by_arm = ", ".join(f"{arm} {count:,}" for arm, count in test.units.items())
-    facts["Units"] = f"{sum(test.units.values()):,}\n{by_arm}"
+    facts["Units"] = f"{sum(test.units.values()):,}\n{phrases.arm_sizes(test.units)}"
     facts["Sample ratio check"] = f"{test.srm_status}\n{phrases.stated(test.srm.p_value)}"
     return facts
 
@@ -90,7 +89,7 @@ def _brief_table(test: ABTest) -> TextTable:
     for effect in test.results:
         bounds = "" if effect.reason else phrases.interval(effect)
         change = f"{phrases.amount(effect, effect.effect, '+')}\n{bounds}"
-        relative = phrases.percent(effect.relative)
+        relative = phrases.relative(effect.relative)
         rows.append([f"{effect.metric}\n{effect.arm}", change, f"{phrases.status(effect)}\n{relative}"])
     return TextTable(["metric\narm", "change\ninterval", "verdict\nrelative change"], rows)
 

@@ -12,7 +12,7 @@ from truegauge.monitoring.columns.drift import drift_warning
 from truegauge.monitoring.records import Reading, Segment, Window
 from truegauge.monitoring.windows.history import History
 from truegauge.report.charts import monitor_charts as charts
-from truegauge.report.charts.layers import direction, percent
+from truegauge.report.charts.layers import direction
 from truegauge.report.page import Block, Link, Note, Picture, Section, TextTable, page, when
 from truegauge.report.pages import monitor_today as today
 from truegauge.report.pages.events import event_title
@@ -25,7 +25,7 @@ from truegauge.report.pages.verdicts import (
     served_by,
     untested,
 )
-from truegauge.wording import counted, number
+from truegauge.wording import counted, number, percent
 
 _EVENTS_UNFOLDED = 6
 _MOST_ROWS = 50

@@ -19,13 +19,12 @@ from truegauge.report.charts.layers import (
     Layer,
     Row,
     Strokes,
-    percent,
     shares,
     short,
     some,
 )
 from truegauge.report.page import Block, Note, Picture, TextTable
-from truegauge.wording import number
+from truegauge.wording import number, percent
 
 _MOST_ROWS = 12
 

@@ -10,11 +10,11 @@ import pandas as pd
 from truegauge.arrays import Array
 from truegauge.config.data import DataSettings
 from truegauge.data.columns import find_column, unique_names
-from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset
 from truegauge.data.features import learn_features
 from truegauge.data.finding import Finding
 from truegauge.data.frames import as_series, plain_frame
+from truegauge.data.labels import doubtful_classes, learn_target, too_few_values
 from truegauge.data.limits import check_size
 from truegauge.data.numbers import (
     as_numbers,
@@ -24,7 +24,7 @@ from truegauge.data.numbers import (
     parse_numbers,
 )
 from truegauge.data.schema import Schema, Spare
-from truegauge.data.target import doubtful_classes, learn_target, too_few_values
+from truegauge.data.table import conform
 from truegauge.data.text import as_text, bad_cell, has_variants
 from truegauge.data.times import learn_time
 from truegauge.errors import InputError
@@ -35,7 +35,7 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
     """Labelled rows in time order, with a finding for each row or column that was left out."""
     check_size(*frame.shape)
     if frame.empty:
-        raise InputError("The table has no rows. Check the export, or the query.")
+        raise InputError("The table has no rows.", "Check the export, or the query.")
     frame = frame.set_axis(unique_names(frame.columns), axis=1).reset_index(drop=True)
     findings = []
     if ends_with_totals(frame):
@@ -112,7 +112,7 @@ def learn_roles(frame: pd.DataFrame, settings: DataSettings, target: Schema | No
     roles: dict[str, Any] = {role: find(getattr(settings, role)) for role in ("id", "group", "weight")}
     for role, column in [*roles.items(), *(("time", part) for part in time)]:
         if column == name:
-            raise InputError(f"The column {name!r} is both the target and the {role}. Choose one.")
+            raise InputError(f"The column {name!r} is both the target and the {role}.", "Choose one.")
     decimal = settings.decimal or decimal_mark(series for _, series in frame.items())
     if time:
         parts = [frame[part] for part in time]
@@ -185,7 +185,7 @@ def _for_training(rows: Dataset, findings: list[Finding]) -> Dataset:
     if np.ptp(rows.y) == 0:
         raise _one_class(schema, rows.y[0])
     if rows.weights is not None and not rows.weights.any():
-        raise InputError(f"Every weight in {schema.weight!r} is zero. Check `weight` (--weight).")
+        raise InputError(f"Every weight in {schema.weight!r} is zero.", "Check `weight` (--weight).")
     if rows.ids is not None and not (schema.group or schema.time_kind):
         findings += _repeated_ids(rows.ids[rows.ids != ""])
     return replace(
@@ -200,8 +200,8 @@ def _one_class(schema: Schema, y: float) -> InputError:
     if not schema.rule:
         return too_few_values(schema.target, (schema.classes[int(y)] if schema.classes else f"{y:g}",))
     return InputError(
-        f"{'Every' if y else 'No'} row of {schema.target!r} is {schema.rule}, so there is only one class. "
-        "Check `positive` (--positive)."
+        f"{'Every' if y else 'No'} row of {schema.target!r} is {schema.rule}, so there is only one class.",
+        "Check `positive` (--positive).",
     )
 
 

@@ -28,7 +28,9 @@ def match_columns(columns: Iterable[str], names: Iterable[str]) -> dict[str, str
         for name in absent:
             matches = alike.get(name_key(name), [])
             if len(matches) > 1:
-                raise InputError(f"{name!r} could mean {matches[0]!r} or {matches[1]!r}. Spell it exactly.")
+                raise InputError(
+                    f"{name!r} could mean {matches[0]!r} or {matches[1]!r}.", "Spell it exactly."
+                )
             if matches:
                 found[name] = matches[0]
     return found
@@ -45,13 +47,15 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
 
 def unknown_column(name: str, columns: Iterable[str]) -> InputError:
     names = [str(column) for column in columns]
-    message = str(unknown_name("column", name, names))
+    error = unknown_name("column", name, names)
     numbered = names == [str(position + 1) for position in range(len(names))]
     if len(names) == 1:
-        message += " Only one column was found: if there are more, set `separator` (--separator)."
-    elif not numbered and any(map(is_number, names)):
-        message += " If the file has no header row, set `header = false` (--no-header)."
-    return InputError(message)
+        return InputError(
+            str(error), "Only one column was found: if there are more, set `separator` (--separator)."
+        )
+    if not numbered and any(map(is_number, names)):
+        return InputError(str(error), "If the file has no header row, set `header = false` (--no-header).")
+    return error
 
 
 def is_number(name: str) -> bool:

@@ -26,7 +26,7 @@ def as_frame(X: Any) -> pd.DataFrame | None:
     if _is_polars(X) and hasattr(X, "get_columns"):
         return pd.DataFrame({column.name: _from_polars(column) for column in X.get_columns()})
     if _is_polars(X) and hasattr(X, "collect"):
-        raise InputError("X is a LazyFrame, which holds no rows yet. Pass X.collect().")
+        raise InputError("X is a LazyFrame, which holds no rows yet.", "Pass X.collect().")
     return pd.DataFrame(X) if getattr(getattr(X, "dtype", None), "names", None) else None
 
 
@@ -43,7 +43,7 @@ def as_series(values: Any, name: str, rows: int | None = None) -> pd.Series:
         values = _from_polars(values).rename(values.name or None)
     if np.ndim(values) != 1 or rows not in (None, len(values)):
         known = "Each row needs one value" if rows is None else f"X has {rows:,} rows"
-        raise InputError(f"{known}, but {name} has the shape {np.shape(values)}. Give one value per row.")
+        raise InputError(f"{known}, but {name} has the shape {np.shape(values)}.", "Give one value per row.")
     series = pd.Series(values).reset_index(drop=True)
     return plain_column(series.rename(series.name or name)).rename(series.name)
 
@@ -99,11 +99,9 @@ def _lossless(series: pd.Series) -> pd.Series:
     known = series.dropna()
     kinds = set(map(type, known))
     if not all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
-        return (
-            series.where(series.notna(), np.nan).infer_objects()
-            if kinds != {str} or series.hasnans
-            else series
-        )
+        if kinds == {str} and not series.hasnans:
+            return series
+        return series.where(series.notna(), np.nan).infer_objects()
     inferred = series.infer_objects()
     return inferred if inferred.dtype.kind in "biuf" else series.where(series.notna(), np.nan).astype(float)
 
@@ -121,7 +119,7 @@ def _dense(X: Any) -> Any:
         dimensions = np.ndim(X)
     except ValueError:
         raise InputError(
-            "The rows of X differ in length. Pass a table, such as an array or a frame."
+            "The rows of X differ in length.", "Pass a table, such as an array or a frame."
         ) from None
     if dimensions != 2:
         raise InputError(f"X must be a table of rows and columns, but it has {dimensions} dimensions.")
@@ -140,6 +138,6 @@ def _from_polars(column: Any) -> pd.Series:
 
 def _no_plain_form(series: pd.Series, what: str) -> InputError:
     return InputError(
-        f"Column {series.name!r} holds {what}, which no model here can read. "
-        "Derive numbers or text from it, or leave it out."
+        f"Column {series.name!r} holds {what}, which no model here can read.",
+        "Derive numbers or text from it, or leave it out.",
     )

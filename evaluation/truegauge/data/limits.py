@@ -18,7 +18,7 @@ def part_rows(columns: int) -> int:
 def check_size(rows: int, columns: int) -> None:
     if columns > MOST_COLUMNS:
         raise InputError(
-            f"The table has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Export fewer columns."
+            f"The table has {columns:,} columns, and the limit is {MOST_COLUMNS:,}.", "Export fewer columns."
         )
     if rows > MOST_ROWS:
-        raise InputError(f"The table has more than {MOST_ROWS:,} rows, which is the limit. Use a sample.")
+        raise InputError(f"The table has more than {MOST_ROWS:,} rows, which is the limit.", "Use a sample.")

@@ -61,12 +61,8 @@ def is_boolean(numbers: Floats) -> bool:
 
 
 def not_a_number(series: pd.Series, unread: Array, alternative: str = "") -> InputError:
-    return bad_cell(
-        series,
-        unread,
-        "where a number is expected. Correct it, or list it in `missing` (--missing) if it stands for "
-        f"no value.{alternative}",
-    )
+    remedy = f"Correct it, or list it in `missing` (--missing) if it stands for no value.{alternative}"
+    return bad_cell(series, unread, "where a number is expected.", remedy)
 
 
 def parse_numbers(
@@ -105,7 +101,8 @@ def _parse_text(series: pd.Series, text: pa.ChunkedArray, decimal: Decimal | Non
             raise bad_cell(
                 series,
                 unclear.fill_null(False),
-                'where the comma may mark decimals or thousands. Set `decimal` (--decimal) to "," or ".".',
+                "where the comma may mark decimals or thousands.",
+                'Set `decimal` (--decimal) to "," or ".".',
             )
     plain = pc.replace_substring_regex(pc.if_else(fits[mark], text, None), f"[{_THOUSANDS[mark]}]", "")
     return _floats(pc.replace_substring(plain, ",", ".")), np.asarray(pc.invert(fits[mark]).fill_null(False))

@@ -83,6 +83,13 @@ class Schema(BaseModel):
         """The classes as they are stored, where 0 and 1 would pass for values that a rule applies to."""
         return (f"not {self.rule}", self.rule) if self.rule else self.classes
 
+    @property
+    def feature_typing(self) -> str:
+        """A text that is equal for two schemas if they make the same features of the same cells."""
+        used = [each for each in self.spare if each.name in self.used]
+        notation = self.decimal, self.decimal_is_set, sorted(self.missing)
+        return repr((self.features, self.numeric, self.boolean, self.categories, used, notation))
+
     def features_only(self) -> "Schema":
         roles = {"target": "", "id": None, "time": (), "time_kind": None, "group": None, "weight": None}
         return self.model_copy(update=roles | {"segments": ()})

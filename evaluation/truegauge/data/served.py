@@ -12,9 +12,9 @@ from truegauge.config.data import DataSettings
 from truegauge.config.production import PredictionColumns
 from truegauge.data.build import learn_roles
 from truegauge.data.columns import find_column, match_columns
+from truegauge.data.labels import learn_target
 from truegauge.data.numbers import decimal_mark, parse_numbers
 from truegauge.data.schema import Schema
-from truegauge.data.target import learn_target
 from truegauge.data.text import TRUTH_PAIRS, as_text, label_key
 from truegauge.errors import InputError
 from truegauge.wording import listed
@@ -46,7 +46,8 @@ def served_schema(
         if len(seen) and not set(map(label_key, seen.unique())) & set(map(label_key, classes)):
             raise InputError(
                 f"The columns of `prediction` seem to be for the classes {listed(classes.tolist())}, but the "
-                f'labels are {listed(seen.unique())}. Pair them, as in {{ CLASS = "COLUMN" }}.'
+                f"labels are {listed(seen.unique())}.",
+                'Pair them, as in { CLASS = "COLUMN" }.',
             )
         labelled = pd.concat([seen, classes], ignore_index=True).rename(target)
         kind = settings.task or ("binary" if len(classes) == 2 or settings.positive else "multiclass")
@@ -96,7 +97,7 @@ def _with_other_class(seen: pd.Series, positive: str | None, target: str) -> pd.
             break
     if len(labels) < 2:
         raise InputError(
-            f"Only one class of {target!r} has been seen, so the other has no name yet. "
-            "Run again once both have come, or name a file that has both with `reference` in [production]."
+            f"Only one class of {target!r} has been seen, so the other has no name yet.",
+            "Run again once both have come, or name a file that has both with `reference` in [production].",
         )
     return pd.concat([seen, pd.Series(list(labels.values()), dtype="str")], ignore_index=True)

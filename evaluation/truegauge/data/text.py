@@ -117,16 +117,18 @@ def _value(label: str) -> Decimal | None:
 class BadRows(InputError):
     """A fault in some rows only, so that the others can go on. `rows` are labels in their frame."""
 
-    def __init__(self, message: str, rows: Sequence[int] = (), why: Callable[[int], str] = str) -> None:
-        super().__init__(message)
+    def __init__(
+        self, problem: str, rows: Sequence[int] = (), why: Callable[[int], str] = str, remedy: str = ""
+    ) -> None:
+        super().__init__(problem, remedy)
         self.rows, self.why = rows, why
         self.column: str | None = None
 
     def __reduce__(self) -> tuple[type[InputError], tuple[object, ...]]:
-        return InputError, self.args
+        return InputError, (self.problem, self.remedy)
 
 
-def bad_cell(series: pd.Series, bad: object, problem: str) -> BadRows:
+def bad_cell(series: pd.Series, bad: object, problem: str, remedy: str = "") -> BadRows:
     """The error for the first cell that the mask `bad` marks. Rows count from 1, below the header."""
     positions = np.flatnonzero(np.asarray(bad))
     label, value = series.index[positions[0]], series.iloc[positions[0]]
@@ -135,7 +137,8 @@ def bad_cell(series: pd.Series, bad: object, problem: str) -> BadRows:
     error = BadRows(
         f"Column {series.name!r} has {_held(value)} in row {row}{others}, {problem}",
         series.index[positions],
-        lambda label: f"Column {series.name!r} has {_held(series[label])}, {problem}",
+        lambda label: f"Column {series.name!r} has {_held(series[label])}, {problem} {remedy}".rstrip(),
+        remedy,
     )
     error.column = series.name
     return error

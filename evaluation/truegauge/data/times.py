@@ -134,8 +134,8 @@ def _learn_format(values: pd.Series, column: str) -> str | None:
         differ = readings[best] != readings[other]
         if differ.any() and not np.isnat(readings[other]).any():
             raise InputError(
-                f"In column {column!r}, day and month cannot be told apart: {shown(values[differ].iloc[0])}. "
-                f'Set {_SET_FORMAT} to "{best}" or "{other}".'
+                f"In column {column!r}, day and month cannot be told apart: {shown(values[differ].iloc[0])}.",
+                f'Set {_SET_FORMAT} to "{best}" or "{other}".',
             )
     return best
 
@@ -188,7 +188,7 @@ def _dates(series: pd.Series, date_format: str | None, missing: Sequence[str]) -
     if unread.any():
         expected = f'in the format "{date_format}"' if date_format else "such as 2024-01-31 17:30"
         raise bad_cell(
-            series, unread, f"where a date {expected} is expected. Correct it, or set {_SET_FORMAT}."
+            series, unread, f"where a date {expected} is expected.", f"Correct it, or set {_SET_FORMAT}."
         )
     return np.asarray(times)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
+from truegauge.data.labels import class_positions
 from truegauge.data.schema import Schema
-from truegauge.data.target import class_positions
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.estimators.libraries import Answers

@@ -11,12 +11,12 @@ import pandas as pd
 from truegauge.config.data import DataSettings
 from truegauge.data.build import learn_roles
 from truegauge.data.columns import match_columns, name_key
-from truegauge.data.conform import find_columns
 from truegauge.data.features import learn_features
+from truegauge.data.labels import learn_target
 from truegauge.data.numbers import decimal_mark, parse_numbers
 from truegauge.data.schema import Schema, Spare
 from truegauge.data.spare import learn_dates
-from truegauge.data.target import learn_target
+from truegauge.data.table import find_columns
 from truegauge.data.text import as_text, bad_cell, truth_spellings
 from truegauge.errors import InputError
 from truegauge.estimators.libraries import Answers

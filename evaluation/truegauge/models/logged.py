@@ -9,11 +9,11 @@ import pandas as pd
 from truegauge.arrays import Array, Floats
 from truegauge.config.production import PredictionColumns
 from truegauge.data.columns import find_column
+from truegauge.data.labels import class_positions, read_target
 from truegauge.data.numbers import as_numbers, parse_numbers
 from truegauge.data.schema import Schema
 from truegauge.data.served import class_columns
 from truegauge.data.table import Table
-from truegauge.data.target import class_positions, read_target
 from truegauge.data.text import bad_cell
 from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset
 from truegauge.data.labels import read_labels
 from truegauge.data.schema import Schema
-from truegauge.data.table import Table
+from truegauge.data.table import Table, conform
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.band import Band
 from truegauge.models.model import Model

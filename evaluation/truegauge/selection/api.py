@@ -11,8 +11,8 @@ from truegauge.config.project import Settings
 from truegauge.config.selection import SearchSettings
 from truegauge.data.build import from_arrays
 from truegauge.data.frames import as_series
+from truegauge.data.labels import read_target
 from truegauge.data.schema import Schema
-from truegauge.data.target import read_target
 from truegauge.errors import InputError
 from truegauge.estimators.fitting import final_step
 from truegauge.selection.candidates import make_recipe

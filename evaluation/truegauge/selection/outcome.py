@@ -9,11 +9,10 @@ import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.data.columns import unique_names
-from truegauge.data.conform import find_columns
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
 from truegauge.data.frames import as_frame, plain_frame
-from truegauge.data.table import Table
+from truegauge.data.table import Table, find_columns
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions

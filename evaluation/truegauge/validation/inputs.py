@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from truegauge.arrays import Array, Floats, Task
 from truegauge.config.data import DataSettings
 from truegauge.data.frames import as_frame, as_series, plain_frame, with_columns
-from truegauge.data.target import learn_target
+from truegauge.data.labels import learn_target
 from truegauge.data.text import truth_spellings
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.registry import Metric, default_metrics, get_metric

@@ -18,6 +18,7 @@ from truegauge_tasks.ingest.scoring import Outputs, Scorer, arms_of
 from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import numbered, without_totals
+from truegauge_tasks.sources.grid import ReadOptions
 from truegauge_tasks.sources.read import read_parts
 from truegauge_tasks.versions import refits
 
@@ -32,7 +33,8 @@ def score_table(
     settings = work.settings
     with work.store.transaction() as db:
         schema = Production.of(db, settings).schema
-    parts = numbered(read_parts(source, settings.data, folder=Path.cwd(), query=query, expect=schema.columns))
+    options = ReadOptions(settings.data, schema.columns, in_parts=True)
+    parts = numbered(read_parts(source, options, Path.cwd(), query))
     first = next(parts)
     Table.of(first.head(1), schema).features(schema)  # fails sooner than MLflow loads
     from truegauge_tasks.versions import alias
@@ -47,11 +49,13 @@ def score_table(
         serving.append(refits.load(work, state.challenger.version))
 
     def scored() -> Iterator[pd.DataFrame]:
+        done = 0
         with Scorer(work, serving) as scorer:
-            marked = without_totals(_gathered(chain([first], parts)), "the input", notes)
-            for number, (cells, last) in enumerate(marked):
+            all_parts = without_totals(_gathered(chain([first], parts)), "the input", notes)
+            for number, (cells, last) in enumerate(all_parts):
                 if number or not last:
-                    work.progress("Scoring", int(cells.index.min()) if len(cells) else 0, 0)
+                    work.progress("Scoring", done, 0)
+                done += len(cells)
                 yield _predicted(work, production, scorer, serving, cells)
         notes.extend(scorer.notes)
 

@@ -12,10 +12,8 @@ import pandas as pd
 from truegauge.arrays import Array, Floats
 from truegauge.data.columns import find_column, match_columns, name_key
 from truegauge.data.identity import copies_before
-from truegauge.data.labels import label_texts
+from truegauge.data.labels import read_target
 from truegauge.data.schema import Schema
-from truegauge.data.table import Table
-from truegauge.data.target import read_target
 from truegauge.data.text import as_text
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery, SeenHashes, label_hashes
@@ -50,13 +48,10 @@ def _rekey_rows(work: Workspace, production: Production, delivery: Delivery) -> 
 
 
 def _with_seen_labels(schema: Schema, delivery: Delivery) -> Delivery:
-    table, bad = Table.of(delivery.cells, schema.without_features()), deepcopy(delivery.bad)
-    schema = table.reading(schema)
-    key_of_line, table = identity.read_label_keys(schema, table, bad)
-    target = find_column(table.cells, schema.target)
-    texts, table = bad.read(table, lambda part: label_texts(part.cells[target], schema))
+    key_of_line, table, texts = identity.read_labels_apart(schema, delivery.cells, deepcopy(delivery.bad))
     keys = key_of_line[table.cells.index].to_numpy()
-    count = _lines_read(keys, read_target(table.cells[target], schema), schema, delivery.source)
+    y = read_target(table.cells[find_column(table.cells, schema.target)], table.reading(schema))
+    count = _lines_read(keys, y, schema, delivery.source)
     labels = pd.Series(texts[:count], pd.Index(keys[:count], dtype=object), object).dropna()
     seen = SeenHashes(labels=label_hashes(labels[~labels.index.duplicated(keep="last")]))
     return replace(delivery, sources=(replace(delivery.source, format_0001=None),), seen=seen)

@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
-from truegauge.data.columns import match_columns
-from truegauge.data.conform import find_columns, label_ids_and_times, row_ids_and_times
+from truegauge.data.columns import find_column, match_columns
 from truegauge.data.identity import changed_cells, copies_before, row_hashes
-from truegauge.data.labels import labels_differ
+from truegauge.data.labels import label_texts, labels_differ
 from truegauge.data.schema import Schema
-from truegauge.data.table import SetAside, Table, features_or_blank
+from truegauge.data.table import (
+    SetAside,
+    Table,
+    features_or_blank,
+    find_columns,
+    label_ids_and_times,
+    row_ids_and_times,
+)
 from truegauge.data.text import BadRows
 from truegauge.errors import InputError
 from truegauge.wording import counted
@@ -168,10 +174,15 @@ def _same_table(now: Array, seen: SeenHashes, known: int, source: SourceState) -
     )
 
 
-def read_label_keys(schema: Schema, table: Table, bad: SetAside) -> tuple[pd.Series, Table]:
-    """By its line, the key of the row that each label names; and the labels whose id and time can be read."""
+def read_labels_apart(schema: Schema, cells: pd.DataFrame, bad: SetAside) -> tuple[pd.Series, Table, Array]:
+    """Of a table of labels: the key that each line names, the lines that can be read, and their labels."""
+    table = Table.of(cells, schema.without_features())
+    schema = table.reading(schema)
     (ids, times), table = bad.read(table, lambda part: label_ids_and_times(part.cells, schema))
-    return pd.Series(id_keys(ids, times), table.cells.index, object), table
+    key_of_line = pd.Series(id_keys(ids, times), table.cells.index, object)
+    target = find_column(cells, schema.target)
+    texts, table = bad.read(table, lambda part: label_texts(part.cells[target], schema))
+    return key_of_line, table, texts
 
 
 def places_by_position(db: Transaction, row_keys: Array, known: pd.DataFrame) -> pd.Series:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.data.columns import find_column, match_columns
-from truegauge.data.labels import label_texts, labels_differ
+from truegauge.data.labels import labels_differ
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.errors import InputError
@@ -89,11 +89,7 @@ def note_arrival(db: Transaction, labelled: int) -> None:
 
 
 def _join(work: Workspace, schema: Schema, delivery: Delivery) -> IngestResult:
-    table = Table.of(delivery.cells, schema.without_features())
-    schema = table.reading(schema)
-    key_of_line, table = identity.read_label_keys(schema, table, delivery.bad)
-    target = find_column(table.cells, schema.target)
-    texts, table = delivery.bad.read(table, lambda part: label_texts(part.cells[target], schema))
+    key_of_line, table, texts = identity.read_labels_apart(schema, delivery.cells, delivery.bad)
     labels = LatestLabels(table, key_of_line, texts, work.settings.production.labels_cursor)
 
     lines = table.cells.index

@@ -7,7 +7,6 @@ from itertools import accumulate, chain
 import numpy as np
 import pandas as pd
 
-from truegauge.data.limits import check_size
 from truegauge.data.table import SetAside
 from truegauge.data.text import BadRows
 from truegauge.errors import InputError
@@ -18,7 +17,7 @@ from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.sources.cursor import Cursor
-from truegauge_tasks.sources.feeds import Feed, Role, feeds, numbered, without_totals
+from truegauge_tasks.sources.feeds import Feed, Role, concat_parts, feeds, numbered, without_totals
 from truegauge_tasks.sources.files import UnreadableFile
 from truegauge_tasks.sources.spool import Spool, TimeOrder
 from truegauge_tasks.store import decisions, quarantine, sources
@@ -197,14 +196,10 @@ class SourceReader:
         return self._open()
 
     def _as_one(self, parts: Iterable[pd.DataFrame]) -> Iterator[Delivery]:
-        frames, count = [], 0
-        for part in parts:
-            frames.append(part)
-            count += len(part)
-            check_size(count, part.shape[1])
+        cells = concat_parts(parts)
         source = replace(self._source, fingerprint=self._feed.fingerprint, progress=None)
-        if count:
-            yield self._delivery(frames[0] if len(frames) == 1 else pd.concat(frames), source)
+        if len(cells):
+            yield self._delivery(cells, source)
         elif source.fingerprint is not None:
             with self._work.store.transaction() as db:
                 sources.save(db, source)

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
-from truegauge.data.conform import find_columns, read_weights
 from truegauge.data.labels import label_texts
 from truegauge.data.numbers import as_numbers
-from truegauge.data.table import Table
+from truegauge.data.table import Table, find_columns, read_weights
 from truegauge.data.text import as_text, bad_cell
 from truegauge.errors import InputError
 from truegauge_tasks.ingest import identity

@@ -143,7 +143,7 @@ def differing_role(roles: dict[str, Any], schema: "Schema") -> str | None:
 
 def _check_same_question(work: Workspace, new: "Schema") -> None:
     """A stray label or a shift in the classes' shares can change what is inferred, though nobody meant it."""
-    from truegauge.data.target import class_positions
+    from truegauge.data.labels import class_positions
     from truegauge.wording import listed
     from truegauge_tasks.run.production import present_schema
 
@@ -163,7 +163,7 @@ def _check_same_question(work: Workspace, new: "Schema") -> None:
 
 def _unchanged(role: str, value: Any, schema: "Schema") -> bool:
     from truegauge.data.columns import name_key
-    from truegauge.data.target import class_positions
+    from truegauge.data.labels import class_positions
 
     if role == "time":
         return [*map(name_key, value)] == [*map(name_key, schema.time)]

@@ -41,8 +41,10 @@ class Cursor:
             return None
         self._check_overlap(self.kind)  # it may have been edited since
         if self.kind == "number":
-            usual = max(_USUAL_STEPS, _ticks_per_second(self.value) * _USUAL_OVERLAP.seconds)
-            start: float = self.value - (usual if self.overlap is None else self.overlap or 0)
+            steps = self.overlap
+            if steps is None:
+                steps = max(_USUAL_STEPS, _ticks_per_second(self.value) * _USUAL_OVERLAP.seconds)
+            start: float = self.value - (steps or 0)
             return start
         overlap = _USUAL_OVERLAP if self.overlap is None else self.overlap or timedelta(0)
         assert isinstance(overlap, timedelta)
@@ -99,8 +101,8 @@ class Cursor:
             iso = values.astype("str").str.fullmatch(_ISO.pattern)
             if not iso.all():
                 raise InputError(
-                    f"The cursor {self.column!r} holds {str(values[~iso].iloc[0])[:40]!r}. It needs numbers, "
-                    "times, or text such as 2024-01-31 17:30:00, which only ever grow."
+                    f"The cursor {self.column!r} holds {str(values[~iso].iloc[0])[:40]!r}.",
+                    "It needs numbers, times, or text such as 2024-01-31 17:30:00, which only ever grow.",
                 )
         return pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce"), now
 
@@ -108,6 +110,7 @@ class Cursor:
 def _ticks_per_second(value: float) -> int:
     """If it is a Unix time, in seconds or a finer unit. Otherwise 0."""
     now = datetime.now(UTC).timestamp()
-    return next(
-        (ticks for ticks in (1, 10**3, 10**6, 10**9) if _EARLIEST_UNIX_TIME <= value / ticks <= now), 0
-    )
+    for ticks in (1, 10**3, 10**6, 10**9):
+        if _EARLIEST_UNIX_TIME <= value / ticks <= now:
+            return ticks
+    return 0

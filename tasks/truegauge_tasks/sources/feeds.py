@@ -8,13 +8,14 @@ from typing import Literal
 import pandas as pd
 
 from truegauge.config.production import ProductionSettings
-from truegauge.data.limits import PART_ROWS
+from truegauge.data.limits import PART_ROWS, check_size
 from truegauge.data.numbers import ends_with_totals
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import without_credentials
 from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.sources.files import SourceFile, list_files, why_no_files
+from truegauge_tasks.sources.grid import ReadOptions
 from truegauge_tasks.sources.opening import read_file
 
 Role = Literal["rows", "labels"]
@@ -72,7 +73,7 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
         return Feed(
             file.name,
             file.fingerprint,
-            lambda ragged, _: read_file(file, data, expect, ragged=ragged, in_parts=True),
+            lambda ragged, _: read_file(file, ReadOptions(data, expect, in_parts=True, ragged=ragged)),
             former_name=without_credentials(file.path) if "://" in file.path else None,
         )
 
@@ -85,6 +86,16 @@ def numbered(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     for part in parts:
         yield part.set_axis(pd.RangeIndex(start, start + len(part))) if start else part
         start += len(part)
+
+
+def concat_parts(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """The parts as one frame, unless that would pass the limit on size."""
+    frames, count = [], 0
+    for part in parts:
+        frames.append(part)
+        count += len(part)
+        check_size(count, part.shape[1])
+    return frames[0] if len(frames) == 1 else pd.concat(frames)
 
 
 def without_totals(

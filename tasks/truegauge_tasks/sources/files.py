@@ -66,13 +66,12 @@ def list_files(source: str, folder: Path) -> list[SourceFile]:
 
 def no_files(source: str, folder: Path) -> InputError:
     if "://" in source:
-        return InputError(f"No file at {redact(source)}. Check the address and your access to it.")
+        return InputError(f"No file at {redact(source)}.", "Check the address and your access to it.")
     path = folder / Path(source).expanduser()
     siblings = [sibling.name for sibling in path.parent.glob("*") if sibling != path]
     nearest = get_close_matches(path.name, siblings, n=1)
-    return InputError(
-        f"No file at {path}. " + (f"Did you mean {nearest[0]!r}?" if nearest else "Check the path.")
-    )
+    remedy = f"Did you mean {nearest[0]!r}?" if nearest else "Check the path."
+    return InputError(f"No file at {path}.", remedy)
 
 
 def why_no_files(source: str, folder: Path, *, had_files: bool) -> str | None:

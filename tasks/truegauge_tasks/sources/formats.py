@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -11,11 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
-from truegauge.config.data import DataSettings
 from truegauge.data.columns import match_columns, unique_names
 from truegauge.data.limits import check_size, part_rows
 from truegauge.errors import InputError, unknown_name
-from truegauge_tasks.sources.grid import HEAD_ROWS, Line, collect, named, to_frames
+from truegauge_tasks.sources.grid import HEAD_ROWS, Line, ReadOptions, collect, named, to_frames
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ARFF_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)", re.IGNORECASE)
@@ -25,9 +25,8 @@ _EXACT_DIGITS = 15
 _BUFFER_BYTES = 1 << 20
 
 
-def read_parquet(
-    stream: IO[bytes], columns: Sequence[str] | None, *, in_parts: bool
-) -> Iterator[pd.DataFrame]:
+def read_parquet(stream: IO[bytes], options: ReadOptions) -> Iterator[pd.DataFrame]:
+    columns, in_parts = options.columns, options.in_parts
     try:
         # Unless it is buffered, a row group is read whole, and a file may have only one.
         file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES if in_parts else 0, pre_buffer=False)
@@ -59,7 +58,8 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
     return column.to_pandas(date_as_object=False)
 
 
-def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str]) -> Iterator[pd.DataFrame]:
+def read_excel(stream: IO[bytes], options: ReadOptions) -> Iterator[pd.DataFrame]:
+    settings, expect = options.settings, options.name_keys
     try:
         book = CalamineWorkbook.from_filelike(stream)
         if settings.sheet and settings.sheet not in book.sheet_names:
@@ -78,15 +78,17 @@ def read_excel(stream: IO[bytes], settings: DataSettings, expect: Collection[str
     fits = {name: max(named(row, expect) for _, row in islice(lines(name), HEAD_ROWS)) for name in sheets}
     best = [name for name in sheets if fits[name] == max(fits.values())]
     if len(best) > 1:
-        raise InputError(f"The table may be on any of the sheets {best}. Choose one with `sheet` (--sheet).")
-    return to_frames(lines(best[0]), header=settings.header, expect=expect, verbatim=True)
+        raise InputError(
+            f"The table may be on any of the sheets {best}.", "Choose one with `sheet` (--sheet)."
+        )
+    return to_frames(lines(best[0]), options)
 
 
 def _cell(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def read_arff(text: Iterable[str], *, in_parts: bool) -> Iterator[pd.DataFrame]:
+def read_arff(text: Iterable[str], options: ReadOptions) -> Iterator[pd.DataFrame]:
     lines = ((number, line.strip()) for number, line in enumerate(text, 1))
     content = ((number, line) for number, line in lines if line and not line.startswith("%"))
     names = []
@@ -102,11 +104,11 @@ def read_arff(text: Iterable[str], *, in_parts: bool) -> Iterator[pd.DataFrame]:
         for number, line in content:
             if line.startswith("{"):
                 raise InputError(
-                    f"Line {number} is in sparse ARFF, which is not read. Save it as dense ARFF."
+                    f"Line {number} is in sparse ARFF, which is not read.", "Save it as dense ARFF."
                 )
             yield number, [_arff_value(value.strip()) for value in _ARFF_VALUE.findall(line)]
 
-    return collect(rows(), names, in_parts=in_parts)
+    return collect(rows(), names, replace(options, ragged=None))
 
 
 def _arff_value(value: str) -> str:
@@ -115,7 +117,7 @@ def _arff_value(value: str) -> str:
     return "" if value == "?" else value
 
 
-def read_json(text: Iterator[str], *, in_parts: bool) -> Iterator[pd.DataFrame]:
+def read_json(text: Iterator[str], options: ReadOptions) -> Iterator[pd.DataFrame]:
     """One object per line, or one array of objects. Numbers stay text, so long ids stay exact."""
     records = _records(text)
     frames: list[pd.DataFrame] = []
@@ -126,7 +128,7 @@ def read_json(text: Iterator[str], *, in_parts: bool) -> Iterator[pd.DataFrame]:
         return frame.set_axis(unique_names(frame.columns), axis=1)
 
     while chunk := list(islice(records, min(_RECORDS_PER_CHUNK, part_rows(len(names))))):
-        if in_parts and sum(map(len, frames)) >= part_rows(len(names)):
+        if options.in_parts and sum(map(len, frames)) >= part_rows(len(names)):
             yield joined()
             frames = []
         names |= dict.fromkeys(chain.from_iterable(chunk))
@@ -150,8 +152,8 @@ def _records(text: Iterator[str]) -> Iterator[dict[str, Any]]:
             value = decoder.decode(line + "\n" + "".join(text) if line.startswith("[") else line)
         except json.JSONDecodeError as error:
             raise InputError(
-                f"Line {number + error.lineno - 1} is not whole JSON ({error.msg}). Each line must hold one "
-                "object; the file may be cut short or still being written."
+                f"Line {number + error.lineno - 1} is not whole JSON ({error.msg}).",
+                "Each line must hold one object; the file may be cut short or still being written.",
             ) from None
         for record in value if isinstance(value, list) else [value]:
             if not isinstance(record, dict):

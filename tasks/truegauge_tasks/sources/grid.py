@@ -1,17 +1,31 @@
-"""From rows of text cells, as in a CSV file or a sheet, to a frame of text columns."""
+"""CSV and the like, and any other rows of text cells such as a sheet, as frames of text columns."""
 
+import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from truegauge.config.data import DataSettings
 from truegauge.data.columns import is_number, name_key, unique_names
-from truegauge.data.limits import check_size, part_rows
+from truegauge.data.limits import LONGEST_LINE, check_size, part_rows
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
+from truegauge.wording import counted
+
+# In a tie the comma loses, since it also marks decimals.
+_SEPARATORS = "\t;|,"
+_FEW_LINES = 6
+_ENDINGS_KEPT = 1_000
+
+# The default refuses long texts, and wide lines tried with the wrong separator.
+csv.field_size_limit(LONGEST_LINE)
 
 Row = list[str]
 Line = tuple[int, Row]  # a row with its line number
@@ -21,6 +35,91 @@ _CELLS_PER_CHUNK = 200_000
 _CELLS_KEPT_AS_TEXT = 1_000_000
 _POOL = pa.system_memory_pool()  # the default pool wastes a third on many small arrays
 _LONG_DECIMAL = r"^-?\d{1,6}\.\d{4}"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    settings: DataSettings
+    expect: Sequence[str] = ()  # columns that tell the header from a title
+    columns: Sequence[str] | None = None  # the others may be left unread
+    in_parts: bool = False
+    ragged: dict[int, str] | None = None  # collects lines of another width by their row, or they are an error
+
+    @cached_property
+    def name_keys(self) -> set[str]:
+        return {name_key(column) for column in (*self.expect, *(self.columns or ()))}
+
+
+def read_delimited(text: Iterator[str], options: ReadOptions) -> Iterator[pd.DataFrame]:
+    head = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
+    if not head:
+        raise InputError("It is empty.")
+    if head[0].count("\0") > len(head[0]) / 4:
+        raise InputError("It is not text in this encoding.", "If it is UTF-16, set `encoding` (--encoding).")
+    separator = options.settings.separator
+    if declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE):
+        separator = separator or declared[1]
+        head[0] = "\n"  # blanked, so that lines keep their numbers
+    separator = separator or _find_separator(head, options.name_keys)
+    # Between commas, a surplus field may be a decimal comma. R puts its row names in quotes.
+    row_names = separator != "," or bool(re.match(r'"[^"]*",', head[min(1, len(head) - 1)]))
+    lines = _lines(chain(head, text), separator)
+    return to_frames(lines, options, row_names=row_names, compact=not options.in_parts)
+
+
+def _find_separator(head: list[str], expect: Collection[str]) -> str:
+    """The one that reveals the expected names, and splits the most lines alike."""
+
+    def fit(separator: str) -> tuple[int, int]:
+        rows = [
+            row for row in csv.reader(head, delimiter=separator, skipinitialspace=True) if not is_blank(row)
+        ]
+        width = usual_width(rows) if rows else 1
+        if width == 1:
+            return 0, 0
+        names = max((named(row, expect) for row in rows if len(row) > 1), default=0)
+        return names, sum(len(row) == width for row in rows)
+
+    best = max(_SEPARATORS, key=fit)
+    spaces_reveal_names = fit(best) == (0, 0) and fit(" ")[0] > 0
+    return " " if spaces_reveal_names else best
+
+
+def _lines(text: Iterable[str], separator: str) -> Iterator[Line]:
+    """The rows, refusing a last one that was visibly cut short."""
+    last_line = "\n"
+
+    def watched() -> Iterator[str]:
+        nonlocal last_line
+        for last_line in text:  # noqa: UP028
+            yield last_line
+        yield "\n"  # gives an empty row, unless an open quote swallows it
+
+    reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
+    row: Row = []
+    endings: set[str] = set()  # the last values of earlier rows
+    ending, start, end = None, 0, 0
+    for row in reader:
+        start, end = end + 1, reader.line_num
+        if row:
+            if ending is not None and (len(endings) < _ENDINGS_KEPT or not ending):
+                endings.add(ending)
+            ending = row[-1]
+            yield start, row
+    if row:
+        raise InputError(f"Line {start} opens a quote that is never closed.", "The file may be cut short.")
+    unfinished = not last_line.endswith(("\n", "\r", '"')) and last_line.strip(separator + " ")
+    if unfinished and start > _FEW_LINES and ending is not None and _is_cut(ending, endings):
+        raise InputError(
+            f"Line {start - 1} stops in its last value, as if the file were cut short or still being "
+            "written.",
+            "If the line is whole, end it with a line break.",
+        )
+
+
+def _is_cut(value: str, earlier: set[str]) -> bool:
+    """Whether a value is new, and the start of an earlier one. Of a number, that proves nothing."""
+    return value not in earlier and not value[-1:].isdigit() and any(e.startswith(value) for e in earlier)
 
 
 def is_blank(row: Row) -> bool:
@@ -38,31 +137,23 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 
 def to_frames(
-    lines: Iterable[Line],
-    *,
-    header: bool,
-    expect: Collection[str],
-    row_names: bool = False,
-    verbatim: bool = False,
-    ragged: dict[int, str] | None = None,
-    in_parts: bool = False,
+    lines: Iterable[Line], options: ReadOptions, *, row_names: bool = False, compact: bool = False
 ) -> Iterator[pd.DataFrame]:
     """Finds the header among the first rows, and reads the rows below it.
 
     With `row_names`, rows that are all one field longer than the header begin with R's row names.
-    Unless `verbatim`, a large table's columns of long decimals become floats, to save memory.
-    Lines of another width are an error, or with `ragged` are noted there by their row.
+    With `compact`, a large table's columns of long decimals become floats, to save memory.
     """
     filled = (line for line in lines if not is_blank(line[1]))
     head = list(islice(filled, HEAD_ROWS))
     if not head:
         raise InputError("It is empty.")
     rows = [row for _, row in head]
-    if not header:
+    if not options.settings.header:
         numbered = [str(position + 1) for position in range(usual_width(rows))]
-        yield from collect(chain(head, filled), numbered, verbatim=verbatim, ragged=ragged, in_parts=in_parts)
+        yield from collect(chain(head, filled), numbered, options, compact=compact)
         return
-    start = _header_position(rows, expect)
+    start = _header_position(rows, options.name_keys)
     names, below = rows[start], rows[start + 1 :]
     if below and is_blank(names[usual_width(below) :]):
         names = names[: usual_width(below)]
@@ -70,7 +161,7 @@ def to_frames(
     if row_names and longer and len({row[0] for row in below}) == len(below):
         names = ["", *names]
     body = chain(head[start + 1 :], filled)
-    for frame in collect(body, names, rows[start], verbatim=verbatim, ragged=ragged, in_parts=in_parts):
+    for frame in collect(body, names, options, rows[start], compact=compact):
         unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
         empty = [column for column in unnamed if as_text(frame[column]).isna().all()]
         yield frame.drop(columns=empty) if empty else frame
@@ -79,11 +170,10 @@ def to_frames(
 def collect(
     lines: Iterable[Line],
     names: Row,
-    repeated_header: Row | None = None,
+    options: ReadOptions,
+    header: Row | None = None,
     *,
-    verbatim: bool = True,
-    ragged: dict[int, str] | None = None,
-    in_parts: bool = False,
+    compact: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """One frame, or one for each part. Built in chunks, so that few Python strings exist at once."""
     check_size(0, len(names))
@@ -93,13 +183,13 @@ def collect(
     def frame() -> pd.DataFrame:
         return pd.DataFrame(dict(zip(unique_names(names), map(_joined, columns), strict=True)), copy=False)
 
-    for cells in _chunks(lines, len(names), repeated_header, ragged):
-        if in_parts and cells and count >= part_rows(len(names)):
+    for cells in _chunks(lines, len(names), header, options.ragged):
+        if options.in_parts and cells and count >= part_rows(len(names)):
             yield frame()
             columns, count = [[] for _ in names], 0
         count += len(cells) // len(names)
         check_size(count, len(names))
-        large = not (verbatim or in_parts) and count * len(names) > _CELLS_KEPT_AS_TEXT
+        large = compact and count * len(names) > _CELLS_KEPT_AS_TEXT
         for position, chunks in enumerate(columns):
             text = pa.array(cells[position :: len(names)], pa.large_string(), memory_pool=_POOL)
             chunks.append(_compacted(text) if large else text)
@@ -131,13 +221,13 @@ def _joined(chunks: list[pa.Array]) -> pd.api.extensions.ExtensionArray:
 
 
 def _chunks(
-    lines: Iterable[Line], width: int, repeated_header: Row | None, ragged: dict[int, str] | None
+    lines: Iterable[Line], width: int, header: Row | None, ragged: dict[int, str] | None
 ) -> Iterator[Row]:
     cells: Row = []
     size = min(max(_CELLS_PER_CHUNK, 200 * width), part_rows(width) * width)
     done, last_row_error = 0, None
     for number, row in lines:
-        if row == repeated_header:
+        if row == header:
             continue  # files joined end to end
         last_row_error = None
         if len(row) != width:
@@ -145,8 +235,10 @@ def _chunks(
                 error = _ragged(number, len(row), width)
                 if ragged is None:
                     raise error
-                ragged[done + len(cells) // width] = str(error).partition(" The file may")[0]
-                last_row_error = error if len(row) < width else None
+                # A short line that others follow was not cut short, which the remedy is about.
+                is_short = len(row) < width
+                ragged[done + len(cells) // width] = error.problem if is_short else str(error)
+                last_row_error = error if is_short else None
                 row = [*row[: width - 1], " ".join(row[width - 1 :]), *[""] * width]
             row = row[:width]
         cells += row
@@ -159,13 +251,10 @@ def _chunks(
 
 
 def _ragged(line: int, fields: int, width: int) -> InputError:
+    remedy = "Put values that hold the separator in quotes, or set `separator` (--separator)."
     if fields < width:
-        cause = "The file may be cut short or still being written; if the line is a note, remove it."
-    else:
-        cause = "Put values that hold the separator in quotes, or set `separator` (--separator)."
-    return InputError(
-        f"Line {line} has {fields} field{'s' * (fields != 1)}, but the table has {width}. {cause}"
-    )
+        remedy = "The file may be cut short or still being written; if the line is a note, remove it."
+    return InputError(f"Line {line} has {counted(fields, 'field')}, but the table has {width}.", remedy)
 
 
 def _header_position(rows: Sequence[Row], expect: Collection[str]) -> int:

@@ -5,7 +5,7 @@ import io
 import lzma
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -17,61 +17,51 @@ import pandas as pd
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from truegauge.config.data import DataSettings
 from truegauge.data.columns import name_key
 from truegauge.data.limits import LONGEST_ARRAY, LONGEST_LINE
 from truegauge.errors import InputError
 from truegauge_tasks.secrets import detail
-from truegauge_tasks.sources.delimited import read_delimited
 from truegauge_tasks.sources.files import SourceFile, UnreadableFile, is_data, remote_errors
 from truegauge_tasks.sources.formats import read_arff, read_excel, read_json, read_parquet
+from truegauge_tasks.sources.grid import ReadOptions, read_delimited
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ENCRYPTED = 0x1  # among the flags of a zip's member
 _TOO_LONG = f"is longer than {LONGEST_LINE:,} characters, which is the limit"
 
 
-def read_file(
-    file: SourceFile,
-    settings: DataSettings,
-    expect: Sequence[str] = (),
-    *,
-    columns: Sequence[str] | None = None,
-    ragged: dict[int, str] | None = None,
-    in_parts: bool = False,
-) -> Iterator[pd.DataFrame]:
-    """One frame, or one for each part. A corrupt, truncated or ragged file raises InputError.
-
-    `ragged` is for production rows: it collects the lines of another width by their row, and text stays text.
-    """
+def read_file(file: SourceFile, options: ReadOptions) -> Iterator[pd.DataFrame]:
+    """One frame, or one for each part. A corrupt, truncated or ragged file raises UnreadableFile."""
     name = PurePosixPath(file.path.partition("?")[0] if "://" in file.path else file.name.lower())
     compression = infer_compression(name.name)
     suffix = (name.with_suffix("") if compression else name).suffix.lower()
-    keys = {name_key(column) for column in (*expect, *(columns or ()))}
+    remedy = ""
     with remote_errors(file.path):
         try:
             with _open(file.path) as raw:
                 stream = _unpacked(raw, compression)
-                for frame in _read(stream, suffix, settings, keys, columns, ragged, in_parts):
-                    yield _with_partitions(frame, file, keys)
+                for frame in _read(stream, suffix, options):
+                    yield _with_partitions(frame, file, options.name_keys)
             return
         except csv.Error:
             problem = f"A cell {_TOO_LONG}. Perhaps a quote is never closed."
         except UnicodeError:
-            problem = (
-                f"It is not {settings.encoding.removesuffix('-sig')} text. Unless it is damaged, set "
-                "`encoding` (--encoding): Windows programs often write cp1252 or utf-16."
+            problem = f"It is not {options.settings.encoding.removesuffix('-sig')} text."
+            remedy = (
+                "Unless it is damaged, set `encoding` (--encoding): Windows programs often write cp1252 or "
+                "utf-16."
             )
         except (EOFError, zlib.error, lzma.LZMAError, BadZipFile) as error:
             problem = f"It is damaged or cut short ({error})."
         except RecursionError:
             problem = "It is nested too deeply to be a table."
-        except RuntimeError as error:  # as for a zip that is encrypted, or packed in an unknown way
-            problem = f"It cannot be opened ({detail(error).rpartition(' is ')[2]})."
+        except RuntimeError as error:  # as for a zip that is packed in an unknown way
+            problem = f"It cannot be opened ({detail(error)})."
         except OSError as error:
             problem = f"{detail(error.strerror or error, file.path)}."
         except InputError as error:
-            problem = str(error)
-    raise UnreadableFile(f"Cannot read {file.name}. {problem}")
+            problem, remedy = error.problem, error.remedy
+    raise UnreadableFile(f"Cannot read {file.name}. {problem}", remedy)
 
 
 @contextmanager
@@ -97,39 +87,35 @@ def _with_partitions(frame: pd.DataFrame, file: SourceFile, wanted: set[str]) ->
 
 
 def _unpacked(raw: IO[bytes], compression: str | None) -> IO[bytes]:
+    if compression is None:
+        return raw
     if compression != "zip":
-        return cast("IO[bytes]", compr[compression](raw, mode="rb")) if compression else raw
+        return cast("IO[bytes]", compr[compression](raw, mode="rb"))
     archive = ZipFile(raw)
     members = [name for name in archive.namelist() if all(map(is_data, name.split("/")))]
     if len(members) != 1:
-        raise InputError(f"It holds {len(members)} files, not one. Unpack it first.")
+        raise InputError(f"It holds {len(members)} files, not one.", "Unpack it first.")
+    if archive.getinfo(members[0]).flag_bits & _ENCRYPTED:
+        raise InputError("It is encrypted.", "Unpack it first.")
     return archive.open(members[0])
 
 
-def _read(
-    stream: IO[bytes],
-    suffix: str,
-    settings: DataSettings,
-    expect: set[str],
-    columns: Sequence[str] | None,
-    ragged: dict[int, str] | None,
-    in_parts: bool,
-) -> Iterator[pd.DataFrame]:
+def _read(stream: IO[bytes], suffix: str, options: ReadOptions) -> Iterator[pd.DataFrame]:
     start = stream.read(4)
     stream.seek(0)
     if start == b"PAR1" or suffix == ".parquet":
-        yield from read_parquet(stream, columns, in_parts=in_parts)
+        yield from read_parquet(stream, options)
     elif start in _WORKBOOK_STARTS:
-        yield from read_excel(stream, settings, expect)
+        yield from read_excel(stream, options)
     else:
-        with io.TextIOWrapper(stream, encoding=settings.encoding, newline="") as text:
+        with io.TextIOWrapper(stream, encoding=options.settings.encoding, newline="") as text:
             if suffix == ".arff":
-                yield from read_arff(_lines(text), in_parts=in_parts)
+                yield from read_arff(_lines(text), options)
             elif suffix in (".jsonl", ".ndjson", ".json"):
                 is_array = b"[" in start.partition(b"{")[0]
-                yield from read_json(_array(text) if is_array else _lines(text), in_parts=in_parts)
+                yield from read_json(_array(text) if is_array else _lines(text), options)
             else:
-                yield from read_delimited(_lines(text), settings, expect, ragged=ragged, in_parts=in_parts)
+                yield from read_delimited(_lines(text), options)
 
 
 def _lines(text: IO[str]) -> Iterator[str]:
@@ -144,7 +130,7 @@ def _array(text: IO[str]) -> Iterator[str]:
     whole = text.read(LONGEST_ARRAY)
     if len(whole) == LONGEST_ARRAY:
         raise InputError(
-            f"It is one JSON array of over {LONGEST_ARRAY:,} characters, which is the limit. "
-            "Save it as JSON Lines."
+            f"It is one JSON array of over {LONGEST_ARRAY:,} characters, which is the limit.",
+            "Save it as JSON Lines.",
         )
     yield whole

@@ -10,18 +10,18 @@ import pandas as pd
 from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
 from truegauge.data.columns import match_columns
-from truegauge.data.conform import conform
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.identity import find_rows
-from truegauge.data.limits import check_size
 from truegauge.data.schema import Schema
-from truegauge.data.table import Notation, Table
+from truegauge.data.table import Notation, Table, conform
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.wording import listed
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import redact
+from truegauge_tasks.sources.feeds import concat_parts, numbered
 from truegauge_tasks.sources.files import SourceFile, list_files, no_files
+from truegauge_tasks.sources.grid import ReadOptions
 from truegauge_tasks.sources.opening import read_file
 
 _DATABASES = ("sqlite", "postgres", "mysql", "mariadb", "mssql", "oracle")
@@ -107,41 +107,24 @@ def read_table(
 
     `expect` names columns that tell the header from a title. With `columns`, the others may be left unread.
     """
-    frames: list[pd.DataFrame] = []
-    rows = 0
-    for frame in read_parts(
-        source, settings, folder=folder, query=query, expect=expect, columns=columns, small=False
-    ):
-        frames.append(frame)
-        rows += len(frame)
-        check_size(rows, frame.shape[1])
-    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+    return concat_parts(numbered(read_parts(source, ReadOptions(settings, expect, columns), folder, query)))
 
 
-def read_parts(
-    source: str,
-    settings: DataSettings,
-    *,
-    folder: Path,
-    query: str | None = None,
-    expect: Sequence[str] = (),
-    columns: Sequence[str] | None = None,
-    small: bool = True,
-) -> Iterator[pd.DataFrame]:
-    """The same rows in one frame or more. Unless they are to be `small`, a file is one."""
+def read_parts(source: str, options: ReadOptions, folder: Path, query: str | None) -> Iterator[pd.DataFrame]:
+    """The same rows in one frame or more."""
     if query is not None:
         from truegauge_tasks.sources.sql import read_sql
 
         yield from read_sql(source, query, folder)
         return
     if "://" in source and source.startswith(_DATABASES):
-        raise InputError(f"{redact(source)} is a database. Give the SQL in `query` (--query).")
+        raise InputError(f"{redact(source)} is a database.", "Give the SQL in `query` (--query).")
     files = list_files(source, folder)
     if not files:
         raise no_files(source, folder)
     first = None
     for file in files:
-        for frame in read_file(file, settings, expect, columns=columns, in_parts=small):
+        for frame in read_file(file, options):
             if first is None:
                 first = frame[:0].copy()
             yield frame if file is files[0] else _aligned(frame, file, first, files[0])
@@ -155,7 +138,7 @@ def _aligned(
     odd = [*first.columns.difference(list(found)), *frame.columns.difference(list(found.values()))]
     if odd:
         raise InputError(
-            f"{file.name} and {first_file.name} have different columns: {listed(odd)}. "
-            "Choose the files that belong together with a pattern such as 'folder/*.csv'."
+            f"{file.name} and {first_file.name} have different columns: {listed(odd)}.",
+            "Choose the files that belong together with a pattern such as 'folder/*.csv'.",
         )
     return frame.rename(columns={column: name for name, column in found.items()})

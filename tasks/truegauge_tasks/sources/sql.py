@@ -40,8 +40,8 @@ def read_sql(url: str, query: str, folder: Path, cursor: Cursor | None = None) -
         raise
     except ImportError as error:
         raise InputError(
-            f"The driver for {redact(url)} is not installed ({error}). "
-            "For PostgreSQL: pip install 'truegauge[postgres]'"
+            f"The driver for {redact(url)} is not installed ({error}).",
+            "For PostgreSQL: pip install 'truegauge[postgres]'",
         ) from None
     except (sa.exc.SQLAlchemyError, ValueError) as error:
         reason = detail(getattr(error, "orig", None) or error, url)
@@ -85,6 +85,6 @@ def _resolved(url: str, folder: Path) -> sa.URL:
     if address.get_backend_name() == "sqlite" and address.database:
         file = folder / address.database
         if not file.is_file():  # connecting would create it
-            raise InputError(f"No SQLite database at {file}. Check the path.")
+            raise InputError(f"No SQLite database at {file}.", "Check the path.")
         return address.set(database=str(file))
     return address

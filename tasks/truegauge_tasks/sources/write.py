@@ -28,7 +28,7 @@ def table_format(path: Path) -> str:
     suffix = (path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path).suffix.lower()
     if suffix not in _FORMATS or (suffix == ".parquet" and path.suffix.lower() != suffix):
         raise InputError(
-            f"Cannot tell a format from the name {path.name!r}. End it in {', '.join(_FORMATS)}."
+            f"Cannot tell a format from the name {path.name!r}.", f"End it in {', '.join(_FORMATS)}."
         )
     return suffix
 
@@ -38,7 +38,7 @@ def refuse_overwriting_input(path: Path, project: Project) -> None:
     read = (data.source, production.source, production.labels, production.reference)
     local = [source for source in read if path.exists() and source and "://" not in source]
     if any(path.samefile(file.path) for source in local for file in list_files(source, project.folder)):
-        raise InputError(f"--output is {path}, which the project reads. Name another file.")
+        raise InputError(f"--output is {path}, which the project reads.", "Name another file.")
 
 
 def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:

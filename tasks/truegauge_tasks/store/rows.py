@@ -117,18 +117,14 @@ def shown_key(key: str) -> str:
 
 
 def unmatched_labels(db: Transaction) -> str:
-    label, row = _examples(db)
-    scored = "" if row is None else f" A scored row is {shown_key(row)}. Check that both are written alike."
-    return (
-        f"Labels that match no scored row yet: {count_early_labels(db):,}, such as "
-        f"{shown_key(label or '')}.{scored}"
-    )
-
-
-def _examples(db: Transaction) -> tuple[str | None, str | None]:
-    """What a label that matches no row is filed under, and what the latest row is."""
+    """The labels that wait for their row, in words, with an example of each side."""
+    label = db.scalars(sa.select(early_labels.c.key).limit(1)).first() or ""
+    note = f"Labels that match no scored row yet: {count_early_labels(db):,}, such as {shown_key(label)}."
     latest = sa.select(sa.func.coalesce(rows.c.id, rows.c.key)).order_by(rows.c.position.desc())
-    return db.scalar(sa.select(early_labels.c.key).limit(1)), db.scalar(latest.limit(1))
+    row = db.scalar(latest.limit(1))
+    if row is None:
+        return note
+    return f"{note} A scored row is {shown_key(row)}. Check that both are written alike."
 
 
 def _mark_stale(db: Transaction, positions: Array) -> None:

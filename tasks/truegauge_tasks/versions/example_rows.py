@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from truegauge.data.columns import match_columns
-from truegauge.data.conform import find_columns
+from truegauge.data.table import find_columns
 from truegauge.errors import InputError
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import redact

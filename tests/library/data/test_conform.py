@@ -8,11 +8,11 @@ import pytest
 
 from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
-from truegauge.data.conform import conform, label_ids_and_times, row_ids_and_times
 from truegauge.data.dataset import Dataset, concat
+from truegauge.data.labels import read_target
 from truegauge.data.schema import Schema
 from truegauge.data.served import served_schema
-from truegauge.data.target import read_target
+from truegauge.data.table import conform, label_ids_and_times, row_ids_and_times
 from truegauge.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -43,9 +43,13 @@ class Hints(NamedTuple):
 def with_hints(contract: Contract, hints: Hints) -> Contract:
     features, classes, probability_column = hints
     if features and contract.order and [*map(name_key, features)] != [*map(name_key, contract.order)]:
-        raise InputError(f"The model names its own columns: {listed(contract.order)}. Leave out --features.")
+        raise InputError(
+            f"The model names its own columns: {listed(contract.order)}.", "Leave out --features."
+        )
     if not features and not contract.order:
-        raise InputError("The model does not name its columns. List them in its order with --features a,b,c.")
+        raise InputError(
+            "The model does not name its columns.", "List them in its order with --features a,b,c."
+        )
     if classes and contract.classes and len(classes) != len(contract.classes):
         raise InputError(
             f"--classes names {len(classes)}, but the model has these: {listed(contract.classes)}."
@@ -63,12 +67,13 @@ def with_hints(contract: Contract, hints: Hints) -> Contract:
     return contract.model_copy(update=changes)
 
 
-def with_answers(contract: Contract, said: Answers) -> Contract:
+def with_answers(contract: Contract, answer: Answers) -> Contract:
     """A custom model shows only in its answers whether they are probabilities."""
     if contract.library is not None:
         return contract
-    fractions = said.values is not None and said.values.dtype.kind == "f" and bool((said.values % 1).any())
-    return contract.model_copy(update={"probabilities": said.probabilities is not None or fractions})
+    values = answer.values
+    fractions = values is not None and values.dtype.kind == "f" and bool((values % 1).any())
+    return contract.model_copy(update={"probabilities": answer.probabilities is not None or fractions})
 
 
 def with_spelling(contract: Contract, rows: pd.DataFrame) -> Contract:
@@ -85,21 +90,20 @@ def with_known_spellings(model: Foreign, X: pd.DataFrame) -> Contract:
 
     def answers(**changed: pd.Series) -> list[Any] | None:
         with suppress(Exception):  # it may refuse a value that it does not know, in any way
-            said = model.ask(X.assign(**changed), model.contract)
-            return [each.tolist() for each in (said.values, said.probabilities) if each is not None]
+            answer = model.ask(X.assign(**changed), model.contract)
+            return [each.tolist() for each in (answer.values, answer.probabilities) if each is not None]
         return None
 
     usual, spellings = answers(), {}
     for name in model.schema.categorical:
         text = as_text(X[name])
-        if answers(**{name: text + "?"}) == usual:
-            known = (
-                key for key, spell in SPELLINGS.items() if answers(**{name: spell(text)}) not in (usual, None)
-            )
-            spellings[name] = next(known, None)
-    return model.contract.model_copy(
-        update={"spellings": {name: key for name, key in spellings.items() if key}}
-    )
+        if answers(**{name: text + "?"}) != usual:
+            continue
+        for spelling, spell in SPELLINGS.items():
+            if answers(**{name: spell(text)}) not in (usual, None):
+                spellings[name] = spelling
+                break
+    return model.contract.model_copy(update={"spellings": spellings})
 
 
 def stray_word(contract: Contract, schema: Schema, rows: pd.DataFrame) -> str | None:
@@ -108,8 +112,7 @@ def stray_word(contract: Contract, schema: Schema, rows: pd.DataFrame) -> str | 
     for column in find_columns(rows, untyped, untyped).values():
         numbers, words = parse_numbers(column, schema.decimal, missing=schema.missing)
         if 0 < words.sum() < np.isfinite(numbers).sum():
-            way_out = "Mend that, or list the column under `numeric` in [data]."
-            return str(bad_cell(column, words, f"so its numbers were read as categories. {way_out}"))
+            return str(bad_cell(column, words, "so its numbers were read as categories."))
     return None
 
 
@@ -129,25 +132,25 @@ def guesses_classes(contract: Contract, schema: Schema) -> bool:
     return bool((places_of(contract.classes, np.array(schema.classes)) < 0).any())
 
 
-def worse_than_chance(said: Predictions) -> bool:
-    found = score(get_metric("balanced_accuracy" if said.probabilities is None else "roc_auc"), said)
+def worse_than_chance(predictions: Predictions) -> bool:
+    name = "balanced_accuracy" if predictions.probabilities is None else "roc_auc"
+    found = score(get_metric(name), predictions)
     return found.value + _SURE * math.sqrt(found.variance) < 0.5
 
 
-def check_coding(contract: Contract, labels: pd.Series, schema: Schema, said: Predictions | None) -> None:
-    """Classes that it numbers from 0 may stand for other labels. `said` is for labelled rows, if any."""
+def check_coding(
+    contract: Contract, labels: pd.Series, schema: Schema, predictions: Predictions | None
+) -> None:
+    """Classes that it numbers from 0 may stand for other labels. `predictions` are of labelled rows."""
     seen, own = labels.dropna().unique(), contract.classes
     numbered = len(own) > 2 and own == tuple(map(str, range(len(own))))
     if numbered and "0" not in seen and (places_of(seen, np.array(own)) < 0).any():
-        raise InputError(
-            f"The model answers with {listed(own)}, but the labels are {listed(sorted(seen))}. "
-            "Name its classes in its order with --classes."
-        )
-    if said is not None and guesses_classes(contract, schema) and worse_than_chance(said):
+        raise _other_classes(own, sorted(seen))
+    if predictions is not None and guesses_classes(contract, schema) and worse_than_chance(predictions):
         other, positive = schema.negatives[:1] or schema.classes[:1], schema.classes[1]
         raise InputError(
-            f"The model does not name its classes, and if its 1 means {positive!r}, it is worse than chance. "
-            f"Name them in its order, as in --classes {positive},{other[0]}"
+            f"The model does not name its classes, and if its 1 means {positive!r}, it is worse than chance.",
+            f"Name them in its order, as in --classes {positive},{other[0]}",
         )
 
 
@@ -163,13 +166,12 @@ def learn_schema(
         raise InputError("Name the column that holds the truth with `target` in [data].")
     if settings.target in contract.order:
         raise InputError(
-            f"The model reads {settings.target!r}, which is the target. Check `target` in [data]."
+            f"The model reads {settings.target!r}, which is the target.", "Check `target` in [data]."
         )
-    target = (
-        _target(contract, labels.rename(settings.target), settings)
-        if asked is None
-        else asked.without_features()
-    )
+    if asked is None:
+        target = _target(contract, labels.rename(settings.target), settings)
+    else:
+        target = asked.without_features()
     if (contract.regresses and target.classes) or (contract.classes and not target.classes):
         kind = "numbers" if contract.regresses else "classes"
         raise InputError(f"The model predicts {kind}, but {target.target!r} is a {target.task} target.")
@@ -197,44 +199,43 @@ def _target(contract: Contract, labels: pd.Series, settings: DataSettings) -> Sc
             return Schema(task=task, target=str(labels.name), missing=settings.missing)
         if not (contract.library or task == "binary"):
             raise InputError(
-                "The model does not tell what it predicts, and no label has come. Name its classes with "
-                '--classes, set task = "regression" in [data], or give labelled rows with --reference.'
+                "The model does not tell what it predicts, and no label has come.",
+                'Name its classes with --classes, set task = "regression" in [data], or give labelled '
+                "rows with --reference.",
             )
         own = pd.Series(["0", "1"])
-    if len(seen) and len(own) and (places_of(own.to_numpy(), seen.unique().to_numpy()) < 0).any():
-        coded = set(own) == {str(place) for place in range(len(own))}
-        if coded and len(own) == 2 and (seen.nunique() > 1 or settings.positive):
-            own = own[:0]  # its 0 and 1 stand for negative and positive
-        elif (
-            coded and not seen.str.fullmatch(r"\d+").all() and not truth_spellings([*seen.unique(), "0"][:2])
-        ):
-            raise InputError(
-                f"The model answers with {listed(contract.classes)}, but the labels are "
-                f"{listed(seen.unique())}. Name its classes in its order with --classes."
-            )
-    elif not len(seen) and settings.positive and places_of([settings.positive], own.to_numpy())[0] < 0:
-        if not settings.positive.startswith(("<", ">", "!=")) and not truth_spellings(
-            [settings.positive, "0"]
-        ):
-            raise InputError(
-                f"The model has no class {settings.positive!r}. Name its classes with --classes."
-            )
-    elif not len(seen) and task == "binary" and not settings.positive and not _has_a_yes(own):
+    if not len(seen):
+        _check_positive(contract, own, task, settings.positive)
+    unseen = own[places_of(own.to_numpy(), seen.unique().to_numpy()) < 0] if len(own) else own
+    if len(seen) and len(unseen) and set(own) == {str(place) for place in range(len(own))}:
+        if len(own) == 2 and (seen.nunique() > 1 or settings.positive):
+            unseen = own[:0]  # its 0 and 1 stand for negative and positive
+        elif not seen.str.fullmatch(r"\d+").all() and not truth_spellings([*seen.unique(), "0"][:2]):
+            raise _other_classes(contract.classes, seen.unique())
+    known = pd.concat([seen, unseen], ignore_index=True).rename(labels.name)
+    return learn_target(known, settings.updated(task=task), decimal)
+
+
+def _check_positive(contract: Contract, classes: pd.Series, task: str | None, positive: str | None) -> None:
+    """Before any label has come, only the model's own classes can show which is the positive one."""
+    if positive:
+        is_rule = positive.startswith(("<", ">", "!="))
+        is_class = places_of([positive], classes.to_numpy())[0] >= 0
+        if not (is_rule or is_class or truth_spellings([positive, "0"])):
+            raise InputError(f"The model has no class {positive!r}.", "Name its classes with --classes.")
+        return
+    has_a_yes = truth_spellings(classes.tolist()) or classes.str.fullmatch(r"-?\d+").all()
+    if task == "binary" and not has_a_yes:
         raise InputError(
             f"Say which of {listed(contract.classes)} is of interest, with `positive` in [data]."
         )
-    known = (
-        seen
-        if not len(own)
-        else pd.concat([seen, own[places_of(own.to_numpy(), seen.unique().to_numpy()) < 0]])
-    )
-    return learn_target(
-        known.reset_index(drop=True).rename(labels.name), settings.updated(task=task), decimal
-    )
 
 
-def _has_a_yes(classes: pd.Series) -> bool:
-    return bool(truth_spellings(classes.tolist())) or bool(classes.str.fullmatch(r"-?\d+").all())
+def _other_classes(classes: Sequence[str], labels: Sequence[str]) -> InputError:
+    return InputError(
+        f"The model answers with {listed(classes)}, but the labels are {listed(labels)}.",
+        "Name its classes in its order with --classes.",
+    )
 
 
 def _with_features(schema: Schema, contract: Contract, rows: pd.DataFrame, settings: DataSettings) -> Schema:

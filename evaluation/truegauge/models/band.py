@@ -28,15 +28,15 @@ class Band(BaseModel):
     def learn(cls, unseen: Predictions, level: float, floor: float | None = None) -> Self:
         if unseen.weights is not None and unseen.weights.any():
             unseen = unseen.take(unseen.weights > 0)
-        said, errors = unseen.predicted, unseen.truth - unseen.predicted
-        count = int(np.clip(len(said) * (1 - level) // _MISSES_PER_RANGE, 1, _MOST_RANGES))
+        predicted, errors = unseen.predicted, unseen.truth - unseen.predicted
+        count = int(np.clip(len(predicted) * (1 - level) // _MISSES_PER_RANGE, 1, _MOST_RANGES))
         edges: list[float] = []
-        for edge in np.quantile(said, np.arange(1, count) / count):
+        for edge in np.quantile(predicted, np.arange(1, count) / count):
             # Tied predictions must not leave a range with next to no rows.
-            before = np.count_nonzero((said > (edges[-1] if edges else -np.inf)) & (said <= edge))
-            if min(before, np.count_nonzero(said > edge)) >= len(said) / count / 2:
+            before = np.count_nonzero((predicted > (edges[-1] if edges else -np.inf)) & (predicted <= edge))
+            if min(before, np.count_nonzero(predicted > edge)) >= len(predicted) / count / 2:
                 edges.append(float(edge))
-        ranges, tails = np.searchsorted(edges, said), [(1 - level) / 2, (1 + level) / 2]
+        ranges, tails = np.searchsorted(edges, predicted), [(1 - level) / 2, (1 + level) / 2]
         # Weibull's quantile is the one that a new row passes with just this chance.
         low, high = np.transpose(
             [np.quantile(errors[ranges == each], tails, method="weibull") for each in range(len(edges) + 1)]

@@ -68,9 +68,9 @@ class Foreign:
         if not len(rows):
             shares = np.empty((0, classes)) if self.gives_probabilities else None
             return Predictions(rows.y, np.empty(0, np.intp if classes else float), shares, None, classes)
-        said = self._in_our_terms(self.ask(self.inputs(table, rows.X), self.contract))
-        predicted, shares = in_positions(said, own_labels(self.schema))
-        if said.values is None and shares is not None and self.threshold is not None:
+        answer = self._in_our_terms(self.ask(self.inputs(table, rows.X), self.contract))
+        predicted, shares = in_positions(answer, own_labels(self.schema))
+        if answer.values is None and shares is not None and self.threshold is not None:
             predicted = (shares[:, 1] >= self.threshold).astype(np.intp)
         return Predictions(rows.y, predicted, shares, None, classes)
 
@@ -91,31 +91,25 @@ class Foreign:
             X[name] += _offsets(table.cells[found[name]]).set_axis(X.index)
         return X
 
-    def _in_our_terms(self, said: Answers) -> Answers:
+    def _in_our_terms(self, answer: Answers) -> Answers:
         contract, labels = self.contract, own_labels(self.schema)
         if labels is None:
-            return said
-        if contract.probabilities and said.probabilities is None:
-            said = Answers(None, libraries.both_classes(said.values))
-        if contract.renamed and said.classes is not None and len(said.classes) == len(contract.classes):
-            places = None if said.values is None else places_of(said.values, np.asarray(said.classes))
+            return answer
+        if contract.probabilities and answer.probabilities is None:
+            answer = Answers(None, libraries.both_classes(answer.values))
+        if contract.renamed and answer.classes is not None and len(answer.classes) == len(contract.classes):
+            places = None if answer.values is None else places_of(answer.values, np.asarray(answer.classes))
             names = np.array(contract.classes, object)
-            return Answers(None if places is None else names[places], said.probabilities, contract.classes)
-        if said.classes is not None:
-            return said
-        values = said.values
-        if (
-            values is not None
-            and contract.classes
-            and (places_of(values, np.array(contract.classes)) < 0).any()
-        ):
-            places = places_of(values, np.arange(len(contract.classes)))
-            values = np.where(places < 0, values.astype(object), np.array(contract.classes, object)[places])
-        if said.probabilities is None:
-            return Answers(values, None, contract.classes or None)
-        return Answers(
-            values, said.probabilities, contract.classes or (labels.tolist() if len(labels) == 2 else None)
-        )
+            return Answers(None if places is None else names[places], answer.probabilities, contract.classes)
+        if answer.classes is not None:
+            return answer
+        values, names = answer.values, np.array(contract.classes, object)
+        if values is not None and len(names) and (places_of(values, np.array(contract.classes)) < 0).any():
+            places = places_of(values, np.arange(len(names)))
+            values = np.where(places < 0, values.astype(object), names[places])
+        if answer.probabilities is not None and not contract.classes and len(labels) == 2:
+            return Answers(values, answer.probabilities, labels.tolist())
+        return Answers(values, answer.probabilities, contract.classes or None)
 
 
 def _offsets(times: pd.Series) -> pd.Series:
@@ -146,11 +140,9 @@ def contract_of(pyfunc: Any) -> Contract:
     if own is not None:
         spelled = match_columns(columns, own)
         columns = {spelled.get(name, name): columns.get(spelled.get(name, name)) for name in own}
-    texts = libraries.text_columns(model, list(columns)) | {
-        name
-        for name, known in _encoded(model, list(columns)).items()
-        if any(isinstance(v, str) for v in known)
-    }
+    encoded = _encoded(model, list(columns))
+    texts = {name for name, known in encoded.items() if any(isinstance(each, str) for each in known)}
+    texts = libraries.text_columns(model, list(columns)) | texts
     return Contract(
         library=library,
         columns=columns | dict.fromkeys(texts, "string"),
@@ -249,6 +241,7 @@ def _read(output: Any, contract: Contract) -> Answers:
         named = contract.classes and (places_of(list(table), np.array(contract.classes)) >= 0).all()
         return Answers(None, table.to_numpy(float), list(table) if named or not contract.classes else None)
     raise InputError(
-        f"The model answers with the columns {listed(list(table))}. Name the one that holds the positive "
-        "class's probability with --probability-column, or call the one with its answers `prediction`."
+        f"The model answers with the columns {listed(list(table))}.",
+        "Name the one that holds the positive class's probability with --probability-column, or call the "
+        "one with its answers `prediction`.",
     )

@@ -38,18 +38,16 @@ class Logged:
         fractions = bool((numbers[np.isfinite(numbers)] % 1).any())
         if fractions and schema.task == "multiclass" and not np.isin(numbers, _numbers(schema.classes)).all():
             raise InputError(
-                f"Column {column!r} holds fractions, but there are {len(schema.classes)} classes. "
-                "Name a column of labels, or a column of probabilities for each class."
+                f"Column {column!r} holds fractions, but there are {len(schema.classes)} classes.",
+                "Name a column of labels, or a column of probabilities for each class.",
             )
         return cls(schema, column, not schema.classes or (schema.task == "binary" and fractions))
 
     def score(self, table: Table) -> Predictions:
         unknown = table.features(self.schema).y  # also refuses rows whose drift could not be followed
         # A rule such as ">0" is about the truth. Predicted labels are then 0 and 1.
-        schema, classes = (
-            table.reading(self.schema).model_copy(update={"rule": None}),
-            len(self.schema.classes),
-        )
+        schema = table.reading(self.schema).model_copy(update={"rule": None})
+        classes = len(schema.classes)
         if not isinstance(self.column, str):
             shares = _by_class(table.cells, class_columns(self.column), schema)
         elif classes and self.gives_probabilities:

@@ -49,11 +49,11 @@ class Model:
             return Predictions(dataset.y, nothing, np.empty((0, classes)) if classes else None, None, classes)
         X = dataset.using(self.schema.used).X[self.schema.features]
         with warnings.catch_warnings(action="ignore"):
-            predicted, probabilities = (
-                predict_trained(self.pipeline, X, own_labels(self.schema), self.schema.order)
-                if self.recipe.trains
-                else fitting.predict(self.pipeline, X, classes)
-            )
+            if self.recipe.trains:
+                labels = own_labels(self.schema)
+                predicted, probabilities = predict_trained(self.pipeline, X, labels, self.schema.order)
+            else:
+                predicted, probabilities = fitting.predict(self.pipeline, X, classes)
         if self.recipe.floor is not None:
             predicted = predicted.clip(self.recipe.floor)
         if self.threshold is not None and probabilities is not None:

@@ -11,7 +11,6 @@ from truegauge.data.labels import read_labels
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table, conform
 from truegauge.metrics.predictions import Predictions
-from truegauge.models.band import Band
 from truegauge.models.model import Model
 from truegauge.models.predictor import Predictor, checked_score
 
@@ -29,47 +28,46 @@ def probability_columns(schema: Schema) -> list[str]:
     return ["probability"] if schema.task == "binary" else [f"probability_{name}" for name in schema.classes]
 
 
-def band_of(predictor: Predictor) -> Band | None:
-    return predictor.recipe.band if isinstance(predictor, Model) else None
-
-
 def answers(predictor: Predictor, table: Table) -> pd.DataFrame:
     """What `predict` writes, and what the model answers in MLflow."""
-    said, schema = checked_score(predictor, table), predictor.schema
+    predictions, schema = checked_score(predictor, table), predictor.schema
     if not schema.classes:
-        band = band_of(predictor)
-        low_and_high = dict(zip(("low", "high"), band.around(said.predicted), strict=True)) if band else {}
-        return pd.DataFrame({"prediction": said.predicted} | low_and_high)
-    frame = pd.DataFrame({"prediction": np.array(output_labels(schema))[said.predicted]})
-    if said.probabilities is None or not predictor.gives_probabilities:
+        frame = pd.DataFrame({"prediction": predictions.predicted})
+        if isinstance(predictor, Model) and predictor.recipe.band:
+            frame["low"], frame["high"] = predictor.recipe.band.around(predictions.predicted)
+        return frame
+    frame = pd.DataFrame({"prediction": np.array(output_labels(schema))[predictions.predicted]})
+    if predictions.probabilities is None or not predictor.gives_probabilities:
         return frame
     names = probability_columns(schema)
-    return frame.join(pd.DataFrame(said.probabilities[:, -len(names) :], columns=names))
+    return frame.join(pd.DataFrame(predictions.probabilities[:, -len(names) :], columns=names))
 
 
-def by_name(said: Predictions, schema: Schema) -> pd.DataFrame:
+def by_name(predictions: Predictions, schema: Schema) -> pd.DataFrame:
     """Predictions by the names of their classes, which another model may order or spell differently."""
     if not schema.classes:
-        return pd.DataFrame({"predicted": said.predicted.astype(float)})
-    predicted = pd.DataFrame({"predicted": np.array(schema.class_names)[said.predicted]})
-    if said.probabilities is None:
+        return pd.DataFrame({"predicted": predictions.predicted.astype(float)})
+    predicted = pd.DataFrame({"predicted": np.array(schema.class_names)[predictions.predicted]})
+    if predictions.probabilities is None:
         return predicted
-    return predicted.join(pd.DataFrame(said.probabilities, columns=schema.class_names).add_prefix(_SHARE))
+    return predicted.join(
+        pd.DataFrame(predictions.probabilities, columns=schema.class_names).add_prefix(_SHARE)
+    )
 
 
-def for_rows(said: pd.DataFrame, rows: Dataset) -> Predictions:
+def for_rows(named: pd.DataFrame, rows: Dataset) -> Predictions:
     """The reverse of `by_name`, with the classes, truth and weights of the rows that were predicted."""
     schema, classes = rows.schema, len(rows.schema.classes)
     if not classes:
-        return Predictions(rows.y, said["predicted"].to_numpy(float), None, rows.weights)
-    predicted = read_labels(said["predicted"].to_numpy(object), schema)
+        return Predictions(rows.y, named["predicted"].to_numpy(float), None, rows.weights)
+    predicted = read_labels(named["predicted"].to_numpy(object), schema)
     # A class that these rows do not have is a wrong answer.
     predicted = np.where(np.isnan(predicted), rows.y == 0, predicted).astype(np.intp)
-    columns = said.columns[1:]
+    columns = named.columns[1:]
     if columns.empty:
         return Predictions(rows.y, predicted, None, rows.weights, classes)
     positions = read_labels(columns.str.removeprefix(_SHARE).to_numpy(object), schema)
-    probabilities = said[columns].fillna(0.0).to_numpy(float) @ (positions[:, None] == np.arange(classes))
+    probabilities = named[columns].fillna(0.0).to_numpy(float) @ (positions[:, None] == np.arange(classes))
     return Predictions(rows.y, predicted, probabilities, rows.weights, classes)
 
 

@@ -33,11 +33,11 @@ def gives_only_labels(predictor: Predictor) -> bool:
 
 def checked_score(predictor: Predictor, table: Table) -> Predictions:
     """Where a model's own code fails on some rows, or gives no number for them, those rows are named."""
-    said = _attempt(predictor, table)
-    if not isinstance(said, str):
-        return said
+    whole = _attempt(predictor, table)
+    if not isinstance(whole, str):
+        return whole
     reasons: dict[int, str] = {}
-    failing = [(table, said)]
+    failing = [(table, whole)]
     while failing and len(reasons) <= _MOST_FAILURES:
         part, why = failing.pop()
         if len(part) <= 1:
@@ -48,17 +48,17 @@ def checked_score(predictor: Predictor, table: Table) -> Predictions:
             if isinstance(outcome, str):
                 failing.append((half, outcome))
     if failing or not reasons:
-        raise InputError(f"The model fails on these rows: {said}")
-    raise BadRows(f"The model fails on row {min(reasons) + 1}: {said}", list(reasons), reasons.__getitem__)
+        raise InputError(f"The model fails on these rows: {whole}")
+    raise BadRows(f"The model fails on row {min(reasons) + 1}: {whole}", list(reasons), reasons.__getitem__)
 
 
 def _attempt(predictor: Predictor, table: Table) -> Predictions | str:
     try:
-        said = predictor.score(table)
+        predictions = predictor.score(table)
     except CodeFailed as error:
         return str(error)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a user's code may fail in any way
         return f"{type(error).__name__}: {' '.join(str(error).split())[:_LONGEST_REASON]}"
-    return said if np.isfinite(said.outputs).all() else "its prediction is not a number."
+    return predictions if np.isfinite(predictions.outputs).all() else "its prediction is not a number."

@@ -2,9 +2,10 @@
 
 import io
 import pickle
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import skops.io
 
@@ -38,21 +39,22 @@ def load(file: bytes, types: Sequence[str], pickled: bool) -> Any:
     if pickled:
         return pickle.loads(file)
     if _HOME != "truegauge.":
-        file, types = (
-            _rehomed(file),
-            [_HOME + name.removeprefix("truegauge.") for name in types] + list(types),
-        )
+        # Inside MLflow, our own estimators come from the copy of this code that travels with the model.
+        file = with_modules_moved(file, r"truegauge\.", _HOME)
+        types = [*(_HOME + name.removeprefix("truegauge.") for name in types), *types]
     return skops.io.loads(file, trusted=list(types))
 
 
-def _rehomed(file: bytes) -> bytes:
-    """Inside MLflow, our own estimators come from the copy of this code that travels with the model."""
+def with_modules_moved(file: bytes, pattern: str, prefix: str) -> bytes:
+    """A skops file in which `prefix` replaces the start of each module's name that `pattern` matches."""
     content = io.BytesIO()
-    with ZipFile(io.BytesIO(file)) as old, ZipFile(content, "w") as new:
+    with ZipFile(io.BytesIO(file)) as old, ZipFile(content, "w", ZIP_DEFLATED) as new:
         for name in old.namelist():
             part = old.read(name)
             if name == "schema.json":
-                part = part.replace(b'"__module__": "truegauge.', f'"__module__": "{_HOME}'.encode())
+                part = re.sub(
+                    rf'("(?:__module__|module_path)": "){pattern}', rf"\g<1>{prefix}", part.decode()
+                ).encode()
             new.writestr(name, part)
     return content.getvalue()
 

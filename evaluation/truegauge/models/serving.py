@@ -39,7 +39,8 @@ def serve(model: Model | Foreign, rows: pd.DataFrame) -> pd.DataFrame:
         lost = LOST_BY_PANDAS.intersection(categories)
         if lost and rows[name].hasnans:
             raise InputError(
-                f"Column {name!r} has nulls, which may be blanks or the category {min(lost)!r}. Send a blank "
-                "as an empty text, and read a file with pandas.read_csv(dtype=str, keep_default_na=False)."
+                f"Column {name!r} has nulls, which may be blanks or the category {min(lost)!r}.",
+                "Send a blank as an empty text, and read a file with pandas.read_csv(dtype=str, "
+                "keep_default_na=False).",
             )
     return answers(model, Table.of(rows, model.schema)).set_axis(rows.index)

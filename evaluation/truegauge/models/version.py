@@ -21,16 +21,18 @@ class Tested:
 
     rows: Ints  # positions among the rows that it learned from
     folds: Ints  # the rows of one fold were left out together; fold 0 is the latest
-    said: pd.DataFrame  # as `outputs.by_name` gives it
+    predictions: pd.DataFrame  # as `outputs.by_name` gives it
     forward: bool  # each fold was predicted from earlier rows alone
 
     def to_frame(self) -> pd.DataFrame:
-        return self.said.assign(row=self.rows, fold=self.folds, forward=self.forward)
+        return self.predictions.assign(row=self.rows, fold=self.folds, forward=self.forward)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> "Tested":
-        said = frame.drop(columns=["row", "fold", "forward"])
-        return cls(frame["row"].to_numpy(), frame["fold"].to_numpy(), said, bool(frame["forward"].all()))
+        predictions = frame.drop(columns=["row", "fold", "forward"])
+        return cls(
+            frame["row"].to_numpy(), frame["fold"].to_numpy(), predictions, bool(frame["forward"].all())
+        )
 
 
 @dataclass(frozen=True, eq=False)

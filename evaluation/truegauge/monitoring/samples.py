@@ -38,7 +38,7 @@ class Sample:
         kept = some_of(len(tested.rows), _REFERENCE_ROWS)
         kept = kept[np.argsort(tested.rows[kept])]
         rows = learned.take(tested.rows[kept])
-        return cls.of(rows, for_rows(tested.said.iloc[kept], rows))
+        return cls.of(rows, for_rows(tested.predictions.iloc[kept], rows))
 
     @classmethod
     def reference(cls, rows: Dataset, said: Predictions) -> "Sample":

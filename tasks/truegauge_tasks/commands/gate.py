@@ -41,7 +41,7 @@ def champion_of(work: Workspace) -> str:
             serving = decisions.state(db).serving
         if serving is not None:
             return str(serving)
-    raise InputError("No project here has a champion. Name one with --champion.")
+    raise InputError("No project here has a champion.", "Name one with --champion.")
 
 
 def compare_models(
@@ -58,7 +58,7 @@ def compare_models(
     parse_margin(margin)
     frame = frame.iloc[:-1] if ends_with_totals(frame) else frame
     if frame.empty:
-        raise InputError("The table has no rows. Check the export, or the query.")
+        raise InputError("The table has no rows.", "Check the export, or the query.")
     data = work.settings.data.model_copy(update={"id": None, "time": None})
     settings = work.settings.model_copy(update={"data": data})
     notes: list[str] = []
@@ -90,14 +90,15 @@ def compare_models(
     metric = get_metric(settings.selection.metric or usual_metric(*predictors.values()), asked.task)
     if blind and metric.needs_probabilities:
         raise InputError(
-            f"{metric.name} needs probabilities, and {blind[0]} gives none. Choose another --metric."
+            f"{metric.name} needs probabilities, and {blind[0]} gives none.", "Choose another --metric."
         )
     if blind and not settings.selection.metric:
         notes.append(f"{blind[0]} gives no probabilities, so the two are judged by {metric.label}.")
     if asked.task == "binary" and worse_than_chance(old):
         raise InputError(
-            f"The champion is worse than chance at telling {asked.positive!r}, so its predictions seem to be "
-            "for the other class. Name the class that they are for with --positive."
+            f"The champion is worse than chance at telling {asked.positive!r}, so its predictions seem to "
+            "be for the other class.",
+            "Name the class that they are for with --positive.",
         )
     groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
     segments = None if rows.extra is None else rows.extra[list(asked.segments)]
@@ -113,8 +114,9 @@ def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | 
         truth = as_text(frame[find_column(frame, model.schema.target)])
         if truth.nunique() == 2:
             raise InputError(
-                f"{model.schema.target!r} has two values, but {name!r} holds neither those nor probabilities "
-                "from 0 to 1. Recode it, or pass --task."
+                f"{model.schema.target!r} has two values, but {name!r} holds neither those nor "
+                "probabilities from 0 to 1.",
+                "Recode it, or pass --task.",
             )
     threshold = settings.selection.threshold
     if threshold is not None and not isinstance(threshold, float):
@@ -132,7 +134,9 @@ def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str
     with work.store.transaction() as db:
         known = models.versions(db)
     if version not in known:
-        raise InputError(f"This project has no version {version}. Choose from: {', '.join(map(str, known))}.")
+        raise InputError(
+            f"This project has no version {version}.", f"Choose from: {', '.join(map(str, known))}."
+        )
     record = stored.record_of(work, version)
     change = checks.differing_role(checks.declared_roles(work, checks.QUESTION), record.columns)
     if change:

@@ -46,7 +46,7 @@ def _new_tracker(work: Workspace, uri: str) -> Tracker:
         raise InputError(f"--mlflow takes a server or a database, such as https://host, not {redact(uri)!r}.")
     if uri.rstrip("/") == work.tracker.uri.rstrip("/"):
         raise InputError(
-            "The project uses that MLflow already. To copy from the old one, unset MLFLOW_TRACKING_URI."
+            "The project uses that MLflow already.", "To copy from the old one, unset MLFLOW_TRACKING_URI."
         )
     return Tracker(work.project, uri)
 
@@ -57,7 +57,7 @@ def _new_store(work: Workspace, url: str) -> Store:
     with work.store.lock("move"), store.lock("move", wait=False) as another:
         if not another:
             raise InputError(
-                "The project uses that store already. To copy from the old one, put store.url back."
+                "The project uses that store already.", "To copy from the old one, put store.url back."
             )
     with store.transaction() as db:
         _check_unused(work, db)
@@ -67,8 +67,9 @@ def _new_store(work: Workspace, url: str) -> Store:
 def _check_unused(work: Workspace, db: Transaction) -> None:
     if not may_be_replaced(db):
         raise InputError(
-            f"That database holds a project named {work.settings.name!r} that has been used there, "
-            "so it is left alone. If it is this one, set store.url to it. Otherwise choose another."
+            f"That database holds a project named {work.settings.name!r} that has been used there, so it is "
+            "left alone.",
+            "If it is this one, set store.url to it. Otherwise choose another.",
         )
 
 

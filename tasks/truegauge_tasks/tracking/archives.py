@@ -21,9 +21,8 @@ def zipped(folder: Path) -> bytes:
     with ZipFile(content, "w") as archive:
         for file in sorted(folder.rglob("*")):
             if file.is_file() and file.name != "registered_model_meta" and "__pycache__" not in file.parts:
-                archive.writestr(
-                    ZipInfo(file.relative_to(folder).as_posix()), file.read_bytes(), ZIP_DEFLATED
-                )
+                entry = ZipInfo(file.relative_to(folder).as_posix())
+                archive.writestr(entry, file.read_bytes(), ZIP_DEFLATED)
     return content.getvalue()
 
 
@@ -58,12 +57,14 @@ def check_requirements(archive: bytes, *, ignore: bool) -> list[str]:
         elif not wanted.specifier.contains(here, prereleases=True):
             pins = [each.version for each in wanted.specifier if each.operator == "=="]
             near = any(pin.split(".")[:2] == [*map(str, Version(here).release[:2])] for pin in pins)
-            matters = name.removesuffix("-cpu") in _FIT_THE_MODEL and not near
-            (serious if matters else lesser).append(f"{wanted} (this is {here})")
+            if name.removesuffix("-cpu") in _FIT_THE_MODEL and not near:
+                serious.append(f"{wanted} (this is {here})")
+            else:
+                lesser.append(f"{wanted} (this is {here})")
     if serious and not ignore:
         raise InputError(
-            f"The model needs {', '.join(serious)}, or it may fail or answer differently. Install what it "
-            "needs, or go on all the same with --ignore-requirements."
+            f"The model needs {', '.join(serious)}, or it may fail or answer differently.",
+            "Install what it needs, or go on all the same with --ignore-requirements.",
         )
     others = serious + lesser
     return [f"The model was saved with {', '.join(others)}."] if others else []

@@ -41,8 +41,9 @@ class Tracker:
         self.registry_uri = uri or os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
         if any(uri.startswith("databricks") for uri in (self.uri, self.registry_uri)):
             raise InputError(
-                "Databricks cannot be this project's MLflow: it names experiments and models in other ways, "
-                "and its workspace registry has no aliases. Use an MLflow server or database."
+                "Databricks cannot be this project's MLflow: it names experiments and models in other "
+                "ways, and its workspace registry has no aliases.",
+                "Use an MLflow server or database.",
             )
         self._served = self.uri.startswith(("http:", "https:"))
 

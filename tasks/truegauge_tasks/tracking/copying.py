@@ -88,9 +88,10 @@ def _drop_stand_ins(new: Tracker, wanted: dict[int, ModelVersion], there: dict[i
             del there[number]
         elif numbers.get(key) != number:
             raise InputError(
-                f"MLflow at {without_secrets(new.uri)} has a version {number} of {new.name!r} that "
-                "the present one lacks. If the project runs there already, set MLFLOW_TRACKING_URI "
-                "to it. If the model is another project's, rename it there."
+                f"MLflow at {without_secrets(new.uri)} has a version {number} of {new.name!r} that the "
+                "present one lacks.",
+                "If the project runs there already, set MLFLOW_TRACKING_URI to it. If the model is another "
+                "project's, rename it there.",
             )
 
 
@@ -131,27 +132,22 @@ def _copy_version(
 ) -> ModelVersion:
     source = str(version.source)
     if run is not None and source.startswith(f"{run.info.artifact_uri}/"):
-        home, path = copies[run.info.run_id], source.removeprefix(run.info.artifact_uri)
+        home = copies[run.info.run_id]
+        source = home.info.artifact_uri + source.removeprefix(run.info.artifact_uri)
     else:  # the team's own, whose files lie outside the project's runs
         archive = fetch(old, f"models:/{old.name}/{version.version}").archive
         with tempfile.TemporaryDirectory() as folder, new.reachable():
             unzip(archive, Path(folder, "model"))
-            home, path = (
-                new.client.create_run(new.experiment, run_name=f"version {version.version}"),
-                "/model",
-            )
+            home = new.client.create_run(new.experiment, run_name=f"version {version.version}")
             new.client.log_artifacts(home.info.run_id, folder)
             new.client.set_terminated(home.info.run_id)
+        source = f"{home.info.artifact_uri}/model"
     tags = version.tags | {registry.KEY: registry.identify(version).key}
     with new.reachable():
         # MLflow numbers versions itself, so a gap is passed by making stand-ins and deleting them.
         while True:
             made = new.client.create_model_version(
-                new.name,
-                home.info.artifact_uri + path,
-                home.info.run_id,
-                tags,
-                description=version.description,
+                new.name, source, home.info.run_id, tags, description=version.description
             )
             if int(made.version) == int(version.version):
                 return made
@@ -159,7 +155,8 @@ def _copy_version(
             if int(made.version) > int(version.version):
                 raise InputError(
                     f"MLflow at {without_secrets(new.uri)} has used the number {version.version} for a "
-                    f"deleted version of {new.name!r}. Delete that model there, and run this again."
+                    f"deleted version of {new.name!r}.",
+                    "Delete that model there, and run this again.",
                 )
 
 

@@ -11,13 +11,13 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from truegauge.errors import InputError
+from truegauge.wording import sentence
 from truegauge_tasks.secrets import detail, redact
 from truegauge_tasks.tracking import registry
 from truegauge_tasks.tracking.archives import zipped
 from truegauge_tasks.tracking.client import Tracker
 
 _REGISTERED = re.compile(r"models:/([^/@]+)(?:@(.+)|/(\d+)|/(.+))")
-_NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Fetched:
     source: str  # with the version in place of an alias, and without secrets
     archive: bytes  # a zip of its folder
     made: float  # when it was saved
-    in_place: registry.Aliased | None = None  # where it is a version under this project's own name
+    in_place: registry.Identity | None = None  # where it is a version under this project's own name
 
 
 def fetch(tracker: Tracker, uri: str) -> Fetched:
@@ -38,14 +38,14 @@ def fetch(tracker: Tracker, uri: str) -> Fetched:
             source, in_place = folder.name or uri, None
         if not (folder / "MLmodel").is_file():
             raise InputError(
-                f"{redact(uri)} is no MLflow model, as it has no file MLmodel. Give models:/NAME/VERSION, "
-                "models:/NAME@ALIAS, runs:/RUN/PATH or a model's folder."
+                f"{redact(uri)} is no MLflow model, as it has no file MLmodel.",
+                "Give models:/NAME/VERSION, models:/NAME@ALIAS, runs:/RUN/PATH or a model's folder.",
             )
         made = datetime.fromisoformat(Model.load(str(folder)).utc_time_created).replace(tzinfo=UTC)
         return Fetched(source, zipped(folder), made.timestamp(), in_place)
 
 
-def _download(tracker: Tracker, uri: str, folder: str) -> tuple[str, registry.Aliased | None, Path]:
+def _download(tracker: Tracker, uri: str, folder: str) -> tuple[str, registry.Identity | None, Path]:
     client, in_place, location = tracker.client, None, uri
     try:
         if found := _REGISTERED.fullmatch(uri):
@@ -53,11 +53,10 @@ def _download(tracker: Tracker, uri: str, folder: str) -> tuple[str, registry.Al
             if stage:
                 latest = client.get_latest_versions(name, None if stage.lower() == "latest" else [stage])
                 number = str(max((int(each.version) for each in latest), default=0))
-            pinned = (
-                client.get_model_version_by_alias(name, alias)
-                if alias
-                else client.get_model_version(name, number)
-            )
+            if alias:
+                pinned = client.get_model_version_by_alias(name, alias)
+            else:
+                pinned = client.get_model_version(name, number)
             uri = f"models:/{name}/{pinned.version}"
             in_place = registry.identify(pinned) if name == tracker.name else None
             # Given a version's URI, MLflow asks its default registry for some of the files.
@@ -67,10 +66,10 @@ def _download(tracker: Tracker, uri: str, folder: str) -> tuple[str, registry.Al
             location, dst_path=folder, tracking_uri=tracker.uri, registry_uri=tracker.registry_uri
         )
     except MlflowException as error:
-        if error.error_code not in _NOT_FOUND:
+        if error.error_code not in registry.NOT_FOUND:
             raise
         raise InputError(
-            f"MLflow at {redact(tracker.uri)} has no {redact(uri)}: {detail(error).rstrip('.')}. "
-            "Check the name, and MLFLOW_TRACKING_URI."
+            f"MLflow at {redact(tracker.uri)} has no {redact(uri)}: {sentence(detail(error))}",
+            "Check the name, and MLFLOW_TRACKING_URI.",
         ) from None
     return redact(uri), in_place, Path(path)

@@ -22,11 +22,12 @@ from truegauge_tasks.tracking.client import Tracker
 
 ALIAS = "champion"
 KEY = "truegauge.key"
+NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the second is for a missing alias
 _THEIRS = "mlflow-"
 _ALWAYS_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn", "scipy", "skops")
 
 
-class Aliased(NamedTuple):
+class Identity(NamedTuple):
     version: int
     key: str
 
@@ -48,26 +49,24 @@ def register(tracker: Tracker, record: ModelRecord, file: bytes, code: Code | No
         return int(made.version)
 
 
-def champion(tracker: Tracker) -> Aliased | None:
+def champion(tracker: Tracker) -> Identity | None:
     with tracker.reachable():
         try:
             found = tracker.client.get_model_version_by_alias(tracker.name, ALIAS)
         except MlflowException as error:
-            # The first code is for a model that has no such alias.
-            if error.error_code in ("INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"):
+            if error.error_code in NOT_FOUND:
                 return None
             raise
     return identify(found)
 
 
-def identify(found: ModelVersion) -> Aliased:
+def identify(found: ModelVersion) -> Identity:
     """A version of the team's own is never tagged, so it is known by when it was made."""
-    return Aliased(
-        int(found.version), found.tags.get(KEY) or f"{_THEIRS}{found.version}-{found.creation_timestamp}"
-    )
+    key = found.tags.get(KEY) or f"{_THEIRS}{found.version}-{found.creation_timestamp}"
+    return Identity(int(found.version), key)
 
 
-def is_ours(version: Aliased) -> bool:
+def is_ours(version: Identity) -> bool:
     return not version.key.startswith(_THEIRS)
 
 

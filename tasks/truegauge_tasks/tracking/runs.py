@@ -55,7 +55,7 @@ class Run:
 def failed_run(tracker: Tracker, name: str, kind: str, parent: Run | None = None) -> Run:
     tags = {KIND: kind} | ({"mlflow.parentRunId": parent.id} if parent else {})
     run = tracker.client.create_run(tracker.experiment, run_name=name[:_LONGEST_NAME], tags=tags)
-    _end(tracker, run.info.run_id, "FAILED")
+    tracker.client.set_terminated(run.info.run_id, "FAILED")
     return Run(tracker, run.info.run_id)
 
 
@@ -65,7 +65,7 @@ def new_run(tracker: Tracker, name: str, kind: str, parent: Run | None = None) -
     with tracker.reachable():
         run = failed_run(tracker, name, kind, parent)
         yield run
-        _end(tracker, run.id, "FINISHED")
+        tracker.client.set_terminated(run.id, "FINISHED")
 
 
 @contextmanager
@@ -76,7 +76,7 @@ def lasting_run(tracker: Tracker, name: str, kind: str) -> Iterator[Run]:
         if found := [run.info for run in same_kind if run.info.run_name == name]:
             yield Run(tracker, found[0].run_id)
             if found[0].status != "FINISHED":
-                _end(tracker, found[0].run_id, "FINISHED")
+                tracker.client.set_terminated(found[0].run_id, "FINISHED")
             return
     with new_run(tracker, name, kind) as run:
         yield run
@@ -87,14 +87,10 @@ def end_abandoned_runs(tracker: Tracker) -> None:
     with tracker.reachable():
         running = f"attributes.status = 'RUNNING' AND tags.`{KIND}` LIKE '%'"
         for run in tracker.client.search_runs([tracker.experiment], running):
-            _end(tracker, run.info.run_id, "KILLED")
+            tracker.client.set_terminated(run.info.run_id, "KILLED")
 
 
 def safe_name(name: str) -> str:
     """A name that MLflow takes. Names that differ stay different."""
     safe = re.sub(r"[^\w\- ./]|^[./]|[./]$|(?<=[./])[./]", "_", name)[:_LONGEST_NAME]
     return name if safe == name else f"{safe}-{zlib.crc32(name.encode()):08x}"
-
-
-def _end(tracker: Tracker, run_id: str, status: str) -> None:
-    tracker.client.set_terminated(run_id, status)

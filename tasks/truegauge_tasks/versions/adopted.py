@@ -32,8 +32,7 @@ from truegauge_tasks.tracking.loading import Loaded
 from truegauge_tasks.tracking.runs import new_run
 from truegauge_tasks.versions import register, stored
 from truegauge_tasks.versions.builder import VersionBuilder
-from truegauge_tasks.versions.example_rows import SAMPLE_ROWS, ExampleRows, gather, production_rows
-from truegauge_tasks.versions.foreign import as_predictor
+from truegauge_tasks.versions.foreign import SAMPLE_ROWS, ExampleRows, as_predictor, gather, production_rows
 
 
 @dataclass(frozen=True)

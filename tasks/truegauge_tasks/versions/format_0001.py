@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
+from zipfile import is_zipfile
 
 import numpy as np
 from sklearn.base import clone
@@ -17,7 +17,7 @@ from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
 from truegauge.models.model import Model
-from truegauge.models.saving import Saved
+from truegauge.models.saving import Saved, with_modules_moved
 from truegauge.models.version import Tested
 from truegauge.selection.candidates import BUILT_IN, fit
 from truegauge_tasks.freezing import top_modules, with_frozen_code
@@ -62,16 +62,9 @@ def _freeze(work: Workspace, version: int, record: ModelRecord, origin: TrainedO
 def _pointed_at(code: Code, file: bytes, types: Sequence[str]) -> Saved:
     """The same model, whose file names the frozen copy in place of the user's modules."""
     copied = rf"(?:{'|'.join(map(re.escape, top_modules(code)))})\b"
-    renamed = io.BytesIO()
-    with ZipFile(io.BytesIO(file)) as old, ZipFile(renamed, "w", ZIP_DEFLATED) as new:
-        for name in old.namelist():
-            content = old.read(name)
-            if name == "schema.json":
-                pattern = rf'("(?:__module__|module_path)": ")(?={copied})'
-                content = re.sub(pattern, rf"\g<1>{code.package}.", content.decode()).encode()
-            new.writestr(name, content)
+    file = with_modules_moved(file, f"(?={copied})", f"{code.package}.")
     types = [f"{code.package}.{name}" if re.match(copied, name) else name for name in types]
-    return Saved(renamed.getvalue(), tuple(types))
+    return Saved(file, tuple(types))
 
 
 def missing_tests(record: ModelRecord, model: Model, learned: Dataset, settings: Settings) -> Tested | None:

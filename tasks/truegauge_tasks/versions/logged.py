@@ -29,7 +29,7 @@ from truegauge_tasks.store import models, rows
 from truegauge_tasks.store.models import LoggedOrigin, ModelRecord
 from truegauge_tasks.task import service_task
 from truegauge_tasks.versions.builder import VersionBuilder
-from truegauge_tasks.versions.example_rows import empty_reference
+from truegauge_tasks.versions.foreign import empty_reference
 
 _VERSION = 0
 
@@ -76,7 +76,7 @@ def _with_threshold(model: Logged, work: Workspace, reference: pd.DataFrame | No
     if isinstance(goal, float):
         return replace(model, threshold=goal)
     if reference is None:
-        raise InputError("To choose a threshold, set `reference` in [production]. Or give it as a number.")
+        raise InputError("To choose a threshold, set `reference` in [production].", "Or give it as a number.")
     return replace(model, threshold=choose_threshold(_on_reference(model, work, reference)[1], goal))
 
 

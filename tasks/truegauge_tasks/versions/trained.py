@@ -1,19 +1,29 @@
 """Saves a model that was trained here, and loads it only if it still answers as it did."""
 
+import json
+import subprocess
+import sys
+import sysconfig
+import tempfile
 import warnings
+from pathlib import Path
 from uuid import uuid4
 
 import numpy as np
 import sklearn
 
+import truegauge
+from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
-from truegauge.frozen import installed
+from truegauge.frozen import Code, installed
 from truegauge.lifecycle.retraining.challenge import Challenger
 from truegauge.models import saving
 from truegauge.models.model import Model
 from truegauge.models.saving import Saved
+from truegauge.models.serving import describe
 from truegauge.selection.candidates import BUILT_IN, is_learner
 from truegauge_tasks.errors import Unavailable, Unloadable
+from truegauge_tasks.freezing import holds_libraries
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.sources.read import History
@@ -21,7 +31,23 @@ from truegauge_tasks.store import blobs, models
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
 from truegauge_tasks.versions.builder import WINDOW, VersionBuilder, probe, probe_rows
-from truegauge_tasks.versions.portability import fresh_process_error
+
+_SCRIPT = """\
+import json, sys
+job = json.load(open("job.json"))
+sys.path[:] = job["path"]
+import numpy, pandas
+from truegauge.data.dataset import Dataset
+from truegauge.models.serving import restore
+model = restore(open("model", "rb").read(), job["description"])
+X = pandas.read_parquet("rows.parquet")
+predictions = model.predict(Dataset(model.schema, X, numpy.zeros(len(X))))
+numpy.save("outputs.npy", predictions.outputs)
+"""
+_WHAT_ESCAPES = (
+    "A copy of its code cannot follow importlib.import_module, paths that count from the working folder, "
+    "or globals that fitting sets."
+)
 
 
 class Outdated(Unloadable):
@@ -122,3 +148,35 @@ def _has_same_libraries(origin: TrainedOrigin) -> bool:
     """That is known only of a model that rests on scikit-learn alone."""
     plain = origin.recipe.candidate in BUILT_IN and not is_learner(origin.recipe)
     return plain and origin.scikit_learn == sklearn.__version__
+
+
+def fresh_process_error(model: Model, saved: Saved, code: Code, rows: Dataset) -> str | None:
+    """What goes wrong, if anything, in a process that has only the frozen copy of the user's code."""
+    here = model.predict(rows).outputs
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        code.unpack(folder)
+        rows.X.to_parquet(folder / "rows.parquet")
+        (folder / "model").write_bytes(saved.file)
+        description = describe(model.schema, model.recipe, saved.types, saved.pickled)
+        job = {"path": [name, *_library_folders()], "description": description}
+        (folder / "job.json").write_text(json.dumps(job))
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", _SCRIPT], cwd=folder, capture_output=True, text=True
+        )
+        if done.returncode:
+            error = detail(done.stderr.strip().rpartition("\n")[2].replace(f"{code.package}.", ""))
+            return f"It fails away from the project's folder ({error}). {_WHAT_ESCAPES}"
+        there = np.load(folder / "outputs.npy")
+    if np.allclose(here, there, equal_nan=True):
+        return None
+    difference = np.abs(here - there).max()
+    return f"It answers differently in a fresh process, by up to {difference:.3g}. {_WHAT_ESCAPES}"
+
+
+def _library_folders() -> list[str]:
+    standard = sysconfig.get_path("stdlib")
+    folders = [
+        entry for entry in sys.path if entry and (entry.startswith(standard) or holds_libraries(Path(entry)))
+    ]
+    return [*folders, str(Path(truegauge.__file__).parents[1])]

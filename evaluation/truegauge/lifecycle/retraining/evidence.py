@@ -207,7 +207,7 @@ def _tests_on_kept_predictions(trainer: Trainer, champion: Training, found: Ints
             said = trainer.without(rows, forward=tested.forward, by_group=champion.rows.groups is not None)
         except ValueError:  # too few rows are left to fit on
             continue
-        yield Test(rows, for_rows(tested.said.iloc[paired], trainer.timeline.take(rows)), said)
+        yield Test(rows, for_rows(tested.predictions.iloc[paired], trainer.timeline.take(rows)), said)
 
 
 def _compare(timeline: Timeline, tests: list[Test], metric: Metric, against: int) -> Gate:

@@ -35,8 +35,8 @@ class Blend(Learner):
         self.fitted_ = members
 
     def outputs(self, X: Any) -> Floats:
-        said = [
+        outputs = [
             each.predict_proba(X) if self.classes else each.predict(X).clip(self.floor_)[:, None]
             for each in self.fitted_
         ]
-        return np.asarray(np.average(said, axis=0, weights=[weight for _, weight in self.members]))
+        return np.asarray(np.average(outputs, axis=0, weights=[weight for _, weight in self.members]))

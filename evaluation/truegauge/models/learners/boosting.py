@@ -25,7 +25,7 @@ def lightgbm() -> Any:
         import lightgbm
     except (ImportError, OSError) as error:
         raise InputError(
-            f"LightGBM does not load ({error}). It needs OpenMP: libgomp1 on Linux, or libomp on macOS."
+            f"LightGBM does not load ({error}).", "It needs OpenMP: libgomp1 on Linux, or libomp on macOS."
         ) from None
     return lightgbm
 
@@ -39,11 +39,11 @@ def lightgbm_trouble() -> str | None:
     return None
 
 
-def row_losses(said: Floats, y: Array, loss: Loss) -> Floats:
-    """`said` is rows by classes or by one, after any further axes."""
+def row_losses(outputs: Floats, y: Array, loss: Loss) -> Floats:
+    """`outputs` is rows by classes or by one, after any further axes."""
     if loss == "log_loss":
-        return np.asarray(-np.log(np.maximum(said[..., np.arange(len(y)), y], 1e-15)))
-    return np.asarray(np.abs(said[..., 0] - y) ** (2 if loss == "squared_error" else 1))
+        return np.asarray(-np.log(np.maximum(outputs[..., np.arange(len(y)), y], 1e-15)))
+    return np.asarray(np.abs(outputs[..., 0] - y) ** (2 if loss == "squared_error" else 1))
 
 
 def has_levelled(losses: list[float]) -> bool:
@@ -123,9 +123,9 @@ class BoostedTrees(Learner):
         if not (weights[held].any() and weights[~held].any()):
             return 10
         rounds, losses = [], []
-        for done, said in self.stages(X[~held], y[~held], weights[~held], X[held]):
+        for done, outputs in self.stages(X[~held], y[~held], weights[~held], X[held]):
             rounds.append(done)
-            losses.append(float(weights[held] @ row_losses(said, y[held], self.judged_by)))
+            losses.append(float(weights[held] @ row_losses(outputs, y[held], self.judged_by)))
             if has_levelled(losses):
                 break
         return rounds[int(np.argmin(losses))]

@@ -56,10 +56,13 @@ class ExtraTrees(Learner):
 
     def outputs(self, X: Array) -> Floats:
         X = np.ascontiguousarray(self._ranked(X))
-        said = np.asarray(sum(tree.predict(X).reshape(len(X), -1) for tree in self.trees_)) / len(self.trees_)
+        total = np.asarray(sum(tree.predict(X).reshape(len(X), -1) for tree in self.trees_))
+        outputs = total / len(self.trees_)
         if not self.classes:
-            return np.asarray(said)
-        return never_sure(said if said.shape[1] > 1 else np.c_[1 - said, said][:, : len(self.classes_)])
+            return np.asarray(outputs)
+        if outputs.shape[1] == 1:
+            outputs = np.c_[1 - outputs, outputs][:, : len(self.classes_)]
+        return never_sure(outputs)
 
     def _ranked(self, X: Array) -> Array:
         return np.nan_to_num(ranks(X, self.quantiles_), copy=False, nan=-0.25)

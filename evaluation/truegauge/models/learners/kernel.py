@@ -62,10 +62,11 @@ class KernelRidge(Learner):
 
     def outputs(self, X: Array) -> Floats:
         parts = (X[start : start + _ROWS_AT_ONCE] for start in range(0, len(X), _ROWS_AT_ONCE))
-        said = np.vstack([(self._features(self._normal(part)) - self.centre_) @ self.coef_ for part in parts])
+        centred = (self._features(self._normal(part)) - self.centre_ for part in parts)
+        outputs = np.vstack([each @ self.coef_ for each in centred])
         if not self.classes:
-            return np.asarray(said + self.mean_)
-        return never_sure(softmax(said @ self.slopes_ + self.intercepts_, axis=1))
+            return np.asarray(outputs + self.mean_)
+        return never_sure(softmax(outputs @ self.slopes_ + self.intercepts_, axis=1))
 
     def _learn_scales(self, X: Array, targets: Floats) -> Floats:
         quantiles, self.kept_ = learn_ranks(X, _KNOTS), np.arange(X.shape[1])

@@ -37,9 +37,9 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def predict(self, X: Any) -> Array:
-        said = self.outputs(X)
+        outputs = self.outputs(X)
         return np.asarray(
-            self.classes_[said.argmax(axis=1)] if self.classes else said[:, 0].clip(self.floor_)
+            self.classes_[outputs.argmax(axis=1)] if self.classes else outputs[:, 0].clip(self.floor_)
         )
 
     @available_if(lambda self: self.classes)  # type: ignore[untyped-decorator]

@@ -99,6 +99,25 @@ def test_many_small_files_are_stored_together_and_one_bad_file_stops_no_other(tr
     assert stored.id[stored.excluded == "True"].tolist() == rows.id[210:220].tolist()
 
 
+def test_joined_files_give_what_one_by_one_gives(trained, tmp_path_factory, monkeypatch):
+    rows = arrivals(300).astype({"a": object})
+    rows.loc[75, "a"] = "?x"
+    for number in range(30):
+        overlap = 3 if number == 20 else 0
+        trained.write(f"incoming/{number}.csv", rows[10 * number : 10 * number + 10 + overlap])
+    copy = Project(shutil.copytree(trained.folder, tmp_path_factory.mktemp("copy") / "project"), trained.cli)
+
+    def outcome(project):
+        done = project.run("monitor")
+        return [done[count] for count in ("scored", "repeated", "quarantined")], record(project)
+
+    joined = outcome(trained)
+    assert joined[0] == [299, 3, 1]
+    monkeypatch.setattr("truegauge_tasks.ingest.reader._MOST_FILES_JOINED", 1)
+    with chdir(copy.folder):
+        assert outcome(copy) == joined
+
+
 def test_a_retrain_on_too_many_rows_says_that_it_took_a_sample(trained):
     trained.configure(retrain={"most_rows": 1000, "refresh": 15, "history": "all"})
     done = trained.feed(arrivals(3000))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from data_folder import DATA
 from truegauge.config.project import Settings
 from truegauge_tasks.project import Project
-from truegauge_tasks.sources.read import History, load_history
+from truegauge_tasks.sources.read import TrainingTable, load_history
 
 COMMITS = {"target": "bug", "time": "commitdate", "id": "transactionid"}
 BIKE = {"target": "cnt", "time": ["dteday", "hr"], "id": "instant", "ignore": ["casual", "registered"]}
@@ -44,7 +44,7 @@ STREAMS = {
 TUNED_ON, HELD_OUT = list(STREAMS)[:6], list(STREAMS)[6:]
 
 
-def load(name: str, data: Path, candidate: str = "gradient_boosting") -> tuple[History, Settings]:
+def load(name: str, data: Path, candidate: str = "gradient_boosting") -> tuple[TrainingTable, Settings]:
     """`candidate` may be "linear", for the linear model that suits the task."""
     stream = STREAMS[name]
     if candidate == "linear":

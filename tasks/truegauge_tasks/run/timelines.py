@@ -19,12 +19,12 @@ from truegauge.lifecycle.retraining.evidence import MOST_WINDOWS
 from truegauge.lifecycle.retraining.sampling import RowSample
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.wording import listed
-from truegauge_tasks.sources.read import History
+from truegauge_tasks.sources.read import TrainingTable
 from truegauge_tasks.store import batches, exclusions, rows, windows
 from truegauge_tasks.store.database import Transaction
 
 
-def with_history(db: Transaction, history: History, settings: RetrainSettings) -> Timeline:
+def with_history(db: Transaction, history: TrainingTable, settings: RetrainSettings) -> Timeline:
     """The history, and the labelled rows of closed windows. Labels that come early are a biased sample."""
     lacking = _lacking(db, history.dataset.schema)
     dataset = _without_spare(history.dataset, lacking)

@@ -13,7 +13,7 @@ from truegauge_tasks.project import Project
 
 if TYPE_CHECKING:
     from truegauge.models.predictor import Predictor
-    from truegauge_tasks.sources.read import History
+    from truegauge_tasks.sources.read import TrainingTable
     from truegauge_tasks.store.database import Store
     from truegauge_tasks.tracking.client import Tracker
 
@@ -42,7 +42,7 @@ class Workspace:
         return Tracker(self.project)
 
     @cached_property
-    def history(self) -> "History":
+    def history(self) -> "TrainingTable":
         from truegauge_tasks.sources.read import load_history
 
         return load_history(self.project)

@@ -28,7 +28,7 @@ _DATABASES = ("sqlite", "postgres", "mysql", "mariadb", "mssql", "oracle")
 
 
 @dataclass(frozen=True)
-class History:
+class TrainingTable:
     """The rows of [data], typed and as they came. Both are in the same order."""
 
     dataset: Dataset
@@ -40,21 +40,21 @@ def load_dataset(project: Project) -> Dataset:
     return build_dataset(training_cells(project), project.settings.data)
 
 
-def load_history(project: Project) -> History:
+def load_history(project: Project) -> TrainingTable:
     return history_of(training_cells(project), project.settings.data)
 
 
-def history_of(cells: pd.DataFrame, settings: DataSettings) -> History:
+def history_of(cells: pd.DataFrame, settings: DataSettings) -> TrainingTable:
     dataset = build_dataset(cells, settings)
     order = np.arange(len(dataset))
     if len(cells) > len(dataset) or np.any(dataset.source_rows != order):
         cells = cells.iloc[dataset.source_rows].reset_index(drop=True)
-    return History(
+    return TrainingTable(
         replace(dataset, source_rows=order), Table(cells, Notation.of(dataset.schema), dataset.times)
     )
 
 
-def labelled_history(frames: Sequence[pd.DataFrame], schema: Schema) -> History:
+def labelled_history(frames: Sequence[pd.DataFrame], schema: Schema) -> TrainingTable:
     """The labelled rows of these tables in time order, read by a schema that is known. Each counts once."""
     datasets: list[Dataset] = []
     tables = []
@@ -71,7 +71,7 @@ def labelled_history(frames: Sequence[pd.DataFrame], schema: Schema) -> History:
     order = np.arange(len(rows)) if rows.times is None else np.argsort(rows.times, kind="stable")
     rows = replace(rows, y=rows.y.astype(np.intp) if schema.classes else rows.y).take(order)
     cells = stacked(tables).iloc[order].reset_index(drop=True)
-    return History(rows, Table(cells, Notation.of(schema), rows.times))
+    return TrainingTable(rows, Table(cells, Notation.of(schema), rows.times))
 
 
 def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

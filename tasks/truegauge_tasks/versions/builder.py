@@ -16,7 +16,7 @@ from truegauge.models.foreign import Foreign
 from truegauge.models.model import Model
 from truegauge.monitoring.columns.drift import make_profile
 from truegauge.monitoring.samples import Sample
-from truegauge_tasks.sources.read import History
+from truegauge_tasks.sources.read import TrainingTable
 from truegauge_tasks.store import batches, blobs
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.models import ModelRecord
@@ -52,7 +52,7 @@ class VersionBuilder:
         self.record = self.record.but(offer=offer.but(card=offer.card.but(baseline=points)))
         self.frames["sample"] = Sample.reference(reference, predictions).to_frame()
 
-    def add_raw_rows(self, field: str, rows: History) -> None:
+    def add_raw_rows(self, field: str, rows: TrainingTable) -> None:
         labels = texts_of(rows.dataset.y, rows.dataset.schema)
         self.frames[field] = batches.to_frame(rows.table).assign(**{LABEL: labels})
 

@@ -17,7 +17,7 @@ from truegauge.models.version import Reference, Tested, Training, Version
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
-from truegauge_tasks.sources.read import History
+from truegauge_tasks.sources.read import TrainingTable
 from truegauge_tasks.store import batches, blobs, models
 from truegauge_tasks.store.models import AdoptedOrigin, LoggedOrigin, ModelRecord
 from truegauge_tasks.tracking.loading import Loaded
@@ -60,7 +60,7 @@ def with_evidence(work: Workspace, version: int) -> Version:
     return Version(model, reference=Reference(table, labels))
 
 
-def history(work: Workspace, record: ModelRecord, schema: Schema) -> History:
+def history(work: Workspace, record: ModelRecord, schema: Schema) -> TrainingTable:
     """The rows of [data], as the `evaluate` that a version descends from read them."""
     if record.history:
         with work.store.transaction() as db:
@@ -74,7 +74,7 @@ def history(work: Workspace, record: ModelRecord, schema: Schema) -> History:
     if record.columns.time != schema.time:
         table = replace(table, times=None)
     dataset = table.typed(schema, y.astype(np.intp) if schema.classes else y, spare=True)
-    return History(replace(dataset, source_rows=np.arange(len(table))), table)
+    return TrainingTable(replace(dataset, source_rows=np.arange(len(table))), table)
 
 
 def _training(work: Workspace, record: ModelRecord, model: Model) -> Training:

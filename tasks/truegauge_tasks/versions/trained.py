@@ -26,7 +26,7 @@ from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.freezing import holds_libraries
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
-from truegauge_tasks.sources.read import History
+from truegauge_tasks.sources.read import TrainingTable
 from truegauge_tasks.store import blobs, models
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
@@ -79,7 +79,7 @@ def save_draft(
     saved: Saved,
     *,
     run_id: str,
-    history: History | tuple[str, ...],
+    history: TrainingTable | tuple[str, ...],
     inputs: str | None = None,
     context: str | None = None,
 ) -> None:
@@ -107,7 +107,7 @@ def save_draft(
     builder.add_probe(model, learned)
     if training.tested:
         builder.frames["tested"] = training.tested.to_frame()
-    if isinstance(history, History):
+    if isinstance(history, TrainingTable):
         builder.add_raw_rows("history", history)
     else:
         builder.record = builder.record.but(history=history)

@@ -42,7 +42,11 @@ def some_slice(rows: Sample, random):
 
 def looks_hard(rows: Sample):
     """The third of the rows that the model is least sure of, or predicts the highest numbers for."""
-    hardness = -rows.said.probabilities.max(axis=1) if rows.said.n_classes else rows.said.predicted
+    hardness = (
+        -rows.predictions.probabilities.max(axis=1)
+        if rows.predictions.n_classes
+        else rows.predictions.predicted
+    )
     return hardness >= np.quantile(hardness, 2 / 3)
 
 
@@ -54,7 +58,7 @@ def favouring(pool: Sample, wanted, size: int, random):
 
 def other_outcomes(rows: Sample, inside, random):
     """Outcomes are taken from other rows, or flipped; or numbers are shifted or scaled."""
-    truth, classes, luck = rows.said.truth, rows.said.n_classes, random.random(len(rows))
+    truth, classes, luck = rows.predictions.truth, rows.predictions.n_classes, random.random(len(rows))
     way = random.choice(["borrowed", "flipped"] if classes else ["borrowed", "shifted", "scaled"])
     if way in ("shifted", "scaled"):
         step = random.choice([-1, 1]) * (2 * truth.std() if way == "shifted" else truth)
@@ -70,18 +74,20 @@ def plant(kind: str, pool: Sample, size: int, reached, random):
     column, inside = some_slice(pool, random) if kind in ("population", "segment") else (None, True)
     if kind in ("population", "class_balance"):
         if kind == "class_balance":
-            classes = pool.said.n_classes
-            inside = np.isin(pool.said.truth, random.choice(classes, max(classes // 5, 1), replace=False))
+            classes = pool.predictions.n_classes
+            inside = np.isin(
+                pool.predictions.truth, random.choice(classes, max(classes // 5, 1), replace=False)
+            )
         elif random.random() < 0.5:
             column, inside = None, looks_hard(pool)
         drawn = favouring(pool, inside, size, random)
-        rows = next((drawn(dose) for dose in DOSES if reached(pool.said.take(drawn(dose)))), None)
+        rows = next((drawn(dose) for dose in DOSES if reached(pool.predictions.take(drawn(dose)))), None)
         return None if rows is None else (pool.take(rows), column)
     rows = pool.take(slice(size))
     outcomes = other_outcomes(rows, inside if column is None else inside[:size], random)
-    changed = (replace(rows.said, truth=outcomes(dose)) for dose in DOSES)
+    changed = (replace(rows.predictions, truth=outcomes(dose)) for dose in DOSES)
     said = next(filter(reached, changed), None)
-    return None if said is None else (replace(rows, said=said), column)
+    return None if said is None else (replace(rows, predictions=said), column)
 
 
 def break_column(model: Frozen, order, size: int, reached, random):
@@ -104,11 +110,14 @@ def break_column(model: Frozen, order, size: int, reached, random):
 
 
 def run(model: Frozen, name: str, kind: str, strength: str, random):
-    everything, schema = Sample.of(model.rows, model.said), model.rows.schema
+    everything, schema = Sample.of(model.rows, model.predictions), model.rows.schema
     # AUC does not depend on the class balance.
     wanted = "brier" if (kind, STREAMS[name].metric) == ("class_balance", "roc_auc") else STREAMS[name].metric
     metric = get_metric(wanted, schema.task)
-    usual, order = metric.distance(score(metric, model.said).value), random.permutation(len(everything))
+    usual, order = (
+        metric.distance(score(metric, model.predictions).value),
+        random.permutation(len(everything)),
+    )
     first, size = min(BEFORE, len(order) // 3), min(SINCE, len(order) // 4)
     before, pool = everything.take(order[:first]), everything.take(order[first:])
 

@@ -60,10 +60,13 @@ print(json.dumps(found))
 def ours(model: Frozen, metric):
     """For each window: the real score, the mean of the last four labelled ones, the estimate and its band."""
     windows, reference = model.windows(), model.reference()
-    real = [score(metric, window.said).value for window in windows]
+    real = [score(metric, window.predictions).value for window in windows]
     thinned = [window.thinned() for window in windows]
-    offline = score(metric, reference.said).value
-    states = [State(), *(state for state, _ in model.decisions(model.card, model.readings(model.said)))]
+    offline = score(metric, reference.predictions).value
+    states = [
+        State(),
+        *(state for state, _ in model.decisions(model.card, model.readings(model.predictions))),
+    ]
     estimates, rows = [], []
     for at, window in enumerate(windows):
         labelled = max(at - DELAY, 0)
@@ -80,9 +83,9 @@ def ours(model: Frozen, metric):
 
 def as_frame(sample: Sample) -> pd.DataFrame:
     frame = sample.columns.set_axis([f"x{at}" for at in range(sample.columns.shape[1])], axis=1)
-    if sample.said.probabilities is not None:
-        frame = pd.DataFrame(sample.said.probabilities).add_prefix("p")
-    return frame.assign(said=sample.said.predicted, truth=sample.said.truth)
+    if sample.predictions.probabilities is not None:
+        frame = pd.DataFrame(sample.predictions.probabilities).add_prefix("p")
+    return frame.assign(predictions=sample.predictions.predicted, truth=sample.predictions.truth)
 
 
 def peer(python: str, model: Frozen, metrics: list[str]) -> dict[str, list[float]]:

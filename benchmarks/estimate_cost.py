@@ -15,7 +15,7 @@ from streams import table
 # Whole commands vary by more than the step takes, so it is also timed from within.
 TIMED = """
 import pathlib, time
-from truegauge_tasks.monitor.outlook import look_ahead
+from truegauge.lifecycle import steps
 def timed(work, step=look_ahead.fn):
     started = time.process_time()
     step(work)

@@ -10,8 +10,8 @@ import numpy as np
 from streams import load
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
+from truegauge.lifecycle.policy.actions import Action
 from truegauge.lifecycle.policy.decide import decide
-from truegauge.lifecycle.policy.decision import Action
 from truegauge.lifecycle.policy.evidence import Offered, WindowClosed
 from truegauge.lifecycle.policy.state import Card, Offer, State
 from truegauge.lifecycle.replay.simulation import cut
@@ -40,7 +40,7 @@ class Frozen:
         return Sample.tested(self.version.training.rows, self.version.training.tested)
 
     def windows(self) -> list[Sample]:
-        everything = Sample.of(self.rows, self.said)
+        everything = Sample.of(self.rows, self.predictions)
         return [everything.take(rows) for rows in self.cuts]
 
     def readings(self, said: Predictions) -> list[Reading]:

@@ -186,7 +186,7 @@ def test_an_incident_under_a_rule_goes_on(project):
     for label in (6 - rows.y[200], rows.y[200]):
         project.feed(rows[200:201][["id"]].assign(y=label), "labels")
     assert holds(project.run("status")["latest_windows"][:5], before)
-    assert kinds(project.run("promote", 2)) == ["promote", "resolved"]
+    assert kinds(project.run("promote", 2)) == ["promote"]
     assert project.run("rollback")["champion"] == 1
     assert kinds(done := project.run("evaluate")) == ["hold"]
     assert done["rows"] == 2000

@@ -93,7 +93,8 @@ def trace(project):
     """When a drop ends is left to the tests of alarms."""
     project.run("export", "actions", "--output", "actions.csv")
     actions = pd.read_csv(project.folder / "actions.csv", dtype={"version": "Int64"})
-    kept = actions.loc[actions.kind != "resolved", ["window", "kind", "version"]]
+    on_its_end = (actions.kind == "resolved") | actions.reason.str.contains("has not recovered")
+    kept = actions.loc[~on_its_end, ["window", "kind", "version"]]
     return json.loads(kept.to_json(orient="values"))
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from truegauge.selection.outcome import Selection
-from truegauge_flows.running import job, opened, summarise
+from truegauge_flows.running import job, keep_report, opened, settle, summarise
 from truegauge_tasks import links, training
-from truegauge_tasks.monitor import decide
-from truegauge_tasks.publish import notify, pages, reports
+from truegauge_tasks.publish import notify, reports, status
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import whole
 from truegauge_tasks.versions import register
@@ -65,21 +64,20 @@ def evaluate_flow(config: str | Path) -> Evaluation:
         with work.store.lock("training"):
             register.claim_alias(work)  # before any training, since it also fails if MLflow is away
             register.register_drafts(work)  # those of a run that was cut short
-            before = decide.standing(work)
+            start = status.bookmark(work)
             register.load_champion(work)
             rows = training.gather_rows(work)
             selection = training.select_model(work, whole(rows))
             version, is_new = training.offer_selection(work, rows, selection)
-        notify.send_alerts(work)
+        notify.run_worked(work, "evaluate")
+        settle(work)
 
         run_id, link = register.run_of(work, version)
         page = training.write_report(work, whole(selection), version)
-        report = pages.keep_report(work, version, page, run_id if is_new else None)
-        pages.refresh(work)
-        after = decide.standing(work, before.last_action)
-        lines = [selection.summary, *(action.reason for action in after.actions), f"Report: {report}"]
+        report = keep_report(work, version, page, run_id if is_new else None)
+        settle(work)  # the monitoring page now links to the report
+        actions = status.actions_since(work, start)
+        lines = [selection.summary, *(action.reason for action in actions), f"Report: {report}"]
         in_mlflow = {"Open in MLflow": link, "Report": link and links.artifact(link, reports.REPORT)}
         summarise(work, "evaluate", lines, in_mlflow)
-        return Evaluation(
-            selection, report, version, is_new, run_id, link, after.state.serving, after.actions
-        )
+        return Evaluation(selection, report, version, is_new, run_id, link, status.serving(work), actions)

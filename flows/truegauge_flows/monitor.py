@@ -6,21 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from truegauge.lifecycle.policy.state import Notice
+from truegauge.lifecycle.verdict import Verdict
+from truegauge.wording import sentence
 from truegauge_flows.handover import hand_over
-from truegauge_flows.running import RetrainError, job, opened, summarise
+from truegauge_flows.running import RetrainError, announce, job, opened, summarise
+from truegauge_tasks.alerts import failures
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.ingest import labels, rows
 from truegauge_tasks.ingest.deliveries import IngestResult
-from truegauge_tasks.monitor import columns, decide, experiments, measure, outlook, trials
-from truegauge_tasks.monitor.decide import Standing
-from truegauge_tasks.project import MONITOR_PAGE
-from truegauge_tasks.publish import notify, pages
-from truegauge_tasks.publish.status import broken_columns, cause
-from truegauge_tasks.run import checks
+from truegauge_tasks.monitor import experiments, steps
+from truegauge_tasks.publish import events, notify, pages, status
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.versions import adopted, logged, register
+from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.versions import adopted, checks, logged, register
 
 _MOST_SECONDS = 6 * 3600  # a run that hangs would have every later tick cancelled
+_STATUS_KEYS = (
+    "condition", "verdict", "next_step", "reasons", "alarm", "champion", "problems", "alerts_waiting",
+    "unmatched_labels", "broken_columns", "estimate", "estimate_withheld", "cause",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -29,16 +33,18 @@ class Monitoring:
 
     intake: IngestResult
     windows: int  # closed in this run
-    standing: Standing
-    report: Path
+    actions: list[Entry]
+    verdict: Verdict
+    status: dict[str, Any]  # as the command of that name gives it
 
     @property
     def alarm(self) -> bool:
-        return bool(self.standing.state.alarm_reasons)
+        return bool(self.verdict.alarms)
 
     @property
     def champion(self) -> int | None:
-        return self.standing.state.serving
+        version: int | None = self.status["champion"]
+        return version
 
     @property
     def summary(self) -> str:
@@ -54,6 +60,13 @@ class Monitoring:
             return "Nothing was scored." if rows.problems else "No new data."
         return " ".join([*(f"{what}: {count:,}." for what, count in counts.items()), *rows.notes])
 
+    @property
+    def lines(self) -> list[str]:
+        """The run for people. What still stands is said once, by the verdict, with its latest figures."""
+        standing = {reason.kind for reason in self.verdict.reasons}
+        past = [action.reason for action in self.actions if action.kind not in standing]
+        return [self.summary, *past, *status.verdict_lines(self.status)]
+
     def to_dict(self) -> dict[str, Any]:
         """The keys of `monitor --json`.
 
@@ -63,6 +76,7 @@ class Monitoring:
             >>> monitor_flow("truegauge.toml").to_dict()["broken_columns"]
             []
         """
+        report = self.status["report"]
         return {
             "scored": self.intake.scored,
             "labelled": self.intake.labelled,
@@ -70,16 +84,9 @@ class Monitoring:
             "quarantined": self.intake.quarantined,
             "corrected": self.intake.corrected,
             "windows": self.windows,
-            "alarm": self.alarm,
-            "champion": self.champion,
-            "actions": [action.to_dict() for action in self.standing.actions],
-            "problems": [problem.reason for problem in self.standing.state.problems],
-            "alerts_waiting": self.standing.alerts_waiting,
-            "unmatched_labels": self.standing.unmatched_labels,
-            "broken_columns": broken_columns(self.standing.state),
-            **self.standing.outlook.to_dict(),
-            "cause": cause(self.standing.state),
-            "report": str(self.report) if self.report.is_file() else None,
+            "actions": [action.to_dict() for action in self.actions],
+            **{key: self.status[key] for key in _STATUS_KEYS},
+            "report": report and str(report),
         }
 
 
@@ -100,70 +107,43 @@ def monitor_flow(config: str | Path) -> Monitoring:
     with opened("monitor", config) as work:
         checks.check_monitor(work)
         with work.store.lock("monitor"):
-            before = decide.standing(work)
-            try:
-                taken = _take_in_production(work) if work.settings.production.source else IngestResult()
-            finally:
-                if work.settings.experiments:
-                    experiments.update_experiments(work)
-                notify.send_alerts(work)
+            start = status.bookmark(work)
+            experiments.update_experiments(work)
+            taken, watching = _take_in_production(work)
+            for step in steps.CYCLE if watching else [steps.review_input]:
+                step(work)
+            register.carry_out_moves(work)
+            events.send_events(work)
+        notify.run_worked(work, "monitor")
+        announce(work)
+        _retrain_if_due(work, config)
+        steps.prune(work)
 
-        now = decide.standing(work)
-        if now.retrain_due:
-            _retrain(work, config)
-        in_mlflow = {}
-        if any(problem.key == "mlflow" for problem in now.state.problems):
-            pages.draw_page(work)
-        else:
-            in_mlflow = {"Open in MLflow": pages.publish(work), "Monitoring page": pages.link(work)}
-        if work.settings.store.keep_rows is not None:
-            pages.prune(work, work.settings.store.keep_rows)
-
-        after = decide.standing(work, before.last_action)
-        closed = after.state.window - before.state.window
-        done = Monitoring(taken, closed, after, work.project.report(MONITOR_PAGE))
-        reasons = dict.fromkeys([*(action.reason for action in after.actions), *after.state.troubles])
-        page = [f"Page: {done.report}"] if done.report.is_file() else []
-        summarise(work, "monitor", [done.summary, *reasons, *page], in_mlflow)
+        now, verdict = status.bookmark(work), status.verdict_of(work)
+        actions, found = status.actions_since(work, start), status.project_status(work, verdict)
+        done = Monitoring(taken, now.window - start.window, actions, verdict, found)
+        page = [f"Page: {found['report']}"] if found["report"] else []
+        summarise(work, "monitor", [*done.lines, *page], pages.links_in_mlflow(work))
         return done
 
 
-def _retrain(work: Workspace, config: str | Path) -> None:
-    pages.refresh(work)  # first, for whoever follows the alert while it trains
-    if not hand_over():
-        from truegauge_flows.retrain import retrain_flow  # only a retrain needs what trains
-
-        with suppress(RetrainError):  # that run has failed, but this one has done its work
-            retrain_flow(config)
-
-
-def _take_in_production(work: Workspace) -> IngestResult:
+def _take_in_production(work: Workspace) -> tuple[IngestResult, bool]:
+    """What was new, and whether a model watches it. Whatever could not be read is put on the record."""
+    if not work.settings.production.source:
+        return IngestResult(), False
     problems = _sync_alias(work)
-    if not _prepare_champion(work):
-        nothing = rows.check_source(work)
-        decide.review_input(work, problems + nothing.problems, new_rows=False)
-        return nothing
-    try:
-        register.load_models(work)
-    except Unloadable as error:
-        decide.review_input(work, (*problems, Notice(key="model", reason=str(error))), new_rows=False)
-        raise
-
-    taken = rows.ingest_rows(work) + labels.ingest_labels(work)
-    columns.inspect_columns(work)
-    decide.review_input(work, problems + taken.problems, new_rows=taken.scored > 0)
-    measure.close_windows(work)
-    outlook.look_ahead(work)
-    state = decide.standing(work).state
-    if state.waiting:
-        decide.look_at_gate(work)
-    if work.settings.selection.interval:  # the windows that have just closed may show that they miss
-        decide.review_input(work, problems + taken.problems, new_rows=False)
-    if state.trial:
-        trials.look_at_trial(work)
-    if decide.standing(work).alias_due and not problems:
-        _sync_alias(work)
-    return taken
+    watching = _prepare_champion(work)
+    if watching:
+        try:
+            register.load_models(work)
+        except Unloadable as error:
+            steps.note_problems(work, (*problems, Notice(key="model", reason=str(error))))
+            raise
+        taken = rows.ingest_rows(work) + labels.ingest_labels(work)
+    else:
+        taken = rows.check_source(work)
+    steps.note_problems(work, problems + taken.problems)
+    return taken, watching
 
 
 def _prepare_champion(work: Workspace) -> bool:
@@ -183,4 +163,15 @@ def _sync_alias(work: Workspace) -> tuple[Notice, ...]:
         return register.sync_alias(work)
     except Unavailable as error:
         meanwhile = "Scoring goes on with the last known champion; logging and retraining wait."
-        return (Notice(key="mlflow", reason=f"{str(error).rstrip('.')}. {meanwhile}"),)
+        return (Notice(key="mlflow", reason=f"{sentence(str(error))} {meanwhile}"),)
+
+
+def _retrain_if_due(work: Workspace, config: str | Path) -> None:
+    if not status.retrain_due(work):
+        if failures.worked(work.project, "retrain"):  # whatever stopped the last one, none is wanted now
+            announce(work)
+    elif not hand_over():
+        from truegauge_flows.retrain import retrain_flow  # only a retrain needs what trains
+
+        with suppress(RetrainError):  # that run has failed, but this one has done its work
+            retrain_flow(config)

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from truegauge.errors import InputError
-from truegauge_flows.running import RetrainError, job, opened, summarise
+from truegauge_flows.running import RetrainError, job, keep_report, opened, settle, summarise
 from truegauge_tasks import training
 from truegauge_tasks.errors import Unforeseen
-from truegauge_tasks.monitor import decide
-from truegauge_tasks.publish import notify, pages
+from truegauge_tasks.publish import notify, pages, status
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.store.decisions import Entry
@@ -52,28 +51,28 @@ def retrain_flow(config: str | Path) -> Retraining:
         Retraining(champion=1, actions=[])
     """
     with opened("retrain", config) as work, work.store.lock("training", wait=False) as locked:
-        before = decide.standing(work)
+        start = status.bookmark(work)
         if not locked:
             summarise(work, "retrain", ["Another process is training, so this run does nothing."], {})
-            return Retraining(before.state.serving, [])
+            return Retraining(status.serving(work), [])
         register.register_drafts(work)  # those of a run that was cut short
         register.sync_alias(work)
-        if before.retrain_due:
+        if status.retrain_due(work):
             register.check_experiment(work)
             register.load_champion(work)
         retrain = training.start_retrain(work)
         if retrain is not None:
             _train(work, retrain)
-        notify.send_alerts(work)
-        pages.refresh(work)
-        after = decide.standing(work, before.last_action)
-        lines = [action.reason for action in after.actions] or ["No retrain is due."]
-        failures = [without_secrets(action.reason) for action in after.actions if action.kind == "failed"]
+        notify.run_worked(work, "retrain")
+        settle(work)
+        actions = status.actions_since(work, start)
+        lines = [action.reason for action in actions] or ["No retrain is due."]
+        failures = [without_secrets(action.reason) for action in actions if action.kind == "failed"]
         failed_run = register.log_failure(work, failures[0]) if failures else None
-        summarise(work, "retrain", lines, {"Open in MLflow": failed_run, "Monitoring page": pages.link(work)})
+        summarise(work, "retrain", lines, pages.links_in_mlflow(work) | {"Open in MLflow": failed_run})
         if failures:
             raise RetrainError(failures[0])
-        return Retraining(after.state.serving, after.actions)
+        return Retraining(status.serving(work), actions)
 
 
 def _train(work: Workspace, retrain: int) -> None:
@@ -90,7 +89,6 @@ def _train(work: Workspace, retrain: int) -> None:
     version = register.register_drafts(work)
     register.sync_alias(work)
     if challenger.selection is not None and version is not None:
-        notify.send_alerts(work)  # the report takes a while
-        pages.refresh(work)
+        settle(work)  # the report takes a while
         page = training.write_report(work, whole(challenger.selection), version)
-        pages.keep_report(work, version, page, run_id)
+        keep_report(work, version, page, run_id)

@@ -16,15 +16,22 @@ from prefect.context import FlowRunContext
 
 from truegauge.errors import InputError
 from truegauge_flows.local.supervision import FLOW_PREFIX, supervised
+from truegauge_tasks import links
 from truegauge_tasks.alerts import failures
 from truegauge_tasks.errors import Unavailable, Unloadable, safe_copy
-from truegauge_tasks.project import Project, load_alerts, load_project
-from truegauge_tasks.publish import pages
+from truegauge_tasks.project import load_alerts, load_project
+from truegauge_tasks.publish import notify, reports
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import printable, without_secrets
+from truegauge_tasks.task import service_task
+from truegauge_tasks.tracking.runs import Run
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+announce = service_task("Publish and alert")(notify.announce)
+settle = service_task("Publish and alert")(notify.settle)
 
 
 class RetrainError(RuntimeError):
@@ -69,9 +76,8 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
         except RetrainError:
             raise
         except Exception as error:  # raised again, as a copy
-            if name == "monitor":  # from cron, say, where nobody reads the command's error
-                pages.after_failure(work.project, work, [failures.sentence(name, str(safe_copy(error)))])
             raise safe_copy(error) from None
+        failures.deliver(work.project)
         return
     project = load_alerts(config)
     try:
@@ -85,12 +91,24 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
         failure = safe_copy(error)
         _print(name, f"Failed: {failure}")
         get_run_logger().error("Failed: %s", failure)
-        if name != "monitor" or not isinstance(error, Unloadable):  # monitoring has its own alert for that
-            failures.failed(project, name, f"A scheduled run failed: {failure}")
-        _show_failure(project, work, name, str(failure))
+        has_own_alert = name == "monitor" and isinstance(error, Unloadable)
+        notify.run_failed(project, work, name, f"A scheduled run failed: {failure}", alert=not has_own_alert)
         raise failure from None
-    if failures.worked(project, name) and work.has_store:
-        pages.refresh(work)
+    failures.deliver(project)
+
+
+@service_task("Keep the report")
+def keep_report(work: Workspace, version: int, page: str, run_id: str | None) -> Path:
+    """On disk, and in the MLflow run if one is given. Returns the file."""
+    file = reports.keep(work, version, page)
+    if run_id is not None:
+        with work.tracker.reachable():
+            run = Run(work.tracker, run_id)
+            run.text(reports.REPORT, file.read_text(encoding="utf-8"))
+            prefect, context = links.prefect_ui(work.project), FlowRunContext.get()
+            if prefect and context and context.flow_run:
+                run.tag("prefect", f"{prefect}/runs/flow-run/{context.flow_run.id}")
+    return file
 
 
 def summarise(work: Workspace, name: str, lines: Iterable[str], in_mlflow: Mapping[str, str | None]) -> None:
@@ -127,15 +145,9 @@ def _crashed(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None
     if Workspace.handed() is None:
         config, name = flow_run.parameters["config"], flow.name.removeprefix(FLOW_PREFIX)
         project, work = load_alerts(config), None
-        reason = f"A scheduled run was cut short. {state.message}"
-        failures.failed(project, name, reason)
         with suppress(InputError):
             work = Workspace(load_project(config))
-        _show_failure(project, work, name, reason)
-
-
-def _show_failure(project: Project, work: Workspace | None, name: str, reason: str) -> None:
-    pages.after_failure(project, work, failures.standing(project) or [failures.sentence(name, reason)])
+        notify.run_failed(project, work, name, f"A scheduled run was cut short. {state.message}", alert=True)
 
 
 def _report_failure(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:

@@ -17,15 +17,13 @@ from truegauge.selection.outcome import Selection
 from truegauge.validation.outcome import Validation
 from truegauge_tasks import training
 from truegauge_tasks.commands import gate
-from truegauge_tasks.monitor import decide
 from truegauge_tasks.project import Project, load_project
-from truegauge_tasks.publish import notify, pages
-from truegauge_tasks.run import checks
+from truegauge_tasks.publish import notify, status
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources import read
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import task
-from truegauge_tasks.versions import register
+from truegauge_tasks.versions import checks, register
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -129,12 +127,11 @@ def register_model(selection: ProjectSelection) -> Registration:
     with work.store.lock("training"):
         register.claim_alias.fn(work)
         register.register_drafts.fn(work)
-        before = decide.standing(work)
+        start = status.bookmark(work)
         version, is_new = training.offer_selection(work, selection._rows, selection)
-    notify.send_alerts.fn(work)
-    pages.refresh(work)
-    after = decide.standing(work, before.last_action)
-    return Registration(version, is_new, after.state.serving, after.actions)
+    notify.settle(work)
+    actions = status.actions_since(work, start)
+    return Registration(version, is_new, status.serving(work), actions)
 
 
 @task("Gate")

@@ -7,13 +7,15 @@ from datetime import UTC, datetime
 import numpy as np
 
 from truegauge.data.dataset import Dataset
+from truegauge.data.schema import Schema
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import RetrainFailed
 from truegauge.lifecycle.policy.state import State
-from truegauge.lifecycle.retraining import challenge
-from truegauge.lifecycle.retraining.challenge import Challenger
+from truegauge.lifecycle.retraining import challenge, gathering
+from truegauge.lifecycle.retraining.challenge import TrainedModel
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
+from truegauge.lifecycle.steps import challenger as challenger_steps
 from truegauge.models.recipe import Recipe
 from truegauge.models.version import Version
 from truegauge.report.pages.evaluation import evaluation_page
@@ -22,13 +24,11 @@ from truegauge.selection.explain import explain
 from truegauge.selection.outcome import Selection
 from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.freezing import frozen_recipes
-from truegauge_tasks.run import checks, timelines
-from truegauge_tasks.run.policy import submit
-from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, facts, models
 from truegauge_tasks.task import service_task, task, whole
-from truegauge_tasks.versions import register, stored
+from truegauge_tasks.versions import checks, register, stored
+from truegauge_tasks.versions.catalogue import cycle_of
 
 _MOST_ATTEMPTS = 5
 
@@ -50,14 +50,17 @@ def gather_rows(work: Workspace) -> TrainingRows:
     schema = work.history.dataset.schema
     change = checks.check_roles(work, checks.roles_of(schema, checks.QUESTION))
     with work.store.transaction() as db:
-        timeline = timelines.with_history(db, work.history, work.settings.retrain)
-        return TrainingRows(timeline, State() if change else decisions.state(db), change)
+        state, history = decisions.state(db), work.history
+        timeline = gathering.with_history(
+            work.log, state, history.dataset, history.table, work.settings.retrain
+        )
+    return TrainingRows(timeline, State() if change else state, change)
 
 
 @task("Validate and select")
 def select_model(work: Workspace, rows: TrainingRows) -> Selection:
     everything = range(len(rows.timeline.dataset))
-    fits = _fits(work, rows.timeline, rows.state)
+    fits = _fits(work, rows.timeline.dataset.schema, rows.state)
     if rows.state.serving is not None:
         champion = stored.record_of(work, rows.state.serving)
         # So that an unchanged run repeats its contest, though the winner did without some of the columns.
@@ -111,7 +114,7 @@ def same_version(work: Workspace, state: State, selection: Selection) -> int | N
 
 
 @task("Meet the champion")
-def meet_champion(work: Workspace, rows: TrainingRows, selection: Selection) -> Challenger:
+def meet_champion(work: Workspace, rows: TrainingRows, selection: Selection) -> TrainedModel:
     champion = _champion(work, rows.state)
     found = challenge.from_selection(selection, rows.timeline, champion, rows.state, work.settings)
     offer = found.offer.but(new_question=rows.new_question, last_rows=work.settings.production.source is None)
@@ -122,44 +125,37 @@ def meet_champion(work: Workspace, rows: TrainingRows, selection: Selection) -> 
 def start_retrain(work: Workspace) -> int | None:
     """The number of the retrain that is due, if one is."""
     with work.store.transaction() as db:
-        state = decisions.state(db)
-        if state.pending is None or state.serving is None or state.problems or state.held_from is not None:
+        due = decisions.state(db).retrain_due
+        if due is None:
             return None
         number, attempts = facts.get(db, "retrain attempts") or (0, 0)
-        attempts = attempts + 1 if number == state.pending.number else 1
-        facts.put(db, "retrain attempts", (state.pending.number, attempts))
+        attempts = attempts + 1 if number == due.number else 1
+        facts.put(db, "retrain attempts", (due.number, attempts))
         if attempts <= _MOST_ATTEMPTS:
-            return state.pending.number
+            return due.number
         # A retrain that kills its process, as by running out of memory, must not do so for ever.
         reason = f"It was cut short {_MOST_ATTEMPTS} times. Check the machine's memory and disk."
-        submit(db, work.settings, RetrainFailed(retrain=state.pending.number, reason=reason))
+        cycle_of(work).tell(RetrainFailed(retrain=due.number, reason=reason))
     return None
 
 
 @task("Train a challenger")
-def train_challenger(work: Workspace, retrain: int) -> tuple[Challenger, tuple[str, ...]] | None:
+def train_challenger(work: Workspace, retrain: int) -> tuple[TrainedModel, tuple[str, ...]] | None:
     """With the blobs of the history that it learned from. None if a person has stepped in."""
     work.progress("Training a challenger", 0, 1)
-    with work.store.transaction() as db:
-        production = Production.of(db, work.settings)
-    champion, record = stored.with_evidence(work, production.champion), production.record
-    history = stored.history(work, record, record.columns.with_keys_of(production.schema))
-    with work.store.transaction() as db:
-        timeline = timelines.with_history(db, history, work.settings.retrain)
-        state = decisions.state(db)
-    if state.pending is None or state.pending.number != retrain or state.serving != production.champion:
+    cycle = cycle_of(work)
+    state = cycle.state()
+    trained = challenger_steps.train_challenger(
+        cycle, retrain, lambda schema, compete: _fits(work, schema, state) if compete else Fits()
+    )
+    if trained is None or state.serving is None:
         return None
-    selection = work.settings.selection.model_copy(update={"metric": production.metric})
-    settings = work.settings.model_copy(update={"selection": selection})
-    selects_again = state.pending.cause == "alarm" or record.origin.kind == "adopted"
-    fits = _fits(work, timeline, state) if selects_again else Fits()
-    return challenge.retrain(timeline, champion, state, settings, fits), record.history
+    return trained, stored.record_of(work, state.serving).history
 
 
 @service_task("Record the failure")
 def record_failure(work: Workspace, retrain: int, reason: str) -> None:
-    with work.store.transaction() as db:
-        submit(db, work.settings, RetrainFailed(retrain=retrain, reason=reason))
+    cycle_of(work).tell(RetrainFailed(retrain=retrain, reason=reason))
 
 
 @task("Write the report")
@@ -171,11 +167,11 @@ def write_report(work: Workspace, selection: Selection, version: int) -> str:
 def inputs_digest(work: Workspace, selection: Selection) -> str:
     """Equal for two evaluations when the second has nothing new to register."""
     digest = hashlib.sha256(_inputs(work, selection.dataset))
-    recipe, said = selection.model.recipe, selection.out_of_sample
+    recipe, predictions = selection.model.recipe, selection.out_of_sample
     if recipe.candidate not in BUILT_IN:
         # Its code can change while the settings do not, and so can a library or file that the code reads.
         digest.update((recipe.code or "").encode())
-        digest.update(np.float32(said.outputs).tobytes())
+        digest.update(np.float32(predictions.outputs).tobytes())
     return digest.hexdigest()[:16]
 
 
@@ -200,7 +196,8 @@ def _has_same_inputs(work: Workspace, record: models.ModelRecord, timeline: Time
 
 def context_digest(work: Workspace, state: State) -> str:
     rules = work.settings.retrain, work.settings.alarm.tolerance
-    return hashlib.sha256(repr((state.serving, state.trial, state.revision, rules)).encode()).hexdigest()[:16]
+    trial = state.on_trial and state.on_trial.stage
+    return hashlib.sha256(repr((state.serving, trial, state.revision, rules)).encode()).hexdigest()[:16]
 
 
 def _defaults(recipe: Recipe) -> object:
@@ -209,8 +206,8 @@ def _defaults(recipe: Recipe) -> object:
     return recipe.model_dump(mode="json", include={"candidate", *own}), list(map(_defaults, recipe.members))
 
 
-def _fits(work: Workspace, timeline: Timeline, state: State) -> Fits:
-    recipes = frozen_recipes(work.settings, timeline.dataset.schema, work.project.folder)
+def _fits(work: Workspace, schema: Schema, state: State) -> Fits:
+    recipes = frozen_recipes(work.settings, schema, work.project.folder)
     served = None if state.serving is None else stored.record_of(work, state.serving).columns.features
     return Fits(work.search_deadline(), work.progress, recipes, served)
 

@@ -58,7 +58,7 @@ def test_the_same_rows_are_stored(project, tmp_path_factory, monkeypatch, keyed)
     history = shaped(customers(300)).drop(columns=dropped)
     project.train(history, data={"id": "id" if keyed else None}, production={"source": "incoming"})
     rows = shaped(arrivals(ROWS)).drop(columns=dropped)
-    monkeypatch.setattr("truegauge_tasks.publish.pages.publish.fn", lambda *_: None)
+    monkeypatch.setattr("truegauge_tasks.publish.pages.publish", lambda *_: None)
 
     @seed(0)
     @LIMITS

@@ -173,7 +173,7 @@ class Life(RuleBasedStateMachine):
 
 def test_any_order_of_events(project, tmp_path_factory, monkeypatch):
     monkeypatch.setattr("truegauge_tasks.versions.trained.fresh_process_error", lambda *_: None)  # slow
-    monkeypatch.setattr("truegauge_tasks.publish.pages.draw_page.fn", lambda *_: None)
+    monkeypatch.setattr("truegauge_tasks.publish.pages.draw_page", lambda *_: None)
     project.train(
         customers(1000),
         validation={"technique": "kfold(3)"},

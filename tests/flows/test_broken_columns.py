@@ -98,7 +98,8 @@ def test_a_lasting_change_is_the_new_normal_until_the_column_returns(trained):
     assert kinds(trained.feed(in_cents(rows[1000:1600]))) == []
 
     back = trained.feed(rows[1600:2000])
-    assert (kinds(back), back["champion"], trained.alias()) == (["mended", "wait", "promote"], 1, 1)
+    assert [kind for kind in kinds(back) if kind != "resolved"] == ["mended", "wait", "promote"]
+    assert (back["champion"], trained.alias(), back["condition"]) == (1, 1, "healthy")
     assert "against" in reasons(back, "promote")[0]
     assert rows_to_learn_from(trained) == pytest.approx(2400, abs=3)
 
@@ -190,7 +191,8 @@ def test_reread_makes_corrected_rows_fit_to_learn_from_and_keeps_their_predictio
     assert "truegauge reread incoming/0001.csv" in project.run("monitor")["problems"][0]
 
     done = project.run("reread", "incoming/0001.csv")
-    assert (done["rows"], kinds(done)) == (1000, ["reread", "resolved", "mended"])
+    assert (done["rows"], kinds(done)) == (1000, ["reread", "resolved", "resolved", "mended"])
+    assert project.run("status")["condition"] == "healthy"
     outcome = project.run("monitor")
     assert [outcome[key] for key in ("scored", "repeated", "problems", "broken_columns", "alarm")] == [
         0,
@@ -217,7 +219,7 @@ def test_mute_holds_alerts_back_until_it_ends(trained, receiver):
     assert (kinds(outcome), outcome["alerts_waiting"], receiver.alerts) == (["broken"], 1, [])
     assert "Alerts held back by the mute, until 20" in trained.cli("monitor").out
     assert trained.run("mute", "off")["until"] is None
-    assert sorted(receiver.titles) == ["broken column", "monitor failed"]
+    assert sorted(receiver.titles) == ["broken column", "monitor failed", "monitor works again"]
     assert trained.cli("mute", "soon").status == 2
 
 

@@ -20,12 +20,12 @@ def test_a_drop_is_alerted_retrained_promoted_and_resolved(trained, receiver):
     rows = arrivals(3000, change=600)
     assert kinds(trained.feed(rows[:600])) == []
     dropped = trained.feed(rows[600:1800])
-    assert kinds(dropped) == ["alarm", "retrain", "promote", "resolved"]
-    assert (dropped["champion"], trained.alias(), dropped["alarm"]) == (2, 2, False)
-    assert receiver.titles == ["alarm", "promoted", "resolved"]
+    assert kinds(dropped) == ["alarm", "retrain", "promote"]
+    assert (dropped["champion"], trained.alias(), dropped["alarm"]) == (2, 2, True)
+    assert receiver.titles == ["alarm", "promoted"]
     assert "since window 4" in receiver.alerts[0]["message"]
 
-    assert kinds(trained.feed(rows[1800:])) == []
+    assert kinds(trained.feed(rows[1800:])) == ["resolved"] == receiver.titles[2:]
     status = trained.run("status")
     assert (status["retrains"], status["shadow"], status["scored"]) == (1, 1, 3000)
     scores = {w["number"]: w["metrics"]["roc_auc"]["value"] for w in status["latest_windows"]}
@@ -39,6 +39,8 @@ def test_promotion_can_wait_for_a_person_while_the_alarm_fails_the_command(train
     assert trained.cli("monitor", "--fail-on-alarm").status == 3
     assert "truegauge promote 2" in trained.cli("status").out
     trained.run("promote", 2)
+    assert trained.cli("monitor", "--fail-on-alarm").status == 3
+    trained.write("incoming/later.csv", arrivals(800, change=0, seed=2))
     assert trained.cli("monitor", "--fail-on-alarm").status == 0
 
 
@@ -126,13 +128,13 @@ def test_a_business_column_is_charted_and_carries_an_alarm(trained):
 @pytest.mark.parametrize("reference", [True, False])
 @pytest.mark.direct
 def test_a_model_served_elsewhere_alerts_and_emits_an_event(project, receiver, monkeypatch, reference):
-    from truegauge_tasks.publish import notify
+    from truegauge_tasks.publish import events as prefect_events
 
     def served(rows):
         return rows.assign(score=expit(2 * rows.a + rows.b))
 
     events = []
-    monkeypatch.setattr(notify, "post_event", lambda name, entry: events.append(name) or True)
+    monkeypatch.setattr(prefect_events, "post_event", lambda name, entry: events.append(name) or True)
     project.configure(
         data={"source": None}, production={"prediction": "score"}, alerts={"urls": [receiver.url]}
     )

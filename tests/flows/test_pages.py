@@ -9,7 +9,7 @@ import pytest
 from support.projects import arrivals, customers
 from support.recovery import decayed
 from support.servers import Prefect, wait_for
-from truegauge.report.page import Verdict, page
+from truegauge.report.page import Headline, page
 from truegauge_tasks.errors import Unavailable
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,7 @@ def test_the_page_follows_a_retrain_that_runs_apart_and_a_rollback(trained, rece
     run = trained.runs("production")[0].info
     for html in (written(trained), in_mlflow(trained, run.run_id, "monitor.html")):
         tone, text = verdict(html)
-        assert tone == "plain" and text.startswith("Version 2 serves, and is untested so far.")
+        assert tone == "bad" and "no window has shown a recovery yet. Version 2 has no closed window" in text
     link = f"http://mlflow.example.com/#/experiments/{run.experiment_id}/runs/{run.run_id}/artifacts/monitor.html"
     assert f"Details: {link}" in receiver.alerts[-1]["message"]
     assert 'href="http://mlflow.example.com/#/models/shop?workflowType=machine_learning"' in written(trained)
@@ -65,7 +65,7 @@ def test_the_page_follows_a_retrain_that_runs_apart_and_a_rollback(trained, rece
 @pytest.mark.direct
 def test_a_rejected_model_keeps_the_champions_report_until_it_is_promoted(project, monkeypatch):
     def report(work, selection, version):
-        return page(f"Report {version}", Verdict("Registered.", "Wait."), [])
+        return page(f"Report {version}", Headline("Registered.", "Wait."), [])
 
     monkeypatch.setattr("truegauge_tasks.training.write_report", report)
     first = project.train(customers(600), validation={"technique": "kfold(3)"})
@@ -79,7 +79,7 @@ def test_a_rejected_model_keeps_the_champions_report_until_it_is_promoted(projec
     ):
         tone, text = verdict(html)
         assert tone == "bad" and text.startswith("Version 2 was not promoted. Version 1 is the champion.")
-    assert "Not promoted" in written(project)
+    assert "Challenger not promoted" in written(project)
     project.run("evaluate", "--no-track")
     assert "Report 1" in written(project, "evaluation.html")
     assert verdict(written(project, "evaluation.html"))[1].startswith("Version 1 is the champion.")

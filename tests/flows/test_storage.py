@@ -178,8 +178,8 @@ def test_a_model_file_cannot_bring_in_a_type_that_training_did_not(trained):
 def test_stored_rows_take_todays_columns_weight_and_group(project):
     """They are kept as they came, so a column that was ignored then can be learned from now."""
     from truegauge_tasks.project import load_project
-    from truegauge_tasks.run import timelines
     from truegauge_tasks.run.workspace import Workspace
+    from truegauge_tasks.training import gather_rows
 
     def with_roles(rows):
         return rows.assign(w=2.0, shop=list("ab") * (len(rows) // 2))
@@ -190,8 +190,7 @@ def test_stored_rows_take_todays_columns_weight_and_group(project):
     project.feed(with_roles(rows[200:]))
     project.configure(data={"ignore": [], "weight": "w", "group": "shop"})
     work = Workspace(load_project(project.folder))
-    with work.store.transaction() as db:
-        live = timelines.with_history(db, work.history, work.settings.retrain).take(range(300, 700))
+    live = gather_rows.fn(work).timeline.take(range(300, 700))
     assert live.X.a.tolist() == rows.a.tolist()
     assert live.weights.tolist() == [1] * 200 + [2] * 200
     assert live.groups.tolist() == [""] * 200 + list("ab") * 100

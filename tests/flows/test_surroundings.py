@@ -16,7 +16,7 @@ from support.servers import Prefect, wait_for
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
 from truegauge_tasks import training
-from truegauge_tasks.publish import notify
+from truegauge_tasks.publish import events as prefect_events
 
 TOKEN = "t0ken-in-the-path"
 
@@ -111,7 +111,7 @@ def test_a_deleted_experiment_is_noticed_before_training(trained, monkeypatch):
 def test_an_alarms_event_waits_until_prefect_takes_it(project, monkeypatch):
     project.configure(data={"source": None}, production={"prediction": "p"}, alarm={"floor": 0.7})
     with monkeypatch.context() as patch:
-        patch.setattr(notify, "post_event", lambda *_: False)
+        patch.setattr(prefect_events, "post_event", lambda *_: False)
         assert (
             project.feed(arrivals(1200).assign(p=lambda rows: rows.c.rank(pct=True)))["alerts_waiting"] == 1
         )

@@ -94,6 +94,7 @@ def test_the_alert_gives_the_cause_and_the_estimate_follows_the_new_champion(lat
     assert old["served_by"] == [1] and old["estimate"]["value"] < 0.7
     for window in new:
         assert window["estimate"]["value"] == pytest.approx(window["metrics"]["roc_auc"]["value"], abs=0.08)
+    late.feed(arrivals(400, change=0, seed=2))
     assert "has ended" in late.cli("status").out and not late.run("status")["cause"]["standing"]
 
 

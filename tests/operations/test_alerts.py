@@ -6,6 +6,7 @@ import pytest
 
 from support.projects import write_settings
 from support.receivers import HttpReceiver, SmtpReceiver
+from truegauge.lifecycle.verdict import Verdict
 from truegauge_tasks.alerts import delivery, failures, outbox, services
 from truegauge_tasks.project import load_alerts, load_project
 from truegauge_tasks.store import decisions
@@ -66,19 +67,22 @@ def test_users_text_becomes_no_mention_or_link_in_a_chat(receiver):
 def test_alerts_wait_in_order_for_the_receiver_that_is_away_and_for_no_other(tmp_path, receiver, monkeypatch):
     with HttpReceiver() as away:
         project = alerting(tmp_path, away.url, receiver.url)
-        store = Store(project)
+        store, calm = Store(project), Verdict("healthy", "All is well.", "Nothing.")
         away.status = 503
         for kind in ("alarm", "resolved"):
             with store.transaction() as db:
                 decisions.record(db, kind, "Why.", alert=True)
-            outbox.deliver(store, project)
+            outbox.deliver(store, project, calm)
         assert (away.titles, receiver.titles) == ([], ["alarm", "resolved"])
         away.status, tomorrow = 200, time.time() + 86_400
         monkeypatch.setattr(delivery, "time", type("Clock", (), {"time": lambda: tomorrow}))
-        outbox.deliver(store, project)
-        outbox.deliver(store, project)
+        outbox.deliver(store, project, calm)
+        outbox.deliver(store, project, calm)
     assert away.titles == receiver.titles == ["alarm", "resolved"]
-    assert re.fullmatch(r"From \d{4}-\d\d-\d\d \d\d:\d\d UTC: Why\.", away.alerts[0]["message"])
+    assert re.fullmatch(
+        r"From \d{4}-\d\d-\d\d \d\d:\d\d UTC: Why\.\nNow: All is well\. Next: Nothing\.",
+        away.alerts[0]["message"],
+    )
     with store.transaction() as db:
         assert decisions.alerts_due(db) == []
 

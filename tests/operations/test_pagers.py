@@ -10,7 +10,7 @@ from support.projects import arrivals
 from support.receivers import SmtpReceiver
 from truegauge.config.project import Settings
 from truegauge_tasks.alerts import services
-from truegauge_tasks.alerts.delivery import Alert, Courier
+from truegauge_tasks.alerts.delivery import Alert, Receivers
 
 PAGERDUTY = "pagerduty://routingkey@apikey"
 OPSGENIE = "opsgenie://apikey"
@@ -96,13 +96,26 @@ def test_an_incident_that_ends_closes_its_own_page(trained, hosted):
     assert len(hosted.alerts) == 4
 
 
+@pytest.mark.slow
+@pytest.mark.direct
+def test_news_pages_nobody(trained, hosted, receiver):
+    trained.configure(alerts={"urls": [PAGERDUTY, OPSGENIE, receiver.url]})
+    trained.feed(arrivals(400).assign(c=None))
+    trained.run("evaluate", "--candidates", "naive_bayes")
+    trained.run("promote", 2)
+    trained.run("rollback")
+    assert {"broken column", "promoted", "rolled back"} <= set(hosted.titles)
+    assert hosted.alerts[0]["type"] == "info" and "harmless" in hosted.alerts[0]["message"]
+    assert not [path for path in hosted.paths if "pagerduty" in path or "opsgenie" in path]
+
+
 def test_a_text_that_is_refused_blocks_no_later_alert(monkeypatch):
     taken = []
     monkeypatch.setattr(
         services, "send", lambda url, title, text, *_: text.isascii() and not taken.append(text)
     )
-    courier = Courier(Settings.parse(alerts={"urls": [SLACK]}), {}, [])
-    assert all(courier.deliver(Alert("alarm", body, 2e9)) for body in ("Größe fell.", "Next."))
+    receivers = Receivers(Settings.parse(alerts={"urls": [SLACK]}), {}, [])
+    assert all(receivers.deliver(Alert("alarm", body, 2e9)) for body in ("Größe fell.", "Next."))
     assert taken == ["Gr??e fell. For all of it: truegauge status", "Next."]
 
 
@@ -111,17 +124,17 @@ def test_after_a_passing_failure_the_whole_text_arrives(monkeypatch):
     monkeypatch.setattr(
         services, "send", lambda url, title, text, *_: offered.append(text) or len(offered) > 1
     )
-    assert Courier(Settings.parse(alerts={"urls": [SLACK]}), {}, []).deliver(Alert("alarm", LONG, 2e9))
+    assert Receivers(Settings.parse(alerts={"urls": [SLACK]}), {}, []).deliver(Alert("alarm", LONG, 2e9))
     assert LONG in offered[1:]
 
 
 def test_a_page_that_cannot_be_closed_blocks_no_later_alert(monkeypatch):
     monkeypatch.setattr(services, "send", lambda *_: True)
     monkeypatch.setattr(services, "close", lambda *_: False)
-    courier = Courier(Settings.parse(alerts={"urls": [PAGERDUTY]}), {}, [])
+    receivers = Receivers(Settings.parse(alerts={"urls": [PAGERDUTY]}), {}, [])
     alerts = [
         Alert("alarm", "It fell.", 2e9, level="failure", topic="alarm"),
         Alert("resolved", "It is back.", 2e9, level="success"),
-        Alert("problem", "A file is torn.", 2e9, level="failure"),
+        Alert("problem", "A file is torn.", 2e9, level="failure", topic="problem"),
     ]
-    assert all(map(courier.deliver, alerts))
+    assert all(map(receivers.deliver, alerts))

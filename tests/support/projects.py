@@ -37,7 +37,7 @@ def run_directly(monkeypatch):
     from truegauge_flows import audit, evaluate, monitor, retrain
     from truegauge_flows.local import prefect_server
     from truegauge_tasks import training
-    from truegauge_tasks.publish import notify
+    from truegauge_tasks.publish import events as prefect_events
 
     def call(self, *arguments, **options):
         return self.fn(*arguments, **options)
@@ -53,7 +53,7 @@ def run_directly(monkeypatch):
     monkeypatch.setattr(monitor, "hand_over", lambda: False)
     for flow in (audit, evaluate, monitor, retrain):
         monkeypatch.setattr(flow, "summarise", lambda *_: None)
-    monkeypatch.setattr(notify, "post_event", lambda *_: True)
+    monkeypatch.setattr(prefect_events, "post_event", lambda *_: True)
     monkeypatch.setattr(training, "write_report", lambda *_: "<html></html>")
 
 

@@ -80,7 +80,7 @@ class Drift(Record):
         return next((effect for effect in self.features if effect.sure), None)
 
 
-class Estimate(Record):
+class ExpectedScore(Record):
     """A window's score as it was expected before its labels came, with a 95% band."""
 
     metric: str
@@ -111,7 +111,7 @@ class Window(Record):
     business: dict[str, Reading] = {}
     segments: tuple[Segment, ...] = ()
     drift: Drift | None = None
-    estimate: Estimate | None = None  # of a closed window: the one made when its rows had come
+    estimate: ExpectedScore | None = None  # of a closed window: the one made when its rows had come
 
     @property
     def coverage(self) -> float:
@@ -120,6 +120,10 @@ class Window(Record):
     @property
     def served_by(self) -> list[int]:
         return [int(version) for version in (self.model_version or "").split(",") if version]
+
+    def is_of_another(self, champion: int | None) -> bool:
+        """Whether it was served, wholly or in part, by another version."""
+        return champion is not None and self.served_by not in ([], [champion])
 
 
 class Predicted(Record):
@@ -144,8 +148,9 @@ class OpenWindow(Window):
     withheld: str | None = None  # why it has no estimate
 
 
-class Levels(Record):
+class ScoreLevels(Record):
     at_promotion: Number = None
+    at_gate: bool = False  # that is the gate's figure, and not the mean of a baseline
     baseline: Number = None  # that the alarm holds it to
     present: Number = None
     windows: int = 0  # that the present level is the mean of

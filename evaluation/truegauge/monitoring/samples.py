@@ -20,17 +20,17 @@ _REFERENCE_ROWS = 4000
 @dataclass(frozen=True, eq=False)
 class Sample:
     columns: pd.DataFrame  # numbers, and text for categories
-    said: Predictions  # the truth is NaN where a row has no label
+    predictions: Predictions  # the truth is NaN where a row has no label
 
     @classmethod
-    def of(cls, rows: Dataset, said: Predictions, segments: Sequence[str] = ()) -> "Sample":
+    def of(cls, rows: Dataset, predictions: Predictions, segments: Sequence[str] = ()) -> "Sample":
         """The features, the segments that the user has named, and any further `segments`."""
         columns = rows.X[rows.schema.plain]
         extra = pd.DataFrame() if rows.extra is None else rows.extra
         for name in (*rows.schema.segments, *segments):
             if name in extra and name not in columns:
                 columns = columns.assign(**{name: as_text(extra[name])})
-        return cls(columns, said)
+        return cls(columns, predictions)
 
     @classmethod
     def tested(cls, learned: Dataset, tested: Tested) -> "Sample":
@@ -41,59 +41,67 @@ class Sample:
         return cls.of(rows, for_rows(tested.predictions.iloc[kept], rows))
 
     @classmethod
-    def reference(cls, rows: Dataset, said: Predictions) -> "Sample":
+    def reference(cls, rows: Dataset, predictions: Predictions) -> "Sample":
         """The same for a model that was trained elsewhere, from its reference rows."""
-        return cls.of(rows, said).thinned(_REFERENCE_ROWS)
+        return cls.of(rows, predictions).thinned(_REFERENCE_ROWS)
 
     def to_frame(self) -> pd.DataFrame:
-        said = self.said
-        parts = {"truth": said.truth, "predicted": said.predicted, "classes": said.n_classes}
-        frame = pd.DataFrame(parts | ({} if said.weights is None else {"weights": said.weights}))
-        chances = pd.DataFrame(said.probabilities).add_prefix("p:")
+        predictions = self.predictions
+        parts = {
+            "truth": predictions.truth,
+            "predicted": predictions.predicted,
+            "classes": predictions.n_classes,
+        }
+        frame = pd.DataFrame(
+            parts | ({} if predictions.weights is None else {"weights": predictions.weights})
+        )
+        chances = pd.DataFrame(predictions.probabilities).add_prefix("p:")
         return pd.concat([frame, chances, self.columns.add_prefix("x:").reset_index(drop=True)], axis=1)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> "Sample":
         columns, chances = (frame[[name for name in frame if name[:2] == kind]] for kind in ("x:", "p:"))
-        said = Predictions(
+        predictions = Predictions(
             frame["truth"].to_numpy(),
             frame["predicted"].to_numpy(),
             chances.to_numpy() if chances.shape[1] else None,
             frame["weights"].to_numpy() if "weights" in frame else None,
             int(frame["classes"].iloc[0]),
         )
-        return cls(columns.rename(columns=lambda name: name[2:]), said)
+        return cls(columns.rename(columns=lambda name: name[2:]), predictions)
 
     def __len__(self) -> int:
-        return len(self.said)
+        return len(self.predictions)
 
     def take(self, rows: Array | slice) -> "Sample":
-        return Sample(self.columns.iloc[rows].reset_index(drop=True), self.said.take(rows))
+        return Sample(self.columns.iloc[rows].reset_index(drop=True), self.predictions.take(rows))
 
     def thinned(self, most: int = MOST_ROWS) -> "Sample":
         return self if len(self) <= most else self.take(some_of(len(self), most))
 
     def labelled(self) -> "Sample":
-        known = ~np.isnan(self.said.truth)
+        known = ~np.isnan(self.predictions.truth)
         rows = self if known.all() else self.take(known)
-        if not self.said.n_classes:
+        if not self.predictions.n_classes:
             return rows
-        return replace(rows, said=replace(rows.said, truth=rows.said.truth.astype(np.intp)))
+        return replace(
+            rows, predictions=replace(rows.predictions, truth=rows.predictions.truth.astype(np.intp))
+        )
 
     def unlabelled(self) -> "Sample":
-        return replace(self, said=replace(self.said, truth=np.full(len(self), np.nan)))
+        return replace(self, predictions=replace(self.predictions, truth=np.full(len(self), np.nan)))
 
     @property
     def weights(self) -> Floats:
-        return np.ones(len(self)) if self.said.weights is None else self.said.weights
+        return np.ones(len(self)) if self.predictions.weights is None else self.predictions.weights
 
     @property
     def output(self) -> Floats:
         """A number for each row: the prediction, the chance of the positive class, or the confidence."""
-        chances = self.said.probabilities
+        chances = self.predictions.probabilities
         if chances is None:
-            return self.said.predicted.astype(float)
-        return np.asarray(chances[:, 1] if self.said.n_classes == 2 else chances.max(axis=1))
+            return self.predictions.predicted.astype(float)
+        return np.asarray(chances[:, 1] if self.predictions.n_classes == 2 else chances.max(axis=1))
 
 
 def some_of(count: int, most: int) -> Ints:
@@ -103,18 +111,18 @@ def some_of(count: int, most: int) -> Ints:
 
 def together(samples: Sequence[Sample]) -> Sample:
     columns = pd.concat([each.columns for each in samples], ignore_index=True)
-    return Sample(columns, joined([each.said for each in samples]))
+    return Sample(columns, joined([each.predictions for each in samples]))
 
 
 def alike(samples: Sequence[Sample]) -> list[Sample]:
     """With the columns of the last, and all the classes. Models differ in both, and labels add classes."""
-    model, classes = samples[-1], max(each.said.n_classes for each in samples)
+    model, classes = samples[-1], max(each.predictions.n_classes for each in samples)
     numeric = set(model.columns.select_dtypes("number"))
-    weighted = any(each.said.weights is not None for each in samples)
-    ranked = all(each.said.probabilities is not None for each in samples)
+    weighted = any(each.predictions.weights is not None for each in samples)
+    ranked = all(each.predictions.probabilities is not None for each in samples)
 
     def conformed(sample: Sample) -> Sample:
-        columns, chances = sample.columns, sample.said.probabilities if ranked else None
+        columns, chances = sample.columns, sample.predictions.probabilities if ranked else None
         if not columns.dtypes.equals(model.columns.dtypes):
             retyped = (set(columns.select_dtypes("number")) ^ numeric) & set(columns)
             columns = columns.drop(columns=list(retyped)).reindex(columns=model.columns.columns)
@@ -123,7 +131,7 @@ def alike(samples: Sequence[Sample]) -> list[Sample]:
             chances = np.pad(chances, ((0, 0), (0, classes - chances.shape[1])))
         weights = sample.weights if weighted else None
         return Sample(
-            columns, replace(sample.said, probabilities=chances, weights=weights, n_classes=classes)
+            columns, replace(sample.predictions, probabilities=chances, weights=weights, n_classes=classes)
         )
 
     return [conformed(each) for each in samples]

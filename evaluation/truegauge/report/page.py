@@ -40,7 +40,7 @@ _TITLES = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Headline:
     """What a page comes to. In these texts and in a note's, `backticks` mark code."""
 
     lead: str  # the conclusion, in a sentence
@@ -127,7 +127,7 @@ class Section:
 
 def page(
     title: str,
-    verdict: Verdict,
+    verdict: Headline,
     sections: Sequence[Section],
     *,
     now: datetime | None = None,
@@ -152,8 +152,8 @@ def page(
     )
 
 
-def with_verdict(html: str, verdict: Verdict) -> str:
-    """A page that was written earlier, under another verdict."""
+def with_headline(html: str, verdict: Headline) -> str:
+    """A page that was written earlier, under another headline."""
     return re.sub(r'(?s)<div class="verdict .*?</div>', lambda _: str(_verdict(verdict)), html, count=1)
 
 
@@ -168,7 +168,7 @@ def when(time: datetime | None) -> str:
     return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%d %H:%M}"
 
 
-def _verdict(verdict: Verdict) -> Markup:
+def _verdict(verdict: Headline) -> Markup:
     return Markup(_templates().get_template("verdict.html").render(verdict=verdict).strip())
 
 

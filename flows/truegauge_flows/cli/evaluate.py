@@ -55,8 +55,8 @@ def evaluate(
         selection=(models or ModelFlags()).settings(),
         validation={"technique": technique} if technique else {},
     )
-    from truegauge_tasks.run.checks import check_evaluate
     from truegauge_tasks.run.workspace import Workspace
+    from truegauge_tasks.versions.checks import check_evaluate
 
     work = Workspace(project)
     check_evaluate(work, tracked=not no_track)

@@ -10,6 +10,7 @@ from truegauge_flows.cli.status import estimate_line
 
 if TYPE_CHECKING:
     from truegauge_flows.monitor import Monitoring
+    from truegauge_tasks.run.workspace import Workspace
 
 
 def monitor(
@@ -28,16 +29,22 @@ def monitor(
         Exit with status 3 while an alarm is active.
     """
     from truegauge_tasks.project import load_project
-    from truegauge_tasks.run.checks import check_monitor
     from truegauge_tasks.run.workspace import Workspace
+    from truegauge_tasks.versions.checks import check_monitor
 
-    work = Workspace(load_project(config))
-    check_monitor(work)
-    from truegauge_flows.local.prefect_server import run_flow
-    from truegauge_flows.monitor import monitor_flow
+    work = None
+    try:
+        work = Workspace(load_project(config))
+        check_monitor(work)
 
-    with output.progress() as work.progress:
-        done = run_flow(monitor_flow, work)
+        from truegauge_flows.local.prefect_server import run_flow
+        from truegauge_flows.monitor import monitor_flow
+
+        with output.progress() as work.progress:
+            done = run_flow(monitor_flow, work)
+    except Exception as error:  # raised again
+        _show_failure(config, work, error)
+        raise
     if json:
         output.emit(done.to_dict())
     else:
@@ -46,18 +53,24 @@ def monitor(
 
 
 def show(done: "Monitoring") -> None:
-    output.say(done.summary)
-    standing = done.standing
-    reasons = [action.reason for action in standing.actions]
-    for reason in reasons:
-        output.say(reason)
-    for trouble in (*standing.state.troubles, *standing.state.low_levels):
-        if not any(trouble in reason for reason in reasons):
-            output.say(f"Still active: {trouble}")
-    if line := estimate_line(done.to_dict()):
+    for line in filter(None, [*done.lines, estimate_line(done.status)]):
         output.say(line)
-    if standing.alerts_waiting and standing.muted_until:
-        held = f"Alerts held back by the mute, until {standing.muted_until}: {standing.alerts_waiting}."
+    waiting, muted_until = done.status["alerts_waiting"], done.status["muted_until"]
+    if waiting and muted_until:
+        held = f"Alerts held back by the mute, until {muted_until}: {waiting}."
         output.say(f"{held} To send them now: truegauge mute off")
-    elif standing.alerts_waiting:
-        output.say(f"Alerts not delivered yet: {standing.alerts_waiting}. The next run tries again.")
+    elif waiting:
+        output.say(f"Alerts not delivered yet: {waiting}. The next run tries again.")
+
+
+def _show_failure(config: Config, work: "Workspace | None", error: Exception) -> None:
+    """The command may run from cron, where nobody reads its error."""
+    from truegauge_tasks import links
+    from truegauge_tasks.errors import safe_copy
+    from truegauge_tasks.project import FILE_NAME, load_alerts
+
+    project = work.project if work else load_alerts(config or FILE_NAME)
+    if links.page_path(project):
+        from truegauge_tasks.publish import notify
+
+        notify.run_failed(project, work, "monitor", str(safe_copy(error)), alert=False)

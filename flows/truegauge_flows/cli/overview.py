@@ -1,6 +1,5 @@
 """truegauge overview"""
 
-from dataclasses import asdict
 from pathlib import Path
 
 from truegauge.errors import InputError
@@ -29,11 +28,12 @@ def overview(*projects: Path, report: Path = PAGE, json: Json = False) -> None:
 
     found = write_overview(projects, report)
     if json:
-        listed = [asdict(each) | {"last_row": each.last_row and each.last_row.isoformat()} for each in found]
-        output.emit({"projects": listed, "report": report.resolve()})
+        output.emit({"projects": [each.to_dict() for each in found], "report": report.resolve()})
         return
     output.table([name[0].lower() + name[1:] for name in HEADER], [each.cells for each in found])
     for each in found:
-        for reason in each.reasons:
-            output.say(f"{each.name}: {reason}")
+        for reason in each.verdict.reasons:
+            output.say(f"{each.name}: {reason.text}")
+        if each.verdict.needs_attention:
+            output.say(f"{each.name}: Next: {each.verdict.next_step}")
     output.say(f"\nPage: {report.resolve()}")

@@ -33,9 +33,9 @@ def predict(
     project, flags = load_project(config, required=False), (reading or ReadFlags()).settings()
     if output.exists() and Path(data).exists() and output.samefile(data):
         raise InputError(f"--output is {output}, which would overwrite the input. Name another file.")
-    from truegauge_tasks.run.checks import check_trained
     from truegauge_tasks.run.workspace import Workspace
     from truegauge_tasks.sources.write import refuse_overwriting_input, table_format, write_table
+    from truegauge_tasks.versions.checks import check_trained
 
     table_format(output)
     refuse_overwriting_input(output, project)

@@ -16,7 +16,8 @@ def status(*, config: Config = None, json: Json = False) -> None:
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)
-    from truegauge_tasks.publish.status import project_status
+    from truegauge_tasks.publish.pages import keep_true
+    from truegauge_tasks.publish.status import project_status, verdict_of
     from truegauge_tasks.run.workspace import Workspace
 
     work = Workspace(project)
@@ -26,7 +27,9 @@ def status(*, config: Config = None, json: Json = False) -> None:
         alias.follow(work)
     else:
         load_project(config)  # with neither a store nor a project file, this is the wrong folder
-    found = project_status(project, work.store if work.has_store else None)
+    verdict = verdict_of(work)
+    keep_true(work, verdict)
+    found = project_status(work, verdict)
     if json:
         output.emit(found)
     else:
@@ -34,10 +37,17 @@ def status(*, config: Config = None, json: Json = False) -> None:
 
 
 def show(found: dict[str, Any]) -> None:
-    output.say(f"{found['name']}: {_headline(found)}", "bold")
+    from truegauge_tasks.publish.status import verdict_lines
+
+    verdict, *further = verdict_lines(found)
+    output.say(f"{found['name']}: {verdict}", "bold")
+    for line in further:
+        output.say(line)
+    output.say()
+    serves = f"Version {found['champion']} serves. " if found["champion"] else ""
     coverage = f" ({found['labelled'] / found['scored']:.0%})" if found["scored"] else ""
     output.say(
-        f"Rows scored: {found['scored']:,}. Labelled: {found['labelled']:,}{coverage}. "
+        f"{serves}Rows scored: {found['scored']:,}. Labelled: {found['labelled']:,}{coverage}. "
         f"Windows: {found['windows']:,}. Retrains: {found['retrains']}."
     )
     for line in (*_today(found), *_notices(found)):
@@ -61,23 +71,6 @@ def show(found: dict[str, Any]) -> None:
         output.say(f"\nCharts: {found['report']}")
 
 
-def _headline(found: dict[str, Any]) -> str:
-    if found["metric"] is None:
-        return "no model serves yet."
-    serves = f"version {found['champion']} serves"
-    if found["champion"] is None:
-        serves = "the model is served elsewhere"
-    if found["alarm"]:
-        return f"{serves}; an alarm is active."
-    if found["problems"] or any(each["matters"] for each in found["broken_columns"]):
-        return f"{serves}; its input needs attention."
-    if found["shortfall"]:
-        return f"{serves}; no alarm, but it falls short of its baseline."
-    if found["warming_up"]:
-        return f"{serves}; warming up (reference windows still needed: {found['warming_up']})."
-    return f"{serves}; no alarm."
-
-
 def _today(found: dict[str, Any]) -> list[str]:
     from truegauge.wording import counted, number
 
@@ -93,6 +86,8 @@ def _today(found: dict[str, Any]) -> list[str]:
     promoted = number(found["level_at_promotion"])
     if found["level_at_promotion"] is None:
         promoted += " (warming up)"
+    elif found["level_is_the_gates"]:
+        promoted += " (the gate's figure)"
     lines = [f"Present {found['metric']}: {number(found['level'])} ({basis}). At promotion: {promoted}."]
     line = estimate_line(found)
     if line:
@@ -116,18 +111,10 @@ def _estimate(estimate: dict[str, float]) -> str:
 
 
 def _notices(found: dict[str, Any]) -> list[str]:
-    kinds = {"alarms": "Alarm", "problems": "Problem", "warnings": "Warning"}
-    lines = [f"{label}: {reason}" for key, label in kinds.items() for reason in found[key]]
-    cause = found["cause"]
-    if cause and cause["standing"]:
-        lines.append(f"Latest drop, from window {cause['since']}: {cause['sentence']}")
-    elif cause:
+    lines, cause = [], found["cause"]
+    if cause and not cause["standing"]:
         kind = cause["kind"].replace("_", " ")
         lines.append(f"The drop from window {cause['since']} has ended. Its cause: {kind}.")
-    lines += [
-        f"Broken: {sentence}"
-        for sentence in dict.fromkeys(each["sentence"] for each in found["broken_columns"])
-    ]
     challenger, trial = found["challenger"], found["trial"]
     if trial:
         salt = f" Salt {trial['salt']!r}, split {trial['split']}." if trial["salt"] else ""
@@ -136,25 +123,14 @@ def _notices(found: dict[str, Any]) -> list[str]:
         lines.append(
             f"Version {challenger} waits at the gate. To serve it anyway: truegauge promote {challenger}"
         )
-    elif challenger:
-        lines.append(f"Version {challenger} waits for your approval: truegauge promote {challenger}")
     if found["shadow"]:
         lines.append(f"Version {found['shadow']} still scores in shadow, in case of a rollback.")
     if found["retrain_pending"]:
         lines.append("A retrain is pending.")
-    if found["unmatched_labels"]:
-        lines.append(f"Labels that match no scored row yet: {found['unmatched_labels']:,}.")
-    if found["quarantined"]:
-        lines.append(f"Rows set aside: {found['quarantined']:,}. See them with: truegauge export quarantine")
     if found["excluded_windows"]:
         lines.append(f"Excluded windows: {', '.join(map(str, found['excluded_windows']))}.")
-    if found["muted_until"]:
-        lines.append(f"Alerts are muted until {found['muted_until']}.")
-    if found["alerts_waiting"]:
-        lines.append(f"Alerts not delivered yet: {found['alerts_waiting']}.")
-    return lines + [
-        each["problem"] or f"Experiment {each['name']}: {each['summary']}" for each in found["experiments"]
-    ]
+    running = [each for each in found["experiments"] if not each["problem"]]
+    return [*lines, *found["notes"], *(f"Experiment {each['name']}: {each['summary']}" for each in running)]
 
 
 def _windows(windows: list[dict[str, Any]], metric: str) -> None:

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from functools import partial
 
 from truegauge.config.project import Settings
+from truegauge.lifecycle.policy.actions import Severity
 from truegauge_tasks.alerts import services
-from truegauge_tasks.alerts.services import Level
 
 Pages = dict[str, dict[str, str]]  # by receiver: the pages that are open there, each with its topic
 
@@ -23,11 +23,11 @@ class Alert:
     body: str
     at: float
     delivered: list[str] = field(default_factory=list)  # the receivers that have it
-    level: Level = "info"
+    level: Severity = "info"
     topic: str | None = None  # of the incident that it opens
 
 
-class Courier:
+class Receivers:
     """To keep the order, a receiver that is away for one alert gets no later one.
 
     `pages` is brought up to date. `standing` are the topics whose incidents go on.
@@ -62,7 +62,8 @@ class Courier:
         url, title, body = self._urls[name], f"{self._project}: {alert.subject}", alert.body
         if time.time() - alert.at > _LATE_SECONDS:
             body = f"From {datetime.fromtimestamp(alert.at, UTC):%Y-%m-%d %H:%M} UTC: {body}"
-        if alert.level == "success" and self._ended(name) and self._close(name, body):
+        if services.is_pager(url) and alert.topic is None:  # news pages nobody, but may end an incident
+            self._close(name, body)  # if that fails, `close_ended` tries again
             return True
         page = f"truegauge-{_digest(f'{title} {alert.at} {alert.body}')}"
         # One that refuses this text, but is there, must not be denied all later alerts.
@@ -72,7 +73,7 @@ class Courier:
             if plain == body or not send(f"{plain} For all of it: truegauge status", alert.level, page):
                 return False
             send(body, alert.level, page, self._details)  # the refusal may have been a passing one
-        if alert.topic is not None and services.is_pager(url):
+        if alert.topic and services.is_pager(url):
             self._pages.setdefault(name, {})[page] = alert.topic
         return True
 

@@ -3,13 +3,12 @@
 import logging
 import re
 import sys
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 from truegauge.errors import InputError
+from truegauge.lifecycle.policy.actions import Severity
 from truegauge_tasks.secrets import without_secrets
-
-Level = Literal["info", "success", "warning", "failure"]  # Apprise's types
 
 LONGEST_BODY = 1800  # Discord refuses over 2,000 characters
 _TIMEOUT_SECONDS = 20
@@ -32,7 +31,7 @@ def is_pager(url: str) -> bool:
 
 
 def send(
-    url: str, title: str, body: str, level: Level = "info", page: str | None = None, details: str = ""
+    url: str, title: str, body: str, level: Severity = "info", page: str | None = None, details: str = ""
 ) -> bool:
     """Whether the receiver took the message. A pager files it under `page`, by which it is closed.
 

@@ -8,17 +8,15 @@ from truegauge.lifecycle.policy.state import State
 from truegauge.metrics.registry import get_metric
 from truegauge.models.adoption import guesses_classes
 from truegauge.wording import listed, number
-from truegauge_tasks.alerts import outbox
 from truegauge_tasks.ingest.rows import ingest_rows
-from truegauge_tasks.publish.pages import publish
-from truegauge_tasks.run import checks
+from truegauge_tasks.publish import notify
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.store.models import AdoptedOrigin, ModelRecord
 from truegauge_tasks.tracking.archives import check_requirements
 from truegauge_tasks.tracking.fetching import fetch
-from truegauge_tasks.versions import adopted, alias, register, stored
+from truegauge_tasks.versions import adopted, alias, checks, register, stored
 from truegauge_tasks.versions.adopted import Request
 
 
@@ -45,8 +43,7 @@ def adopt(work: Workspace, request: Request) -> Adoption:
             register.load_champion.fn(work)
         version = adopted.take(work, request, fetched)
         trouble = alias.sync(work, force=not request.challenger)
-    outbox.deliver(work.store, work.project)
-    publish.fn(work)
+    notify.settle(work)
     notes += _notes(stored.record_of(work, version))
     if trouble:
         notes.append(trouble)

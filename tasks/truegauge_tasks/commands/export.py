@@ -13,14 +13,16 @@ from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
+from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.production import Production
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.outputs import output_labels, probability_columns
 from truegauge.monitoring.windows.bands import bounds
 from truegauge_tasks.commands.periods import Period, row_times
-from truegauge_tasks.run.production import Production, Stretch
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import batches, decisions, exclusions, quarantine, rows, windows
+from truegauge_tasks.store import batches, decisions, quarantine, windows
 from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.versions.catalogue import cycle_of
 
 What = Literal["predictions", "windows", "actions", "quarantine"]
 
@@ -42,15 +44,16 @@ def export(work: Workspace, what: What, period: Period, *, features: bool) -> It
 
 def _in_parts(work: Workspace, period: Period, *, features: bool) -> Iterator[pd.DataFrame]:
     """Each in a transaction of its own, so that a running `monitor` need not wait for the end."""
-    with work.store.transaction() as db:
-        production, first, count = Production.of(db, work.settings), batches.first_kept(db), rows.count(db)
+    cycle = cycle_of(work)
+    with cycle.transaction():
+        production, first, count = cycle.production(), cycle.log.first_kept(), cycle.log.count()
     size, any_rows = part_rows(len(production.schema.columns)), False
     for start in range(first, count, size):
         if count - first > size:
             work.progress("Exporting", start - first, count - first)
-        with work.store.transaction() as db:
+        with cycle.transaction():
             parts = _predictions(
-                db, production, period, range(start, min(start + size, count)), features=features
+                cycle, production, period, range(start, min(start + size, count)), features=features
             )
         any_rows |= bool(parts)
         yield from parts
@@ -59,31 +62,29 @@ def _in_parts(work: Workspace, period: Period, *, features: bool) -> Iterator[pd
 
 
 def _predictions(
-    db: Transaction, production: Production, period: Period, positions: range, *, features: bool
+    cycle: Cycle, production: Production, period: Period, positions: range, *, features: bool
 ) -> list[pd.DataFrame]:
-    stops, parts = windows.stops(db), []
-    for start, table in batches.tables(db, max(positions.start, batches.first_kept(db)), positions.stop):
+    log, stops, parts = cycle.log, cycle.log.window_stops(), []
+    for start, table in log.tables(max(positions.start, log.first_kept()), positions.stop):
         stop = start + len(table)
-        wanted = period.holds(row_times(db, production, start, stop))
+        wanted = period.holds(row_times(log, production, start, stop))
         if not wanted.any():
             continue
-        stretch = production.stretch(db, start, stop)
-        schema, numbers = (
-            stretch.dataset.schema,
-            np.searchsorted(stops, np.arange(start, stop), side="right") + 1,
-        )
+        rows, served = log.served(start, stop, production)
+        schema, champions = rows.schema, log.champions(start, stop)
+        numbers = np.searchsorted(stops, np.arange(start, stop), side="right") + 1
         ours = pd.DataFrame(
             {
-                "arrival": pd.to_datetime(batches.arrivals(db, start, stop), utc=True).floor("s"),
+                "arrival": pd.to_datetime(log.arrivals(start, stop), utc=True).floor("s"),
                 "window": pd.Series(numbers, dtype="Int64").mask(numbers > len(stops)),
-                "model_version": stretch.champions,
-                **_said(stretch.predictions(), schema),
-                **_intervals(db, production, stretch),
-                "label": _named(stretch.dataset.y, schema),
-                "excluded": exclusions.unfit(db, start, stop),
+                "model_version": champions,
+                **_outputs(served, schema),
+                **_intervals(cycle, served, champions),
+                "label": _named(rows.y, schema),
+                "excluded": ~log.fit_to_learn(start, stop, production.state.held),
             }
         )
-        keys, inputs = _keys(table, schema), stretch.dataset.X[schema.features if features else []]
+        keys, inputs = _keys(table, schema), rows.X[schema.features if features else []]
         inputs = inputs.drop(columns=keys.columns, errors="ignore")
         # The user's columns keep their names, unless one of ours has it.
         renamed = {name: f"{name}_input" for name in ours}
@@ -101,19 +102,19 @@ def _keys(table: Table, schema: Schema) -> pd.DataFrame:
     return pd.DataFrame(keys, range(len(table)))
 
 
-def _said(said: Predictions, schema: Schema) -> dict[str, Any]:
-    columns = {"prediction": _named(said.predicted, schema)}
-    if said.probabilities is not None:
+def _outputs(served: Predictions, schema: Schema) -> dict[str, Any]:
+    columns = {"prediction": _named(served.predicted, schema)}
+    if served.probabilities is not None:
         names = probability_columns(schema)
-        columns |= dict(zip(names, said.probabilities[:, -len(names) :].T, strict=True))
+        columns |= dict(zip(names, served.probabilities[:, -len(names) :].T, strict=True))
     return columns
 
 
-def _intervals(db: Transaction, production: Production, stretch: Stretch) -> dict[str, Array]:
-    bands = production.bands(db, stretch.champions)
+def _intervals(cycle: Cycle, served: Predictions, champions: Array) -> dict[str, Array]:
+    bands = cycle.bands(champions)
     if not bands:
         return {}
-    low, high = bounds(stretch.predictions().predicted, stretch.champions, bands)
+    low, high = bounds(served.predicted, champions, bands)
     return {"low": low, "high": high}
 
 
@@ -124,8 +125,9 @@ def _named(y: Array, schema: Schema) -> Any:
 
 
 def _windows(db: Transaction) -> tuple[pd.DataFrame, Array]:
-    excluded, lines, times = set(decisions.state(db).excluded), [], []
-    for window in windows.everything(db):
+    state = decisions.state(db)
+    excluded, lines, times = set(state.excluded), [], []
+    for window in windows.between(db, 1, state.window):
         record = window.record
         line = {
             "window": record.number,

@@ -125,9 +125,8 @@ def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | 
 
 
 def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str]) -> Predictor:
-    from truegauge_tasks.run import checks
     from truegauge_tasks.store import models
-    from truegauge_tasks.versions import refits, stored
+    from truegauge_tasks.versions import checks, refits, stored
     from truegauge_tasks.versions.trained import Outdated
 
     checks.check_trained(work)

@@ -8,9 +8,8 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.errors import InputError
-from truegauge_tasks.run.production import Production
-from truegauge_tasks.store import batches
-from truegauge_tasks.store.database import Transaction
+from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.row_log import RowLog
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,10 @@ class Period:
         return inside
 
 
-def row_times(db: Transaction, production: Production, start: int, stop: int) -> Array:
+def row_times(log: RowLog, production: Production, start: int, stop: int) -> Array:
     """The rows' own dates, or else when they arrived."""
     dated = production.schema.time_kind in ("date", "calendar")
-    return batches.times(db, start, stop) if dated else batches.arrivals(db, start, stop)
+    return log.times(start, stop) if dated else log.arrivals(start, stop)
 
 
 def _moment(text: str | None, flag: str) -> np.datetime64 | None:

@@ -12,15 +12,16 @@ from truegauge.data.columns import find_column, match_columns
 from truegauge.data.limits import part_rows
 from truegauge.data.table import SetAside, Table
 from truegauge.data.text import as_text
+from truegauge.lifecycle.production import Production
 from truegauge.models.outputs import answers
 from truegauge.models.predictor import Predictor
-from truegauge_tasks.ingest.scoring import Outputs, Scorer, arms_of
-from truegauge_tasks.run.production import Production
+from truegauge_tasks.ingest.scoring import Outputs, Scorer
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import numbered, without_totals
 from truegauge_tasks.sources.grid import ReadOptions
 from truegauge_tasks.sources.read import read_parts
 from truegauge_tasks.versions import refits
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
 def score_table(
@@ -31,8 +32,7 @@ def score_table(
     During a split trial, each unit gets the model of its own arm.
     """
     settings = work.settings
-    with work.store.transaction() as db:
-        schema = Production.of(db, settings).schema
+    schema = cycle_of(work).production().schema
     options = ReadOptions(settings.data, schema.columns, in_parts=True)
     parts = numbered(read_parts(source, options, Path.cwd(), query))
     first = next(parts)
@@ -41,11 +41,10 @@ def score_table(
 
     alias.follow(work)
     refits.load_champion(work)
-    with work.store.transaction() as db:
-        production = Production.of(db, settings)
+    production = cycle_of(work).production()
     state = production.state
     serving = [refits.load(work, production.champion)]
-    if state.trial == "split" and state.challenger:
+    if state.challenger and state.challenger.stage == "split":
         serving.append(refits.load(work, state.challenger.version))
 
     def scored() -> Iterator[pd.DataFrame]:
@@ -85,7 +84,7 @@ def _predicted(
         unit = work.settings.trial.unit or keys[0]
         keys.append(unit)
         units = as_text(cells[find_column(cells, unit)]).to_numpy(object)
-        arms["arm"] = arms_of(units, work.settings, serving[1])
+        arms["arm"] = production.arms(units, serving[1])
         served_by[arms["arm"] == "challenger"] = serving[1]
     table = Table.of(cells, schema)
     parts = [] if len(cells) else [answers(work.predictors[production.champion], table)]

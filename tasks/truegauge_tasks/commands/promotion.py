@@ -4,14 +4,12 @@ from contextlib import suppress
 
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Evidence, PromotedByHand, RolledBackByHand
-from truegauge_tasks.alerts import outbox
 from truegauge_tasks.errors import Unavailable
-from truegauge_tasks.run import checks
-from truegauge_tasks.run.policy import submit
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, models
 from truegauge_tasks.store.decisions import Entry
-from truegauge_tasks.versions import refits, stored
+from truegauge_tasks.versions import checks, refits, stored
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
 def promote(work: Workspace, version: int) -> tuple[int | None, list[Entry]]:
@@ -23,7 +21,9 @@ def promote(work: Workspace, version: int) -> tuple[int | None, list[Entry]]:
         raise InputError(f"Version {version} cannot serve. Choose from: {', '.join(map(str, known))}.")
     record = stored.record_of(work, version)
     checks.check_roles(work, checks.roles_of(record.columns, checks.QUESTION))
-    return _move(work, PromotedByHand(version=version, card=record.offer.card), version)
+    return _move(
+        work, PromotedByHand(version=version, card=record.offer.card, gate=record.offer.gate), version
+    )
 
 
 def roll_back(work: Workspace) -> tuple[int | None, list[Entry]]:
@@ -34,7 +34,7 @@ def roll_back(work: Workspace) -> tuple[int | None, list[Entry]]:
 
 
 def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int | None, list[Entry]]:
-    from truegauge_tasks.publish.pages import publish
+    from truegauge_tasks.publish import notify
     from truegauge_tasks.versions import alias
 
     with suppress(Unavailable):  # an earlier move to a version that was deleted must not block this one
@@ -46,10 +46,8 @@ def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int
         alias.check_held(work, version, stored.record_of(work, version).key)
         if isinstance(evidence, PromotedByHand):
             evidence = evidence.but(version=version)
-    with work.store.transaction() as db:
-        submit(db, work.settings, evidence)
+    cycle_of(work).tell(evidence)
     alias.sync(work, force=True)
-    outbox.deliver(work.store, work.project)
-    publish.fn(work)
+    notify.settle(work)
     with work.store.transaction() as db:
         return decisions.state(db).serving, decisions.since(db, last_action)

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,21 +12,18 @@ import numpy as np
 
 from truegauge.arrays import Array
 from truegauge.errors import InputError, unknown_name
-from truegauge.lifecycle.policy.evidence import Accepted, Excluded
-from truegauge.monitoring.columns.drift import make_profile
+from truegauge.lifecycle import responses
+from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.row_log import RowLog
 from truegauge_tasks.alerts import failures, outbox
 from truegauge_tasks.commands.periods import Period, row_times
-from truegauge_tasks.errors import Unavailable
-from truegauge_tasks.run.policy import submit
-from truegauge_tasks.run.production import Production
+from truegauge_tasks.publish import notify, status
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.feeds import query_name
-from truegauge_tasks.store import batches, decisions, exclusions, facts, rows, windows
-from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store import decisions, facts
 from truegauge_tasks.store.decisions import Entry
-
-_PRESENT_ROWS = 1000
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
 @contextmanager
@@ -34,20 +31,14 @@ def on_the_record(work: Workspace) -> Iterator[list[Entry]]:
     """Between two runs of `monitor`. Afterwards the list holds the actions, and the page shows them."""
     if not work.has_store:
         raise InputError(
-            "This project has stored nothing yet. Run truegauge evaluate or truegauge monitor first."
+            "This project has stored nothing yet.", "Run truegauge evaluate or truegauge monitor first."
         )
     actions: list[Entry] = []
     with work.store.lock("monitor"):
-        with work.store.transaction() as db:
-            last_action = decisions.latest_id(db)
+        start = status.bookmark(work)
         yield actions
-        with work.store.transaction() as db:
-            actions += decisions.since(db, last_action)
-    from truegauge_tasks.publish.pages import publish
-
-    outbox.deliver(work.store, work.project)
-    with suppress(Unavailable):  # the page is drawn by then, and MLflow catches up later
-        publish.fn(work)
+    notify.settle(work)
+    actions += status.actions_since(work, start)
 
 
 def exclude(
@@ -56,36 +47,22 @@ def exclude(
     """How many rows were excluded, or taken back in."""
     if [numbers is not None, source is not None, bool(period)].count(True) != 1:
         raise InputError("Name the rows in one way: --windows 12-15, --source NAME, or --from and --to.")
-    with on_the_record(work) as actions, work.store.transaction() as db:
-        production, count = Production.of(db, work.settings), rows.count(db)
+    with on_the_record(work) as actions, work.store.transaction():
+        cycle = cycle_of(work)
+        production = cycle.production()
         if numbers is not None:
-            chosen, what = _in_windows(db, numbers, count), f"windows {numbers}"
+            chosen, what = _in_windows(cycle.log, numbers), f"windows {numbers}"
         elif source is not None:
-            chosen, what = _from_source(db, source_name(work, source), count), source
+            chosen, what = _from_source(cycle.log, source_name(work, source)), source
         else:
-            chosen, what = _in_period(db, production, period, count), "that period"
-        if undo:
-            changed = _take_back(db, production, chosen, what, note)
-        else:
-            changed = _keep_out(db, production, chosen, what, note)
-    return int(changed.sum()), actions
+            chosen, what = _in_period(cycle.log, production, period), "that period"
+        changed = (responses.readmit if undo else responses.exclude)(cycle, chosen, what, note)
+    return changed, actions
 
 
 def accept(work: Workspace, note: str) -> list[Entry]:
-    with on_the_record(work) as actions, work.store.transaction() as db:
-        production, stop = Production.of(db, work.settings), rows.count(db)
-        start = max(stop - _PRESENT_ROWS, batches.first_kept(db))
-        if start == stop:
-            raise InputError("No production row has come yet, so there is nothing to accept.")
-        start = max([start, *(fault.start for fault in production.state.broken)])
-        present = production.stretch(db, start, stop)
-        profile = make_profile(present.dataset.plain, present.predictions())
-        facts.put(
-            db,
-            "accepted profile",
-            {"version": production.champion, "profile": profile.model_dump(mode="json")},
-        )
-        submit(db, work.settings, Accepted(note=noted(note).strip()))
+    with on_the_record(work) as actions, work.store.transaction():
+        responses.accept(cycle_of(work), note)
     return actions
 
 
@@ -99,7 +76,7 @@ def mute(work: Workspace, duration: timedelta | None, note: str) -> tuple[str | 
             reason = (
                 f"Alerts are held back until {shown}, and sent then." if shown else "Alerts are sent again."
             )
-            decisions.record(db, "mute", reason + noted(note))
+            decisions.record(db, "mute", reason + responses.noted(note))
         failures.mute(work.project, until or 0)
     return shown, actions
 
@@ -114,55 +91,8 @@ def source_name(work: Workspace, given: str) -> str:
     return redact(given)
 
 
-def noted(note: str) -> str:
-    return f" Note: {note}" if note else ""
-
-
-def _keep_out(db: Transaction, production: Production, chosen: Array, what: str, note: str) -> Array:
-    changed = chosen & ~exclusions.mask(db, 0, len(chosen), "hand")
-    if not changed.any():
-        return changed
-    exclusions.add(db, 0, changed, "hand")
-    first = windows.number_holding(db, int(changed.argmax()))
-    reason = f"{changed.sum():,} rows of {what} are kept out of training, gates and baselines."
-    champion = production.state.champion
-    if champion is not None and champion.card.through >= first:
-        reason += (
-            f" Version {champion.version} may have learned from them. To replace it: truegauge rollback, "
-            "or truegauge evaluate."
-        )
-    decisions.record(db, "exclude", reason + noted(note))
-    closed = first if first <= production.state.window else None
-    submit(db, production.settings, Excluded(windows=exclusions.covered_windows(db), first=closed))
-    return changed
-
-
-def _take_back(db: Transaction, production: Production, chosen: Array, what: str, note: str) -> Array:
-    """A person's own exclusion is undone first. It takes a second undo to let a break's rows in."""
-    by_hand = chosen & exclusions.mask(db, 0, len(chosen), "hand")
-    broken = chosen & exclusions.mask(db, 0, len(chosen), "break")
-    held = production.state.held_from
-    if by_hand.any():
-        exclusions.lift(db, 0, by_hand, "hand")
-        changed, reason = by_hand, f"{by_hand.sum():,} rows of {what} are no longer excluded by hand."
-        if broken.any():
-            reason += f" {broken.sum():,} rows stay out for a broken column, unless you run this once more."
-    elif broken.any():
-        exclusions.lift(db, 0, broken, "break")
-        changed, reason = broken, f"{broken.sum():,} rows of {what} count again, though a column was broken."
-    elif held is not None and chosen[held:].any():
-        raise InputError(
-            "Those rows are kept out by a column that is still broken. To end that: truegauge accept"
-        )
-    else:
-        return by_hand
-    decisions.record(db, "exclude", reason + noted(note))
-    submit(db, production.settings, Excluded(windows=exclusions.covered_windows(db)))
-    return changed
-
-
-def _in_windows(db: Transaction, numbers: str, count: int) -> Array:
-    edges, chosen = [0, *windows.stops(db)], np.zeros(count, bool)
+def _in_windows(log: RowLog, numbers: str) -> Array:
+    edges, chosen = [0, *log.window_stops()], np.zeros(log.count(), bool)
     for part in numbers.split(","):
         span = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)
         if span is None:
@@ -177,9 +107,9 @@ def _in_windows(db: Transaction, numbers: str, count: int) -> Array:
     return chosen
 
 
-def _from_source(db: Transaction, pattern: str, count: int) -> Array:
-    chosen = np.zeros(count, bool)
-    spans = list(batches.origins(db, batches.first_kept(db), count))
+def _from_source(log: RowLog, pattern: str) -> Array:
+    chosen = np.zeros(log.count(), bool)
+    spans = log.sources(log.first_kept(), log.count())
     for start, stop, name in spans:
         if name is not None and (
             name == pattern or fnmatchcase(name, pattern) or name.endswith(f"/{pattern}")
@@ -190,11 +120,11 @@ def _from_source(db: Transaction, pattern: str, count: int) -> Array:
     return chosen
 
 
-def _in_period(db: Transaction, production: Production, period: Period, count: int) -> Array:
-    chosen, start = np.zeros(count, bool), batches.first_kept(db)
-    if start == count:
+def _in_period(log: RowLog, production: Production, period: Period) -> Array:
+    chosen, start = np.zeros(log.count(), bool), log.first_kept()
+    if start == len(chosen):
         raise InputError("No production row has come yet.")
-    times = row_times(db, production, start, count)
+    times = row_times(log, production, start, len(chosen))
     chosen[start:] = period.holds(times)
     if not chosen.any():
         first, last = (np.datetime_as_string(each, "m") for each in (times.min(), times.max()))

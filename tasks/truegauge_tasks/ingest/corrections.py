@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from truegauge.arrays import Array
 from truegauge.data.table import Table
 from truegauge.errors import InputError, unknown_name
+from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery
 from truegauge_tasks.ingest.reader import SourceReader
-from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import Feed, feeds
 from truegauge_tasks.store import rows, sources

@@ -15,9 +15,9 @@ from truegauge.data.identity import copies_before
 from truegauge.data.labels import read_target
 from truegauge.data.schema import Schema
 from truegauge.data.text import as_text
+from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery, SeenHashes, label_hashes
-from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import rows
 from truegauge_tasks.store.sources import SourceState

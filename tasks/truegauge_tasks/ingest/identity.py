@@ -21,9 +21,9 @@ from truegauge.data.table import (
 )
 from truegauge.data.text import BadRows
 from truegauge.errors import InputError
+from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
 from truegauge_tasks.ingest.deliveries import Delivery, SeenHashes
-from truegauge_tasks.run.production import Production
 from truegauge_tasks.store import batches, exclusions, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.rows import KEY_JOIN

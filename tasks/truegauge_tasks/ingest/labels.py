@@ -11,21 +11,21 @@ from truegauge.data.labels import labels_differ
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.errors import InputError
+from truegauge.lifecycle.steps.health import label_overdue_rows
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, label_hashes, save_as_read
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader
-from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import batches, facts, quarantine, rows
+from truegauge_tasks.store import facts, quarantine, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
 @service_task("Join labels")
 def ingest_labels(work: Workspace) -> IngestResult:
-    with work.store.transaction() as db:
-        production = Production.of(db, work.settings)
+    production = cycle_of(work).production()
     reader, result = Reader(work, production, "labels"), IngestResult()
     for delivery in reader:
         try:
@@ -38,7 +38,7 @@ def ingest_labels(work: Workspace) -> IngestResult:
             result += IngestResult(notes=(rows.unmatched_labels(db),))
         # While labels cannot be read, the lack of one says nothing.
         if not result.problems:
-            result += IngestResult(labelled=_label_overdue_rows(db, production))
+            result += IngestResult(labelled=label_overdue_rows(cycle_of(work)))
     return result
 
 
@@ -124,15 +124,3 @@ def _refuse_ambiguous(names: pd.Series, schema: Schema) -> None:
         "to several rows.",
         remedy,
     )
-
-
-def _label_overdue_rows(db: Transaction, production: Production) -> int:
-    label, deadline = production.default_label(), production.settings.production.label_deadline
-    if label is None or deadline is None:
-        return 0
-    start = facts.get(db, "labelled by default to") or 0
-    stop = batches.arrived_by(db, time.time() - deadline.total_seconds())
-    if stop <= start:
-        return 0
-    facts.put(db, "labelled by default to", stop)
-    return rows.label_the_rest(db, start, stop, label)

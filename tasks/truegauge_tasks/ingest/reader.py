@@ -11,9 +11,9 @@ from truegauge.data.table import SetAside
 from truegauge.data.text import BadRows
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.state import Notice
+from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import format_0001, identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, SeenHashes
-from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.sources.cursor import Cursor

@@ -11,6 +11,8 @@ from truegauge.data.numbers import as_numbers
 from truegauge.data.table import Table, find_columns, read_weights
 from truegauge.data.text import as_text, bad_cell
 from truegauge.errors import InputError
+from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.row_log import RowLog
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, save_as_read
 from truegauge_tasks.ingest.identity import Identified
@@ -18,17 +20,16 @@ from truegauge_tasks.ingest.labels import LatestLabels, note_arrival, relabel
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader, list_feeds
 from truegauge_tasks.ingest.scoring import Outputs, Scorer, score_with_all
-from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import batches, quarantine, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
 @service_task("Score new rows")
 def ingest_rows(work: Workspace) -> IngestResult:
-    with work.store.transaction() as db:
-        production = Production.of(db, work.settings)
+    production = cycle_of(work).production()
     reader, result = Reader(work, production, "rows"), IngestResult()
     with Scorer(work, production.state.scoring) as scorer:
         for delivery in reader:
@@ -64,7 +65,7 @@ def _ingest(work: Workspace, production: Production, scorer: Scorer, delivery: D
     is_scored = np.zeros(len(keys), bool)
     with work.store.transaction() as db:
         for batch, outputs in scored:
-            result += _store_batch(db, production, found, labels, batch, outputs)
+            result += _store_batch(db, work.log, production, found, labels, batch, outputs)
             is_scored |= keys.index.isin(batch.cells.index)
         result += _relabel_known(db, production, found, labels.new_to(delivery, keys[is_fresh]))
         result += update_quarantine(db, delivery, keys, keys.index, is_fresh)
@@ -110,6 +111,7 @@ def _new_rows(found: Identified, table: Table) -> Table:
 
 def _store_batch(
     db: Transaction,
+    log: RowLog,
     production: Production,
     found: Identified,
     labels: LatestLabels,
@@ -124,6 +126,7 @@ def _store_batch(
     counts = zip(found.delivery.sources, found.delivery.count_by_source(lines), strict=True)
     files = {source.name: count for source, count in counts if count}
     batches.add(db, start, batch, files, production.champion, outputs)
+    log.note_scored(start, batch, production)
     quarantine.release_scored(db, start)
     return IngestResult(scored=len(batch), labelled=labelled)
 

@@ -12,11 +12,8 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array
-from truegauge.config.project import Settings
 from truegauge.data.table import SetAside, Table
 from truegauge.errors import InputError
-from truegauge.experiments.assignment import assign_arms
 from truegauge.frozen import with_code
 from truegauge.lifecycle.policy.state import State
 from truegauge.models.outputs import by_name
@@ -187,7 +184,3 @@ def _score_there(key: str, shipped: bytes, call: bytes) -> Outputs | None:
 @lru_cache(maxsize=2)
 def _kept(key: str) -> dict[int, Predictor]:
     return {}
-
-
-def arms_of(units: Array, settings: Settings, challenger: int) -> Array:
-    return assign_arms(units, salt=settings.trial.salt_for(challenger), split=settings.trial.split)

@@ -1,19 +1,19 @@
 """Takes the next look at each A/B test in the project file."""
 
 from truegauge.errors import InputError
-from truegauge.experiments.live import update_experiment
+from truegauge.experiments.live import ExperimentState, update_experiment
 from truegauge.experiments.logs.log import event_columns, log_columns
+from truegauge.lifecycle.journal import Look, problem_of, state_of
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.files import list_files
 from truegauge_tasks.sources.read import read_table
-from truegauge_tasks.store import decisions, facts, looks
-from truegauge_tasks.store.looks import experiment_problem, experiment_state
 from truegauge_tasks.task import service_task
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
 @service_task("Update experiments")
 def update_experiments(work: Workspace) -> None:
-    store = work.store
+    cycle = cycle_of(work)
     for name in work.settings.experiments:
         problem = None
         try:
@@ -21,20 +21,19 @@ def update_experiments(work: Workspace) -> None:
         except InputError as error:
             problem = f"Experiment {name} cannot be updated. {error}"
         # Kept apart from the model's own problems: a bad log is no reason to stop retraining.
-        with store.transaction() as db:
-            if problem and not experiment_problem(db, name):
-                decisions.record(db, "problem", problem, alert=True)
-            elif experiment_problem(db, name) and not problem:
-                decisions.record(db, "resolved", f"Experiment {name} is being updated again.", alert=True)
-            if problem != experiment_problem(db, name):
-                facts.put(db, f"experiment problem/{name}", problem)
+        with cycle.transaction():
+            before = cycle.journal.recall(problem_of(name))
+            if problem and not before:
+                cycle.record("problem", problem, alert=True)
+            elif before and not problem:
+                cycle.record("resolved", f"Experiment {name} is being updated again.", alert=True)
+            cycle.journal.remember(problem_of(name), problem)
 
 
 def _update(work: Workspace, name: str) -> None:
-    store, project, data = work.store, work.project, work.settings.data
+    cycle, project, data = cycle_of(work), work.project, work.settings.data
     design = project.settings.experiments[name]
-    with store.transaction() as db:
-        state = experiment_state(db, name)
+    state = cycle.journal.recall(state_of(name)) or ExperimentState()
     if state.concluded or (design.query is None and not list_files(design.source, project.folder)):
         return
     events = None
@@ -52,10 +51,15 @@ def _update(work: Workspace, name: str) -> None:
     state, result = update_experiment(state, log, design, reading=data, events=events)
     if result is None:
         return
-    with store.transaction() as db:
-        facts.put(db, f"experiment/{name}", state.model_dump(mode="json"))
-        looks.queue(db, looks.Look(f"experiment {name}", state.look, state.summary, state.figures))
+    look = Look(
+        run=f"experiment {name}",
+        step=state.look,
+        summary=state.summary,
+        figures=state.figures,
+        at=cycle.clock(),
+    )
+    with cycle.transaction():
+        cycle.journal.remember(state_of(name), state)
+        cycle.journal.queue_look(look)
         if state.concluded:
-            decisions.record(
-                db, "experiment", f"Experiment {name} has concluded. {state.summary}", alert=True
-            )
+            cycle.record("experiment", f"Experiment {name} has concluded. {state.summary}", alert=True)

@@ -1,43 +1,49 @@
-"""Tells people, and their own automations, what was decided."""
+"""Tells people, and their own automations, what was decided. The page comes first, as alerts point to it."""
 
-from datetime import UTC, datetime
-from uuid import NAMESPACE_URL, uuid5
+from contextlib import suppress
 
-import httpx
-from prefect.client.orchestration import get_client
-
-from truegauge_tasks.alerts import outbox
+from truegauge.lifecycle.steps import REVIEW
+from truegauge_tasks.alerts import failures, outbox
+from truegauge_tasks.errors import Unavailable
+from truegauge_tasks.project import Project
+from truegauge_tasks.publish import pages
+from truegauge_tasks.publish.status import verdict_of
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import decisions
-from truegauge_tasks.store.decisions import Entry
-from truegauge_tasks.task import service_task
-
-ALARM_EVENT = "truegauge.alarm"
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
-@service_task("Send alerts")
-def send_alerts(work: Workspace) -> None:
-    outbox.deliver(work.store, work.project)
-    with work.store.transaction() as db:
-        events = decisions.undone(db, "event")
-    for event in events:
-        if not post_event(work.settings.name, event):
-            return
-        with work.store.transaction() as db:
-            decisions.update(db, [event], done=True)
-
-
-def post_event(name: str, entry: Entry) -> bool:
-    """Whether Prefect took it. `emit_event` uses a WebSocket, and never tells."""
-    event = {
-        "id": str(uuid5(NAMESPACE_URL, f"{name}/{entry.id}/{entry.at}")),
-        "occurred": datetime.now(UTC).isoformat(),
-        "event": ALARM_EVENT,
-        "resource": {"prefect.resource.id": f"truegauge.project.{name}", "prefect.resource.name": name},
-        "payload": {"reason": entry.reason, "window": entry.after_window},
-    }
+def announce(work: Workspace) -> None:
+    """The alerts go out even if MLflow then fails."""
     try:
-        with get_client(sync_client=True) as client:
-            return client.request("POST", "/events", json=[event]).is_success
-    except httpx.HTTPError:
-        return False
+        pages.publish(work)
+    finally:
+        backlog_changed = outbox.deliver(work.store, work.project, verdict_of(work))
+    if backlog_changed:
+        pages.publish(work)
+
+
+def settle(work: Workspace) -> None:
+    """After anything but `monitor` has changed the project: make the verdict true again, and announce it."""
+    with work.store.lock("monitor", wait=False) as idle:  # a run that is under way does as much
+        cycle = cycle_of(work)
+        if idle and cycle.state().champion and cycle.log.count():
+            for step in REVIEW:
+                step(cycle)
+    with suppress(Unavailable):  # the page is drawn by then, and MLflow catches up later
+        announce(work)
+
+
+def run_failed(project: Project, work: Workspace | None, job: str, reason: str, *, alert: bool) -> None:
+    """Turns the page red, however little still works. `work` is None if the project file cannot be read."""
+    failures.note(project, job, reason)
+    with suppress(Exception):  # nothing here may hide the failure that is being reported
+        pages.show_failure(project, failures.standing(project))
+        if work is not None and work.has_store:
+            announce(work)
+    if alert:
+        failures.failed(project, job, reason)
+
+
+def run_worked(work: Workspace, job: str) -> None:
+    """Call before the page is drawn. Its alert follows with `failures.deliver`."""
+    failures.worked(work.project, job, deliver=False)

@@ -1,142 +1,126 @@
 """Brings the pages and MLflow up to date with the store."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from prefect.context import FlowRunContext
-
 from truegauge.config.project import Settings
+from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.journal import UNLOGGED_LOOKS, WATCHING_SINCE
 from truegauge.lifecycle.policy.levels import levels
 from truegauge.lifecycle.policy.state import State
+from truegauge.lifecycle.row_log import ClosedWindow
+from truegauge.lifecycle.verdict import Verdict, failing_runs
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.columns.breaks import sentences
 from truegauge.monitoring.records import Window
 from truegauge.monitoring.windows.history import History
-from truegauge.report.page import Link, without_links
+from truegauge.report.page import Link, with_headline, without_links
 from truegauge.report.pages import monitor
-from truegauge.report.pages.verdicts import Situation
+from truegauge.report.pages.headlines import production_headline
 from truegauge_tasks import links
-from truegauge_tasks.alerts import failures
-from truegauge_tasks.alerts.outbox import PRODUCTION_RUN, muted_until, page_link
+from truegauge_tasks.alerts.outbox import PRODUCTION_RUN, page_link
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import MONITOR_PAGE, Project
-from truegauge_tasks.publish import reports
+from truegauge_tasks.publish import reports, status
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import batches, decisions, facts, looks, quarantine, retention, rows, windows
+from truegauge_tasks.secrets import without_secrets
+from truegauge_tasks.store import batches, decisions, facts, windows
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.windows import Closed
-from truegauge_tasks.task import service_task
-from truegauge_tasks.tracking.runs import Run, lasting_run
+from truegauge_tasks.tracking.runs import lasting_run
+from truegauge_tasks.versions.catalogue import cycle_of
 
 W = TypeVar("W", bound=Window)
 
 _WINDOWS_SHOWN = 1000
 
 
-@service_task("Log to MLflow")
-def publish(work: Workspace, failing: Sequence[str] = ()) -> str | None:
-    """Whatever MLflow misses while it is away, it gets from a later call. Returns a link to it.
-
-    `failing` stands in for the failures on record.
-    """
-    store, tracker = work.store, work.tracker
-    with store.lock("publishing"):
-        with store.transaction() as db:
-            unlogged, waiting = windows.unlogged(db), looks.queued(db)
-            known_run = facts.get(db, PRODUCTION_RUN)
-        if page := draw_page.fn(work, failing):
-            with lasting_run(tracker, "production", "production") as run:
-                run.text(MONITOR_PAGE, without_links(page))
-                while unlogged:
-                    run.steps(
-                        (window.record.number, window.measured, _figures(window, work.settings))
-                        for window in unlogged
-                    )
-                    with store.transaction() as db:
-                        windows.mark_logged(db, unlogged)
-                        unlogged = windows.unlogged(db)
-                if prefect := links.prefect_ui(work.project):  # every time, as `up` may start later
-                    run.tag("prefect", f"{prefect}/runs")
-                if known_run != [tracker.experiment, run.id]:
-                    with store.transaction() as db:
-                        facts.put(db, PRODUCTION_RUN, [tracker.experiment, run.id])
-        for look in waiting:
-            with lasting_run(tracker, look.run, "experiment") as run:
+def publish(work: Workspace) -> None:
+    """Draws the page. Whatever MLflow misses while it is away, it gets from a later call."""
+    cycle = cycle_of(work)
+    with work.store.lock("publishing"):
+        verdict = status.verdict_of(work)
+        page = draw_page(work, verdict)
+        with cycle.transaction():
+            if any(problem.key == "mlflow" for problem in cycle.state().problems):
+                return
+            monitored = cycle.journal.recall(WATCHING_SINCE) is not None
+            looks = cycle.journal.recall(UNLOGGED_LOOKS) or []
+        if page and monitored:
+            _log_production(work, page, verdict)
+        for look in looks:
+            with lasting_run(work.tracker, look.run, "experiment") as run:
                 run.steps([(look.step, look.at, look.figures)])
                 run.tag("verdict", look.summary)
+            with cycle.transaction():
+                left = [each for each in cycle.journal.recall(UNLOGGED_LOOKS) or () if each != look]
+                cycle.journal.remember(UNLOGGED_LOOKS, left or None)
+
+
+def _log_production(work: Workspace, page: str, verdict: Verdict) -> None:
+    store, tracker = work.store, work.tracker
+    with lasting_run(tracker, "production", "production") as run:
+        run.text(MONITOR_PAGE, without_links(page))
+        tags = {"condition": verdict.condition, "verdict": verdict.sentence, "next_step": verdict.next_step}
+        if prefect := links.prefect_ui(work.project):  # every time, as `up` may start later
+            tags["prefect"] = f"{prefect}/runs"
+        for name, value in tags.items():
+            run.tag(name, without_secrets(value))
+        with store.transaction() as db:
+            facts.put(db, PRODUCTION_RUN, [tracker.experiment, run.id])
+            unlogged = windows.unlogged(db)
+        while unlogged:
+            run.steps(
+                (window.record.number, window.measured, _figures(window, work.settings))
+                for window in unlogged
+            )
             with store.transaction() as db:
-                looks.mark_logged(db, look)
-    return tracker.link()
+                windows.mark_logged(db, unlogged)
+                unlogged = windows.unlogged(db)
 
 
-@service_task("Draw the page")
-def draw_page(work: Workspace, failing: Sequence[str] = ()) -> str | None:
+def draw_page(work: Workspace, verdict: Verdict) -> str | None:
     """None until a model serves."""
-    champions_report = reports.refresh(work)
-    with work.store.lock("page"):  # so that an older state is never written over a newer one
-        with work.store.transaction() as db:
-            state, run = decisions.state(db), facts.get(db, PRODUCTION_RUN)
-            if state.champion is None:
-                return None
-            history, by_arrival = _history(db, state, state.champion.card.metric, work.settings)
-        situation = Situation(state, failing or failures.standing(work.project), by_arrival)
-        page = monitor.monitor_page(
-            history,
-            name=work.settings.name,
-            now=datetime.now(UTC),
-            situation=situation,
-            links=_links(work.project, champions_report, run),
-        )
-        work.project.write_report(MONITOR_PAGE, page)
+    champions_report, cycle = reports.refresh(work), cycle_of(work)
+    with work.store.transaction() as db:
+        state, run = cycle.state(), facts.get(db, PRODUCTION_RUN)
+        if state.champion is None:
+            return None
+        history = _history(db, cycle, state, state.champion.card.metric)
+        history = replace(history, notes=status.notes(work, state))
+    found = _links(work.project, champions_report, run)
+    page = monitor.monitor_page(history, verdict, name=work.settings.name, now=datetime.now(UTC), links=found)
+    work.project.write_report(MONITOR_PAGE, page)
     return page
 
 
-def refresh(work: Workspace, failing: Sequence[str] = ()) -> None:
-    """Redraws the page, and MLflow's copy if it has one. Monitoring makes the first."""
-    with work.store.transaction() as db:
-        has_copy = facts.get(db, PRODUCTION_RUN) is not None or decisions.state(db).window > 0
-    with suppress(Unavailable):  # the page is drawn by then, and MLflow catches up later
-        (publish if has_copy else draw_page).fn(work, failing)
-
-
-def after_failure(project: Project, work: Workspace | None, failing: Sequence[str]) -> None:
-    """Turns the page red, however little still works. `work` is None if the project file cannot be read."""
-    if not links.page_path(project):
+def keep_true(work: Workspace, verdict: Verdict) -> None:
+    """For a command that only reads. The verdict may have changed with the project file or MLflow's alias."""
+    file = work.project.report(MONITOR_PAGE)
+    if not file.is_file() or work.project.read_only:
         return
-    with suppress(Exception):  # nothing here may hide the failure that is being reported
-        now = datetime.now(UTC)
-        project.write_report(MONITOR_PAGE, monitor.failure_page(failing, name=project.settings.name, now=now))
-        if work is not None and work.has_store:
-            refresh(work, failing)
+    page = file.read_text(encoding="utf-8")
+    if with_headline(page, production_headline(verdict)) != page:
+        with suppress(Unavailable):
+            publish(work)
 
 
-def link(work: Workspace) -> str | None:
-    """To the monitoring page in MLflow."""
+def show_failure(project: Project, failing: Mapping[str, str]) -> None:
+    """Changes only the page's headline, for which the store need not be read."""
+    file = project.report(MONITOR_PAGE)
+    if failing and file.is_file() and not project.read_only:
+        headline = production_headline(Verdict.of(failing_runs(failing)))
+        project.write_report(MONITOR_PAGE, with_headline(file.read_text(encoding="utf-8"), headline))
+
+
+def links_in_mlflow(work: Workspace) -> dict[str, str | None]:
+    """To the project's runs and its monitoring page, where a server shows them."""
     with work.store.transaction() as db:
-        return page_link(db, work.project)
-
-
-@service_task("Keep the report")
-def keep_report(work: Workspace, version: int, page: str, run_id: str | None) -> Path:
-    """On disk, and in the MLflow run if one is given. Returns the file."""
-    file = reports.keep(work, version, page)
-    if run_id is not None:
-        with work.tracker.reachable():
-            run = Run(work.tracker, run_id)
-            run.text(reports.REPORT, file.read_text(encoding="utf-8"))
-            prefect, context = links.prefect_ui(work.project), FlowRunContext.get()
-            if prefect and context and context.flow_run:
-                run.tag("prefect", f"{prefect}/runs/flow-run/{context.flow_run.id}")
-    return file
-
-
-@service_task("Drop old rows")
-def prune(work: Workspace, keep_rows: int) -> None:
-    with work.store.transaction() as db:
-        retention.prune(db, keep_rows)
+        server, run = links.mlflow_ui(work.project), facts.get(db, PRODUCTION_RUN)
+        runs = links.mlflow_runs(server, run[0]) if server and run else None
+        return {"Open in MLflow": runs, "Monitoring page": page_link(db, work.project)}
 
 
 def _links(project: Project, champions_report: Path | None, run: list[str] | None) -> list[Link]:
@@ -150,9 +134,12 @@ def _links(project: Project, champions_report: Path | None, run: list[str] | Non
     return found
 
 
-def _history(db: Transaction, state: State, metric: str, settings: Settings) -> tuple[History, bool]:
-    """With whether its windows are dated by when their rows arrived."""
-    shown, outlook = windows.latest(db, _WINDOWS_SHOWN), windows.outlook(db)
+def _history(db: Transaction, cycle: Cycle, state: State, metric: str) -> History:
+    settings, shown, outlook = (
+        cycle.settings,
+        cycle.latest_windows(state, _WINDOWS_SHOWN),
+        cycle.outlook(state),
+    )
     closed = [window.record for window in shown]
     by_arrival = not any(window.first_time for window in (*closed, *outlook.windows))
     if by_arrival:
@@ -160,23 +147,23 @@ def _history(db: Transaction, state: State, metric: str, settings: Settings) -> 
         unclosed = _dated(db, outlook.windows, [(window.start, window.stop) for window in outlook.windows])
         outlook = outlook.but(windows=tuple(unclosed))
     entries = decisions.since_window(db, closed[0].number - 1 if closed else 0)
-    history = History(
+    return History(
         get_metric(metric),
         closed,
         [window.baseline for window in shown],
         [reports.as_event(entry) for entry in entries],
-        state.troubles,
         settings.alarm,
-        _notes(db, state),
-        set(state.excluded),
+        excluded=set(state.excluded),
         version_column=settings.production.version,
         outlook=outlook,
         levels=levels(state, settings),
-        low_levels=state.low_levels,
         cause=state.cause,
-        fallen=state.fell_from is not None,
+        fallen=state.metric_is_down,
+        serving=state.serving,
+        rows=cycle.log.count(),
+        labelled=cycle.log.count_labelled(),
+        dated_by_arrival=by_arrival,
     )
-    return history, by_arrival
 
 
 def _dated(db: Transaction, undated: Sequence[W], spans: Sequence[tuple[int, int]]) -> list[W]:
@@ -190,21 +177,7 @@ def _dated(db: Transaction, undated: Sequence[W], spans: Sequence[tuple[int, int
     ]
 
 
-def _notes(db: Transaction, state: State) -> list[tuple[str, str]]:
-    harmless = sentences([fault for fault in state.broken if not fault.matters])
-    notes = [("Broken, but harmless", sentence) for sentence in harmless]
-    if count := quarantine.count(db):
-        notes.append(
-            ("Set aside", f"Rows that cannot be read: {count:,}. See them with: {quarantine.EXPORT}")
-        )
-    if rows.count_early_labels(db):
-        notes.append(("Unmatched labels", rows.unmatched_labels(db)))
-    if until := muted_until(db):
-        notes.append(("Muted", f"Alerts are held back until {until}. To end that: truegauge mute off"))
-    return notes
-
-
-def _figures(window: Closed, settings: Settings) -> dict[str, float | None]:
+def _figures(window: ClosedWindow, settings: Settings) -> dict[str, float | None]:
     record = window.record
     figures = {name: reading.value for name, reading in record.metrics.items()}
     figures |= {f"business/{name}": reading.value for name, reading in record.business.items()}

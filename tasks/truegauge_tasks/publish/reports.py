@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from truegauge.monitoring.windows.history import Event
-from truegauge.report.page import with_verdict
-from truegauge.report.pages.verdicts import version_verdict
+from truegauge.report.page import with_headline
+from truegauge.report.pages.headlines import version_headline
 from truegauge_tasks.project import Project, write_whole
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions
@@ -38,8 +38,8 @@ def refresh(work: Workspace, *also: int) -> Path | None:
         for version, entry in latest.items():
             file = version_report(work.project, version)
             before = _text(file)
-            verdict = version_verdict(version, state, as_event(entry) if entry else None)
-            after = with_verdict(before, verdict)
+            headline = version_headline(version, state, as_event(entry) if entry else None)
+            after = with_headline(before, headline)
             if after != before:
                 write_whole(file, after)
                 if before == shown:  # a former champion's stays there until a successor has a report
@@ -52,8 +52,8 @@ def refresh(work: Workspace, *also: int) -> Path | None:
 
 
 def as_event(entry: Entry) -> Event:
-    kind = "promotion" if entry.kind in ("promote", "adopt") else entry.kind
     at = datetime.fromtimestamp(entry.at, UTC)
+    kind = "promote" if entry.kind == "adopt" else entry.kind
     return Event(kind=kind, reason=entry.reason, window=entry.after_window, at=at)
 
 

@@ -13,6 +13,7 @@ from truegauge_tasks.project import Project
 
 if TYPE_CHECKING:
     from truegauge.models.predictor import Predictor
+    from truegauge_tasks.run.row_log import SqlLog
     from truegauge_tasks.sources.read import TrainingTable
     from truegauge_tasks.store.database import Store
     from truegauge_tasks.tracking.client import Tracker
@@ -34,6 +35,12 @@ class Workspace:
         from truegauge_tasks.store.database import Store
 
         return Store(self.project)
+
+    @cached_property
+    def log(self) -> "SqlLog":
+        from truegauge_tasks.run.row_log import SqlLog
+
+        return SqlLog(self.store)
 
     @cached_property
     def tracker(self) -> "Tracker":

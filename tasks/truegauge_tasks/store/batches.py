@@ -37,7 +37,7 @@ def add(
     table: Table,
     sources: Mapping[str, int],
     champion: int,
-    said: Mapping[int, pd.DataFrame],
+    by_version: Mapping[int, pd.DataFrame],
 ) -> None:
     """`sources` says how many of the rows came from each, in their order."""
     db.execute(
@@ -52,7 +52,7 @@ def add(
             notation=table.notation.model_dump(mode="json"),
         )
     )
-    for version, frame in said.items():
+    for version, frame in by_version.items():
         db.execute(predictions.insert().values(start=start, version=version, content=pack(frame)))
 
 
@@ -101,10 +101,6 @@ def origins(db: Transaction, start: int, stop: int) -> Iterator[tuple[int, int, 
             first += count
 
 
-def source_of(db: Transaction, position: int) -> str | None:
-    return next(name for _, stop, name in origins(db, position, position + 1) if position < stop)
-
-
 def replace_cells(db: Transaction, start: int, table: Table) -> None:
     content = {"content": pack(to_frame(table)), "notation": table.notation.model_dump(mode="json")}
     db.execute(batches.update().where(batches.c.start == start).values(content))
@@ -143,7 +139,7 @@ def tables(db: Transaction, start: int, stop: int) -> Iterator[tuple[int, Table]
         yield start, _joined(alike, notation)
 
 
-def said(db: Transaction, start: int, stop: int) -> dict[int, pd.DataFrame]:
+def outputs(db: Transaction, start: int, stop: int) -> dict[int, pd.DataFrame]:
     """By version, indexed by the rows that it scored, counted from `start`."""
     parts: dict[int, list[pd.DataFrame]] = {}
     overlapping = predictions.select().where(predictions.c.start.between(_holding(start), stop - 1))

@@ -1,6 +1,7 @@
 """Opening a project's database, bringing its schema up to date, and locking it."""
 
 import re
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from truegauge_tasks.secrets import detail
 Transaction = sa.Connection
 
 # The newest file in migrations/versions. Comparing with it spares most runs the loading of alembic.
-REVISION = "0003"
+REVISION = "0004"
 _SQLITE_WAIT_SECONDS = 300
 
 
@@ -26,7 +27,7 @@ class Store:
     """One SQLite file per project, or one PostgreSQL schema."""
 
     def __init__(self, project: Project) -> None:
-        self._state = project.state
+        self._state, self._thread = project.state, threading.local()
         self._name = project.settings.name
         self._url = project.settings.store.url
         self._engine = _postgresql(self._url) if self._url else _sqlite(project.store_file, project.read_only)
@@ -39,13 +40,20 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """A project's transactions run one after another, on either database."""
+        """A project's transactions run one after another, on either database. An inner joins the outer."""
+        if outer := getattr(self._thread, "transaction", None):
+            yield outer
+            return
         with _reachable(), self._engine.begin() as db:
             if self._url:
                 # For this transaction alone, and not as a startup parameter, which PgBouncer refuses.
                 schema = sa.func.set_config("search_path", _schema(self._name), True)
                 db.execute(sa.select(schema, sa.func.pg_advisory_xact_lock(self._key("transaction"))))
-            yield db
+            self._thread.transaction = db
+            try:
+                yield db
+            finally:
+                self._thread.transaction = None
 
     @contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:

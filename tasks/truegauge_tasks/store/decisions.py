@@ -28,6 +28,9 @@ class Entry:
     done: bool
     alert_due: bool
     delivered: list[str]  # the receivers that have its alert
+    harmless: bool = False
+    actor: str | None = None
+    note: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         at = datetime.fromtimestamp(self.at, UTC).isoformat(timespec="seconds")
@@ -39,10 +42,6 @@ def state(db: Transaction) -> State:
     return State.model_validate(facts.get(db, "policy") or {})
 
 
-def save_state(db: Transaction, state: State) -> None:
-    facts.put(db, "policy", state.model_dump(mode="json"))
-
-
 def record(
     db: Transaction,
     kind: str,
@@ -50,6 +49,7 @@ def record(
     version: int | None = None,
     *,
     alert: bool = False,
+    harmless: bool = False,
     window: int | None = None,
 ) -> None:
     db.execute(
@@ -61,6 +61,7 @@ def record(
             version=version,
             done=kind not in (*MOVES_ALIAS, "event"),
             alert_due=alert,
+            harmless=harmless,
             delivered=[],
         )
     )
@@ -95,6 +96,11 @@ def undone(db: Transaction, *kinds: str) -> list[Entry]:
 
 def alerts_due(db: Transaction) -> list[Entry]:
     return _entries(db, actions.c.alert_due == sa.true())
+
+
+def count_undelivered(db: Transaction) -> int:
+    """Alerts and events."""
+    return len(alerts_due(db)) + len(undone(db, "event"))
 
 
 def update(db: Transaction, entries: list[Entry], **values: Any) -> None:

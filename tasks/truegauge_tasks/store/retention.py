@@ -12,8 +12,8 @@ from truegauge_tasks.store.tables import batches, models, predictions
 def prune(db: Transaction, keep_rows: int) -> None:
     state = decisions.state(db)
     needed = min(rows.count(db) - keep_rows, windows.open_from(db))
-    if state.trial and state.challenger:
-        trial = first_scored_by(db, state.challenger.version)
+    if state.on_trial:
+        trial = first_scored_by(db, state.on_trial.version)
         if trial is not None:
             needed = min(needed, trial)
     old = sa.select(batches.c.start).where(batches.c.stop <= needed)

@@ -11,6 +11,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 metadata = MetaData()
@@ -64,7 +65,11 @@ rows = Table(
     Column("key", Text, nullable=False, unique=True),
     Column("id", Text, index=True),  # what a label may name, where that is not the whole key
     Column("label", Text),  # as it came
+    Column("label_chance", Double),  # that it would get one; empty where that is certain or unknown
 )
+
+# A keyed digest of each id that was erased, so that its rows are not taken in again.
+erased = Table("erased", metadata, Column("digest", Text, primary_key=True))
 
 # Labels that came before their rows.
 early_labels = Table(
@@ -175,4 +180,7 @@ actions = Table(
     Column("done", Boolean, nullable=False, index=True),
     Column("alert_due", Boolean, nullable=False, index=True),
     Column("delivered", JSON, nullable=False),
+    Column("actor", Text),
+    Column("note", Text),
+    Column("harmless", Boolean, nullable=False, server_default=false()),  # it is only news, whatever its kind
 )

@@ -1,41 +1,19 @@
-"""Closed windows, and what was last seen of the open ones."""
+"""Closed windows."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from truegauge.monitoring.estimates.outlook import Outlook
+from truegauge.lifecycle.row_log import ClosedWindow
 from truegauge.monitoring.records import Window
-from truegauge_tasks.store import facts
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import windows
 
-Scores = dict[str, dict[str, tuple[float | None, float | None]]]  # version, metric: value and variance
 _AT_ONCE = 1000
 
 
-@dataclass(frozen=True)
-class Closed:
-    record: Window
-    start: int
-    stop: int
-    measured: float
-    scores: Scores  # for each version that scored all its rows
-    baseline: float | None = None
-    alarm: bool = False
-
-    def remeasured(self, again: "Closed") -> "Closed":
-        """With new scores for the charts. What decisions rested on stays, and drift needs no labels."""
-        record = again.record.model_copy(
-            update={"drift": self.record.drift, "estimate": self.record.estimate}
-        )
-        return replace(self, record=record, measured=again.measured)
-
-
-def save(db: Transaction, closed: list[Closed]) -> None:
+def save(db: Transaction, closed: Sequence[ClosedWindow]) -> None:
     values = [
         vars(window)
         | {"number": window.record.number, "stale": False, "logged": False}
@@ -47,6 +25,17 @@ def save(db: Transaction, closed: list[Closed]) -> None:
     db.execute(windows.insert(), values)
 
 
+def save_alarms(db: Transaction, closed: Sequence[ClosedWindow]) -> None:
+    values = [
+        {"which": each.record.number, "baseline": each.baseline, "alarm": each.alarm} for each in closed
+    ]
+    db.execute(windows.update().where(windows.c.number == sa.bindparam("which")), values)
+
+
+def between(db: Transaction, first: int, last: int) -> list[ClosedWindow]:
+    return _where(db, windows.c.number.between(first, last))
+
+
 def open_from(db: Transaction) -> int:
     """The first row that is in no closed window."""
     return db.scalar(sa.select(sa.func.max(windows.c.stop))) or 0
@@ -56,43 +45,17 @@ def stops(db: Transaction) -> list[int]:
     return list(db.scalars(sa.select(windows.c.stop).order_by(windows.c.number)))
 
 
-def number_holding(db: Transaction, position: int) -> int:
-    """The window of a row. For a row that is in none yet, the next to close."""
-    return bisect_right(stops(db), position) + 1
-
-
-def everything(db: Transaction) -> list[Closed]:
-    return _where(db)
-
-
-def latest(db: Transaction, count: int) -> list[Closed]:
-    return _closed(db, windows.select().order_by(windows.c.number.desc()).limit(count))[::-1]
-
-
-def numbered(db: Transaction, numbers: Sequence[int]) -> list[Closed]:
-    return _where(db, windows.c.number.in_(numbers))
-
-
-def outlook(db: Transaction) -> Outlook:
-    closed = db.scalar(sa.select(sa.func.max(windows.c.number))) or 0
-    return Outlook.model_validate(facts.get(db, "outlook") or {}).after(closed)
-
-
-def from_row(db: Transaction, start: int) -> list[Closed]:
-    return _where(db, windows.c.stop > start, windows.c.start >= start)
-
-
-def stale(db: Transaction, start: int) -> list[Closed]:
+def stale(db: Transaction, start: int) -> list[ClosedWindow]:
     return _where(db, windows.c.stale == sa.true(), windows.c.start >= start)
 
 
-def unlogged(db: Transaction) -> list[Closed]:
+def unlogged(db: Transaction) -> list[ClosedWindow]:
     """The first of them."""
     waiting = windows.select().where(windows.c.logged == sa.false())
     return _closed(db, waiting.order_by(windows.c.number).limit(_AT_ONCE))
 
 
-def mark_logged(db: Transaction, closed: list[Closed]) -> None:
+def mark_logged(db: Transaction, closed: list[ClosedWindow]) -> None:
     """Unless a window has been measured again since."""
     same = windows.c.number == sa.bindparam("which"), windows.c.measured == sa.bindparam("when")
     db.execute(
@@ -101,12 +64,14 @@ def mark_logged(db: Transaction, closed: list[Closed]) -> None:
     )
 
 
-def _where(db: Transaction, *conditions: sa.ColumnElement[bool]) -> list[Closed]:
+def _where(db: Transaction, *conditions: sa.ColumnElement[bool]) -> list[ClosedWindow]:
     return _closed(db, windows.select().where(*conditions).order_by(windows.c.number))
 
 
-def _closed(db: Transaction, query: sa.Select[Any]) -> list[Closed]:
+def _closed(db: Transaction, query: sa.Select[Any]) -> list[ClosedWindow]:
     return [
-        Closed(Window.model_validate(w.record), w.start, w.stop, w.measured, w.scores, w.baseline, w.alarm)
+        ClosedWindow(
+            Window.model_validate(w.record), w.start, w.stop, w.measured, w.scores, w.baseline, w.alarm
+        )
         for w in db.execute(query)
     ]

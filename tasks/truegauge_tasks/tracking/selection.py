@@ -6,7 +6,7 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput
 
 from truegauge.config.project import Settings
-from truegauge.lifecycle.retraining.challenge import Challenger
+from truegauge.lifecycle.retraining.challenge import TrainedModel
 from truegauge.selection.outcome import Selection
 from truegauge.validation.intervals import Estimate
 from truegauge_tasks.secrets import printable
@@ -59,7 +59,7 @@ def log_selection(run: Run, selection: Selection, settings: Settings) -> None:
                 leaf.metrics({selection.metric.name: trial.value, "resamples": trial.resamples})
 
 
-def log_challenger(tracker: Tracker, challenger: Challenger) -> str:
+def log_challenger(tracker: Tracker, challenger: TrainedModel) -> str:
     """The id of its run. A refresh chooses nothing, so its run has no children."""
     rows, offer = challenger.training.rows, challenger.offer
     kind, recipe = _RUN_KINDS[offer.cause], challenger.model.recipe

@@ -17,12 +17,10 @@ from truegauge.models.foreign import Foreign
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score, gives_only_labels
 from truegauge_tasks.errors import Unloadable
-from truegauge_tasks.run.policy import submit
-from truegauge_tasks.run.production import present_schema
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import first_tables
 from truegauge_tasks.sources.read import labelled_history
-from truegauge_tasks.store import batches, decisions, models, rows, windows
+from truegauge_tasks.store import batches, decisions, models, rows
 from truegauge_tasks.store.models import AdoptedOrigin, ModelRecord
 from truegauge_tasks.task import service_task
 from truegauge_tasks.tracking import registry
@@ -30,8 +28,9 @@ from truegauge_tasks.tracking.archives import check_requirements
 from truegauge_tasks.tracking.fetching import Fetched, fetch
 from truegauge_tasks.tracking.loading import Loaded
 from truegauge_tasks.tracking.runs import new_run
-from truegauge_tasks.versions import register, stored
+from truegauge_tasks.versions import checks, register, stored
 from truegauge_tasks.versions.builder import VersionBuilder
+from truegauge_tasks.versions.catalogue import cycle_of
 from truegauge_tasks.versions.foreign import SAMPLE_ROWS, ExampleRows, as_predictor, gather, production_rows
 
 
@@ -47,10 +46,10 @@ class Request:
 def take(work: Workspace, request: Request, fetched: Fetched) -> int:
     """Registers and offers the model, unless it is a version already. Hold the training lock."""
     with work.store.transaction() as db:
-        state, asked = decisions.state(db), present_schema(db)
+        state, asked = decisions.state(db), checks.present_schema(work)
         # A row is dated by when it was read, and the team may have had it long before.
         seen = rows.count(db) if request.challenger else batches.arrived_by(db, fetched.made)
-        through = windows.number_holding(db, seen - 1) if seen else 0  # it may have learned from those rows
+        through = work.log.window_of(seen - 1) if seen else 0  # it may have learned from those rows
     if request.challenger and state.serving is None:
         raise InputError("There is no champion to challenge.", "Leave out --challenger.")
     loaded = Loaded(fetched.archive)
@@ -214,7 +213,7 @@ def _promote_again(work: Workspace, request: Request, version: int, key: str) ->
             return False
         if known.key != key or request.challenger or models.file(db, key) is None:
             raise InputError(f"This project has a version {version} already.", "See: truegauge status")
-        submit(db, work.settings, PromotedByHand(version=version, card=known.offer.card))
+        cycle_of(work).tell(PromotedByHand(version=version, card=known.offer.card))
     return True
 
 

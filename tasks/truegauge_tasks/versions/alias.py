@@ -5,11 +5,11 @@ from shlex import quote
 
 from truegauge.lifecycle.policy.evidence import AliasMoved
 from truegauge_tasks.errors import Unavailable
-from truegauge_tasks.run.policy import submit
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.store import decisions, models
 from truegauge_tasks.tracking import registry
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
 def sync(work: Workspace, *, force: bool = False) -> str | None:
@@ -47,7 +47,7 @@ def sync(work: Workspace, *, force: bool = False) -> str | None:
                     f"longer keeps. Move it back with: truegauge promote {serving}"
                 )
             with store.transaction() as db:
-                submit(db, work.settings, AliasMoved(version=alias.version, card=named.offer.card))
+                cycle_of(work).tell(AliasMoved(version=alias.version, card=named.offer.card))
     return None
 
 

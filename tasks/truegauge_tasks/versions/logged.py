@@ -20,8 +20,6 @@ from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
 from truegauge.selection.threshold import choose_threshold
 from truegauge_tasks.project import Project
-from truegauge_tasks.run.checks import check_roles, declared_roles
-from truegauge_tasks.run.policy import submit
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import first_tables
 from truegauge_tasks.sources.read import read_table
@@ -29,6 +27,8 @@ from truegauge_tasks.store import models, rows
 from truegauge_tasks.store.models import LoggedOrigin, ModelRecord
 from truegauge_tasks.task import service_task
 from truegauge_tasks.versions.builder import VersionBuilder
+from truegauge_tasks.versions.catalogue import cycle_of
+from truegauge_tasks.versions.checks import check_roles, declared_roles
 from truegauge_tasks.versions.foreign import empty_reference
 
 _VERSION = 0
@@ -61,7 +61,7 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
             models.add(db, record, file=None, version=_VERSION)
         elif record != known:
             models.update(db, record)
-        submit(db, settings, Offered(version=_VERSION, offer=record.offer))
+        cycle_of(work).tell(Offered(version=_VERSION, offer=record.offer))
     return True
 
 

@@ -15,13 +15,13 @@ from truegauge.selection.candidates import fit
 from truegauge.wording import number, sentence
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.freezing import with_frozen_code
-from truegauge_tasks.run.policy import submit
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.store import decisions, facts, models
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
 from truegauge_tasks.versions import stored, trained
 from truegauge_tasks.versions.builder import probe
+from truegauge_tasks.versions.catalogue import cycle_of
 from truegauge_tasks.versions.trained import Outdated
 
 # As a share of the spread of the original's answers. A forest grown anew differs by less.
@@ -135,6 +135,6 @@ def _replace(work: Workspace, original: int, problem: str) -> int:
         accepted = facts.get(db, "accepted profile")
         if accepted and accepted["version"] == original:
             facts.put(db, "accepted profile", accepted | {"version": version})
-        submit(db, work.settings, Refitted(original=original, version=version, reason=reason))
+        cycle_of(work).tell(Refitted(original=original, version=version, reason=reason))
     alias.follow(work)
     return version

@@ -5,22 +5,21 @@ from contextlib import suppress
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Offered
 from truegauge.lifecycle.policy.state import Notice
-from truegauge.lifecycle.retraining.challenge import Challenger
+from truegauge.lifecycle.retraining.challenge import TrainedModel
 from truegauge_tasks.errors import Unavailable, Unloadable
-from truegauge_tasks.run.policy import submit
-from truegauge_tasks.run.production import Production
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import models
+from truegauge_tasks.store import decisions, models
 from truegauge_tasks.task import service_task, task
 from truegauge_tasks.tracking import registry
 from truegauge_tasks.tracking.selection import log_challenger, log_failed_retrain
 from truegauge_tasks.versions import alias, refits, trained
+from truegauge_tasks.versions.catalogue import cycle_of
 
 
 @service_task("Log and store the model")
 def save_challenger(
     work: Workspace,
-    challenger: Challenger,
+    challenger: TrainedModel,
     history: tuple[str, ...] | None = None,
     *,
     inputs: str | None = None,
@@ -59,7 +58,7 @@ def register_drafts(work: Workspace) -> int | None:
         version = in_place or registry.register(work.tracker, record, file, code)
         with work.store.transaction() as db:
             models.update(db, record, version=version)
-            submit(db, work.settings, Offered(version=version, offer=record.offer))
+            cycle_of(work).tell(Offered(version=version, offer=record.offer))
     return version
 
 
@@ -67,6 +66,16 @@ def register_drafts(work: Workspace) -> int | None:
 def sync_alias(work: Workspace) -> tuple[Notice, ...]:
     trouble = alias.sync(work)
     return () if trouble is None else (Notice(key="alias", reason=trouble),)
+
+
+@service_task("Move the alias")
+def carry_out_moves(work: Workspace) -> None:
+    """The promotions and rollbacks of this run. While MLflow is away, they wait for a later one."""
+    with work.store.transaction() as db:
+        due = decisions.undone(db, *decisions.MOVES_ALIAS)
+        away = any(problem.key in ("mlflow", "alias") for problem in decisions.state(db).problems)
+    if due and not away:
+        alias.follow(work)
 
 
 @service_task("Check the experiment")
@@ -88,10 +97,9 @@ def claim_alias(work: Workspace) -> None:
 def load_models(work: Workspace) -> None:
     """Loads the champion, and those that are compared with it. A refit may take the place of any."""
     refits.load_champion(work)
-    with work.store.transaction() as db:
-        state = Production.of(db, work.settings).state
+    state = cycle_of(work).production().state
     others = list(state.scoring[1:])
-    if state.waiting and state.challenger:
+    if state.challenger and state.challenger.stage == "gate":
         others.append(state.challenger.version)
     for version in dict.fromkeys(others):
         with suppress(Unloadable):  # an old champion that no longer loads must not stop its successor

@@ -16,7 +16,7 @@ import truegauge
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.frozen import Code, installed
-from truegauge.lifecycle.retraining.challenge import Challenger
+from truegauge.lifecycle.retraining.challenge import TrainedModel
 from truegauge.models import saving
 from truegauge.models.model import Model
 from truegauge.models.saving import Saved
@@ -75,7 +75,7 @@ def with_stored_code(db: Transaction, origin: TrainedOrigin) -> TrainedOrigin:
 
 def save_draft(
     work: Workspace,
-    challenger: Challenger,
+    challenger: TrainedModel,
     saved: Saved,
     *,
     run_id: str,
@@ -116,7 +116,7 @@ def save_draft(
         models.add(db, record, file=saved.file)
 
 
-def _offered_columns(challenger: Challenger) -> tuple[str, ...]:
+def _offered_columns(challenger: TrainedModel) -> tuple[str, ...]:
     candidates = challenger.selection.candidates if challenger.selection else ()
     return next((each.recipe.columns for each in candidates if is_learner(each.recipe)), ())
 

@@ -60,7 +60,9 @@ def test_a_relationship_that_changed_throughout(task):
 
 def test_positives_that_became_rare():
     rows = sample(6000, 1)
-    found = cause(rows.take((rows.said.truth == 0) | (np.arange(6000) % 8 == 0)), metric="average_precision")
+    found = cause(
+        rows.take((rows.predictions.truth == 0) | (np.arange(6000) % 8 == 0)), metric="average_precision"
+    )
     assert found.kind == "class_balance"
     assert "'yes' went from" in found.sentence
 
@@ -85,7 +87,7 @@ def test_it_is_unclear_without_a_drop_or_with_few_rows():
 
 def test_it_needs_neither_probabilities_nor_features():
     def bare(rows):
-        return Sample(rows.columns[[]], replace(rows.said, probabilities=None))
+        return Sample(rows.columns[[]], replace(rows.predictions, probabilities=None))
 
     found = cause(bare(sample(2000, 1, spoiled=throughout)), metric="accuracy", before=bare(sample(4000, 0)))
     assert found.kind == "relationship"
@@ -109,7 +111,7 @@ def test_a_metric_of_ones_own_need_not_take_weights():
         return y_true[y_pred == 1].mean()
 
     rows = sample(6000, 1)
-    rare = rows.take((rows.said.truth == 0) | (np.arange(6000) % 8 == 0))
+    rare = rows.take((rows.predictions.truth == 0) | (np.arange(6000) % 8 == 0))
     found = diagnose(custom_metric(hits, "hits"), [sample(4000, 0)], [rare], classes=["no", "yes"])
     assert found.kind == "class_balance"
 

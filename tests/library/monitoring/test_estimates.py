@@ -9,7 +9,7 @@ from truegauge.metrics.score import score
 from truegauge.monitoring.estimates.estimate import Estimator
 from truegauge.monitoring.estimates.outlook import Outlook
 from truegauge.monitoring.estimates.track_record import Checked, track_record
-from truegauge.monitoring.records import Estimate, OpenWindow
+from truegauge.monitoring.records import ExpectedScore, OpenWindow
 from truegauge.monitoring.samples import Sample
 
 AUC = get_metric("roc_auc")
@@ -31,7 +31,7 @@ def estimate(metric, reference, rows, windows=(), past=()):
 def test_it_follows_a_harder_population_before_any_label(task, name):
     metric, reference = get_metric(name, task), sample(4000, 0, task=task)
     rows = sample(2000, 1, task=task, hard=0.8)
-    before, real = (score(metric, each.said).value for each in (reference, rows))
+    before, real = (score(metric, each.predictions).value for each in (reference, rows))
     made = estimate(metric, reference, rows)
     assert abs(made.value - real) < abs(before - real) / 2
     assert made.low < real < made.high
@@ -51,7 +51,7 @@ def test_it_learns_a_changed_relationship_from_the_labels_that_have_come():
         return sample(500, seed, spoiled=lambda rows: rows.b > -0.5)
 
     reference, rows = sample(2000, 0), changed(99)
-    real = score(AUC, rows.said).value
+    real = score(AUC, rows.predictions).value
     assert estimate(AUC, reference, rows).value > real + 0.2
     assert estimate(AUC, reference, rows, [changed(seed) for seed in range(1, 13)]).value == pytest.approx(
         real, abs=0.06
@@ -78,29 +78,31 @@ def test_the_band_follows_the_errors_that_it_has_made():
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_it_needs_neither_probabilities_nor_features(task):
     def bare(rows):
-        return Sample(rows.columns[[]], replace(rows.said, probabilities=None))
+        return Sample(rows.columns[[]], replace(rows.predictions, probabilities=None))
 
     metric, rows = get_metric("accuracy"), bare(sample(500, 1, task=task))
     made = estimate(metric, bare(sample(2000, 0, task=task)), rows)
-    assert made.low < score(metric, rows.said).value < made.high
+    assert made.low < score(metric, rows.predictions).value < made.high
 
 
 def test_columns_may_come_go_and_be_blank():
     reference, rows = sample(2000, 0), sample(500, 1)
     rows = replace(rows, columns=rows.columns.drop(columns="b").assign(new="x", a=np.nan, region=None))
-    assert estimate(AUC, reference, rows).value == pytest.approx(score(AUC, rows.said).value, abs=0.06)
+    assert estimate(AUC, reference, rows).value == pytest.approx(score(AUC, rows.predictions).value, abs=0.06)
 
 
 def test_it_says_why_there_is_none():
     reference = sample(500, 0)
     assert "fewer than 20 rows" in estimate(AUC, reference, sample(10, 1))
     assert "labelled predictions" in estimate(AUC, None, sample(500, 1))
-    assert "undefined" in estimate(AUC, reference.take(reference.said.truth == 1), sample(500, 1))
+    assert "undefined" in estimate(AUC, reference.take(reference.predictions.truth == 1), sample(500, 1))
 
 
 def test_a_window_is_judged_by_its_first_estimate_also_where_it_grew():
     def window(start, value):
-        made = Estimate(metric="f1", value=value, low=0, high=1, level=value, modelled=value, variance=0.01)
+        made = ExpectedScore(
+            metric="f1", value=value, low=0, high=1, level=value, modelled=value, variance=0.01
+        )
         about = {"number": 1, "rows": 100, "labelled": 0, "metrics": {}, "complete": True}
         return OpenWindow(**about, start=start, stop=start + 100, estimate=made)
 
@@ -116,6 +118,6 @@ def test_rows_without_weight_stop_nothing():
         sample(1000, task="regression", seed=0),
         sample(200, 1, task="regression"),
     )
-    weightless = replace(rows, said=replace(rows.said, weights=np.zeros(200)))
+    weightless = replace(rows, predictions=replace(rows.predictions, weights=np.zeros(200)))
     assert "weight of 0" in estimate(mae, reference, weightless)
     assert estimate(mae, reference, rows, [weightless]) == estimate(mae, reference, rows)

@@ -12,21 +12,25 @@ from truegauge.lifecycle.policy.evidence import (
     Diagnosed,
     Estimated,
     Evidence,
+    Excluded,
     Health,
+    InputRead,
     Offered,
     PromotedByHand,
     Refitted,
+    Remeasured,
     RetrainFailed,
     RolledBackByHand,
+    RunGoesOn,
     TrialEnded,
     WindowClosed,
 )
 from truegauge.lifecycle.policy.levels import levels
 from truegauge.lifecycle.policy.state import Card, Gate, Notice, Offer, State
-from truegauge.monitoring.records import Diagnosis, Estimate, Point, Reading
+from truegauge.monitoring.records import Diagnosis, ExpectedScore, Point, Reading
 
 EVIDENCE = TypeAdapter(Evidence)
-BROKEN = Health(problems=(Notice(key="a.csv", reason="The column 'age' is missing"),))
+BROKEN = InputRead(problems=(Notice(key="a.csv", reason="The column 'age' is missing"),))
 
 
 def reading(value):
@@ -110,15 +114,76 @@ def test_an_incident_has_one_alert_each_for_opening_outcome_and_end():
     text = "AUC fell from 0.8 to 0.6 since window 6 (2024-03-01). A challenger is being trained."
     assert project.log[0].reason == text
     assert (project.state.pending.cause, project.state.pending.since) == ("alarm", 6)
-    assert project.offer(0.7) == ["promote", "resolved"]
-    assert project.last[1].reason.startswith(
-        "AUC has not recovered: with version 2 it is still at 0.7, against 0.8 before the drop."
+    assert project.offer(0.8) == ["promote"]
+    assert project.state.scoring == (2, 1) and project.state.has_open_alarm
+    assert project.windows(2, 0.8, 0.6) == ["resolved"]
+    assert project.last[0].reason == (
+        "AUC has recovered: it is at 0.8000 over the last 2 windows, against 0.8000 before window 6."
     )
-    assert project.state.scoring == (2, 1)
-    # The new champion is held to its own, lower baseline.
-    assert project.windows(30, 0.7, 0.6) == []
+    assert project.windows(30, 0.8, 0.6) == [] and not project.state.has_open_alarm
     assert project.alerts == ["alarm", "promote", "resolved"]
     assert (project.state.retrains, project.state.scoring) == (1, (2,))
+
+
+@pytest.mark.parametrize("end", ["recovery", "accept"])
+def test_a_drop_that_a_new_champion_does_not_repair_stays_open_and_names_the_old_level(end):
+    project = Project()
+    project.drop()
+    project.offer(0.64)
+    assert project.windows(30, 0.64, 0.6) == ["warning"]
+    [drop] = project.state.open_drops
+    assert (
+        drop.reason.startswith("AUC has not recovered: it is at 0.6400") and "against 0.8000" in drop.reason
+    )
+    assert project.offer(0.66) == ["promote"] and project.state.open_drops[0].level == pytest.approx(0.8)
+    ended = project.windows(3, 0.8, 0.6) if end == "recovery" else project.tell(Accepted())
+    assert ended == ["resolved" if end == "recovery" else "accept"] and not project.state.has_open_alarm
+
+
+def test_a_small_drop_has_not_recovered_where_it_fell_to():
+    project = Project()
+    project.windows(10)
+    assert "alarm" in project.windows(20, 0.772)
+    project.offer(0.772)
+    assert "resolved" not in project.windows(12, 0.772, 0.772)
+
+
+def test_a_shortfall_outlasts_a_promotion_as_a_warning():
+    project = Project()
+    swinging(project, 24, 0.75)
+    assert project.offer(0.75, 0.75) == ["promote"]
+    assert [drop.kind for drop in project.state.open_drops] == [
+        "shortfall"
+    ] and not project.state.has_open_alarm
+    assert project.windows(2, 0.82, 0.75) == ["resolved"]
+
+
+def test_a_drop_whose_windows_are_excluded_ends_even_after_a_promotion():
+    project = Project()
+    project.drop()
+    project.offer()
+    assert project.tell(Excluded(windows=(6, 7, 8))) == ["resolved"]
+
+
+def test_the_level_at_promotion_is_the_gates_figure():
+    project = Project()
+    offered = project.offered(0.85, 0.8)
+    project.tell(offered.but(offer=offered.offer.but(card=card(0.98))))
+    now = levels(project.state, project.settings)
+    assert (now.at_promotion, now.at_gate, now.present) == (0.85, True, None)
+
+
+def test_corrected_labels_move_the_level_and_raise_or_end_an_alarm():
+    def corrected(value):
+        windows = [
+            WindowClosed(number=at, metric="roc_auc", scores={1: reading(value)}) for at in (5, 6, 7, 8)
+        ]
+        return project.tell(Remeasured(windows=windows))
+
+    project = Project(retrain={"on_alarm": False})
+    project.windows(8)
+    assert corrected(0.5) == ["alarm"] and levels(project.state, project.settings).present == 0.5
+    assert corrected(0.8) == ["resolved"] and levels(project.state, project.settings).present == 0.8
 
 
 def test_windows_that_close_before_or_during_training_start_no_second_retrain():
@@ -127,7 +192,7 @@ def test_windows_that_close_before_or_during_training_start_no_second_retrain():
     assert project.windows(10, 0.6) == ["alarm", "retrain"]
     offered = project.offered()
     assert project.windows(3, 0.6) == []
-    assert project.tell(offered) == ["promote", "resolved"]
+    assert project.tell(offered) == ["promote"]
     assert project.state.started == 1
 
 
@@ -153,7 +218,7 @@ def test_the_alarm_stays_up_and_retraining_cools_down_after_a_miss(outcome):
     miss = project.offered(0.5) if outcome == "reject" else RetrainFailed(retrain=1, reason="No memory")
     assert project.tell(miss) == [outcome]
     assert "in 4 windows" in project.last[0].reason
-    assert project.state.alarm and project.state.champion.record == record
+    assert project.state.alarms and project.state.champion.record == record
     assert project.windows(3, 0.6) == []
     assert project.windows(1, 0.6) == ["retrain"]
     assert project.last[0].retrain == 2
@@ -181,16 +246,6 @@ def test_the_gate_allows_the_tolerance_and_noise_but_must_rule_out_harm(challeng
     assert Project().offer(challenger, champion, error) == [kind]
 
 
-def test_a_promotion_that_restores_the_level_says_so():
-    project = Project()
-    project.drop()
-    project.offer(0.79)
-    assert (
-        project.last[1].reason
-        == "AUC has recovered: with version 2 it is at 0.79, against 0.8 before the drop."
-    )
-
-
 def met(score, champion=0.8, error=0.02):
     gate = Gate(against=1, champion=champion, challenger=score, standard_error=error, basis="more", rows=500)
     return Compared(version=2, gate=gate)
@@ -214,7 +269,7 @@ def test_a_challenger_that_waits_is_judged_on_its_old_and_new_rows_together(scor
     assert (
         "On 1,000 rows of it and more" in project.last[0].reason and "for version 1" in project.last[0].reason
     )
-    assert project.state.waiting is None
+    assert project.state.challenger is None or project.state.challenger.stage != "gate"
 
 
 @pytest.mark.parametrize(("champion", "kind"), [(0.8, "reject"), (None, "promote")])
@@ -242,7 +297,10 @@ def test_a_baseline_from_a_bad_stretch_rises_so_that_a_later_fall_is_noticed(bad
     retrained, always_good = Project(), Project(first=None)
     retrained.drop()
     retrained.offer(0.81)
-    assert retrained.windows(bad_windows, 0.81, 0.6) + retrained.windows(8, 0.9, 0.6) == ["baseline"]
+    assert retrained.windows(bad_windows, 0.81, 0.6) + retrained.windows(8, 0.9, 0.6) == [
+        "resolved",
+        "baseline",
+    ]
     assert "from 0.81 to 0.9" in retrained.log[-1].reason and retrained.state.warming_up == 0
     always_good.tell(Offered(version=1, offer=Offer(card=card(0.9))))
     always_good.windows(8, 0.9)
@@ -277,7 +335,7 @@ def test_only_the_floor_fires_while_warming_up_and_hovering_is_one_incident():
     assert project.windows(3, 0.6) == [] and project.state.warming_up == 5
     for value in (0.5, 0.6, 0.5, 0.6, 0.5, 0.6):
         project.windows(1, value)
-    assert project.state.alarm
+    assert project.state.alarms
     project.windows(1, 0.6)
     assert project.alerts == ["alarm", "resolved"]
     assert "floor of 0.55" in project.log[0].reason
@@ -300,8 +358,9 @@ def test_a_business_column_alarms_only_when_asked_and_in_its_bad_direction():
     project.windows(12, business=dict.fromkeys(names, reading(20)))
     assert project.windows(4, business=dict.fromkeys(names, reading(10))) == ["alarm", "retrain"]
     assert project.log[0].reason.startswith("The mean of revenue fell from 20 to 10 since window 13.")
-    assert project.offer() == ["promote", "resolved"]
-    assert project.windows(20, business=dict.fromkeys(names, reading(10))) == []
+    assert project.offer() == ["promote"]
+    assert project.windows(20, business=dict.fromkeys(names, reading(10))) == ["warning"]
+    assert project.windows(2, business=dict.fromkeys(names, reading(20))) == ["resolved"]
 
 
 def test_refreshes_are_quiet_and_do_not_hide_a_decline():
@@ -397,7 +456,7 @@ def test_a_change_of_champion_voids_what_was_being_trained():
     project = Project()
     project.drop()
     retrained = project.offered()
-    assert project.tell(AliasMoved(version=9, card=card())) == ["adopt", "resolved"]
+    assert project.tell(AliasMoved(version=9, card=card())) == ["adopt"]
     assert project.state.pending is None
     assert project.tell(retrained) == ["reject"]
     evaluated = project.offered()
@@ -412,7 +471,7 @@ def test_manual_promotion_waits_until_the_challenger_is_stale():
     assert project.windows(7, 0.6) == [] and project.state.scoring == (1,)
     assert project.windows(1, 0.6) == ["retrain"]
     project.offer()
-    assert project.tell(PromotedByHand(version=3, card=card())) == ["promote", "resolved"]
+    assert project.tell(PromotedByHand(version=3, card=card())) == ["promote"]
     assert project.state.challenger is None
 
 
@@ -422,12 +481,12 @@ def test_a_trial_holds_everything_until_it_ends(mode, won):
     project = Project(promotion={"mode": mode})
     project.drop()
     assert project.offer() == ["trial"]
-    assert (project.state.trial, project.state.scoring) == (mode, (1, 2))
+    assert (project.state.challenger.stage, project.state.scoring) == (mode, (1, 2))
     assert project.windows(20, 0.6) == []
     assert project.offer() == ["reject"]
     project.tell(TrialEnded(version=2, won=won, reason="So it went"))
     assert project.state.scoring == ((2, 1) if won else (1,))
-    assert project.state.alarm != won and project.state.trial is None
+    assert bool(project.state.alarms) != won and project.state.challenger is None
 
 
 def test_a_refit_takes_its_originals_place_and_repairs_nothing():
@@ -456,7 +515,7 @@ def test_nothing_is_retrained_on_broken_input():
     assert project.tell(BROKEN) == ["problem"]
     assert project.tell(BROKEN) == []
     assert project.drop() == ["alarm"] and "repaired" in project.log[-1].reason
-    assert project.tell(Health()) == ["resolved", "retrain"]
+    assert project.tell(InputRead()) + project.tell(RunGoesOn()) == ["resolved", "retrain"]
 
 
 def test_silence_and_drift_alert_once_and_never_retrain():
@@ -544,13 +603,13 @@ def test_an_estimate_warns_once_when_all_its_band_is_low_and_never_alarms():
     def estimated(value):
         band = {"value": value, "low": value - 0.05, "high": value + 0.05}
         return Estimated(
-            window=1, estimate=Estimate(metric="roc_auc", level=0.8, modelled=value, variance=0, **band)
+            window=1, estimate=ExpectedScore(metric="roc_auc", level=0.8, modelled=value, variance=0, **band)
         )
 
     project = Project(alarm={"floor": 0.7})
     told = [project.tell(estimated(value)) for value in (0.76, 0.6, 0.5, 0.76, 0.8)]
     assert told == [[], ["warning"], [], [], ["resolved"]]
-    assert (project.state.alarm, project.state.pending) == (False, None)
+    assert (project.state.alarms, project.state.pending) == ((), None)
     project.tell(estimated(0.6))
     project.tell(Accepted())
     assert project.tell(estimated(0.6)) == []

@@ -13,6 +13,7 @@ from truegauge.report.charts.layers import BLUE, Annotation, Axis, Chart, Hint, 
 from truegauge.report.charts.scales import Scale
 from truegauge.report.page import (
     Cell,
+    Headline,
     Heatmap,
     Link,
     Note,
@@ -20,9 +21,8 @@ from truegauge.report.page import (
     Section,
     Snippet,
     TextTable,
-    Verdict,
     page,
-    with_verdict,
+    with_headline,
     without_links,
 )
 from truegauge.validation.intervals import Estimate
@@ -43,7 +43,7 @@ def test_all_text_is_escaped():
         Snippet(SCRIPT),
     ]
     verdict, sections = (
-        Verdict(SCRIPT, SCRIPT, detail=SCRIPT),
+        Headline(SCRIPT, SCRIPT, detail=SCRIPT),
         [Section(SCRIPT, blocks), Section("Empty", [])],
     )
     html = page(SCRIPT, verdict, sections, facts={SCRIPT: SCRIPT}, links=[Link(SCRIPT, SCRIPT)])
@@ -56,8 +56,8 @@ def test_a_written_page_takes_another_verdict_and_sheds_its_links():
     def written(verdict, links=()):
         return page("churn", verdict, [Section("More", ["Text."])], links=links)
 
-    first, second = Verdict("</div> First.", "Wait.", "bad"), Verdict(r"Second \1.", "Go.", "good", "Why.")
-    assert with_verdict(written(first), second) == written(second)
+    first, second = Headline("</div> First.", "Wait.", "bad"), Headline(r"Second \1.", "Go.", "good", "Why.")
+    assert with_headline(written(first), second) == written(second)
     assert 'href="a.html' not in without_links(written(first, [Link("Report", "a.html")]))
 
 

@@ -9,26 +9,37 @@ from sklearn.naive_bayes import GaussianNB
 
 import truegauge as tg
 from support.browser import browser, visit  # noqa: F401
+from support.memory import verdict_on
 from support.streams import stream
 from truegauge.comparison.gating import run_gate
 from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
-from truegauge.lifecycle.policy.state import BrokenColumn, Card, Notice, Retrain, State, Tracked
+from truegauge.lifecycle.policy.state import (
+    BrokenColumn,
+    Card,
+    Challenger,
+    Notice,
+    Offer,
+    Retrain,
+    State,
+    Tracked,
+)
+from truegauge.lifecycle.verdict import Verdict
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.columns.breaks import Break
-from truegauge.monitoring.records import Levels, Reading, Window
+from truegauge.monitoring.records import Point, Reading, Window
 from truegauge.monitoring.windows.history import Event, History
-from truegauge.report.page import Verdict, with_verdict
+from truegauge.report.page import Headline, with_headline
 from truegauge.report.page import page as written
 from truegauge.report.pages.audit import audit_page
 from truegauge.report.pages.evaluation import evaluation_page
 from truegauge.report.pages.experiment import experiment_page
 from truegauge.report.pages.gate import gate_page
-from truegauge.report.pages.monitor import failure_page, monitor_page
-from truegauge.report.pages.overview import Glance, overview_page
+from truegauge.report.pages.headlines import version_headline
+from truegauge.report.pages.monitor import monitor_page
+from truegauge.report.pages.overview import ProjectSummary, overview_page
 from truegauge.report.pages.replay import replay_page
-from truegauge.report.pages.verdicts import Situation, version_verdict
 from truegauge.selection.explain import explain
 from truegauge.selection.select import run_selection
 
@@ -139,6 +150,7 @@ def tracked(version):
 
 
 FIRST = State(champion=tracked(1))
+HELD = Challenger(version=2, offer=Offer(card=Card(metric="roc_auc")), stage="approval")
 
 
 def test_a_rejected_version_leads_with_the_gate_and_a_rolling_interval_is_explained(visit):  # noqa: F811
@@ -150,7 +162,7 @@ def test_a_rejected_version_leads_with_the_gate_and_a_rolling_interval_is_explai
     selection = run_selection(build_dataset(stream(600).assign(at=range(600)), settings.data), settings)
     html = evaluation_page(selection, explain(selection), name="churn", now=NOW, version=2)
     rejected = Event(kind="reject", reason="Its AUC is 0.6 against 0.8.", at=NOW)
-    page = visit(with_verdict(html, version_verdict(2, FIRST, rejected)))
+    page = visit(with_headline(html, version_headline(2, FIRST, rejected)))
     tone, text = header(page)
     assert tone == "bad" and text.startswith("Version 2 was not promoted. Version 1 is the champion.")
     assert rejected.reason in text and "Use naive_bayes" not in page.inner_text("body")
@@ -173,65 +185,66 @@ def history(values, **changes):
 
 
 STEADY = [0.79, 0.81] * 10
-FELL = history([*STEADY, 0.53], standing=["AUC fell."])
-LOW = Levels(at_promotion=0.8, baseline=0.8, present=0.74, windows=12)
+FELL = history([*STEADY, 0.53])
+FALL = [*STEADY, 0.53, 0.53, 0.53]
 FAILED = [Event(kind="failed", reason="Retrain 1 failed: no memory.", window=20, at=NOW)]
-REJECTED = replace(FELL, events=[Event(kind="reject", reason="It is worse.", window=21, at=NOW)])
 MONITORING = {
-    "healthy": (history(STEADY), FIRST, "good", "There is no alarm."),
-    "a little low": (history([*STEADY, 0.78]), FIRST, "good", "within what tolerance and chance allow"),
-    "no window": (history([]), FIRST, "plain", "Version 1 serves."),
-    "warming up": (history([0.8], baselines=[None]), FIRST, "warning", "Warming up"),
-    "one bad window": (history([*STEADY, 0.53]), FIRST, "warning", "0.5300 in the latest window"),
-    "a low level": (history([0.74] * 12, levels=LOW), FIRST, "warning", "0.7400 over the last 12 windows"),
-    "undefined": (history([*STEADY, None]), FIRST, "warning", "undefined in the latest window"),
-    "excluded": (history([*STEADY, 0.53], excluded={21}), FIRST, "plain", "is excluded"),
-    "drift": (history(STEADY), FIRST.but(drifts=(Notice(key="drift", reason=SCRIPT),)), "warning", SCRIPT),
-    "alarm": (FELL, FIRST, "bad", "truegauge evaluate"),
-    "rejected": (REJECTED, FIRST, "bad", "The latest challenger was not promoted."),
-    "training": (FELL, FIRST.but(pending=Retrain(number=1, cause="alarm")), "bad", "is being trained"),
-    "waiting": (history(STEADY), FIRST.but(challenger=tracked(2)), "warning", "truegauge promote 2"),
-    "retrain failed": (history(STEADY, events=FAILED), FIRST, "warning", "no memory"),
-    "untested": (history([*STEADY, 0.53]), State(champion=tracked(2)), "plain", "2 serves, and is untested"),
+    "healthy": (STEADY, {}, "good", "There is no alarm."),
+    "a little low": ([*STEADY, 0.78], {}, "good", "0.7800 in the latest closed window"),
+    "no window": ([], {}, "plain", "Version 1 serves."),
+    "warming up": ([0.8], {"baseline": 0}, "warning", "Warming up"),
+    "one bad window": ([*STEADY, 0.53], {}, "warning", "0.5300 in window 21"),
+    "a low level": ([0.77, 0.75, 0.78], {}, "warning", "0.7667 over windows 1 to 3"),
+    "undefined": ([*STEADY, None], {}, "warning", "undefined in the latest window"),
+    "excluded": ([*STEADY, 0.53], {"excluded": (21,)}, "plain", "is excluded"),
+    "drift": (STEADY, {"drifts": (Notice(key="drift", reason=SCRIPT),)}, "warning", SCRIPT),
+    "alarm": (FALL, {}, "bad", "truegauge evaluate"),
+    "training": (FALL, {"pending": Retrain(number=1, cause="alarm")}, "bad", "is being trained"),
+    "waiting": (STEADY, {"challenger": HELD}, "warning", "truegauge promote 2"),
+    "retrain failed": (STEADY, {"failure": "Retrain 1 failed: no memory."}, "warning", "no memory"),
+    "untested": (
+        STEADY,
+        {"champion": tracked(2).but(reference=1, record=(Point(value=0.8),))},
+        "plain",
+        "is untested",
+    ),
+    "failing": (STEADY, {"failing": {"monitor": "monitor: The disk is full."}}, "bad", "The disk is full."),
 }
 
 
 @pytest.mark.parametrize("case", MONITORING)
 def test_the_monitoring_page_is_green_only_when_its_figures_are(visit, case):  # noqa: F811
-    record, state, colour, words = MONITORING[case]
-    tone, text = header(visit(monitor_page(record, name="churn", now=NOW, situation=Situation(state))))
+    values, situation, colour, words = MONITORING[case]
+    tone, text = header(
+        visit(monitor_page(history(values), verdict_on(values, **situation), name="churn", now=NOW))
+    )
     assert tone == colour and words in text
 
 
-def test_a_long_alarm_leads_with_its_first_sentence_and_is_said_once(visit):  # noqa: F811
+def test_a_long_reason_has_a_short_lead_and_each_is_said_once(visit):  # noqa: F811
     sentence = "Column 'a' is 30.7 times as large. Before: 0.4."
     fault = Break(column="a", kind="unit", start=0, since="", sentence=sentence, matters=True)
-    state = FIRST.but(breaks=(BrokenColumn(fault=fault, window=20, told_at=0),))
-    broken = history(STEADY, standing=[sentence, "AUC fell."])
-    page = visit(monitor_page(broken, name="churn", now=NOW, situation=Situation(state)))
-    assert page.inner_text(".lead") == "Column 'a' is 30.7 times as large."
-    assert page.inner_text(".detail").startswith("Before: 0.4.") and "reread" in page.inner_text(".next")
-    assert page.locator("main aside p").all_inner_texts() == ["AUC fell."]
+    breaks, problems = (
+        (BrokenColumn(fault=fault, window=20, told_at=0),),
+        (Notice(key="a", reason="No file."),),
+    )
+    verdict = verdict_on(STEADY, breaks=breaks, problems=problems)
+    page = visit(monitor_page(history(STEADY), verdict, name="churn", now=NOW))
+    assert page.inner_text(".lead") == "Column 'a' is broken."
+    assert page.inner_text(".detail").startswith(sentence) and "reread" in page.inner_text(".next")
+    assert page.locator("main aside p").all_inner_texts() == ["No file."]
 
 
 def test_a_long_figure_is_not_broken_on_a_phone(visit):  # noqa: F811
     facts = {"Rows": "7,043", "Validation": "repeated_kfold(10x10)"}
-    page = visit(written("churn", Verdict("Fine.", "Nothing."), [], facts=facts), width=390)
+    page = visit(written("churn", Headline("Fine.", "Nothing."), [], facts=facts), width=390)
     short, long = (each.bounding_box()["height"] for each in page.locator("dd").all())
     assert short == long
 
 
-def test_failing_runs_outweigh_good_figures(visit):  # noqa: F811
-    failing = ["monitor: The disk is full."]
-    with_figures = monitor_page(history(STEADY), name="churn", now=NOW, situation=Situation(FIRST, failing))
-    for html in (with_figures, failure_page(failing, name="churn", now=NOW)):
-        tone, text = header(visit(html))
-        assert tone == "bad" and failing[0] in text
-
-
 @pytest.mark.parametrize("width", [1200, 390])
 def test_a_value_shows_on_hover_and_on_a_tap_and_stays_on_the_screen(visit, width):  # noqa: F811
-    page = visit(monitor_page(FELL, name="churn"), width)
+    page = visit(monitor_page(FELL, verdict_on([]), name="churn"), width)
     spots, shown = page.locator(".plot").first.locator("i"), page.locator("output:visible")
     assert shown.count() == 0
     spots.first.hover()
@@ -244,7 +257,7 @@ def test_a_value_shows_on_hover_and_on_a_tap_and_stays_on_the_screen(visit, widt
 
 
 def test_section_links_work_in_a_sandboxed_frame_like_that_of_mlflow(visit):  # noqa: F811
-    html = escape(monitor_page(history(STEADY, events=FAILED * 6), name="churn"))
+    html = escape(monitor_page(history(STEADY, events=FAILED * 6), verdict_on([]), name="churn"))
     page = visit(f'<iframe sandbox="allow-scripts" width="100%" height="400" srcdoc="{html}"></iframe>')
     frame = page.frame_locator("iframe")
     heading = frame.get_by_role("heading", name="Other metrics")
@@ -305,7 +318,7 @@ def test_a_replay_hides_no_policy_under_another(visit, rows, words):  # noqa: F8
 )
 def test_the_overview(visit, condition, colour):  # noqa: F811
     projects = [
-        Glance("new one", "new"),
-        Glance(SCRIPT, condition, ["Why."], 2, "roc_auc", 0.8, 0.81, NOW, "a.html"),
+        ProjectSummary("new one", Verdict("new", "No model.", "Train.")),
+        ProjectSummary(SCRIPT, Verdict(condition, "Why.", "Look."), 2, "roc_auc", 0.8, 0.81, NOW, "a.html"),
     ]
     assert header(visit(overview_page(projects, NOW)))[0] == colour

@@ -9,7 +9,7 @@ import pytest
 
 from truegauge.config.project import Settings
 from truegauge.data.build import build_dataset
-from truegauge.lifecycle.policy.state import Card, State, Tracked
+from truegauge.lifecycle.verdict import Verdict
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.records import Diagnosis, Reading, Segment, Window
 from truegauge.monitoring.windows.history import History
@@ -17,10 +17,11 @@ from truegauge.report.charts.layers import Strokes
 from truegauge.report.charts.monitor_charts import timeline
 from truegauge.report.pages.evaluation import evaluation_page
 from truegauge.report.pages.monitor import monitor_page
-from truegauge.report.pages.overview import Glance, overview_page
-from truegauge.report.pages.verdicts import Situation
+from truegauge.report.pages.overview import ProjectSummary, overview_page
 from truegauge.selection.explain import explain
 from truegauge.selection.select import run_selection
+
+CALM = Verdict("healthy", "There is no alarm.", "Nothing has to be done.")
 
 
 def history(values, **changes):
@@ -44,9 +45,8 @@ def history(values, **changes):
 )
 def test_the_cause_of_a_drop_leads_only_until_the_score_is_seen_to_recover(fallen, serving, on_top):
     cause = Diagnosis(kind="unclear", since=2, through=3, finding="It is unclear.", next_step="Look.")
-    state = State(champion=Tracked(version=serving, card=Card(metric="rmse")))
-    record = history([50, 90, 90, 50], cause=cause, fallen=fallen)
-    html = monitor_page(record, name="bikes", situation=Situation(state))
+    record = history([50, 90, 90, 50], cause=cause, fallen=fallen, serving=serving)
+    html = monitor_page(record, CALM, name="bikes")
     assert (html.index("Why it got worse") < html.index("Over time")) == on_top
     assert "Lower is better." in html
 
@@ -57,12 +57,12 @@ def test_a_single_window_shows_its_sampling_error():
 
 
 def test_excluded_windows_do_not_count_against_a_segment():
-    html = monitor_page(history([50] * 8 + [90], excluded={9}), name="bikes")
+    html = monitor_page(history([50] * 8 + [90], excluded={9}), CALM, name="bikes")
     assert "from window 5 on, against windows 1 to 4" in html and '<tr class="strong' not in html
 
 
 def test_the_overview_names_the_metric_and_says_when_a_level_is_not_known():
-    glance = Glance("churn", "healthy", champion=1, metric="roc_auc", level_at_promotion=0.8)
+    glance = ProjectSummary("churn", CALM, champion=1, metric="roc_auc", level_at_promotion=0.8)
     assert glance.cells[3:6] == ["AUC", "not known yet", "0.8"]
     assert "Hover over a chart" not in overview_page([glance], datetime.now(UTC))
 

@@ -175,7 +175,7 @@ def evaluated(timeline, champion, state, settings):
 def history_of(frame, settings):
     """A timeline of history alone, whose rows the champion reads as they came."""
     rows = build_dataset(frame, settings.data)
-    return replace(Timeline.of(rows), raw={0: Table(frame)})
+    return replace(Timeline.of(rows), raw=[Table(frame)])
 
 
 @pytest.mark.parametrize("time", ["row", None])

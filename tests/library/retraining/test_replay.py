@@ -41,7 +41,9 @@ def test_an_abrupt_change_is_repaired_by_one_retrain(changed):
     assert changed.policies["always"].retrains == 16
     assert never.values[-5:].max() < 0.5 and on_drop.values[-5:].min() > 0.8
     [window] = on_drop.windows_with("alarm")
-    assert [action.kind for action in on_drop.actions[window]] == ["alarm", "retrain", "promote", "resolved"]
+    assert [action.kind for action in on_drop.actions[window]] == ["alarm", "retrain", "promote"]
+    [recovered] = on_drop.windows_with("resolved")
+    assert window + 2 <= recovered <= window + 4
     assert changed.recommended == "on_drop"
 
 
@@ -144,8 +146,10 @@ def test_no_policy_sees_a_label_before_its_time(delay):
         # Windows 8 to 7 + delay keep their labels, so equal scores there mean equal models.
         same = [window - 1 for window in range(1, 8 + delay) if window != 7]
         assert ours.values[same].tolist() == theirs.values[same].tolist()
-        assert ours.estimates[: 7 + delay] == theirs.estimates[: 7 + delay]
-        assert ours.estimates[7 + delay] != theirs.estimates[7 + delay]
+        # Late labels come in the run that estimates the window which came with them.
+        unaware = 6 + max(delay, 1)
+        assert ours.estimates[:unaware] == theirs.estimates[:unaware]
+        assert ours.estimates[unaware] != theirs.estimates[unaware]
     assert first.policies["always"].values[7 + delay] != second.policies["always"].values[7 + delay]
 
 

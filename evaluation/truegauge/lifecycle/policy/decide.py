@@ -1,11 +1,10 @@
-"""The one function that decides. The online flow and `replay` both call it."""
-
-from collections.abc import Callable
+"""The one function that decides. It is pure, and evidence that was already given changes nothing."""
 
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
-from truegauge.lifecycle.policy import incidents, levels, offers, rollouts, succession, trouble
-from truegauge.lifecycle.policy.decision import Action, Decision
+from truegauge.lifecycle.policy import incidents, levels, offers, recovery, rollouts, succession, trouble
+from truegauge.lifecycle.policy.actions import Action
+from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import (
     Accepted,
     AliasMoved,
@@ -17,11 +16,14 @@ from truegauge.lifecycle.policy.evidence import (
     Evidence,
     Excluded,
     Health,
+    InputRead,
     Offered,
     PromotedByHand,
     Refitted,
+    Remeasured,
     RetrainFailed,
     RolledBackByHand,
+    RunGoesOn,
     TrialEnded,
     WindowClosed,
 )
@@ -29,16 +31,11 @@ from truegauge.lifecycle.policy.state import Retrain, State
 from truegauge.monitoring.records import Diagnosis
 from truegauge.wording import counted, sentence
 
-Explain = Callable[[State], Diagnosis]
-
 
 def decide(
-    state: State, evidence: Evidence, settings: Settings, explain: Explain | None = None
+    state: State, evidence: Evidence, settings: Settings, cause: Diagnosis | None = None
 ) -> tuple[State, list[Action]]:
-    """The next state, and what to do. Pure; evidence that was already given changes nothing.
-
-    `explain` is asked for the cause when the metric raises an alarm, so that the alert can give it.
-    """
+    """The next state, and what to do. `cause` is that of the drop which this evidence shows, if it does."""
     decision = Decision(state, settings)
     match evidence:
         case WindowClosed() if evidence.number > state.window:
@@ -50,6 +47,10 @@ def decide(
             succession.record_window(decision, evidence)
             incidents.record_business(decision, evidence)
             trouble.count_window(decision, evidence)
+        case Remeasured():
+            for window in evidence.windows:
+                succession.revise_window(decision, window)
+                rollouts.revise_window(decision, window)
         case Offered() if evidence.offer.card.origin == "logged":
             succession.watch_external(decision, evidence.version, evidence.offer.card)
         case Offered() if evidence.version not in state.offered:
@@ -57,20 +58,21 @@ def decide(
         case Compared():
             offers.compared(decision, evidence)
         case RetrainFailed() if state.pending and state.pending.number == evidence.retrain:
-            decision.set(pending=None)
-            decision.cool_down()
             failure = f"Retrain {evidence.retrain} failed: {sentence(evidence.reason)}"
+            decision.set(pending=None, failure=failure)
+            decision.cool_down()
             decision.act("failed", f"{failure} {offers.champion_stays(decision)}", alert=True)
-        case TrialEnded() if state.trial:
+        case TrialEnded() if state.on_trial:
             offers.trial_ended(decision, evidence)
         case PromotedByHand() | AliasMoved():
             succession.promote_by_hand(decision, evidence)
         case RolledBackByHand():
             if state.previous is None:
                 raise InputError(
-                    "There is no earlier champion to go back to. Name one with: truegauge promote VERSION"
+                    "There is no earlier champion to go back to.", "Name one with: truegauge promote VERSION"
                 )
             succession.roll_back(decision, "It was rolled back by hand.")
+            succession.note_displaced(decision, state.champion)
         case Refitted():
             succession.replace_with_refit(decision, evidence)
         case ColumnsBroke():
@@ -87,19 +89,22 @@ def decide(
         # A recovery dilutes the evidence, and retention drops it. What was found then stands.
         case Diagnosed() if state.cause is None or evidence.cause.named or not state.cause.named:
             decision.set(cause=evidence.cause)
+        case InputRead():
+            incidents.review_problems(decision, evidence)
         case Health():
             incidents.review_health(decision, evidence)
 
     window_closed = decision.state.window != state.window
     champion_changed = decision.state.champion is not state.champion
     opened = []
-    if window_closed or champion_changed or isinstance(evidence, Excluded):
-        opened = incidents.review_alarms(decision, state.champion)
+    if window_closed or champion_changed or isinstance(evidence, Excluded | Remeasured | RunGoesOn):
+        opened = incidents.review_alarms(decision)
         levels.review_shortfall(decision, state.champion)
+        recovery.review(decision)
     if any(alarm.of_the_metric for alarm in opened):
-        _find_cause(decision, state, explain)
+        _note_cause(decision, state, cause)
     retrain = None
-    if isinstance(evidence, WindowClosed | Health | Compared):
+    if isinstance(evidence, WindowClosed | Remeasured | RunGoesOn | Compared):
         retrain = _start_retrain(decision)
     # The alert says whether a retrain has started, but comes before it on the record.
     if opened:
@@ -109,9 +114,14 @@ def decide(
     return decision.state, decision.actions
 
 
-def _find_cause(decision: Decision, before: State, explain: Explain | None) -> None:
+def opens_a_drop(before: State, after: State) -> bool:
+    """Whether the metric has raised an alarm between these states."""
+    standing = {alarm.kind for alarm in before.alarms}
+    return any(alarm.of_the_metric and alarm.kind not in standing for alarm in after.alarms)
+
+
+def _note_cause(decision: Decision, before: State, found: Diagnosis | None) -> None:
     """A second alarm on the same drop keeps the earlier cause, unless one can be named now."""
-    found = explain(decision.state) if explain else None
     same_drop = before.fell_from is not None and before.fell_from == decision.state.fell_from
     if same_drop and before.cause and not (found and found.named):
         found = before.cause
@@ -127,11 +137,10 @@ def _obstacle(decision: Decision) -> str | None:
         return "A challenger is being trained."
     if state.problems:
         return "Nothing is retrained until the input is repaired."
-    holding = [each.fault.column for each in state.breaks if each.holds]
-    if holding:
-        waits = f"Column {holding[0]!r} is broken, so retraining waits."
+    if not state.may_learn:
+        waits = f"Column {next(iter(state.held))!r} is broken, so retraining waits."
         return f"{waits} If the change is intended: truegauge accept"
-    if challenger and state.trial:
+    if challenger and challenger.on_trial:
         return f"Version {challenger.version} is on trial; retraining waits for the result."
     if challenger:
         # One that does not get through gives way when it has grown stale, or predates the trouble.
@@ -148,7 +157,7 @@ def _start_retrain(decision: Decision) -> Action | None:
     if state.champion is None or _obstacle(decision):
         return None
     # With late labels, an alarm may stand before any window of the new champion has closed.
-    seen = any(reading.window for reading in decision.state.sound(state.champion.record)[-1:])
+    seen = any(reading.window for reading in decision.state.counted(state.champion.record)[-1:])
     age = state.window - state.refreshed
     if settings.on_alarm and state.relearn is not None and state.window > state.relearn:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.relearn)

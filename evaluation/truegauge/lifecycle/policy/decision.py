@@ -1,26 +1,11 @@
 """One call of `decide` in progress."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from truegauge.config.project import Settings
-from truegauge.lifecycle.policy.state import State, Stored, Tracked
-
-Kind = Literal[
-    # To be carried out.
-    "promote", "rollback", "retrain", "trial", "event", "refit",
-    # For the record.
-    "alarm", "resolved", "reject", "hold", "failed", "adopt", "baseline", "problem", "silence", "drift",
-    "wait", "broken", "mended", "new_normal", "accept", "warning",
-]  # fmt: skip
-
-
-class Action(Stored):
-    kind: Kind
-    reason: str
-    version: int | None = None
-    alert: bool = False
-    retrain: int | None = None  # the number of the retrain to start
+from truegauge.lifecycle.policy.actions import Action
+from truegauge.lifecycle.policy.state import State, Tracked
 
 
 @dataclass
@@ -32,15 +17,28 @@ class Decision:
     def set(self, **changes: Any) -> None:
         self.state = self.state.but(**changes)
 
-    def act(self, kind: Kind, reason: str, version: int | None = None, *, alert: bool = False) -> None:
-        self.actions.append(Action(kind=kind, reason=reason, version=version, alert=alert))
+    def act(
+        self,
+        kind: str,
+        reason: str,
+        version: int | None = None,
+        *,
+        alert: bool = False,
+        harmless: bool = False,
+    ) -> None:
+        self.actions.append(Action(kind=kind, reason=reason, version=version, alert=alert, harmless=harmless))
 
     def reference(self, model: Tracked) -> int:
         """How many of the first windows in a model's record are its baseline."""
         return model.reference or self.settings.alarm.reference
 
     def dismiss_challenger(self) -> None:
-        self.set(challenger=None, waiting=None, trial=None)
+        self.set(challenger=None)
+
+    def retry_refresh(self, *, at_window: int) -> None:
+        """Make the next refresh due then, as the second try of the last."""
+        every = self.settings.retrain.refresh or 0
+        self.set(refreshed=at_window - every, retried=self.state.started + 1)
 
     def cool_down(self) -> None:
         self.set(cooldown=self.state.window + self.settings.retrain.cooldown)

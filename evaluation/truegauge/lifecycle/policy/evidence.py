@@ -6,7 +6,7 @@ from pydantic import Field
 
 from truegauge.lifecycle.policy.state import Card, Gate, Notice, Offer, Stored
 from truegauge.monitoring.columns.breaks import Break
-from truegauge.monitoring.records import Diagnosis, Estimate, Reading
+from truegauge.monitoring.records import Diagnosis, ExpectedScore, Reading
 
 
 class WindowClosed(Stored):
@@ -22,6 +22,13 @@ class WindowClosed(Stored):
     excluded: bool = False
 
 
+class Remeasured(Stored):
+    """Closed windows whose labels have changed."""
+
+    kind: Literal["remeasured"] = "remeasured"
+    windows: tuple[WindowClosed, ...]
+
+
 class ColumnsBroke(Stored):
     kind: Literal["broke"] = "broke"
     breaks: tuple[Break, ...]
@@ -33,6 +40,7 @@ class ColumnsMended(Stored):
     kind: Literal["mended"] = "mended"
     columns: tuple[str, ...]
     origin: str | None  # when and where; None where the champion just no longer reads them
+    sources: tuple[str, ...] = ()  # that still hold broken rows
 
 
 class Excluded(Stored):
@@ -77,6 +85,7 @@ class PromotedByHand(Stored):
     kind: Literal["promoted"] = "promoted"
     version: int
     card: Card
+    gate: Gate | None = None  # that it once met
 
 
 class RolledBackByHand(Stored):
@@ -98,14 +107,26 @@ class Refitted(Stored):
     reason: str
 
 
+class InputRead(Stored):
+    """All that a run could not read or reach. What is no longer listed has ended."""
+
+    kind: Literal["input_read"] = "input_read"
+    problems: tuple[Notice, ...] = ()
+
+
 class Health(Stored):
-    """All that is wrong with the input at present. What is no longer listed has ended."""
+    """All that is amiss with the rows and labels at present. What is no longer listed has ended."""
 
     kind: Literal["health"] = "health"
-    problems: tuple[Notice, ...] = ()
     silences: tuple[Notice, ...] = ()
     drifts: tuple[Notice, ...] = ()
     warnings: tuple[Notice, ...] = ()
+
+
+class RunGoesOn(Stored):
+    """A run of `monitor` is under way, so a retrain that is due can start."""
+
+    kind: Literal["run_goes_on"] = "run_goes_on"
 
 
 class Estimated(Stored):
@@ -113,7 +134,7 @@ class Estimated(Stored):
 
     kind: Literal["estimated"] = "estimated"
     window: int = 0
-    estimate: Estimate | None = None
+    estimate: ExpectedScore | None = None
 
 
 class Diagnosed(Stored):
@@ -137,6 +158,9 @@ Evidence = Annotated[
     | Accepted
     | Estimated
     | Diagnosed
+    | Remeasured
+    | InputRead
+    | RunGoesOn
     | Health,
     Field(discriminator="kind"),
 ]

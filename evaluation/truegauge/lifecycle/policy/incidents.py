@@ -1,12 +1,10 @@
 """Alarms and input trouble as incidents: one alert when each opens, and one when it ends."""
 
 from collections.abc import Iterator
-from statistics import fmean
 
-from truegauge.comparison.difference import harm
 from truegauge.lifecycle.policy import rollouts
-from truegauge.lifecycle.policy.decision import Decision, Kind
-from truegauge.lifecycle.policy.evidence import Health, WindowClosed
+from truegauge.lifecycle.policy.decision import Decision
+from truegauge.lifecycle.policy.evidence import Health, InputRead, WindowClosed
 from truegauge.lifecycle.policy.state import Alarm, Notice, Tracked
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms.drop import Drop, business_drop, detect_drop, floor_breach
@@ -26,12 +24,22 @@ def appended(
     point = Point(value=reading.value, variance=reading.variance, window=window.number, label=window.label)
     record = (*record, point)
     reference = decision.settings.alarm.reference
-    if not decision.state.alarm:
+    if not decision.state.alarms:
         return record[:reference] + record[reference:][-_LIVE_WINDOWS_KEPT:]
     if len(record) <= reference + 2 * _LIVE_WINDOWS_KEPT:
         return record
     # What came before a standing drop must stay, or the drop would become the baseline.
     return record[: -_LIVE_WINDOWS_KEPT // 2] + record[-_LIVE_WINDOWS_KEPT // 2 + 1 :]
+
+
+def revised(record: tuple[Point, ...], reading: Reading, window: WindowClosed) -> tuple[Point, ...]:
+    """A record with a new value for one window, unless that is from before its first live one."""
+    if not any(0 < point.window <= window.number for point in record):
+        return record
+    point = Point(value=reading.value, variance=reading.variance, window=window.number, label=window.label)
+    own = [] if reading.value is None else [point]
+    others = (each for each in record if each.window != window.number)
+    return tuple(sorted([*others, *own], key=lambda each: each.window))
 
 
 def record_business(decision: Decision, window: WindowClosed) -> None:
@@ -44,15 +52,12 @@ def record_business(decision: Decision, window: WindowClosed) -> None:
     decision.set(business=records)
 
 
-def review_alarms(decision: Decision, earlier: Tracked | None) -> list[Alarm]:
-    """Bring the alarms in line with the records. Returns those that are new, to be announced.
-
-    `earlier` is the champion as it was before this decision.
-    """
+def review_alarms(decision: Decision) -> list[Alarm]:
+    """Bring the alarms in line with the records. Returns those that are new, to be announced."""
     champion, before = decision.state.champion, decision.state.alarms
     if champion is None:
         return []
-    champion = champion.but(record=decision.state.sound(champion.record))
+    champion = champion.but(record=decision.state.counted(champion.record))
     opened = {_key(alarm): alarm.opened for alarm in before}
     now = [alarm.but(opened=opened.get(_key(alarm), alarm.opened)) for alarm in _standing(decision, champion)]
     missing = max(decision.reference(champion) - len(champion.record), 0)
@@ -61,7 +66,10 @@ def review_alarms(decision: Decision, earlier: Tracked | None) -> list[Alarm]:
     ended = [alarm for alarm in before if _key(alarm) not in map(_key, now)]
     for position, alarm in enumerate(ended):
         over = all(_incident(other) != _incident(alarm) for other in (*now, *ended[position + 1 :]))
-        decision.act("resolved", _ending(decision, champion, earlier, alarm), champion.version, alert=over)
+        repaired = not (alarm.of_the_metric and decision.state.metric_is_down)
+        decision.act(
+            "resolved", _ending(decision, champion, alarm), champion.version, alert=over and repaired
+        )
     return [alarm for alarm in now if _key(alarm) not in opened]
 
 
@@ -106,7 +114,7 @@ def _standing(decision: Decision, champion: Tracked) -> Iterator[Alarm]:
     for business in settings.business:
         if not business.alarm:
             continue
-        record = decision.state.sound(decision.state.business.get(business.column, ()))
+        record = decision.state.counted(decision.state.business.get(business.column, ()))
         drop = business_drop(*series(record), business, settings)
         if drop.alarm:
             yield _from_drop(decision, drop, record, f"The mean of {business.column}", business=True)
@@ -155,54 +163,38 @@ def _when(reading: Point) -> str:
     return f"window {reading.window} ({reading.label})" if reading.label else f"window {reading.window}"
 
 
-def _ending(decision: Decision, champion: Tracked, earlier: Tracked | None, alarm: Alarm) -> str:
+def _ending(decision: Decision, champion: Tracked, alarm: Alarm) -> str:
     if alarm.kind == "version":
         return (
             f"The alarm on model version {alarm.subject!r} has ended: it no longer serves, or has caught up."
         )
     record = decision.state.business.get(alarm.subject, ()) if alarm.kind == "business" else champion.record
     ended = f"The {alarm.kind} alarm on {alarm.subject} has ended"
-    replaced = earlier is not None and earlier.version != champion.version
-    unexcused = [point for point in decision.state.sound(record) if point.window >= alarm.since]
-    if alarm.since in decision.state.excluded and not unexcused and not replaced:
+    since = [point for point in decision.state.counted(record) if point.window >= alarm.since]
+    if since:
+        return f"{ended}: it was {number(since[-1].value)} in {_when(since[-1])}."
+    if alarm.since in decision.state.excluded:
         return f"{ended}, as the windows that raised it are excluded."
-    if record and record[-1].window and not (replaced and alarm.kind == "drop"):
-        return f"{ended}: it was {number(record[-1].value)} in {_when(record[-1])}."
-    if not record or earlier is None or alarm.kind != "drop" or earlier.card.metric != champion.card.metric:
-        return f"{ended}: version {champion.version} has a new baseline."
+    return f"{ended}, as its settings or its labels have changed."
 
-    # A new champion ends the alarm even where the old level is out of reach, and that must be said.
-    metric = get_metric(champion.card.metric)
-    until_then = tuple(point for point in earlier.record if point.window < alarm.since)
-    before = fmean(series(decision.state.sound(until_then) or until_then)[0])
-    now = fmean(series(record[-decision.reference(champion) :])[0])
-    levels = f"{number(now)}, against {number(before)} before the drop"
-    shortfall = metric.distance(now) - metric.distance(before)
-    if shortfall > harm(metric, before, decision.settings.alarm.tolerance):
-        return (
-            f"{metric.label} has not recovered: with version {champion.version} it is still at {levels}. "
-            "The alarm now watches for a fall from this lower level."
-        )
-    if record[-1].window:
-        return f"{ended}: version {champion.version} has its own baseline of {levels}."
-    return f"{metric.label} has recovered: with version {champion.version} it is at {levels}."
+
+def review_problems(decision: Decision, read: InputRead) -> None:
+    then = " Nothing is retrained until it is repaired."
+    _compare(decision, "problem", decision.state.problems, read.problems, then)
+    decision.set(problems=read.problems)
 
 
 def review_health(decision: Decision, health: Health) -> None:
     state = decision.state
-    after_problem = " Nothing is retrained until it is repaired."
     after_drift = " Drift alone starts no retrain. If it is expected: truegauge accept"
-    _compare(decision, "problem", state.problems, health.problems, after_problem)
     _compare(decision, "silence", state.silences, health.silences, "")
     _compare(decision, "drift", state.drifts, health.drifts, after_drift)
     _compare(decision, "warning", state.warnings, health.warnings, "")
-    decision.set(
-        problems=health.problems, silences=health.silences, drifts=health.drifts, warnings=health.warnings
-    )
+    decision.set(silences=health.silences, drifts=health.drifts, warnings=health.warnings)
 
 
 def _compare(
-    decision: Decision, kind: Kind, before: tuple[Notice, ...], now: tuple[Notice, ...], then: str
+    decision: Decision, kind: str, before: tuple[Notice, ...], now: tuple[Notice, ...], then: str
 ) -> None:
     """What opens or ends together shares an alert: a hundred bad files are one piece of news."""
     old, new = {notice.key for notice in before}, {notice.key for notice in now}

@@ -8,20 +8,26 @@ from truegauge.lifecycle.policy.evidence import Estimated
 from truegauge.lifecycle.policy.state import Notice, State, Tracked
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms import shortfall
-from truegauge.monitoring.records import Levels, Point, series
+from truegauge.monitoring.records import Point, ScoreLevels, series
 from truegauge.wording import counted, number
 
 
-def levels(state: State, settings: Settings) -> Levels:
+def levels(state: State, settings: Settings) -> ScoreLevels:
     if state.champion is None:
-        return Levels()
-    live = [point for point in state.sound(state.champion.record) if point.window]
+        return ScoreLevels()
+    live = [point for point in state.counted(state.champion.record) if point.window]
     latest = live[-shortfall.FEWEST_WINDOWS :]
     if state.dropped_since is not None:
         latest = [point for point in latest if point.window >= state.dropped_since]
     baseline = baseline_level(state, settings)
     promoted = baseline if state.champion.level is None else state.champion.level
-    return Levels(at_promotion=promoted, baseline=baseline, present=_mean(latest), windows=len(latest))
+    return ScoreLevels(
+        at_promotion=promoted,
+        at_gate=state.champion.at_gate,
+        baseline=baseline,
+        present=_mean(latest),
+        windows=len(latest),
+    )
 
 
 def baseline_level(state: State, settings: Settings) -> float | None:
@@ -46,7 +52,7 @@ def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
     state, champion = decision.state, decision.state.champion
     if champion is None:
         return
-    if state.fell_from is not None or state.held_from is not None:
+    if state.fell_from is not None or state.held:
         # That incident says more, and its windows are no evidence of another.
         decision.set(shortfall=None, outlook=None, calm_from=state.window + 1)
         return
@@ -54,7 +60,7 @@ def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
     reference, live = _split(state, champion, decision.settings)
     live = [point for point in live if point.window >= state.calm_from][-shortfall.MOST_WINDOWS :]
     figures = series(reference)[0], series(live)[0], metric, tolerance
-    if earlier and earlier.version not in (champion.version, *champion.lineage):
+    if earlier and earlier.version not in champion.line:
         decision.set(outlook=None)
     if state.shortfall is None:
         stands = bool(reference) and shortfall.falls_short(*figures)
@@ -75,7 +81,7 @@ def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
             decision.act("warning", f"{reason} {then}", champion.version, alert=True)
     elif state.shortfall is not None:
         now = _mean(live[-shortfall.FEWEST_WINDOWS :])
-        how = f"it is back at {number(now)}" if live else f"version {champion.version} has a new baseline"
+        how = f"it is back at {number(now)}" if live else "its windows no longer count"
         decision.set(shortfall=None)
         decision.act(
             "resolved", f"The shortfall in {metric.label} has ended: {how}.", champion.version, alert=True
@@ -88,7 +94,7 @@ def accept_shortfall(decision: Decision) -> list[str]:
     if champion is None or state.shortfall is None:
         return []
     decision.set(shortfall=None, outlook=None)
-    points = state.sound(champion.record)[-shortfall.FEWEST_WINDOWS :]
+    points = state.counted(champion.record)[-shortfall.FEWEST_WINDOWS :]
     decision.set(champion=champion.but(record=points, reference=len(points), provisional=True))
     return [f"the level since window {points[0].window}"]
 
@@ -96,7 +102,7 @@ def accept_shortfall(decision: Decision) -> list[str]:
 def review_estimate(decision: Decision, evidence: Estimated) -> None:
     """It warns when all of the band is too low, and until an estimate or a real score is high enough."""
     state, champion, estimate = decision.state, decision.state.champion, evidence.estimate
-    if champion is None or state.alarm or state.shortfall:
+    if champion is None or state.metric_is_down or state.alarms or state.shortfall:
         return
     reference, live = _split(state, champion, decision.settings)
     baseline = _mean(reference)
@@ -129,7 +135,7 @@ def review_estimate(decision: Decision, evidence: Estimated) -> None:
 
 def _split(state: State, model: Tracked, settings: Settings) -> tuple[list[Point], list[Point]]:
     """The baseline's windows and those after it; none while it is warming up."""
-    record = list(state.sound(model.record))
+    record = list(state.counted(model.record))
     count = model.reference or settings.alarm.reference
     if len(record) < count:
         return [], []

@@ -3,7 +3,7 @@
 from truegauge.lifecycle.policy import gate, succession
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import Compared, TrialEnded
-from truegauge.lifecycle.policy.state import Gate, Offer, State, Waiting
+from truegauge.lifecycle.policy.state import Challenger, Gate, Offer, State
 from truegauge.metrics.registry import get_metric
 from truegauge.wording import counted, sentence
 
@@ -18,7 +18,7 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
     state = decision.state
     first = state.champion is None or state.champion.card.origin == "logged"
     awaited = state.pending is not None and state.pending.number == offer.retrain
-    decision.set(offered=(*state.offered, version)[-_OFFERS_REMEMBERED:])
+    decision.set(offered=(*state.offered, version)[-_OFFERS_REMEMBERED:], failure=None)
     if offer.by_hand:
         model = succession.tracked(decision, version, offer.card)
         succession.promote(decision, model, f"{_name(version, offer)} is the champion.", alert=not first)
@@ -52,27 +52,27 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
 
 def compared(decision: Decision, evidence: Compared) -> None:
     """A challenger that waits at the gate has met the champion on the windows that closed since."""
-    waiting, challenger = decision.state.waiting, decision.state.challenger
-    if waiting is None or challenger is None or challenger.version != evidence.version:
+    waiting = decision.state.challenger
+    if waiting is None or waiting.stage != "gate" or waiting.version != evidence.version:
         return
     offer, version = waiting.offer, evidence.version
-    met = offer.gate if evidence.gate is None else gate.pooled(offer.gate, evidence.gate)
+    scores = offer.gate if evidence.gate is None else gate.pooled(offer.gate, evidence.gate)
     if not decision.settings.retrain.gate:
         _admit(decision, version, offer, "The gate is off.")
-    elif _verdict(decision, offer, met) != "undecided":
+    elif _verdict(decision, offer, scores) != "undecided":
         decision.dismiss_challenger()
-        _judge(decision, version, offer, met)
+        _judge(decision, version, offer, scores)
     elif decision.state.window - waiting.since < _LONGEST_WAIT:
-        decision.set(waiting=waiting.but(looked=decision.state.window))
-    elif met and met.champion is None and met.challenger is not None:
+        decision.set(challenger=waiting.but(looked=decision.state.window))
+    elif scores and scores.champion is None and scores.challenger is not None:
         # A champion that never has a score cannot keep its place by that.
-        _admit(decision, version, offer, _finding(offer, met))
+        _admit(decision, version, offer.but(gate=scores), _finding(offer, scores))
     else:
         decision.dismiss_challenger()
         reason = (
             f"{_name(version, offer)} is rejected: after {counted(_LONGEST_WAIT, 'window')} more, it could "
             "still be "
-            f"worse. {_finding(offer, met)} {champion_stays(decision)} {_serve_anyway(version)}"
+            f"worse. {_finding(offer, scores)} {champion_stays(decision)} {_serve_anyway(version)}"
         )
         decision.act("reject", reason, version, alert=_is_news(decision, offer))
 
@@ -84,7 +84,8 @@ def trial_ended(decision: Decision, result: TrialEnded) -> None:
     reason = sentence(result.reason)
     if result.won:
         won = f"Version {result.version} won its trial and is promoted. {reason}"
-        succession.promote(decision, challenger, won, alert=True)
+        model = succession.tracked(decision, challenger.version, challenger.card, challenger.offer.gate)
+        succession.promote(decision, model, won, alert=True)
         return
     decision.dismiss_challenger()
     decision.cool_down()
@@ -95,7 +96,7 @@ def trial_ended(decision: Decision, result: TrialEnded) -> None:
 def champion_stays(decision: Decision) -> str:
     state = decision.state
     stays = f"Version {state.champion.version} keeps serving" if state.champion else "No model serves"
-    if state.alarm and decision.settings.retrain.on_alarm:
+    if state.alarms and decision.settings.retrain.on_alarm:
         wait = max(state.cooldown - state.window, 1)
         return (
             f"{stays}; if the alarm is still active in {counted(wait, 'window')}, retraining is tried again."
@@ -111,80 +112,79 @@ def _overtaken(state: State, offer: Offer, awaited: bool) -> str | None:
         return f"it was compared with version {offer.gate.against}, which no longer serves"
     if offer.revision != state.revision and offer.card.through:
         return "rows were excluded while it was being trained"
-    if state.trial and state.challenger:
-        return f"version {state.challenger.version} is on trial"
+    if state.on_trial:
+        return f"version {state.on_trial.version} is on trial"
     return None
 
 
-def _verdict(decision: Decision, offer: Offer, met: Gate | None) -> gate.GateOutcome:
-    if met is None:
+def _verdict(decision: Decision, offer: Offer, scores: Gate | None) -> gate.GateOutcome:
+    if scores is None:
         return "undecided"
-    return gate.verdict(met, get_metric(offer.card.metric), decision.settings.alarm.tolerance)
+    return gate.verdict(scores, get_metric(offer.card.metric), decision.settings.alarm.tolerance)
 
 
-def _judge(decision: Decision, version: int, offer: Offer, met: Gate | None) -> None:
+def _judge(decision: Decision, version: int, offer: Offer, scores: Gate | None) -> None:
     name = _name(version, offer)
-    finding = _finding(offer, met)
-    verdict = _verdict(decision, offer, met)
-    news = _is_news(decision, offer)
+    finding = _finding(offer, scores)
+    verdict = _verdict(decision, offer, scores)
+    alert = _is_news(decision, offer)
     if verdict == "passed":
-        _admit(decision, version, offer, finding)
+        _admit(decision, version, offer.but(gate=scores), finding)
     elif verdict == "failed":
         if offer.retrain is not None:
             _wait_after_rejection(decision, offer)
         reason = f"{name} is rejected. {finding} {champion_stays(decision)} {_serve_anyway(version)}"
-        decision.act("reject", reason, version, alert=news)
+        decision.act("reject", reason, version, alert=alert)
     else:
         now = decision.state.window
-        waiting = Waiting(offer=offer, since=now, looked=now)
-        decision.set(challenger=succession.tracked(decision, version, offer.card), waiting=waiting)
-        doubt = f"{finding} It could still be worse than the champion." if met else finding
+        decision.set(challenger=Challenger(version=version, offer=offer, stage="gate", since=now, looked=now))
+        doubt = f"{finding} It could still be worse than the champion." if scores else finding
         if offer.last_rows:
             then = f"[production] names no source, so no more rows will come. {_serve_anyway(version)}"
         else:
             then = "It is compared with the champion again when the next window closes."
-        decision.act("wait", f"{name} waits at the gate. {doubt} {then}", version, alert=news)
+        decision.act("wait", f"{name} waits at the gate. {doubt} {then}", version, alert=alert)
 
 
 def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None:
     """What follows the gate depends on promotion.mode."""
-    model = succession.tracked(decision, version, offer.card)
     name = _name(version, offer)
     mode = decision.settings.promotion.mode
-    news = _is_news(decision, offer)
+    alert = _is_news(decision, offer)
     if mode == "automatic":
-        succession.promote(decision, model, f"{name} is promoted. {finding}", alert=news)
+        model = succession.tracked(decision, version, offer.card, offer.gate)
+        succession.promote(decision, model, f"{name} is promoted. {finding}", alert=alert)
     elif mode == "manual":
-        decision.set(challenger=model, waiting=None)
+        decision.set(challenger=Challenger(version=version, offer=offer, stage="approval"))
         reason = f"{name} waits for your approval. {finding} To serve it: truegauge promote {version}"
         decision.act("hold", reason, version, alert=True)
     else:
-        decision.set(challenger=model, waiting=None, trial=mode)
-        decision.act("trial", f"{name} starts a {mode} trial. {finding}", version, alert=news)
+        decision.set(challenger=Challenger(version=version, offer=offer, stage=mode))
+        decision.act("trial", f"{name} starts a {mode} trial. {finding}", version, alert=alert)
 
 
 def _wait_after_rejection(decision: Decision, offer: Offer) -> None:
     """One window can mislead the gate, so a routine refresh gets a second try before it cools down."""
-    state, every = decision.state, decision.settings.retrain.refresh
-    if offer.cause == "refresh" and every and not state.alarm and state.retried != offer.retrain:
-        decision.set(refreshed=state.window + 1 - every, retried=state.started + 1)
+    state = decision.state
+    if offer.cause == "refresh" and not state.alarms and state.retried != offer.retrain:
+        decision.retry_refresh(at_window=state.window + 1)
     else:
         decision.cool_down()
 
 
 def _is_news(decision: Decision, offer: Offer) -> bool:
     """A routine refresh is not, unless someone is waiting to hear how an incident goes."""
-    return decision.state.alarm or offer.cause != "refresh"
+    return bool(decision.state.alarms) or offer.cause != "refresh"
 
 
 def _name(version: int, offer: Offer) -> str:
     return f"Version {version} ({offer.description})" if offer.description else f"Version {version}"
 
 
-def _finding(offer: Offer, met: Gate | None) -> str:
-    if met is None:
+def _finding(offer: Offer, scores: Gate | None) -> str:
+    if scores is None:
         return "There are no usable rows yet that both models can read and neither was trained on."
-    return gate.finding(met, get_metric(offer.card.metric))
+    return gate.finding(scores, get_metric(offer.card.metric))
 
 
 def _serve_anyway(version: int) -> str:

@@ -29,11 +29,24 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
     decision.set(rollouts=tuple(Rollout(name=name, record=records[name]) for name in records if name in kept))
 
 
+def revise_window(decision: Decision, window: WindowClosed) -> None:
+    def revised(point: Point, name: str) -> Point:
+        if point.window != window.number or name not in window.models:
+            return point
+        return point.but(**dict(window.models[name]))
+
+    rollouts = decision.state.rollouts
+    records = [tuple(revised(point, each.name) for point in each.record) for each in rollouts]
+    decision.set(
+        rollouts=tuple(each.but(record=record) for each, record in zip(rollouts, records, strict=True))
+    )
+
+
 def alarms(decision: Decision, metric: Metric) -> Iterator[Alarm]:
     """For each version that still serves. A fall long after it came in is left to the drop alarm."""
     state, settings = decision.state, decision.settings.alarm
-    sound = {each.name: state.sound(each.record) for each in state.rollouts}
-    records = {name: record for name, record in sound.items() if record}
+    kept = {each.name: state.counted(each.record) for each in state.rollouts}
+    records = {name: record for name, record in kept.items() if record}
     latest = max((record[-1].window for record in records.values()), default=0)
     standing = {alarm.subject for alarm in state.alarms if alarm.kind == "version"}
     names = list(records)

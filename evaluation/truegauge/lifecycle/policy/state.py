@@ -9,12 +9,12 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, model_validator
 
 from truegauge.models.version import Origin
-from truegauge.monitoring.columns.breaks import Break, sentences
+from truegauge.monitoring.columns.breaks import Break
 from truegauge.monitoring.records import Diagnosis, Number, Point, Record
 
-EXCLUDED_SHARE = 0.1  # of a window's rows, for the window to count as excluded
-
 Cause = Literal["alarm", "refresh", "evaluate"]
+# gate: it waits for more windows. approval: it waits for a person. shadow and split: it is on trial.
+Stage = Literal["gate", "approval", "shadow", "split"]
 Span = Literal["all", "recent", "since_change"]
 
 
@@ -55,7 +55,13 @@ class Tracked(Stored):
     lineage: tuple[int, ...] = ()  # earlier refits of its recipe, newest first: their windows count too
     provisional: bool = False  # its baseline comes from a stretch of production that may have been bad
     reference: int | None = None  # how many windows form its baseline, once that has risen
-    level: Number = None  # its baseline when it, or the first of its lineage, was promoted
+    level: Number = None  # when it, or the first of its lineage, was promoted
+    at_gate: bool = False  # that level is the gate's figure, and not the mean of its baseline
+
+    @property
+    def line(self) -> tuple[int, ...]:
+        """The versions that its record speaks of, newest first."""
+        return (self.version, *self.lineage)
 
 
 class Rollout(Stored):
@@ -75,6 +81,24 @@ class Alarm(Stored):
     @property
     def of_the_metric(self) -> bool:
         return self.kind in ("drop", "floor")
+
+
+class OpenDrop(Stored):
+    """A drop that had not recovered when its champion was replaced. It starts no further retrain."""
+
+    kind: Literal["drop", "business", "shortfall"]
+    subject: str  # the metric or column
+    level: float  # before it
+    fell_to: float
+    since: int  # the first window after the change,
+    raised: int  # the window in which it was noticed,
+    handed_over: int = 0  # and the latest closed when the champion changed
+    reason: str = ""
+    told: bool = False  # that it has not recovered
+
+    @property
+    def is_alarm(self) -> bool:
+        return self.kind != "shortfall"
 
 
 class Retrain(Stored):
@@ -116,12 +140,22 @@ class Offer(Stored):
     recent_lead: float | None = None  # the new State.recent_lead
 
 
-class Waiting(Stored):
-    """A challenger on which the gate could not decide yet."""
+class Challenger(Stored):
+    """A version that may yet replace the champion."""
 
+    version: int
     offer: Offer
-    since: int  # the latest closed window when it began to wait,
-    looked: int  # and when it last met the champion
+    stage: Stage
+    since: int = 0  # at the gate: the latest closed window when it began to wait,
+    looked: int = 0  # and when it last met the champion
+
+    @property
+    def card(self) -> Card:
+        return self.offer.card
+
+    @property
+    def on_trial(self) -> bool:
+        return self.stage in ("shadow", "split")
 
 
 class BrokenColumn(Stored):
@@ -140,12 +174,13 @@ class BrokenColumn(Stored):
 class State(Stored):
     window: int = 0  # the latest closed
     champion: Tracked | None = None
-    challenger: Tracked | None = None  # at the gate, on trial, or waiting for a person
-    waiting: Waiting | None = None
-    trial: Literal["shadow", "split"] | None = None
+    challenger: Challenger | None = None
+    displaced: int | None = None  # the version that served until a person chose this champion,
+    displaced_level: Number = None  # and its figure at promotion
     previous: Tracked | None = None  # what a rollback restores
     shadow: tuple[float, ...] | None = None  # while it is in shadow: its lead on each shared window
     alarms: tuple[Alarm, ...] = ()
+    open_drops: tuple[OpenDrop, ...] = ()
     warming_up: int = 0  # windows still missing from the champion's reference
     business: dict[str, tuple[Point, ...]] = Field(default_factory=dict)
     rollouts: tuple[Rollout, ...] = ()  # oldest first
@@ -162,6 +197,7 @@ class State(Stored):
     revision: int = 0  # how often rows that were fit to learn from have been excluded
     relearn: int | None = None  # the first window of a new normal, until a retrain has started
     pending: Retrain | None = None
+    failure: str | None = None  # of the latest retrain, until a model is offered again
     started: int = 0  # the number of the latest retrain
     retried: int = 0  # the number of the retrain that is a rejected refresh's second try
     retrains: int = 0  # challengers trained
@@ -170,9 +206,41 @@ class State(Stored):
     recent_lead: float = 0.0  # how far models of recent rows have beaten models of all rows
     offered: tuple[int, ...] = ()  # the latest versions judged, so that none is judged twice
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_0003(cls, stored: Any) -> Any:
+        """Up to that format, a challenger's stage was told by `waiting` and `trial`."""
+        if not isinstance(stored, dict) or "trial" not in stored:
+            return stored
+        fields = dict(stored)
+        waiting, trial = fields.pop("waiting", None), fields.pop("trial")
+        if old := fields["challenger"]:
+            stage = {"stage": "gate", **waiting} if waiting else {"stage": trial or "approval"}
+            fields["challenger"] = {"version": old["version"], "offer": {"card": old["card"]}} | stage
+        return fields
+
     @property
-    def alarm(self) -> bool:
-        return bool(self.alarms)
+    def has_open_alarm(self) -> bool:
+        """Whether the champion's own alarm stands, or that of an earlier one which it has yet to repair."""
+        return bool(self.alarms) or any(drop.is_alarm for drop in self.open_drops)
+
+    @property
+    def metric_is_down(self) -> bool:
+        own = any(alarm.of_the_metric for alarm in self.alarms)
+        return own or any(drop.kind == "drop" for drop in self.open_drops)
+
+    @property
+    def on_trial(self) -> Challenger | None:
+        return self.challenger if self.challenger and self.challenger.on_trial else None
+
+    @property
+    def may_learn(self) -> bool:
+        """Whether the input is fit for a retrain."""
+        return not self.problems and not self.held
+
+    @property
+    def retrain_due(self) -> Retrain | None:
+        return self.pending if self.may_learn else None
 
     @property
     def serving(self) -> int | None:
@@ -198,21 +266,6 @@ class State(Stored):
         return 0 if since is None else sum(number >= since for number in windows)
 
     @property
-    def low_levels(self) -> list[str]:
-        """Warnings that the metric is, or seems to be, below its baseline."""
-        return [notice.reason for notice in (self.shortfall, self.outlook) if notice]
-
-    @property
-    def alarm_reasons(self) -> list[str]:
-        """Of every alarm that people hear of, silence too, though that starts no retrain."""
-        return [alarm.reason for alarm in self.alarms] + [silence.reason for silence in self.silences]
-
-    @property
-    def troubles(self) -> list[str]:
-        broken = sentences([each.fault for each in self.breaks if each.holds])
-        return broken + self.alarm_reasons + [problem.reason for problem in self.problems]
-
-    @property
     def broken(self) -> list[Break]:
         """The breaks that stand, harmless ones too."""
         return [each.fault for each in self.breaks if not each.normal]
@@ -235,15 +288,15 @@ class State(Stored):
         return [name for name, each in self.latest_breaks.items() if each.normal]
 
     @property
-    def held_from(self) -> int | None:
-        """The first row of any break that holds retraining."""
-        return min((each.fault.start for each in self.breaks if each.holds), default=None)
+    def held(self) -> dict[str, int]:
+        """The first row of each break that holds retraining, by column."""
+        return {each.fault.column: each.fault.start for each in self.breaks if each.holds}
 
     def reaches_break(self, stop: int) -> bool:
         """Whether a window that ends at this row has rows of a break that holds retraining."""
-        return self.held_from is not None and stop > self.held_from
+        return any(stop > start for start in self.held.values())
 
-    def sound(self, record: tuple[Point, ...]) -> tuple[Point, ...]:
+    def counted(self, record: tuple[Point, ...]) -> tuple[Point, ...]:
         """A record less its excluded windows."""
         excluded = set(self.excluded)
         return tuple(point for point in record if point.window not in excluded) if excluded else record
@@ -259,7 +312,7 @@ class State(Stored):
         """The versions that must score each new row, the champion first."""
         models = (
             self.champion,
-            self.challenger if self.trial else None,
+            self.on_trial,
             self.previous if self.shadow is not None else None,
         )
         return tuple(dict.fromkeys(model.version for model in models if model))

@@ -4,13 +4,14 @@ from math import isclose
 from statistics import fmean
 
 from truegauge.comparison.difference import by_window
+from truegauge.lifecycle.policy import recovery
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import AliasMoved, PromotedByHand, Refitted, WindowClosed
-from truegauge.lifecycle.policy.incidents import appended
-from truegauge.lifecycle.policy.state import Card, Tracked
+from truegauge.lifecycle.policy.incidents import appended, revised
+from truegauge.lifecycle.policy.state import Card, Gate, Tracked
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms.drop import rise_since
-from truegauge.monitoring.records import series
+from truegauge.monitoring.records import Reading, series
 from truegauge.wording import counted, number
 
 _LINEAGE = 50
@@ -19,13 +20,16 @@ _FIRST_LOOK, _LAST_LOOK, _LEVEL = 4, 12, 0.01
 _SHORTEST_RISE = 4
 
 
-def tracked(decision: Decision, version: int, card: Card) -> Tracked:
+def tracked(decision: Decision, version: int, card: Card, gate: Gate | None = None) -> Tracked:
     """A model whose record starts from its own baseline."""
     defined = [point.but(window=0) for point in card.baseline if point.value is not None]
     baseline = tuple(defined[-decision.settings.alarm.reference :])
-    card = card.but(baseline=baseline)
-    level = fmean(series(baseline)[0]) if baseline else None
-    return Tracked(version=version, card=card, record=baseline, provisional=card.through > 0, level=level)
+    model = Tracked(
+        version=version, card=card.but(baseline=baseline), record=baseline, provisional=card.through > 0
+    )
+    if gate and gate.challenger is not None:
+        return model.but(level=gate.challenger, at_gate=True)
+    return model.but(level=fmean(series(baseline)[0])) if baseline else model
 
 
 def watch_external(decision: Decision, version: int, card: Card) -> None:
@@ -33,6 +37,7 @@ def watch_external(decision: Decision, version: int, card: Card) -> None:
     champion = decision.state.champion
     if champion is None or champion.version != version or not _same_card(champion.card, model.card):
         decision.dismiss_challenger()
+        recovery.hand_over(decision)
         decision.set(champion=model, previous=None, shadow=None, pending=None)
         source = "the reference rows" if model.record else "its first windows"
         decision.act("baseline", f"A model served elsewhere is monitored against {source}.", version)
@@ -51,14 +56,15 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
     state = decision.state
     if state.champion is None:
         return
-    if state.challenger and state.waiting and window.start < state.challenger.card.seen_rows:
-        card = state.challenger.card.but(through=window.number)
-        waiting = state.waiting.but(since=window.number, offer=state.waiting.offer.but(card=card))
-        decision.set(challenger=state.challenger.but(card=card), waiting=waiting)
+    challenger = state.challenger
+    if challenger and challenger.stage == "gate" and window.start < challenger.card.seen_rows:
+        offer = challenger.offer.but(card=challenger.card.but(through=window.number))
+        decision.set(challenger=challenger.but(offer=offer, since=window.number))
     if state.champion.card.metric != window.metric:
-        decision.set(shadow=None, alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "business"))
+        business = tuple(alarm for alarm in state.alarms if alarm.kind == "business")
+        decision.set(shadow=None, shortfall=None, alarms=business)
         changed = f"The deciding metric is now {window.metric}, so a new baseline starts."
-        decision.act("baseline", changed, state.champion.version, alert=state.alarm)
+        decision.act("baseline", changed, state.champion.version, alert=bool(state.alarms))
     broken = state.reaches_break(window.stop)
     # The harm of a broken column is real, so it counts toward the alarm. It forms no baseline, though.
     if not broken or not state.warming_up:
@@ -74,22 +80,38 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
 def _with_window(decision: Decision, model: Tracked, window: WindowClosed) -> Tracked:
     if model.card.metric != window.metric:
         card = model.card.but(metric=window.metric, baseline=())
-        model = model.but(card=card, record=(), reference=None, level=None)
-    # With late labels, the window may have been scored before this model served. A refit of the
-    # same recipe speaks for it; any other champion does not.
-    for version in (model.version, *model.lineage):
-        if version in window.scores:
-            return model.but(record=appended(decision, model.record, window.scores[version], window))
-    return model
+        model = model.but(card=card, record=(), reference=None, level=None, at_gate=False)
+    reading = _reading(model, window)
+    return model if reading is None else model.but(record=appended(decision, model.record, reading, window))
+
+
+def revise_window(decision: Decision, window: WindowClosed) -> None:
+    """A closed window has other labels now."""
+
+    def revise(model: Tracked | None) -> Tracked | None:
+        reading = _reading(model, window) if model else None
+        if model is None or reading is None or model.card.metric != window.metric:
+            return model
+        return model.but(record=revised(model.record, reading, window))
+
+    decision.set(champion=revise(decision.state.champion), previous=revise(decision.state.previous))
+
+
+def _reading(model: Tracked, window: WindowClosed) -> Reading | None:
+    """With late labels, the window may have been scored before this model served.
+
+    An earlier fit of the same recipe speaks for it; any other champion does not.
+    """
+    return next((window.scores[version] for version in model.line if version in window.scores), None)
 
 
 def _raise_baseline(decision: Decision) -> None:
     """A baseline that the model has clearly outgrown would hide a fall from its real level."""
     champion, settings = decision.state.champion, decision.settings.alarm
-    if champion is None or not champion.provisional or decision.state.alarm:
+    if champion is None or not champion.provisional or decision.state.alarms:
         return
     metric, reference = get_metric(champion.card.metric), decision.reference(champion)
-    record = decision.state.sound(champion.record)
+    record = decision.state.counted(champion.record)
     since = rise_since(*series(record), metric, settings.updated(reference=reference))
     if since is None or len(record) - since < _SHORTEST_RISE:
         return
@@ -127,16 +149,15 @@ def promote(decision: Decision, model: Tracked, reason: str, *, alert: bool, mov
         old = None
     if old and model.card.refreshes == old.version and model.card.metric == old.card.metric:
         # A baseline that began again at every refresh would never show a decline.
-        lineage = (old.version, *old.lineage)[:_LINEAGE]
-        model = old.but(version=model.version, card=model.card, lineage=lineage)
+        level = model if state.metric_is_down else old  # that of the line is from before the drop
+        model = old.but(version=model.version, card=model.card, lineage=old.line[:_LINEAGE])
+        model = model.but(level=level.level, at_gate=level.at_gate)
     else:
-        # Business columns have no offline baseline; one that has fallen learns its new level.
-        fallen = {alarm.subject for alarm in state.alarms if alarm.kind == "business"}
-        decision.set(business={name: record for name, record in state.business.items() if name not in fallen})
-        if state.alarm:
+        recovery.hand_over(decision)
+        if state.alarms:
             decision.cool_down()
     decision.dismiss_challenger()
-    decision.set(champion=model, previous=old, shadow=() if old else None)
+    decision.set(champion=model, previous=old, shadow=() if old else None, displaced=None, failure=None)
     decision.set(refreshed=max(state.refreshed, model.card.through), pending=None)
     decision.act("adopt" if moved else "promote", reason, model.version, alert=alert)
 
@@ -147,16 +168,28 @@ def promote_by_hand(decision: Decision, evidence: PromotedByHand | AliasMoved) -
         return
     moved = isinstance(evidence, AliasMoved)
     how = "serves, because the alias was moved outside truegauge" if moved else "is promoted by hand"
-    model = tracked(decision, version, evidence.card)
+    gate = None if isinstance(evidence, AliasMoved) else evidence.gate
+    if state.challenger and state.challenger.version == version:
+        gate = state.challenger.offer.gate
+    model = tracked(decision, version, evidence.card, gate)
     promote(decision, model, f"Version {version} {how}.", alert=True, moved=moved)
     # A person's choice is not undone by a refresh that was about to fall due.
     decision.set(refreshed=state.window)
+    note_displaced(decision, state.champion)
+
+
+def note_displaced(decision: Decision, model: Tracked | None) -> None:
+    """A person has replaced this champion, and is told if it did better."""
+    if model and model.card.origin != "logged":
+        decision.set(displaced=model.version, displaced_level=model.level)
 
 
 def roll_back(decision: Decision, why: str) -> None:
     state = decision.state
-    assert state.previous is not None
-    decision.set(champion=state.previous, previous=None, shadow=None, pending=None)
+    assert state.champion is not None and state.previous is not None
+    if state.previous.version not in state.champion.lineage:  # else they share their record
+        recovery.hand_over(decision)
+    decision.set(champion=state.previous, previous=None, shadow=None, pending=None, displaced=None)
     _end_trial(decision)
     decision.dismiss_challenger()
     decision.cool_down()
@@ -169,16 +202,17 @@ def replace_with_refit(decision: Decision, refit: Refitted) -> None:
     decision.act("refit", refit.reason, refit.version, alert=True)
     if decision.state.serving == refit.original:
         _end_trial(decision)
-    for place in ("champion", "challenger", "previous"):
+    for place in ("champion", "previous"):
         model: Tracked | None = getattr(decision.state, place)
         if model and model.version == refit.original:
-            lineage = (model.version, *model.lineage)[:_LINEAGE]
-            decision.set(**{place: model.but(version=refit.version, lineage=lineage)})
+            decision.set(**{place: model.but(version=refit.version, lineage=model.line[:_LINEAGE])})
+    challenger = decision.state.challenger
+    if challenger and challenger.version == refit.original:
+        decision.set(challenger=challenger.but(version=refit.version))
 
 
 def _end_trial(decision: Decision) -> None:
-    challenger = decision.state.challenger
-    if decision.state.trial and challenger:
-        ended = f"The trial of version {challenger.version} ends, because the champion has changed."
-        decision.act("reject", ended, challenger.version)
+    if trial := decision.state.on_trial:
+        ended = f"The trial of version {trial.version} ends, because the champion has changed."
+        decision.act("reject", ended, trial.version)
         decision.dismiss_challenger()

@@ -1,13 +1,19 @@
 """Rows that cannot be trusted: broken columns, exclusions, and a person's word that all is well."""
 
-from truegauge.lifecycle.policy import levels, succession
+from collections.abc import Sequence
+from shlex import join
+
+from truegauge.lifecycle.policy import levels
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import Accepted, ColumnsBroke, ColumnsMended, Excluded, WindowClosed
-from truegauge.lifecycle.policy.state import BrokenColumn, Offer, Tracked, Waiting
+from truegauge.lifecycle.policy.state import BrokenColumn, Challenger, Offer, Tracked
 from truegauge.monitoring.columns.breaks import sentences
 from truegauge.wording import counted
 
+QUERY = "The query for rows"  # the name of the rows' source, where that is no file
+
 _MOST_TOLD = 4
+_MOST_FILES_NAMED = 8
 _LEAST_REFERENCE = 3
 
 
@@ -24,13 +30,16 @@ def broke(decision: Decision, evidence: ColumnsBroke) -> None:
     told = sentences(evidence.breaks)
     more = [f"{len(told) - _MOST_TOLD} more columns broke with them."] if len(told) > _MOST_TOLD else []
     then = "Fix the data source, or if the change is intended: truegauge accept"
-    if any(fault.matters for fault in evidence.breaks) and state.serving is not None:
+    harmless = not any(fault.matters for fault in evidence.breaks)
+    if not harmless and state.serving is not None:
         held = (
             "The rows are scored but not used for training, and retraining waits up to "
             f"{counted(hold, 'window')}."
         )
         then = f"{held} {then}"
-    decision.act("broken", " ".join([*told[:_MOST_TOLD], *more, then]), state.serving, alert=True)
+    decision.act(
+        "broken", " ".join([*told[:_MOST_TOLD], *more, then]), state.serving, alert=True, harmless=harmless
+    )
 
 
 def count_window(decision: Decision, window: WindowClosed) -> None:
@@ -70,10 +79,10 @@ def mended(decision: Decision, evidence: ColumnsMended) -> None:
         return
     harmful = [each for each in over if each.fault.matters]
     reason = f"Back to normal: {_names(over)}, since {evidence.origin}."
-    if harmful:
+    if harmful and evidence.sources:
         reason += (
             " Rows that still hold broken values are not used for training, model comparisons or baselines. "
-            "If there are any, correct their source and run: truegauge reread SOURCE"
+            f"Correct their source, and run: {reread_command(evidence.sources)}"
         )
     if not any(each.normal and each.fault.matters for each in decision.state.breaks):
         decision.set(relearn=None)
@@ -84,6 +93,13 @@ def mended(decision: Decision, evidence: ColumnsMended) -> None:
         _withdraw(decision, oldest.window)
         if oldest.champion is not None:
             _recall(decision, oldest.champion, oldest)
+
+
+def reread_command(sources: Sequence[str]) -> str:
+    """Without any name, `reread` takes all that hold broken rows."""
+    names = ["query" if name == QUERY else name for name in sources]
+    plain = len(names) <= _MOST_FILES_NAMED and not any("://" in name or "`" in name for name in names)
+    return join(["truegauge", "reread", *(names if plain else [])])
 
 
 def _recall(decision: Decision, earlier: Tracked, over: BrokenColumn) -> None:
@@ -98,10 +114,9 @@ def _recall(decision: Decision, earlier: Tracked, over: BrokenColumn) -> None:
     if state.challenger is not None and state.challenger.version == earlier.version:
         return
     offer = Offer(card=earlier.card, description=f"which served before {over.fault.column!r} broke")
-    decision.dismiss_challenger()
+    now = state.window
     decision.set(
-        challenger=succession.tracked(decision, earlier.version, earlier.card),
-        waiting=Waiting(offer=offer, since=state.window, looked=state.window),
+        challenger=Challenger(version=earlier.version, offer=offer, stage="gate", since=now, looked=now)
     )
     reason = (
         f"Version {state.champion.version} was trained on broken rows, so version {earlier.version} "
@@ -136,11 +151,12 @@ def accepted(decision: Decision, evidence: Accepted) -> None:
     what += levels.accept_shortfall(decision)
     if champion is not None and state.dropped_since is not None:
         points = tuple(
-            point for point in decision.state.sound(champion.record) if point.window >= state.dropped_since
+            point for point in decision.state.counted(champion.record) if point.window >= state.dropped_since
         )
         reference = max(min(len(points), decision.settings.alarm.reference), _LEAST_REFERENCE)
         decision.set(champion=champion.but(record=points, reference=reference, provisional=True))
         what.append(f"the level since window {state.dropped_since}")
+    what += [f"the level of {drop.subject} since window {drop.since}" for drop in state.open_drops]
     worse = [f"model version {alarm.subject!r}" for alarm in state.alarms if alarm.kind == "version"]
     fallen = {alarm.subject for alarm in state.alarms if alarm.kind == "business"}
     what += [f"the level of {name}" for name in sorted(fallen)] + worse
@@ -148,15 +164,20 @@ def accepted(decision: Decision, evidence: Accepted) -> None:
         business={name: record for name, record in state.business.items() if name not in fallen},
         alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "floor"),
         drifts=(),
+        open_drops=(),
+        displaced=None,
+        failure=None,
         rollouts=state.rollouts[-1:] if worse else state.rollouts,
     )
-    if state.alarm and not standing and state.pending and state.pending.cause == "alarm":
+    if state.alarms and not standing and state.pending and state.pending.cause == "alarm":
         decision.set(pending=None)
     reason = f"Accepted as the new normal: {', '.join([*what, 'the present inputs'])}."
     if decision.state.alarms:
         reason += " The floor still applies; change alarm.floor to end its alarm."
-    news = bool(standing or state.alarms or state.drifts or state.low_levels)
-    decision.act("accept", f"{reason} {evidence.note}".strip(), state.serving, alert=news)
+    ends_an_incident = any(
+        [standing, state.alarms, state.open_drops, state.drifts, state.shortfall, state.outlook]
+    )
+    decision.act("accept", f"{reason} {evidence.note}".strip(), state.serving, alert=ends_an_incident)
 
 
 def _make_normal(decision: Decision, lasting: list[BrokenColumn]) -> None:

@@ -13,12 +13,12 @@ from truegauge.comparison.difference import by_long_runs
 from truegauge.config.production import RetrainSettings
 from truegauge.config.project import Settings
 from truegauge.data.finding import Finding
-from truegauge.lifecycle.policy.decision import Action
+from truegauge.lifecycle.policy.actions import Action
 from truegauge.metrics.registry import Metric
 from truegauge.monitoring.estimates.track_record import Checked
-from truegauge.monitoring.records import Estimate
+from truegauge.monitoring.records import ExpectedScore
 from truegauge.result import Result
-from truegauge.wording import alike, number, span
+from truegauge.wording import alike, counted, number, span
 
 _FEWEST_WINDOWS = 10  # for any advice, beyond those that wait for the first labels
 _SHARE_FORGONE = 0.3  # of the best policy's gain, for the sake of fewer retrains
@@ -35,7 +35,9 @@ class Outcome:
     actions: dict[int, tuple[Action, ...]]
     _sizes: Ints
     _settings: RetrainSettings
-    estimates: tuple[Estimate | None, ...] = ()  # of each of `values`, as it stood when the window was scored
+    estimates: tuple[
+        ExpectedScore | None, ...
+    ] = ()  # of each of `values`, as it stood when the window was scored
 
     @property
     def value(self) -> float:
@@ -109,15 +111,19 @@ class Replay(Result):
 
     @property
     def summary(self) -> str:
+        return " ".join(self._advice_and_evidence)
+
+    @property
+    def _advice_and_evidence(self) -> tuple[str, str]:
         name = self.recommended
         chosen, never, always = (self.policies[each] for each in (name, "never", "always"))
         if math.isnan(chosen.value):
-            return f"The {self._metric.label} is undefined in every window. Try another metric or window."
+            return f"The {self._metric.label} is undefined in every window.", "Try another metric or window."
         if self._too_short:
             return (
                 f"Too few windows to tell the policies apart: {self._scored} have a score, and it takes "
-                f"{_FEWEST_WINDOWS + self.label_delay}. Change nothing on this evidence. Try a smaller "
-                "window or start, or a longer history."
+                f"{_FEWEST_WINDOWS + self.label_delay}.",
+                "Change nothing on this evidence. Try a smaller window or start, or a longer history.",
             )
         advice = {
             "never": "Do not retrain automatically",
@@ -130,7 +136,7 @@ class Replay(Result):
             "always": f"{number(always.value)} with {always.retrains}",
         }
         against = " and ".join(text for other, text in others.items() if other != name)
-        retrains = "1 retrain" if chosen.retrains == 1 else f"{chosen.retrains} retrains"
+        retrains = counted(chosen.retrains, "retrain")
         doubt = ""
         if not self.conclusive:
             lead, _, margin = self._lead("refresh", "on_drop")
@@ -139,8 +145,9 @@ class Replay(Result):
                 f"{span(lead - margin, lead + margin)}."
             )
         return (
-            f"{advice} ({name}). Over {self.windows} windows that gives {self._metric.label} "
-            f"{number(chosen.value)} with {retrains}, against {against}.{doubt}"
+            f"{advice} ({name}).",
+            f"Over {self.windows} windows that gives {self._metric.label} "
+            f"{number(chosen.value)} with {retrains}, against {against}.{doubt}",
         )
 
     def to_frame(self) -> pd.DataFrame:

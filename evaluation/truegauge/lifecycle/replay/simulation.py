@@ -1,30 +1,36 @@
-"""Plays a history forward, window by window, as the online flow would have met it."""
+"""Plays a history through the monitoring cycle. All that it supplies is the order of arrivals."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
-from truegauge.arrays import Progress, silent
+from truegauge.arrays import Ints, Progress, silent
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
+from truegauge.data.labels import texts_of
+from truegauge.data.table import Notation, Table
 from truegauge.errors import InputError
-from truegauge.lifecycle.policy.evidence import Offered, PromotedByHand
+from truegauge.lifecycle.labelled import LabelledSamples
+from truegauge.lifecycle.memory.project import MemoryProject
+from truegauge.lifecycle.policy.actions import Action
+from truegauge.lifecycle.policy.evidence import PromotedByHand
 from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.replay.outcome import Outcome, Replay
-from truegauge.lifecycle.replay.project import Project
-from truegauge.lifecycle.replay.samples import Estimators, Served
 from truegauge.lifecycle.retraining import challenge
 from truegauge.lifecycle.retraining.challenge import metric_name
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
+from truegauge.lifecycle.row_log import predictions_by
+from truegauge.lifecycle.steps.columns import inspect_columns
+from truegauge.lifecycle.steps.estimates import describe_open_windows
 from truegauge.metrics.registry import Metric, get_metric
 from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
-from truegauge.monitoring.columns.inspection import Inspector
-from truegauge.monitoring.records import Reading
-from truegauge.monitoring.samples import Sample
+from truegauge.monitoring.estimates.outlook import blended
+from truegauge.monitoring.records import ExpectedScore
 from truegauge.monitoring.windows.cutting import closed_windows
 from truegauge.wording import counted
 
@@ -32,6 +38,8 @@ _REFRESH = 4
 _START = 10
 _FEWEST_WINDOWS = 2
 _MOST_WINDOWS = 1000
+# A history holds no logged predictions, and all its labels come.
+_ROWS_AS_THEY_ARE = {"prediction": None, "version": None, "label_deadline": None, "label_default": None}
 
 
 def policies(settings: Settings) -> dict[str, Settings]:
@@ -66,6 +74,7 @@ def run_replay(
         selection=settings.selection.updated(candidates=settings.selection.candidates or cheap),
         alarm=settings.alarm.updated(business=()),
         promotion={"mode": "automatic"},
+        production=settings.production.model_copy(update=_ROWS_AS_THEY_ARE),
     )
     metric = get_metric(metric_name(settings, dataset), dataset.schema.task)
     timeline = cut(dataset, settings, start)
@@ -144,48 +153,108 @@ def simulate(
     label_delay: int,
     fits: Fits,
     progress: Progress = silent,
-    inspected: Collection[str] = ("on_drop", "refresh"),
     *,
     estimates: bool = False,
 ) -> tuple[dict[str, Outcome], tuple[Finding, ...]]:
     """Each policy's outcome, and what the first selection found. They move in step to share their fits.
 
-    Only the `inspected` policies look for broken columns. The others are yardsticks.
-    With `estimates`, each window gets one, and each alarm its cause. Neither changes a decision.
+    With `estimates`, even a window whose labels come with it gets one first. That changes no decision.
     """
-    count, shared = int(timeline.windows[-1]), next(iter(settings.values()))
+    count, offset = int(timeline.windows[-1]), timeline.start(1)
+    history = replace(timeline.take(timeline.window(0)), source_rows=np.arange(offset))
+    past, shared = Timeline.of(history), next(iter(settings.values()))
     progress("Selecting the first model", 0, 1)
-    selection = fits.selection(timeline, timeline.window(0), shared)
-    first = challenge.from_selection(selection, timeline.until(0), None, State(), shared, fits)
-    offer = first.offer
+    selection = fits.selection(past, range(offset), shared)
+    first = challenge.from_selection(selection, past, None, State(), shared, fits)
     runs = {
-        name: Project(each, timeline, metric, {1: first.version}, selection.fits)
-        for name, each in settings.items()
+        name: _Run(MemoryProject(each, history, as_cells(history), fits)) for name, each in settings.items()
     }
-    for name, run in runs.items():
-        run.inspector = Inspector() if name in inspected else None
-        run.served = Served(metric, timeline.dataset.schema) if estimates else None
-        run.tell(Offered(version=1, offer=offer))
+    for run in runs.values():
+        run.project.offer(first)
         # A blocked first model is reported as a finding; without one there is nothing to replay.
-        run.tell(PromotedByHand(version=1, card=offer.card))
+        run.project.cycle.tell(PromotedByHand(version=1, card=first.offer.card))
+        run.fits = selection.fits
 
+    labels = texts_of(timeline.dataset.y[offset:], timeline.dataset.schema)
     for number in range(1, count + 1):
         progress("Replaying windows", number - 1, count)
         rows = timeline.take(timeline.window(number))
-        serving = {id(run.model(v)): run.model(v) for run in runs.values() for v in run.state.scoring}
-        said = {key: model.predict(rows) for key, model in serving.items()}
-        scores = {key: score(metric, each) for key, each in said.items()}
-        samples = {key: Sample.of(rows, each).thinned() for key, each in said.items()}
-        estimators: Estimators = {}
-        readings = {key: Reading(value=each.value, variance=each.variance) for key, each in scores.items()}
+        table = as_cells(rows)
+        labelled = (
+            np.array(timeline.window(number - label_delay) if number > label_delay else [], int) - offset
+        )
         for run in runs.values():
-            run.inspect(number)
-            run.logged.append({version: readings[id(run.model(version))] for version in run.state.scoring})
-            sample = samples[id(run.model(run.state.scoring[0]))]
-            run.estimate(number, sample, estimators, late_labels=label_delay > 0)
-        labelled = number - label_delay
-        if labelled >= 1:
-            for run in runs.values():
-                run.close(labelled, fits)
+            project = run.project
+            project.deliver(table, f"window {number}")
+            if estimates and not label_delay:
+                run.look_before_labels()
+                run.note_estimate(len(rows))
+            project.log.label(labelled, labels[labelled])
+            project.monitor()
+            if label_delay or not estimates:
+                run.note_estimate(len(rows))
+            run.note_score(metric, rows)
+            run.retrain(fits)
     sizes = np.bincount(timeline.windows)[1:]
     return {name: run.outcome(sizes) for name, run in runs.items()}, tuple(selection.findings)
+
+
+def as_cells(rows: Dataset) -> Table:
+    """Typed rows as they might have come."""
+    schema = rows.schema
+    roles = {schema.id: rows.ids, schema.group: rows.groups, schema.weight: rows.weights}
+    cells = pd.concat(
+        [rows.every_column, rows.extra, pd.DataFrame({k: v for k, v in roles.items() if k})], axis=1
+    )
+    times = None if schema.time_kind == "row" else rows.times
+    return Table(cells.loc[:, ~cells.columns.duplicated()], Notation(decimal=".", decimal_is_set=True), times)
+
+
+@dataclass
+class _Run:
+    """One policy's project, and the figures that are taken from it as it goes."""
+
+    project: MemoryProject
+    fits: int = 0
+    values: list[float] = field(default_factory=list)
+    estimates: list[ExpectedScore | None] = field(default_factory=list)
+
+    def look_before_labels(self) -> None:
+        cycle = self.project.cycle
+        inspect_columns(cycle)
+        describe_open_windows(cycle, LabelledSamples(cycle.log, cycle.versions, cycle.production()))
+
+    def note_estimate(self, rows: int) -> None:
+        """Of the latest rows, which may lie in several open windows, as those have yet to grow."""
+        cycle = self.project.cycle
+        start = cycle.log.count() - rows
+        windows = cycle.outlook(cycle.state()).windows
+        parts = [(each.estimate, each.stop - max(each.start, start)) for each in windows if each.estimate]
+        parts = [(estimate, shared) for estimate, shared in parts if shared > 0]
+        self.estimates.append(blended(*zip(*parts, strict=True)) if parts else None)
+
+    def note_score(self, metric: Metric, rows: Dataset) -> None:
+        """Of the latest rows, whose labels the project itself may never get."""
+        log = self.project.log
+        span = log.count() - len(rows), log.count()
+        self.values.append(
+            score(metric, predictions_by(log.champions(*span), log.outputs(*span), rows)).value
+        )
+
+    def retrain(self, fits: Fits) -> None:
+        fits.used = {}
+        self.project.retrain()
+        self.fits += sum(fits.used.values())
+        state = self.project.cycle.state()
+        assert state.champion is not None
+        self.project.versions.keep_only({*state.in_use, state.champion.line[-1]})
+
+    def outcome(self, sizes: Ints) -> Outcome:
+        cycle = self.project.cycle
+        actions: dict[int, tuple[Action, ...]] = {}
+        for window, action in self.project.journal.actions:
+            actions[window] = (*actions.get(window, ()), action)
+        values, retrains = np.array(self.values), cycle.state().retrains
+        return Outcome(
+            values, retrains, self.fits, actions, sizes, cycle.settings.retrain, tuple(self.estimates)
+        )

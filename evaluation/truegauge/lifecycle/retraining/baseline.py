@@ -24,13 +24,13 @@ def from_selection(selection: Selection, settings: Settings) -> tuple[Point, ...
     return points(selection.out_of_sample, tested, selection.metric, settings)
 
 
-def settled_windows(trainer: Trainer, numbers: list[int], metric: Metric) -> list[int]:
+def settled_windows(trainer: Trainer, numbers: list[int], metric: Metric, changed: int | None) -> list[int]:
     """The latest windows, as far back as they show what the model can do now.
 
-    Those from before the change describe another world. Just after it, a model had next to no rows of
-    the new one to learn from, so the windows that score clearly worse than the latest are left out too.
+    Those before window `changed` describe another world. Just after it, a model had next to no rows of the
+    new one to learn from, and an alarm may date it late. So all that clearly differ from the latest go too.
     """
-    settings, since = trainer.settings.alarm, trainer.since or 0
+    settings, since = trainer.settings.alarm, trainer.since or changed or 0
     earlier = [number for number in numbers[-settings.reference : -1] if number >= since]
     settled, latest = [numbers[-1]], score(metric, trainer.ahead(numbers[-1]))
     for number in reversed(earlier):
@@ -39,7 +39,7 @@ def settled_windows(trainer: Trainer, numbers: list[int], metric: Metric) -> lis
         then = score(metric, trainer.ahead(number))
         gap = metric.distance(then.value) - metric.distance(latest.value)
         noise = _SURE * math.sqrt(then.variance + latest.variance)
-        if gap > harm(metric, latest.value, settings.tolerance) + noise:
+        if abs(gap) > harm(metric, latest.value, settings.tolerance) + noise:
             break
         settled.insert(0, number)
     return settled
@@ -53,6 +53,8 @@ def from_windows(trainer: Trainer, windows: list[int], metric: Metric) -> tuple[
     return points(predictions, rows if times is None else times[rows], metric, trainer.settings)
 
 
-def points(said: Predictions, times: Array | None, metric: Metric, settings: Settings) -> tuple[Point, ...]:
-    scores = reference_scores(said, times, metric, settings.production, settings.alarm.reference)
+def points(
+    predictions: Predictions, times: Array | None, metric: Metric, settings: Settings
+) -> tuple[Point, ...]:
+    scores = reference_scores(predictions, times, metric, settings.production, settings.alarm.reference)
     return tuple(Point(value=each.value, variance=each.variance) for each in scores)

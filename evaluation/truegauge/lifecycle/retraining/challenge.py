@@ -8,7 +8,7 @@ from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy import gate
-from truegauge.lifecycle.policy.state import Card, Offer, Span, State, Tracked
+from truegauge.lifecycle.policy.state import Card, Offer, Retrain, Span, State, Tracked
 from truegauge.lifecycle.retraining import baseline, evidence
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
@@ -19,6 +19,7 @@ from truegauge.metrics.score import score
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 from truegauge.models.version import Training, Version
+from truegauge.monitoring.columns.drift import Profile, make_profile
 from truegauge.monitoring.records import series
 from truegauge.selection.select import Selection, misses_minimum
 from truegauge.wording import number
@@ -29,7 +30,7 @@ _TYPICAL_ROWS = 5000
 
 
 @dataclass(frozen=True)
-class Challenger:
+class TrainedModel:
     model: Model  # it has also learned the rows that it met the champion on
     training: Training
     selection: Selection | None
@@ -38,6 +39,15 @@ class Challenger:
     @property
     def version(self) -> Version:
         return Version(self.model, self.training)
+
+    @property
+    def learned(self) -> Dataset:
+        """Its training rows, with the columns that it reads."""
+        return self.training.rows.using(self.model.schema.used)
+
+    @property
+    def profile(self) -> Profile:
+        return make_profile(self.learned.plain, self.typical_predictions())
 
     def typical_predictions(self) -> Predictions:
         """What drift is measured against."""
@@ -59,7 +69,7 @@ def from_selection(
     state: State,
     settings: Settings,
     fits: Fits | None = None,
-) -> Challenger:
+) -> TrainedModel:
     """The winner of a selection that ran on the whole timeline: a first model, or that of `evaluate`."""
     metric, numbers = selection.metric, timeline.numbers(state.window)
     trainer = Trainer(selection.model.recipe, timeline, settings, fits or Fits(), since=state.dropped_since)
@@ -75,14 +85,14 @@ def from_selection(
             fresh = replace(trainer, span="since_change")
             if _clearly_better(fresh, trainer, numbers[-1], metric):
                 trainer = fresh
-        settled = baseline.settled_windows(trainer, numbers, metric)
+        settled = baseline.settled_windows(trainer, numbers, metric, state.fell_from)
         model, training = _fit(trainer, settled)
         card = card.but(through=numbers[-1], span=_span(trainer, numbers[-1]))
         # The selection's scores are mostly of the history, which may be another world by now.
-        if state.alarm or card.span != "all" or len(numbers) >= settings.alarm.reference:
+        if state.alarms or card.span != "all" or len(numbers) >= settings.alarm.reference:
             card = card.but(baseline=baseline.from_windows(trainer, settled, metric))
     offer = Offer(card=card, description=_describe(training, card.span, timeline), blocked=selection.blocked)
-    return Challenger(model, training, selection, _at_the_gate(offer, trainer, champion, state, metric))
+    return TrainedModel(model, training, selection, _at_the_gate(offer, trainer, champion, state, metric))
 
 
 def retrain(
@@ -91,7 +101,7 @@ def retrain(
     state: State,
     settings: Settings,
     fits: Fits | None = None,
-) -> Challenger:
+) -> TrainedModel:
     """Carry out `state.pending`, on the windows that have closed. The same rows give the same result."""
     pending, serving = state.pending, state.champion
     assert pending is not None and serving is not None
@@ -108,7 +118,7 @@ def retrain(
     trainer = Trainer(recipe, timeline, settings, fits or Fits(), since=pending.since)
 
     selection = None
-    if pending.cause == "alarm" or champion.training is None:
+    if selects_again(pending, champion):
         trainer, selection = _select(trainer, latest)
     trainer, lead = _choose_span(trainer, numbers, state, metric)
     if selection and _may_start_at_change(trainer, numbers):
@@ -116,7 +126,7 @@ def retrain(
 
     card = Card(metric=name, through=latest, span=_span(trainer, latest))
     if selection:
-        settled = baseline.settled_windows(trainer, numbers, metric)
+        settled = baseline.settled_windows(trainer, numbers, metric, state.fell_from)
         card = card.but(baseline=baseline.from_windows(trainer, settled, metric))
     else:
         settled = [latest]
@@ -130,7 +140,12 @@ def retrain(
         blocked=_blocked(trainer, selection, latest, metric),
         recent_lead=lead,
     )
-    return Challenger(model, training, selection, _at_the_gate(offer, trainer, champion, state, metric))
+    return TrainedModel(model, training, selection, _at_the_gate(offer, trainer, champion, state, metric))
+
+
+def selects_again(retrain: Retrain, champion: Version) -> bool:
+    """Whether candidates compete. A refresh only refits the champion, if that has a recipe."""
+    return retrain.cause == "alarm" or champion.training is None
 
 
 def _at_the_gate(
@@ -188,8 +203,8 @@ def _choose_span(trainer: Trainer, numbers: list[int], state: State, metric: Met
     windows = unseen[-_BACKTEST_WINDOWS:] or numbers[-1:]
 
     def distance(span: Span) -> float:
-        said = replace(trainer, span=span).ahead(windows[0], windows[-1])
-        return float(metric.distance(score(metric, said).value))
+        predictions = replace(trainer, span=span).ahead(windows[0], windows[-1])
+        return float(metric.distance(score(metric, predictions).value))
 
     recent, everything = distance("recent"), distance("all")
     # As a share, so that neither the metric's scale nor one wild stretch settles it for good.

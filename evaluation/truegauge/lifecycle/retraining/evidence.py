@@ -135,10 +135,10 @@ def _new_windows(trainer: Trainer, champion: Version, serving: Tracked) -> Itera
         if not unseen.any():
             continue
         try:
-            said = timeline.scored_by(champion.model, rows[unseen])
+            predictions = timeline.scored_by(champion.model, rows[unseen])
         except InputError:
             return
-        yield [Test(rows[unseen], said, trainer.ahead(number).take(unseen))]
+        yield [Test(rows[unseen], predictions, trainer.ahead(number).take(unseen))]
 
 
 def _older_rows(trainer: Trainer, champion: Version, serving: Tracked) -> Iterator[list[Test]]:
@@ -204,10 +204,12 @@ def _tests_on_kept_predictions(trainer: Trainer, champion: Training, found: Ints
             continue
         rows = positions[paired]
         try:
-            said = trainer.without(rows, forward=tested.forward, by_group=champion.rows.groups is not None)
+            predictions = trainer.without(
+                rows, forward=tested.forward, by_group=champion.rows.groups is not None
+            )
         except ValueError:  # too few rows are left to fit on
             continue
-        yield Test(rows, for_rows(tested.predictions.iloc[paired], trainer.timeline.take(rows)), said)
+        yield Test(rows, for_rows(tested.predictions.iloc[paired], trainer.timeline.take(rows)), predictions)
 
 
 def _compare(timeline: Timeline, tests: list[Test], metric: Metric, against: int) -> Gate:

@@ -1,4 +1,4 @@
-"""Fits and selections on stretches of one timeline, each made once. Replay's policies share them."""
+"""Fits and selections on stretches of one project's rows, each made once. Replay's policies share them."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Sequence
@@ -14,7 +14,7 @@ from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import fit
 from truegauge.selection.select import Selection, never, run_selection
 
-Key = tuple[str, int, range | bytes]
+Key = tuple[str, bytes]
 T = TypeVar("T")
 
 _MODELS_KEPT = 6
@@ -28,7 +28,7 @@ class Fits:
     served: Collection[str] | None = None  # the champion's columns
     used: dict[Key, int] = field(default_factory=dict)  # what was asked for, and the fits it takes
     _models: OrderedDict[Key, Model] = field(default_factory=OrderedDict)
-    _predictions: dict[tuple[Key, range | bytes], Predictions] = field(default_factory=dict)
+    _predictions: dict[tuple[Key, bytes], Predictions] = field(default_factory=dict)
     _selections: OrderedDict[Key, Selection] = field(default_factory=OrderedDict)
 
     def model(self, timeline: Timeline, recipe: Recipe, train: Rows) -> Model:
@@ -39,13 +39,13 @@ class Fits:
         return fit(recipe, timeline.take(train))
 
     def predict(self, timeline: Timeline, recipe: Recipe, train: Rows, test: Rows) -> Predictions:
-        key = self._key(timeline, recipe, train), _hashable(test)
+        key = self._key(timeline, recipe, train), timeline.digest(test)
         if key not in self._predictions:
             self._predictions[key] = self.model(timeline, recipe, train).predict(timeline.take(test))
         return self._predictions[key]
 
     def selection(self, timeline: Timeline, rows: range, settings: Settings) -> Selection:
-        key = f"{settings.search.model_dump_json()} {self.served}", timeline.key, rows
+        key = f"{settings.search.model_dump_json()} {self.served}", timeline.digest(rows)
         selection = _kept(self._selections, key, lambda: self.select(timeline, rows, settings))
         self.used[key] = selection.fits
         return selection
@@ -61,13 +61,9 @@ class Fits:
         )
 
     def _key(self, timeline: Timeline, recipe: Recipe, train: Rows) -> Key:
-        key = recipe.model_dump_json(), timeline.key, _hashable(train)
+        key = recipe.model_dump_json(), timeline.digest(train)
         self.used[key] = 1
         return key
-
-
-def _hashable(rows: Rows) -> range | bytes:
-    return rows if isinstance(rows, range) else rows.tobytes()
 
 
 def _kept(cache: OrderedDict[Key, T], key: Key, make: Callable[[], T]) -> T:

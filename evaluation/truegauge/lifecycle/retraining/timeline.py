@@ -1,6 +1,7 @@
 """The rows that a model may learn from, in order: the history, then the closed windows."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,24 +26,23 @@ _FEWEST_ROWS = 20  # outside the commonest class, where there are classes
 class Timeline:
     dataset: Dataset  # typed for the model that is to learn
     windows: Ints  # each row's window, ascending; 0 for history
-    # Rows as they came, for other models to score. Each table is filed under the `source_rows` of its
-    # first row. None where all models type rows alike.
-    raw: Mapping[int, Table] | None = None
+    # Rows as they came, indexed by their `source_rows`, for other models to score.
+    # None where all models type rows alike.
+    raw: Sequence[Table] | None = None
     current: bool = True  # whether the latest production rows have the columns of `dataset`
     sampled_from: int = 0  # how many labelled production rows there are, if these are only a sample of them
-    key: int = 0  # equal for timelines whose rows stand at the same positions
 
     @classmethod
     def of(
         cls, history: Dataset, production: Dataset | None = None, windows: Array | None = None
     ) -> "Timeline":
-        """`windows` numbers each production row. Only sound rows are kept."""
+        """`windows` numbers each production row. Only labelled rows are kept."""
         if production is None or windows is None:
             return cls(history, np.zeros(len(history), np.intp))
         labelled = np.flatnonzero(~np.isnan(production.y))
         production = production.take(labelled)
         production = replace(production, y=production.y.astype(history.y.dtype), extra=_segments(production))
-        live = cls(production, np.asarray(windows, np.intp)[labelled]).sound()
+        live = cls(production, np.asarray(windows, np.intp)[labelled]).without_one_sided_windows()
         if not len(live.dataset):
             return cls.of(history)
         # The history may have gained production's rows, and the gate would test on rows that it trained on.
@@ -51,23 +51,13 @@ class Timeline:
         numbers = np.concatenate([np.zeros(len(history), np.intp), live.windows])
         return cls(replace(concat([history, live.dataset]), findings=history.findings), numbers)
 
-    def sound(self) -> "Timeline":
+    def without_one_sided_windows(self) -> "Timeline":
         """Less the windows whose labels are all of one class, as when only the positives have come yet."""
         if not self.dataset.schema.classes:
             return self
         mixed = pd.Series(self.dataset.y).groupby(self.windows).transform("nunique").to_numpy() > 1
         kept = np.flatnonzero(mixed | (self.windows == 0))
         return replace(self, dataset=self.take(kept), windows=self.windows[kept])
-
-    def without(self, stretches: Sequence[range]) -> "Timeline":
-        """Less the rows at these positions."""
-        if not stretches:
-            return self
-        kept = np.ones(len(self.windows), bool)
-        for rows in stretches:
-            kept[rows.start : rows.stop] = False
-        key = hash((self.key, *stretches))
-        return replace(self, dataset=self.dataset.take(kept), windows=self.windows[kept], key=key)
 
     def start(self, window: int) -> int:
         return int(np.searchsorted(self.windows, window))
@@ -101,6 +91,12 @@ class Timeline:
     def take(self, rows: Rows) -> Dataset:
         return self.dataset.take(slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
 
+    def digest(self, rows: Rows) -> bytes:
+        """Equal for the same rows of one project, in whichever timeline they stand."""
+        positions = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        addresses = positions if self.dataset.source_rows is None else self.dataset.source_rows[positions]
+        return hashlib.sha256(np.asarray(addresses, np.int64).tobytes()).digest()
+
     def in_time_order(self, rows: range) -> Dataset:
         """For validation, which splits by time. A late row arrives after newer ones."""
         dataset = self.take(rows)
@@ -111,18 +107,19 @@ class Timeline:
     def scored_by(self, predictor: Predictor, rows: Rows) -> Predictions:
         """By any model, from the rows as they came. InputError if it cannot read them."""
         dataset = self.take(rows)
-        said = [by_name(predictor.score(table), predictor.schema) for table in self._as_they_came(dataset)]
-        return for_rows(pd.concat(said, ignore_index=True), dataset)
+        predictions = [
+            by_name(predictor.score(table), predictor.schema) for table in self._as_they_came(dataset)
+        ]
+        return for_rows(pd.concat(predictions, ignore_index=True), dataset)
 
     def _as_they_came(self, dataset: Dataset) -> list[Table]:
         if self.raw is None or dataset.source_rows is None:
             return [Table(dataset.every_column)]
         tables = []
-        for first, table in sorted(self.raw.items()):
-            wanted = dataset.source_rows - first
-            wanted = wanted[(wanted >= 0) & (wanted < len(table))]
-            if len(wanted):
-                tables.append(table.take(wanted))
+        for table in self.raw:
+            found = table.cells.index.get_indexer(dataset.source_rows)
+            if (found >= 0).any():
+                tables.append(table.take(found[found >= 0]))
         if sum(map(len, tables)) < len(dataset):
             raise InputError("These rows are too old to be scored again.")
         return tables

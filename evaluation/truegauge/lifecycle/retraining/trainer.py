@@ -88,10 +88,10 @@ class Trainer:
         dataset = self.timeline.dataset
         folds, forward = self.folds(np.arange(len(dataset))), dataset.times is not None
         try:
-            said = [self.without(fold, forward=forward, by_group=True) for fold in folds]
+            predictions = [self.without(fold, forward=forward, by_group=True) for fold in folds]
         except ValueError:  # as when a fold takes the only rows of a class
             return None
-        return self._tested(folds, said, forward=forward) if folds else None
+        return self._tested(folds, predictions, forward=forward) if folds else None
 
     def test_on_windows(self, windows: list[int]) -> Tested:
         """For a version that learns up to the last of these windows."""
@@ -100,7 +100,7 @@ class Trainer:
         folds = [np.array(self.timeline.window(number)) - first for number in learned]
         return self._tested(folds, [self.ahead(number) for number in learned], forward=True)
 
-    def _tested(self, folds: list[Ints], said: list[Predictions], *, forward: bool) -> Tested:
-        frames = [by_name(each, self.timeline.dataset.schema) for each in said]
+    def _tested(self, folds: list[Ints], predictions: list[Predictions], *, forward: bool) -> Tested:
+        frames = [by_name(each, self.timeline.dataset.schema) for each in predictions]
         numbers = np.repeat(np.arange(len(folds)), [len(fold) for fold in folds])
         return Tested(np.concatenate(folds), numbers, pd.concat(frames, ignore_index=True), forward)

@@ -93,7 +93,7 @@ class Attribution:
         self.metric, self.before, self.after = metric, before, after
         self.rows = together([before, after])
         self.late = np.arange(len(self.rows)) >= len(before)
-        self.old, self.new = score(metric, before.said), score(metric, after.said)
+        self.old, self.new = score(metric, before.predictions), score(metric, after.predictions)
         self.drop = self._worse(self.new.value, self.old.value)
         self.error = float(np.sqrt(self.old.variance + self.new.variance))
 
@@ -104,7 +104,7 @@ class Attribution:
     @cached_property
     def outputs(self) -> Binned:
         """The predictions, in bins."""
-        predictions = self.rows.said
+        predictions = self.rows.predictions
         return Binned.of(
             pd.Series(predictions.predicted.astype(float) if predictions.n_classes > 2 else self.rows.output)
         )
@@ -147,7 +147,7 @@ class Attribution:
     @cached_property
     def class_shares(self) -> tuple[Floats, Floats]:
         old, new = (
-            np.bincount(rows.said.truth, rows.weights, rows.said.n_classes) / rows.weights.sum()
+            np.bincount(rows.predictions.truth, rows.weights, rows.predictions.n_classes) / rows.weights.sum()
             for rows in (self.before, self.after)
         )
         return old, new
@@ -155,14 +155,14 @@ class Attribution:
     @cached_property
     def balance(self) -> float:
         """The share of the drop that follows if the earlier rows get today's mix of classes."""
-        if not self.rows.said.n_classes:
+        if not self.rows.predictions.n_classes:
             return 0.0
         old, new = self.class_shares
-        weights = self.before.weights * (new / old.clip(1e-12))[self.before.said.truth]
-        predictions = replace(self.before.said, weights=weights)
-        if self.metric.custom and self.before.said.weights is None:  # it may take no weights
+        weights = self.before.weights * (new / old.clip(1e-12))[self.before.predictions.truth]
+        predictions = replace(self.before.predictions, weights=weights)
+        if self.metric.custom and self.before.predictions.weights is None:  # it may take no weights
             evenly = (np.arange(len(weights)) + 0.5) * weights.mean()
-            predictions = self.before.said.take(np.searchsorted(weights.cumsum(), evenly))
+            predictions = self.before.predictions.take(np.searchsorted(weights.cumsum(), evenly))
         reweighted = score(self.metric, predictions).value
         return float(np.nan_to_num(self._worse(reweighted, self.old.value) / self.drop))
 
@@ -171,7 +171,7 @@ class Attribution:
 
         The first keeps each class's predictions as they were, the second each prediction's classes.
         """
-        truth, outputs = self.rows.said.truth, self.outputs.codes
+        truth, outputs = self.rows.predictions.truth, self.outputs.codes
         return _misfit(truth, outputs, self.late), _misfit(outputs, truth, self.late)
 
     @cached_property
@@ -224,7 +224,7 @@ class Attribution:
     @cached_property
     def _harms(self) -> tuple[Floats, Floats]:
         """Each row's harm, and the harm that was to be expected of it."""
-        predictions, per_row, weights = self.rows.said, self._expected[1], self.rows.weights
+        predictions, per_row, weights = self.rows.predictions, self._expected[1], self.rows.weights
         if predictions.n_classes != 2:
             return row_loss(self.metric, predictions) * weights, per_row * weights
         # The outcome that did not come gets next to no weight, and so has an influence without exerting it.

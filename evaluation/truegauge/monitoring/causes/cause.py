@@ -121,7 +121,7 @@ def _broken_column(
 ) -> Diagnosis:
     """The diagnosis of a broken feed, whose share is the part of the drop that came with it."""
     old, last, new = (
-        score(metric, together(alike(part)).said).value if part else np.nan
+        score(metric, together(alike(part)).predictions).value if part else np.nan
         for part in (before, intact, since)
     )
     drop, earlier = (float(metric.shortfall(value, old)) for value in (new, last))
@@ -186,7 +186,9 @@ def _class_balance(drop: Attribution, classes: Sequence[str]) -> Diagnosis:
 
 def _segment(drop: Attribution, segment: Slice, share: float) -> Diagnosis:
     def change(label: str, rows: Array) -> Change:
-        old, new = (score(drop.metric, drop.rows.said.take(rows & (drop.late == late))) for late in (0, 1))
+        old, new = (
+            score(drop.metric, drop.rows.predictions.take(rows & (drop.late == late))) for late in (0, 1)
+        )
         return Change(label=label, before=old.value, after=new.value)
 
     inside, outside = change("the segment", segment.inside), change("other rows", ~segment.inside)
@@ -208,7 +210,7 @@ def _segment(drop: Attribution, segment: Slice, share: float) -> Diagnosis:
 
 
 def _relationship(drop: Attribution, classes: Sequence[str], share: float) -> Diagnosis:
-    predictions, outputs = drop.rows.said, drop.outputs
+    predictions, outputs = drop.rows.predictions, drop.outputs
     labels, outcome = outputs.labels, predictions.truth.astype(float)
     measure = "share of positives, by prediction" if classes else "mean outcome, by prediction"
     if predictions.n_classes > 2:

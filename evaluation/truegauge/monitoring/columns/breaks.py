@@ -111,7 +111,7 @@ def _effect(model: Predictor, sound: pd.DataFrame, broken: pd.DataFrame) -> tupl
 
 def logged_shift(before: Predictions, after: Predictions) -> str:
     """For a model that cannot be asked again: what it said before the break, and since."""
-    old, new = (number(float(said.outputs[:, -1].mean())) for said in (before, after))
+    old, new = (number(float(predictions.outputs[:, -1].mean())) for predictions in (before, after))
     return f"The mean prediction went from {old} to {new}."
 
 

@@ -16,7 +16,7 @@ from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.score import score_batch
 from truegauge.monitoring.estimates.expectation import Expectation
 from truegauge.monitoring.estimates.track_record import Checked
-from truegauge.monitoring.records import Estimate
+from truegauge.monitoring.records import ExpectedScore
 from truegauge.monitoring.samples import Sample, alike, together
 
 WINDOWS_USED = 24
@@ -48,7 +48,7 @@ class Estimator:
         self._reference, self._windows = reference, list(filter(_has_weight, windows[-WINDOWS_USED:]))
         self._fitted: _Fitted | None = None
 
-    def estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> Estimate | str:
+    def estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> ExpectedScore | str:
         """For a window of `count` rows, of which `rows` is a sample; or the reason why there is none."""
         try:
             return self._estimate(rows, count, past)
@@ -56,7 +56,7 @@ class Estimator:
             what = "The metric's function" if self._metric.custom else "The calculation"
             return f"{what} raised {type(error).__name__} on simulated outcomes."
 
-    def _estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> Estimate | str:
+    def _estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> ExpectedScore | str:
         if count < FEWEST_ROWS:
             return f"The window has fewer than {FEWEST_ROWS} rows."
         if not _has_weight(rows):
@@ -84,7 +84,7 @@ class Estimator:
         chance = scale.variance(expected.value, variance)
         swing, freedom = _swing(scale, real - modelled, chance, past)
         reach = stdtrit(freedom, 0.975) * math.sqrt(chance + swing + (_DOUBT * move) ** 2)
-        return Estimate(
+        return ExpectedScore(
             metric=metric.name,
             value=scale.back(value),
             low=scale.back(value - reach),
@@ -125,7 +125,7 @@ class _Fitted:
             expectation.per_row(together(latest)), np.cumsum([len(each) for each in latest])[:-1]
         )
         expected = np.array([expectation.value(*pair) for pair in zip(latest, per_row, strict=True)])
-        real = np.array([score_batch(metric, Batch.of(each.said))[0] for each in latest])
+        real = np.array([score_batch(metric, Batch.of(each.predictions))[0] for each in latest])
         weights = 0.5 ** (ages[-len(latest) :] / _LEVEL_HALF_LIFE) * [len(each) for each in latest]
         defined = np.isfinite(real + expected)
         return cls(expectation, learned.take(slice(1)), real[defined], expected[defined], weights[defined])

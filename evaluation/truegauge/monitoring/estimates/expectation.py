@@ -28,16 +28,16 @@ _BLANK = -1e30
 class Expectation:
     def __init__(self, metric: Metric, known: Sample) -> None:
         self._metric, self._known = metric, known
-        self._binary = known.said.n_classes == 2
+        self._binary = known.predictions.n_classes == 2
         self._categories = {
             name: column.value_counts().index
             for name, column in known.columns.select_dtypes(exclude="number").items()
         }
         if self._binary:
-            self._line = _calibration(_log_odds(known), known.said.truth)
-            target = known.said.truth - self._calibrated(known)
+            self._line = _calibration(_log_odds(known), known.predictions.truth)
+            target = known.predictions.truth - self._calibrated(known)
         else:
-            target = row_loss(metric, known.said)
+            target = row_loss(metric, known.predictions)
         matrix = self._matrix(known)
         self._columns = _most_telling(matrix, target)
         self._trees = _Trees(matrix[:, self._columns], target, positive=not self._binary)
@@ -72,34 +72,36 @@ class Expectation:
             else score(self._metric, self._drawn(rows, per_row)).variance
         )
         if not variance > 0:
-            variance = score(self._metric, self._known.said).variance * len(self._known) / len(rows)
+            variance = score(self._metric, self._known.predictions).variance * len(self._known) / len(rows)
         return Score(value, float(np.nan_to_num(variance)))
 
     def _drawn(self, rows: Sample, per_row: Floats) -> Predictions:
         """Outcomes that might come. A row borrows that of a labelled row which was about as hard."""
-        random, said, known = np.random.default_rng(0), rows.said, self._known.said
+        random, predictions, known = np.random.default_rng(0), rows.predictions, self._known.predictions
         if self._binary:
-            return replace(said, truth=(random.random(len(rows)) < per_row).astype(np.intp))
+            return replace(predictions, truth=(random.random(len(rows)) < per_row).astype(np.intp))
         order = np.argsort(self._trees.fitted)
         hardness = self._trees.fitted[order]
         first, last = (np.searchsorted(hardness, per_row, side) for side in ("left", "right"))
         lent = order[
             random.integers((first - _NEIGHBOURS).clip(0), (last + _NEIGHBOURS).clip(max=len(order)))
         ]
-        if not said.n_classes:
-            return replace(said, truth=said.predicted + (known.truth - known.predicted)[lent])
-        if said.probabilities is None or known.probabilities is None:
+        if not predictions.n_classes:
+            return replace(predictions, truth=predictions.predicted + (known.truth - known.predicted)[lent])
+        if predictions.probabilities is None or known.probabilities is None:
             right = (known.truth == known.predicted)[lent]
-            return replace(said, truth=np.where(right, said.predicted, known.truth[lent]))
+            return replace(predictions, truth=np.where(right, predictions.predicted, known.truth[lent]))
         # The class that the model ranks as high as it ranked the lender's true one.
         ranks = (np.argsort(-known.probabilities[lent], axis=1) == known.truth[lent, None]).argmax(axis=1)
-        return replace(said, truth=np.argsort(-said.probabilities, axis=1)[np.arange(len(rows)), ranks])
+        return replace(
+            predictions, truth=np.argsort(-predictions.probabilities, axis=1)[np.arange(len(rows)), ranks]
+        )
 
     def _calibrated(self, rows: Sample) -> Floats:
         return np.asarray(expit(self._line[0] + self._line[1] * _log_odds(rows)))
 
     def _matrix(self, rows: Sample) -> Floats:
-        columns: list[Array] = [rows.output, rows.said.predicted]
+        columns: list[Array] = [rows.output, rows.predictions.predicted]
         for name, column in rows.columns.items():
             known = self._categories.get(name)
             columns.append(column.to_numpy(float) if known is None else _codes(known, column))
@@ -138,26 +140,30 @@ class _Trees:
             return np.asarray(self._booster.predict(matrix) * self._unit)
 
 
-def row_loss(metric: Metric, said: Predictions) -> Floats:
+def row_loss(metric: Metric, predictions: Predictions) -> Floats:
     """The loss that the metric is a mean of, or else the plainest one of the task."""
     loss = metric.loss
-    if loss is None and said.n_classes:
-        loss = losses.wrong if said.probabilities is None or not metric.needs_probabilities else losses.brier
+    if loss is None and predictions.n_classes:
+        loss = (
+            losses.wrong
+            if predictions.probabilities is None or not metric.needs_probabilities
+            else losses.brier
+        )
     elif loss is None:
         loss = losses.squared_error if metric.name in ("rmse", "r2") else losses.absolute_error
     with np.errstate(all="ignore"):
-        return np.asarray(np.nan_to_num(loss(Batch.of(said))[0], posinf=0.0))
+        return np.asarray(np.nan_to_num(loss(Batch.of(predictions))[0], posinf=0.0))
 
 
 def either_way(rows: Sample, chances: Floats) -> Predictions:
     """Each row twice: as a positive, then as a negative, weighted by the chance of each."""
-    twice = rows.said.take(np.tile(np.arange(len(rows)), 2))
+    twice = rows.predictions.take(np.tile(np.arange(len(rows)), 2))
     weights = np.r_[chances, 1 - chances] * np.tile(rows.weights, 2)
     return replace(twice, truth=np.repeat([1, 0], len(rows)), weights=weights)
 
 
 def _log_odds(rows: Sample) -> Floats:
-    if rows.said.probabilities is None:
+    if rows.predictions.probabilities is None:
         return 2 * rows.output - 1
     return np.asarray(logit(rows.output.clip(_SURE, 1 - _SURE)))
 

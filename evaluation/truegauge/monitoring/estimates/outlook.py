@@ -7,7 +7,7 @@ import numpy as np
 
 from truegauge.data.schema import Schema
 from truegauge.metrics.predictions import Predictions
-from truegauge.monitoring.records import Estimate, OpenWindow, Predicted, Record
+from truegauge.monitoring.records import ExpectedScore, OpenWindow, Predicted, Record
 from truegauge.wording import listed
 
 LABELLED = "Its labels are in, and it waits for more rows or for earlier windows."
@@ -18,7 +18,7 @@ _COVERED = 0.8  # of a closed window's rows must have been estimated, for that t
 class FirstEstimate(Record):
     start: int
     stop: int
-    estimate: Estimate
+    estimate: ExpectedScore
 
     def shared(self, start: int, stop: int) -> int:
         return max(min(stop, self.stop) - max(start, self.start), 0)
@@ -45,7 +45,7 @@ class Outlook(Record):
                 first.append(FirstEstimate(start=window.start, stop=window.stop, estimate=window.estimate))
         return self.but(windows=tuple(windows), first=tuple(first))
 
-    def first_estimate(self, start: int, stop: int) -> Estimate | None:
+    def first_estimate(self, start: int, stop: int) -> ExpectedScore | None:
         """Of the rows of a window that has now closed. It may have grown since they were estimated."""
         overlaps = [(each.estimate, each.shared(start, stop)) for each in self.first]
         parts = [(estimate, rows) for estimate, rows in overlaps if rows]
@@ -73,7 +73,7 @@ class Outlook(Record):
         return {"estimate": window.estimate.to_dict() | about, "estimate_withheld": None}
 
 
-def blended(parts: Sequence[Estimate], rows: Sequence[int]) -> Estimate:
+def blended(parts: Sequence[ExpectedScore], rows: Sequence[int]) -> ExpectedScore:
     """For a window that is made of parts which were estimated apart."""
     shares = np.array(rows) / sum(rows)
     names = ("value", "low", "high", "level", "modelled")
@@ -81,12 +81,12 @@ def blended(parts: Sequence[Estimate], rows: Sequence[int]) -> Estimate:
     return parts[-1].but(**means, variance=float(shares**2 @ [part.variance for part in parts]))
 
 
-def predicted(said: Predictions, schema: Schema) -> Predicted:
-    if not said.n_classes:
-        return Predicted(mean=float(said.predicted.mean()))
-    shares = np.bincount(said.predicted, minlength=said.n_classes) / len(said)
+def predicted(predictions: Predictions, schema: Schema) -> Predicted:
+    if not predictions.n_classes:
+        return Predicted(mean=float(predictions.predicted.mean()))
+    shares = np.bincount(predictions.predicted, minlength=predictions.n_classes) / len(predictions)
     commonest = np.argsort(-shares, kind="stable")[:_MOST_CLASSES]
-    chances = said.probabilities if schema.task == "binary" else None
+    chances = predictions.probabilities if schema.task == "binary" else None
     return Predicted(
         mean=None if chances is None else float(chances[:, 1].mean()),
         classes={schema.class_names[at]: float(shares[at]) for at in commonest.tolist()},

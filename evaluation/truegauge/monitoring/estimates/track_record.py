@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from truegauge.monitoring.records import Estimate, Reading, Window
+from truegauge.monitoring.records import ExpectedScore, Reading, Window
 from truegauge.wording import number
 
 _MOST_WINDOWS = 100
@@ -12,7 +12,7 @@ _MOST_WINDOWS = 100
 
 @dataclass(frozen=True)
 class Checked:
-    estimate: Estimate
+    estimate: ExpectedScore
     real: float
     window: int = 0
 

@@ -25,13 +25,15 @@ def bounds(predicted: Floats, versions: Array, bands: Mapping[int, Band]) -> tup
     return low, high
 
 
-def with_coverage(window: Window, said: Predictions, versions: Array, bands: Mapping[int, Band]) -> Window:
+def with_coverage(
+    window: Window, predictions: Predictions, versions: Array, bands: Mapping[int, Band]
+) -> Window:
     """`said` and `versions` are those of the window's rows."""
-    low, high = bounds(said.predicted, versions, bands)
-    known = ~np.isnan(low + said.truth)
+    low, high = bounds(predictions.predicted, versions, bands)
+    known = ~np.isnan(low + predictions.truth)
     if not known.any():
         return window
-    held = ((low <= said.truth) & (said.truth <= high))[known]
+    held = ((low <= predictions.truth) & (predictions.truth <= high))[known]
     share = float(held.mean())
     reading = Reading(value=share, variance=share * (1 - share) / len(held))
     return window.but(metrics=window.metrics | {COVERAGE: reading})

@@ -17,7 +17,7 @@ from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import score_blocks
 from truegauge.monitoring.columns.drift import Profile, drift_blocks
 from truegauge.monitoring.estimates.outlook import Outlook
-from truegauge.monitoring.records import Diagnosis, Drift, Levels, Reading, Record, Segment, Window
+from truegauge.monitoring.records import Diagnosis, Drift, Reading, Record, ScoreLevels, Segment, Window
 from truegauge.monitoring.windows.segments import segment_scores
 
 
@@ -34,16 +34,22 @@ class History:
     windows: Sequence[Window]  # oldest first
     baselines: Sequence[float | None]  # for each window, the baseline in force; None while warming up
     events: Sequence[Event] = ()  # oldest first
-    standing: Sequence[str] = ()  # the reason for each alarm that stands now
     settings: AlarmSettings = AlarmSettings()  # noqa: RUF009 (frozen)
     notes: Sequence[tuple[str, str]] = ()  # lesser things that stand now, each a title and a text
     excluded: Collection[int] = ()  # the numbers of windows
     version_column: str | None = None  # of logged predictions; its values are among the segments
     outlook: Outlook = Outlook()  # noqa: RUF009 (frozen)
-    levels: Levels = Levels()  # noqa: RUF009 (frozen)
-    low_levels: Sequence[str] = ()  # warnings that the metric is, or seems to be, below its baseline
+    levels: ScoreLevels = ScoreLevels()  # noqa: RUF009 (frozen)
     cause: Diagnosis | None = None  # of the latest drop
     fallen: bool = False  # that drop's alarm stands
+    serving: int | None = None
+    rows: int = 0  # all that have been scored,
+    labelled: int = 0  # and those of them that have a label
+    dated_by_arrival: bool = False  # the rows carry no dates of their own
+
+    @property
+    def untested(self) -> bool:
+        return bool(self.windows) and self.windows[-1].is_of_another(self.serving)
 
 
 def measure_windows(
@@ -53,7 +59,6 @@ def measure_windows(
     *,
     metrics: Sequence[Metric],
     first_number: int = 1,
-    model_version: str | None = None,
     business: Sequence[str] = (),
     segments: Sequence[str] = (),
     profile: Profile | None = None,
@@ -99,7 +104,6 @@ def measure_windows(
             last_time=last[at],
             rows=int(sizes[at]),
             labelled=int(labelled[at]),
-            model_version=model_version,
             metrics={name: column[at] for name, column in readings.items()},
             business={name: column[at] for name, column in means.items()},
             segments=tuple(parts[at]),

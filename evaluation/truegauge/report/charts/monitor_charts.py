@@ -52,7 +52,7 @@ _EVENT_SYMBOLS: dict[str, tuple[str, Shape, str]] = {
     "resolved": ("resolved", "circle", SKY),
     "retrain": ("retrain", "diamond", ORANGE),
     "failed": ("failed", "diamond", RED),
-    "promotion": ("promoted", "up", GREEN),
+    "promote": ("promoted", "up", GREEN),
     "rollback": ("rollback", "down", PURPLE),
 }
 

@@ -27,7 +27,7 @@ from truegauge.report.charts.layers import (
     Strokes,
     short,
 )
-from truegauge.report.page import Block, Cell, Heatmap, Picture, Section, Snippet, TextTable, Verdict, page
+from truegauge.report.page import Block, Cell, Headline, Heatmap, Picture, Section, Snippet, TextTable, page
 from truegauge.wording import number, percent
 
 _MOST_DETAILED = 2_000  # rows; the JSON has them all
@@ -63,12 +63,12 @@ def audit_page(audit: Audit, *, name: str, now: datetime | None = None) -> str:
     return page(f"{name}: audit", _verdict(audit), sections, now=now, facts=_facts(audit.results))
 
 
-def _verdict(audit: Audit) -> Verdict:
+def _verdict(audit: Audit) -> Headline:
     caveats = " ".join(audit.notes)
     if not audit.recommended:
-        return Verdict(audit.summary, "Try larger samples, or another metric.", "bad", caveats)
+        return Headline(audit.summary, "Try larger samples, or another metric.", "bad", caveats)
     step = "Copy the lines below into the project file."
-    return Verdict(audit.summary, step, "warning" if caveats else "good", caveats)
+    return Headline(audit.summary, step, "warning" if caveats else "good", caveats)
 
 
 def _sizes(results: pd.DataFrame) -> pd.Series:

@@ -9,7 +9,7 @@ from truegauge.metrics.registry import METRICS
 from truegauge.metrics.score import score
 from truegauge.report.charts import evaluation_charts as charts
 from truegauge.report.charts import prediction_charts
-from truegauge.report.page import Block, Note, Picture, Section, TextTable, Verdict, finding_notes, page
+from truegauge.report.page import Block, Headline, Note, Picture, Section, TextTable, finding_notes, page
 from truegauge.selection.candidates import BASELINE
 from truegauge.selection.explain import MOST_FEATURES, Explanation, segments
 from truegauge.selection.outcome import Candidate, Selection
@@ -55,30 +55,30 @@ def evaluation_page(
     note = Note(found.lead, found.detail, found.next_step, found.tone)
     if found.tone == "good":  # only the gate may call a version good
         note = Note(found.lead, found.detail, tone="plain")
-    registered = Verdict(f"Version {version} is registered.", "Run `truegauge status` to see what serves.")
+    registered = Headline(f"Version {version} is registered.", "Run `truegauge status` to see what serves.")
     return page(
         f"{name}: evaluation of version {version}", registered, sections, now=now, facts=facts, note=note
     )
 
 
-def _verdict(selection: Selection, praise: str) -> Verdict:
+def _verdict(selection: Selection, praise: str) -> Headline:
     winner, expected = selection.winner.name, f"{selection.metric.label} {selection.estimate}"
     if blocking := [finding for finding in selection.findings if finding.blocks_promotion]:
         lead = f"Do not use {winner} yet, although it wins. {blocking[0].message}"
-        return Verdict(lead, blocking[0].next_step, "bad")
+        return Headline(lead, blocking[0].next_step, "bad")
     detail = _caveats(selection)
     more = "Add features that bear on the target, or more rows."
     if winner == BASELINE and len(selection.candidates) > 1:
         lead = f"No model beats the baseline, which ignores the features and has {expected}."
-        return Verdict(lead, more, "bad", detail)
+        return Headline(lead, more, "bad", detail)
     if any(finding.code == "underfitting" for finding in selection.findings):
         lead = f"{winner} wins with {expected}, but is not clearly better than a guess."
-        return Verdict(lead, more, "warning", detail)
+        return Headline(lead, more, "warning", detail)
     lead = f"{praise.format(winner)} {expected} on new rows."
     if count := len(selection.findings):
         step = f"Read the {inflected(count, 'finding', f'{count} findings')} below before you rely on this."
-        return Verdict(lead, step, "warning", detail)
-    return Verdict(lead, "Run `truegauge evaluate` without `--no-track` to register it.", "good", detail)
+        return Headline(lead, step, "warning", detail)
+    return Headline(lead, "Run `truegauge evaluate` without `--no-track` to register it.", "good", detail)
 
 
 def _caveats(selection: Selection) -> str:

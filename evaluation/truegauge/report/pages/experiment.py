@@ -7,7 +7,7 @@ from truegauge.experiments import memo, phrases
 from truegauge.experiments.analysis import ABTest
 from truegauge.experiments.logs.remarks import DOUBTS
 from truegauge.report.charts import experiment_charts as charts
-from truegauge.report.page import Block, Note, Picture, Section, TextTable, Tone, Verdict, page
+from truegauge.report.page import Block, Headline, Note, Picture, Section, TextTable, Tone, page
 
 _TONES: dict[str, Tone] = {"won": "good", "lost": "bad", "guardrail": "bad", "invalid": "warning"}
 _MOST_HEADLINE_ARMS = 3
@@ -29,7 +29,7 @@ def experiment_page(test: ABTest, *, name: str, now: datetime | None = None) -> 
     return page(f"{name}: A/B test", _verdict(test), sections, now=now, facts=_facts(test))
 
 
-def _verdict(test: ABTest) -> Verdict:
+def _verdict(test: ABTest) -> Headline:
     tone = _TONES.get(test.outcome, "plain")
     if test.warnings and tone != "bad":
         tone = "warning"
@@ -45,7 +45,7 @@ def _verdict(test: ABTest) -> Verdict:
         step = "End the test. `truegauge power` says how many units a smaller effect would need."
     else:
         step = f"End the test, and move every unit back to {test.control}."
-    return Verdict(test.decision, step, tone)
+    return Headline(test.decision, step, tone)
 
 
 def _facts(test: ABTest) -> dict[str, str]:

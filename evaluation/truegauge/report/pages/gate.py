@@ -6,7 +6,7 @@ from datetime import datetime
 
 from truegauge.comparison.gating import GateResult, GateRow
 from truegauge.report.charts.layers import BLUE, INK, RED, Axis, Chart, Row, Rule, intervals, short
-from truegauge.report.page import Picture, Section, TextTable, Verdict, page
+from truegauge.report.page import Headline, Picture, Section, TextTable, page
 from truegauge.wording import number, span
 
 _HEADER = ("", "Rows", "Champion", "Challenger", "Difference", "Interval", "Verdict")
@@ -45,11 +45,11 @@ def gate_page(result: GateResult, *, champion: str, challenger: str, now: dateti
     return page(f"{challenger} against {champion}: gate", _verdict(result), sections, now=now, facts=facts)
 
 
-def _verdict(result: GateResult) -> Verdict:
+def _verdict(result: GateResult) -> Headline:
     if result.passed:
-        return Verdict(result._verdict, "The challenger can go ahead.", "good", result._evidence)
+        return Headline(result._verdict, "The challenger can go ahead.", "good", result._evidence)
     step = "Keep the champion. The red rows below show where the challenger loses."
-    return Verdict(result._verdict, step, "bad", result._evidence)
+    return Headline(result._verdict, step, "bad", result._evidence)
 
 
 def gate_markdown(result: GateResult, *, champion: str, challenger: str) -> str:

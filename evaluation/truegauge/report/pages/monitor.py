@@ -6,26 +6,19 @@ from datetime import datetime
 
 import numpy as np
 
-from truegauge.lifecycle.policy.state import State
+from truegauge.lifecycle.figures import served_by
+from truegauge.lifecycle.policy.actions import KINDS
+from truegauge.lifecycle.verdict import Verdict
 from truegauge.metrics.registry import METRICS
-from truegauge.monitoring.columns.drift import drift_warning
 from truegauge.monitoring.records import Reading, Segment, Window
 from truegauge.monitoring.windows.history import History
 from truegauge.report.charts import monitor_charts as charts
 from truegauge.report.charts.layers import direction
 from truegauge.report.page import Block, Link, Note, Picture, Section, TextTable, page, when
 from truegauge.report.pages import monitor_today as today
-from truegauge.report.pages.events import event_title
+from truegauge.report.pages.headlines import TONES, in_the_headline, production_headline
 from truegauge.report.pages.rollouts import by_version
-from truegauge.report.pages.verdicts import (
-    Situation,
-    baseline_now,
-    production_verdict,
-    runs_fail,
-    served_by,
-    untested,
-)
-from truegauge.wording import counted, number, percent
+from truegauge.wording import number, percent
 
 _EVENTS_UNFOLDED = 6
 _MOST_ROWS = 50
@@ -33,46 +26,36 @@ _RECENT, _EARLIER = 4, 50  # windows that segments are compared over
 
 
 def monitor_page(
-    history: History,
-    *,
-    name: str,
-    now: datetime | None = None,
-    situation: Situation | None = None,
-    links: Sequence[Link] = (),
+    history: History, verdict: Verdict, *, name: str, now: datetime | None = None, links: Sequence[Link] = ()
 ) -> str:
-    situation = situation or Situation()
-    state, verdict = situation.state, production_verdict(history, situation)
-    further = history.standing if situation.failing else history.standing[1:]  # the verdict has the first
-    alarms = [Note("Alarm", reason, tone="bad") for reason in further]
-    warnings = [Note("Low level", reason) for reason in history.low_levels if reason != verdict.lead]
-    warnings += [Note("Warning", each.reason) for each in state.warnings if each.key != "unmatched"]
+    further = [
+        (TONES[each.condition], each.text) for each in verdict.reasons if each not in in_the_headline(verdict)
+    ]
+    alarms = [Note("Alarm", text, tone=tone) for tone, text in further if tone == "bad"]
+    warnings = [Note("Warning", text) for tone, text in further if tone != "bad"]
     why = "Why it fell" if history.metric.better == "higher" else "Why it got worse"
     cause = Section(why, today.cause(history.cause, standing=history.fallen))
-    on_top = history.fallen or untested(history, state)  # later, it would pass for today's trouble
+    on_top = history.fallen or history.untested  # later, it would pass for today's trouble
     sections = [
         *([cause] if on_top else []),
         Section("Alarms", alarms),
         Section("Warnings", warnings),
-        Section("Rows and labels", [Note(title, text) for title, text in history.notes]),
-        Section("Over time", _over_time(history, situation)),
+        Section("Rows, labels and alerts", [Note(title, text) for title, text in history.notes]),
+        Section("Over time", _over_time(history)),
         Section("Before the labels come", today.open_windows(history)),
         *([] if on_top else [cause]),
         Section("Model versions", by_version(history)),
         Section("What happened, and why", _events(history)),
         Section("Business metrics", _business(history.windows)),
         Section("Segments", _segments(history)),
-        Section("Drift", _drift(history)),
+        Section("Drift", _drift(history, verdict)),
         Section("Other metrics", _other_metrics(history)),
-        Section("Windows", _windows(history, situation)),
+        Section("Windows", _windows(history)),
     ]
-    facts = _facts(history, state)
-    return page(f"{name}: monitoring", verdict, sections, now=now, facts=facts, links=links)
-
-
-def failure_page(reasons: Sequence[str], *, name: str, now: datetime) -> str:
-    """Stands in for the monitoring page while the project's record cannot be read."""
-    absent = Section("No figures", ["The project's record cannot be read. The figures return when it can."])
-    return page(f"{name}: monitoring", runs_fail(reasons), [absent], now=now)
+    facts = _facts(history)
+    return page(
+        f"{name}: monitoring", production_headline(verdict), sections, now=now, facts=facts, links=links
+    )
 
 
 def _levels(history: History) -> dict[str, str]:
@@ -83,6 +66,8 @@ def _levels(history: History) -> dict[str, str]:
             basis = f"mean of the last {levels.windows} windows" if levels.windows > 1 else "from one window"
             facts["Present level"] = f"{number(levels.present)}\n{basis}"
         facts["At promotion"] = "warming up" if levels.at_promotion is None else number(levels.at_promotion)
+        if levels.at_gate:
+            facts["At promotion"] += "\nthe gate's figure"
     if newest and newest.estimate:
         estimate = f"≈ {number(newest.estimate.value)}\n{newest.estimate.band}; not measured"
         of = f", version {newest.model_version}" if any(newest.served_by) else ""
@@ -90,34 +75,36 @@ def _levels(history: History) -> dict[str, str]:
     return facts
 
 
-def _facts(history: History, state: State) -> dict[str, str]:
-    facts = {} if state.serving is None else {"Serving": f"version {state.serving}"}
+def _facts(history: History) -> dict[str, str]:
+    facts = {} if history.serving is None else {"Serving": f"version {history.serving}"}
+    labelled = {}
+    if history.rows:
+        labelled = {"Labelled": f"{percent(history.labelled / history.rows)}\nof {history.rows:,} rows"}
     if not history.windows:
-        return facts | _levels(history)
-    latest, baseline = history.windows[-1], baseline_now(history)
+        return facts | _levels(history) | labelled
+    latest, baseline = history.windows[-1], history.levels.baseline
     value = latest.metrics.get(history.metric.name, Reading()).value
-    whose = f", by {served_by(latest)}" if untested(history, state) else ""
-    facts[f"Latest {history.metric.label}"] = f"{number(value)}\nwindow {latest.number}{whose}"
+    dated = f", up to {when(latest.last_time)}" if latest.last_time else ""
+    whose = f", by {served_by(latest)}" if history.untested else ""
+    facts[f"Latest {history.metric.label}"] = f"{number(value)}\nwindow {latest.number}{whose}{dated}"
     facts |= _levels(history)
     if baseline is not None and number(baseline) != number(history.levels.at_promotion):
         facts["Baseline"] = number(baseline)
-    rows = sum(window.rows for window in history.windows)
-    labelled = sum(window.labelled for window in history.windows) / rows
-    facts["Labelled"] = f"{percent(labelled)}\nof {rows:,} rows in {counted(len(history.windows), 'window')}"
+    facts |= labelled
     newest = [*history.windows, *history.outlook.windows][-1]
     if newest.last_time is not None:
         facts["Latest row"] = f"{when(newest.last_time)} UTC".replace(" ", "\n", 1)
     return facts
 
 
-def _over_time(history: History, situation: Situation) -> list[Block]:
+def _over_time(history: History) -> list[Block]:
     if not history.windows and not history.outlook.windows:
         return []
     caption = f"{direction(history.metric).capitalize()}. "
     caption += "The blue band is sampling error alone. The alarm also allows for swings between windows."
     if any(window.estimate for window in history.outlook.windows):
         caption += " Hollow orange points are estimates for windows that lack labels."
-    if situation.dated_by_arrival:
+    if history.dated_by_arrival:
         caption += " The rows carry no dates, so these are the times when they arrived, in UTC."
     if len(history.windows) > charts.MOST_POINTS:
         caption += " Where windows share a point, the band covers them all and coverage is the lowest."
@@ -128,7 +115,9 @@ def _events(history: History) -> list[Block]:
     rows = []
     for event in history.events[-_MOST_ROWS:][::-1]:
         moment = [when(event.at), f"after window {event.window}" if event.window else ""]
-        rows.append([f"{event_title(event.kind)}\n{', '.join(filter(None, moment))}", event.reason])
+        rows.append(
+            [f"{KINDS[event.kind].title.capitalize()}\n{', '.join(filter(None, moment))}", event.reason]
+        )
     header = ["Event (UTC)", "Reason, as given then"]
     latest, earlier = rows[:_EVENTS_UNFOLDED], rows[_EVENTS_UNFOLDED:]
     blocks: list[Block] = [TextTable(header, latest)] if latest else []
@@ -166,7 +155,7 @@ def _segments(history: History) -> list[Block]:
     sound = [window for window in history.windows if window.number not in history.excluded]
     healthy, latest = sound[:-_RECENT], sound[-_RECENT:]
     alarmed = [event.window for event in history.events if event.kind == "alarm" and event.window]
-    if history.standing and alarmed:  # the trouble began some windows before the alarm
+    if history.fallen and alarmed:  # the trouble began some windows before the alarm
         healthy = [window for window in healthy if window.number <= alarmed[-1] - _RECENT] or healthy
     healthy = healthy[-_EARLIER:]
     recent, earlier = _pooled(latest), _pooled(healthy)
@@ -211,7 +200,7 @@ def _pooled(windows: Sequence[Window]) -> dict[tuple[str, str], tuple[float, flo
     return pooled
 
 
-def _drift(history: History) -> list[Block]:
+def _drift(history: History, verdict: Verdict) -> list[Block]:
     # Drift needs no labels. A window that has just begun would show too little of it.
     windows = [*history.windows, *(window for window in history.outlook.windows if window.complete)]
     latest = windows[-1].drift if windows else None
@@ -220,11 +209,8 @@ def _drift(history: History) -> list[Block]:
     threshold = history.settings.drift
     effects = [*latest.features, *([latest.prediction] if latest.prediction else [])]
     ranked = charts.ranked_drift(sorted(effects, key=lambda effect: -effect.size), threshold)
-    warning = drift_warning(latest, threshold)
     blocks: list[Block] = [
-        Note("Drift alone never retrains", warning)
-        if warning
-        else "No column has moved far from the training rows.",
+        "Drift alone never retrains." if verdict.texts("drift") else "There is no warning of drift.",
         Picture(
             ranked,
             f"In window {windows[-1].number}",
@@ -240,7 +226,7 @@ def _drift(history: History) -> list[Block]:
     return blocks
 
 
-def _windows(history: History, situation: Situation) -> list[Block]:
+def _windows(history: History) -> list[Block]:
     rows = []
     for window in history.windows[-_MOST_ROWS:][::-1]:
         reading = window.metrics.get(history.metric.name, Reading())
@@ -254,6 +240,6 @@ def _windows(history: History, situation: Situation) -> list[Block]:
                 f"{number(reading.value)}\n{reading.reason or ''}".strip(),
             ]
         )
-    times = "Arrived from and to (UTC)" if situation.dated_by_arrival else "From and to (UTC)"
+    times = "Arrived from and to (UTC)" if history.dated_by_arrival else "From and to (UTC)"
     header = ["Window", times, "Model", "Rows", "Labelled", history.metric.label]
     return [TextTable(header, rows, folded=f"The latest {len(rows)}")] if rows else []

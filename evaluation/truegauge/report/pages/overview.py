@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, get_args
 
+from truegauge.lifecycle.verdict import Condition, Verdict, gravity
 from truegauge.metrics.registry import METRICS
-from truegauge.report.page import Block, Link, Note, Section, TextTable, Tone, Verdict, page
+from truegauge.report.page import Block, Headline, Link, Note, Section, TextTable, page
+from truegauge.report.pages.headlines import TONES
 from truegauge.wording import number
-
-Condition = Literal["failing", "alarm", "input", "waiting", "warning", "new", "healthy"]  # gravest first
 
 _WORDS: dict[Condition, str] = {
     "failing": "runs fail",
@@ -23,10 +22,9 @@ _WORDS: dict[Condition, str] = {
 
 
 @dataclass(frozen=True)
-class Glance:
+class ProjectSummary:
     name: str
-    condition: Condition
-    reasons: Sequence[str] = ()
+    verdict: Verdict
     champion: int | None = None
     metric: str | None = None
     level: float | None = None
@@ -34,13 +32,13 @@ class Glance:
     last_row: datetime | None = None  # when it was scored
     report: str | None = None  # the address of its monitoring page
 
-    @property
-    def needs_attention(self) -> bool:
-        return self.condition not in ("new", "healthy")
+    def to_dict(self) -> dict[str, object]:
+        last_row = self.last_row and self.last_row.isoformat()
+        return vars(self) | self.verdict.to_dict() | {"last_row": last_row}
 
     @property
-    def verdict(self) -> str:
-        return _WORDS[self.condition]
+    def state(self) -> str:
+        return _WORDS[self.verdict.condition]
 
     @property
     def cells(self) -> list[str]:
@@ -49,35 +47,35 @@ class Glance:
         label = METRICS[self.metric].label if self.metric in METRICS else self.metric
         figures = [label, *levels] if label else ["", "", ""]
         scored = f"{self.last_row:%Y-%m-%d %H:%M}" if self.last_row else "none yet"
-        return [self.name, self.verdict, str(self.champion or ""), *figures, scored]
+        return [self.name, self.state, str(self.champion or ""), *figures, scored]
 
 
 HEADER = ["Project", "State", "Version", "Metric", "Present level", "At promotion", "Latest row (UTC)"]
 
 
-def gravest_first(projects: Sequence[Glance]) -> list[Glance]:
-    return sorted(projects, key=lambda each: (get_args(Condition).index(each.condition), each.name))
+def gravest_first(projects: Sequence[ProjectSummary]) -> list[ProjectSummary]:
+    return sorted(projects, key=lambda each: (gravity(each.verdict.condition), each.name))
 
 
-def overview_page(projects: Sequence[Glance], now: datetime) -> str:
-    def tone(project: Glance) -> Tone:
-        return "warning" if project.condition in ("waiting", "warning") else "bad"
-
-    def link(project: Glance) -> list[Block]:
+def overview_page(projects: Sequence[ProjectSummary], now: datetime) -> str:
+    def link(project: ProjectSummary) -> list[Block]:
         return [Link(f"The monitoring page of {project.name}", project.report)] if project.report else []
 
     projects = gravest_first(projects)
-    troubled = [each for each in projects if each.needs_attention]
+    troubled = [each for each in projects if each.verdict.needs_attention]
     notes: list[Block] = []
     for each in troubled:
-        notes += [Note(f"{each.name}: {each.verdict}", " ".join(each.reasons), tone=tone(each)), *link(each)]
+        own = each.verdict
+        further = [reason.text for reason in own.reasons if reason.text not in own.sentence]
+        text = " ".join([own.sentence, *further])
+        notes += [Note(f"{each.name}: {each.state}", text, own.next_step, TONES[own.condition]), *link(each)]
     others = [block for each in projects[len(troubled) :] for block in link(each)]
-    verdict = Verdict("No project needs attention.", "Nothing has to be done.", "good")
+    headline = Headline("No project needs attention.", "Nothing has to be done.", "good")
     if troubled:
-        lead = f"Needs attention: {', '.join(each.name for each in troubled)}."
-        verdict = Verdict(lead, f"Start with {troubled[0].name}: {troubled[0].verdict}.", tone(troubled[0]))
+        first, lead = troubled[0], f"Needs attention: {', '.join(each.name for each in troubled)}."
+        headline = Headline(lead, f"Start with {first.name}: {first.state}.", TONES[first.verdict.condition])
     sections = [
         Section("Needs attention", notes),
         Section("All projects", [TextTable(HEADER, [each.cells for each in projects]), *others]),
     ]
-    return page("Projects in production: overview", verdict, sections, now=now)
+    return page("Projects in production: overview", headline, sections, now=now)

@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
+from truegauge.lifecycle.policy.actions import KINDS
 from truegauge.lifecycle.replay.outcome import Replay
 from truegauge.monitoring.estimates.track_record import track_record
 from truegauge.report.charts.layers import (
@@ -28,8 +29,7 @@ from truegauge.report.charts.layers import (
     short,
     some,
 )
-from truegauge.report.page import Block, Picture, Section, Snippet, TextTable, Verdict, finding_notes, page
-from truegauge.report.pages.events import event_title
+from truegauge.report.page import Block, Headline, Picture, Section, Snippet, TextTable, finding_notes, page
 from truegauge.report.pages.monitor_today import errors_chart
 from truegauge.wording import number, span
 
@@ -124,7 +124,7 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
         TextTable(
             ("Decision", "Why"),
             [
-                (f"{event_title(action.kind)}\nwindow {w}", action.reason)
+                (f"{KINDS[action.kind].title.capitalize()}\nwindow {w}", action.reason)
                 for w, taken in outcome.actions.items()
                 for action in taken
             ],
@@ -157,10 +157,9 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
     return page(f"{name}: retraining replay", _verdict(replay), sections, now=now, facts=facts)
 
 
-def _verdict(replay: Replay) -> Verdict:
-    advice, _, evidence = replay.summary.partition(". ")
-    lead = f"{advice}."
+def _verdict(replay: Replay) -> Headline:
+    lead, evidence = replay._advice_and_evidence
     if replay._too_short:
-        return Verdict(lead, "Leave the project file as it is.", "warning", evidence)
+        return Headline(lead, "Leave the project file as it is.", "warning", evidence)
     step = "Copy the lines under “For the project file” in place of its `[retrain]` section."
-    return Verdict(lead, step, "good" if replay.conclusive else "plain", evidence)
+    return Headline(lead, step, "good" if replay.conclusive else "plain", evidence)

@@ -189,10 +189,10 @@ def _name_verdicts(db: sa.Connection, rule: str) -> None:
             db.execute(table.update().where(table.c.label == old).values(label=new))
     for start, version in db.execute(sa.select(_predictions.c.start, _predictions.c.version)).all():
         this = _predictions.c.start == start, _predictions.c.version == version
-        said = _unpack(db.execute(sa.select(_predictions.c.content).where(*this)).scalar_one())
-        said = said.rename(columns={f"p:{old}": f"p:{new}" for old, new in verdicts.items()})
-        said["predicted"] = said["predicted"].replace(verdicts)
-        db.execute(_predictions.update().where(*this).values(content=_pack(said)))
+        predictions = _unpack(db.execute(sa.select(_predictions.c.content).where(*this)).scalar_one())
+        predictions = predictions.rename(columns={f"p:{old}": f"p:{new}" for old, new in verdicts.items()})
+        predictions["predicted"] = predictions["predicted"].replace(verdicts)
+        db.execute(_predictions.update().where(*this).values(content=_pack(predictions)))
 
 
 def _new_state(state: Json) -> Json:

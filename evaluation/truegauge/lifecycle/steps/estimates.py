@@ -3,25 +3,24 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from truegauge.arrays import Array
+from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.journal import OUTLOOK
+from truegauge.lifecycle.labelled import LabelledSamples
 from truegauge.lifecycle.policy.evidence import Diagnosed, Estimated
+from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.row_log import ClosedWindow
+from truegauge.lifecycle.steps.backlog import OpenCut, among_timely, open_cuts
 from truegauge.monitoring.estimates.estimate import ERRORS_USED, WINDOWS_USED, Estimator
 from truegauge.monitoring.estimates.outlook import LABELLED, Outlook, blended, predicted, withheld_for
-from truegauge.monitoring.estimates.track_record import checked
-from truegauge.monitoring.records import Estimate, OpenWindow, Reading
+from truegauge.monitoring.estimates.track_record import Checked, checked
+from truegauge.monitoring.records import ExpectedScore, OpenWindow, Reading
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.history import measure_windows
-from truegauge_tasks.monitor.backlog import OpenCut, among_timely, open_cuts
-from truegauge_tasks.monitor.labelled import LabelledSamples
-from truegauge_tasks.run.policy import submit
-from truegauge_tasks.run.production import Production
-from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import batches, exclusions, facts, models, rows, samples, windows
-from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.task import service_task
 
 _MOST_WINDOWS = 1000
 _ROWS_AT_ONCE = 200_000
@@ -29,51 +28,61 @@ _ROWS_REVISED = 50_000  # the latest; older windows keep their estimates when mo
 _OPEN = Reading(reason="The window is still open.")
 
 
-@service_task("Estimate and explain")
-def look_ahead(work: Workspace) -> None:
-    with work.store.transaction() as db:
-        production = Production.of(db, work.settings)
-        state, earlier, first = production.state, windows.outlook(db), windows.open_from(db)
-        excluded = state.excluded, exclusions.digest(db, first, rows.count(db))
-        cutting = work.settings.production.model_dump(include={"window", "rare_rows", "label_coverage"})
-        # While these are the same, so is the estimate of a window whose rows are.
-        basis = repr((state.window, production.metric, excluded, state.revision, len(state.broken), cutting))
-        seen = repr((basis, rows.count(db), rows.count_labelled(db, first)))
-        if seen == earlier.seen:
-            return
-        labelled = LabelledSamples(db, production)
+def estimate_and_explain(cycle: Cycle) -> None:
+    with cycle.transaction():
+        production = cycle.production()
+        state, samples = production.state, LabelledSamples(cycle.log, cycle.versions, production)
         if state.fell_from is not None and (state.cause is None or state.cause.through < state.window):
-            submit(db, work.settings, Diagnosed(cause=labelled.cause(state)))
-        found = _OpenWindows(db, production, labelled).open_windows(earlier, revise=basis != earlier.basis)
-        outlook = earlier.updated(found, first).but(basis=basis, seen=seen)
-        facts.put(db, "outlook", outlook.model_dump(mode="json"))
-        if labelled.used or not found:
-            samples.keep_only(db, labelled.used)
-        if state.champion and not state.broken:
-            line = {state.champion.version, *state.champion.lineage}  # the baseline is theirs alone
-            own = [each for each in found if each.estimate and each.complete and set(each.served_by) <= line]
-            told = Estimated(window=own[-1].number, estimate=own[-1].estimate) if own else Estimated()
-            submit(db, work.settings, told)
+            cycle.tell(Diagnosed(cause=samples.cause()))
+        found = describe_open_windows(cycle, samples)
+        if found is None or state.champion is None or state.broken:
+            return
+        line = set(state.champion.line)  # the baseline is theirs alone
+        own = [each for each in found if each.estimate and each.complete and set(each.served_by) <= line]
+        cycle.tell(Estimated(window=own[-1].number, estimate=own[-1].estimate) if own else Estimated())
+
+
+def describe_open_windows(cycle: Cycle, samples: LabelledSamples) -> list[OpenWindow] | None:
+    """Bring the outlook up to date, and give its windows. None if nothing has changed."""
+    log, production = cycle.log, samples.production
+    state, first = production.state, log.open_from()
+    earlier = cycle.outlook(state)
+    excluded = state.excluded, log.exclusion_digest(first, log.count())
+    cutting = cycle.settings.production.model_dump(include={"window", "rare_rows", "label_coverage"})
+    # While these are the same, so is the estimate of a window whose rows are.
+    basis = repr((state.window, production.metric, excluded, state.revision, len(state.broken), cutting))
+    seen = repr((basis, log.count(), log.count_labelled(first)))
+    if seen == earlier.seen:
+        return None
+    found = _OpenWindows(cycle, production, samples).open_windows(earlier, revise=basis != earlier.basis)
+    cycle.journal.remember(OUTLOOK, earlier.updated(found, first).but(basis=basis, seen=seen))
+    if samples.used:
+        log.keep_samples(samples.used)
+    return found
 
 
 @dataclass
 class _OpenWindows:
-    db: Transaction
+    cycle: Cycle
     production: Production
     labelled: LabelledSamples
     _estimators: dict[int, Estimator] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        excluded = set(self.production.state.excluded)
-        latest = windows.latest(self.db, 2 * max(ERRORS_USED, WINDOWS_USED))
-        self._closed = [each for each in latest if each.record.number not in excluded]
-        self._past = checked([each.record for each in self._closed], self.production.metrics[0].name)
+    @cached_property
+    def _closed(self) -> list[ClosedWindow]:
+        state = self.production.state
+        latest = self.cycle.latest_windows(state, 2 * max(ERRORS_USED, WINDOWS_USED))
+        return [each for each in latest if each.record.number not in state.excluded]
+
+    @cached_property
+    def _past(self) -> list[Checked]:
+        return checked([each.record for each in self._closed], self.production.metrics[0].name)
 
     def open_windows(self, earlier: Outlook, *, revise: bool) -> list[OpenWindow]:
         """A window's rows are read only if they are new, or it needs another estimate."""
         cuts = self._latest_cuts(earlier, revise)
         known = {(each.start, each.stop): each for each in earlier.windows}
-        kept = batches.first_kept(self.db)
+        kept = self.cycle.log.first_kept()
         newest = max((cut.start for cut in cuts.values()), default=0)
         found, stale = {}, []
         for number, cut in cuts.items():
@@ -97,10 +106,10 @@ class _OpenWindows:
 
     def _latest_cuts(self, earlier: Outlook, revise: bool) -> dict[int, OpenCut]:
         """By their numbers. Of a long backlog, what lies before them need not be cut again."""
-        number, start = self.production.state.window + 1, windows.open_from(self.db)
+        number, start = self.production.state.window + 1, self.cycle.log.open_from()
         if len(earlier.windows) == _MOST_WINDOWS and not revise:
             number, start = earlier.windows[0].number, earlier.windows[0].start
-        return dict(deque(enumerate(open_cuts(self.db, self.production, start), number), _MOST_WINDOWS))
+        return dict(deque(enumerate(open_cuts(self.cycle, self.production, start), number), _MOST_WINDOWS))
 
     def _withheld(self, cut: OpenCut) -> str | None:
         if cut.labelled >= self.production.settings.production.label_coverage * cut.rows:
@@ -108,41 +117,42 @@ class _OpenWindows:
         broken = [fault.column for fault in self.production.state.broken if fault.start < cut.stop]
         if broken:
             return withheld_for(broken)
-        if exclusions.covers(self.db, [cut.start, cut.stop]).item():
+        if any(self.cycle.log.are_excluded([cut.start, cut.stop])):
             return "Its rows are excluded, or a column was broken in them."
         return None
 
     def _read(self, cuts: Sequence[OpenCut]) -> list[OpenWindow]:
         production, start, stop = self.production, cuts[0].start, cuts[-1].stop
-        stretch = production.stretch(self.db, start, stop)
-        timely = ~exclusions.mask(self.db, start, stop, "late")
+        log = self.cycle.log
+        rows, predictions = log.served(start, stop, production)
+        champions, timely = log.champions(start, stop), log.timely(start, stop)
         if not timely.all():
-            stretch = stretch.take(timely)
+            rows, predictions, champions = rows.take(timely), predictions.take(timely), champions[timely]
         local = among_timely(cuts, timely)
-        everything = Sample.of(stretch.dataset, stretch.predictions(), production.segments)
+        everything = Sample.of(rows, predictions, production.segments)
         records = measure_windows(
-            stretch.dataset,
-            everything.said,
+            rows,
+            predictions,
             local,
             metrics=[],
             business=production.business,
-            profile=production.profile(self.db),
+            profile=self.cycle.profile(production),
         )
         found = []
         for record, cut, place in zip(records, cuts, local, strict=True):
-            sample, served = everything.take(place), stretch.champions[place]
+            sample, served = everything.take(place), champions[place]
             made = self._withheld(cut) or self._estimate(sample, served)
             about = {
                 "metrics": {production.metrics[0].name: _OPEN},
                 "model_version": ", ".join(map(str, np.unique(served))),
                 "late": cut.stop - cut.start - record.rows,
-                "predictions": predicted(sample.said, stretch.dataset.schema),
+                "predictions": predicted(sample.predictions, rows.schema),
                 "withheld" if isinstance(made, str) else "estimate": made,
             }
             found.append(OpenWindow(**dict(record) | about, start=cut.start, stop=cut.stop))
         return found
 
-    def _estimate(self, sample: Sample, served: Array) -> Estimate | str:
+    def _estimate(self, sample: Sample, served: Array) -> ExpectedScore | str:
         """A promotion may fall within a window. Each model's rows are then estimated apart."""
         versions, counts = np.unique(served, return_counts=True)
         parts = [
@@ -150,7 +160,9 @@ class _OpenWindows:
             for version, count in zip(versions.tolist(), counts.tolist(), strict=True)
         ]
         made = [
-            (part, count) for part, count in zip(parts, counts, strict=True) if isinstance(part, Estimate)
+            (part, count)
+            for part, count in zip(parts, counts, strict=True)
+            if isinstance(part, ExpectedScore)
         ]
         if sum(count for _, count in made) < len(sample) / 2:
             return next(part for part in parts if isinstance(part, str))
@@ -163,13 +175,12 @@ class _OpenWindows:
             oldest = min((min(versions) for versions in serving.values()), default=version)
             line = [version]
             while line[-1] > oldest:
-                record = models.get(self.db, line[-1])
+                record = self.cycle.versions.record(line[-1])
                 if record is None or record.offer.card.refreshes is None:
                     break
                 line.append(record.offer.card.refreshes)
             own = [each for each in self._closed if set(serving[each.record.number]) <= set(line)]
-            read = {each.record.number: self.labelled.window(each) for each in own[-WINDOWS_USED:]}
-            known = {number: sample for number, sample in read.items() if sample}
+            known = self.labelled.of_windows(own[-WINDOWS_USED:])
             reference = self.labelled.reference(version) if len(known) < WINDOWS_USED else None
             metric, fallen = self.production.metrics[0], self.production.state.fallen(known)
             self._estimators[version] = Estimator(metric, reference, list(known.values()), fallen)

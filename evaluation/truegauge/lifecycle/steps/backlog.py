@@ -11,10 +11,9 @@ import numpy as np
 from truegauge.arrays import Array
 from truegauge.config.production import ProductionSettings
 from truegauge.data.labels import read_labels, with_classes
+from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.production import Production
 from truegauge.monitoring.windows.cutting import closed_windows, on_time, whole_windows
-from truegauge_tasks.run.production import Production
-from truegauge_tasks.store import batches, exclusions, rows, windows
-from truegauge_tasks.store.database import Transaction
 
 ROWS_AT_ONCE = 500_000
 _UNSURE_ROWS = 5  # the rows after a stretch may move an edge that is this near its end
@@ -28,20 +27,20 @@ class OpenCut(NamedTuple):
     complete: bool
 
 
-def ready_cuts(db: Transaction, production: Production) -> tuple[list[slice], bool]:
+def ready_cuts(cycle: Cycle, production: Production) -> tuple[list[slice], bool]:
     """The next windows that can close, and whether more may be ready after them."""
-    for stretch in _ever_longer(db, production, windows.open_from(db)):
+    for stretch in _ever_longer(cycle, production, cycle.log.open_from()):
         cuts = stretch.ready()
         # Labels further on may show that those which are missing here are lost.
-        if cuts or stretch.last or (stretch.whole() and not rows.any_labelled(db, stretch.stop)):
+        if cuts or stretch.last or (stretch.whole() and not cycle.log.count_labelled(stretch.stop)):
             return cuts, bool(cuts) and not stretch.last
     return [], False
 
 
-def open_cuts(db: Transaction, production: Production, start: int) -> Iterator[OpenCut]:
+def open_cuts(cycle: Cycle, production: Production, start: int) -> Iterator[OpenCut]:
     """From the first row of an open window on."""
     while True:
-        longer = _ever_longer(db, production, start)
+        longer = _ever_longer(cycle, production, start)
         stretch = next((each for each in longer if each.last or each.whole()), None)
         if stretch is None:
             return
@@ -71,13 +70,13 @@ class _OpenRows:
     y: Array
     times: Array | None
     arrived: Array
+    now: datetime
     settings: ProductionSettings
     classes: int
 
     def ready(self) -> list[slice]:
-        now = datetime.now(UTC)
         return self._placed(
-            closed_windows(self.y, self.times, self.arrived, now, self.settings, self.classes)
+            closed_windows(self.y, self.times, self.arrived, self.now, self.settings, self.classes)
         )
 
     def whole(self) -> list[slice]:
@@ -94,21 +93,22 @@ class _OpenRows:
         return [slice(*edges) for edges in pairwise([self.start, *stops])]
 
 
-def _ever_longer(db: Transaction, production: Production, start: int) -> Iterator[_OpenRows]:
-    settings, count = production.settings.production, rows.count(db)
+def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_OpenRows]:
+    log, settings = cycle.log, production.settings.production
+    count, now = log.count(), datetime.fromtimestamp(cycle.clock(), UTC)
     stop, size = start, ROWS_AT_ONCE
     while stop < count:
         stop = min(start + size, count)
         size *= 2
-        labels, arrived = rows.labels(db, start, stop), batches.arrivals(db, start, stop)
+        labels, arrived = log.labels(start, stop), log.arrivals(start, stop)
         by_date = isinstance(settings.window, str) and production.schema.time
-        times = batches.times(db, start, stop) if by_date else None
+        times = log.times(start, stop) if by_date else None
         schema = with_classes(production.schema, labels)
         y, positions = read_labels(labels, schema), np.arange(start, stop)
         timely = on_time(times, settings.window)
         if timely is not None and times is not None:
-            exclusions.note_late(db, start, ~timely)
+            log.exclude(start, ~timely & log.timely(start, stop), "late")
             y, times, arrived, positions = y[timely], times[timely], arrived[timely], positions[timely]
         yield _OpenRows(
-            start, stop, stop == count, positions, y, times, arrived, settings, len(schema.classes)
+            start, stop, stop == count, positions, y, times, arrived, now, settings, len(schema.classes)
         )

@@ -8,6 +8,7 @@ from truegauge_tasks.run.workspace import Workspace
 
 if TYPE_CHECKING:
     from truegauge.data.schema import Schema
+    from truegauge.lifecycle.cycle import Cycle
 
 QUESTION = ("target", "task", "positive")  # a model answers one; models that differ in it cannot be compared
 _ROLES = (*QUESTION, "id", "time")
@@ -78,10 +79,8 @@ def check_monitor(work: Workspace) -> None:
     task = None
     if production.source is not None and production.prediction is None:
         check_trained(work)
-        from truegauge_tasks.run.production import Production
 
-        with work.store.transaction() as db:
-            watched = Production.of(db, settings)
+        watched = _cycle(work).production()
         change = check_roles(work, declared_roles(work))
         if change:
             raise InputError(f"{change}. Train a model with the new setting: truegauge evaluate")
@@ -90,6 +89,17 @@ def check_monitor(work: Workspace) -> None:
         watched.default_label()
     for name in filter(None, [settings.selection.metric, *production.metrics]):
         get_metric(name, task)
+
+
+def present_schema(work: Workspace) -> "Schema | None":
+    cycle = _cycle(work)
+    return cycle.versions.present_schema(cycle.state())
+
+
+def _cycle(work: Workspace) -> "Cycle":
+    from truegauge_tasks.versions.catalogue import cycle_of
+
+    return cycle_of(work)
 
 
 def check_trained(work: Workspace) -> None:
@@ -120,11 +130,10 @@ def declared_roles(work: Workspace, roles: tuple[str, ...] = _ROLES) -> dict[str
 
 def check_roles(work: Workspace, roles: dict[str, Any]) -> str | None:
     """How these differ from the project's present ones. With production rows stored, they may not."""
-    from truegauge_tasks.run.production import present_schema
     from truegauge_tasks.store import rows
 
     with work.store.transaction() as db:
-        schema, stored = present_schema(db), rows.count(db)
+        schema, stored = present_schema(work), rows.count(db)
     change = None if schema is None else differing_role(roles, schema)
     if change and stored:
         raise InputError(
@@ -145,10 +154,8 @@ def _check_same_question(work: Workspace, new: "Schema") -> None:
     """A stray label or a shift in the classes' shares can change what is inferred, though nobody meant it."""
     from truegauge.data.labels import class_positions
     from truegauge.wording import listed
-    from truegauge_tasks.run.production import present_schema
 
-    with work.store.transaction() as db:
-        old = present_schema(db)
+    old = present_schema(work)
     data = work.settings.data
     if old is None or old.task != "binary" or old.rule or data.task == "multiclass" or data.positive:
         return

@@ -1,0 +1,83 @@
+"""What every step of the monitoring cycle works on, and the one way in which its state changes."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+
+from truegauge.arrays import Array, Progress, silent
+from truegauge.config.project import Settings
+from truegauge.lifecycle.journal import ACCEPTED_PROFILE, OUTLOOK, STATE, Journal
+from truegauge.lifecycle.labelled import LabelledSamples
+from truegauge.lifecycle.policy.actions import Action
+from truegauge.lifecycle.policy.decide import decide, opens_a_drop
+from truegauge.lifecycle.policy.evidence import Evidence
+from truegauge.lifecycle.policy.state import State
+from truegauge.lifecycle.production import Production, Versions
+from truegauge.lifecycle.row_log import ClosedWindow, RowLog
+from truegauge.models.band import Band
+from truegauge.monitoring.columns.drift import Profile
+from truegauge.monitoring.estimates.outlook import Outlook
+
+
+@dataclass(frozen=True)
+class Cycle:
+    settings: Settings
+    log: RowLog
+    journal: Journal
+    versions: Versions
+    clock: Callable[[], float]  # seconds since 1970
+    progress: Progress = silent
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self.journal.transaction()
+
+    def state(self) -> State:
+        return self.journal.recall(STATE) or State()
+
+    def production(self) -> Production:
+        with self.transaction():
+            return Production.of(self.state(), self.versions, self.settings)
+
+    def tell(self, *evidence: Evidence) -> list[State]:
+        """Decide on each piece in turn, and keep what is decided. Returns the state before and after each."""
+        with self.transaction():
+            states = [self.state()]
+            for piece in evidence:
+                after, actions = decide(states[-1], piece, self.settings)
+                if opens_a_drop(states[-1], after):  # once more with its cause, so that the alert gives it
+                    production = Production.of(after, self.versions, self.settings)
+                    cause = LabelledSamples(self.log, self.versions, production).cause()
+                    after, actions = decide(states[-1], piece, self.settings, cause)
+                states.append(after)
+                for action in actions:
+                    self.journal.record(action, after.window)
+            if states[-1] != states[0]:
+                self.journal.remember(STATE, states[-1])
+        return states
+
+    def record(self, kind: str, reason: str, version: int | None = None, *, alert: bool = False) -> None:
+        """Put something on the record that changes no state."""
+        with self.transaction():
+            action = Action(kind=kind, reason=reason, version=version, alert=alert)
+            self.journal.record(action, self.state().window)
+
+    def latest_windows(self, state: State, count: int) -> list[ClosedWindow]:
+        return self.log.windows(state.window - count + 1, state.window)
+
+    def outlook(self, state: State) -> Outlook:
+        """What was last seen of the open windows."""
+        return (self.journal.recall(OUTLOOK) or Outlook()).after(state.window)
+
+    def profile(self, production: Production) -> Profile | None:
+        """What drift is measured against: the champion's training rows, unless later ones were accepted."""
+        accepted = self.journal.recall(ACCEPTED_PROFILE)
+        if accepted and accepted.version == production.champion:
+            return accepted.profile
+        return production.record.profile
+
+    def bands(self, versions: Array) -> dict[int, Band]:
+        """The prediction intervals of those of these versions that have any."""
+        records = {version: self.versions.record(version) for version in np.unique(versions).tolist()}
+        return {version: record.band for version, record in records.items() if record and record.band}

@@ -1,0 +1,1 @@
+"""A project that lives in memory, for `replay` and for tests."""

@@ -1,0 +1,195 @@
+"""Production as the present champion sees it: the columns that are read, and the metrics that are kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array
+from truegauge.config.project import Settings
+from truegauge.data.dataset import Dataset
+from truegauge.data.labels import label_texts
+from truegauge.data.numbers import numbers_or_blank
+from truegauge.data.schema import Schema
+from truegauge.data.table import Table, typed_or_blank
+from truegauge.errors import InputError
+from truegauge.experiments.assignment import assign_arms
+from truegauge.experiments.trial import TrialPlan, plan_trial
+from truegauge.lifecycle.policy.state import Offer, State
+from truegauge.metrics.registry import Metric, default_metrics, get_metric
+from truegauge.models.band import Band
+from truegauge.models.predictor import Predictor
+from truegauge.models.version import Version
+from truegauge.monitoring.columns.drift import Profile
+from truegauge.monitoring.samples import Sample
+from truegauge.wording import listed
+
+
+class VersionRecord(Protocol):
+    """What is known of a version without loading it."""
+
+    @property
+    def columns(self) -> Schema: ...
+    @property
+    def offer(self) -> Offer: ...
+    @property
+    def profile(self) -> Profile | None: ...
+    @property
+    def band(self) -> Band | None: ...
+    @property
+    def probabilities(self) -> bool: ...
+    @property
+    def prediction_columns(self) -> tuple[str, ...]: ...
+
+
+class Versions(ABC):
+    """A project's model versions, by number."""
+
+    @abstractmethod
+    def record(self, version: int) -> VersionRecord | None: ...
+
+    @abstractmethod
+    def newest(self) -> VersionRecord | None: ...
+
+    @abstractmethod
+    def servable(self) -> list[int]:
+        """Those whose model is still kept, oldest first."""
+
+    @abstractmethod
+    def loads(self, version: int) -> bool: ...
+
+    @abstractmethod
+    def predictor(self, version: int) -> Predictor: ...
+
+    @abstractmethod
+    def with_evidence(self, version: int) -> Version:
+        """With all that the gate needs of a champion."""
+
+    @abstractmethod
+    def usual_rows(self, version: int) -> pd.DataFrame | None:
+        """The features that it learned from, or else a sample of its usual input."""
+
+    @abstractmethod
+    def reference(self, version: int) -> tuple[str, Callable[[], Sample]] | None:
+        """What it predicted for labelled rows before it served: a name for them, and a way to read them."""
+
+    @abstractmethod
+    def history(self, version: int, schema: Schema) -> tuple[Dataset, Table]:
+        """The rows of [data] that it descends from: typed by that schema, and as they came."""
+
+    def present_schema(self, state: State) -> Schema | None:
+        """The champion's columns. The id and time are the project's, as its latest model was told them."""
+        record = self.record(state.champion.version) if state.champion else None
+        newest = self.newest()
+        if record is None or newest is None:
+            return None
+        if state.serving is None or newest.offer.new_question:
+            return record.columns
+        return record.columns.with_keys_of(newest.columns)
+
+
+@dataclass(frozen=True)
+class Production:
+    settings: Settings
+    state: State
+    champion: int
+    record: VersionRecord  # the champion's
+    schema: Schema
+
+    @classmethod
+    def of(cls, state: State, versions: Versions, settings: Settings) -> "Production":
+        schema = versions.present_schema(state)
+        if state.champion is None or schema is None:
+            raise _no_champion(versions.servable())
+        record = versions.record(state.champion.version)
+        assert record is not None
+        return cls(settings, state, state.champion.version, record, schema.reading(settings.data))
+
+    @property
+    def metric(self) -> str:
+        """The deciding one, as `get_metric` takes it."""
+        return self.settings.selection.metric or self.record.offer.card.metric
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """The deciding one first."""
+        task = self.schema.task
+        others = self.settings.production.metrics or default_metrics(task)
+        metrics = [get_metric(name, task) for name in dict.fromkeys([self.metric, *others])]
+        return [metric for metric in metrics if self.record.probabilities or not metric.needs_probabilities]
+
+    @property
+    def business(self) -> list[str]:
+        return [business.column for business in self.settings.alarm.business]
+
+    @cached_property
+    def carried(self) -> list[str]:
+        """The columns that alarms and trials need beside the model's own."""
+        plan = self.trial_plan()
+        version = filter(None, [self.settings.production.version])
+        return list(dict.fromkeys([*self.business, *(plan.columns if plan else ()), *version]))
+
+    @property
+    def expected(self) -> list[str]:
+        """The columns that a reader looks for, in a header or among partition folders."""
+        return [*self.schema.columns, *self.carried]
+
+    @property
+    def carried_text(self) -> dict[str | None, str]:
+        """The carried columns that hold no numbers, and what they name."""
+        return {self.settings.trial.unit: "unit", self.settings.production.version: "model version"}
+
+    @property
+    def segments(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [*self.schema.segments, self.settings.production.version])))
+
+    def typed(self, table: Table) -> Dataset:
+        """Stored rows, without their labels. What this champion cannot read counts as blank."""
+        rows = typed_or_blank(table, self.schema, np.full(len(table), np.nan), self.carried)
+        if rows.extra is None:
+            return rows
+        # As numbers now, while it is known how this table writes them.
+        numeric = [name for name in self.carried if name not in self.carried_text]
+        numbers = {name: numbers_or_blank(rows.extra[name], table.notation.decimal) for name in numeric}
+        return replace(rows, extra=rows.extra.assign(**numbers))
+
+    def default_label(self) -> str | None:
+        given = self.settings.production.label_default
+        if given is None:
+            return None
+        try:
+            [label] = label_texts(pd.Series([given], name=self.schema.target), self.schema)
+        except InputError:
+            label = None
+        if label is None:
+            expected = "a number"
+            if self.schema.classes and not self.schema.rule:
+                expected = f"one of {listed(self.schema.classes)}"
+            raise InputError(f"label_default in [production] is {given!r}.", f"It must be {expected}.")
+        return str(label)
+
+    def trial_plan(self) -> TrialPlan | None:
+        settings, mode = self.settings, self.settings.promotion.mode
+        if mode == "split" and settings.trial.unit is None and settings.data.id is None:
+            raise InputError(
+                "A split assigns traffic by a unit.", "Set `unit` in [trial], or `id` in [data]."
+            )
+        return plan_trial(settings.trial, mode, metric=self.metric) if mode in ("shadow", "split") else None
+
+    def arms(self, units: Array, challenger: int) -> Array:
+        """The arm of each unit in that version's split trial."""
+        trial = self.settings.trial
+        return assign_arms(units, salt=trial.salt_for(challenger), split=trial.split)
+
+
+def _no_champion(versions: list[int]) -> InputError:
+    if not versions:
+        return InputError("This project has no model yet, so no row is stored.", "See: truegauge status")
+    return InputError(
+        f"No model serves: version {versions[-1]} was held back, and truegauge status says why.",
+        f"To serve it anyway: truegauge promote {versions[-1]}",
+    )

@@ -1,0 +1,150 @@
+"""Closes windows, measures them and hands them to the policy."""
+
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.policy.evidence import Remeasured, WindowClosed
+from truegauge.lifecycle.policy.levels import baseline_level
+from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.row_log import ClosedWindow, Scores, predictions_by
+from truegauge.lifecycle.steps.backlog import among_timely, ready_cuts
+from truegauge.monitoring.records import Reading
+from truegauge.monitoring.windows.bands import with_coverage
+from truegauge.monitoring.windows.history import measure_windows
+
+_ROWS_AT_ONCE = 200_000
+_ROWS_TO_JUDGE_A_VERSION = 30
+
+
+def close_windows(cycle: Cycle) -> None:
+    production = cycle.production()
+    _follow_corrections(cycle, production)
+    number, more = production.state.window + 1, True
+    while more:
+        with cycle.transaction():
+            cuts, more = ready_cuts(cycle, production)
+            count = cycle.log.count()
+        for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
+            some = list(group)
+            if len(some) < len(cuts):
+                cycle.progress("Closing windows", some[0].start, count)
+            _close(cycle, production, _measure(cycle, production, some, number))
+            number += len(some)
+
+
+def _close(cycle: Cycle, production: Production, closed: list[ClosedWindow]) -> None:
+    """A window and the decisions on it are stored together, or neither is."""
+    log = cycle.log
+    with cycle.transaction():
+        outlook = cycle.outlook(production.state)
+        closed = [
+            replace(each, record=each.record.but(estimate=outlook.first_estimate(each.start, each.stop)))
+            for each in closed
+        ]
+        log.save_windows(closed)
+        excluded = log.are_excluded([closed[0].start, *(each.stop for each in closed)])
+        evidence = [
+            _evidence(production, each).but(excluded=out) for each, out in zip(closed, excluded, strict=True)
+        ]
+        states = cycle.tell(*evidence)
+        judged = [
+            replace(window, baseline=baseline_level(before, cycle.settings), alarm=after.has_open_alarm)
+            for window, (before, after) in zip(closed, pairwise(states), strict=True)
+        ]
+        log.save_alarms(judged)
+
+
+def _follow_corrections(cycle: Cycle, production: Production) -> None:
+    """Closed windows whose labels have changed are measured again, and the levels follow them."""
+    with cycle.transaction():
+        stale = cycle.log.stale_windows()
+        stops = cycle.log.window_stops() if stale else []
+    for _, group in groupby(stale, lambda window: window.start // _ROWS_AT_ONCE):
+        some = list(group)
+        first, last = some[0].record.number, some[-1].record.number
+        # With the windows between them, so that each stored batch is read once.
+        cuts = [slice(*edges) for edges in pairwise([some[0].start, *stops[first - 1 : last]])]
+        again = _measure(cycle, production, cuts, first)
+        renewed = [_renewed(window, again[window.record.number - first]) for window in some]
+        with cycle.transaction():
+            cycle.log.save_windows(renewed)
+            cycle.tell(Remeasured(windows=tuple(_evidence(production, each) for each in renewed)))
+
+
+def _renewed(window: ClosedWindow, again: ClosedWindow) -> ClosedWindow:
+    """Drift needs no labels, and the estimate stays as it was first made."""
+    record = again.record.but(drift=window.record.drift, estimate=window.record.estimate)
+    return replace(window, record=record, measured=again.measured, scores=again.scores)
+
+
+def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: int) -> list[ClosedWindow]:
+    """Consecutive windows, the first of which has that number."""
+    log, start, stop = cycle.log, cuts[0].start, cuts[-1].stop
+    with cycle.transaction():
+        everything, outputs = log.rows(start, stop, production), log.outputs(start, stop)
+        champions, timely = log.champions(start, stop), log.timely(start, stop)
+        profile, bands = cycle.profile(production), cycle.bands(champions)
+    counted = slice(None) if timely.all() else timely
+    rows, local = everything.take(counted), among_timely(cuts, timely)
+    served, champions = predictions_by(champions, outputs, everything).take(counted), champions[counted]
+    records = measure_windows(
+        rows,
+        served,
+        local,
+        metrics=production.metrics,
+        first_number=number,
+        business=production.business,
+        segments=production.segments,
+        profile=profile,
+    )
+
+    plan = production.trial_plan()
+    deciding = {production.metric: production.metrics[0]} | (plan.metrics if plan else {})
+    scores: list[Scores] = [{} for _ in cuts]
+    for version, output in outputs.items():
+        own = records
+        if plan or (champions != version).any():
+            predicted = predictions_by(version, outputs, everything).take(counted)
+            own = measure_windows(rows, predicted, local, metrics=[*deciding.values()])
+        scored = np.isin(np.arange(len(everything)), output.index)[counted]
+        for by_version, cut, record in zip(scores, local, own, strict=True):
+            if scored[cut].all():
+                readings = {name: record.metrics[metric.name] for name, metric in deciding.items()}
+                by_version[str(version)] = {
+                    name: (each.value, each.variance) for name, each in readings.items()
+                }
+
+    closed = []
+    for record, cut, place, by_version in zip(records, cuts, local, scores, strict=True):
+        if bands:
+            record = with_coverage(record, served.take(place), champions[place], bands)
+        served_by = ", ".join(map(str, np.unique(champions[place])))
+        record = record.but(model_version=served_by, late=cut.stop - cut.start - record.rows)
+        closed.append(ClosedWindow(record, cut.start, cut.stop, cycle.clock(), by_version))
+    return closed
+
+
+def _evidence(production: Production, window: ClosedWindow) -> WindowClosed:
+    record, scores = window.record, {}
+    for version, by_metric in window.scores.items():
+        value, variance = by_metric[production.metric]
+        scores[int(version)] = Reading(value=value, variance=variance)
+    return WindowClosed(
+        number=record.number,
+        metric=production.metric,
+        scores=scores,
+        business=record.business,
+        models={
+            each.value: each.score
+            for each in record.segments
+            if each.column == production.settings.production.version
+            and each.labelled >= _ROWS_TO_JUDGE_A_VERSION
+            and each.score.variance is not None
+        },
+        start=window.start,
+        stop=window.stop,
+        label=f"{record.first_time:%Y-%m-%d}" if record.first_time else "",
+    )

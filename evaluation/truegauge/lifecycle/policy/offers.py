@@ -44,7 +44,7 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
     elif first:
         model = succession.tracked(decision, version, offer.card)
         succession.promote(decision, model, f"{name} is the first champion.", alert=False)
-    elif offer.unopposed or not decision.settings.retrain.gate:
+    elif not decision.settings.retrain.gate or (offer.unopposed and not offer.failed_check):
         _admit(decision, version, offer, offer.unopposed or "The gate is off.")
     else:
         _judge(decision, version, offer, offer.gate)
@@ -118,6 +118,8 @@ def _overtaken(state: State, offer: Offer, awaited: bool) -> str | None:
 
 
 def _verdict(decision: Decision, offer: Offer, scores: Gate | None) -> gate.GateOutcome:
+    if offer.failed_check:
+        return "failed"
     if scores is None:
         return "undecided"
     return gate.verdict(scores, get_metric(offer.card.metric), decision.settings.alarm.tolerance)
@@ -128,6 +130,8 @@ def _judge(decision: Decision, version: int, offer: Offer, scores: Gate | None) 
     finding = _finding(offer, scores)
     verdict = _verdict(decision, offer, scores)
     alert = _is_news(decision, offer)
+    if offer.failed_check:
+        finding = f"{offer.failed_check} {finding}" if scores else offer.failed_check
     if verdict == "passed":
         _admit(decision, version, offer.but(gate=scores), finding)
     elif verdict == "failed":

@@ -136,6 +136,7 @@ class Offer(Stored):
     new_question: str | None = None  # how its target differs from the champion's
     last_rows: bool = False  # no production rows will come to compare them on
     blocked: str | None = None  # why it may not be promoted, except by hand
+    failed_check: str | None = None  # it is then rejected, whatever the gate says
     revision: int = 0  # State.revision when its training began
     recent_lead: float | None = None  # the new State.recent_lead
 

@@ -1,6 +1,7 @@
 """Trains a challenger and takes it to the gate, for `evaluate`, a retrain and `replay` alike."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from truegauge.comparison.difference import harm
@@ -9,7 +10,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy import gate
 from truegauge.lifecycle.policy.state import Card, Offer, Retrain, Span, State, Tracked
-from truegauge.lifecycle.retraining import baseline, evidence
+from truegauge.lifecycle.retraining import baseline, checks, evidence
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
@@ -92,7 +93,12 @@ def from_selection(
         if state.alarms or card.span != "all" or len(numbers) >= settings.alarm.reference:
             card = card.but(baseline=baseline.from_windows(trainer, settled, metric))
     offer = Offer(card=card, description=_describe(training, card.span, timeline), blocked=selection.blocked)
-    return TrainedModel(model, training, selection, _at_the_gate(offer, trainer, champion, state, metric))
+    if not numbers:  # then its validation is all the evidence there is
+        underfits = (each.message for each in selection.findings if each.code == "underfitting")
+        offer = offer.but(failed_check=next(underfits, None))
+    return TrainedModel(
+        model, training, selection, _at_the_gate(offer, trainer, model, champion, state, metric)
+    )
 
 
 def retrain(
@@ -140,7 +146,9 @@ def retrain(
         blocked=_blocked(trainer, selection, latest, metric),
         recent_lead=lead,
     )
-    return TrainedModel(model, training, selection, _at_the_gate(offer, trainer, champion, state, metric))
+    return TrainedModel(
+        model, training, selection, _at_the_gate(offer, trainer, model, champion, state, metric)
+    )
 
 
 def selects_again(retrain: Retrain, champion: Version) -> bool:
@@ -149,15 +157,40 @@ def selects_again(retrain: Retrain, champion: Version) -> bool:
 
 
 def _at_the_gate(
-    offer: Offer, trainer: Trainer, champion: Version | None, state: State, metric: Metric
+    offer: Offer, trainer: Trainer, model: Model, champion: Version | None, state: State, metric: Metric
 ) -> Offer:
     serving = state.champion
     offer = offer.but(revision=state.revision)
     if serving is None or offer.blocked or not trainer.settings.retrain.gate:
         return offer
+    if offer.card.through:
+        offer = offer.but(
+            failed_check=_failed_check(trainer, model, champion, serving, metric, offer.card.through)
+        )
     if champion is None:
         return _against_the_record(offer, serving, metric, trainer.settings)
     return offer.but(gate=evidence.meet(trainer, champion, serving, metric))
+
+
+def _failed_check(
+    trainer: Trainer, model: Model, champion: Version | None, serving: Tracked, metric: Metric, latest: int
+) -> str | None:
+    timeline, tested = trainer.timeline, trainer.ahead(latest)
+    rows = timeline.window(latest)
+    failure = checks.ships_worse(model.predict(timeline.take(rows)), tested)
+    if not failure and champion is not None and latest > serving.card.through:
+        with suppress(InputError):  # it cannot read these rows
+            failure = checks.loses_calibration(metric, timeline.scored_by(champion.model, rows), tested)
+    if failure:
+        return failure
+    # A weak signal takes several windows to show.
+    parts = []
+    for window in reversed(timeline.numbers(latest)[-_BACKTEST_WINDOWS:]):
+        parts.append(trainer.ahead(window))
+        failure = checks.no_better_than_chance(joined(parts))
+        if not failure:
+            break
+    return failure
 
 
 def _against_the_record(offer: Offer, serving: Tracked, metric: Metric, settings: Settings) -> Offer:

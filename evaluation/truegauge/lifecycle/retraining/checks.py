@@ -1,0 +1,54 @@
+"""What a challenger must show beside the gate, whose one witness is the feed that it learned from.
+
+Each check gives a sentence if the challenger fails it. `tested` are its predictions for rows that it had
+not learned from: those of a sibling that was fitted without them, where the model itself has learned them.
+"""
+
+import math
+
+import numpy as np
+
+from truegauge.arrays import Floats
+from truegauge.comparison.chance import losses, served_loss, skill
+from truegauge.comparison.difference import why_too_few
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.wording import alike
+
+_TRIMMED = 0.01  # the worst rows, which may be the very ones that spoil a model
+_MUCH_WORSE = 1.25  # times the loss
+_SURE = 2  # standard errors
+
+
+def ships_worse(shipped: Predictions, tested: Predictions) -> str | None:
+    """The model that is registered has also learned these rows, so it should do at least as well."""
+    if not _trimmed_mean(losses(shipped)) <= _MUCH_WORSE * _trimmed_mean(losses(tested)):
+        return "Once it has learned the latest window, it does worse there than it did without."
+    return None
+
+
+def no_better_than_chance(tested: Predictions) -> str | None:
+    """Rows too few to tell leave that to the gate, which waits for more."""
+    found = skill(tested)
+    if why_too_few(tested) or math.isnan(found.value) or found.value > _SURE * found.error:
+        return None
+    return (
+        f"On {len(tested):,} rows that it had not learned from, it is not clearly better than a constant "
+        "guess."
+    )
+
+
+def loses_calibration(metric: Metric, champion: Predictions, tested: Predictions) -> str | None:
+    """A ranking metric cannot see probabilities that have gone wrong."""
+    only_ranks = metric.needs_probabilities and metric.better == "higher"
+    if not only_ranks or champion.probabilities is None or tested.probabilities is None:
+        return None
+    excess = losses(tested) - _MUCH_WORSE * losses(champion)
+    if np.average(excess, weights=tested.weights) <= _SURE * excess.std() / math.sqrt(len(excess)):
+        return None
+    new, old = alike(served_loss(tested), served_loss(champion))
+    return f"Its probabilities are much worse: its Brier score is {new}, against the champion's {old}."
+
+
+def _trimmed_mean(values: Floats) -> float:
+    return float(np.sort(values)[: len(values) - math.ceil(_TRIMMED * len(values)) or 1].mean())

@@ -137,6 +137,11 @@ class Run:
         project.retrain()
         self.actions += [_described(action, number) for _, action in project.journal.actions[before:]]
 
+    def correct(self, first, labels):
+        self.project.log.label(first + np.arange(len(labels)), labels)
+        # Fits are remembered by their rows, whatever the labels were. A real run begins with none.
+        self.project._fits = Fits()
+
     def until(self, stop):
         while len(self.errors) < stop:
             self.step()
@@ -176,7 +181,7 @@ class Bench:
         if case.kind.where == "labels":
             corrected += AFTER
             labels = as_labels(self.scene, np.concatenate([rows[CORRECT] for rows in deliveries]))
-            run.until(corrected).project.log.label(first + np.arange(len(labels)), labels)
+            run.until(corrected).correct(first, labels)
         run.until(corrected + AFTER)
         without = self._run_without(case, [rows[~rows[HIT]] for rows in deliveries])
         return _result(case, run) | {"corrected": corrected, "without": without.errors}

@@ -17,10 +17,10 @@ import pandas as pd
 
 from streams import HELD_OUT, STREAMS, TUNED_ON, add_options, load, table
 from truegauge.data.identity import changed_cells
-from truegauge.lifecycle.replay import project
 from truegauge.lifecycle.replay.simulation import cut, simulate
 from truegauge.lifecycle.retraining import challenge
 from truegauge.lifecycle.retraining.fits import Fits
+from truegauge.lifecycle.steps import columns as column_step
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.columns.inspection import Broke, Inspector
 
@@ -194,17 +194,16 @@ def promotions(name, data):
         changed = np.flatnonzero(changed_cells(rows.X, X).any(axis=1))
         learned, told = [], []
 
-        def describe(*arguments, real=project.describe, told=told, **options):
+        def describe(*arguments, real=column_step.describe, told=told, **options):
             told.append(real(*arguments, **options))
             return told[-1]
 
         def retrain(*arguments, real=challenge.retrain, changed=changed, learned=learned):
-            learned.append(0)  # stays 0 if it fails
             challenger = real(*arguments)
-            learned[-1] = np.isin(challenger.training.rows.source_rows, changed).sum()
+            learned.append(np.isin(challenger.training.rows.source_rows, changed).sum())
             return challenger
 
-        with patch.object(challenge, "retrain", retrain), patch.object(project, "describe", describe):
+        with patch.object(challenge, "retrain", retrain), patch.object(column_step, "describe", describe):
             timeline, metric = cut(replace(rows, X=X), settings, 8), get_metric(STREAMS[name].metric)
             outcome = simulate(timeline, metric, {"refresh": settings}, 0, Fits())[0]["refresh"]
         actions = [action for taken in outcome.actions.values() for action in taken]

@@ -39,7 +39,7 @@ NANNYML = """
 import json, sys, nannyml, pandas
 job = json.load(sys.stdin)
 reference, rows = (pandas.read_csv(job[name]) for name in ("reference", "rows"))
-common = dict(y_pred="said", y_true="truth", metrics=job["metrics"], chunk_number=1)
+common = dict(y_pred="answer", y_true="truth", metrics=job["metrics"], chunk_number=1)
 if job["task"] == "regression":
     peer = nannyml.DLE(feature_column_names=[name for name in rows if name[0] == "x"], **common)
 else:
@@ -85,7 +85,7 @@ def as_frame(sample: Sample) -> pd.DataFrame:
     frame = sample.columns.set_axis([f"x{at}" for at in range(sample.columns.shape[1])], axis=1)
     if sample.predictions.probabilities is not None:
         frame = pd.DataFrame(sample.predictions.probabilities).add_prefix("p")
-    return frame.assign(predictions=sample.predictions.predicted, truth=sample.predictions.truth)
+    return frame.assign(answer=sample.predictions.predicted, truth=sample.predictions.truth)
 
 
 def peer(python: str, model: Frozen, metrics: list[str]) -> dict[str, list[float]]:

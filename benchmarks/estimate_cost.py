@@ -15,12 +15,12 @@ from streams import table
 # Whole commands vary by more than the step takes, so it is also timed from within.
 TIMED = """
 import pathlib, time
-from truegauge.lifecycle import steps
-def timed(work, step=look_ahead.fn):
+from truegauge.lifecycle.steps import STEPS
+def timed(cycle, step=STEPS["Estimate and explain"]):
     started = time.process_time()
-    step(work)
+    step(cycle)
     pathlib.Path("step").write_text(str(time.process_time() - started))
-look_ahead.fn = timed
+STEPS["Estimate and explain"] = timed
 """
 
 

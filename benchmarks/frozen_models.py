@@ -33,7 +33,7 @@ class Frozen:
     version: Version
     card: Card
     rows: Dataset  # of production
-    said: Predictions
+    predictions: Predictions
     cuts: list[slice]
 
     def reference(self) -> Sample:
@@ -43,9 +43,9 @@ class Frozen:
         everything = Sample.of(self.rows, self.predictions)
         return [everything.take(rows) for rows in self.cuts]
 
-    def readings(self, said: Predictions) -> list[Reading]:
+    def readings(self, predictions: Predictions) -> list[Reading]:
         metric, starts = get_metric(self.card.metric), np.array([rows.start for rows in self.cuts])
-        return [Reading.of(each) for each in score_blocks([metric], said, starts)[metric.name]]
+        return [Reading.of(each) for each in score_blocks([metric], predictions, starts)[metric.name]]
 
     def decisions(self, card: Card, windows: list[Reading]) -> Iterator[tuple[State, list[Action]]]:
         """After each window, with nothing retrained."""

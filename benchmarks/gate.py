@@ -72,14 +72,14 @@ def designs(rows, windows, settings, metric):
         }
         own = replace(rows, X=rows.X.drop(columns=ignored), schema=rows.schema.model_copy(update=kept))
         chosen = settings.updated(selection=settings.selection.updated(candidates=[candidate]))
-        yield Design(Timeline(own, windows, {0: Table(rows.X)}).sound(), chosen, Fits())
+        yield Design(Timeline(own, windows, [Table(rows.X)]).without_one_sided_windows(), chosen, Fits())
 
 
 def outcome(design, champion, challenger, state, metric):
     """After how many more windows the challenger serves, and how both do on rows that are new to them."""
     settings, timeline, first = design.settings, design.timeline, state.window
     state, _ = decide(state, Offered(version=2, offer=challenger.offer), settings)
-    while state.waiting:
+    while state.challenger and state.challenger.stage == "gate":
         state = state.but(window=state.window + 1)
         met = evidence.meet_again(
             timeline.until(state.window), challenger.version.model, champion.model, state, metric

@@ -16,7 +16,10 @@ from pathlib import Path
 from online import PROJECT, REPEATS, rows
 
 COMMAND = "from truegauge_flows.cli import main; main()"
-NO_CHECKS = "from truegauge_tasks.monitor import columns; columns.inspect_columns.fn = lambda work: None; "
+NO_CHECKS = """
+from truegauge.lifecycle.steps import STEPS
+del STEPS["Look for broken columns"]
+"""
 HERE = Path(__file__).parents[1]
 
 

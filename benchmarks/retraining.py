@@ -30,12 +30,12 @@ class StoredFits(Fits):
 
     def fit(self, recipe, timeline, train):
         return self.stored(
-            (recipe.model_dump_json(), timeline.key, joblib.hash(train)), super().fit, recipe, timeline, train
+            (recipe.model_dump_json(), timeline.digest(train)), super().fit, recipe, timeline, train
         )
 
     def select(self, timeline, rows, settings):
         return self.stored(
-            (settings.selection.model_dump_json(), self.served, timeline.key, rows),
+            (settings.selection.model_dump_json(), self.served, timeline.digest(rows)),
             super().select,
             timeline,
             rows,
@@ -66,7 +66,7 @@ def measure(name, options):
     runs = policies(settings)
     for history in ("recent", "all") if options.spans else ():
         runs[f"always, {history}"] = changed(runs["always"], history=history)
-    runs["refresh, no hold"] = runs["refresh"]  # under this name it looks for no broken columns
+    runs["refresh, no hold"] = runs["refresh"].updated(alarm=settings.alarm.updated(hold=0))
     fits = StoredFits(folder=options.cache / name) if options.cache else Fits()
     return metric, simulate(timeline, metric, runs, options.label_delay, fits)[0]
 

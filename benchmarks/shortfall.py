@@ -27,7 +27,10 @@ def in_vain(model: Frozen, runs: int) -> np.ndarray:
     """Runs that warn: with the model's own baseline, and with one that is drawn like its windows."""
     random, warned = np.random.default_rng(0), []
     for _ in range(runs):
-        live, other = (model.readings(model.said.take(random.permutation(len(model.said)))) for _ in range(2))
+        live, other = (
+            model.readings(model.predictions.take(random.permutation(len(model.predictions))))
+            for _ in range(2)
+        )
         drawn = model.card.but(baseline=tuple(Point(**dict(each)) for each in other[:10]))
         warned.append(["warning" in first_windows(model, card, live) for card in (model.card, drawn)])
     return np.sum(warned, axis=0)
@@ -42,7 +45,7 @@ def main() -> None:
     rows, warned = [], {}
     for name in options.streams.split(","):
         model = frozen(name, options.data, options.cache)
-        live = model.readings(model.said)
+        live = model.readings(model.predictions)
         first = first_windows(model, model.card, live)
         levels = [
             np.mean([each.value for each in part if each.value]) for part in (model.card.baseline, live)

@@ -21,6 +21,8 @@ from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import detail, without_secrets
 
 logging.getLogger("mlflow").setLevel(logging.ERROR)
+# It logs a traceback for each database error that it raises, and `Tracker.reachable` reports those.
+logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
 
 # MLflow stores where artifacts lie as absolute paths, in these columns.
 _PATH_COLUMNS = (

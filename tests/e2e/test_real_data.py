@@ -47,7 +47,7 @@ def test_bike_demand_outgrows_its_model_and_gets_a_better_one(project, real_data
         outcome = project.feed(later[fed - 672 : fed])
         if outcome["champion"] == 2:
             break
-    assert kinds(outcome)[-3:] == ["retrain", "promote", "resolved"]
+    assert (kinds(outcome)[-2:], outcome["alarm"]) == (["retrain", "promote"], True)
     assert {"alarm", "promoted"} <= set(receiver.titles)
 
     def error():

@@ -19,7 +19,7 @@ def test_runs_at_once_do_the_work_once(trained, prefect_api, receiver):
     found = outcome(trained.folder)
     assert (len(found["rows"]), len(found["charted"])) == (1200, 6)
     assert (found["versions"], found["aliases"]) == ([(1,), (2,)], [("champion", 2)])
-    assert sorted(receiver.titles) == ["alarm", "promoted", "resolved"]
+    assert sorted(receiver.titles) == ["alarm", "promoted"]
 
 
 def test_first_evaluations_at_once_register_one_model(project, prefect_api):

@@ -62,7 +62,7 @@ def test_monitoring_retraining_and_promotion_survive_a_kill_at_every_step(traine
     )
     assert (expected["aliases"], expected["versions"]) == ([("champion", 2)], [(1,), (2,)])
     assert (expected["running"], len(expected["charted"])) == ([], 6)
-    assert sorted(alerts) == ["alarm", "promoted", "resolved"]
+    assert sorted(alerts) == ["alarm", "promoted"]
     runs = [run for run in prefect.runs("shop") if run["id"] not in earlier]
     assert {run["state_type"] for run in runs} == {"COMPLETED", "CRASHED"}
 

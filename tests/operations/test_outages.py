@@ -69,7 +69,7 @@ def test_scoring_goes_on_while_mlflow_is_away_and_the_rest_catches_up(named, mlf
     after = named.run("monitor")
     assert (after["scored"], after["problems"], after["champion"]) == (0, [], 2)
     assert champion(mlflow.url, named.name) == 2
-    assert sorted(receiver.titles[2:]) == ["promoted", "resolved", "resolved"]
+    assert sorted(receiver.titles[2:]) == ["promoted", "resolved"]  # MLflow is back, but the drop stays open
     client = MlflowClient(mlflow.url)
     experiment = client.get_experiment_by_name(named.name).experiment_id
     [run] = client.search_runs([experiment], "attributes.run_name = 'production'")
@@ -120,7 +120,7 @@ def test_store_mlflow_and_source_on_postgresql_survive_an_outage_and_keep_its_pa
     assert (status["scored"], status["labelled"], status["retrains"]) == (1200, 1200, 1)
     assert status["champion"] == champion(tracking, named.name) == 2
     assert (receiver.titles[0], receiver.titles[-1]) == ("monitor failed", "monitor works again")
-    assert sorted(receiver.titles[1:-1]) == ["alarm", "promoted", "resolved"]
+    assert sorted(receiver.titles[1:-1]) == ["alarm", "promoted"]
 
     prefect = Prefect(prefect_api)
     dump = [postgresql.programs / "pg_dump", "--data-only"]

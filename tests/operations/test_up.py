@@ -118,7 +118,7 @@ def test_a_burst_of_ticks_scores_once_and_the_alarm_starts_the_retrain_deploymen
 
     found = outcome(folder)
     assert (len(found["rows"]), found["aliases"]) == (1200, [("champion", 2)])
-    assert sorted(up.receiver.titles) == ["alarm", "promoted", "resolved"]
+    assert sorted(up.receiver.titles) == ["alarm", "promoted"]
     for run, task in ((monitoring, "Score new rows"), (retrain["id"], "Train a challenger")):
         wait_for(lambda run=run, task=task: task in {t["name"] for t in prefect.of_run("task_runs", run)})
     [summary] = prefect.of_run("artifacts", monitoring)

@@ -11,7 +11,6 @@ from pydantic import BaseModel, ConfigDict
 
 from truegauge.arrays import Array, Floats, Ints, Task
 from truegauge.comparison.difference import by_window
-from truegauge.config.data import DataSettings
 from truegauge.config.experiments import TrialSettings
 from truegauge.errors import InputError
 from truegauge.experiments import memo, phrases
@@ -111,12 +110,11 @@ def look_at_split(
     arms: Array,
     predictions: Predictions,
     business: pd.DataFrame | None = None,
-    reading: DataSettings = PLAIN,
 ) -> TrialState:
     """Every row since the trial began, with the prediction that it was served; truth is NaN if unknown.
 
-    `arms` holds "champion" or "challenger", `business` has `plan.columns`, and `windows` counts
-    those closed since the trial began: there is one look for each.
+    `arms` holds "champion" or "challenger", `business` has `plan.columns`, typed already, and `windows`
+    counts those closed since the trial began: there is one look for each.
     """
     state, settings = state or TrialState(), plan.settings
     if state.concluded or windows <= state.windows:
@@ -133,8 +131,8 @@ def look_at_split(
         )
 
     frame = pd.DataFrame() if business is None else business
-    covariates = read_covariates(frame, settings.covariates, found, reading)
-    outcomes = Outcomes(frame, found, settings, reading, covariates)
+    covariates = read_covariates(frame, settings.covariates, found, PLAIN)
+    outcomes = Outcomes(frame, found, settings, PLAIN, covariates)
     questions = []
     for name in plan.names:
         if name in plan.metrics:

@@ -1,13 +1,14 @@
 """What is stored: its schema, its size, and models that outlive their libraries."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pandas as pd
 import pytest
 import skops.io
 
 from support.projects import arrivals, customers, kinds
+from support.recovery import ask
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
 from truegauge_tasks.errors import Unavailable
@@ -138,6 +139,22 @@ def test_rows_wait_until_a_refit_can_have_its_number(trained, monkeypatch):
     assert trained.run("status")["scored"] == 0
     outcome = trained.run("monitor")
     assert (outcome["scored"], outcome["champion"], outcome["problems"]) == (50, 2, [])
+
+
+@slow
+def test_a_run_that_is_killed_once_its_refit_is_registered_leaves_no_unused_version(trained, monkeypatch):
+    def killed(*_, **__):
+        raise SystemExit
+
+    saved_by_an_older_release(trained)
+    trained.write("incoming/rows.csv", arrivals(50))
+    with monkeypatch.context() as patch, suppress(SystemExit):
+        patch.setattr("truegauge_tasks.store.models.add", killed)
+        trained.cli("monitor")
+    assert sql(trained.folder, "SELECT version FROM models") == [(1,)]
+    assert ask(trained.folder, "mlflow.db", "SELECT max(version) FROM model_versions") == [(2,)]
+    assert trained.run("monitor")["champion"] == trained.alias() == 2
+    assert len(trained.runs("refit")) == 1
 
 
 @slow

@@ -85,6 +85,13 @@ def run_of(tracker: Tracker, version: int) -> str:
         return str(tracker.client.get_model_version(tracker.name, str(version)).run_id)
 
 
+def run_with_key(tracker: Tracker, key: str) -> str | None:
+    """The run of the version that has this key, if there is one."""
+    with tracker.reachable():
+        found = tracker.client.search_model_versions(f"name = '{tracker.name}' AND tags.`{KEY}` = '{key}'")
+        return found[0].run_id if found else None
+
+
 def set_champion(tracker: Tracker, version: int) -> None:
     with tracker.reachable():
         tracker.client.set_registered_model_alias(tracker.name, ALIAS, str(version))

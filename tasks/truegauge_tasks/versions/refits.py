@@ -1,8 +1,8 @@
 """Fits a model again when it no longer loads, as after a library upgrade. The refit is a new version."""
 
 from contextlib import suppress
+from hashlib import sha256
 from typing import NamedTuple
-from uuid import uuid4
 
 import numpy as np
 import sklearn
@@ -103,7 +103,15 @@ def fit_again(work: Workspace, version: int, problem: str) -> Refit:
     )
     origin = origin.but(recipe=recipe, scikit_learn=sklearn.__version__, refit_of=version)
     origin = origin.but(trusted_types=saved.types, pickled=saved.pickled)
-    return Refit(model, saved.file, record.but(key=uuid4().hex, offer=offer, probe=now.tolist()), origin)
+    return Refit(model, saved.file, record.but(offer=offer, probe=now.tolist()), origin)
+
+
+def _key_of_refit(work: Workspace, record: ModelRecord, origin: TrainedOrigin) -> str:
+    """The same until the refit is stored, so that the next run finds what a killed one has registered."""
+    with work.store.transaction() as db:
+        latest = max(models.numbers(db))
+    identity = (record.key, latest, origin.scikit_learn, record.probe)
+    return sha256(repr(identity).encode()).hexdigest()[:32]
 
 
 def _replace(work: Workspace, original: int, problem: str) -> int:
@@ -117,9 +125,13 @@ def _replace(work: Workspace, original: int, problem: str) -> int:
         alias.check_held(work, original, stored.record_of(work, original).key)
         _, file, record, origin = fit_again(work, original, problem)
         trained.load(work, original, record, origin, file)  # or every run would make another refit
-        with new_run(work.tracker, f"refit: {origin.recipe.candidate}", "refit") as run:
-            run.params({"refit_of": original, "scikit_learn": origin.scikit_learn})
-        record = record.but(origin=origin, run_id=run.id)
+        key = _key_of_refit(work, record, origin)
+        run_id = registry.run_with_key(work.tracker, key)
+        if run_id is None:
+            with new_run(work.tracker, f"refit: {origin.recipe.candidate}", "refit") as run:
+                run.params({"refit_of": original, "scikit_learn": origin.scikit_learn})
+            run_id = run.id
+        record = record.but(key=key, origin=origin, run_id=run_id)
         code = installed(origin.recipe.code) if origin.recipe.code else None
         version = registry.register(work.tracker, record, file, code)
     except Unloadable:

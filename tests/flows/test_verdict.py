@@ -149,7 +149,9 @@ def test_the_page_is_current_before_an_alert_and_an_alarm_is_printed_once(traine
         printed = trained.cli("monitor").out
     assert set(tones) == {"bad"} and printed.count("AUC fell") == 1
     assert "Alerts not delivered yet: 1" in page(trained)
-    assert "Next: Run truegauge evaluate" in receiver.alerts[0]["message"]
+    message, status = receiver.alerts[0]["message"], trained.run("status")
+    assert "Next: Run truegauge evaluate" in message
+    assert status["verdict"] in message.replace("\u200b", "")  # though the alarm opened on an earlier figure
 
 
 def test_the_share_of_labelled_rows_counts_those_of_open_windows(trained):

@@ -85,7 +85,7 @@ class Figures:
         if latest is None:
             return " ".join([*told, "A window closes once its rows and their labels are in."])
         value, baseline = self._latest_reading.value, self.levels.baseline
-        dated = f" up to {latest.last_time:%Y-%m-%d}" if latest.last_time else ""
+        dated = f" (up to {latest.last_time:%Y-%m-%d})" if latest.last_time else ""
         where = f"in the latest closed window, {latest.number}{dated}"
         if self.untested:
             told = [f"Version {serving} has no closed window of its own yet."]

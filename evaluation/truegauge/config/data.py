@@ -1,7 +1,9 @@
 """The [data] section: where the table is, how to read it, and the roles of its columns."""
 
 import io
+from difflib import get_close_matches
 from typing import Any, Literal
+from zoneinfo import available_timezones
 
 from pydantic import field_validator
 
@@ -20,6 +22,7 @@ class DataSettings(SettingsSection):
     task: Literal["binary", "multiclass", "regression"] | None = None
     id: str | None = None
     time: str | tuple[str, ...] | None = None
+    timezone: str | None = None
     group: str | None = None
     weight: str | None = None
     ignore: tuple[str, ...] = ()
@@ -67,6 +70,17 @@ class DataSettings(SettingsSection):
             raise InputError(
                 f"Unknown encoding {name!r}.", "Usual ones are utf-8, cp1252 and utf-16."
             ) from None
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        known = available_timezones() - {"localtime"}  # which is another zone on each machine
+        if name not in known:
+            near = get_close_matches(name, known, n=1) or ["Europe/Paris"]
+            raise InputError(f"Unknown time zone {name!r}.", f"Give its IANA name, such as {near[0]!r}.")
         return name
 
     @field_validator("separator")

@@ -120,6 +120,7 @@ def learn_roles(frame: pd.DataFrame, settings: DataSettings, target: Schema | No
         roles |= {"time": time, "time_kind": kind, "date_format": date_format}
     elif settings.time == "row":
         roles["time_kind"] = "row"
+    roles["timezone"] = settings.timezone
     roles["segments"] = tuple(find_column(frame, segment) for segment in settings.segments)
     roles |= {"decimal": decimal, "decimal_is_set": settings.decimal is not None}
     return (target or learn_target(frame[name], settings, decimal)).model_copy(update=roles)

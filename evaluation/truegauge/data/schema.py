@@ -40,6 +40,8 @@ class Schema(BaseModel):
     id: str | None = None
     time: tuple[str, ...] = ()
     time_kind: Literal["date", "calendar", "number", "row"] | None = None
+    # Digests hold this JSON, so a field that was added later is written only where it is set.
+    timezone: str | None = Field(None, exclude_if=lambda zone: zone is None)
     group: str | None = None
     weight: str | None = None
     segments: tuple[str, ...] = ()

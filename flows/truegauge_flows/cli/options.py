@@ -74,6 +74,8 @@ class DataFlags:
     "The column that identifies a row."
     time: str | None = None
     "The time column, several that make one (day,hour), or 'row' for file order."
+    timezone: str | None = None
+    "The zone whose clock and calendar count, such as Europe/Paris."
     group: str | None = None
     "The column whose rows must stay on one side of every split."
     weight: str | None = None

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from support.projects import kinds
-from support.selection import visits
+from support.selection import SPANISH, rush_hours, tickets, visits
 
 pytestmark = pytest.mark.direct
 
@@ -134,3 +134,54 @@ def test_an_unchanged_evaluate_offers_the_dates_again_after_a_linear_model_won(p
 
     project.write("history.csv", history(320))
     assert "new_columns" in codes(project.run("evaluate"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("data", [{}, {"timezone": "Europe/Paris"}])
+def test_local_hours_and_a_trend_are_served_and_refreshed_alike(project, data):
+    frame = rush_hours("2024-02-01", 2400).assign(id=range(2400), x=np.arange(2400) % 7)
+    frame["y"] += frame.id / 10
+    settings = {
+        "selection": {"candidates": ["trend"]},
+        "validation": {"folds": 2, "gap": "2d"},
+        "retrain": {"refresh": 2},
+    }
+    project.train(frame[:1200], data={"time": "at", **data}, **settings)
+    assert project.run("evaluate")["champion"] == 1
+    summer = frame[1500:]
+    project.write("new.csv", summer.drop(columns="y"))
+    project.run("predict", "new.csv", "--output", "ours.csv")
+    folder = project.mlflow.get_model_version("shop", "1").source
+    subprocess.run([sys.executable, "-c", WITHOUT_TRUEGAUGE, folder], check=True)
+    ours = pd.read_csv("ours.csv").prediction
+    pd.testing.assert_series_equal(pd.read_csv("theirs.csv").prediction, ours)
+    assert np.sqrt(np.mean((ours - summer.y.to_numpy()) ** 2)) < 12
+    assert project.feed(frame[1200:])["champion"] == 2
+
+
+def test_tickets_in_another_language_are_drift(project):
+    project.train(tickets(600), selection={"candidates": ["boosted_trees"]})
+    project.feed(tickets(400, seed=1))
+    assert project.run("status")["warnings"] == []
+    project.feed(tickets(1000, SPANISH, 16, seed=2).drop(columns="y"))
+    assert "training rows in text" in " ".join(project.run("status")["warnings"])
+    project.run("accept")
+    project.run("monitor")
+    assert "training rows in text" not in " ".join(project.run("status")["warnings"])
+
+
+def test_coverage_is_watched_by_weight(project):
+    def weighted(count, seed):
+        frame = rows(count, seed).assign(w=np.where(np.arange(count) % 10, 1, 20))
+        return frame.assign(y=frame.x + np.random.default_rng(seed + 9).normal(size=count) * frame.w**0.6)
+
+    selection = {"candidates": ["ridge"], "interval": 0.9}
+    project.train(weighted(2000, 0), data={"weight": "w"}, selection=selection, validation={"folds": 2})
+    live = weighted(200, 1)
+    project.feed(live)
+    project.run("export", "predictions", "--output", "out.csv")
+    said = pd.read_csv("out.csv")
+    reading = project.run("status")["latest_windows"][-1]["metrics"]["interval_coverage"]
+    assert reading["value"] == pytest.approx(
+        np.average(said.label.between(said.low, said.high), weights=live.w)
+    )

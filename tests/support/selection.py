@@ -45,3 +45,23 @@ def visits(rows, seed=0):
     level = 100 * at.dt.hour.between(8, 18) * (1 - 0.6 * (at.dt.day_of_week >= 5))
     x = rng.normal(size=rows)
     return pd.DataFrame({"at": at, "x": x, "y": np.abs(level + 3 * x + rng.normal(0, 3, rows)).round(2)})
+
+
+def rush_hours(start, rows=1500):
+    """Hourly traffic in Paris, which peaks at 8 and at 17 by the local clock."""
+    at = pd.Series(pd.date_range(start, periods=rows, freq="h", tz="Europe/Paris"))
+    noise = np.random.default_rng(0).normal(0, 5, rows)
+    return pd.DataFrame({"at": at, "y": (50 + 100 * at.dt.hour.isin([8, 17]) + noise).round(2)})
+
+
+ENGLISH = "refund please my order has not arrived yet and the parcel was broken thanks for your help"
+SPANISH = "reembolso hola mi pedido no ha llegado y el paquete estaba roto gracias por su ayuda hoy"
+
+
+def tickets(rows, language=ENGLISH, length=8, seed=0):
+    """Numbered texts. Those that hold the language's first word are mostly positive."""
+    rng, words = np.random.default_rng(seed), language.split()
+    numbers = range(seed * 100_000, seed * 100_000 + rows)
+    text = pd.Series([f"{n} {' '.join(rng.choice(words, length + rng.integers(5)))}" for n in numbers])
+    y = rng.random(rows) < np.where(text.str.contains(words[0]), 0.9, 0.1)
+    return pd.DataFrame({"id": numbers, "text": text, "x": rng.normal(size=rows), "y": y * 1})

@@ -1,11 +1,12 @@
 """The [validation] section: the technique, and where its fits run."""
 
 import re
-from typing import Literal
+from datetime import timedelta
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_serializer, field_validator
 
-from truegauge.config.section import SettingsSection
+from truegauge.config.section import SettingsSection, parse_duration, write_duration
 from truegauge.errors import InputError, unknown_name
 
 # Each technique's settings and their defaults, in the order of its label: repeated_kfold(10x10).
@@ -32,7 +33,7 @@ class ValidationSettings(SettingsSection):
     folds: int | None = Field(None, ge=2)
     repeats: int | None = Field(None, ge=1, le=100_000)
     train_share: float | None = Field(None, gt=0, lt=1)
-    gap: int = Field(0, ge=0)
+    gap: int | timedelta = 0  # rows, or a length of time
     pooling: Literal["resample", "row"] = "resample"
     n_jobs: int = Field(-1, ge=-1)
     dask: str | None = None
@@ -42,6 +43,19 @@ class ValidationSettings(SettingsSection):
     def _known_technique(cls, label: str) -> str:
         cls.parse(**_split(label)[1])
         return label
+
+    @field_validator("gap", mode="before")
+    @classmethod
+    def _rows_or_duration(cls, gap: Any) -> int | timedelta:
+        if re.fullmatch(r"\d+(\.0)?", str(gap)):
+            return int(float(gap))
+        if not isinstance(gap, str | timedelta) or parse_duration(gap) < timedelta(0):
+            raise InputError(f"{gap!r} is no gap.", 'Give 0 or more rows, or a length of time such as "7d".')
+        return parse_duration(gap)
+
+    @field_serializer("gap")
+    def _write_gap(self, gap: int | timedelta) -> int | str:
+        return write_duration(gap) if isinstance(gap, timedelta) else gap
 
     @field_validator("n_jobs")
     @classmethod

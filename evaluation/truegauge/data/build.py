@@ -13,7 +13,7 @@ from truegauge.data.columns import find_column, unique_names
 from truegauge.data.dataset import Dataset
 from truegauge.data.features import learn_features
 from truegauge.data.finding import Finding
-from truegauge.data.frames import as_series, plain_frame
+from truegauge.data.frames import as_series, feature_frame
 from truegauge.data.labels import doubtful_classes, learn_target, too_few_values
 from truegauge.data.limits import check_size
 from truegauge.data.numbers import (
@@ -24,6 +24,7 @@ from truegauge.data.numbers import (
     parse_numbers,
 )
 from truegauge.data.schema import Schema, Spare
+from truegauge.data.spare import taken_for_utc, with_clock
 from truegauge.data.table import conform
 from truegauge.data.text import as_text, bad_cell, has_variants
 from truegauge.data.times import learn_time
@@ -70,10 +71,12 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
         blank = np.isnan(as_numbers(frame[schema.weight], schema.decimal))
         if blank.any():
             raise bad_cell(frame[schema.weight], blank, "but every training row needs its weight.")
-    telling = any(each.reason in ("date_column", "free_text_column") for each in features.spare)
+    spare = (*features.spare, *(() if set(schema.time[:1]) & ignored else _time_as_spare(schema)))
+    telling = any(each.kind == "date" or each.reason == "free_text_column" for each in spare)
     if not (features.numeric or features.categories or telling):
         raise no_features(schema, features.findings)
-    spare = (*features.spare, *(() if set(schema.time[:1]) & ignored else _time_as_spare(schema)))
+    spare = tuple(with_clock(each, frame[each.name], schema) for each in spare)
+    findings += taken_for_utc(spare, frame)
     kept = {*features.numeric, *features.categories, *(each.name for each in spare)}
     learned = {
         "numeric": tuple(features.numeric),
@@ -137,7 +140,7 @@ def from_arrays(
     weights: Any = None,
 ) -> Dataset:
     """A Dataset from Python. Columns keep the types that the caller gave them, and none is left out."""
-    features = plain_frame(X).reset_index(drop=True)
+    features = feature_frame(X).reset_index(drop=True)
     given = {"target": y, "group": groups, "time": times, "weight": weights}
     columns = {
         role: as_series(values, f"the {role}", len(features))

@@ -21,7 +21,7 @@ class Dataset:
     """Rows for training, in time order where there is a time; or production rows, in file order."""
 
     schema: Schema
-    X: pd.DataFrame  # schema.features: float64, text with NaN for missing, or datetime64[us] in UTC
+    X: pd.DataFrame  # schema.features: float64, text with NaN for missing, or datetime64[us] by Spare.clock
     y: Array  # class positions or numbers; production rows hold floats, NaN where unlabelled
     ids: Array | None = None  # text, empty where blank
     times: Array | None = None  # datetime64[us] in UTC, or numbers
@@ -56,6 +56,12 @@ class Dataset:
     def plain(self) -> pd.DataFrame:
         """The numbers and categories alone."""
         return self.X[self.schema.plain] if self.schema.used else self.X
+
+    @property
+    def texts(self) -> pd.DataFrame:
+        """The features that are free text."""
+        free = [each.name for each in self.schema.spare if each.reason == "free_text_column"]
+        return self.X[[name for name in self.schema.used if name in free]]
 
     @property
     def roles(self) -> dict[str, Array | None]:

@@ -13,7 +13,7 @@ from truegauge.data.finding import Finding
 from truegauge.data.numbers import Decimal, is_boolean, not_a_number, parse_numbers
 from truegauge.data.schema import Spare
 from truegauge.data.spare import learn_dates, left_out
-from truegauge.data.text import as_text, has_variants, usual_spellings
+from truegauge.data.text import as_text, has_variants, holds_words, usual_spellings
 from truegauge.data.times import looks_like_dates
 from truegauge.wording import listed
 
@@ -126,7 +126,7 @@ def _learn_column(
             series, unread, " If the column holds codes, list it in `categorical` or `ignore`."
         )
     elif distinct > max(_FEW_VALUES, text.count() / 2):
-        is_id = _ID_NAME.search(name) or (distinct == text.count() and not text.str.contains(" ").any())
+        is_id = _ID_NAME.search(name) or (distinct == text.count() and not holds_words(text))
         features.spare.append(
             Spare(name=name, kind="text", reason="id_like_column" if is_id else "free_text_column")
         )

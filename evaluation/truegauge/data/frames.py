@@ -56,6 +56,18 @@ def plain_frame(X: Any) -> pd.DataFrame:
     return with_columns(frame, strict=True)
 
 
+def feature_frame(X: Any) -> pd.DataFrame:
+    """As `plain_frame`, but datetimes with several offsets keep their own clocks, and do not become UTC."""
+
+    def own_clock(column: pd.Series) -> pd.Series:
+        if column.dtype != object or pd.api.types.infer_dtype(column) != "datetime":
+            return column
+        return column.map(lambda time: time.replace(tzinfo=None), na_action="ignore")
+
+    has_objects = isinstance(X, pd.DataFrame) and any(map(pd.api.types.is_object_dtype, X.dtypes))
+    return plain_frame(X.apply(own_clock) if has_objects else X)
+
+
 def with_columns(frame: pd.DataFrame, *, strict: bool) -> pd.DataFrame:
     """Unless `strict`, a column stays as it is where its plain form would lose anything."""
     if all(str(dtype) in _PLAIN for dtype in frame.dtypes):

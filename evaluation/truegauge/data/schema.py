@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from truegauge.arrays import Task
 from truegauge.config.data import DataSettings
 
+OWN_CLOCK = "own"
+
 
 class Spare(BaseModel):
     """A column that is neither a plain number nor a category."""
@@ -18,6 +20,8 @@ class Spare(BaseModel):
     reason: Literal["empty_column", "id_like_column", "free_text_column", "date_column", "time"]
     date_format: str | None = None
     problem: str | None = None  # why it cannot be read
+    # Of a date: the zone whose hour and weekday a model gets, or OWN_CLOCK for each time as it is written.
+    clock: str = Field("UTC", exclude_if=lambda clock: clock == "UTC")
 
 
 class Schema(BaseModel):

@@ -7,9 +7,9 @@ import pandas as pd
 
 from truegauge.data.finding import Finding
 from truegauge.data.numbers import as_numbers
-from truegauge.data.schema import Schema, Spare
+from truegauge.data.schema import OWN_CLOCK, Schema, Spare
 from truegauge.data.text import BadRows, as_text
-from truegauge.data.times import learn_time, read_time
+from truegauge.data.times import learn_time, names_its_zone, offsets, read_time
 from truegauge.errors import InputError
 from truegauge.wording import listed
 
@@ -60,11 +60,33 @@ def learn_dates(series: pd.Series, date_format: str | None, missing: Sequence[st
     return Spare(name=series.name, kind="date", reason="date_column", problem=problem)
 
 
+def with_clock(spare: Spare, series: pd.Series, schema: Schema) -> Spare:
+    """A date column that gives local hours. Bare dates are days of the calendar, which no zone moves."""
+    if spare.kind != "date" or spare.problem:
+        return spare
+    clock = OWN_CLOCK
+    if schema.timezone:
+        times = read_spare(series, spare, schema).dropna()
+        if names_its_zone(series, spare.date_format) or (times != times.dt.normalize()).any():
+            clock = schema.timezone
+    return spare.model_copy(update={"clock": clock})
+
+
+def taken_for_utc(spare: Sequence[Spare], frame: pd.DataFrame) -> list[Finding]:
+    moved = [each for each in spare if each.clock not in ("UTC", OWN_CLOCK)]
+    names = [each.name for each in moved if not names_its_zone(frame[each.name], each.date_format)]
+    if not names:
+        return []
+    message = f"The times in {listed(names)} have no offset, so they are moved from UTC to {moved[0].clock}."
+    return [Finding("times_without_offset", message, "If they are local times already, remove `timezone`.")]
+
+
 def read_spare(series: pd.Series, spare: Spare, schema: Schema) -> pd.Series:
     if spare.kind == "text":
         return as_text(series, missing=schema.missing).reset_index(drop=True)
     if spare.kind == "date":
-        return pd.Series(read_time([series], "date", spare.date_format, missing=schema.missing))
+        times = pd.Series(read_time([series], "date", spare.date_format, missing=schema.missing))
+        return times + offsets(series) if spare.clock == OWN_CLOCK else _in_zone(times, spare.clock)
     numbers = as_numbers(series, schema.decimal, missing=schema.missing)
     return pd.Series(np.where(np.isinf(numbers), np.nan, numbers))
 
@@ -78,4 +100,9 @@ def read_or_blank(series: pd.Series | None, spare: Spare, schema: Schema, rows: 
             series = series.mask(series.index.isin(error.rows))
         except InputError:
             break
-    return pd.Series(index=range(rows), dtype=_BLANK[spare.kind])
+    return _in_zone(pd.Series(index=range(rows), dtype=_BLANK[spare.kind]), spare.clock)
+
+
+def _in_zone(times: pd.Series, clock: str) -> pd.Series:
+    """The result carries its zone, so reading it again does not move it again."""
+    return times if clock in ("UTC", OWN_CLOCK) else times.dt.tz_localize("UTC").dt.tz_convert(clock)

@@ -23,6 +23,7 @@ TRUTH = {word: position for pair in TRUTH_PAIRS for position, word in enumerate(
 
 _PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—−", "''\"\"---")
+_LETTERS_OF_WORDS = 4  # outside ASCII, in an average cell. An id may have a few, as a prefix
 _NULL = pa.scalar(None, pa.large_string())
 
 
@@ -57,6 +58,15 @@ def as_text(series: pd.Series, *, missing: Sequence[str] = ()) -> pd.Series:
     if pc.any(pc.ends_with(text, ".0")).as_py():
         text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
     return pd.Series(pd.array(text, dtype="str"), index=series.index, name=series.name)
+
+
+def holds_words(text: pd.Series) -> bool:
+    """Whether the cells are wording, and no codes. Japanese, Chinese and Thai put no space between words."""
+    values = cells(text).drop_null()
+    if pc.any(pc.match_substring_regex(values, r"[\s\p{Zs}]")).as_py():
+        return True
+    letters = pc.replace_substring_regex(values, r"[[:ascii:]]|[^\p{L}\p{M}]", "")
+    return len(pc.unique(letters)) > 1 and pc.mean(pc.utf8_length(letters)).as_py() >= _LETTERS_OF_WORDS
 
 
 def label_key(label: str) -> str:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.numbers import Decimal, as_numbers, parse_numbers
@@ -39,6 +40,7 @@ _COUNTS = {"unix": ("1970-01-01", 1e6), "unix_ms": ("1970-01-01", 1e3), "excel":
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _SECONDS = (3600, 60, 1)
 _PLACE = 10_000  # later parts of a numeric time are digits in this base
+_OFFSET = r":\d\d[\d.]* ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?$"
 _SET_FORMAT = "`date_format` (--date-format)"
 
 
@@ -94,6 +96,26 @@ def read_time(
             raise bad_cell(part, outside, f"but a later part of `time` must lie from 0 to {_PLACE - 1:,}.")
         total = total * _PLACE + digits
     return np.where(np.isfinite(total), total, np.nan)
+
+
+def offsets(series: pd.Series) -> Array:
+    """How far each time is ahead of UTC, as it is written. Zero where it does not say."""
+    if isinstance(series.dtype, pd.DatetimeTZDtype):
+        return np.asarray(series.dt.tz_localize(None) - series.dt.tz_convert(None), "timedelta64[us]")
+    if series.dtype.kind != "O":
+        return np.zeros(len(series), "timedelta64[us]")
+    found = pc.extract_regex(cells(series), _OFFSET)
+    sign, hours, minutes = (pc.struct_field(found, part).fill_null("") for part in range(3))
+    hours, minutes = (np.asarray(pc.utf8_lpad(part, 1, "0").cast(pa.int64())) for part in (hours, minutes))
+    ahead = (60 * hours + minutes) * np.where(pc.equal(sign, "-"), -1, 1)
+    return np.asarray(ahead.astype("timedelta64[m]"), "timedelta64[us]")
+
+
+def names_its_zone(series: pd.Series, date_format: str | None) -> bool:
+    """Whether the times are known to be instants, where others might be a local clock's."""
+    if isinstance(series.dtype, pd.DatetimeTZDtype) or date_format in ("unix", "unix_ms"):
+        return True
+    return bool(pc.any(pc.match_substring_regex(cells(series), f"{_OFFSET}|Z$|UTC$")).as_py())
 
 
 def looks_like_dates(series: pd.Series) -> bool:

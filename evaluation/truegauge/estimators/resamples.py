@@ -6,12 +6,15 @@ Each is a row of counts: how often it trains on each unit, which is a row or a g
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from truegauge.arrays import Array, Ints, pick
+from truegauge.config.section import write_duration
 from truegauge.errors import InputError
 
 _CELLS_PER_DRAW = 2**16
@@ -136,7 +139,7 @@ def bootstrap_counts(units: int, repeats: int, rng: np.random.Generator) -> Arra
     return counts
 
 
-def forward(times: Array, blocks: int, train_share: float, gap: int) -> tuple[Array, Array]:
+def forward(times: Array, blocks: int, train_share: float, gap: int | timedelta) -> tuple[Array, Array]:
     """Training counts and test masks that walk forward. Rows with one time stay on one side."""
     rows = len(times)
     changes = np.flatnonzero(times[1:] != times[:-1]) + 1
@@ -146,13 +149,28 @@ def forward(times: Array, blocks: int, train_share: float, gap: int) -> tuple[Ar
         )
     wanted = np.linspace(train_share * rows, rows, blocks + 1)[:-1].round()
     starts = np.unique(changes[np.searchsorted(changes, wanted).clip(max=len(changes) - 1)])
-    if gap >= starts[0]:
+    ends = np.array([rows_before(times, start, gap) for start in starts])
+    if not ends[0]:
+        length = write_duration(gap) if isinstance(gap, timedelta) else f"{gap:,} rows"
         raise InputError(
-            f"A gap of {gap:,} rows leaves none to fit on before row {starts[0]:,}.", "Lower the gap."
+            f"A gap of {length} leaves none to fit on before row {starts[0]:,}.", "Lower the gap."
         )
     positions, stops = np.arange(rows), np.r_[starts[1:], rows]
-    train = positions < starts[:, None] - gap
+    train = positions < ends[:, None]
     return train.view(np.uint8), (positions >= starts[:, None]) & (positions < stops[:, None])
+
+
+def rows_before(times: Array, start: int, gap: int | timedelta) -> int:
+    """How many of the first rows a model may learn from, if it is tested from the row `start`."""
+    if not isinstance(gap, timedelta):
+        return max(start - gap, 0)
+    dates = pd.Index(times[: start + 1])
+    if not isinstance(dates, pd.DatetimeIndex):
+        raise InputError(
+            f"A gap of {write_duration(gap)} needs times that are dates.",
+            "Name a column of dates as the time, or give the gap in rows.",
+        )
+    return int((dates < dates[start] - gap).sum())
 
 
 def _shuffled(pattern: Array, strata: Ints, repeats: int, rng: np.random.Generator) -> Array:

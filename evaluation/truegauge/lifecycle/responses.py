@@ -33,7 +33,7 @@ def accept(cycle: Cycle, note: str) -> None:
     fit = log.fit_to_learn(start, stop, held={})
     own = log.fit_to_measure(start, stop, held={}) & np.isin(log.champions(start, stop), state.champion.line)
     if fit.any():
-        profile = make_profile(rows.plain[fit], served.take(own if own.any() else fit))
+        profile = make_profile(rows.plain[fit], served.take(own if own.any() else fit), rows.texts[fit])
         if not own.any():  # nothing is known of its predictions, so none can count as moved
             profile = profile.but(predicted_rows=1)
         cycle.journal.remember(

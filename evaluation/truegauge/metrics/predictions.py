@@ -30,6 +30,13 @@ class Predictions:
         """A row of numbers for each row: its probabilities, or else its one prediction."""
         return self.predicted[:, None] if self.probabilities is None else self.probabilities
 
+    @property
+    def effective_rows(self) -> float:
+        """Kish's number of unweighted rows that would tell as much."""
+        if self.weights is None or not self.weights.any():
+            return len(self)
+        return float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+
     def take(self, rows: Array | slice) -> "Predictions":
         return Predictions(
             self.truth[rows],

@@ -16,6 +16,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.data.text import as_text, respell
+from truegauge.data.times import offsets
 from truegauge.errors import InputError
 from truegauge.estimators import libraries
 from truegauge.estimators.libraries import Answers
@@ -88,7 +89,7 @@ class Foreign:
         for name, spelling in self.contract.spellings.items():
             X[name] = SPELLINGS[spelling](as_text(X[name]))
         for name in X.select_dtypes("datetime"):
-            X[name] += _offsets(table.cells[found[name]]).set_axis(X.index)
+            X[name] += offsets(table.cells[found[name]])
         return X
 
     def _in_our_terms(self, answer: Answers) -> Answers:
@@ -110,15 +111,6 @@ class Foreign:
         if answer.probabilities is not None and not contract.classes and len(labels) == 2:
             return Answers(values, answer.probabilities, labels.tolist())
         return Answers(values, answer.probabilities, contract.classes or None)
-
-
-def _offsets(times: pd.Series) -> pd.Series:
-    """How far each is ahead of UTC."""
-    if isinstance(times.dtype, pd.DatetimeTZDtype):
-        return times.dt.tz_localize(None) - times.dt.tz_convert(None)
-    zone = as_text(times).str.extract(r":\d\d[\d.]* ?([+-])(\d\d):?(\d\d)?$")
-    minutes = zone[1].astype(float).fillna(0) * 60 + zone[2].astype(float).fillna(0)
-    return pd.to_timedelta(minutes.mask(zone[0] == "-", -minutes), unit="min").dt.as_unit("us")
 
 
 def contract_of(pyfunc: Any) -> Contract:

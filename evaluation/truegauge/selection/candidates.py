@@ -30,10 +30,11 @@ from truegauge.models.learners.encoder import Encoder
 from truegauge.models.learners.forest import ExtraTrees
 from truegauge.models.learners.kernel import KernelRidge
 from truegauge.models.learners.learner import Learner
+from truegauge.models.learners.trend import Trend
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 
-BASELINE, BOOSTED, BLEND = "baseline", "boosted_trees", "blend"
+BASELINE, BOOSTED, BLEND, TREND = "baseline", "boosted_trees", "blend", "trend"
 _TREES = re.compile("Tree|Forest|GradientBoosting|LGBM|XGB|CatBoost")  # these need no scaling
 
 _PROBE_ROWS = 200
@@ -45,10 +46,12 @@ class BuiltIn:
     classifier: tuple[str, dict[str, Any]] | None = None
     regressor: tuple[str, dict[str, Any]] | None = None
     space: Space = field(default_factory=dict)
-    learner: type[Learner] | None = None  # or one of our own, which suits every task
+    learner: type[Learner] | None = None  # or one of our own, which suits every task unless it is the trend
     by_default: bool = True
 
     def suits(self, task: Task) -> bool:
+        if self.learner is Trend:
+            return task == "regression"
         return bool(self.learner or self.estimator(task))
 
     def estimator(self, task: Task) -> tuple[str, dict[str, Any]] | None:
@@ -80,6 +83,7 @@ BUILT_IN = {
         regressor=("linear_model:Ridge", {}), space={"alpha": Range(low=1e-2, high=1e4, log=True, steps=7)}
     ),
     "kernel_ridge": BuiltIn(learner=KernelRidge, space={"gamma": Range(low=0.1, high=4.0, log=True)}),
+    TREND: BuiltIn(learner=Trend, by_default=False),  # it joins the defaults where the target has one
     "random_forest": BuiltIn(
         ("ensemble:RandomForestClassifier", _FOREST),
         ("ensemble:RandomForestRegressor", _FOREST | {"max_features": 0.5}),
@@ -215,6 +219,11 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Any:
     if is_learner(recipe, BLEND):
         pairs = tuple((build_estimator(each, schema), share) for each, share in blend_shares(recipe, schema))
         return Pipeline([("model", Blend(bool(schema.classes), pairs))])
+    if is_learner(recipe, TREND) and not schema.classes:
+        rest = Recipe(candidate="extra_trees" if lightgbm_trouble() else BOOSTED, in_time=True)
+        trend = Trend(rest=build_estimator(rest, schema))
+        _set_params(trend, recipe)
+        return Pipeline([("model", trend)])
     model = _built_in(recipe, schema.task) if is_built_in(recipe) else _users_own(recipe, schema.task)
     _tame_lightgbm(model)
     _set_params(model, recipe)
@@ -264,7 +273,7 @@ def _built_in(recipe: Recipe, task: Task) -> Any:
     if name == BOOSTED:
         lightgbm()  # so that its absence is told before any fit
         return BoostedTrees(task != "regression", in_time=recipe.in_time)
-    if learner := BUILT_IN[name].learner:
+    if (learner := BUILT_IN[name].learner) and BUILT_IN[name].suits(task):
         return learner(classes=task != "regression")
     found = BUILT_IN[name].estimator(task)
     if found is None:

@@ -12,7 +12,7 @@ from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.learners.boosting import Loss, row_losses
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BLEND, BOOSTED, is_learner
+from truegauge.selection.candidates import BLEND, BOOSTED, TREND, is_learner
 from truegauge.selection.folds import as_held_out, cross_fitted, outputs_of, parts_of
 from truegauge.selection.trials import Contest
 from truegauge.validation.outcome import Validation, from_held_out, join
@@ -95,7 +95,7 @@ class _Heats:
                 self.pacer = validation
             return recipe, validation
         start = contest.run(recipe, 0, _FIRST_STAGE, progress)
-        if not start.failed and self._hopeless(start):
+        if not start.failed and self._hopeless(start, self.blended and recipe.candidate != TREND):
             return recipe, start
         return recipe, join([start, contest.run(recipe, _FIRST_STAGE, count, progress)], contest.plan)
 
@@ -110,13 +110,13 @@ class _Heats:
             and self.pacer.out_of_sample.sizes[:_FIRST_STAGE].sum() >= _FEWEST_ROWS_TO_DROP
         )
 
-    def _hopeless(self, start: Validation) -> bool:
+    def _hopeless(self, start: Validation, in_blend: bool) -> bool:
         """Clearly worse than boosting on the same rows, and of no use to the blend."""
         assert self.pacer is not None
         contest, early = self.contest, start.out_of_sample
         ours, theirs = early.predictions, self.pacer.out_of_sample.predictions.take(slice(len(early.rows)))
         loss = loss_for(contest.metric, contest.dataset)
-        if self.blended and adds_to(theirs, ours, loss):
+        if in_blend and adds_to(theirs, ours, loss):
             return False
         metric = contest.metric
         by_resample = metric.shortfall(

@@ -22,8 +22,10 @@ from truegauge.selection.candidates import BASELINE, BLEND, is_learner, label_do
 from truegauge.selection.leaks import leaks
 from truegauge.selection.outcome import Selection
 from truegauge.selection.sizing import dates_and_texts
+from truegauge.selection.trends import lagging
 from truegauge.selection.trials import Contest
-from truegauge.validation.outcome import Validation
+from truegauge.selection.ungrouped import ungrouped
+from truegauge.validation.outcome import LOW_AUC, Validation
 from truegauge.validation.plan import Plan
 from truegauge.wording import listed, number
 
@@ -36,6 +38,8 @@ _CALIBRATION_BINS = 10
 _MOST_CALIBRATION_ERROR = 0.07
 _CALIBRATION_LEVEL = 0.001
 _IN_SAMPLE = ("bootstrap_ordinary", "jackknife")
+_ROWS_FOR_ISOTONIC = 1000
+_LONG_SEARCH, _ROWS_FOR_LONG_SEARCH = 50, 1000
 
 _LEAST_EVENTS_PER_VARIABLE = 10
 _RARE_ROWS = 20
@@ -59,10 +63,14 @@ def findings(
         _minimum(selection, contest.settings.selection.minimum_score),
         _underfitting(selection, contest, baseline),
         _overfitting(selection, baseline),
+        lagging(selection, contest.leaders[selection.winner.name][1]),
+        ungrouped(selection, contest, baseline[selection.metric.name].value),
         _technique(contest),
+        _steered_search(selection, contest),
         _failures(selection, contest),
         _class_keys(contest),
         _calibration(selection),
+        _thin_calibration(selection),
         _threshold(selection, contest),
         _withheld(contest, served),
         _stand_in(contest),
@@ -124,6 +132,8 @@ def _overfitting(selection: Selection, baseline: Validation) -> Iterator[Finding
 
 def _technique(contest: Contest) -> Iterator[Finding]:
     technique, next_step = contest.plan.technique, "Use bootstrap_oos, or the technique auto."
+    if technique == "leave_one_out" and contest.metric.name == "roc_auc":
+        yield Finding("leave_one_out_auc", LOW_AUC, next_step)
     if technique in _IN_SAMPLE:
         message = f"{technique} scores each model on rows that it was fitted on, so the scores are too good."
         yield Finding("in_sample_technique", message, next_step)
@@ -132,6 +142,18 @@ def _technique(contest: Contest) -> Iterator[Finding]:
             f"{technique} counts the training score, which flatters {', '.join(names)}: it memorises rows."
         )
         yield Finding("memorises", message, next_step)
+
+
+def _steered_search(selection: Selection, contest: Contest) -> Iterator[Finding]:
+    trials, rows = len(contest.trials) - len(contest.leaders), len(contest.dataset)
+    steered = contest.settings.search.method == "smart" and selection.estimate_method == "bbc"
+    if steered and trials >= _LONG_SEARCH and rows < _ROWS_FOR_LONG_SEARCH:
+        yield Finding(
+            "steered_search",
+            f"A smart search of {trials:,} settings on {rows:,} rows may steer toward lucky ones. "
+            "The estimate does not allow for that.",
+            'Set estimate = "nested" in [selection].',
+        )
 
 
 def _class_keys(contest: Contest) -> Iterator[Finding]:
@@ -210,6 +232,15 @@ def _calibration(selection: Selection) -> Iterator[Finding]:
         )
 
 
+def _thin_calibration(selection: Selection) -> Iterator[Finding]:
+    rows = len(selection.dataset)
+    if selection.model.recipe.calibration == "isotonic" and rows < _ROWS_FOR_ISOTONIC:
+        message = (
+            f"Isotonic calibration needs about {_ROWS_FOR_ISOTONIC:,} rows. On {rows:,} it follows noise."
+        )
+        yield Finding("thin_calibration", message, 'Set calibration = "sigmoid" in [selection].')
+
+
 def _as_two_classes(predictions: Predictions) -> Predictions:
     """The predictions as a yes or no. With several classes, the event is that the likeliest is right."""
     if predictions.n_classes == 2 or predictions.probabilities is None:
@@ -236,6 +267,13 @@ def data_findings(dataset: Dataset, plan: Plan) -> Iterator[Finding]:
     if dataset.times is None:  # a row that comes again later will also come again in production
         yield from _repeated_rows(dataset)
         yield from _shuffled_dates(dataset)
+    elif plan.technique not in ("rolling", "holdout"):
+        yield Finding(
+            "shuffled_time",
+            f"The rows are in time order, but {plan.label} shuffles them. So models learn from later rows "
+            "than they are tested on, and future rows may score far worse.",
+            "Use rolling, or the technique auto.",
+        )
     yield from _dates_as_text(dataset)
     yield from _single_holdout(dataset, plan)
 

@@ -183,7 +183,8 @@ def dates_of(dataset: Dataset) -> dict[str, Floats]:
 
 def clues(dataset: Dataset) -> Iterator[Clue]:
     dates = dates_of(dataset)
-    for name, days in dates.items():
+    for name in dates:
+        days = days_of(dataset.X[name], local=True)
         for values in (days, np.floor(days) % 7, np.round(days % 1 * 24, 6) // 1):
             yield Clue((name,), values)
     for first, second in combinations(list(dates)[:MOST_DATES_PAIRED], 2):

@@ -11,7 +11,7 @@ from truegauge.arrays import Array, Floats, Ints
 from truegauge.data.columns import unique_names
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
-from truegauge.data.frames import as_frame, plain_frame
+from truegauge.data.frames import as_frame, feature_frame
 from truegauge.data.table import Table, find_columns
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
@@ -191,7 +191,7 @@ class Selection(Result):
         if frame is not None:  # other columns may be of any kind
             frame = frame.set_axis(unique_names(frame.columns), axis=1)
             X = pd.DataFrame(find_columns(frame.reset_index(drop=True), schema.features, schema.features))
-        return self.model.score(Table.of(plain_frame(X).reset_index(drop=True), schema))
+        return self.model.score(Table.of(feature_frame(X).reset_index(drop=True), schema))
 
     def to_frame(self) -> pd.DataFrame:
         """The leaderboard: a row for each candidate, the best first.

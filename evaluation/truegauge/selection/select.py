@@ -21,12 +21,14 @@ from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import (
     BLEND,
+    TREND,
     blend_shares,
     build_estimator,
     default_recipes,
     fit,
     is_built_in,
     is_learner,
+    make_recipe,
 )
 from truegauge.selection.checks import check_selection
 from truegauge.selection.choice import bias_corrected, final_recipe, winning_recipe
@@ -35,6 +37,7 @@ from truegauge.selection.folds import in_threads
 from truegauge.selection.outcome import Candidate, EstimateMethod, Selection
 from truegauge.selection.search import plan_search, search
 from truegauge.selection.sizing import is_costly, sized
+from truegauge.selection.trends import has_trend
 from truegauge.selection.trials import Contest
 from truegauge.validation.outcome import Validation, from_held_out
 from truegauge.validation.plan import Plan, plan_for
@@ -139,14 +142,23 @@ def _entrants(
 ) -> list[Recipe]:
     selection, metric = settings.selection, _metrics(dataset, settings)[0]
     allowed = {None: served, True: None, False: ()}[selection.dates_and_texts]
-    recipes = recipes or default_recipes(selection, dataset.schema, settings.search.spaces)
+    defaults = default_recipes(selection, dataset.schema, settings.search.spaces)
+    recipes = recipes or defaults
+    names = [each.candidate for each in recipes]
+    are_defaults = not selection.candidates and names == [each.candidate for each in defaults]
+    if are_defaults and TREND not in names and has_trend(dataset, allowed):
+        recipes = [*recipes, make_recipe(TREND, selection)]
     return [sized(each, dataset, metric, allowed) for each in recipes]
 
 
 def _band(unseen: Predictions, level: float, dataset: Dataset) -> Band:
-    if len(unseen) < fewest_rows(level):
+    rows = round(unseen.effective_rows)
+    if rows < fewest_rows(level):
+        uneven = (
+            f" The weights are so uneven that {len(unseen):,} count as few." if rows < len(unseen) else ""
+        )
         raise InputError(
-            f"An interval of {level:g} needs {fewest_rows(level):,} tested rows, not {len(unseen):,}.",
+            f"An interval of {level:g} needs {fewest_rows(level):,} tested rows, not {rows:,}.{uneven}",
             "Lower `interval`, or use a technique that tests every row, such as kfold.",
         )
     return Band.learn(unseen, level, 0.0 if dataset.y.min() >= 0 else None)

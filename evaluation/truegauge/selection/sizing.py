@@ -4,11 +4,21 @@ from collections.abc import Collection
 from typing import Any
 
 from truegauge.data.dataset import Dataset
+from truegauge.errors import InputError
 from truegauge.estimators.design import MOST_COLUMNS
 from truegauge.metrics.metric import Metric
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BLEND, BOOSTED, as_given, is_built_in, is_learner, members_of
+from truegauge.selection.candidates import (
+    BLEND,
+    BOOSTED,
+    TREND,
+    as_given,
+    is_built_in,
+    is_learner,
+    members_of,
+)
 from truegauge.selection.defaults import loss_for
+from truegauge.selection.trends import time_column
 
 # Below this many rows, smaller boosted classifiers scored as well or better in half the time.
 _ROWS_FOR_FULL_BOOSTING = 10_000
@@ -46,6 +56,15 @@ def sized(
         update["in_time"] = dataset.times is not None
     elif not schema.classes and dataset.y.min() >= 0:
         update["floor"] = 0.0
+    if recipe.candidate == TREND and not schema.classes:
+        time = time_column(dataset)
+        if time is None:
+            raise InputError(
+                f"The candidate {TREND!r} needs a time column.",
+                "Name it with `time` (--time). In Python, give a column of dates in X as `times` too.",
+            )
+        update["params"]["time"] = time
+        update["columns"] = tuple(dict.fromkeys([*update["columns"], time]))
     if recipe.candidate == BLEND:
         update["members"] = tuple(
             sized(each, dataset, metric, allowed) for each in members_of(recipe, schema)

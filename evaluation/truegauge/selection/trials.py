@@ -17,7 +17,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.score import influence
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BLEND, BOOSTED, build_estimator, is_learner
+from truegauge.selection.candidates import BLEND, BOOSTED, TREND, build_estimator, is_learner
 from truegauge.selection.folds import MOST_RESAMPLES, Folds
 from truegauge.selection.threshold import with_threshold
 from truegauge.validation.engine import fitter_for
@@ -157,7 +157,7 @@ class Contest:
         return validation
 
     def _shares(self, recipe: Recipe) -> bool:
-        alone = is_learner(recipe) and recipe.candidate != BLEND and not recipe.calibration
+        alone = is_learner(recipe) and recipe.candidate not in (BLEND, TREND) and not recipe.calibration
         few = only_tests(self.plan) and len(self.plan.resamples) <= MOST_RESAMPLES
         return alone and few and not self.settings.validation.dask
 

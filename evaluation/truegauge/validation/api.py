@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Literal
 
 import numpy as np
@@ -33,7 +34,7 @@ def validate(
     folds: int | None = None,
     repeats: int | None = None,
     train_share: float | None = None,
-    gap: int = 0,
+    gap: int | str | timedelta = 0,
     groups: Any = None,
     times: Any = None,
     weights: Any = None,
@@ -57,7 +58,7 @@ def validate(
         folds: The number of folds, for a technique that has them.
         repeats: The number of repetitions or bootstrap rounds, for a technique that has them.
         train_share: The share of the rows that a holdout trains on.
-        gap: The number of rows to leave out between training and test rows that are in time order.
+        gap: The rows, or a length of time such as "7d", to leave out between training and later test rows.
         groups: Each row's group. A group stays on one side of every split.
         times: Each row's time. Models are then tested on later rows than they were fitted on.
         weights: Each row's weight, in fits and metrics alike.

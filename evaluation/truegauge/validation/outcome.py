@@ -15,6 +15,8 @@ from truegauge.validation.intervals import Estimate, Estimates
 from truegauge.validation.plan import Plan
 from truegauge.validation.techniques import TECHNIQUES, FitResults, OutOfSample
 
+LOW_AUC = "By leave_one_out, a weak model's AUC runs low: leaving a row out makes its own class rarer."
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Validation(Estimates):
@@ -96,6 +98,8 @@ class Validation(Estimates):
             sentences.append(self.plan.interval_note)
         if self.failures:
             sentences.append(f"{self.failed} of {self.fits} fits failed; the first with {self.failures[0]}")
+        if self.technique == "leave_one_out" and any(each.name == "roc_auc" for each in self.metrics):
+            sentences.append(LOW_AUC)
         if self.memorises:
             sentences.append(
                 f"The model reproduces its training rows, which flatters {self.technique}; use bootstrap_oos."

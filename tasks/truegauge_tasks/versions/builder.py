@@ -34,7 +34,7 @@ class VersionBuilder:
 
     def add_usual_rows(self, rows: Dataset, predictions: Predictions, *, in_sample: bool = False) -> None:
         """Drift and broken columns are told by comparison with these rows."""
-        profile = make_profile(rows.plain, predictions)
+        profile = make_profile(rows.plain, predictions, rows.texts)
         if in_sample:  # predictions for rows that it may have learned show no drift
             profile = profile.but(predicted_rows=1)
         self.record = self.record.but(profile=profile)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
+from support.selection import ENGLISH, SPANISH, tickets
 from truegauge.metrics.predictions import Predictions
 from truegauge.monitoring.columns.drift import Profile, drift, drift_blocks, drift_warning, make_profile
 
@@ -75,3 +76,22 @@ def test_a_class_that_was_never_predicted_before_is_no_unseen_category():
     assert (
         drift(profile, pd.DataFrame(), Predictions(np.zeros(50), np.ones(50), n_classes=3)).unseen_share == 0
     )
+
+
+@pytest.mark.parametrize("repeats", [1, 3])  # texts that often repeat are read as categories
+@pytest.mark.parametrize(
+    ("language", "length", "moved"), [(ENGLISH, 8, False), (SPANISH, 8, True), (ENGLISH, 16, True)]
+)
+def test_a_text_drifts_in_language_or_length_but_not_by_its_numbers(language, length, moved, repeats):
+    training, live = pd.concat([tickets(1000)] * repeats), tickets(500, language, length, seed=1)
+    said, texts = Predictions(np.zeros(500), np.zeros(500)), training[["text"]]
+    profile = make_profile(training[["x"]], said, texts) if repeats == 1 else make_profile(texts, said)
+    found = drift(Profile.model_validate_json(profile.model_dump_json()), live, said)
+    assert ("in text" in (drift_warning(found, 0.1) or "")) == moved
+    assert found.unseen_share == 0
+
+
+def test_a_text_that_is_all_blank_has_a_profile():
+    blank, said = pd.DataFrame({"text": [None] * 300}, dtype="str"), Predictions(np.zeros(300), np.zeros(300))
+    assert drift(make_profile(blank[[]], said, blank), blank, said).features == ()
+    assert drift(make_profile(blank[[]], said, tickets(300)[["text"]]), blank, said).features[0].sure

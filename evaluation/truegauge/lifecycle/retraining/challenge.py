@@ -48,7 +48,7 @@ class TrainedModel:
 
     @property
     def profile(self) -> Profile:
-        return make_profile(self.learned.plain, self.typical_predictions())
+        return make_profile(self.learned.plain, self.typical_predictions(), self.learned.texts)
 
     def typical_predictions(self) -> Predictions:
         """What drift is measured against."""

@@ -9,6 +9,7 @@ from truegauge.arrays import Ints
 from truegauge.config.project import Settings
 from truegauge.config.validation import ValidationSettings
 from truegauge.errors import InputError
+from truegauge.estimators.resamples import rows_before
 from truegauge.lifecycle.policy.state import Span
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Rows, Timeline
@@ -54,7 +55,7 @@ class Trainer:
         if forward and window:
             train = self.rows(window - 1)
         elif forward and timeline.dataset.times is not None:
-            train = range(max(int(test[0]) - self.settings.validation.gap, 0))
+            train = range(rows_before(timeline.dataset.times, int(test[0]), self.settings.validation.gap))
         else:
             train = np.setdiff1d(self.rows(int(timeline.windows[-1])), test)
             if by_group and timeline.dataset.groups is not None:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from truegauge.arrays import Array, Floats, Ints
+from truegauge.data.times import offsets
 from truegauge.errors import InputError
 
 _RECENT = 0.1  # the share of the latest rows whose level is carried into the future
@@ -26,8 +27,9 @@ class Lesson(NamedTuple):
     folds: Ints
 
 
-def days_of(column: pd.Series) -> Floats:
-    """Since 1970, with NaN for a blank."""
+def days_of(column: pd.Series, *, local: bool = False) -> Floats:
+    """Days since 1970, with NaN for a blank: in UTC, or if `local`, by each time's own clock."""
+    ahead = offsets(column) if local else np.timedelta64(0, "us")
     if column.dtype.kind != "M":
         text = column
         column = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(None)
@@ -36,7 +38,8 @@ def days_of(column: pd.Series) -> Floats:
             raise InputError(
                 f"Column {text.name!r} holds {example!r}, where it had dates such as 2024-01-31."
             )
-    return np.asarray((column.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
+    elapsed = column.to_numpy("datetime64[us]") + ahead - np.datetime64(0, "us")
+    return np.asarray(elapsed / np.timedelta64(1, "D"))
 
 
 @dataclass
@@ -47,20 +50,21 @@ class Dates:
     first: float
     last: float
     in_time: bool
+    local: bool = False  # models that were stored without this field learned the hours of UTC
 
     @classmethod
     def learn(cls, column: pd.Series, in_time: bool) -> tuple[Self, list[Array]]:
-        days = days_of(column)
+        days = days_of(column, local=True)
         known = days[~np.isnan(days)] if not np.isnan(days).all() else np.zeros(1)
         eras = np.quantile(known, np.arange(1, _ERAS) / _ERAS)
-        learned = cls(eras, float(known.min()), float(known.max()), in_time)
+        learned = cls(eras, float(known.min()), float(known.max()), in_time, local=True)
         # Later dates would share a leaf with the very last day, and inherit its accidents. So every
         # other recent row poses as one of them.
         recent = np.flatnonzero(days > np.quantile(known, 1 - _RECENT))[::2]
         return learned, learned._parts(days, recent)
 
     def encode(self, column: pd.Series) -> list[Array]:
-        days = days_of(column)
+        days = days_of(column, local=self.local)
         return self._parts(days, np.flatnonzero(days > self.last))
 
     def _parts(self, days: Floats, beyond: Ints) -> list[Array]:
@@ -151,7 +155,7 @@ class Words:
 
     @classmethod
     def learn(cls, column: pd.Series, lesson: Lesson) -> tuple[Self, list[Array]]:
-        runs, lengths = _runs(column)
+        runs, lengths = letter_runs(column)
         texts = np.bincount(runs.indices, minlength=runs.shape[1])
         rarity = np.where(texts > 1, 1 + np.log(len(column) / np.maximum(texts, 1)), 0).astype(np.float32)
         runs = _weighted(runs, rarity)
@@ -162,11 +166,11 @@ class Words:
         return cls(rarity, np.array([each[:, -1] for each in solved])), [lengths, *own]
 
     def encode(self, column: pd.Series) -> list[Array]:
-        runs, lengths = _runs(column)
+        runs, lengths = letter_runs(column)
         return [lengths, *(_weighted(runs, self.rarity) @ self.coefficients.T).T]
 
 
-def _runs(column: pd.Series) -> tuple[Any, Array]:
+def letter_runs(column: pd.Series) -> tuple[Any, Array]:
     """Which runs of three and of five bytes each text has, hashed; and each text's length."""
     codes, texts = _distinct(column.astype("str").str.lower())
     padded = [b" %b " % text[:_LONGEST_TEXT] for text in texts]

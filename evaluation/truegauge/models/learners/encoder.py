@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from truegauge.arrays import Array, Floats, Ints
+from truegauge.data.text import holds_words
 from truegauge.models.learners.columns import Dates, Lesson, Levels, Words, days_of
 
 _FOLDS = 5
@@ -27,12 +28,13 @@ def kind_of(column: pd.Series) -> Literal["number", "date", "category", "text"]:
         return "category"
     if values.str.fullmatch(_ISO_DATE).all():
         return "date"
-    return "text" if values.str.len().mean() > 4 else "category"
+    # In bytes, since a few Chinese characters say as much as a few words.
+    return "text" if values.str.encode("utf-8", "replace").str.len().mean() > 4 else "category"
 
 
 def _is_id(X: pd.DataFrame, name: str) -> bool:
     """One word, and another in each row. Its spelling would only tell where a row stood in the file."""
-    if X[name].str.contains(" ").any():
+    if holds_words(X[name]):
         return False
     return bool(X[name][~X.duplicated()].dropna().is_unique)  # a bootstrap sample repeats whole rows
 

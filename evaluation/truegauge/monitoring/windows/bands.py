@@ -28,14 +28,17 @@ def bounds(predicted: Floats, versions: Array, bands: Mapping[int, Band]) -> tup
 def with_coverage(
     window: Window, predictions: Predictions, versions: Array, bands: Mapping[int, Band]
 ) -> Window:
-    """`said` and `versions` are those of the window's rows."""
+    """`predictions` and `versions` are those of the window's rows."""
     low, high = bounds(predictions.predicted, versions, bands)
     known = ~np.isnan(low + predictions.truth)
+    if predictions.weights is not None:
+        known &= predictions.weights > 0
     if not known.any():
         return window
     held = ((low <= predictions.truth) & (predictions.truth <= high))[known]
-    share = float(held.mean())
-    reading = Reading(value=share, variance=share * (1 - share) / len(held))
+    judged = predictions.take(known)
+    share = float(np.average(held, weights=judged.weights))
+    reading = Reading(value=share, variance=share * (1 - share) / judged.effective_rows)
     return window.but(metrics=window.metrics | {COVERAGE: reading})
 
 
@@ -46,7 +49,8 @@ def coverage_warning(windows: Sequence[Window], level: float, *, standing: bool)
         return None
     rows = np.array([window.labelled for window in measured])
     held = float(np.average([window.metrics[COVERAGE].value or 0.0 for window in measured], weights=rows))
-    margin = max((_TOO_MANY - 1) * (1 - level), _SURE * math.sqrt(level * (1 - level) / rows.sum()))
+    effective = sum(map(_effective_rows, measured))
+    margin = max((_TOO_MANY - 1) * (1 - level), _SURE * math.sqrt(level * (1 - level) / effective))
     if level - held <= margin * (0.5 if standing else 1):
         return None
     return (
@@ -54,3 +58,10 @@ def coverage_warning(windows: Sequence[Window], level: float, *, standing: bool)
         f"of the latest {rows.sum():,} labels. "
         "A refresh or a retrain renews them, and so does: truegauge evaluate"
     )
+
+
+def _effective_rows(window: Window) -> float:
+    """Fewer than its labelled rows, where their weights differ."""
+    reading = window.metrics[COVERAGE]
+    share = reading.value or 0.0
+    return share * (1 - share) / reading.variance if reading.variance else window.labelled

@@ -4,13 +4,15 @@ python benchmarks/scale.py [--only parquet,cursor,dask,files] [--rows 10000000] 
 """
 
 import argparse
+import json
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,6 +20,8 @@ import pyarrow.parquet as pq
 
 from online import PROGRAMS, PROJECT, medians, new_project, rows, run
 from streams import table
+from truegauge.data.limits import PART_ROWS
+from truegauge_tasks.sources.tally import merged
 
 PART = 250_000
 PLAIN = """\
@@ -67,8 +71,18 @@ def parquet(root: Path, options: argparse.Namespace) -> None:
     table("A first monitor", ["Rows", "Window", "Seconds", "Peak GB", "Plain script, s", "Ratio"], found)
 
 
+def take_as_read(store: Path, first_id: int) -> None:
+    """Count the ids from `first_id` to 0 in the cursor's tally, as reading them in parts would have."""
+    ends = range(1, first_id, -PART_ROWS)[::-1]
+    stretches = merged([(end, min(PART_ROWS, end - first_id)) for end in ends])
+    with closing(sqlite3.connect(store)) as db, db:
+        db.execute(
+            "UPDATE sources SET cursor = json_set(cursor, '$.stretches', json(?))", [json.dumps(stretches)]
+        )
+
+
 def cursor(root: Path, options: argparse.Namespace) -> None:
-    """The rows before the overlap are taken as read, since only the source's size is in question."""
+    """All but the latest 10,000 rows are taken as read, since only the source's size is in question."""
     import psycopg
 
     features = ", ".join(f"3.46 * (random() - 0.5) AS x{at}" for at in range(20))
@@ -81,7 +95,9 @@ def cursor(root: Path, options: argparse.Namespace) -> None:
         def monitor(name: str, new: int) -> tuple[float, float]:
             db.execute(f"INSERT INTO {name} {select}", [counts[name] + 1, counts[name] + new])
             counts[name] += new
-            return run(root / name, "truegauge", "monitor")
+            cost = run(root / name, "truegauge", "monitor", "--json")
+            assert f'"scored": {new},' in (root / name / "log").read_text()
+            return cost
 
         for count in (10_000, options.rows):
             name = f"truegauge_scale_{count}"
@@ -95,7 +111,8 @@ def cursor(root: Path, options: argparse.Namespace) -> None:
             monitor(name, 10_000)
             db.execute(f"INSERT INTO {name} {select}", [-count + 10_000 + 1, 0])
             db.execute(f"CREATE INDEX ON {name} (id)")
-            db.execute(f"ANALYZE {name}")
+            db.execute(f"VACUUM ANALYZE {name}")
+            take_as_read(folder / ".truegauge" / f"{name}.store.db", -count + 10_000 + 1)
             jobs[f"{count:,}"] = lambda name=name: monitor(name, 1000)
         seconds = medians(jobs)
     lines = [[count, f"{taken:.1f}", f"{taken / seconds['10,000']:.2f}"] for count, taken in seconds.items()]

@@ -1,4 +1,4 @@
-"""A simulated year of `monitor`, on PostgreSQL, with drifts, bad rows, a break and random kills.
+"""A simulated year of `monitor`, on PostgreSQL, with drifts, bad rows, long transactions and random kills.
 
 python benchmarks/soak.py --postgresql URL [--every DAYS]
 """
@@ -24,6 +24,7 @@ import truegauge_tasks  # noqa: F401  (turns telemetry off)
 
 DAYS, ROWS_A_DAY, KILLED_SHARE = 364, 500, 0.5
 FEATURES, BROKEN_DAYS = [f"x{at}" for at in range(10)], range(120, 124)
+SLOW_DAYS, REBUILT_DAY, RESTARTED_DAY = range(15, DAYS, 30), 70, 320
 PROJECT = """\
 name = "soak"
 [data]
@@ -37,10 +38,9 @@ n_jobs = 1
 [production]
 source = "${SOAK_URL}"
 query = "SELECT * FROM soak_source.rows"
-cursor = "at"
+cursor = "n"
 labels_query = "SELECT * FROM soak_source.labels"
-labels_cursor = "at"
-cursor_overlap = 1
+labels_cursor = "n"
 [store]
 url = "${SOAK_URL}"
 keep_rows = 20_000
@@ -75,21 +75,35 @@ def with_mishaps(year: pd.DataFrame, random: np.random.Generator) -> pd.DataFram
     )
 
 
-def deliver(db: psycopg.Connection, year: pd.DataFrame, day: int) -> None:
-    """Rows carry the day on which they were written, and some commit only a day later."""
+def copy_into(db: psycopg.Connection, name: str, frame: pd.DataFrame) -> None:
+    with db.cursor().copy(f"COPY soak_source.{name} ({', '.join(frame)}) FROM STDIN (FORMAT csv)") as copy:
+        copy.write(frame.to_csv(index=False, header=False))
+
+
+def deliver(db: psycopg.Connection, slow: psycopg.Connection, year: pd.DataFrame, day: int) -> None:
+    """Each write takes the next serial number. What `slow` writes is committed after the next run."""
     rows = year[year.committed == day].assign(at=lambda rows: rows.day)
     rows = rows.assign(x9=rows.x9.astype(str).mask(rows.spoilt, "see note"))
     if day in BROKEN_DAYS:
         rows = rows.assign(x0=100 * rows.x0)
     labels = year[year.labelled == day].assign(at=day)
-    for name, frame in (("rows", rows[["id", "at", *FEATURES]]), ("labels", labels[["id", "at", "y"]])):
-        with db.cursor().copy(f"COPY soak_source.{name} FROM STDIN (FORMAT csv)") as copy:
-            copy.write(frame.to_csv(index=False, header=False))
+    loader = slow if day in SLOW_DAYS else db
+    copy_into(db, "rows", rows.loc[rows.spoilt, ["id", "at", *FEATURES]])  # or no correction would find them
+    copy_into(loader, "rows", rows.loc[~rows.spoilt, ["id", "at", *FEATURES]])
+    copy_into(loader, "labels", labels[["id", "at", "y"]])
     for row in year[year.corrected == day].itertuples():
-        db.execute("UPDATE soak_source.rows SET x9 = %s, at = %s WHERE id = %s", [str(row.x9), day, row.id])
+        db.execute("UPDATE soak_source.rows SET x9 = %s, n = DEFAULT WHERE id = %s", [str(row.x9), row.id])
     if day % 10 == 0:  # a month-old day is touched, and so read again
         for name in ("rows", "labels"):
-            db.execute(f"UPDATE soak_source.{name} SET at = %s WHERE at = %s", [day, day - 30])
+            db.execute(f"UPDATE soak_source.{name} SET at = %s, n = DEFAULT WHERE at = %s", [day, day - 30])
+    if day == REBUILT_DAY:  # the rows are numbered anew, latest first, and soon pass the cursor
+        db.execute(
+            "UPDATE soak_source.rows SET n = place FROM (SELECT id, row_number() OVER (ORDER BY n DESC) "
+            "AS place FROM soak_source.rows) places WHERE rows.id = places.id"
+        )
+        db.execute("SELECT setval('soak_source.rows_n_seq', max(n)) FROM soak_source.rows")
+    if day == RESTARTED_DAY:  # new labels go in among the oldest
+        db.execute("SELECT setval('soak_source.labels_n_seq', 1)")
 
 
 @contextmanager
@@ -98,9 +112,10 @@ def warehouse(url: str) -> Iterator[psycopg.Connection]:
     with psycopg.connect(url, autocommit=True) as db:
         db.execute("CREATE SCHEMA soak_source; CREATE SCHEMA truegauge_soak")  # fails if either is in use
         try:
-            db.execute(f"CREATE TABLE soak_source.rows (id text PRIMARY KEY, at int, {numbers}, x9 text)")
-            db.execute("CREATE TABLE soak_source.labels (id text, at int, y int)")
-            db.execute("CREATE INDEX ON soak_source.rows (at); CREATE INDEX ON soak_source.labels (at)")
+            columns = f"id text PRIMARY KEY, n serial, at int, {numbers}, x9 text"
+            db.execute(f"CREATE TABLE soak_source.rows ({columns})")
+            db.execute("CREATE TABLE soak_source.labels (id text, n serial, at int, y int)")
+            db.execute("CREATE INDEX ON soak_source.rows (n); CREATE INDEX ON soak_source.labels (n)")
             db.execute("SET search_path = truegauge_soak")
             yield db
         finally:
@@ -140,11 +155,11 @@ def ask(db: psycopg.Connection | sqlite3.Connection, query: str) -> pd.DataFrame
 
 
 def live_the_year(
-    folder: Path, db: psycopg.Connection, api: str, year: pd.DataFrame, every: int
+    folder: Path, db: psycopg.Connection, slow: psycopg.Connection, api: str, year: pd.DataFrame, every: int
 ) -> pd.DataFrame:
     random, runs, seconds = np.random.default_rng(1), [], 1.0
     for day in range(DAYS):
-        deliver(db, year, day)
+        deliver(db, slow, year, day)
         if (day + 1) % every and day + 1 < DAYS:
             continue
         kills, finished = 0, False
@@ -154,11 +169,13 @@ def live_the_year(
             finished = not launch(folder, api, "monitor", kill_after)
             kills += not finished
         seconds = time.perf_counter() - started
+        slow.commit()
         cpu, memory = map(float, (folder / "usage").read_text().split())
         store = float(ask(db, STORE_SIZE).bytes.item())
         retrained = "Training a challenger" in (folder / "log").read_text()
         runs.append((day, kills, retrained, cpu, memory / 2**10, store / 2**20))
         print(f"day {day + 1}: {cpu:.1f} s, {kills} kills", file=sys.stderr)
+    launch(folder, api, "monitor")  # for the last long transaction
     return pd.DataFrame(runs, columns=["day", "kills", "retrained", "cpu", "memory", "store"])
 
 
@@ -249,10 +266,10 @@ def main() -> None:
         history = simulate(np.zeros(5000), random).drop(columns=["day", "labelled"])
         history.assign(id="h" + history.id).to_csv(folder / "history.csv", index=False)
         year = with_mishaps(simulate(np.arange(DAYS).repeat(ROWS_A_DAY), random), random)
-        with prefect_server():
+        with prefect_server(), psycopg.connect(options.postgresql) as slow:
             api = get_current_settings().api.url
             launch(folder, api, "evaluate")
-            runs = live_the_year(folder, db, api, year, options.every)
+            runs = live_the_year(folder, db, slow, api, year, options.every)
             counts = reconcile(folder, db, year)
         report(db, runs, counts)
     sys.exit(any(expected != found for expected, found in counts.values()))

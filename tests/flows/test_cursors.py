@@ -7,9 +7,9 @@ from datetime import timedelta
 import pandas as pd
 import pytest
 
-from support.projects import arrivals
+from support.projects import arrivals, customers
 from truegauge.errors import InputError
-from truegauge_tasks.sources import sql
+from truegauge_tasks.sources import sql, tally
 from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.store import batches
 
@@ -23,6 +23,26 @@ def insert(project, rows):
         rows.to_sql("scored", db, index=False, if_exists="append")
 
 
+def execute(project, statement, file="rows.db"):
+    with closing(sqlite3.connect(project.folder / file)) as db, db:
+        db.execute(statement)
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The sizes of the parts that cursors read. Only the latest 20 rows are known one by one."""
+    sizes, rows_since = [], sql.Query.rows_since
+
+    def counted(*arguments):
+        for part in rows_since(*arguments):
+            sizes.append(len(part))
+            yield part
+
+    monkeypatch.setattr(sql.Query, "rows_since", counted)
+    monkeypatch.setattr(tally, "_LATEST_ROWS", 20)
+    return sizes
+
+
 @pytest.fixture
 def queried(trained):
     source = {"source": "sqlite:///rows.db", "query": "SELECT * FROM scored;", "cursor": "at"}
@@ -31,7 +51,7 @@ def queried(trained):
 
 
 @pytest.mark.parametrize("first", [NOON, NOON.isoformat(), 10**6, NOON.timestamp()])
-def test_only_new_rows_and_the_overlap_are_read(queried, monkeypatch, first):
+def test_only_new_rows_and_the_overlap_are_read(queried, read, first):
     def at(seconds):
         if isinstance(first, int | float):
             return first + seconds
@@ -41,8 +61,7 @@ def test_only_new_rows_and_the_overlap_are_read(queried, monkeypatch, first):
     rows = arrivals(150)
     insert(queried, rows[:100].assign(at=[at(-10_000)] * 90 + [at(0)] * 10))
     assert queried.run("monitor")["scored"] == 100
-    read, typed = [], sql._typed
-    monkeypatch.setattr(sql, "_typed", lambda cells: read.append(len(cells)) or typed(cells))
+    read.clear()
     insert(queried, rows[100:].assign(at=[at(0)] * 20 + [at(-300)] * 20 + [None] * 10))
     done = queried.run("monitor")
     assert (done["scored"], done["repeated"], sum(read)) == (50, 0, 60)
@@ -191,3 +210,92 @@ def test_a_row_without_a_cursor_value_does_not_undo_the_correction_of_its_label(
 
     steps = [(0, one, None), (0, other, 1), (1, one, 2), (2, one, 3), (0, one, 4)]
     assert [corrections_after(*step) for step in steps] == [0, 1, 0, 0, 1]
+
+
+@pytest.mark.parametrize(("late", "most_read"), [(385, 15), (350, 100), (5, 400)])
+def test_a_load_that_commits_late_is_read_and_the_next_run_is_cheap(
+    queried, read, monkeypatch, late, most_read
+):
+    monkeypatch.setattr("truegauge.data.limits.PART_ROWS", 40)
+    queried.configure(production={"cursor_overlap": 0, "window": 1000})
+    rows = arrivals(400).assign(at=range(400))
+    insert(queried, rows.drop(range(late, late + 10)))
+    queried.run("monitor")
+    insert(queried, rows[late : late + 10])
+    for scored, most in ((10, most_read), (0, 1)):
+        read.clear()
+        done = queried.run("monitor")
+        assert (done["scored"], done["repeated"], done["problems"]) == (scored, 0, [])
+        assert sum(read) <= most
+
+
+def test_a_serial_that_starts_again_and_passes_the_cursor_hides_no_row(queried, read):
+    queried.configure(production={"cursor_overlap": 0})
+    rows = arrivals(170)
+    insert(queried, rows[:80].assign(at=range(80)))
+    queried.run("monitor")
+    execute(queried, "DELETE FROM scored")
+    insert(queried, rows[80:].assign(at=range(90)))
+    assert queried.run("monitor")["scored"] == 90
+
+
+def test_rows_that_leave_hide_no_late_ones(queried, read, monkeypatch):
+    queried.configure(production={"cursor_overlap": 0})
+    rows = arrivals(110)
+    insert(queried, rows[:100].assign(at=range(100)))
+    queried.run("monitor")
+    execute(queried, "DELETE FROM scored WHERE at < 10 OR at IN (90, 91)")
+    insert(queried, rows[100:104].assign(at=[50, 50, 90, 91]))
+    read.clear()
+    assert (queried.run("monitor")["scored"], sum(read)) == (2, 10)
+    monkeypatch.setattr(tally, "_SECONDS_IN_DOUBT", 0)
+    assert queried.run("monitor")["scored"] == 2
+    read.clear()
+    assert (queried.run("monitor")["scored"], sum(read)) == (0, 1)
+
+
+def test_rows_that_an_earlier_release_missed_are_read(queried):
+    rows = arrivals(100).assign(at=range(0, 100_000, 1000))
+    insert(queried, rows[50:])
+    queried.run("monitor")
+    store = ".truegauge/shop.store.db"
+    execute(
+        queried,
+        "UPDATE sources SET cursor = json_remove(cursor, '$.stretches', '$.latest', '$.doubted')",
+        store,
+    )
+    insert(queried, rows[:50])
+    assert queried.run("monitor")["scored"] == 50
+
+
+def test_reading_again_undoes_no_correction_and_sets_no_row_aside_twice(queried, read, monkeypatch):
+    queried.configure(production={"cursor_overlap": 0})
+    rows = arrivals(100).astype({"a": str}).assign(at=range(100))
+    rows.loc[70, "a"] = "?x"
+    [other] = set(rows.y) - {rows.y[10]}
+    insert(queried, pd.concat([rows[5:], rows[10:11].assign(y=other, at=100)]))
+    queried.run("monitor")
+    monkeypatch.setattr("truegauge.data.limits.PART_ROWS", 30)
+    insert(queried, rows[:5])
+    done = queried.run("monitor")
+    assert (done["scored"], done["quarantined"]) == (5, 0)
+    queried.run("export", "predictions", "--output", "all.csv")
+    assert pd.read_csv("all.csv").set_index("id").label[rows.id[10]] == other
+
+
+def test_a_time_of_update_is_refused_as_the_time_but_a_time_of_creation_works(project):
+    history = customers(300).assign(at=pd.date_range("2023-01-01", periods=300, freq="h"))
+    source = {"source": "sqlite:///rows.db", "query": "SELECT * FROM scored", "cursor": "at"}
+    project.train(history, data={"time": "at"}, production=source)
+    rows = arrivals(30)
+    for day in range(3):  # the same customers each day, and the first day is purged
+        insert(project, rows.assign(at=NOON + pd.Timedelta(days=day)))
+        execute(project, f"DELETE FROM scored WHERE at < '2024-03-0{day}'")
+        done = project.run("monitor")
+        assert (done["scored"], done["problems"]) == (30, [])
+    insert(project, arrivals(10, seed=2).assign(at=NOON + pd.Timedelta(days=3)))
+    project.run("monitor")
+    execute(project, "UPDATE scored SET at = '2024-03-09 12:00:00' WHERE id = 'p2-4'")
+    for _ in range(2):
+        done = project.run("monitor")
+        assert done["scored"] == 0 and "has changed for the id 'p2-4'" in done["problems"][0]

@@ -93,6 +93,8 @@ def test_partitioned_parquet_on_s3_is_read_once_with_its_folders_column(project,
     put("region=north/part-0.parquet", rows[:100])
     put("region=south/part-0.parquet", rows[100:150])
     put("_temporary/region=south/part-1.parquet", rows[150:])
+    for marker in ("", "region=north/", "region=north_$folder$"):
+        s3.put_object(Bucket="rows", Key=f"shop/{marker}")
     assert project.run("monitor")["scored"] == 150
     assert exported(project)["region"].tolist() == ["north"] * 100 + ["south"] * 50
 

@@ -192,6 +192,29 @@ class PostgreSQL:
 
 
 @contextmanager
+def mariadb(*options):
+    """Gives the URL of an empty database."""
+    program = require("MariaDB", shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin"))
+    [port] = free_ports(1)
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        Path(folder, "start.sql").write_text(
+            "CREATE DATABASE shop;\nCREATE USER gauge@'127.0.0.1' IDENTIFIED BY 's3cret';\n"
+            "GRANT ALL ON shop.* TO gauge@'127.0.0.1';\n"
+        )
+        own = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
+        with Process(["mariadb-install-db", *own, "--skip-name-resolve"], folder, user=user) as install:
+            install.finish()
+        serve = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket"]
+        start = ["--skip-name-resolve", f"--init-file={folder}/start.sql"]
+        with Process([program, *own, *serve, *start, *options], folder, user=user) as server:
+            wait_for(lambda: "ready for connections" in server.output, server)
+            yield f"mysql+pymysql://gauge:s3cret@127.0.0.1:{port}/shop"
+
+
+@contextmanager
 def pgbouncer(postgresql, mode):
     """Gives the URL of the database behind it."""
     program = require("PgBouncer", shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin"))

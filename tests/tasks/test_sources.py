@@ -1,13 +1,19 @@
 """Folders, globs, remote paths and databases."""
 
+import gzip
+import re
 import sqlite3
 import threading
 from contextlib import closing
+from datetime import datetime
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from truegauge.config.data import DataSettings
 from truegauge.data.numbers import as_numbers
@@ -120,3 +126,62 @@ def test_redaction():
     assert redact("https://token@host/a.csv?sig=abc&se=1") == "https://***@host/a.csv?sig=***&se=***"
     assert redact("s3://bucket/day=1/a.csv") == "s3://bucket/day=1/a.csv"
     assert detail("no login for p@ss1\nmore", "postgresql://me:p%40ss1@db/shop") == "no login for ***"
+
+
+def test_empty_shares_and_folder_markers_are_passed_over(tmp_path):
+    write(tmp_path, {"d=1/part-00000.csv": "", "d=1/part-00001.csv": "x\n1\n", "d=1_$folder$": ""})
+    (tmp_path / "d=1/part-00002.csv.gz").write_bytes(gzip.compress(b""))
+    for source in (".", f"file://{tmp_path}"):
+        assert read(source, tmp_path).to_dict("list") == {"x": ["1"], "d": ["1"]}
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/*.csv"])
+def test_an_address_whose_container_stands_before_its_host(tmp_path, ending):
+    class Azure(MemoryFileSystem):
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(re.sub(r"^azure-like://(\w+)@[^/]+", r"\1", path))
+
+    fsspec.register_implementation("azure-like", Azure, clobber=True)
+    Azure().pipe("lake/orders/1.csv", b"x\n1\n")
+    folder = "azure-like://lake@account.example/orders"
+    assert [file.path for file in list_files(folder + ending, tmp_path)] == [f"{folder}/1.csv"]
+    assert read(folder + ending, tmp_path)["x"].tolist() == ["1"]
+
+
+def test_a_gzip_file_that_is_served_with_its_encoding(tmp_path):
+    class Handler(SimpleHTTPRequestHandler):
+        def end_headers(self):
+            self.send_header("Content-Encoding", "gzip")
+            super().end_headers()
+
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"x\n1\n"))
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            assert read(f"http://127.0.0.1:{server.server_port}/a.csv.gz", tmp_path)["x"].tolist() == ["1"]
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("kind", "id"),
+    [
+        (pa.int32(), 2**31 - 1),
+        (pa.uint64(), 2**60 + 1),
+        (pa.uint64(), 2**64 - 1),
+        (pa.decimal128(38, 9), 2**60 + 1),
+        (pa.decimal256(40, 0), 2**70 + 1),
+        (pa.dictionary(pa.int8(), pa.int64()), 2**60 + 1),
+    ],
+)
+def test_whole_ids_stay_exact_beside_a_null_and_another_file(tmp_path, kind, id):
+    pq.write_table(pa.table({"id": pa.array([id, None], kind)}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"id": [2**60 + 3]}), tmp_path / "2.parquet")
+    assert as_text(read(".", tmp_path)["id"]).fillna("").tolist() == [str(id), "", str(2**60 + 3)]
+
+
+def test_the_last_day_in_int96(tmp_path):
+    last = datetime(9999, 12, 31)
+    pq.write_table(pa.table({"until": [last]}), tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    assert read("a.parquet", tmp_path)["until"].tolist() == [last]

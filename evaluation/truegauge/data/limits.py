@@ -6,6 +6,7 @@ MOST_ROWS = 20_000_000
 MOST_COLUMNS = 10_000
 MOST_CLASSES = 1_000
 LONGEST_LINE, LONGEST_ARRAY = 10_000_000, 250_000_000  # characters; the second of a JSON array
+LONGEST_ID = 2_600  # bytes; with its time, it must fit in an index of PostgreSQL's
 
 # What is held at once of a table that is read in parts.
 PART_ROWS, PART_CELLS = 200_000, 4_000_000

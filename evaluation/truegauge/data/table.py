@@ -7,12 +7,15 @@ from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.columns import is_number, match_columns, unknown_column
 from truegauge.data.dataset import Dataset
 from truegauge.data.labels import read_target
+from truegauge.data.limits import LONGEST_ID
 from truegauge.data.numbers import as_numbers, decimal_mark
 from truegauge.data.schema import Schema
 from truegauge.data.spare import read_or_blank, read_spare
@@ -270,6 +273,9 @@ def _complete_ids_and_times(
         if has_nul.any():
             raise bad_cell(text, has_nul, "but an id cannot hold the character NUL.")
         ids = _objects(text)
+        is_long = pc.binary_length(pa.array(ids, pa.large_string())).to_numpy() > LONGEST_ID
+        if is_long.any():
+            raise bad_cell(text, is_long, f"but an id may have at most {LONGEST_ID:,} bytes.")
     times = _times(columns, schema)
     if times is not None and pd.isna(times).any():
         blankest = max((columns[name] for name in schema.time), key=lambda part: as_text(part).isna().sum())

@@ -39,16 +39,13 @@ class SeenHashes:
 
     def __init__(self, had_rows: bool = False, rows: Array = _NO_HASHES, labels: Array = _NO_HASHES) -> None:
         self.had_rows, self.rows, self.labels = had_rows, rows, np.sort(labels)
+        self.knows_its_rows = len(rows) > 0 or not had_rows
         self.rows_so_far = 0
         self._so_far = _NO_HASHES
 
     @classmethod
     def of(cls, db: Transaction, source: SourceState) -> "SeenHashes":
         return cls(bool(source.rows), sources.seen(db, source, "rows"), sources.seen(db, source, "labels"))
-
-    @property
-    def knows_its_rows(self) -> bool:
-        return len(self.rows) > 0 or not self.had_rows
 
     def copies(self, hashes: Array) -> Ints:
         """For each row of a part, how many equal ones come before it in the whole table."""

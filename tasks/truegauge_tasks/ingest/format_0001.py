@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery, SeenHashes, label_hashes
 from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.sources.files import partitions_of
 from truegauge_tasks.store import rows
 from truegauge_tasks.store.sources import SourceState
 
@@ -39,8 +41,11 @@ def _rekey_rows(work: Workspace, production: Production, delivery: Delivery) -> 
     _, table = identity.read_keys(production, delivery.cells, deepcopy(delivery.bad))
     source = identity.with_key_columns(production, delivery).source
     keys = identity.content_keys(identity.content_hashes(table, source), source, delivery.seen)
+    # That format took no column from a folder's name, though the file itself may have had it.
+    readings = table.cells, table.cells.drop(columns=list(partitions_of(source.name)), errors="ignore")
+    spellings = (_old_keys(cells, production.schema.target, production.carried, source) for cells in readings)
     with work.store.transaction() as db:
-        for old_keys in _old_keys(table.cells, production.schema.target, production.carried, source):
+        for old_keys in chain.from_iterable(spellings):
             known = rows.find(db, "key", keys.tolist())
             renamed = pd.Series(keys, old_keys)[~pd.Index(keys).isin(known["key"])]
             stored = rows.find(db, "key", renamed.index.tolist())["key"].tolist()

@@ -66,13 +66,15 @@ class LatestLabels:
         self.hashes = pd.Series(np.where(is_dated[places], hashes, ~hashes), table.cells.index[places])
         self._counts = ~labels.index.duplicated(keep="last")
         self.by_key = labels[self._counts]
+        self._has_cursor_value = is_dated[places][self._counts] & (cursor is not None)
 
     def new_to(self, delivery: Delivery, fresh_keys: pd.Series) -> pd.Series:
         """The labels that the source did not hold when last read. The others must not undo corrections."""
         is_new = delivery.seen.is_new_label(self.hashes.to_numpy()[self._counts])
         # One part may hold a label that a later one overruled, so there a new line always counts.
+        # So does each under a cursor, which goes on to all that are later.
         if delivery.part is not None:
-            is_new |= self.by_key.index.isin(fresh_keys)
+            is_new |= self.by_key.index.isin(fresh_keys) | self._has_cursor_value
         return self.by_key[is_new]
 
 

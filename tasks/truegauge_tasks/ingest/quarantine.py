@@ -47,6 +47,8 @@ def update_quarantine(
     corrected = gone["row_key"].isin(row_keys) | (by_place & was_edited)
     quarantine.remove(db, source, gone["key"][corrected].tolist())
     new = entries[~entries["key"].isin(before["key"])]
+    if not lines_are_stable:  # nor are the parts, whose numbers end the keys
+        new = new[~new["key"].map(quarantine.without_part).isin(before["key"].map(quarantine.without_part))]
     quarantine.add(db, source, new)
     if len(new):
         _announce(db, source, new)

@@ -14,12 +14,13 @@ from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import format_0001, identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, SeenHashes
+from truegauge_tasks.ingest.updates import refuse_moved_times, with_one_label_each
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
-from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.sources.feeds import Feed, Role, concat_parts, feeds, numbered, without_totals
 from truegauge_tasks.sources.files import UnreadableFile
 from truegauge_tasks.sources.spool import Spool, TimeOrder
+from truegauge_tasks.sources.tally import Tally
 from truegauge_tasks.store import decisions, quarantine, sources
 from truegauge_tasks.store.sources import SourceState
 
@@ -150,20 +151,23 @@ class SourceReader:
         if stored is not None:
             with work.store.transaction() as db:
                 self._seen = SeenHashes.of(db, stored)
-        self._cursor: Cursor | None = None
+        self._tally: Tally | None = None
         self._quarantined: list[str] = []  # keys of the rows that the cursor's overlap may bring again
         self._ragged: dict[int, str] = {}
         self.notes: list[str] = []
 
     def deliveries(self, *, whole: bool = False) -> Iterator[Delivery]:
         """With `whole`, all of the source is one delivery, whatever its size and its cursor."""
-        parts, is_large = self._open() if whole else self._resume()
+        frames = self._feed.parts(self._ragged) if whole else self._resume()
+        if self._source.role == "labels" and not self._feed.has_order:
+            frames = with_one_label_each(self._production.schema, frames)
+        parts, is_large = self._open(frames)
         if self._source.format_0001:  # whose keys were made of the whole table, in the order of its lines
             for delivery in self._as_one(parts):
                 yield format_0001.upgraded(self._work, self._production, delivery)
         elif not is_large:
             yield from self._as_one(parts)
-        elif self._source.role == "labels" or self._cursor is not None:
+        elif self._source.role == "labels" or self._tally is not None:
             yield from self._in_parts(parts)
         else:
             self._work.project.state.mkdir(exist_ok=True)
@@ -174,26 +178,30 @@ class SourceReader:
                 else:
                     yield from self._in_parts(self._after_choosing_edition(parts, spool))
 
-    def _open(self) -> tuple[Iterator[pd.DataFrame], bool]:
+    def _open(self, frames: Iterator[pd.DataFrame]) -> tuple[Iterator[pd.DataFrame], bool]:
         """The parts, and whether there are several."""
-        read = numbered(self._feed.parts(self._ragged, self._cursor))
-        parts = without_totals(read, self._feed.name, self.notes)
+        parts = without_totals(numbered(frames), self._feed.name, self.notes)
         first, is_last = next(parts)
         return chain([first], (cells for cells, _ in parts)), not is_last
 
-    def _resume(self) -> tuple[Iterator[pd.DataFrame], bool]:
-        """As `_open`, from where the cursor stopped, unless its values have started again."""
-        if self._feed.cursor is None:
-            return self._open()
+    def _resume(self) -> Iterator[pd.DataFrame]:
+        """The source's rows: under a cursor, from where it stopped or from the first that it has missed."""
+        cursor, query, data = self._feed.cursor, self._feed.query, self._work.settings.data
+        if cursor is None or query is None:
+            yield from self._feed.parts(self._ragged)
+            return
         with self._work.store.transaction() as db:
             self._quarantined = list(quarantine.of_source(db, self._source)["key"])
-        self._cursor = self._feed.cursor.resumed(self._source.cursor)
-        parts, is_large = self._open()
-        first = next(parts)
-        if is_large or not self._cursor.has_gone_back(first):
-            return chain([first], parts), is_large
-        self._cursor = self._feed.cursor
-        return self._open()
+        tally = Tally(cursor, list(filter(None, [data.id, *data.time_columns]))).resumed(
+            self._source.cursor, query
+        )
+        self._tally = tally
+        if tally.start != cursor.resumed(self._source.cursor).since():
+            self._seen.knows_its_rows = False  # it knows only those of the last run
+        for cells in query.rows_since(cursor.column, tally.start):
+            if self._source.role == "rows" and self._source.cursor and tally.rows_left and len(cells):
+                refuse_moved_times(self._work.store, self._production, query, cursor.column, cells)
+            yield cells
 
     def _as_one(self, parts: Iterable[pd.DataFrame]) -> Iterator[Delivery]:
         cells = concat_parts(parts)
@@ -253,9 +261,9 @@ class SourceReader:
         return spool.frames("hashed")
 
     def _delivery(self, cells: pd.DataFrame, source: SourceState, part: int | None = None) -> Delivery:
-        if self._cursor is not None:
-            self._cursor = self._cursor.after(cells)
-            source = replace(source, cursor=self._cursor.stored())
+        if self._tally is not None:
+            self._tally = self._tally.after(cells)
+            source = replace(source, cursor=self._tally.stored())
         return Delivery(cells, (source,), self._bad_rows(cells), self._seen, self._feed.is_file, part)
 
     def _bad_rows(self, cells: pd.DataFrame) -> SetAside:

@@ -26,14 +26,15 @@ class Cursor:
     query: str  # a digest: another query starts from the beginning
     kind: str | None = None
     value: Any = None  # a number, or a time as ISO text
-    nulls_first: bool = False
     overlap_setting: str = "cursor_overlap"  # for messages
 
     def stored(self) -> dict[str, Any]:
         return {"query": self.query, "kind": self.kind, "value": self.value}
 
     def resumed(self, stored: dict[str, Any] | None) -> "Cursor":
-        return replace(self, **stored) if stored and stored["query"] == self.query else self
+        if not stored or stored["query"] != self.query:
+            return self
+        return replace(self, kind=stored["kind"], value=stored["value"])
 
     def since(self) -> Value | None:
         """Rows that tie with it, or that commit up to the overlap late, are read too."""
@@ -53,13 +54,30 @@ class Cursor:
             return moment.isoformat(self.value[10:11] or " ")[: min(len(self.value), 19)]
         return moment.date() if self.kind == "date" else moment
 
-    def has_gone_back(self, rows: pd.DataFrame) -> bool:
-        """A resumed query finds at least the row that it stopped at, unless the values have started again."""
-        return self.kind is not None and bool(rows[find_column(rows, self.column)].isna().all())
+    def values(self, rows: pd.DataFrame) -> pd.Series:
+        """Those of rows in the cursor's order, without NULL and 'infinity'. '-infinity' becomes the next."""
+        values = rows[find_column(rows, self.column)].dropna()
+        is_text = pd.api.types.infer_dtype(values) == "string" and self.kind in (None, "text")
+        if values.dtype.kind == "O" and not is_text:
+            values = _without_text(values)
+        is_decimal = len(values) and isinstance(values.iloc[0], Decimal)
+        return pd.to_numeric(values) if is_decimal else values
+
+    def spelled(self, value: Any) -> Any:
+        """A value of the column, as it is stored."""
+        if self.kind == "number":
+            return int(value) if value == int(value) else float(value)
+        return value if self.kind == "text" else value.isoformat()
+
+    def bound(self, spelled: Any) -> Any:
+        """A stored value, as the database compares it."""
+        if self.kind == "time":
+            return datetime.fromisoformat(spelled)
+        return date.fromisoformat(spelled) if self.kind == "date" else spelled
 
     def after(self, rows: pd.DataFrame) -> "Cursor":
         """A value in the future does not count, or every row until then would be passed over."""
-        values = rows[find_column(rows, self.column)].dropna()
+        values = self.values(rows)
         if values.empty:
             return self
         kind = self._kind_of(values.iloc[0])
@@ -69,10 +87,8 @@ class Cursor:
             return self
         if self.kind == kind and past.max() <= self._in_order(pd.Series([self.value]), kind)[0].max():
             return self
-        latest = values[past.idxmax()]
-        if kind == "number":
-            return replace(self, kind=kind, value=int(latest) if latest == int(latest) else float(latest))
-        return replace(self, kind=kind, value=latest if kind == "text" else latest.isoformat())
+        cursor = replace(self, kind=kind)
+        return replace(cursor, value=cursor.spelled(values[past.idxmax()]))
 
     def _kind_of(self, value: Any) -> str:
         if isinstance(value, Real | Decimal):
@@ -105,6 +121,12 @@ class Cursor:
                     "It needs numbers, times, or text such as 2024-01-31 17:30:00, which only ever grow.",
                 )
         return pd.to_datetime(values, utc=True, format="ISO8601", errors="coerce"), now
+
+
+def _without_text(values: pd.Series) -> pd.Series:
+    """Drivers give as text the times that Python has none for, such as 'infinity' and MySQL's 0000-00-00."""
+    is_text = values.map(lambda value: isinstance(value, str)).astype(bool)
+    return values.mask(is_text).bfill().dropna()
 
 
 def _ticks_per_second(value: float) -> int:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
@@ -18,6 +18,9 @@ from truegauge_tasks.sources.files import SourceFile, list_files, why_no_files
 from truegauge_tasks.sources.grid import ReadOptions
 from truegauge_tasks.sources.opening import read_file
 
+if TYPE_CHECKING:
+    from truegauge_tasks.sources.sql import Query
+
 Role = Literal["rows", "labels"]
 
 _FIRST_TABLES = 10
@@ -28,11 +31,12 @@ _ROWS_TO_COMPARE = 1_000
 class Feed:
     name: str
     fingerprint: str | None  # without one it is read every time
-    # It notes the rows that have too few or many fields. A query resumes from the cursor, if given one.
-    parts: Callable[[dict[int, str], Cursor | None], Iterator[pd.DataFrame]]
+    parts: Callable[[dict[int, str]], Iterator[pd.DataFrame]]  # it notes rows with too few or many fields
     is_file: bool = True
+    has_order: bool = True  # a Delta table shuffles its rows as it rewrites its files
     cursor: Cursor | None = None  # at the beginning
     former_name: str | None = None  # which showed a secret from the environment
+    query: "Query | None" = None
 
     @property
     def address(self) -> str | None:
@@ -51,19 +55,17 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
     if role == "labels":
         source, query, column = production.labels, production.labels_query, production.labels_cursor
     if query is not None:
-        from truegauge_tasks.sources.sql import read_sql
+        from truegauge_tasks.sources.sql import Query
 
         url = source or production.source or ""
         digest = hashlib.sha256(repr((without_credentials(url), query, column)).encode()).hexdigest()[:16]
         cursor = _cursor(production, role, column, digest) if column else None
-
-        def parts(_: dict[int, str], resumed: Cursor | None) -> Iterator[pd.DataFrame]:
-            return read_sql(url, query, project.folder, resumed)
-
-        return [Feed(query_name(role), None, parts, is_file=False, cursor=cursor)]
+        sql = Query(url, query, project.folder)
+        return [Feed(query_name(role), None, lambda _: sql.rows(), is_file=False, cursor=cursor, query=sql)]
     if source is None:
         return []
-    files = list_files(source, project.folder)
+    # Only their ids tell the rows of a Delta table when it moves them to other files.
+    files = list_files(source, project.folder, delta_by_file=role == "rows" and bool(data.id))
     if not files:
         why = why_no_files(source, project.folder, had_files=had_files)
         if why:
@@ -73,7 +75,8 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
         return Feed(
             file.name,
             file.fingerprint,
-            lambda ragged, _: read_file(file, ReadOptions(data, expect, in_parts=True, ragged=ragged)),
+            lambda ragged: read_file(file, ReadOptions(data, expect, in_parts=True, ragged=ragged)),
+            has_order=file.batches is None,
             former_name=without_credentials(file.path) if "://" in file.path else None,
         )
 
@@ -122,7 +125,7 @@ def first_tables(project: Project, role: Role, expect: Sequence[str] = ()) -> li
         return []
     for feed in found:
         try:
-            frame = next(feed.parts({}, None))
+            frame = next(feed.parts({}))
             if len(frame):
                 frames.append(frame)
         except InputError as error:
@@ -140,5 +143,4 @@ def _cursor(production: ProductionSettings, role: Role, column: str, digest: str
     overlap = production.labels_cursor_overlap
     if overlap is None:
         overlap = production.cursor_overlap
-    # A row's last label counts, and one without a cursor value is the oldest.
-    return Cursor(column, overlap, digest, nulls_first=True, overlap_setting="labels_cursor_overlap")
+    return Cursor(column, overlap, digest, overlap_setting="labels_cursor_overlap")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -15,11 +15,17 @@ import fsspec
 
 from truegauge.errors import InputError
 from truegauge_tasks.secrets import detail, redact
+from truegauge_tasks.sources import lakes
 
 # Hidden files, lock files, markers such as _SUCCESS, and copies still under way.
 _SKIPPED_STARTS = (".", "_", "~$")
-_SKIPPED_ENDS = (".tmp", ".part", ".partial", ".crdownload", ".crc", ".md", "~")
+_SKIPPED_ENDS = (".tmp", ".part", ".partial", ".crdownload", ".crc", ".md", "~", "_$folder$")
+# What Spark and Hive write for a share without rows, and how many bytes that takes when compressed.
+_SHARE = re.compile(r"part-([mr]-)?\d{5}|\d{6}_\d")
+_EMPTY_SIZES = {".gz": 20, ".bz2": 14}
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_WEB = ("http://", "https://")
+_DISK = fsspec.filesystem("file")
 _VERSION_KEYS = (
     "size",
     "mtime",
@@ -42,24 +48,42 @@ class SourceFile:
     path: str = field(repr=False)  # to open it; a URL may hold a password
     name: str  # to show and store: relative to the project's folder, without secrets
     fingerprint: str | None  # changes when the file does; None where a server does not tell
-
-    @property
-    def partitions(self) -> dict[str, str | None]:
-        """What its folders say of its rows, as Hive and Spark write them: region=north."""
-        folders = (folder.partition("=") for folder in self.path.split("/")[:-1])
-        return {
-            unquote(name): None if value == _NO_VALUE else unquote(value)
-            for name, has, value in folders
-            if has
-        }
+    inner_path: str = ""  # below the source's folder
+    batches: lakes.Batches | None = None  # where a Delta table gives its rows
 
 
-def list_files(source: str, folder: Path) -> list[SourceFile]:
-    """The files of a path, folder or glob, sorted by name with week2 before week10. There may be none."""
+def partitions_of(path: str) -> dict[str, str | None]:
+    """What a file's folders say of its rows, as Hive and Spark write them: region=north."""
+    folders = (folder.partition("=") for folder in path.split("/")[:-1])
+    return {
+        unquote(name): None if value == _NO_VALUE else unquote(value) for name, has, value in folders if has
+    }
+
+
+def list_files(source: str, folder: Path, *, delta_by_file: bool = False) -> list[SourceFile]:
+    """The files of a path, folder or glob, sorted by name with week2 before week10. There may be none.
+
+    A Delta table counts as one file, unless `delta_by_file`.
+    """
     if "://" in source:
-        return sorted(_remote_files(source), key=_natural_order)
+        with remote_errors(source):
+            store, path = fsspec.url_to_fs(source)
+            store.invalidate_cache()
+            if not source.startswith(_WEB) and lakes.is_delta(store, path):
+                return _delta_files(source.rstrip("/"), redact, delta_by_file)
+            return sorted(_remote_files(source, store, path), key=_natural_order)
+    given = Path(source).expanduser()
+
+    def name(file: str) -> str:
+        outside = given.is_absolute() and not Path(file).is_relative_to(folder)
+        return Path(file if outside else os.path.relpath(file, folder)).as_posix()
+
     try:
-        return sorted(_local_files(source, folder), key=_natural_order)
+        if lakes.is_delta(_DISK, str(folder / given)):
+            return _delta_files(str(folder / given), name, delta_by_file)
+        return sorted(_local_files(folder / given, name), key=_natural_order)
+    except InputError:
+        raise
     except (OSError, ValueError) as error:  # no access, or no valid pattern
         raise InputError(f"Cannot list {source}: {error}.") from None
 
@@ -131,51 +155,62 @@ def is_data(name: str) -> bool:
     return bool(name) and not name.startswith(_SKIPPED_STARTS) and not name.lower().endswith(_SKIPPED_ENDS)
 
 
-def _local_files(source: str, folder: Path) -> Iterator[SourceFile]:
-    given = Path(source).expanduser()
-    path = folder / given
+def _is_empty_share(path: str, size: int | None) -> bool:
+    file = Path(path)
+    return size == _EMPTY_SIZES.get(file.suffix, 0) and bool(_SHARE.match(file.name))
+
+
+def _delta_files(address: str, name: Callable[[str], str], by_file: bool) -> list[SourceFile]:
+    files = []
+    for piece in lakes.delta_pieces(address, by_file=by_file):
+        path = f"{address}/{piece.path}".rstrip("/")
+        files.append(SourceFile(path, name(path), piece.fingerprint, batches=piece.batches))
+    return files
+
+
+def _local_files(path: Path, name: Callable[[str], str]) -> Iterator[SourceFile]:
     if path.is_file():
-        paths = [path]
+        root, paths = path.parent, [path]
     else:
         # Brackets in the name of a folder that exists are no pattern.
         root = next(parent for parent in (path, *path.parents) if parent.is_dir())
         pattern = "**/*" if root == path else str(path.relative_to(root))
         found = root.glob(pattern + "/*" if pattern.endswith("**") else pattern)
         paths = [p for p in found if all(map(is_data, p.relative_to(root).parts)) and p.is_file()]
+        lakes.refuse_lake_files(_DISK, root.as_posix(), [file.as_posix() for file in paths])
     for file in paths:
         try:
             status = file.stat()
         except FileNotFoundError:
             continue  # moved away since it was listed
-        outside = given.is_absolute() and not file.is_relative_to(folder)
-        name = file if outside else Path(os.path.relpath(file, folder))
-        yield SourceFile(str(file), name.as_posix(), f"{status.st_size}:{status.st_mtime_ns}")
+        if not _is_empty_share(file.name, status.st_size):
+            fingerprint = f"{status.st_size}:{status.st_mtime_ns}"
+            yield SourceFile(str(file), name(str(file)), fingerprint, file.relative_to(root).as_posix())
 
 
-def _remote_files(url: str) -> list[SourceFile]:
-    with remote_errors(url):
-        store, path = fsspec.url_to_fs(url)
-        store.invalidate_cache()
-        web = url.startswith(("http://", "https://"))
-        if web or not (has_magic(path) or store.isdir(path)):
-            try:
-                return [SourceFile(url, redact(url), _fingerprint(store.info(path)))]
-            except FileNotFoundError as error:
-                # fsspec calls every failure of a web server a missing file.
-                if web and getattr(error.__cause__, "status", None) not in (404, 410):
-                    raise error.__cause__ or error from None
-                return []
-        found = store.glob(path if has_magic(path) else escape(path.rstrip("/")) + "/**", detail=True)
-        base = re.sub(r"[^/]*[*?\[].*", "", path).rstrip("/")
-        # The store's own paths lack the host and credentials that the URL begins with.
-        start = url[: url.rindex(path.strip("/"))]
-        files = []
-        for name, info in found.items():
-            steps = name.removeprefix(base).strip("/").split("/")
-            if info["type"] == "file" and all(map(is_data, steps)):
-                address = start + name.lstrip("/")
-                files.append(SourceFile(address, redact(address), _fingerprint(info)))
-        return files
+def _remote_files(url: str, store: Any, path: str) -> list[SourceFile]:
+    web = url.startswith(_WEB)
+    if web or not (has_magic(path) or store.isdir(path)):
+        try:
+            return [SourceFile(url, redact(url), _fingerprint(store.info(path)))]
+        except FileNotFoundError as error:
+            # fsspec calls every failure of a web server a missing file.
+            if web and getattr(error.__cause__, "status", None) not in (404, 410):
+                raise error.__cause__ or error from None
+            return []
+    found = store.glob(path if has_magic(path) else escape(path.rstrip("/")) + "/**", detail=True)
+    base = re.sub(r"[^/]*[*?\[].*", "", path).rstrip("/")
+    lakes.refuse_lake_files(store, base, found)
+    # The store's own paths lack the host and credentials that the URL begins with.
+    pattern = path.removeprefix(base).strip("/")
+    start = url[: url.rindex(pattern)] if pattern else url.partition("?")[0].removesuffix("/") + "/"
+    files = []
+    for name, info in found.items():
+        inner = name.removeprefix(base).lstrip("/")  # a folder's marker ends in a slash, and so is no data
+        is_file = info["type"] == "file" and not _is_empty_share(name, info["size"])
+        if is_file and all(map(is_data, inner.split("/"))):
+            files.append(SourceFile(start + inner, redact(start + inner), _fingerprint(info), inner))
+    return files
 
 
 def _fingerprint(info: dict[str, Any]) -> str | None:

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -29,7 +30,12 @@ def read_parquet(stream: IO[bytes], options: ReadOptions) -> Iterator[pd.DataFra
     columns, in_parts = options.columns, options.in_parts
     try:
         # Unless it is buffered, a row group is read whole, and a file may have only one.
-        file = pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES if in_parts else 0, pre_buffer=False)
+        file = pq.ParquetFile(
+            stream,
+            buffer_size=_BUFFER_BYTES if in_parts else 0,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 would wrap round
+        )
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         found = match_columns(names, columns or ())
         # When one is missing, all are read, so that the message can name the nearest.
@@ -41,20 +47,43 @@ def read_parquet(stream: IO[bytes], options: ReadOptions) -> Iterator[pd.DataFra
             tables: Iterable[pa.Table] = (pa.Table.from_batches([batch]) for batch in batches)
         else:
             tables = [file.read(names)]
-        for table in tables:
-            series = dict(zip(unique_names(table.column_names), map(_series, table.columns), strict=True))
-            yield pd.DataFrame(series, copy=False)
+        yield from map(_frame, tables)
     except pa.ArrowException as error:
         raise InputError(f"It is not a whole Parquet file ({error}).") from None
 
 
+def read_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pd.DataFrame]:
+    """In parts. There is at least one batch, which may be empty."""
+    waiting: list[pa.RecordBatch] = []
+    count = 0
+    for batch in batches:
+        if count >= part_rows(batch.num_columns) and len(batch):
+            yield _frame(pa.Table.from_batches(waiting))
+            waiting, count = [], 0
+        waiting.append(batch)
+        count += len(batch)
+    yield _frame(pa.Table.from_batches(waiting))
+
+
+def _frame(table: pa.Table) -> pd.DataFrame:
+    series = dict(zip(unique_names(table.column_names), map(_series, table.columns), strict=True))
+    return pd.DataFrame(series, copy=False)
+
+
 def _series(column: pa.ChunkedArray) -> pd.Series:
+    """Whole numbers never pass through floats, which would round long ids."""
     if pa.types.is_decimal(column.type):
-        if column.type.scale == 0 and column.type.precision > _EXACT_DIGITS:  # floats would round long ids
-            return column.cast(pa.large_string()).to_pandas()
-        return column.cast(pa.float64()).to_pandas()
-    if column.null_count and pa.types.is_int64(column.type):
-        return column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())  # floats would round long ids
+        floats = column.cast(pa.float64())
+        is_long = column.type.scale == 0 and column.type.precision > _EXACT_DIGITS
+        if is_long or (pc.max(pc.abs(floats)).as_py() or 0) >= 2**53:
+            return pc.replace_substring_regex(column.cast(pa.large_string()), r"\.0+$", "").to_pandas()
+        return floats.to_pandas()
+    if pa.types.is_uint64(column.type) and (pc.max(column).as_py() or 0) >= 2**63:
+        return column.cast(pa.large_string()).to_pandas()
+    if pa.types.is_uint64(column.type):  # joined to another file's signed numbers, they would be floats
+        column = column.cast(pa.int64())
+    if column.null_count and pa.types.is_integer(column.type):
+        return column.cast(pa.int64()).to_pandas(types_mapper=lambda _: pd.Int64Dtype())
     return column.to_pandas(date_as_object=False)
 
 

@@ -21,11 +21,12 @@ from truegauge.data.columns import name_key
 from truegauge.data.limits import LONGEST_ARRAY, LONGEST_LINE
 from truegauge.errors import InputError
 from truegauge_tasks.secrets import detail
-from truegauge_tasks.sources.files import SourceFile, UnreadableFile, is_data, remote_errors
-from truegauge_tasks.sources.formats import read_arff, read_excel, read_json, read_parquet
+from truegauge_tasks.sources.files import SourceFile, UnreadableFile, is_data, partitions_of, remote_errors
+from truegauge_tasks.sources.formats import read_arff, read_batches, read_excel, read_json, read_parquet
 from truegauge_tasks.sources.grid import ReadOptions, read_delimited
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_GZIP_START = b"\x1f\x8b"
 _ENCRYPTED = 0x1  # among the flags of a zip's member
 _TOO_LONG = f"is longer than {LONGEST_LINE:,} characters, which is the limit"
 
@@ -38,8 +39,11 @@ def read_file(file: SourceFile, options: ReadOptions) -> Iterator[pd.DataFrame]:
     remedy = ""
     with remote_errors(file.path):
         try:
+            if file.batches is not None:
+                yield from read_batches(file.batches())
+                return
             with _open(file.path) as raw:
-                stream = _unpacked(raw, compression)
+                stream = _unpacked(raw, _as_sent(raw, compression) if "://" in file.path else compression)
                 for frame in _read(stream, suffix, options):
                     yield _with_partitions(frame, file, options.name_keys)
             return
@@ -79,11 +83,21 @@ def _open(path: str) -> Iterator[IO[bytes]]:
 
 
 def _with_partitions(frame: pd.DataFrame, file: SourceFile, wanted: set[str]) -> pd.DataFrame:
-    """A folder such as region=north gives its column, if something names it and the file lacks it."""
-    for name, value in file.partitions.items():
-        if name_key(name) in wanted and name_key(name) not in map(name_key, frame.columns):
+    """A folder such as region=north gives its column. Above the source's folder, something must name it."""
+    for name, value in partitions_of(file.path).items():
+        is_wanted = name in partitions_of(file.inner_path) or name_key(name) in wanted
+        if is_wanted and name_key(name) not in map(name_key, frame.columns):
             frame = frame.assign(**{name: pd.Series(value, frame.index, "str")})
     return frame
+
+
+def _as_sent(raw: IO[bytes], named: str | None) -> str | None:
+    """Under `Content-Encoding: gzip`, web clients unpack a file and those of object stores do not."""
+    start = raw.read(len(_GZIP_START))
+    raw.seek(0)
+    if start == _GZIP_START:
+        return "gzip"
+    return None if named == "gzip" else named
 
 
 def _unpacked(raw: IO[bytes], compression: str | None) -> IO[bytes]:

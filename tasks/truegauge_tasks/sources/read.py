@@ -113,9 +113,9 @@ def read_table(
 def read_parts(source: str, options: ReadOptions, folder: Path, query: str | None) -> Iterator[pd.DataFrame]:
     """The same rows in one frame or more."""
     if query is not None:
-        from truegauge_tasks.sources.sql import read_sql
+        from truegauge_tasks.sources.sql import Query
 
-        yield from read_sql(source, query, folder)
+        yield from Query(source, query, folder).rows()
         return
     if "://" in source and source.startswith(_DATABASES):
         raise InputError(f"{redact(source)} is a database.", "Give the SQL in `query` (--query).")

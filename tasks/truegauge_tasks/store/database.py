@@ -102,8 +102,9 @@ class Store:
         from alembic.config import Config
 
         with self.transaction() as db:
-            if self._url:
-                db.execute(sa.schema.CreateSchema(_schema(self._name), if_not_exists=True))
+            # IF NOT EXISTS would need the right to create one, even where it was made in advance.
+            if self._url and not sa.inspect(db).has_schema(_schema(self._name)):
+                db.execute(sa.schema.CreateSchema(_schema(self._name)))
             config = Config(attributes={"connection": db})
             config.set_main_option("script_location", "truegauge_tasks.store:migrations")
             command.upgrade(config, "head")

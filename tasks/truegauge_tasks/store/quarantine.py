@@ -31,6 +31,10 @@ def keys_for(kept: pd.DataFrame, part: int | None) -> list[str]:
     return [f"{value:x}:{copy}{ending}" for value, copy in zip(hashes, copies_before(hashes), strict=True)]
 
 
+def without_part(key: str) -> str:
+    return ":".join(key.split(":")[:2])
+
+
 def count_among(kept: pd.DataFrame, keys: list[str]) -> int:
     """How many rows have the cells of one of these keys."""
     hashes = np.array([int(key.partition(":")[0], 16) for key in keys], np.uint64)

@@ -139,7 +139,8 @@ def _take_in_production(work: Workspace) -> tuple[IngestResult, bool]:
         except Unloadable as error:
             steps.note_problems(work, (*problems, Notice(key="model", reason=str(error))))
             raise
-        taken = rows.ingest_rows(work) + labels.ingest_labels(work)
+        taken = rows.ingest_rows(work)
+        taken += labels.ingest_labels(work, rows_are_unread=bool(taken.problems))
     else:
         taken = rows.check_source(work)
     steps.note_problems(work, problems + taken.problems)

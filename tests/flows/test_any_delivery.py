@@ -1,7 +1,9 @@
 """However the same rows are cut, ordered, repeated, grown or saved, the same rows and labels are stored."""
 
+import os
 import shutil
-from contextlib import chdir
+import sqlite3
+from contextlib import chdir, closing
 
 import numpy as np
 import pandas as pd
@@ -99,3 +101,107 @@ def test_the_same_rows_are_stored(project, tmp_path_factory, monkeypatch, keyed)
         )
 
     deliver()
+
+
+class Courier:
+    """Brings the parts of one true table to a project, with mishaps, and keeps what `monitor` said."""
+
+    def __init__(self, project, truth, random, mishaps):
+        self.project, self.truth, self.random, self.mishaps = project, truth, random, mishaps
+        self.complaints, self.sent = [], set()
+
+    def monitor(self):
+        outcome = self.project.run("monitor")
+        self.complaints += outcome["problems"]
+        return outcome
+
+    def deliver(self, number, start, stop):
+        if "overlapping" in self.mishaps:
+            start = max(start - 25, 0)
+        rows = self.truth[0 if "cumulative" in self.mishaps else start : stop]
+        if "labels first" in self.mishaps:
+            self.project.write(f"labels/{number}.csv", rows[["id", "y"]])
+            self.monitor()
+        send = self.insert if "cursor" in self.mishaps else self.save
+        send(number, rows.drop(columns="y") if "labels first" in self.mishaps else rows)
+        new, self.sent = set(rows.index) - self.sent, self.sent | set(rows.index)
+        return self.monitor()["scored"] == len(new)
+
+    def save(self, number, rows):
+        path = self.project.folder / f"incoming/{number}.csv"
+        text = rows[self.random.permutation(rows.columns)].to_csv(index=False)
+        if "half written" in self.mishaps:
+            line_ends = [at for at, letter in enumerate(text) if letter == "\n"]
+            path.write_text(text[: self.random.choice(line_ends[25:]) - self.random.integers(4)])
+            if self.random.random() < 0.5:  # and the writer stalls
+                os.utime(path, (0, 0))
+            self.monitor()
+        path.write_text(text)
+        if "renamed" in self.mishaps:
+            self.monitor()
+            path.rename(path.with_stem(f"done-{number}"))
+
+    def insert(self, _, rows):
+        with closing(sqlite3.connect(self.project.folder / "live.db")) as db, db:
+            rows.to_sql("scored", db, if_exists="append", index=False)
+
+
+WAYS = {
+    "id": (
+        {},
+        ["overlapping", "cumulative", "renamed", "half written", "repeated ids", "labels first", "cursor"],
+    ),
+    "id and time": (
+        {"time": "day"},
+        ["overlapping", "half written", "repeated ids", "labels first", "cursor"],
+    ),
+    "no id": ({"id": None}, ["overlapping", "cumulative", "renamed", "half written"]),
+}
+CAUSES = ("comes again", "Add day to the labels", "could not be read", "shares", "cut short", "being written")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_store_holds_the_truth_or_a_problem_names_the_cause(project, tmp_path_factory, monkeypatch, way):
+    roles, mishaps = WAYS[way]
+    dropped = [name for name, role in (("id", "id" in roles), ("day", "time" not in roles)) if role]
+    days = pd.date_range("2024", periods=300).strftime("%Y-%m-%d")
+    project.train(customers(300).assign(day=days).drop(columns=dropped), data=roles)
+    monkeypatch.setattr("truegauge_tasks.publish.pages.publish", lambda *_: None)
+    random = np.random.default_rng(0)
+    mixed = [random.choice(mishaps, 2, replace=False).tolist() for _ in range(4)]
+
+    for chosen in [[], *([mishap] for mishap in mishaps), *mixed]:
+        truth = arrivals(180).round(6).assign(day=np.repeat(["2025-01-15", "2025-02-15", "2025-03-15"], 60))
+        if "repeated ids" in chosen:
+            truth["id"] = np.tile(truth.id[:60], 3)
+        truth = truth.drop(columns=dropped)
+        copy = Project(
+            shutil.copytree(project.folder, tmp_path_factory.mktemp("copy") / "project"), project.cli
+        )
+        production = {"labels": "labels/*.csv" if "labels first" in chosen else None}
+        if "cursor" in chosen:
+            query = "SELECT rowid AS serial, * FROM scored"
+            production |= {"source": "sqlite:///live.db", "query": query, "cursor": "serial"}
+        copy.configure(data=roles, production=production)
+        courier = Courier(copy, truth, random, chosen)
+        with chdir(copy.folder):
+            if "cursor" in chosen:
+                courier.insert(0, truth[:0].drop(columns=["y"] if "labels first" in chosen else []))
+            on_time = [courier.deliver(part, 60 * part, 60 * part + 60) for part in random.permutation(3)]
+            problems, found = courier.monitor()["problems"], stored(copy)
+
+        assert all(any(cause in each for cause in CAUSES) for each in courier.complaints), courier.complaints
+        is_clean = set(chosen) <= (
+            {"renamed"} if way == "no id" else {"overlapping", "cumulative", "renamed", "cursor"}
+        )
+        if is_clean:
+            assert not courier.complaints and (all(on_time) or "renamed" in chosen), chosen
+        columns = [name for name in truth if name != "day"]
+        if way == "id" and {"repeated ids", "labels first"} <= set(chosen):
+            columns.remove("y")  # until their rows come, next month's labels are just like corrections
+            assert problems
+        if problems:  # then some rows or labels may be missing, but none may be wrong or there twice
+            found = found.dropna(subset="y") if found.y.notna().any() else found[:0]
+            truth = truth[truth.a.isin(found.a)]
+        expected, found = (each[columns].sort_values("a", ignore_index=True) for each in (truth, found))
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False, obj=f"{chosen}")

@@ -63,9 +63,7 @@ def test_bad_rows_are_set_aside_and_scored_once_when_corrected(project, receiver
 def test_the_three_counts_add_up_and_a_correction_may_come_in_another_file(trained):
     rows = arrivals(300)
     trained.feed(rows[:100])
-    table = pd.concat(
-        [spoiled(rows[80:], c="x"), spoiled(rows[150:160], a="x")[2:], spoiled(arrivals(2, seed=2), a="x")]
-    )
+    table = pd.concat([rows[80:], rows[152:160], spoiled(arrivals(2, seed=2), a="x")])
     assert counts(trained.feed(table)) == [201, 28, 1] and len(table) == 230
     trained.write("incoming/0002.csv", pd.concat([table, rows[:5]]))
     assert counts(trained.run("monitor")) == [0, 5, 0]
@@ -300,7 +298,7 @@ def test_old_ids_among_many_new_ones_relabel_nothing(trained):
     trained.write("incoming/0001.csv", pd.concat([rows, restarted]))
     outcome = trained.run("monitor")
     assert (counts(outcome), outcome["corrected"]) == ([0, 0, 4], 0)
-    assert "has the id of row 1," in exported(trained, "quarantine").reason[0]
+    assert "scored before, with other features" in exported(trained, "quarantine").reason[0]
 
 
 def test_a_bad_label_leaves_the_quarantine_when_another_file_corrects_it(trained):

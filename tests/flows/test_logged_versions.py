@@ -90,3 +90,15 @@ def test_a_constant_version_and_one_beside_a_bad_canary_are_named(project):
     project.feed(rows.assign(p=rows["p"].mask(model == "v2", 0.4)))
     alarms = " ".join(project.run("status")["alarms"])
     assert ("'v2', which" in alarms, "'v3', which" in alarms, "than 'v2'" in alarms) == (True, True, False)
+
+
+def test_a_weight_may_be_set_once_rows_are_stored(project):
+    logged(project)
+    rows = served(arrivals(400)).assign(size=lambda rows: 1 + 9 * (rows.c > 0))
+    project.feed(rows[:200])
+    project.configure(data={"weight": "sise"})
+    assert "Did you mean 'size'" in project.cli("monitor").err
+    project.configure(data={"weight": "size"})
+    project.feed(rows[200:])
+    expected = log_loss(rows.y[200:], rows.p[200:], sample_weight=rows["size"][200:])
+    assert latest(project, "log_loss") == pytest.approx(expected)

@@ -13,6 +13,17 @@ from truegauge.errors import InputError
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
+def as_columns(role: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    """The columns of a role that may have one, several or none."""
+    if not role:
+        return ()
+    return (role,) if isinstance(role, str) else role
+
+
+def as_role(columns: tuple[str, ...]) -> str | tuple[str, ...] | None:
+    return columns[0] if len(columns) == 1 else columns or None
+
+
 class DataSettings(SettingsSection):
     source: str | None = None
     query: str | None = None
@@ -20,7 +31,7 @@ class DataSettings(SettingsSection):
     target: str | None = None
     positive: str | None = None
     task: Literal["binary", "multiclass", "regression"] | None = None
-    id: str | None = None
+    id: str | tuple[str, ...] | None = None
     time: str | tuple[str, ...] | None = None
     timezone: str | None = None
     group: str | None = None
@@ -39,15 +50,17 @@ class DataSettings(SettingsSection):
     sheet: str | None = None
 
     @property
+    def id_columns(self) -> tuple[str, ...]:
+        return as_columns(self.id)
+
+    @property
     def time_columns(self) -> tuple[str, ...]:
-        if self.time is None or self.time == "row":
-            return ()
-        return (self.time,) if isinstance(self.time, str) else self.time
+        return () if self.time == "row" else as_columns(self.time)
 
     @property
     def named_columns(self) -> list[str]:
         """The columns that have a role. They tell the header from a title above it."""
-        names = self.target, self.id, self.group, self.weight, *self.time_columns, *self.segments
+        names = self.target, *self.id_columns, self.group, self.weight, *self.time_columns, *self.segments
         return [name for name in names if name]
 
     @field_validator("target", "positive", "id", "group", "weight", "sheet", mode="before")
@@ -60,6 +73,11 @@ class DataSettings(SettingsSection):
     def _allow_one_or_unquoted(cls, values: Any) -> Any:
         values = [values] if isinstance(values, str | int | float) else values
         return [str(value) for value in values] if isinstance(values, list | tuple) else values
+
+    @field_validator("id")
+    @classmethod
+    def _one_column_is_no_list(cls, given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        return as_role(as_columns(given))
 
     @field_validator("encoding")
     @classmethod

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
-from truegauge.config.data import DataSettings
+from truegauge.config.data import DataSettings, as_columns, as_role
 from truegauge.data.columns import find_column, unique_names
 from truegauge.data.dataset import Dataset
 from truegauge.data.features import learn_features
@@ -51,7 +51,9 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
     categorical = [find_column(frame, name) for name in settings.categorical]
     # Later parts of a time, such as month and hour, come round again, so a model can use them.
     cyclic = [name for name in schema.time[1:] if not parse_numbers(frame[name], schema.decimal)[1].any()]
-    roles = {schema.target, schema.id, schema.group, schema.weight, *schema.time} - set(cyclic)
+    # A part of an id, such as the store, is a feature only where it is given a type.
+    typed = {*numeric, *categorical} & set(schema.id_columns) if len(schema.id_columns) > 1 else set()
+    roles = {schema.target, schema.group, schema.weight, *schema.key_columns} - {*cyclic, *typed}
     features = learn_features(
         frame.drop(columns=[name for name in roles | ignored if name]),
         numeric=[*numeric, *cyclic],
@@ -112,9 +114,10 @@ def learn_roles(frame: pd.DataFrame, settings: DataSettings, target: Schema | No
 
     name = target.target if target else find_column(frame, settings.target)
     time = tuple(find_column(frame, part) for part in settings.time_columns)
-    roles: dict[str, Any] = {role: find(getattr(settings, role)) for role in ("id", "group", "weight")}
-    for role, column in [*roles.items(), *(("time", part) for part in time)]:
-        if column == name:
+    roles: dict[str, Any] = {role: find(getattr(settings, role)) for role in ("group", "weight")}
+    roles["id"] = as_role(tuple(find_column(frame, part) for part in settings.id_columns))
+    for role, columns in (roles | {"time": time}).items():
+        if name in as_columns(columns):
             raise InputError(f"The column {name!r} is both the target and the {role}.", "Choose one.")
     decimal = settings.decimal or decimal_mark(series for _, series in frame.items())
     if time:

@@ -197,6 +197,8 @@ def label_texts(column: pd.Series, schema: Schema) -> Array:
         texts = as_text(column).to_numpy(object, copy=True)
     else:
         numbers = as_numbers(column, schema.decimal, missing=schema.missing)
+        if np.isinf(numbers[unlabelled]).any():
+            raise bad_cell(column, np.isinf(numbers), "but a label must be a finite number.", "Correct it.")
         texts = np.array([repr(number) for number in numbers.tolist()], object)
     texts[unlabelled] = None
     return np.asarray(texts)

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from truegauge.arrays import Task
-from truegauge.config.data import DataSettings
+from truegauge.config.data import DataSettings, as_columns
 
 OWN_CLOCK = "own"
 
@@ -41,7 +41,7 @@ class Schema(BaseModel):
     used: tuple[str, ...] = ()  # the spare columns that are features
     order: tuple[str, ...] = ()  # of all these columns in the training table
 
-    id: str | None = None
+    id: str | tuple[str, ...] | None = None
     time: tuple[str, ...] = ()
     time_kind: Literal["date", "calendar", "number", "row"] | None = None
     # Digests hold this JSON, so a field that was added later is written only where it is set.
@@ -71,13 +71,17 @@ class Schema(BaseModel):
     @property
     def columns(self) -> list[str]:
         """Every column that is read: what a reader should expect in the header."""
-        names = *self.features, self.target, self.id, *self.time, self.group, self.weight, *self.segments
+        names = *self.features, self.target, *self.key_columns, self.group, self.weight, *self.segments
         return list(dict.fromkeys(name for name in names if name))
 
     @property
+    def id_columns(self) -> tuple[str, ...]:
+        return as_columns(self.id)
+
+    @property
     def key_columns(self) -> list[str]:
-        """The id and the columns of the time, as far as the rows have them."""
-        return [name for name in (self.id, *self.time) if name]
+        """The columns of the id and of the time, as far as the rows have them."""
+        return list(dict.fromkeys([*self.id_columns, *self.time]))
 
     @property
     def positive(self) -> str | None:
@@ -109,11 +113,12 @@ class Schema(BaseModel):
         return self.model_copy(update=other.model_dump(include={"id", "time", "time_kind", "date_format"}))
 
     def reading(self, settings: DataSettings) -> "Schema":
-        """With today's `decimal`, `date_format` and `missing`, so that setting one needs no retraining."""
+        """With today's settings for numbers, dates and blanks, so that setting one needs no retraining."""
         given = {
             "decimal": settings.decimal,
             "decimal_is_set": settings.decimal is not None,
             "date_format": settings.date_format,
+            "timezone": settings.timezone,
             "missing": tuple(dict.fromkeys([*self.missing, *settings.missing])),
         }
         return self.model_copy(update={name: value for name, value in given.items() if value})

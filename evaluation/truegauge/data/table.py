@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -159,7 +160,8 @@ def conform(
     def text(name: str) -> pd.Series:
         return _categories(columns.get(name, blank), schema)
 
-    ids = _objects(as_text(columns[schema.id])) if schema.id in columns else None
+    has_ids = schema.id and set(schema.id_columns) <= set(columns)
+    ids = joined_ids([columns[name] for name in schema.id_columns]) if has_ids else None
     times = _times(columns, reading)
     if X is None:
         X = _type_features(columns, reading, len(frame))
@@ -195,7 +197,7 @@ def row_ids_and_times(frame: pd.DataFrame, schema: Schema) -> tuple[Array | None
 
 def label_ids_and_times(frame: pd.DataFrame, schema: Schema) -> tuple[Array | None, Array | None]:
     """The ids and times of labels that come apart from their rows. Without an id, the time joins them."""
-    joined_by = [schema.id] if schema.id else list(schema.time)
+    joined_by = schema.id_columns or schema.time
     if not joined_by:
         raise InputError("Labels that come apart from their rows need an id.", "Set `id` in [data].")
     required = [*joined_by, schema.target]
@@ -264,23 +266,36 @@ def _refuse_merged_codes(column: pd.Series, known: Sequence[str]) -> None:
 def _complete_ids_and_times(
     columns: dict[str, pd.Series], schema: Schema
 ) -> tuple[Array | None, Array | None]:
-    ids = None
-    if schema.id:
-        text = as_text(columns[schema.id])
+    parts = [as_text(columns[name]) for name in schema.id_columns]
+    for text in parts:
         if text.hasnans:
             raise bad_cell(text, text.isna(), "but every row needs its id.")
         has_nul = text.str.contains("\0", regex=False)
         if has_nul.any():
             raise bad_cell(text, has_nul, "but an id cannot hold the character NUL.")
-        ids = _objects(text)
+    ids = _joined(parts) if parts else None
+    if ids is not None:
         is_long = pc.binary_length(pa.array(ids, pa.large_string())).to_numpy() > LONGEST_ID
         if is_long.any():
-            raise bad_cell(text, is_long, f"but an id may have at most {LONGEST_ID:,} bytes.")
+            raise bad_cell(parts[0], is_long, f"but an id may have at most {LONGEST_ID:,} bytes.")
     times = _times(columns, schema)
     if times is not None and pd.isna(times).any():
         blankest = max((columns[name] for name in schema.time), key=lambda part: as_text(part).isna().sum())
         raise bad_cell(blankest, pd.isna(times), "but every row needs its time.")
     return ids, times
+
+
+def joined_ids(columns: Sequence[pd.Series]) -> Array:
+    """Each row's id, from its one column or several. It is empty where a part is blank."""
+    return _joined([as_text(column) for column in columns])
+
+
+def _joined(parts: Sequence[pd.Series]) -> Array:
+    """Stored keys and the arms of a trial are made of this text, so its recipe is fixed."""
+    if len(parts) == 1:
+        return _objects(parts[0])
+    escaped = [part.str.replace("\\", "\\\\").str.replace("|", "\\|") for part in parts]
+    return _objects(reduce(lambda left, right: left + "|" + right, escaped))
 
 
 def _times(columns: dict[str, pd.Series], schema: Schema) -> Array | None:

@@ -194,7 +194,7 @@ def analyse(log: Log, design: Design, rule: StoppingRule, progress: Progress = s
         evidence.segments, evidence.interactions, design, valid=not srm.failed
     )
     remarks = evidence.remarks + memo.segment_remarks(segments, in_segments, effects)
-    remarks += doubts.wide_margins(effects)
+    doubts.refuse_wide_margins(effects)
     if design.planned_units is not None and sum(sizes.values()) >= design.planned_units:
         remarks.append(
             Remark("The plan is complete, so this result is final: a later look would not be valid.")

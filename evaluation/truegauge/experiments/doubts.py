@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from truegauge.errors import InputError
 from truegauge.experiments import phrases
 from truegauge.experiments.course import Course, CoursePoint, TimeAxis
 from truegauge.experiments.inference.contrast import Contrast, UnitSample, contrast
@@ -136,14 +137,14 @@ def _fade_sentence(phases: _Phases, axis: TimeAxis, times: Times, measured: LogM
     )
 
 
-def wide_margins(effects: Sequence[ArmEffect]) -> list[Remark]:
+def refuse_wide_margins(effects: Sequence[ArmEffect]) -> None:
     """A margin of 2 on a rate was meant as two points or 2%, and holds whatever happens."""
-    margins = {each.metric: each.margin for each in effects if each.proportion and (each.margin or 0) >= 1}
-    advice = "Write 0.02 for two points, or 2% for that share of the control's rate."
-    return [
-        Remark(f"{metric} is a rate, so its margin of {margin:g} allows any loss. {advice}", "wide_margin")
-        for metric, margin in margins.items()
-    ]
+    for each in effects:
+        if each.proportion and (each.margin or 0) >= 1:
+            raise InputError(
+                f"{each.metric} is a rate, so its margin of {each.margin:g} allows any loss.",
+                "Write 0.02 for two points, or 2% for that share of the control's rate.",
+            )
 
 
 def dominant_units(measured: LogMetric, units: Units) -> list[Remark]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from truegauge.config.data import DataSettings
+from truegauge.config.data import DataSettings, as_columns
 from truegauge.data.build import learn_roles
 from truegauge.data.columns import match_columns, name_key
 from truegauge.data.features import learn_features
@@ -182,7 +182,8 @@ def learn_schema(
     else:
         present = match_columns(rows.columns, settings.named_columns)
         # Rows that only show the model's columns, as the history may, need not have production's keys.
-        absent = {role: None for role in ("id", "group", "weight") if getattr(settings, role) not in present}
+        named = {role: as_columns(getattr(settings, role)) for role in ("id", "group", "weight")}
+        absent = {role: None for role, columns in named.items() if not set(columns) <= set(present)}
         schema = learn_roles(rows, settings.model_copy(update=absent), target)
         schema = schema.model_copy(update={role: getattr(settings, role) for role in absent})
     return _with_features(schema, contract, rows, settings)

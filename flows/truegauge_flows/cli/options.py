@@ -71,7 +71,7 @@ class DataFlags:
     ignore: str | None = None
     "Columns to leave out, comma-separated."
     id: str | None = None
-    "The column that identifies a row."
+    "The column that identifies a row, or several that do so together (store,horizon)."
     time: str | None = None
     "The time column, several that make one (day,hour), or 'row' for file order."
     timezone: str | None = None
@@ -91,9 +91,10 @@ class DataFlags:
 
     def settings(self) -> dict[str, Any]:
         """The keys of [data] that these flags set."""
-        time = split(self.time)
+        parts = {key: split(getattr(self, key)) for key in ("id", "time")}
+        keys = {key: names[0] if names and len(names) == 1 else names for key, names in parts.items()}
         lists = {key: split(getattr(self, key)) for key in ("ignore", "segments", "numeric", "categorical")}
-        values = vars(self) | lists | {"time": time[0] if time and len(time) == 1 else time}
+        values = vars(self) | lists | keys
         return given(**values)
 
 

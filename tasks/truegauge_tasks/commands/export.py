@@ -95,7 +95,7 @@ def _predictions(
 
 def _keys(table: Table, schema: Schema) -> pd.DataFrame:
     """The id as it came, and the time as it was read."""
-    found = match_columns(table.cells.columns, [schema.id] if schema.id else [])
+    found = match_columns(table.cells.columns, schema.id_columns)
     keys = {name: as_text(table.cells[column]).array for name, column in found.items()}
     if table.times is not None:
         keys[schema.time[0] if len(schema.time) == 1 else "time"] = table.times

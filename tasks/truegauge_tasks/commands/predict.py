@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from truegauge.config.data import as_columns
 from truegauge.data.columns import find_column, match_columns
 from truegauge.data.limits import part_rows
-from truegauge.data.table import SetAside, Table
-from truegauge.data.text import as_text
+from truegauge.data.table import SetAside, Table, joined_ids
 from truegauge.lifecycle.production import Production
 from truegauge.models.outputs import answers
 from truegauge.models.predictor import Predictor
@@ -81,9 +81,9 @@ def _predicted(
     keys = schema.key_columns
     served_by, arms = np.full(len(cells), production.champion), {}
     if len(serving) > 1:
-        unit = work.settings.trial.unit or keys[0]
-        keys.append(unit)
-        units = as_text(cells[find_column(cells, unit)]).to_numpy(object)
+        unit = as_columns(work.settings.trial.unit or schema.id)
+        keys += unit
+        units = joined_ids([cells[find_column(cells, name)] for name in unit])
         arms["arm"] = production.arms(units, serving[1])
         served_by[arms["arm"] == "challenger"] = serving[1]
     table = Table.of(cells, schema)

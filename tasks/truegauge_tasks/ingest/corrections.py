@@ -36,6 +36,7 @@ def read_correction(work: Workspace, production: Production, name: str) -> Corre
     if not whole:
         raise InputError(f"{feed.name} has no rows.")
     [delivery] = whole
+    identity.require_inputs(production, delivery.cells)
     ids, table = identity.read_keys(production, delivery.cells, delivery.bad)
     if ids is not None:
         _, readable = delivery.bad.read(table, lambda part: part.features(production.schema))

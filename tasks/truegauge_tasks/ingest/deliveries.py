@@ -92,6 +92,8 @@ class Delivery:
     is_file: bool = True
     part: int | None = None  # None unless the table is large
     first_lines: tuple[int, ...] = (0,)  # of each source
+    is_database: bool = False  # a query or a Delta table, whose rows may be updated
+    unfinished_line: int | None = None  # the file's last, where that lacks its line break
 
     @property
     def source(self) -> SourceState:

@@ -6,31 +6,32 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array
+from truegauge.arrays import Array, pick
 from truegauge.data.columns import find_column, match_columns
-from truegauge.data.identity import changed_cells, copies_before, row_hashes
-from truegauge.data.labels import label_texts, labels_differ
+from truegauge.data.copies import EarlierTables
+from truegauge.data.identity import copies_before, row_hashes
+from truegauge.data.labels import label_texts
 from truegauge.data.schema import Schema
 from truegauge.data.table import (
     SetAside,
     Table,
-    features_or_blank,
     find_columns,
     label_ids_and_times,
     row_ids_and_times,
 )
-from truegauge.data.text import BadRows
 from truegauge.errors import InputError
 from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
+from truegauge_tasks.ingest.changes import changes_since_stored
 from truegauge_tasks.ingest.deliveries import Delivery, SeenHashes
-from truegauge_tasks.store import batches, exclusions, rows
+from truegauge_tasks.store import batches, exclusions, rows, sources
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.rows import KEY_JOIN
 from truegauge_tasks.store.sources import SourceState
 
 _ALIGNED = 0.95  # of rows that stand where they stood
-_SAMPLES, _SAMPLE_ROWS = 4, 25
+_ROWS_COMPARED = 2_000_000  # of earlier files, with one that may repeat them
+_ONE_BY_ONE = "These files must be read one by one."
 
 
 @dataclass(frozen=True)
@@ -45,28 +46,74 @@ class Identified:
     known: pd.DataFrame  # the stored rows that have one of the keys
 
     def aliases(self, lines: pd.Index) -> Array | None:
-        """What else a label may name these rows by: with a time, the id alone, or else that time."""
-        if self.table.times is None:
-            return None
         at = self.keys.index.get_indexer(lines)
-        return id_keys(None, self.table.times[at]) if self.ids is None else np.asarray(self.ids[at])
+        return aliases(pick(self.ids, at), pick(self.table.times, at))
+
+
+class EarlierFiles:
+    """What the sources without ids held when this run began, and what it has stored since."""
+
+    def __init__(self) -> None:
+        self._tables: EarlierTables[SourceState] | None = None
+
+    def tables(self, db: Transaction) -> EarlierTables[SourceState]:
+        if self._tables is None:
+            self._tables, states = EarlierTables(), sources.states(db, "rows")
+            for name, hashes in sources.rows_seen(db, _ROWS_COMPARED):
+                self._tables.add(states[name], hashes)
+        return self._tables
+
+    def add(self, found: Identified) -> None:
+        if self._tables is not None:
+            delivery = found.delivery
+            for source, hashes in zip(delivery.sources, delivery.split_by_source(found.hashes), strict=True):
+                self._tables.add(source, hashes)
+
+
+def aliases(ids: Array | None, times: Array | None) -> Array | None:
+    """What else a label may name these rows by: with a time, the id alone, or else that time."""
+    if times is None:
+        return None
+    return id_keys(None, times) if ids is None else ids
 
 
 def read_keys(production: Production, cells: pd.DataFrame, bad: SetAside) -> tuple[Array | None, Table]:
     """The ids, and the rows whose id and time can be read."""
-    table, carried = Table.of(cells, production.schema), production.carried
+    table = Table.of(cells, production.schema)
     schema = table.reading(production.schema)
-    required = [*schema.features, *carried, *schema.key_columns]
-    find_columns(cells, [*schema.columns, *carried], required)
+    find_columns(cells, production.expected, schema.key_columns)
     (ids, times), table = bad.read(table, lambda part: row_ids_and_times(part.cells, schema))
     return ids, replace(table, times=times)
 
 
+def require_inputs(production: Production, cells: pd.DataFrame) -> None:
+    """The columns that rows need in order to be scored. A file that was scored earlier may lack new ones."""
+    features = production.schema.features
+    try:
+        find_columns(cells, production.expected, [*features, *production.carried])
+    except InputError as error:
+        present = match_columns(cells.columns, features)
+        if not 0 < len(present) < len(features) or production.record.prediction_columns:
+            raise
+        way_out = (
+            "To do without a column that is gone for good, list it in `ignore` in [data] and run `truegauge "
+            "evaluate`, or adopt a model that does not read it. If the gate holds that version back, "
+            "promote it."
+        )
+        raise InputError(error.problem, f"{error.remedy} {way_out}") from None
+
+
 def identify(
-    db: Transaction, production: Production, delivery: Delivery, table: Table, ids: Array | None
+    db: Transaction,
+    production: Production,
+    delivery: Delivery,
+    table: Table,
+    ids: Array | None,
+    earlier: EarlierFiles,
 ) -> Identified:
     if ids is None:
         found = _by_content(db, production, delivery, table)
+        found = _with_copies_known(db, production, found, earlier.tables(db))
         _refuse_mended_copy(db, production, delivery, found)
     else:
         keys = id_keys(ids, table.times)
@@ -77,8 +124,15 @@ def identify(
     if delivery.is_joined:
         has_own_decimal_mark = table.notation.decimal != production.schema.decimal
         if has_own_decimal_mark or len(found.known) or found.keys.duplicated().any():
-            raise InputError("These files must be read one by one.")
+            raise InputError(_ONE_BY_ONE)
     return found
+
+
+def keys_of(delivery: Delivery, table: Table, ids: Array | None) -> Array:
+    """The keys of a source that was read before, if it is still the same table."""
+    if ids is not None:
+        return id_keys(ids, table.times)
+    return content_keys(content_hashes(table, delivery.source), delivery.source, delivery.seen)
 
 
 def id_keys(ids: Array | None, times: Array | None) -> Array:
@@ -134,11 +188,39 @@ def _by_content(db: Transaction, production: Production, delivery: Delivery, tab
     hashes = pd.Series(content_hashes(table, source), table.cells.index)
     shares = zip(delivery.split_by_source(hashes), delivery.sources, strict=True)
     keys = np.concatenate([content_keys(share, each, seen) for share, each in shares])
-    known = rows.find(db, "key", keys.tolist() if seen.had_rows else [])
+    known = rows.find(db, "key", keys.tolist() if seen.had_rows or source.key_prefix else [])
     # Of a table in parts, `edition_for` has judged the whole.
     if source.rows and delivery.part is None and not _same_table(hashes.to_numpy(), seen, len(known), source):
         return _by_content(db, production, replace(delivery, sources=(_next_edition(source),)), table)
     return Identified(delivery, table, None, pd.Series(keys, hashes.index, object), hashes, known)
+
+
+def _with_copies_known(
+    db: Transaction, production: Production, found: Identified, earlier: EarlierTables[SourceState]
+) -> Identified:
+    """A file that repeats another, as a cumulative export does, goes on with that one's keys."""
+    delivery, source = found.delivery, found.delivery.source
+    new = found.hashes[~found.keys.isin(found.known["key"])]
+    if delivery.is_joined:
+        if new.duplicated().any() or earlier.hold_any(new.to_numpy()):
+            raise InputError(_ONE_BY_ONE)
+        return found
+    for overlap in earlier.overlaps(new.to_numpy()):
+        prefix = key_prefix(overlap.table)
+        if overlap.table.name == source.name or prefix == key_prefix(source):
+            continue
+        if source.rows or source.key_prefix or not overlap.is_copy:
+            raise copy_in_doubt(f"It shares {counted(overlap.rows, 'row')} with {overlap.table.name}")
+        sequel = replace(delivery, sources=(replace(source, key_prefix=prefix),))
+        return _with_copies_known(db, production, _by_content(db, production, sequel, found.table), earlier)
+    return found
+
+
+def copy_in_doubt(sign: str) -> InputError:
+    return InputError(
+        f"{sign}, and without an id it cannot be told whether they are the same rows.",
+        "If they are, leave them out of it. If not, add a column that tells them apart, such as their date.",
+    )
 
 
 def edition_for(hashes: Array, seen: SeenHashes, source: SourceState) -> SourceState:
@@ -192,47 +274,6 @@ def places_by_position(db: Transaction, row_keys: Array, known: pd.DataFrame) ->
     return places.dropna().sort_index().loc[batches.first_kept(db) :].astype(int)
 
 
-def refuse_contradictions(production: Production, table: Table, row_keys: pd.Series, texts: Array) -> None:
-    """A later row with an earlier one's id, but other features and another label, would relabel it."""
-    labelled = np.flatnonzero(pd.notna(texts))
-    if not row_keys.iloc[labelled].duplicated().any():
-        return
-    first = pd.Series(labelled).groupby(row_keys.to_numpy()[labelled]).transform("first").to_numpy()
-    other_label = labels_differ(texts[first], texts[labelled], production.schema)
-    first, later = first[other_label], labelled[other_label]
-    other = _changes(production, table.take(first), table.take(later)).any(axis=1).to_numpy()
-    earlier = dict(zip(table.cells.index[later[other]], table.cells.index[first[other]], strict=True))
-
-    def why(line: int) -> str:
-        return (
-            f"Row {line + 1:,} has the id of row {earlier[line] + 1:,}, but other features and another "
-            "label. Give it an id of its own."
-        )
-
-    if earlier:
-        raise BadRows(why(min(earlier)), list(earlier), why)
-
-
-def refuse_reused_ids(
-    db: Transaction, production: Production, found: Identified, table: Table, labels: pd.Series
-) -> None:
-    """A file whose ids start again holds other rows. They would go unscored, and relabel the old."""
-    delivery, known = found.delivery, found.known
-    if found.ids is None or not delivery.is_file or len(known) <= delivery.bad.most:
-        return
-    old_labels, new_labels = known["label"].to_numpy(object), labels.reindex(known["key"]).to_numpy(object)
-    if not delivery.seen.had_rows and not labels_differ(old_labels, new_labels, production.schema).any():
-        return
-    row_keys = found.keys[table.cells.index].to_numpy()
-    if _sampled_changes(db, production, table, row_keys, known).any(axis=1).mean() > 0.5:
-        raise InputError(
-            f"It has {counted(len(known), 'id')} that were scored before, such as "
-            f"{rows.shown_key(known['key'].iloc[0])}, but most have other features.",
-            "If they are new rows, give them new ids or a `time`. If they correct the old ones: "
-            f"truegauge reread {delivery.source.name}",
-        )
-
-
 def _refuse_mended_copy(
     db: Transaction, production: Production, delivery: Delivery, found: Identified
 ) -> None:
@@ -248,33 +289,9 @@ def _refuse_mended_copy(
         return
     old_keys = content_keys(before, delivery.source, seen)[is_new]
     known = rows.find(db, "key", old_keys.tolist())
-    changed = _sampled_changes(db, production, table.take(np.flatnonzero(is_new)), old_keys, known).any()
+    changed = changes_since_stored(db, production, table.take(np.flatnonzero(is_new)), old_keys, known).any()
     if changed.any() and set(changed.index[changed]) <= broken:
         raise InputError(
             f"It holds the rows that were scored before, with {changed.idxmax()!r} changed.",
             f"To replace them: truegauge reread {delivery.source.name}",
         )
-
-
-def _changes(production: Production, old: Table, new: Table) -> pd.DataFrame:
-    """Which features differ. Where a logged model has none, its predictions stand in for them."""
-    schema = production.schema.features_only()
-    if production.record.prediction_columns and not schema.features:
-        schema = schema.model_copy(update={"categorical": production.record.prediction_columns})
-    shared = list(match_columns(old.cells.columns, schema.features))
-    return changed_cells(features_or_blank(old, schema)[shared], features_or_blank(new, schema)[shared])
-
-
-def _sampled_changes(
-    db: Transaction, production: Production, table: Table, row_keys: Array, known: pd.DataFrame
-) -> pd.DataFrame:
-    """Which cells differ from the stored ones, in a few stretches of the rows."""
-    line_of = places_by_position(db, row_keys, known)
-    changed = []
-    step = max(len(line_of) // _SAMPLES, 1)
-    for start in np.unique(line_of.index[::step]).tolist():
-        for first, stored in batches.tables(db, start, min(start + _SAMPLE_ROWS, rows.count(db))):
-            pairs = line_of.loc[first : first + len(stored) - 1]
-            old = stored.take(pairs.index.to_numpy() - first)
-            changed.append(_changes(production, old, table.take(pairs.to_numpy())))
-    return pd.concat(changed) if changed else pd.DataFrame()

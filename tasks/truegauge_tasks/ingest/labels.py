@@ -10,8 +10,12 @@ from truegauge.data.columns import find_column, match_columns
 from truegauge.data.labels import labels_differ
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
+from truegauge.data.text import BadRows
 from truegauge.errors import InputError
+from truegauge.lifecycle.policy.state import Notice
+from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.steps.health import label_overdue_rows
+from truegauge.wording import counted
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, label_hashes, save_as_read
 from truegauge_tasks.ingest.quarantine import update_quarantine
@@ -22,18 +26,24 @@ from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
 from truegauge_tasks.versions.catalogue import cycle_of
 
+_FEW_CORRECTIONS = 10
+_NEARLY_ALL = 0.9
+
 
 @service_task("Join labels")
-def ingest_labels(work: Workspace) -> IngestResult:
+def ingest_labels(work: Workspace, *, rows_are_unread: bool = False) -> IngestResult:
     production = cycle_of(work).production()
     reader, result = Reader(work, production, "labels"), IngestResult()
     for delivery in reader:
         try:
-            result += _join(work, production.schema, delivery)
+            result += _join(work, production, delivery, rows_are_unread=rows_are_unread)
         except InputError as error:
             reader.reject(delivery, error)
     result += reader.result
     with work.store.transaction() as db:
+        if (name := rows.settle_early_labels(db)) is not None:
+            problem = Notice(key="labels", reason=str(_ambiguous(name, production.schema)))
+            result += IngestResult(problems=(problem,))
         if result.unmatched and rows.count_early_labels(db):
             result += IngestResult(notes=(rows.unmatched_labels(db),))
         # While labels cannot be read, the lack of one says nothing.
@@ -90,7 +100,10 @@ def note_arrival(db: Transaction, labelled: int) -> None:
         facts.put(db, "last_label", time.time())
 
 
-def _join(work: Workspace, schema: Schema, delivery: Delivery) -> IngestResult:
+def _join(
+    work: Workspace, production: Production, delivery: Delivery, *, rows_are_unread: bool
+) -> IngestResult:
+    schema = production.schema
     key_of_line, table, texts = identity.read_labels_apart(schema, delivery.cells, delivery.bad)
     labels = LatestLabels(table, key_of_line, texts, work.settings.production.labels_cursor)
 
@@ -104,8 +117,17 @@ def _join(work: Workspace, schema: Schema, delivery: Delivery) -> IngestResult:
     named_by = "key" if schema.id and has_times else "id"
     with work.store.transaction() as db:
         found = rows.find(db, named_by, new.index.tolist())
-        _refuse_ambiguous(found[named_by], schema)
-        result = relabel(db, found, new[found[named_by]].to_numpy(object), schema)
+        names, given = found[named_by], new[found[named_by]].to_numpy(object)
+        if names.duplicated().any():
+            raise _ambiguous(names[names.duplicated()].iloc[0], schema)
+        if schema.id and not (schema.time and has_times):
+            changed = names[labels_differ(found["label"].to_numpy(object), given, schema)]
+            if rows_are_unread and len(changed):
+                raise _waits_for_rows(changed)
+            if _set_aside_with_rows(db, delivery, keys, changed):
+                return _join(work, production, delivery, rows_are_unread=rows_are_unread)
+            _refuse_early_labels(db, production, found, changed, keys[is_fresh])
+        result = relabel(db, found, given, schema)
         early = new[~new.index.isin(found[named_by])]
         rows.keep_early_labels(db, early.index.to_numpy(object), early.to_numpy(object))
         quarantine.release_labels(db, new.index)
@@ -114,15 +136,51 @@ def _join(work: Workspace, schema: Schema, delivery: Delivery) -> IngestResult:
     return result + IngestResult(unmatched=len(early))
 
 
-def _refuse_ambiguous(names: pd.Series, schema: Schema) -> None:
-    repeated = names[names.duplicated()]
-    if repeated.empty:
-        return
-    name, remedy = "time", "The rows need an `id`."
+def _ambiguous(name: str, schema: Schema) -> InputError:
+    role, remedy = "time", "The rows need an `id`."
     if schema.id:
-        name, remedy = "id", f"Add {', '.join(schema.time)} to the labels."
-    raise InputError(
-        f"The {name} {rows.shown_key(repeated.iloc[0])} was scored more than once, so its label could belong "
-        "to several rows.",
+        role, remedy = "id", f"Add {', '.join(schema.time)} to the labels."
+    return InputError(
+        f"The {role} {rows.shown_key(name)} was scored more than once, so its label could belong to several "
+        "rows.",
         remedy,
     )
+
+
+def _waits_for_rows(changed: pd.Series) -> InputError:
+    return InputError(
+        f"It would change {counted(len(changed), 'label')}, but may be meant for rows that could not be "
+        "read.",
+        "It is read once they are.",
+    )
+
+
+def _set_aside_with_rows(db: Transaction, delivery: Delivery, keys: pd.Series, changed: pd.Series) -> bool:
+    """Set aside the labels that name both a stored row and one that is set aside. True if there are any."""
+    ids_set_aside = [key.partition(rows.KEY_JOIN)[0] for key in quarantine.row_keys(db, "rows").dropna()]
+    lines = keys.index[keys.isin(changed[changed.isin(ids_set_aside)])].tolist()
+    if lines:
+        reason = "A scored row with this id has another label, and this may belong to one that is set aside."
+        delivery.bad.add(BadRows(reason, lines, lambda _: reason))
+    return bool(lines)
+
+
+def _refuse_early_labels(
+    db: Transaction, production: Production, found: pd.DataFrame, changed: pd.Series, fresh_keys: pd.Series
+) -> None:
+    """Another label for an id corrects its row, unless it may be for a later row that is still to come."""
+    schema, default = production.schema, production.default_label()
+    if not schema.time:
+        return
+    has_own_label = found["label"].notna() & (found["label"] != default)
+    changed = changed[has_own_label[changed.index]]
+    # A list of corrections changes all that it names, and next month's classes would not.
+    only_corrects = bool(schema.classes) and len(changed) > _NEARLY_ALL * has_own_label.sum()
+    are_many = changed.isin(fresh_keys).sum() > _FEW_CORRECTIONS and not only_corrects
+    if are_many or (len(changed) and rows.any_id_repeats(db)):
+        raise InputError(
+            f"It would change {counted(len(changed), 'label')}, such as that of "
+            f"{rows.shown_key(changed.iloc[0])}, "
+            "but may be meant for later rows with the same ids.",
+            f"Add {', '.join(schema.time)} to the labels.",
+        )

@@ -123,7 +123,7 @@ class Reader:
 
 
 def _is_small_file(delivery: Delivery) -> bool:
-    is_whole_file = delivery.is_file and delivery.part is None
+    is_whole_file = delivery.is_file and delivery.part is None and delivery.unfinished_line is None
     return is_whole_file and delivery.cells.size <= _MOST_CELLS_OF_A_SMALL_FILE and not delivery.bad.reasons
 
 
@@ -154,6 +154,7 @@ class SourceReader:
         self._tally: Tally | None = None
         self._quarantined: list[str] = []  # keys of the rows that the cursor's overlap may bring again
         self._ragged: dict[int, str] = {}
+        self._unfinished_line: int | None = None
         self.notes: list[str] = []
 
     def deliveries(self, *, whole: bool = False) -> Iterator[Delivery]:
@@ -180,9 +181,23 @@ class SourceReader:
 
     def _open(self, frames: Iterator[pd.DataFrame]) -> tuple[Iterator[pd.DataFrame], bool]:
         """The parts, and whether there are several."""
-        parts = without_totals(numbered(frames), self._feed.name, self.notes)
+        parts = without_totals(self._noting_the_end(numbered(frames)), self._feed.name, self.notes)
         first, is_last = next(parts)
         return chain([first], (cells for cells, _ in parts)), not is_last
+
+    def _noting_the_end(self, parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        count = 0
+        for cells in parts:
+            count += len(cells)
+            yield cells
+        if self._feed.last_line.waits:
+            self._feed = replace(self._feed, fingerprint=None)  # so that the next run reads it again
+            self.notes.append(
+                f"The last line of {self._feed.name} has no line break, so it waits until the file has been "
+                "unchanged for a minute."
+            )
+        elif self._feed.last_line.lacks_end:
+            self._unfinished_line = count - 1
 
     def _resume(self) -> Iterator[pd.DataFrame]:
         """The source's rows: under a cursor, from where it stopped or from the first that it has missed."""
@@ -192,9 +207,7 @@ class SourceReader:
             return
         with self._work.store.transaction() as db:
             self._quarantined = list(quarantine.of_source(db, self._source)["key"])
-        tally = Tally(cursor, list(filter(None, [data.id, *data.time_columns]))).resumed(
-            self._source.cursor, query
-        )
+        tally = Tally(cursor, [*data.id_columns, *data.time_columns]).resumed(self._source.cursor, query)
         self._tally = tally
         if tally.start != cursor.resumed(self._source.cursor).since():
             self._seen.knows_its_rows = False  # it knows only those of the last run
@@ -228,7 +241,7 @@ class SourceReader:
             with self._work.store.transaction() as db:
                 source = sources.states(db, source.role, source.name)[source.name]
         with self._work.store.transaction() as db:
-            sources.save(db, replace(source, fingerprint=fingerprint, progress=None))
+            sources.save(db, replace(source, fingerprint=self._feed.fingerprint, progress=None))
             sources.forget_parts(db, source, number + 1)
 
     def _parts_done(self) -> int:
@@ -264,7 +277,10 @@ class SourceReader:
         if self._tally is not None:
             self._tally = self._tally.after(cells)
             source = replace(source, cursor=self._tally.stored())
-        return Delivery(cells, (source,), self._bad_rows(cells), self._seen, self._feed.is_file, part)
+        feed = self._feed
+        delivery = Delivery(cells, (source,), self._bad_rows(cells), self._seen, feed.is_file, part)
+        is_database = not (feed.is_file and feed.has_order)
+        return replace(delivery, is_database=is_database, unfinished_line=self._unfinished_line)
 
     def _bad_rows(self, cells: pd.DataFrame) -> SetAside:
         """The limit on a part's bad rows, with its ragged lines as the first of them."""

@@ -1,21 +1,25 @@
 """Identifies, scores and stores the production rows that are new."""
 
+import time
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
-from truegauge.data.labels import label_texts
+from truegauge.data.columns import find_column
+from truegauge.data.future import far_ahead
+from truegauge.data.labels import label_texts, labels_differ
 from truegauge.data.numbers import as_numbers
 from truegauge.data.table import Table, find_columns, read_weights
 from truegauge.data.text import as_text, bad_cell
 from truegauge.errors import InputError
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import RowLog
-from truegauge_tasks.ingest import identity
+from truegauge.wording import counted
+from truegauge_tasks.ingest import changes, identity, unfinished
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, save_as_read
-from truegauge_tasks.ingest.identity import Identified
+from truegauge_tasks.ingest.identity import EarlierFiles, Identified
 from truegauge_tasks.ingest.labels import LatestLabels, note_arrival, relabel
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader, list_feeds
@@ -26,15 +30,18 @@ from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
 from truegauge_tasks.versions.catalogue import cycle_of
 
+_FEW_STRAY_DATES = 10
+
 
 @service_task("Score new rows")
 def ingest_rows(work: Workspace) -> IngestResult:
     production = cycle_of(work).production()
     reader, result = Reader(work, production, "rows"), IngestResult()
+    earlier = EarlierFiles()
     with Scorer(work, production.state.scoring) as scorer:
         for delivery in reader:
             try:
-                result += _ingest(work, production, scorer, delivery)
+                result += _ingest(work, production, scorer, earlier, delivery)
             except InputError as error:
                 reader.reject(delivery, error)
     return result + reader.result + IngestResult(notes=scorer.notes)
@@ -46,22 +53,28 @@ def check_source(work: Workspace) -> IngestResult:
     return IngestResult(problems=tuple(problems))
 
 
-def _ingest(work: Workspace, production: Production, scorer: Scorer, delivery: Delivery) -> IngestResult:
+def _ingest(
+    work: Workspace, production: Production, scorer: Scorer, earlier: EarlierFiles, delivery: Delivery
+) -> IngestResult:
     """All of a delivery is scored before any is stored, so that a bad one leaves nothing behind."""
     ids, table = identity.read_keys(production, delivery.cells, delivery.bad)
+    unfinished.replace_if_grown(work, production, scorer, delivery, table, ids)
     with work.store.transaction() as db:
-        found = identity.identify(db, production, delivery, table, ids)
-    delivery, keys = found.delivery, found.keys
+        found = identity.identify(db, production, delivery, table, ids, earlier)
+        delivery, keys = unfinished.with_last_line(found.delivery, found.keys), found.keys
+        is_fresh = delivery.seen.is_new_row(found.hashes.to_numpy())
+        _require_inputs(production, found, is_fresh)
+        _set_aside_future(db, production, found)
+        if ids is not None:
+            changes.set_aside_reused_ids(db, production, delivery, table, keys, found.known)
 
-    texts, table = delivery.bad.read(table, partial(_read_labels, production, keys))
+    texts, table = delivery.bad.read(table, partial(_read_labels, production))
     labels = LatestLabels(table, keys, texts, work.settings.production.cursor)
-    with work.store.transaction() as db:
-        identity.refuse_reused_ids(db, production, found, table, labels.by_key)
+    _refuse_relabelling_copy(production, found, labels.by_key)
 
     scored = scorer.score(_new_rows(found, table), partial(score_with_all, production.state), delivery.bad)
 
     result = IngestResult()
-    is_fresh = delivery.seen.is_new_row(found.hashes.to_numpy())
     is_scored = np.zeros(len(keys), bool)
     with work.store.transaction() as db:
         for batch, outputs in scored:
@@ -72,6 +85,7 @@ def _ingest(work: Workspace, production: Production, scorer: Scorer, delivery: D
         was_stored = keys.isin(found.known["key"]) & ~keys.duplicated()
         stored_lines = keys.index[is_scored | was_stored]
         save_as_read(db, delivery, stored_lines, found.hashes, labels.hashes, keyed_by_content=ids is None)
+    earlier.add(found)
 
     if not delivery.seen.knows_its_rows:
         return result
@@ -79,13 +93,51 @@ def _ingest(work: Workspace, production: Production, scorer: Scorer, delivery: D
     return result + IngestResult(repeated=int(is_repeated.sum()))
 
 
-def _read_labels(production: Production, keys: pd.Series, table: Table) -> Array:
+def _require_inputs(production: Production, found: Identified, is_fresh: Array) -> None:
+    """An old file need not have a newer model's columns. Any rows that were set aside from it stay so."""
+    is_new = ~found.keys.isin(found.known["key"]).to_numpy()
+    try:
+        identity.require_inputs(production, found.table.cells)
+    except InputError as error:
+        if (is_new & is_fresh).any() or found.known.empty:
+            raise
+        found.delivery.bad.reasons |= dict.fromkeys(found.keys.index[is_new], str(error))
+
+
+def _set_aside_future(db: Transaction, production: Production, found: Identified) -> None:
+    """One such row would end every period between now and then."""
+    times, count, bad = found.table.times, rows.count(db), found.delivery.bad
+    if times is None:
+        return
+    latest = batches.times(db, count - 1, count) if count > batches.first_kept(db) else times[:0]
+    is_stray = far_ahead(np.r_[times, latest], time.time())[: len(times)]
+    is_stray &= ~found.keys.isin(found.known["key"]).to_numpy()
+    if not is_stray.any():
+        return
+    if not found.delivery.is_joined:  # a few say nothing of the other rows
+        bad.most += min(is_stray.sum(), _FEW_STRAY_DATES)
+    column = found.table.cells[find_column(found.table.cells, production.schema.time[0])]
+    bad.add(bad_cell(column, is_stray, "which is far beyond both today and the other rows.", "Correct it."))
+
+
+def _refuse_relabelling_copy(production: Production, found: Identified, labels: pd.Series) -> None:
+    """Rows that are like another file's in all but their labels may well be other rows."""
+    delivery, known = found.delivery, found.known
+    if found.ids is not None or delivery.seen.had_rows:
+        return
+    old, new = known["label"].to_numpy(object), labels.reindex(known["key"]).to_numpy(object)
+    count = int(labels_differ(old, new, production.schema).sum())
+    if count > delivery.bad.most:
+        raise identity.copy_in_doubt(f"It has {counted(count, 'row')} of an earlier file with other labels")
+
+
+def _read_labels(production: Production, table: Table) -> Array:
     """Each row's label. Its other roles are checked too, while a fault still has a file and a line."""
     schema, carried = table.reading(production.schema), production.carried
-    columns = find_columns(table.cells, [*schema.columns, *carried], carried)
+    columns = find_columns(table.cells, [*schema.columns, *carried], required=())
     if schema.weight in columns:
         read_weights(columns[schema.weight], schema)
-    for name in carried:
+    for name in filter(columns.__contains__, carried):
         if name not in production.carried_text:
             as_numbers(columns[name], schema.decimal, missing=schema.missing)
             continue
@@ -94,10 +146,7 @@ def _read_labels(production: Production, keys: pd.Series, table: Table) -> Array
             raise bad_cell(columns[name], blank, f"but every row needs its {production.carried_text[name]}.")
     if schema.target not in columns:
         return np.full(len(table), None)
-    texts = label_texts(columns[schema.target], schema)
-    if schema.id:
-        identity.refuse_contradictions(production, table, keys[table.cells.index], texts)
-    return texts
+    return label_texts(columns[schema.target], schema)
 
 
 def _new_rows(found: Identified, table: Table) -> Table:

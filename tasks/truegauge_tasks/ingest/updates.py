@@ -33,7 +33,7 @@ def refuse_moved_times(
     again = read[read["id"].isin(scored["id"]) & ~read["key"].isin(scored["key"])].tail(_IDS_TO_ASK_FOR)
     if again.empty:
         return
-    names = match_columns(cells.columns, [production.schema.id or ""]).values()
+    names = match_columns(cells.columns, production.schema.id_columns).values()
     found = query.rows_among({name: cells.loc[again.index, name].tolist() for name in names})
     held = _ids_and_keys(production, pd.concat(found, ignore_index=True))
     still_there = held["id"][held["key"].isin(scored["key"])]

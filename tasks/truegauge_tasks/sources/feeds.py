@@ -1,11 +1,14 @@
 """The files or query that production rows and labels come from."""
 
 import hashlib
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
+from fsspec.utils import infer_compression
 
 from truegauge.config.production import ProductionSettings
 from truegauge.data.limits import PART_ROWS, check_size
@@ -15,7 +18,7 @@ from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import without_credentials
 from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.sources.files import SourceFile, list_files, why_no_files
-from truegauge_tasks.sources.grid import ReadOptions
+from truegauge_tasks.sources.grid import LastLine, ReadOptions
 from truegauge_tasks.sources.opening import read_file
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 Role = Literal["rows", "labels"]
 
 _FIRST_TABLES = 10
+_SECONDS_TO_SETTLE = 60
 _ROWS_TO_COMPARE = 1_000
 
 
@@ -37,6 +41,7 @@ class Feed:
     cursor: Cursor | None = None  # at the beginning
     former_name: str | None = None  # which showed a secret from the environment
     query: "Query | None" = None
+    last_line: LastLine = field(default_factory=LastLine)
 
     @property
     def address(self) -> str | None:
@@ -72,15 +77,34 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
             raise InputError(f"No {role} can come. {why}")
 
     def feed(file: SourceFile) -> Feed:
+        last_line = LastLine()
+
+        def parts(ragged: dict[int, str]) -> Iterator[pd.DataFrame]:
+            last_line.may_grow = _may_grow(file)
+            return read_file(
+                file, ReadOptions(data, expect, in_parts=True, ragged=ragged, last_line=last_line)
+            )
+
         return Feed(
             file.name,
             file.fingerprint,
-            lambda ragged: read_file(file, ReadOptions(data, expect, in_parts=True, ragged=ragged)),
+            parts,
+            last_line=last_line,
             has_order=file.batches is None,
             former_name=without_credentials(file.path) if "://" in file.path else None,
         )
 
     return [feed(file) for file in files]
+
+
+def _may_grow(file: SourceFile) -> bool:
+    """An object store shows a file only once it is whole, and one that is compressed shows its own end."""
+    if "://" in file.path or infer_compression(file.path):
+        return False
+    try:
+        return abs(time.time() - Path(file.path).stat().st_mtime) < _SECONDS_TO_SETTLE
+    except OSError:  # which reading it reports
+        return False
 
 
 def numbered(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:

@@ -37,6 +37,25 @@ _POOL = pa.system_memory_pool()  # the default pool wastes a third on many small
 _LONG_DECIMAL = r"^-?\d{1,6}\.\d{4}"
 
 
+@dataclass
+class LastLine:
+    """Of a file whose writer may not have finished."""
+
+    may_grow: bool = False  # then it is left unread if it lacks its line break
+    lacks_end: bool = False  # as reading found
+
+    @property
+    def waits(self) -> bool:
+        return self.may_grow and self.lacks_end
+
+    def whole_lines(self, text: Iterator[str]) -> Iterator[str]:
+        for number, line in enumerate(text):
+            self.lacks_end = number > 0 and not line.endswith(("\n", "\r"))
+            if self.waits:
+                return
+            yield line
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     settings: DataSettings
@@ -44,6 +63,7 @@ class ReadOptions:
     columns: Sequence[str] | None = None  # the others may be left unread
     in_parts: bool = False
     ragged: dict[int, str] | None = None  # collects lines of another width by their row, or they are an error
+    last_line: LastLine | None = None
 
     @cached_property
     def name_keys(self) -> set[str]:
@@ -51,6 +71,8 @@ class ReadOptions:
 
 
 def read_delimited(text: Iterator[str], options: ReadOptions) -> Iterator[pd.DataFrame]:
+    if options.last_line is not None:
+        text = options.last_line.whole_lines(text)
     head = [line.removeprefix("\ufeff") for line in islice(text, HEAD_ROWS)]
     if not head:
         raise InputError("It is empty.")

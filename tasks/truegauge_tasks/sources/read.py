@@ -10,13 +10,14 @@ import pandas as pd
 from truegauge.config.data import DataSettings
 from truegauge.data.build import build_dataset
 from truegauge.data.columns import match_columns
+from truegauge.data.copies import EarlierTables
 from truegauge.data.dataset import Dataset, concat
-from truegauge.data.identity import find_rows
+from truegauge.data.identity import find_rows, row_hashes
 from truegauge.data.schema import Schema
 from truegauge.data.table import Notation, Table, conform
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
-from truegauge.wording import listed
+from truegauge.wording import counted, listed
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.feeds import concat_parts, numbered
@@ -122,12 +123,29 @@ def read_parts(source: str, options: ReadOptions, folder: Path, query: str | Non
     files = list_files(source, folder)
     if not files:
         raise no_files(source, folder)
-    first = None
+    first, earlier = None, EarlierTables[str]()
     for file in files:
         for frame in read_file(file, options):
             if first is None:
                 first = frame[:0].copy()
-            yield frame if file is files[0] else _aligned(frame, file, first, files[0])
+            aligned = frame if file is files[0] else _aligned(frame, file, first, files[0])
+            if len(files) > 1 and not options.in_parts:
+                _refuse_copy(aligned, file, earlier)
+            yield aligned
+
+
+def _refuse_copy(frame: pd.DataFrame, file: SourceFile, earlier: EarlierTables[str]) -> None:
+    """The rows of exports that overlap would count twice, and fall on both sides of a split."""
+    hashes = row_hashes(frame)
+    for overlap in earlier.overlaps(hashes):
+        if overlap.is_copy:
+            raise InputError(
+                f"{file.name} repeats {counted(overlap.rows, 'row')} of {overlap.table}, which would be "
+                "counted twice.",
+                "Name only the latest export, or files that do not overlap. If they are other rows, add a "
+                "column that tells them apart, such as their time.",
+            )
+    earlier.add(file.name, hashes)
 
 
 def _aligned(

@@ -106,6 +106,16 @@ def replace_cells(db: Transaction, start: int, table: Table) -> None:
     db.execute(batches.update().where(batches.c.start == start).values(content))
 
 
+def replace_outputs(db: Transaction, position: int, by_version: Mapping[int, pd.DataFrame]) -> None:
+    """What these versions say of one row, where they had scored it."""
+    of_batch = predictions.c.start == _holding(position), predictions.c.version.in_(list(by_version))
+    for stored in db.execute(predictions.select().where(*of_batch)).all():
+        frame, at = unpack(stored.content), position - stored.start
+        content = pack(pd.concat([frame[:at], by_version[stored.version], frame[at + 1 :]]))
+        own = predictions.c.start == stored.start, predictions.c.version == stored.version
+        db.execute(predictions.update().where(*own).values(content=content))
+
+
 def arrivals(db: Transaction, start: int, stop: int) -> Array:
     return (_per_row(db, start, stop, batches.c.arrived) * 1e6).astype("datetime64[us]")
 

@@ -62,6 +62,12 @@ def remove(db: Transaction, source: SourceState, keys: Collection[str]) -> None:
         db.execute(quarantine.delete().where(*_of(source), quarantine.c.key == key))
 
 
+def row_keys(db: Transaction, role: str) -> pd.Index:
+    return pd.Index(
+        db.scalars(sa.select(quarantine.c.row_key).where(quarantine.c.role == role)).all(), object
+    )
+
+
 def release_scored(db: Transaction, start: int) -> None:
     """The rows that were scored from that position on are corrected, whichever source they came in."""
     scored = sa.exists().where(rows.c.key == quarantine.c.row_key, rows.c.position >= start)
@@ -70,10 +76,8 @@ def release_scored(db: Transaction, start: int) -> None:
 
 def release_labels(db: Transaction, labelled: pd.Index) -> None:
     """A label that has come for the same row corrects them, whichever source it came in."""
-    of_labels = quarantine.c.role == "labels"
-    waiting = pd.Index(db.scalars(sa.select(quarantine.c.row_key).where(of_labels)).all(), dtype=object)
-    for key in waiting.intersection(labelled):
-        db.execute(quarantine.delete().where(of_labels, quarantine.c.row_key == key))
+    for key in row_keys(db, "labels").intersection(labelled):
+        db.execute(quarantine.delete().where(quarantine.c.role == "labels", quarantine.c.row_key == key))
 
 
 def _of(source: SourceState) -> tuple[sa.ColumnElement[bool], ...]:

@@ -68,7 +68,8 @@ def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Arr
     if db.scalar(sa.select(early_labels.c.key).limit(1)) is not None:
         labels = labels.copy()
         for named in (keys,) if ids is None else (ids, keys):
-            early = _take_early_labels(db, named.tolist())
+            names_one_row = ~pd.Index(named, dtype=object).duplicated(keep=False)
+            early = _take_early_labels(db, named[names_one_row].tolist())
             labels[:] = [early.pop(name, label) for name, label in zip(named, labels, strict=True)]
     names = [None] * len(keys) if ids is None else ids.tolist()
     columns = list(range(start, start + len(keys))), keys.tolist(), names, labels.tolist()
@@ -144,6 +145,19 @@ def keep_early_labels(db: Transaction, keys: Array, labels: Array) -> None:
         db.execute(early_labels.insert(), [{"key": k, "label": v} for k, v in zip(keys, labels, strict=True)])
 
 
+def settle_early_labels(db: Transaction) -> str | None:
+    """Drop those that name several rows, once one of these has a label. Returns one that stays."""
+    has_rows = sa.exists().where(rows.c.id == early_labels.c.key)
+    db.execute(early_labels.delete().where(has_rows.where(rows.c.label.is_not(None))))
+    name: str | None = db.scalar(sa.select(early_labels.c.key).where(has_rows).limit(1))
+    return name
+
+
+def any_id_repeats(db: Transaction) -> bool:
+    repeated = sa.select(rows.c.id).where(rows.c.id.is_not(None)).group_by(rows.c.id)
+    return db.scalar(repeated.having(sa.func.count() > 1).limit(1)) is not None
+
+
 def labels(db: Transaction, start: int, stop: int) -> Array:
     """Of a stretch of rows, with None where there is none."""
     stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
@@ -156,6 +170,12 @@ def rekey(db: Transaction, old: Sequence[str], new: Sequence[str]) -> None:
     if old:
         change = rows.update().where(rows.c.key == sa.bindparam("old")).values(key=sa.bindparam("new"))
         db.execute(change, [{"old": was, "new": now} for was, now in zip(old, new, strict=True)])
+
+
+def replace(db: Transaction, position: int, key: str, id: str | None) -> None:
+    """The row at this place has other cells now."""
+    db.execute(rows.update().where(rows.c.position == position).values(key=key, id=id))
+    _mark_stale(db, np.array([position]))
 
 
 def _take_early_labels(db: Transaction, keys: Sequence[str]) -> dict[str, str]:

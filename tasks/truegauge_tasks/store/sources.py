@@ -27,6 +27,7 @@ class SourceState:
     progress: Any = None  # where the reading of a large file resumes
     key_prefix: str | None = None  # of its rows' keys, where that is from a former name
     address: str | None = None  # a digest of where a remote file lies
+    unfinished: Any = None  # the line and key of a last row that was taken without its line break
 
 
 def states(db: Transaction, role: str, name: str | None = None) -> dict[str, SourceState]:
@@ -76,6 +77,22 @@ def seen(db: Transaction, source: SourceState, what: Literal["rows", "labels"]) 
         .order_by(source_parts.c.part)
     )
     return np.frombuffer(b"".join(filter(None, [first, *db.scalars(later)])), _HASH)
+
+
+def rows_seen(db: Transaction, most: int) -> list[tuple[str, Array]]:
+    """Those hashes by name, part by part, for the sources of rows whose names come last."""
+    first = sa.select(sources.c.name, sa.literal(0).label("part"), sources.c.rows_seen)
+    later = sa.select(source_parts.c.name, source_parts.c.part, source_parts.c.rows_seen)
+    parts = first.where(sources.c.role == "rows").union_all(later.where(source_parts.c.role == "rows"))
+    found = []
+    with db.execute(parts.order_by(sa.desc("name"), "part").execution_options(yield_per=100)) as result:
+        for name, _, packed in result:
+            hashes = np.frombuffer(packed or b"", _HASH)
+            found.append((name, hashes))
+            most -= len(hashes)
+            if most <= 0:
+                break
+    return found
 
 
 def forget_parts(db: Transaction, source: SourceState, first: int) -> None:

@@ -44,6 +44,7 @@ sources = Table(
     Column("progress", JSON),
     Column("key_prefix", Text),
     Column("address", Text),
+    Column("unfinished", JSON),  # the line and key of a last row that was taken without its line break
 )
 
 # Those hashes for the later parts of a large source.

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from truegauge.config.data import as_columns
 from truegauge.errors import InputError
 from truegauge_tasks.alerts import services
 from truegauge_tasks.run.workspace import Workspace
@@ -172,8 +173,8 @@ def _unchanged(role: str, value: Any, schema: "Schema") -> bool:
     from truegauge.data.columns import name_key
     from truegauge.data.labels import class_positions
 
-    if role == "time":
-        return [*map(name_key, value)] == [*map(name_key, schema.time)]
+    if role in ("id", "time"):
+        return [*map(name_key, as_columns(value))] == [*map(name_key, as_columns(getattr(schema, role)))]
     if role != "positive" or not value or schema.task != "binary" or schema.rule:
         return name_key(value) == name_key(getattr(schema, role))
     # It may be another spelling, such as true for yes.

@@ -7,7 +7,9 @@ import pandas as pd
 
 from truegauge.config.production import PredictionColumns, column_names
 from truegauge.data.build import build_dataset
+from truegauge.data.columns import find_column, match_columns
 from truegauge.data.dataset import Dataset
+from truegauge.data.schema import Schema
 from truegauge.data.served import served_schema
 from truegauge.data.table import Table
 from truegauge.errors import InputError
@@ -49,7 +51,8 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
     with work.store.transaction() as db:
         known, stored = models.get(db, _VERSION), rows.count(db)
     if known is not None and stored:  # until a row is stored, a wrong setting can simply be corrected
-        model: Logged | None = Logged(known.columns, column, known.probabilities or not known.columns.classes)
+        schema = _with_todays_roles(work, known.columns, stored)
+        model: Logged | None = Logged(schema, column, known.probabilities or not schema.classes)
     else:
         model = _learn(work.project, column, reference)
     if model is None:
@@ -63,6 +66,19 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
             models.update(db, record)
         cycle_of(work).tell(Offered(version=_VERSION, offer=record.offer))
     return True
+
+
+def _with_todays_roles(work: Workspace, schema: Schema, stored: int) -> Schema:
+    """`segments` and `weight` may be set once rows are stored, if the latest row has those columns."""
+    data = work.settings.data
+    named = [name for name in (data.weight, *data.segments) if name]
+    spelled = match_columns(schema.columns, named)
+    if new := [name for name in named if name not in spelled]:
+        for _, latest in list(work.log.tables(stored - 1, stored)):
+            spelled |= {name: find_column(latest.cells, name) for name in new}
+    segments = tuple(spelled.get(name, name) for name in data.segments)
+    weight = data.weight and spelled.get(data.weight, data.weight)
+    return schema.model_copy(update={"segments": segments, "weight": weight})
 
 
 def _with_threshold(model: Logged, work: Workspace, reference: pd.DataFrame | None) -> Logged:

@@ -143,9 +143,10 @@ def test_a_log_that_gives_no_baseline(options, message):
         tg.baseline(shifted(0).assign(one=1), **{"metric": "y"} | options)
 
 
-def test_a_margin_that_no_rate_can_miss_gets_a_warning():
+def test_a_margin_that_no_rate_can_miss_is_refused():
     log = shifted(0).assign(y=lambda log: log.y > log.y.median())
-    assert run(log, margin=2).decision.endswith("but a margin allows any loss.")
+    with pytest.raises(tg.InputError, match="margin of 2 allows any loss"):
+        run(log, margin=2)
     assert not run(log, margin=0.2).warnings and not run(shifted(0), margin=2).warnings
 
 

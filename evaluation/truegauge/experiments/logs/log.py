@@ -28,6 +28,7 @@ _WORRYING_EXCLUSIONS = 0.01
 _ROWS_SAMPLED = 1000
 _FEWEST_TYPICAL_ROWS = 10  # to tell what a column usually holds
 _MOST_REPEATS = 0.01
+_NEARLY_ALL = 0.99
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,16 @@ def open_log(
         remarks += counted_twice(units, frame_times)
         return Log(frame, frame_times, reading, units, summed, None, times, remarks)
 
+    if events is None:  # a unit's later exposures count for nothing
+        remarks += _copied_rows(frame, settings.unit, settings.time, "log")
     rows, of_row = frame, units.of_row
     if events is not None:
         assert times is not None
         events, strays = without_stray_rows(events, reading, "events")
         joined = join_events(frame, events, units, times, settings, reading)
         rows, of_row, units, times = joined.events, joined.unit_of, joined.units, joined.times
-        remarks += strays + joined.remarks
+        copies = _copied_rows(events, settings.unit, settings.event_time or settings.time, "events")
+        remarks += strays + copies + joined.remarks
     covariates = read_covariates(frame, settings.covariates, units, reading, frame_times)
     if covariates is not None:
         remarks += covariates.imbalances()
@@ -150,6 +154,22 @@ def _unit_remarks(units: Units) -> list[Remark]:
             sentence += " So many can bias the result: check how arms are assigned."
         remarks.append(Remark(sentence, "mixed_units" if share > _WORRYING_EXCLUSIONS else None))
     return remarks
+
+
+def _copied_rows(frame: pd.DataFrame, unit: str | None, time: str | None, table: str) -> list[Remark]:
+    """Rows of one unit and time that agree in all else too, as when exports overlap."""
+    if unit is None or time is None:
+        return []
+    keys = [find_column(frame, name) for name in (unit, time)]
+    together = frame[frame.duplicated(keys, keep=False)]
+    copies, repeats = int(together.duplicated().sum()), int(together.duplicated(keys).sum())
+    if copies <= _MOST_REPEATS * len(frame) or copies < _NEARLY_ALL * repeats:
+        return []
+    sentence = (
+        f"{copies:,} rows of the {table} are copies of others, with the same unit and time, and each counts. "
+        "If exports overlap, remove the copies."
+    )
+    return [Remark(sentence, "counted_twice")]
 
 
 def without_stray_rows(

@@ -12,7 +12,6 @@ DOUBTS = {
     "counted_twice": "units may be counted twice",
     "event_dates": "the events have no time of day",
     "data_end": "some events may be missing",
-    "wide_margin": "a margin allows any loss",
     "split_changes": "the split changes over time",
     "fades": "the effect fades",
     "segment_split": "a segment's split is off",

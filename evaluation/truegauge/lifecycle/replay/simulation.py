@@ -31,7 +31,7 @@ from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
 from truegauge.monitoring.estimates.outlook import blended
 from truegauge.monitoring.records import ExpectedScore
-from truegauge.monitoring.windows.cutting import closed_windows
+from truegauge.monitoring.windows.cutting import closed_windows, on_local_clock
 from truegauge.wording import counted
 
 _REFRESH = 4
@@ -114,7 +114,8 @@ def cut(dataset: Dataset, settings: Settings, start: int | None) -> Timeline:
 
     def stops(first: int) -> list[int]:
         rest = dataset.take(slice(first, None))
-        cuts = closed_windows(rest.y.astype(float), rest.times, None, None, settings.production, classes)
+        times = on_local_clock(rest.times, window, settings.data.timezone)
+        cuts = closed_windows(rest.y.astype(float), times, None, None, settings.production, classes)
         return [first + rows.stop for rows in cuts]
 
     whole = list(range(window, len(dataset) + 1, window)) if isinstance(window, int) else stops(0)
@@ -202,7 +203,8 @@ def simulate(
 def as_cells(rows: Dataset) -> Table:
     """Typed rows as they might have come."""
     schema = rows.schema
-    roles = {schema.id: rows.ids, schema.group: rows.groups, schema.weight: rows.weights}
+    roles = {schema.group: rows.groups, schema.weight: rows.weights}
+    roles |= dict.fromkeys(schema.id_columns, rows.ids)  # the whole id stands in for each of its parts
     cells = pd.concat(
         [rows.every_column, rows.extra, pd.DataFrame({k: v for k, v in roles.items() if k})], axis=1
     )

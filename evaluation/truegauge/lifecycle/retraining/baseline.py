@@ -12,7 +12,7 @@ from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions, joined
 from truegauge.metrics.score import score
 from truegauge.monitoring.records import Point
-from truegauge.monitoring.windows.cutting import reference_scores
+from truegauge.monitoring.windows.cutting import on_local_clock, reference_scores
 from truegauge.selection.outcome import Selection
 
 _SURE = 2  # standard errors
@@ -56,5 +56,6 @@ def from_windows(trainer: Trainer, windows: list[int], metric: Metric) -> tuple[
 def points(
     predictions: Predictions, times: Array | None, metric: Metric, settings: Settings
 ) -> tuple[Point, ...]:
+    times = on_local_clock(times, settings.production.window, settings.data.timezone)
     scores = reference_scores(predictions, times, metric, settings.production, settings.alarm.reference)
     return tuple(Point(value=each.value, variance=each.variance) for each in scores)

@@ -10,10 +10,12 @@ import numpy as np
 
 from truegauge.arrays import Array
 from truegauge.config.production import ProductionSettings
+from truegauge.data.future import far_ahead
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.production import Production
-from truegauge.monitoring.windows.cutting import closed_windows, on_time, whole_windows
+from truegauge.lifecycle.row_log import RowLog
+from truegauge.monitoring.windows.cutting import closed_windows, on_local_clock, on_time, whole_windows
 
 ROWS_AT_ONCE = 500_000
 _UNSURE_ROWS = 5  # the rows after a stretch may move an edge that is this near its end
@@ -101,14 +103,39 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
         stop = min(start + size, count)
         size *= 2
         labels, arrived = log.labels(start, stop), log.arrivals(start, stop)
-        by_date = isinstance(settings.window, str) and production.schema.time
-        times = log.times(start, stop) if by_date else None
+        times = _period_times(cycle, production, start, arrived)
         schema = with_classes(production.schema, labels)
         y, positions = read_labels(labels, schema), np.arange(start, stop)
-        timely = on_time(times, settings.window)
-        if timely is not None and times is not None:
-            log.exclude(start, ~timely & log.timely(start, stop), "late")
+        if times is not None:
+            timely = _mark_late(log, start, times, settings.window)
             y, times, arrived, positions = y[timely], times[timely], arrived[timely], positions[timely]
         yield _OpenRows(
             start, stop, stop == count, positions, y, times, arrived, now, settings, len(schema.classes)
         )
+
+
+def _mark_late(log: RowLog, start: int, times: Array, window: int | str) -> Array:
+    """Returns the rows that count. One that was left out before stays out."""
+    before = log.timely(start, start + len(times))
+    timely, still = before.copy(), on_time(times[before], window)
+    if still is not None:
+        timely[before] = still
+        log.exclude(start, before & ~timely, "late")
+    return timely
+
+
+def _period_times(cycle: Cycle, production: Production, start: int, arrived: Array) -> Array | None:
+    """What places the rows from `start` on in periods: their dates, or else their arrival."""
+    window, zone = production.settings.production.window, production.settings.data.timezone
+    if isinstance(window, int):
+        return None
+    if production.schema.time_kind not in ("date", "calendar"):
+        return on_local_clock(arrived, window, zone)
+    log, stop = cycle.log, start + len(arrived)
+    times = log.times(start, stop)
+    strays = far_ahead(times, cycle.clock())
+    if (strays & log.timely(start, stop)).any():
+        # Until they were known for strays, they made the rows after them seem late.
+        log.readmit(np.arange(stop) > start + strays.argmax(), "late")
+        log.exclude(start, strays & log.timely(start, stop), "late")
+    return on_local_clock(times, window, zone)

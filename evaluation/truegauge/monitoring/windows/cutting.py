@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 from truegauge.arrays import Array, Floats, Ints
@@ -146,6 +147,21 @@ def on_time(dates: Array | None, window: int | str) -> Array | None:
     own, current = _periods(dates, window)
     timely = own >= current - 1
     return None if timely.all() else np.asarray(timely)
+
+
+def on_local_clock(times: Array | None, window: int | str, zone: str | None) -> Array | None:
+    """The times, moved so that they fall into the periods of that zone."""
+    if zone is None or times is None or not _are_dates(times) or are_bare_dates(times):
+        return times
+    ahead = pd.DatetimeIndex(times, tz=UTC).tz_convert(zone).tz_localize(None).to_numpy() - times
+    if window == "hour":  # the hour that comes twice when the clocks go back is two windows
+        ahead %= np.timedelta64(1, "h")
+    return np.asarray(times + ahead)
+
+
+def are_bare_dates(times: Array) -> bool:
+    """Dates without a time of day are days of the calendar, which no zone moves."""
+    return not (times > times.astype("datetime64[D]")).any()
 
 
 def _period_ends(dates: Array | None, period: str) -> Ints:

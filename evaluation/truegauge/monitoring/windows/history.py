@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from truegauge.metrics.score import score_blocks
 from truegauge.monitoring.columns.drift import Profile, drift_blocks
 from truegauge.monitoring.estimates.outlook import Outlook
 from truegauge.monitoring.records import Diagnosis, Drift, Reading, Record, ScoreLevels, Segment, Window
+from truegauge.monitoring.windows.cutting import are_bare_dates
 from truegauge.monitoring.windows.segments import segment_scores
 
 
@@ -96,7 +98,7 @@ def measure_windows(
     drifts: Sequence[Drift | None] = (
         drift_blocks(profile, dataset.X, predictions, starts) if profile else [None] * len(cuts)
     )
-    first, last = _dates(dataset.times, np.fmin, starts), _dates(dataset.times, np.fmax, starts)
+    first, last = _dates(dataset, np.fmin, starts), _dates(dataset, np.fmax, starts)
     return [
         Window(
             number=first_number + at,
@@ -152,8 +154,10 @@ def _means(column: pd.Series | None, schema: Schema, window: Ints, count: int) -
     ]
 
 
-def _dates(times: Array | None, pick: np.ufunc, starts: Ints) -> list[datetime | None]:
+def _dates(rows: Dataset, pick: np.ufunc, starts: Ints) -> list[datetime | None]:
+    times, name = rows.times, rows.schema.timezone
     if times is None or times.dtype.kind != "M":
         return [None] * len(starts)
+    zone = UTC if name is None or are_bare_dates(times) else ZoneInfo(name)
     picked = pick.reduceat(times.astype("datetime64[us]"), starts).tolist()
-    return [None if time is None else time.replace(tzinfo=UTC) for time in picked]
+    return [None if time is None else time.replace(tzinfo=UTC).astimezone(zone) for time in picked]

@@ -4,6 +4,7 @@ Remembered safeguards are a fact, and a version's interpreter is in its record, 
 """
 
 import json
+from collections import Counter
 
 import sqlalchemy as sa
 from alembic import op
@@ -15,6 +16,8 @@ _facts = sa.table("facts", sa.column("name", sa.Text), sa.column("value", sa.JSO
 _actions = sa.table(
     "actions", sa.column("id", sa.Integer), sa.column("kind", sa.Text), sa.column("reason", sa.Text)
 )
+_sources = sa.table("sources", *map(sa.column, ("role", "name", "rows", "fingerprint")))
+_batches = sa.table("batches", *map(sa.column, ("start", "stop", "source")), sa.column("files", sa.JSON))
 _RETRAIN_KINDS = ("retrain", "failed", "promote", "adopt", "rollback", "reject", "wait", "hold", "trial")
 
 
@@ -23,9 +26,11 @@ def upgrade() -> None:
     op.add_column("actions", sa.Column("note", sa.Text))
     op.add_column("actions", sa.Column("harmless", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("rows", sa.Column("label_chance", sa.Double))
+    op.add_column("sources", sa.Column("unfinished", sa.JSON))
     op.create_table("erased", sa.Column("digest", sa.Text, primary_key=True, nullable=False))
 
     db = op.get_bind()
+    _read_again_where_rows_were_passed_over(db)
     facts = {fact.name: fact.value for fact in db.execute(sa.select(_facts))}
     changed = {}
     if "inspector" in facts:  # it was JSON inside a JSON text
@@ -36,3 +41,16 @@ def upgrade() -> None:
         changed["policy"] = facts["policy"] | {"failure": latest.reason}
     for name, value in changed.items():
         db.execute(_facts.update().where(_facts.c.name == name).values(value=value))
+
+
+def _read_again_where_rows_were_passed_over(db: sa.Connection) -> None:
+    """Earlier formats took a row for a repeat by its id alone. The next run compares its cells too."""
+    scored = Counter[str]()
+    for batch in db.execute(sa.select(_batches)):
+        scored.update(dict(batch.files or [(batch.source, batch.stop - batch.start)]))
+    of_rows = _sources.c.role == "rows"
+    for source in db.execute(sa.select(_sources).where(of_rows)).all():
+        if source.rows > scored[source.name]:
+            db.execute(
+                _sources.update().where(of_rows, _sources.c.name == source.name).values(fingerprint=None)
+            )

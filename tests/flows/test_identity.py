@@ -1,0 +1,250 @@
+"""Which rows are the same row, which row a label is for, and when a row is whole."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+import truegauge as tg
+from support.projects import arrivals, customers
+from truegauge.data.future import far_ahead
+
+pytestmark = [pytest.mark.slow, pytest.mark.direct]
+
+
+def exported(project, what="predictions", *flags):
+    project.run("export", what, *flags, "--output", "export.parquet")
+    return pd.read_parquet("export.parquet")
+
+
+def dated(rows, start, step="10min"):
+    return rows.assign(at=pd.date_range(start, periods=len(rows), freq=step))
+
+
+def test_next_months_rows_under_the_same_ids_change_no_label(trained):
+    trained.configure(production={"labels": "labels/*.csv"})
+    january, february = arrivals(300), arrivals(300, seed=2).assign(id=arrivals(300).id)
+    for rows in (january, february):
+        trained.write(f"labels/{rows.a[0]}.csv", rows[["id", "y"]])
+        outcome = trained.feed(rows.drop(columns="y"))
+    assert (outcome["scored"], outcome["corrected"], "set `time`" in outcome["problems"][0]) == (0, 0, True)
+    assert exported(trained).label.tolist() == january.y.tolist()
+
+
+def test_a_few_ids_that_come_again_are_set_aside_with_their_labels(trained):
+    trained.configure(production={"labels": "labels/*.csv"})
+    january, february = arrivals(300), arrivals(300, seed=2)
+    february.loc[:1, ["id", "y"]] = january.assign(y=1 - january.y).loc[:1, ["id", "y"]]
+    for rows in (january, february):
+        trained.write(f"labels/{rows.a[0]}.csv", rows[["id", "y"]])
+        outcome = trained.feed(rows.drop(columns="y"))
+    assert [outcome[key] for key in ("scored", "quarantined", "corrected", "problems")] == [298, 4, 0, []]
+
+
+def test_an_early_label_is_not_given_to_one_of_two_rows(project):
+    project.train(dated(customers(300), "2025"), data={"time": "at"}, production={"labels": "labels/*.csv"})
+    rows = dated(arrivals(20), "2026").assign(id=list("abcdefghij") * 2)
+    project.feed(rows[10:][["id", "y"]], "labels")
+    outcome = project.feed(rows.drop(columns="y"))
+    assert (outcome["labelled"], "Add at to the labels" in outcome["problems"][0]) == (0, True)
+    outcome = project.feed(rows[["id", "at", "y"]], "labels")
+    assert (outcome["labelled"], outcome["problems"], outcome["unmatched_labels"]) == (20, [], 0)
+
+
+def test_several_columns_make_one_id(project):
+    def keyed(rows, first):
+        numbers = np.arange(len(rows))
+        return rows.drop(columns="id").assign(store=first + numbers // 10, horizon=numbers % 10)
+
+    project.write("history.csv", keyed(customers(300), 0))
+    project.run("init", "history.csv", "--target", "y", "--id", "store,horizon")
+    assert 'id = ["store", "horizon"]' in (project.folder / "truegauge.toml").read_text()
+    data = {"id": ["store", "horizon"], "numeric": ["horizon"]}
+    project.train(keyed(customers(300), 0), data=data, production={"labels": "labels/*.csv"})
+    rows = keyed(arrivals(200), 100).astype({"store": str, "horizon": str})
+    assert project.feed(rows.drop(columns="y"))["scored"] == 200
+    assert project.feed(rows[::-1][["horizon", "store", "y"]], "labels")["labelled"] == 200
+    assert project.feed(rows[:50].drop(columns="y"))["repeated"] == 50
+    found = exported(project)
+    assert (
+        found[["store", "horizon", "label"]].values.tolist()
+        == rows[["store", "horizon", "y"]].values.tolist()
+    )
+
+    project.run("predict", "incoming/0001.csv", "--output", "scores.csv")
+    scores = pd.read_csv("scores.csv")
+    assert list(scores)[:2] == ["store", "horizon"]
+    mlflow.set_tracking_uri(project.mlflow_uri)
+    try:
+        copy = mlflow.pyfunc.load_model("models:/shop@champion")
+    finally:
+        mlflow.set_tracking_uri(None)
+    inputs = pd.read_csv("incoming/0001.csv", dtype=str)
+    assert copy.predict(inputs.drop(columns="store")).probability.tolist() == pytest.approx(
+        scores.probability
+    )
+
+    project.configure(promotion={"mode": "split"}, selection={"candidates": ["naive_bayes"]})
+    project.configure(alarm={"tolerance": 0.9})
+    assert project.run("evaluate")["champion"] == 1
+    project.run("predict", "incoming/0001.csv", "--output", "scores.csv")
+    split = {"champion": 0.5, "challenger": 0.5}
+    arms = [tg.assign_arm(unit, salt="trial-2", split=split) for unit in rows.store + "|" + rows.horizon]
+    assert pd.read_csv("scores.csv").arm.tolist() == arms
+
+
+def test_cumulative_exports_without_ids_count_once_however_alike_their_rows(project):
+    def coarse(rows):
+        return rows.drop(columns="id").assign(
+            **{name: np.where(rows[name] > 0, "hi", "lo") for name in "abc"}
+        )
+
+    project.train(coarse(customers(600)), data={"id": None})
+    rows = coarse(arrivals(450))
+    assert [project.feed(rows[:stop])["scored"] for stop in (150, 300, 450)] == [150] * 3
+    assert project.feed(coarse(arrivals(150, seed=2)))["scored"] == 150
+
+
+def test_rows_that_may_only_be_unchanged_are_not_taken_for_copies(project):
+    project.train(customers(300).drop(columns="id"), data={"id": None})
+    rows = arrivals(200).drop(columns="id")
+    project.feed(rows)
+    later = rows.assign(a=rows.a + rows.index % 2)
+    assert "shares 100 rows with incoming/0001.csv" in project.feed(later)["problems"][0]
+    project.write("incoming/0002.csv", later.assign(month=2))
+    assert project.run("monitor")["scored"] == 200
+    assert "with other labels" in project.feed(rows.assign(y=1 - rows.y))["problems"][0]
+
+
+@pytest.mark.parametrize("last", ["a", "id"])
+def test_a_last_line_waits_for_its_end_and_is_replaced_if_it_grows(trained, last):
+    rows = arrivals(300).assign(a=lambda rows: rows.a.where(rows.index < 299, 4567.89))
+    rows = rows.assign(id=rows.id + "-long-id")[[*rows.columns.drop(last), last]]
+    path, text = trained.folder / "incoming/1.csv", rows.to_csv(index=False)
+    path.write_text(text[:-7])
+    assert "Rows scored: 299." in trained.cli("monitor").out
+    os.utime(path, (0, 0))
+    assert trained.run("monitor")["scored"] == 1
+    path.write_text(text)
+    outcome = trained.run("monitor")
+    assert [outcome[key] for key in ("scored", "quarantined", "problems")] == [0, 0, []]
+    found = exported(trained, "predictions", "--features")
+    trained.run("predict", "incoming/1.csv", "--output", "scores.csv")
+    assert (found.id.tolist(), found.a[299]) == (rows.id.tolist(), 4567.89)
+    assert found.probability.tolist() == pytest.approx(pd.read_csv("scores.csv").probability)
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+def test_dates_far_in_the_future_stop_no_window(project, monkeypatch, stuck):
+    project.train(dated(customers(600), "2025"), data={"time": "at"}, production={"window": "day"})
+    rows = dated(arrivals(5 * 144), "2026-01-01")
+    strays = dated(arrivals(3, seed=2), "2062")
+    with monkeypatch.context() as earlier_release:
+        if stuck:
+            for module in ("truegauge_tasks.ingest.rows", "truegauge.lifecycle.steps.backlog"):
+                earlier_release.setattr(f"{module}.far_ahead", lambda times, _: np.zeros(len(times), bool))
+        assert project.feed(pd.concat([rows[:144], strays]))["quarantined"] == (0 if stuck else 3)
+        assert project.feed(rows[144:432])["windows"] == (0 if stuck else 2)
+    project.feed(rows[432:])
+    assert [window["rows"] for window in project.run("status")["latest_windows"]] == [144] * 4
+
+
+@pytest.mark.parametrize(
+    ("days", "strays"),
+    [
+        ([0] * 100 + [365] * 3, 3),
+        ([0, 13_000, 13_000], 2),
+        ([1, 7, 30, 90, 365] * 20, 0),
+        ([400] * 100, 0),
+        ([*range(100), 130], 0),
+    ],
+)
+def test_forecasts_are_no_strays(days, strays):
+    assert far_ahead(np.array(days, "datetime64[D]").astype("datetime64[us]"), now=0).sum() == strays
+
+
+def test_a_time_zone_moves_the_periods_and_cuts_no_closed_window_again(project):
+    production = {"window": "day", "rare_rows": 0}
+    project.train(dated(customers(600), "2025"), data={"time": "at"}, production=production)
+    rows = dated(arrivals(6 * 144), "2026-03-26")
+    project.feed(rows[:300])
+    before = project.run("status")["latest_windows"]
+    project.configure(data={"timezone": "Europe/Paris"})
+    project.feed(rows[300:])
+    after = project.run("status")["latest_windows"]
+    assert after[:2] == before
+    assert [window["rows"] // 6 for window in after] == [24, 24, 23, 23, 24, 24]  # the clocks go forward
+    assert after[-1]["first_time"] == "2026-03-31T00:00:00+02:00"
+
+
+def test_a_feature_may_be_added_and_retired(project):
+    def old(rows):
+        return rows.drop(columns="a")
+
+    project.train(old(customers(600)))
+    project.feed(
+        old(arrivals(100)).astype({"b": object}).assign(b=lambda rows: rows.b.mask(rows.index == 5, "x"))
+    )
+    project.feed(arrivals(10, seed=2))
+    assert project.train(customers(600))["champion"] == 2
+    os.utime(project.folder / "incoming/0001.csv", (0, 0))
+    assert (project.run("monitor")["problems"], project.run("status")["quarantined"]) == ([], 1)
+
+    [problem] = project.feed(old(arrivals(100, seed=3)))["problems"]
+    assert "`ignore`" in problem and "promote" in problem
+    project.configure(data={"ignore": ["a"]})
+    assert project.run("evaluate")["champion"] == 2  # the model without it is worse
+    project.run("promote", 3)
+    outcome = project.run("monitor")
+    assert (outcome["scored"], outcome["problems"]) == (100, [])
+
+
+def test_an_infinite_label_is_set_aside(project):
+    def measured(rows):
+        return rows.assign(y=rows.a + rows.b + rows.index % 5)
+
+    project.train(measured(customers(300)), selection={"candidates": ["ridge"]})
+    rows = measured(arrivals(100))
+    outcome = project.feed(rows.assign(y=rows.y.mask(rows.index == 3, np.inf)))
+    assert (outcome["scored"], outcome["quarantined"]) == (99, 1)
+
+
+def test_the_upgrade_finds_rows_that_were_taken_for_repeats(trained, monkeypatch):
+    from truegauge_tasks.ingest import changes
+
+    trained.feed(arrivals(100))
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(changes, "set_aside_reused_ids", lambda *_: None)
+        assert trained.feed(arrivals(100, seed=2).assign(id=arrivals(100).id))["repeated"] == 100
+    with closing(sqlite3.connect(".truegauge/shop.store.db")) as db:
+        added = {
+            "actions": ("actor", "note", "harmless"),
+            "rows": ("label_chance",),
+            "sources": ("unfinished",),
+        }
+        drops = [f"ALTER TABLE {table} DROP {name};" for table, names in added.items() for name in names]
+        db.executescript("".join(drops) + "DROP TABLE erased; DELETE FROM facts WHERE name = 'inspector';")
+        db.executescript("UPDATE alembic_version SET version_num = '0003'")
+    assert "0002.csv: An id comes again" in trained.run("monitor")["problems"][0]
+
+
+def test_ab_notices_exports_that_overlap(cli, tmp_path):
+    random = np.random.default_rng(0)
+    log = dated(
+        pd.DataFrame({"user": random.integers(300, size=900), "revenue": random.gamma(2, 5, 900)}), "2026"
+    )
+    log["arm"] = np.where(log.user % 2, "new", "old")
+    (tmp_path / "logs").mkdir()
+    log[:600].to_csv("logs/1.csv", index=False)
+    log[300:].to_csv("logs/2.csv", index=False)
+    pd.concat([log[:600], log[300:]]).to_csv("joined.csv", index=False)
+    flags = ["--arm", "arm", "--control", "old", "--unit", "user", "--time", "at", "--metric", "sum(revenue)"]
+    refused = cli("ab", "logs", *flags)
+    assert (refused.status, "logs/2.csv repeats 300 rows of logs/1.csv" in refused.err) == (2, True)
+    assert "300 rows of the log are copies" in cli("ab", "joined.csv", *flags).out
+    log[600:].to_csv("logs/2.csv", index=False)
+    assert "copies" not in cli("ab", "logs", *flags).out

@@ -16,8 +16,6 @@ def status(*, config: Config = None, json: Json = False) -> None:
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)
-    from truegauge_tasks.publish.pages import keep_true
-    from truegauge_tasks.publish.status import project_status, verdict_of
     from truegauge_tasks.run.workspace import Workspace
 
     work = Workspace(project)
@@ -27,6 +25,9 @@ def status(*, config: Config = None, json: Json = False) -> None:
         alias.follow(work)
     else:
         load_project(config)  # with neither a store nor a project file, this is the wrong folder
+    from truegauge_tasks.publish.pages import keep_true
+    from truegauge_tasks.publish.status import project_status, verdict_of
+
     verdict = verdict_of(work)
     keep_true(work, verdict)
     found = project_status(work, verdict)

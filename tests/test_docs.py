@@ -81,7 +81,7 @@ def test_every_command_flag_and_key_is_in_the_manual():
         if kind == "flag":
             pinned |= {rest[0], rest[1].removeprefix("--").replace("-", "_")} - {rest[1].upper()}
         elif kind in ("key", "metric", "technique", "candidate"):
-            pinned.add(rest[0].rpartition(".")[2])
+            pinned.add(rest[0].partition("(")[0].rpartition(".")[2])
     assert len(pinned) > 150
     assert not pinned - named
 

@@ -28,7 +28,18 @@ from truegauge_flows.cli import COMMANDS, build_app
 
 PINNED = Path(__file__).with_name("public_surface.txt").read_text().splitlines()
 # The keys of these objects are users' own names.
-BY_NAME = {"metrics", "params", "units", "classes", "business", "split", "policies", "settings"}
+BY_NAME = {
+    "metrics",
+    "params",
+    "units",
+    "classes",
+    "business",
+    "split",
+    "policies",
+    "settings",
+    "rows",
+    "groups",
+}
 
 
 def assert_pinned(kind, found):

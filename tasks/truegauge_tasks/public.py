@@ -99,7 +99,7 @@ def select_model(table: Any, config: str | Path = "truegauge.toml") -> ProjectSe
         'logistic'
     """
     work = Workspace(load_project(config))
-    work.history = read.history_of(plain_frame(table).reset_index(drop=True), work.settings.data)
+    work.history = read.history_of(plain_frame(table).reset_index(drop=True), work.settings)
     checks.check_evaluate(work)
     rows = training.gather_rows.fn(work)
     selection = training.select_model.fn(work, rows)
@@ -143,6 +143,8 @@ def gate_models(
     target: str | None = None,
     positive: object = None,
     metric: str | None = None,
+    group: str | None = None,
+    naive: str | None = None,
     segments: Sequence[str] | str | None = None,
     margin: str | float = 0.0,
     config: str | Path | None = None,
@@ -158,6 +160,8 @@ def gate_models(
         target: The column of labels or numbers. By default the project's.
         positive: The label of the positive class.
         metric: The metric that decides.
+        group: The column whose rows share their errors, or are ranked together.
+        naive: The column of the forecast to beat.
         segments: Columns. The challenger also fails if it is worse at any one of their values.
         margin: The loss to tolerate: 0.01, or "2%" of the champion's score.
         config: The path of the project file, if there is one.
@@ -174,7 +178,7 @@ def gate_models(
     project = load_project(config, required=False)
     given = {"target": target, "positive": None if positive is None else str(positive), "segments": segments}
     sections = {
-        "data": project.settings.data.updated(**given),
+        "data": project.settings.data.updated(**given, group=group, naive=naive),
         "selection": project.settings.selection.updated(metric=metric),
     }
     work = Workspace(Project(project.settings.model_copy(update=sections), project.file))

@@ -1,5 +1,7 @@
 """Users' code, copied as it is now."""
 
+import pkgutil
+import subprocess
 import sys
 from functools import partial
 from importlib import import_module
@@ -7,6 +9,7 @@ from importlib import import_module
 import pytest
 
 from truegauge import InputError
+from truegauge.models import learners
 from truegauge.validation.parallel import run_calls
 from truegauge_tasks.freezing import freeze, libraries, scoring_code
 
@@ -70,3 +73,14 @@ def test_our_scoring_code_needs_only_what_a_version_pins():
     needed = libraries(scoring_code()) - set(sys.stdlib_module_names)
     # LightGBM is imported, and pinned, only by a model that holds its trees.
     assert needed == {"lightgbm", "numpy", "pandas", "pyarrow", "pydantic", "scipy", "sklearn", "skops"}
+
+
+def test_every_learner_travels_inside_an_mlflow_model_and_no_project_file_does():
+    script = "import sys, truegauge.models.serving; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert {f"{learners.__name__}.{each.name}" for each in pkgutil.iter_modules(learners.__path__)} <= set(
+        loaded
+    )
+    assert "truegauge.config.project" not in loaded  # it needs packages that a model's environment lacks

@@ -10,12 +10,13 @@ import pandas as pd
 from pydantic import Field
 
 from truegauge.arrays import Array, Ints
+from truegauge.config.project import Settings
 from truegauge.config.section import SettingsSection
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings, technique_label
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
-from truegauge.metrics.registry import Metric, get_metric
+from truegauge.metrics.registry import Metric, metric_for
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import build_estimator, default_recipes
 from truegauge.selection.sizing import sized
@@ -188,7 +189,8 @@ def make_design(
     timed = ("rolling",) if dataset.times is not None else ()
     techniques = tuple(dict.fromkeys(map(_label, settings.techniques or TWELVE + timed)))
     metrics = tuple(
-        get_metric(each, schema.task) for each in dict.fromkeys(settings.metrics or _METRICS[schema.task])
+        metric_for(each, schema, Settings(selection=selection))
+        for each in dict.fromkeys(settings.metrics or _METRICS[schema.task])
     )
     sizes, notes = _sizes(dataset, settings)
     if timed:

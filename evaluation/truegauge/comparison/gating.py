@@ -9,6 +9,7 @@ import pandas as pd
 
 from truegauge.arrays import Ints, pick
 from truegauge.comparison.difference import by_row, informative_rows, why_too_few
+from truegauge.comparison.rates import GroupRates, group_rates
 from truegauge.errors import InputError
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
@@ -53,6 +54,7 @@ class GateResult(Result):
     segments: tuple[GateRow, ...]
     margin: float
     notes: tuple[str, ...] = ()
+    rates: tuple[tuple[GroupRates, GroupRates], ...] = ()  # the champion's and the challenger's, by column
 
     @property
     def passed(self) -> bool:
@@ -116,6 +118,7 @@ class GateResult(Result):
             **{key: whole[key] for key in ("rows", "champion", "challenger", "effect", "low", "high")},
             "margin": self.margin,
             "segments": [each.to_dict() for each in self.segments],
+            "rates": [{"champion": old.to_dict(), "challenger": new.to_dict()} for old, new in self.rates],
             "summary": self.summary,
             "notes": list(self.notes),
         }
@@ -148,7 +151,11 @@ def run_gate(
         one = _judge(metric, champion.take(rows), challenger.take(rows), within, level, allowed)
         # A score that is undefined in a segment, as precision may be, shows nothing there.
         found.append(replace(one, column=column, value=value, worse=one.worse and not one.note))
-    return GateResult(metric, whole, tuple(found), allowed)
+    rates = []
+    for column in dict.fromkeys(column for column, _, _ in parts if champion.n_classes == 2):
+        members = [(value, rows) for name, value, rows in parts if name == column]
+        rates.append((group_rates(column, champion, members), group_rates(column, challenger, members)))
+    return GateResult(metric, whole, tuple(found), allowed, rates=tuple(rates))
 
 
 def parse_margin(margin: str | float) -> tuple[float, bool]:

@@ -36,6 +36,7 @@ class DataSettings(SettingsSection):
     timezone: str | None = None
     group: str | None = None
     weight: str | None = None
+    naive: str | None = None
     ignore: tuple[str, ...] = ()
     segments: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
@@ -60,10 +61,11 @@ class DataSettings(SettingsSection):
     @property
     def named_columns(self) -> list[str]:
         """The columns that have a role. They tell the header from a title above it."""
-        names = self.target, *self.id_columns, self.group, self.weight, *self.time_columns, *self.segments
+        roles = self.target, *self.id_columns, self.group, self.weight, self.naive
+        names = *roles, *self.time_columns, *self.segments
         return [name for name in names if name]
 
-    @field_validator("target", "positive", "id", "group", "weight", "sheet", mode="before")
+    @field_validator("target", "positive", "id", "group", "weight", "naive", "sheet", mode="before")
     @classmethod
     def _allow_unquoted(cls, value: Any) -> Any:
         return str(value) if isinstance(value, int | float) else value

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
 from truegauge.config.section import Duration, SettingsSection
 from truegauge.errors import InputError
@@ -13,6 +13,10 @@ PredictionColumns = str | tuple[str, ...] | dict[str, str]
 _PERIODS = ("hour", "day", "week", "month")
 
 Overlap = Annotated[int, Field(strict=True, ge=0)] | Duration
+Floor = Annotated[
+    Annotated[float, Tag("a number")] | Annotated[dict[str, float], Tag("a table")],
+    Discriminator(lambda value: "a table" if isinstance(value, dict) else "a number"),
+]
 
 
 class ProductionSettings(SettingsSection):
@@ -98,12 +102,18 @@ class AlarmSettings(SettingsSection):
     alpha: float = Field(0.05, gt=0, lt=1)
     tolerance: float = Field(0.05, ge=0)
     reference: int = Field(10, ge=3)
-    floor: float | None = None
+    floor: Floor | None = None
     business: tuple[BusinessMetric, ...] = ()
     no_rows_for: Duration | None = None
     no_labels_for: Duration | None = None
     hold: int = Field(6, ge=0)
     drift: float = Field(0.2, gt=0, le=1)
+
+    def floors(self, deciding: str) -> dict[str, float]:
+        """By metric. One number is for the deciding one."""
+        if isinstance(self.floor, dict):
+            return self.floor
+        return {} if self.floor is None else {deciding: self.floor}
 
 
 class RetrainSettings(SettingsSection):

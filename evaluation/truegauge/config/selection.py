@@ -15,14 +15,22 @@ class Threshold(SettingsSection):
     least_precision: float | None = Field(None, gt=0, le=1)
     false_positive_cost: float | None = Field(None, gt=0)
     false_negative_cost: float | None = Field(None, gt=0)
+    # The share of rows to flag. Stored digests of these settings know no such key.
+    top: float | None = Field(None, gt=0, lt=1, exclude_if=lambda value: value is None)
+
+    @property
+    def costs(self) -> tuple[float, float] | None:
+        if self.false_positive_cost is None or self.false_negative_cost is None:
+            return None
+        return self.false_positive_cost, self.false_negative_cost
 
     @model_validator(mode="after")
     def _one_goal(self) -> Self:
         if (self.false_positive_cost is None) != (self.false_negative_cost is None):
             raise InputError("give both false_positive_cost and false_negative_cost.")
-        goals = (self.least_recall, self.least_precision, self.false_positive_cost)
+        goals = (self.least_recall, self.least_precision, self.top, self.false_positive_cost)
         if sum(goal is not None for goal in goals) > 1:
-            raise InputError("give only one of least_recall, least_precision and the two costs.")
+            raise InputError("give only one of least_recall, least_precision, top and the two costs.")
         return self
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.config.data import DataSettings, as_columns, as_role
-from truegauge.data.columns import find_column, unique_names
+from truegauge.config.project import Settings
+from truegauge.data.columns import find_column, match_columns, unique_names
 from truegauge.data.dataset import Dataset
 from truegauge.data.features import learn_features
 from truegauge.data.finding import Finding
@@ -29,7 +30,29 @@ from truegauge.data.table import conform
 from truegauge.data.text import as_text, bad_cell, has_variants
 from truegauge.data.times import learn_time
 from truegauge.errors import InputError
+from truegauge.metrics.registry import ranks_groups
 from truegauge.wording import listed
+
+
+def task_for(
+    metrics: Sequence[Any], target: pd.Series, task: str | None, positive: object, fewest: int = 3
+) -> str | None:
+    """The given task. Else, for a metric that ranks groups, `fewest` different numbers are grades."""
+    if task or positive is not None or not any(map(ranks_groups, metrics)):
+        return task
+    numbers, unread = parse_numbers(target, None)
+    are_numbers = target.dtype.kind != "b" and not unread.any()
+    return "regression" if are_numbers and len(np.unique(numbers[np.isfinite(numbers)])) >= fewest else None
+
+
+def data_settings(frame: pd.DataFrame, settings: Settings, fewest: int = 3) -> DataSettings:
+    """[data], with the task that the deciding metric implies for this table."""
+    data = settings.data
+    found = match_columns(frame.columns, [data.target or ""]).values()
+    tasks = (
+        task_for([settings.selection.metric], frame[name], data.task, data.positive, fewest) for name in found
+    )
+    return data.updated(task=next(tasks, None))
 
 
 def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequence[str] = ()) -> Dataset:
@@ -56,7 +79,7 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
     roles = {schema.target, schema.group, schema.weight, *schema.key_columns} - {*cyclic, *typed}
     features = learn_features(
         frame.drop(columns=[name for name in roles | ignored if name]),
-        numeric=[*numeric, *cyclic],
+        numeric=[*numeric, *cyclic, *({schema.naive} - ignored if schema.naive else ())],
         categorical=categorical,
         decimal=schema.decimal,
         missing=schema.missing,
@@ -114,7 +137,7 @@ def learn_roles(frame: pd.DataFrame, settings: DataSettings, target: Schema | No
 
     name = target.target if target else find_column(frame, settings.target)
     time = tuple(find_column(frame, part) for part in settings.time_columns)
-    roles: dict[str, Any] = {role: find(getattr(settings, role)) for role in ("group", "weight")}
+    roles: dict[str, Any] = {role: find(getattr(settings, role)) for role in ("group", "weight", "naive")}
     roles["id"] = as_role(tuple(find_column(frame, part) for part in settings.id_columns))
     for role, columns in (roles | {"time": time}).items():
         if name in as_columns(columns):
@@ -129,7 +152,13 @@ def learn_roles(frame: pd.DataFrame, settings: DataSettings, target: Schema | No
     roles["timezone"] = settings.timezone
     roles["segments"] = tuple(find_column(frame, segment) for segment in settings.segments)
     roles |= {"decimal": decimal, "decimal_is_set": settings.decimal is not None}
-    return (target or learn_target(frame[name], settings, decimal)).model_copy(update=roles)
+    target = target or learn_target(frame[name], settings, decimal)
+    if roles["naive"] and target.classes:
+        raise InputError(
+            f"`naive` is a forecast of a number, but {name!r} is read as classes.",
+            'Remove it, or set task = "regression" (--task).',
+        )
+    return target.model_copy(update=roles)
 
 
 def from_arrays(
@@ -141,9 +170,13 @@ def from_arrays(
     groups: Any = None,
     times: Any = None,
     weights: Any = None,
+    naive: str | None = None,
+    metric: str | None = None,
 ) -> Dataset:
     """A Dataset from Python. Columns keep the types that the caller gave them, and none is left out."""
     features = feature_frame(X).reset_index(drop=True)
+    if not isinstance(naive, str | None):
+        raise InputError("`naive` names a column of X here, since new rows must bring it too.")
     given = {"target": y, "group": groups, "time": times, "weight": weights}
     columns = {
         role: as_series(values, f"the {role}", len(features))
@@ -156,7 +189,8 @@ def from_arrays(
     kinds = {name: dtype.kind for name, dtype in zip(names, features.dtypes, strict=False)}
     settings = DataSettings.parse(
         **roles,
-        task=task,
+        task=task_for([metric], columns["target"], task, positive),
+        naive=naive,
         positive=None if positive is None else str(positive),
         numeric=[name for name, kind in kinds.items() if kind in "biuf"],
         categorical=[name for name, kind in kinds.items() if kind == "O"],

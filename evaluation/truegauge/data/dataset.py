@@ -12,8 +12,9 @@ from truegauge.data.finding import Finding
 from truegauge.data.schema import Schema
 from truegauge.data.spare import LEFT_OUT, left_out
 from truegauge.errors import InputError
+from truegauge.metrics.predictions import Predictions
 
-_ROLES = ("y", "ids", "times", "groups", "weights")
+_ROLES = ("y", "ids", "times", "groups", "weights", "naive")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Dataset:
     findings: tuple[Finding, ...] = ()
     source_rows: Ints | None = None  # of training rows: where each stands among the rows as they came
     spare: pd.DataFrame | None = None  # of training rows: schema.unused, typed as X is
+    naive: Floats | None = None  # the forecast to beat, NaN where blank
 
     def __len__(self) -> int:
         return len(self.y)
@@ -47,10 +49,16 @@ class Dataset:
             times=pick(self.times),
             groups=pick(self.groups),
             weights=pick(self.weights),
+            naive=pick(self.naive),
             source_rows=pick(self.source_rows),
             extra=None if self.extra is None else self.extra.iloc[rows].reset_index(drop=True),
             spare=None if self.spare is None else self.spare.iloc[rows].reset_index(drop=True),
         )
+
+    def with_outputs(self, predicted: Array, probabilities: Floats | None = None) -> Predictions:
+        """What a model predicted for these rows, with all that a metric may ask of them."""
+        classes = len(self.schema.classes)
+        return Predictions(self.y, predicted, probabilities, self.weights, classes, self.groups, self.naive)
 
     @property
     def plain(self) -> pd.DataFrame:
@@ -88,7 +96,7 @@ class Dataset:
         return replace(self, schema=schema, X=cells[schema.features], spare=spare, findings=findings)
 
     def to_frame(self) -> pd.DataFrame:
-        """A flat frame for storage: x:FEATURE, extra:COLUMN, y, label, ids, times, groups and weights."""
+        """A flat frame for storage: x:FEATURE, extra:COLUMN, y, label and the other roles."""
         roles = {role: values for role in _ROLES if (values := getattr(self, role)) is not None}
         if self.schema.classes:
             positions = np.nan_to_num(self.y, nan=-1).astype(np.intp)
@@ -134,6 +142,7 @@ def concat(datasets: Sequence[Dataset]) -> Dataset:
         times=np.arange(len(y)) if schema.time_kind == "row" else join("times"),
         groups=join("groups"),
         weights=join("weights"),
+        naive=join("naive"),
         source_rows=join("source_rows"),
         extra=extra if len(extra.columns) else None,
         spare=None if any(each is None for each in spares) else pd.concat(spares, ignore_index=True),

@@ -48,6 +48,7 @@ class Schema(BaseModel):
     timezone: str | None = Field(None, exclude_if=lambda zone: zone is None)
     group: str | None = None
     weight: str | None = None
+    naive: str | None = Field(None, exclude_if=lambda name: name is None)  # stored digests know no such key
     segments: tuple[str, ...] = ()
 
     decimal: Literal[".", ","] | None = None
@@ -72,7 +73,7 @@ class Schema(BaseModel):
     def columns(self) -> list[str]:
         """Every column that is read: what a reader should expect in the header."""
         names = *self.features, self.target, *self.key_columns, self.group, self.weight, *self.segments
-        return list(dict.fromkeys(name for name in names if name))
+        return list(dict.fromkeys(name for name in (*names, self.naive) if name))
 
     @property
     def id_columns(self) -> tuple[str, ...]:
@@ -102,7 +103,7 @@ class Schema(BaseModel):
 
     def features_only(self) -> "Schema":
         roles = {"target": "", "id": None, "time": (), "time_kind": None, "group": None, "weight": None}
-        return self.model_copy(update=roles | {"segments": ()})
+        return self.model_copy(update=roles | {"segments": (), "naive": None})
 
     def without_features(self) -> "Schema":
         return self.model_copy(
@@ -113,12 +114,13 @@ class Schema(BaseModel):
         return self.model_copy(update=other.model_dump(include={"id", "time", "time_kind", "date_format"}))
 
     def reading(self, settings: DataSettings) -> "Schema":
-        """With today's settings for numbers, dates and blanks, so that setting one needs no retraining."""
+        """With today's ways to read cells, and its `naive`, so that setting one needs no retraining."""
         given = {
             "decimal": settings.decimal,
             "decimal_is_set": settings.decimal is not None,
             "date_format": settings.date_format,
             "timezone": settings.timezone,
+            "naive": None if self.classes else self.naive or settings.naive,
             "missing": tuple(dict.fromkeys([*self.missing, *settings.missing])),
         }
         return self.model_copy(update={name: value for name, value in given.items() if value})

@@ -175,6 +175,7 @@ def conform(
         times=times,
         groups=_objects(text(schema.group)) if schema.group else None,
         weights=read_weights(columns.get(schema.weight, blank), reading) if schema.weight else None,
+        naive=read_naive(columns.get(schema.naive, blank), reading) if schema.naive else None,
         extra=pd.DataFrame(extra) if extra else None,
         spare=pd.DataFrame(others) if others else None,
     )
@@ -308,6 +309,11 @@ def _times(columns: dict[str, pd.Series], schema: Schema) -> Array | None:
 def _objects(text: pd.Series) -> Array:
     """Python strings, empty where blank, so that they can be sorted and compared."""
     return np.asarray(text.fillna("").to_numpy(dtype=object))
+
+
+def read_naive(series: pd.Series, schema: Schema) -> Floats:
+    numbers = as_numbers(series, schema.decimal, missing=schema.missing)
+    return np.where(np.isinf(numbers), np.nan, numbers)
 
 
 def read_weights(series: pd.Series, schema: Schema) -> Floats:

@@ -23,8 +23,9 @@ class Job:
     weights: Floats | None = None
     labels: Array | None = None  # what the estimator is shown in place of class positions
     design: DesignMatrix | None = None  # a faster way to what the pipeline's first step computes
-    roles: Roles = field(default_factory=dict)  # for a training function
+    roles: Roles = field(default_factory=dict)  # for a training function, and for metrics
     floor: float | None = None  # lower predictions are raised to it
+    naive: Floats | None = None  # for metrics
 
     def fit_and_predict(self, train: Ints, asked: Ints, groups: Ints | None, seed: int) -> Fitted:
         try:

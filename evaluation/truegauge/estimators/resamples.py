@@ -16,6 +16,7 @@ import pandas as pd
 from truegauge.arrays import Array, Ints, pick
 from truegauge.config.section import write_duration
 from truegauge.errors import InputError
+from truegauge.metrics.groups import edges_between
 
 _CELLS_PER_DRAW = 2**16
 
@@ -139,7 +140,9 @@ def bootstrap_counts(units: int, repeats: int, rng: np.random.Generator) -> Arra
     return counts
 
 
-def forward(times: Array, blocks: int, train_share: float, gap: int | timedelta) -> tuple[Array, Array]:
+def forward(
+    times: Array, blocks: int, train_share: float, gap: int | timedelta, groups: Ints | None = None
+) -> tuple[Array, Array]:
     """Training counts and test masks that walk forward. Rows with one time stay on one side."""
     rows = len(times)
     changes = np.flatnonzero(times[1:] != times[:-1]) + 1
@@ -149,6 +152,10 @@ def forward(times: Array, blocks: int, train_share: float, gap: int | timedelta)
         )
     wanted = np.linspace(train_share * rows, rows, blocks + 1)[:-1].round()
     starts = np.unique(changes[np.searchsorted(changes, wanted).clip(max=len(changes) - 1)])
+    if groups is not None:  # a group that is brief, as one search is, stays on one side too
+        edges = np.r_[np.intersect1d(changes, edges_between(groups)), 2 * rows]
+        moved = edges[np.searchsorted(edges, starts)]
+        starts = np.unique(np.where(moved - starts < (rows - starts[-1]) / 2, moved, starts))
     ends = np.array([rows_before(times, start, gap) for start in starts])
     if not ends[0]:
         length = write_duration(gap) if isinstance(gap, timedelta) else f"{gap:,} rows"

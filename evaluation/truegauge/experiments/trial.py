@@ -22,8 +22,9 @@ from truegauge.experiments.logs.columns import PLAIN
 from truegauge.experiments.logs.covariates import read_covariates
 from truegauge.experiments.logs.outcomes import Outcomes, columns_of
 from truegauge.experiments.logs.units import Units, find_units
+from truegauge.metrics.catalogue import FAMILIES
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import METRICS, Metric, get_metric
+from truegauge.metrics.registry import METRICS, Metric, get_metric, is_built_in
 from truegauge.metrics.score import influence, score, score_weighted
 
 TrialOutcome = Literal["running", "won", "lost", "guardrail", "invalid", "deadline"]
@@ -65,11 +66,21 @@ class TrialPlan:
         return tuple(columns_of(self.settings.unit, *self.settings.covariates, *outcomes))
 
 
-def plan_trial(settings: TrialSettings, mode: str, *, metric: str, task: Task | None = None) -> TrialPlan:
-    """`metric` is the project's own, which decides unless the trial names another."""
+def plan_trial(
+    settings: TrialSettings, mode: str, *, metric: str, task: Task | None = None, measured: Sequence[str] = ()
+) -> TrialPlan:
+    """The project's `metric` decides unless the trial names another. `measured` are its others."""
     names = (settings.metric or metric, *settings.guardrails)
     settings.check_against(names[:1])
-    metrics = {name: get_metric(name, task) for name in names if name in (metric, *METRICS) or ":" in name}
+
+    def is_metric(name: str) -> bool:
+        if name in (metric, *measured) or ":" in name:
+            return True
+        # A project that does not measure `cost` or `mrr` means a column of money.
+        may_be_column = mode == "split" and name.isidentifier()
+        return is_built_in(name) and not (may_be_column and name in FAMILIES)
+
+    metrics = {name: get_metric(name, task) for name in names if is_metric(name)}
     outcomes = [name for name in names if name not in metrics]
     if mode == "shadow" and outcomes:
         raise InputError(
@@ -205,6 +216,13 @@ def split_contrast(metric: Metric, predictions: Predictions, units: Units) -> Co
     """Each model on the labelled rows of its own arm, with the uncertainty of units rather than rows."""
     of_row = np.arange(len(predictions)) if units.of_row is None else units.of_row
     labelled = ~np.isnan(predictions.truth)
+    if metric.counts_rows:
+        return Contrast(
+            math.nan, math.nan, reason="the arms differ in size, so it needs a share, not a count"
+        )
+    by_group = metric.by_group and predictions.groups is not None
+    if by_group and pd.Series(of_row).groupby(predictions.groups).nunique().max() > 1:
+        return Contrast(math.nan, math.nan, reason="a group has rows of several units")
     samples, counts = [], []
     for arm, members in units.arms.items():
         rows = np.flatnonzero(labelled & np.isin(of_row, members))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from truegauge.lifecycle.production import Production, Versions
 from truegauge.lifecycle.row_log import ClosedWindow, RowLog
-from truegauge.metrics.registry import get_metric
+from truegauge.metrics.registry import metric_for
 from truegauge.monitoring.causes.cause import diagnose
 from truegauge.monitoring.records import Diagnosis
 from truegauge.monitoring.samples import Sample
@@ -58,7 +58,7 @@ class LabelledSamples:
             and (not each.normal or each.window >= first - 1)
         ]
         found = diagnose(
-            get_metric(champion.card.metric, schema.task),
+            metric_for(champion.card.metric, schema, self.production.settings),
             before,
             list(since.values()),
             classes=schema.class_names,

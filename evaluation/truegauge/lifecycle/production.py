@@ -20,7 +20,7 @@ from truegauge.errors import InputError
 from truegauge.experiments.assignment import assign_arms
 from truegauge.experiments.trial import TrialPlan, plan_trial
 from truegauge.lifecycle.policy.state import Offer, State
-from truegauge.metrics.registry import Metric, default_metrics, get_metric
+from truegauge.metrics.registry import Metric, default_metrics, metric_for
 from truegauge.models.band import Band
 from truegauge.models.predictor import Predictor
 from truegauge.models.version import Version
@@ -117,10 +117,34 @@ class Production:
     @cached_property
     def metrics(self) -> list[Metric]:
         """The deciding one first."""
-        task = self.schema.task
-        others = self.settings.production.metrics or default_metrics(task)
-        metrics = [get_metric(name, task) for name in dict.fromkeys([self.metric, *others])]
-        return [metric for metric in metrics if self.record.probabilities or not metric.needs_probabilities]
+        usual = default_metrics(self.schema.task, naive=bool(self.schema.naive))
+        names = [self.metric, *(self.settings.production.metrics or usual)]
+        metrics = {name: metric_for(name, self.schema, self.settings) for name in names} | self.floored
+        return [each for each in metrics.values() if self._can_measure(each)]
+
+    @cached_property
+    def floored(self) -> dict[str, Metric]:
+        """The metrics that have a floor, beside the deciding one."""
+        names = [name for name in self.settings.alarm.floors(self.metric) if name != self.metric]
+        metrics = {name: metric_for(name, self.schema, self.settings) for name in names}
+        for name, metric in metrics.items():
+            if not self._can_measure(metric):
+                raise InputError(
+                    f"The floor for {name} needs probabilities, and the champion gives none.", "Remove it."
+                )
+        return metrics
+
+    def check_metrics(self) -> None:
+        """Raises InputError if the rows lack what one of them requires."""
+        _ = self.metrics
+
+    def _can_measure(self, metric: Metric) -> bool:
+        return self.record.probabilities or not metric.needs_probabilities
+
+    @cached_property
+    def keeps_groups_whole(self) -> bool:
+        plan = self.trial_plan()
+        return any(each.by_group for each in (*self.metrics, *(plan.metrics.values() if plan else ())))
 
     @property
     def business(self) -> list[str]:
@@ -178,7 +202,20 @@ class Production:
             raise InputError(
                 "A split assigns traffic by a unit.", "Set `unit` in [trial], or `id` in [data]."
             )
-        return plan_trial(settings.trial, mode, metric=self.metric) if mode in ("shadow", "split") else None
+        if mode not in ("shadow", "split"):
+            return None
+        plan = plan_trial(settings.trial, mode, metric=self.metric, measured=settings.production.metrics)
+        metrics = {name: metric_for(name, self.schema, settings) for name in plan.metrics}
+        if (
+            mode == "split"
+            and settings.trial.unit is None
+            and any(each.by_group for each in metrics.values())
+        ):
+            raise InputError(
+                "A split by `id` would give the rows of one group to both models.",
+                "Set `unit` in [trial] to the group, or to what holds whole groups, such as the user.",
+            )
+        return replace(plan, metrics=metrics)
 
     def arms(self, units: Array, challenger: int) -> Array:
         """The arm of each unit in that version's split trial."""

@@ -68,6 +68,8 @@ class RowLog(ABC):
     def first_kept(self) -> int:
         """The first row that retention has not dropped."""
 
+    ends_between_groups = False  # whether the last group is known to have all its rows
+
     @abstractmethod
     def tables(self, start: int, stop: int) -> Iterator[tuple[int, Table]]:
         """The rows as they came, each table with the position of its first."""

@@ -1,4 +1,4 @@
-"""Metrics that are a function of the mean of each row's loss, and the calibration slope."""
+"""Metrics that are a function of sums of each row's loss, and the calibration slope."""
 
 import numpy as np
 
@@ -44,6 +44,37 @@ def absolute_error(batch: Batch) -> Array:
 def relative_error(batch: Batch) -> Array:
     # Padding may hold a zero, which must not spoil the sets that leave it out.
     return np.where(batch.weights > 0, absolute_error(batch) / np.abs(batch.truth), 0)
+
+
+def pinball(batch: Batch, quantile: float) -> Array:
+    short = batch.truth - batch.predicted
+    return np.asarray(np.maximum(quantile * short, (quantile - 1) * short))
+
+
+def cost(batch: Batch, false_positive: float, false_negative: float) -> Array:
+    return np.asarray(wrong(batch) * np.where(batch.truth == 1, false_negative, false_positive))
+
+
+def _ratio_of_sums(batch: Batch, above: Array, below: Array) -> Measured:
+    total = batch.sum(below)
+    value = batch.sum(above) / total
+    return Measured(value, lambda: (above - value[:, None] * below) / total[:, None])
+
+
+def wape(batch: Batch) -> Measured:
+    return _ratio_of_sums(batch, absolute_error(batch), np.abs(batch.truth))
+
+
+def bias(batch: Batch) -> Measured:
+    return _ratio_of_sums(batch, batch.predicted - batch.truth, np.abs(batch.truth))
+
+
+def relative_mae(batch: Batch) -> Measured:
+    """On the rows that have a naive forecast, which the first of a series do not."""
+    assert batch.naive is not None
+    known = np.isfinite(batch.naive)
+    naive_errors = np.where(known, np.abs(batch.truth - batch.naive), 0)
+    return _ratio_of_sums(batch, known * absolute_error(batch), naive_errors)
 
 
 def rmse(batch: Batch) -> Measured:

@@ -7,11 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats, Task
+from truegauge.arrays import Array, Floats, Ints, Task
+from truegauge.metrics.groups import group_codes
 from truegauge.metrics.predictions import Predictions
 
 RowLoss = Callable[["Batch"], Array]
 Needs = Literal["labels", "ranking", "probabilities", "values"]
+Requirement = Literal["groups", "naive", "costs"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Batch:
     probabilities: Floats | None  # classes by sets by rows
     weights: Floats
     n_classes: int
+    groups: Array | None = None
+    naive: Floats | None = None
 
     @classmethod
     def of(cls, predictions: Predictions, weightings: Array | None = None) -> "Batch":
@@ -35,7 +39,14 @@ class Batch:
             None if predictions.probabilities is None else predictions.probabilities.T[:, None],
             weights if predictions.weights is None else weights * predictions.weights,
             predictions.n_classes,
+            None if predictions.groups is None else predictions.groups[None],
+            None if predictions.naive is None else predictions.naive[None],
         )
+
+    @cached_property
+    def group_codes(self) -> Ints:
+        assert self.groups is not None
+        return group_codes(self.groups)
 
     @cached_property
     def total(self) -> Floats:
@@ -116,6 +127,15 @@ class Metric:
     loss: RowLoss | None = None  # where the distance from the ideal is the mean of a loss per row
     undefined: str = "the predictions are not all finite"  # why the value can be NaN
     custom: bool = False  # a user's function, with no formula for its variance
+    requires: tuple[Requirement, ...] = ()  # beside truth and prediction
+    by_group: bool = False  # it judges each group as a whole, so none may be split
+    counts_rows: bool = False  # it looks at a fixed number of rows, so a sample cannot stand for them all
+    moves_with_size: bool = False  # only its values on about equally many rows can be compared
+    is_maximum: bool = False  # the best of many cuts, which chance flatters
+    rare_loss: float = 0.0  # a row's loss that is so large, and so rare, that a sample may show none
+    cases: Callable[[Predictions], float] | None = None  # of a share: how many cases it is a share of
+    # What a model of numbers should minimise for it. A number is the quantile of a pinball loss.
+    trains_on: Literal["squared_error", "absolute_error"] | float = "squared_error"
 
     def distance(self, value: Any) -> Any:
         """How far a value, or each of an array, falls short of the ideal. Lower is better.
@@ -135,3 +155,14 @@ class Metric:
     @property
     def needs_probabilities(self) -> bool:
         return self.needs in ("ranking", "probabilities")
+
+    @property
+    def ranks_groups(self) -> bool:
+        return self.by_group and self.needs == "ranking"
+
+    @property
+    def why_no_sample(self) -> str | None:
+        """Why a sample of the rows cannot stand for them all, as estimates and causes need it to."""
+        if self.by_group:
+            return f"{self.label} judges whole groups"
+        return f"{self.label} depends on the number of rows" if self.counts_rows else None

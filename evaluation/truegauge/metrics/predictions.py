@@ -1,4 +1,4 @@
-"""Truth, prediction and weight per row. Resamples and production windows both produce it."""
+"""Truth, prediction, weight and group per row. Resamples and production windows both produce it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ class Predictions:
     probabilities: Floats | None = None  # rows by classes
     weights: Floats | None = None
     n_classes: int = 0  # 0 for regression
+    groups: Array | None = None  # names or numbers; a blank name is no group
+    naive: Floats | None = None  # the forecast to beat, NaN where there is none
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -44,6 +46,8 @@ class Predictions:
             pick(self.probabilities, rows),
             pick(self.weights, rows),
             self.n_classes,
+            pick(self.groups, rows),
+            pick(self.naive, rows),
         )
 
 
@@ -51,10 +55,14 @@ def joined(parts: Sequence[Predictions]) -> Predictions:
     """The parts, end to end."""
     probabilities = [part.probabilities for part in parts if part.probabilities is not None]
     weights = [part.weights for part in parts if part.weights is not None]
+    groups = [part.groups for part in parts if part.groups is not None]
+    naive = [part.naive for part in parts if part.naive is not None]
     return Predictions(
         np.concatenate([part.truth for part in parts]),
         np.concatenate([part.predicted for part in parts]),
         np.concatenate(probabilities) if probabilities else None,
         np.concatenate(weights) if weights else None,
         parts[0].n_classes,
+        np.concatenate(groups) if len(groups) == len(parts) else None,
+        np.concatenate(naive) if len(naive) == len(parts) else None,
     )

@@ -1,133 +1,133 @@
 """Every metric by name."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-
-import numpy as np
+from typing import Protocol
 
 from truegauge.arrays import Task
+from truegauge.config.project import Settings
+from truegauge.config.selection import Threshold, ThresholdSetting
 from truegauge.errors import InputError, unknown_name
-from truegauge.metrics import classification, losses
+from truegauge.metrics.catalogue import FAMILIES, PLAIN, cost
 from truegauge.metrics.custom import custom_metric, import_object
-from truegauge.metrics.losses import calibration_slope
-from truegauge.metrics.metric import Batch, Measured, Metric, Needs, RowLoss
+from truegauge.metrics.metric import Metric
 
-__all__ = ["METRICS", "Metric", "default_metric", "default_metrics", "get_metric"]
-
-_CLASSES: tuple[Task, ...] = ("binary", "multiclass")
-_NUMBERS: tuple[Task, ...] = ("regression",)
-_ONE_CLASS = "the rows hold only one class"
-
-
-def _share(name: str, label: str, needs: Needs, measure: Callable[[Batch], Measured]) -> Metric:
-    return Metric(name, label, _CLASSES, needs, measure, 1.0, "higher", (0.0, 1.0))
-
-
-def _loss(name: str, label: str, needs: Needs, loss: RowLoss) -> Metric:
-    tasks = _NUMBERS if needs == "values" else _CLASSES
-    measure = partial(losses.mean_loss, loss=loss)
-    return Metric(name, label, tasks, needs, measure, 0.0, "lower", (0.0, np.inf), loss=loss)
-
-
-def _ratios(kind: classification.Ratio, label: str, undefined: str) -> list[Metric]:
-    positive = _share(kind, label, "labels", partial(classification.ratio, kind=kind, macro=False))
-    return [
-        replace(positive, tasks=("binary",), undefined=undefined),
-        _share(
-            f"{kind}_macro", f"macro {label}", "labels", partial(classification.ratio, kind=kind, macro=True)
-        ),
-        # With one label per row, pooling the classes' counts gives the accuracy.
-        replace(
-            _share(f"{kind}_micro", f"micro {label}", "labels", classification.accuracy), loss=losses.wrong
-        ),
-    ]
-
-
-_AUC = replace(
-    _share("roc_auc", "AUC", "ranking", classification.roc_auc), no_information=0.5, undefined=_ONE_CLASS
-)
-_ALL = [
-    replace(_share("accuracy", "accuracy", "labels", classification.accuracy), loss=losses.wrong),
-    *_ratios("precision", "precision", "no row is predicted positive"),
-    *_ratios("recall", "recall", "no row is positive"),
-    *_ratios("f1", "F1", "no row is positive or predicted positive"),
-    _share("f1_macro_harmonic", "harmonic macro F1", "labels", classification.f1_macro_harmonic),
-    _AUC,
-    replace(
-        _AUC, name="roc_auc_ovo", label="pairwise AUC", measure=partial(classification.roc_auc, pairs=True)
-    ),
-    replace(
-        _share("average_precision", "average precision", "ranking", classification.average_precision),
-        undefined="no row is positive",
-    ),
-    _loss("log_loss", "log loss", "probabilities", losses.log_loss),
-    _loss("brier", "Brier score", "probabilities", losses.brier),
-    Metric(
-        "calibration_slope",
-        "calibration slope",
-        ("binary", "regression"),
-        "probabilities",
-        calibration_slope,
-        ideal=1.0,
-        better="closer",
-        no_information=0.0,
-        undefined="the predictions are constant, or the classes' predictions do not overlap",
-    ),
-    _loss("mse", "MSE", "values", losses.squared_error),
-    Metric("rmse", "RMSE", _NUMBERS, "values", losses.rmse, 0.0, "lower", (0.0, np.inf)),
-    _loss("mae", "MAE", "values", losses.absolute_error),
-    replace(
-        _loss("mape", "MAPE", "values", losses.relative_error), undefined="the truth is 0 in {zeros}; use mae"
-    ),
-    Metric(
-        "r2",
-        "R²",
-        _NUMBERS,
-        "values",
-        losses.r2,
-        1.0,
-        "higher",
-        (-np.inf, 1.0),
-        undefined="the truth is constant",
-    ),
-]
-METRICS = {metric.name: metric for metric in _ALL}
+__all__ = ["METRICS", "Metric", "default_metric", "default_metrics", "get_metric", "metric_for"]
 
 _DEFAULTS = {
     "binary": ("roc_auc", "average_precision", "log_loss", "brier", "accuracy", "precision", "recall", "f1"),
     "multiclass": ("log_loss", "roc_auc", "brier", "accuracy", "f1_macro"),
     "regression": ("rmse", "mae", "r2"),
 }
+_OF_FORECASTS = ("wape", "bias", "relative_mae")
+_WHERE_TO_GIVE = {
+    "groups": "Name their column with `group` (--group). In Python, pass `groups`.",
+    "naive": "Name its column with `naive` (--naive). In Python, pass `naive`.",
+}
+
+
+class Columns(Protocol):
+    """What a Schema says of the rows that a metric will get."""
+
+    @property
+    def task(self) -> Task: ...
+    @property
+    def group(self) -> str | None: ...
+    @property
+    def naive(self) -> str | None: ...
+
+
+def is_built_in(name: str) -> bool:
+    return name in PLAIN or name.partition("(")[0] in FAMILIES
+
+
+def _built_in(name: str) -> Metric:
+    if name in PLAIN:
+        return PLAIN[name]
+    stem = name.partition("(")[0]
+    family, parts = FAMILIES[stem], re.fullmatch(r"\w+(?:\( *(\S+) *\))?", name)
+    try:
+        if parts is not None:
+            return replace(family.make(parts[1] or ""), name=name)
+    except ValueError:
+        pass
+    raise InputError(
+        f"Cannot read the metric {name!r}.", f"In brackets it takes {family.takes}: {stem}({family.example})."
+    )
+
+
+# One that takes a parameter is here with an example of it.
+METRICS = PLAIN | {
+    name: _built_in(name) for name in (f"{stem}({family.example})" for stem, family in FAMILIES.items())
+}
 
 
 def get_metric(name: str | Callable[..., float], task: Task | None = None) -> Metric:
-    """A metric by name, by import path or from a function, checked against the task."""
+    """A metric by name, by import path or from a function, checked against the task.
+
+    That is enough to read its values. To measure it, use `metric_for` or `supplied`.
+    """
     if not isinstance(name, str):
         metric = custom_metric(name, getattr(name, "__name__", repr(name)))
-    elif name in METRICS:
-        metric = METRICS[name]
-    elif "." in name or ":" in name:
+    elif is_built_in(name):
+        metric = _built_in(name)
+    elif "(" not in name and ("." in name or ":" in name):
         metric = custom_metric(import_object(name, "metric"), name)
     else:
         raise unknown_name("metric", name, METRICS)
     if task is not None and task not in metric.tasks:
-        suited = [each.name for each in _ALL if task in each.tasks]
-        near = [each for each in suited if each.startswith(metric.name)]
-        raise InputError(
-            f"The metric {metric.name!r} does not apply to a {task} target.",
-            f"Choose from: {', '.join(near or suited)}.",
-        )
+        suited = [each.name for each in METRICS.values() if task in each.tasks]
+        near = [each for each in suited if each.startswith(f"{metric.name}_m")]
+        remedy = f"Choose from: {', '.join(near or suited)}."
+        if metric.ranks_groups:
+            remedy = 'Give grades of relevance as numbers, and set task = "regression" (--task).'
+        raise InputError(f"The metric {metric.name!r} does not apply to a {task} target.", remedy)
     if task == "binary" and metric.name == "brier":
         return replace(metric, bounds=(0.0, 1.0))
-    # For a numeric target the calibration slope reads the predicted values.
+    # For a numeric target, the calibration slope and the ranking metrics read the predicted values.
     return replace(metric, needs="values") if task == "regression" and metric.needs != "values" else metric
+
+
+def metric_for(name: str | Callable[..., float], columns: Columns, settings: Settings) -> Metric:
+    """A metric that is ready to measure a project's rows."""
+    metric, threshold = get_metric(name, columns.task), settings.selection.threshold
+    return supplied(metric, groups=bool(columns.group), naive=bool(columns.naive), threshold=threshold)
+
+
+def supplied(
+    metric: Metric, *, groups: bool, naive: bool, threshold: ThresholdSetting | None = None
+) -> Metric:
+    """The metric with what it takes from the settings. It is refused if the rows lack what it requires."""
+    if "groups" in metric.requires and not groups:
+        raise InputError(f"{metric.name} needs the rows' groups, such as searches.", _WHERE_TO_GIVE["groups"])
+    if "naive" in metric.requires and not naive:
+        raise InputError(f"{metric.name} needs the naive forecast.", _WHERE_TO_GIVE["naive"])
+    if "costs" not in metric.requires:
+        return replace(metric, by_group=metric.by_group and groups)  # a user's function may do without
+    if not isinstance(threshold, Threshold) or not threshold.costs:
+        raise InputError(
+            "cost needs the costs of a false positive and a false negative.",
+            "Set false_positive_cost and false_negative_cost in `threshold`, or write them as cost(1:20).",
+        )
+    return cost(*threshold.costs)
+
+
+def ranks_groups(name: str | Callable[..., float] | None) -> bool:
+    """Whether it asks only for the order within groups, so that the truth may be grades and scores any."""
+    return name is not None and get_metric(name).ranks_groups
+
+
+def label_of(name: str) -> str:
+    """For a stored name. It imports no function of the user's."""
+    return _built_in(name).label if is_built_in(name) else name
 
 
 def default_metric(task: Task) -> str:
     return _DEFAULTS[task][0]
 
 
-def default_metrics(task: Task) -> tuple[str, ...]:
+def default_metrics(task: Task, *, naive: bool = False) -> tuple[str, ...]:
     """What is reported unless the user chooses, the default metric first."""
-    return _DEFAULTS[task]
+    first, *others = _DEFAULTS[task]
+    return (first, *(_OF_FORECASTS if naive else ()), *others)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats
+from truegauge.arrays import Array, Floats, pick
 from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.predictions import Predictions
 
@@ -81,8 +81,11 @@ def influence(metric: Metric, predictions: Predictions) -> tuple[float, Floats]:
 def why_undefined(metric: Metric, predictions: Predictions) -> str:
     if not len(predictions) or (predictions.weights is not None and not predictions.weights.any()):
         return "there are no rows to score"
-    if _lacks_input(metric, Batch.of(predictions)):
-        return "the model gives no probabilities"
+    batch = Batch.of(predictions)
+    if lacking := _lacks_input(metric, batch):
+        return lacking
+    if metric.by_group and batch.groups is not None and (blank := np.count_nonzero(batch.group_codes < 0)):
+        return f"the group is blank in {blank:,} of {len(predictions):,} rows"
     zeros = np.count_nonzero(predictions.truth == 0)
     return metric.undefined.format(zeros=f"{zeros:,} of {len(predictions):,} rows")
 
@@ -95,6 +98,11 @@ def no_information(metric: Metric, predictions: Predictions) -> float:
     if metric.no_information is not None:
         return metric.no_information
     rows, classes = len(predictions), predictions.n_classes
+    if metric.by_group or metric.counts_rows:  # pairs would be other groups, or more rows
+        tied = np.full((rows, classes), 1 / classes) if classes else None
+        guess = np.zeros(rows, np.intp) if classes else np.full(rows, predictions.truth.mean())
+        return score(metric, replace(predictions, predicted=guess, probabilities=tied)).value
+    naive = None
     weights = np.ones(rows) if predictions.weights is None else predictions.weights
     if classes:
         truths = np.arange(classes)
@@ -106,17 +114,26 @@ def no_information(metric: Metric, predictions: Predictions) -> float:
             np.argsort(each)[step // 2 :: step] for each in (predictions.truth, predictions.predicted)
         )
         truths, shares = predictions.truth[sample], weights[sample]
+        naive = pick(predictions.naive, sample.repeat(len(kept)))
     pairs = replace(
         predictions.take(np.tile(kept, len(truths))),
         truth=truths.repeat(len(kept)),
         weights=np.outer(shares, weights[kept]).ravel(),
+        naive=naive,
     )
     return float(score_batch(metric, Batch.of(pairs))[0])
 
 
-def _lacks_input(metric: Metric, batch: Batch) -> bool:
-    wanted = metric.needs_probabilities and batch.n_classes > 0
-    return not batch.weights.size or (wanted and batch.probabilities is None)
+def _lacks_input(metric: Metric, batch: Batch) -> str | None:
+    if not batch.weights.size:
+        return "there are no rows to score"
+    if metric.needs_probabilities and batch.n_classes and batch.probabilities is None:
+        return "the model gives no probabilities"
+    if "groups" in metric.requires and batch.groups is None:
+        return "the rows have no group"
+    if "naive" in metric.requires and batch.naive is None:
+        return "the rows have no naive forecast"
+    return None
 
 
 def _terms(metric: Metric, batch: Batch) -> tuple[Floats, Floats]:
@@ -148,4 +165,6 @@ def _padded(whole: Batch, first: Array, sizes: Array) -> Batch:
         None if whole.probabilities is None else np.array([each[0, rows] for each in whole.probabilities]),
         whole.weights[0, rows] * (columns < sizes[:, None]),
         whole.n_classes,
+        None if whole.groups is None else whole.groups[0, rows],
+        None if whole.naive is None else whole.naive[0, rows],
     )

@@ -177,12 +177,17 @@ def learn_schema(
         raise InputError(f"The model predicts {kind}, but {target.target!r} is a {target.task} target.")
     if rows is None:
         rows = pd.DataFrame({name: pd.Series(dtype="str") for name in contract.order})
-        keys = {"id": settings.id, "group": settings.group, "weight": settings.weight}
+        keys = {
+            "id": settings.id,
+            "group": settings.group,
+            "weight": settings.weight,
+            "naive": settings.naive,
+        }
         schema = target if asked else target.model_copy(update=keys | {"time": settings.time_columns})
     else:
         present = match_columns(rows.columns, settings.named_columns)
         # Rows that only show the model's columns, as the history may, need not have production's keys.
-        named = {role: as_columns(getattr(settings, role)) for role in ("id", "group", "weight")}
+        named = {role: as_columns(getattr(settings, role)) for role in ("id", "group", "weight", "naive")}
         absent = {role: None for role, columns in named.items() if not set(columns) <= set(present)}
         schema = learn_roles(rows, settings.model_copy(update=absent), target)
         schema = schema.model_copy(update={role: getattr(settings, role) for role in absent})

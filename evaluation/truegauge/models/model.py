@@ -1,7 +1,7 @@
 """A fitted model, and the recipe that made it."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class Model:
         classes = len(self.schema.classes)
         if not len(dataset):
             nothing = np.empty(0, np.intp if classes else float)
-            return Predictions(dataset.y, nothing, np.empty((0, classes)) if classes else None, None, classes)
+            return dataset.with_outputs(nothing, np.empty((0, classes)) if classes else None)
         X = dataset.using(self.schema.used).X[self.schema.features]
         with warnings.catch_warnings(action="ignore"):
             if self.recipe.trains:
@@ -58,4 +58,4 @@ class Model:
             predicted = predicted.clip(self.recipe.floor)
         if self.threshold is not None and probabilities is not None:
             predicted = (probabilities[:, 1] >= self.threshold).astype(np.intp)
-        return Predictions(dataset.y, predicted, probabilities, dataset.weights, classes)
+        return replace(dataset.with_outputs(predicted, probabilities), n_classes=classes)

@@ -59,16 +59,16 @@ def for_rows(named: pd.DataFrame, rows: Dataset) -> Predictions:
     """The reverse of `by_name`, with the classes, truth and weights of the rows that were predicted."""
     schema, classes = rows.schema, len(rows.schema.classes)
     if not classes:
-        return Predictions(rows.y, named["predicted"].to_numpy(float), None, rows.weights)
+        return rows.with_outputs(named["predicted"].to_numpy(float))
     predicted = read_labels(named["predicted"].to_numpy(object), schema)
     # A class that these rows do not have is a wrong answer.
     predicted = np.where(np.isnan(predicted), rows.y == 0, predicted).astype(np.intp)
     columns = named.columns[1:]
     if columns.empty:
-        return Predictions(rows.y, predicted, None, rows.weights, classes)
+        return rows.with_outputs(predicted)
     positions = read_labels(columns.str.removeprefix(_SHARE).to_numpy(object), schema)
     probabilities = named[columns].fillna(0.0).to_numpy(float) @ (positions[:, None] == np.arange(classes))
-    return Predictions(rows.y, predicted, probabilities, rows.weights, classes)
+    return rows.with_outputs(predicted, probabilities)
 
 
 def labelled_rows(predictor: Predictor, table: Table, schema: Schema) -> tuple[Dataset, Predictions]:

@@ -21,6 +21,8 @@ class Recipe(BaseModel):
     in_time: bool = False  # its rows are in time order, and it predicts later ones
     marks_blanks: bool = True  # a number's blanks get a feature of their own
     floor: float | None = None  # it predicts no less
+    # It learns this quantile, and not the mean. Stored digests know no such key.
+    quantile: float | None = Field(None, exclude_if=lambda value: value is None)
     band: Band | None = None
     seed: int = 0
     calibration: Literal["sigmoid", "isotonic"] | None = None

@@ -10,7 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import skops.io
 
 # A stored model may name these, so they must be copied along with this module.
-from truegauge.models.learners import blend, boosting, encoder, forest, kernel, trend  # noqa: F401
+from truegauge.models.learners import blend, boosting, encoder, forest, kernel, naive, quantile, trend  # noqa: F401
 
 _HOME = __name__.removesuffix("models.saving")
 

@@ -64,6 +64,15 @@ class Segment(Record):
     score: Reading
 
 
+class GroupTally(Record):
+    """What the rates of the rows that share a value of one column follow from."""
+
+    column: str
+    value: str
+    rows: int
+    sums: tuple[tuple[float, float, float], ...]  # as `comparison.rates.tally` gives them
+
+
 class Effect(Record):
     column: str  # empty for the predictions
     size: float  # the share of rows that moved, from 0 to 1
@@ -110,6 +119,7 @@ class Window(Record):
     metrics: dict[str, Reading]
     business: dict[str, Reading] = {}
     segments: tuple[Segment, ...] = ()
+    tallies: tuple[GroupTally, ...] = ()
     drift: Drift | None = None
     estimate: ExpectedScore | None = None  # of a closed window: the one made when its rows had come
 

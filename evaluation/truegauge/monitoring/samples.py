@@ -52,9 +52,8 @@ class Sample:
             "predicted": predictions.predicted,
             "classes": predictions.n_classes,
         }
-        frame = pd.DataFrame(
-            parts | ({} if predictions.weights is None else {"weights": predictions.weights})
-        )
+        optional = {"weights": predictions.weights, "naive": predictions.naive}
+        frame = pd.DataFrame(parts | {name: each for name, each in optional.items() if each is not None})
         chances = pd.DataFrame(predictions.probabilities).add_prefix("p:")
         return pd.concat([frame, chances, self.columns.add_prefix("x:").reset_index(drop=True)], axis=1)
 
@@ -67,6 +66,7 @@ class Sample:
             chances.to_numpy() if chances.shape[1] else None,
             frame["weights"].to_numpy() if "weights" in frame else None,
             int(frame["classes"].iloc[0]),
+            naive=frame["naive"].to_numpy() if "naive" in frame else None,
         )
         return cls(columns.rename(columns=lambda name: name[2:]), predictions)
 

@@ -27,6 +27,7 @@ _TITLES = {
     "in_sample_technique": "Tested on its training rows",
     "leak": "The target may have leaked",
     "memorises": "A candidate memorises its rows",
+    "naive_not_beaten": "Not clearly better than the naive forecast",
     "new_columns": "Columns that the champion does without",
     "no_lightgbm": "LightGBM does not load",
     "not_in_production": "Columns that production lacks",

@@ -32,6 +32,7 @@ def select(
     groups: Any = None,
     times: Any = None,
     weights: Any = None,
+    naive: str | None = None,
     search: str | None = None,
     spaces: Mapping[str, Mapping[str, Any]] | None = None,
     trials: int | None = None,
@@ -60,6 +61,7 @@ def select(
         groups: Each row's group. A group stays on one side of every split.
         times: Each row's time. Models are then tested on later rows than they were fitted on.
         weights: Each row's weight, in fits and metrics alike.
+        naive: The column of X that holds the forecast to beat. It competes too.
         search: "grid", "random" or "smart". By default there is none.
         spaces: By candidate and parameter, a list of values or {"low": ..., "high": ..., "log": ...}.
         trials: The most settings to try, beyond the defaults.
@@ -67,7 +69,7 @@ def select(
         out_of_time: Ends the search once it returns True.
         choose: "best", or "simplest" within one standard error of the best.
         estimate: How to avoid selection bias: "auto", "bbc", "test" or "nested".
-        threshold: "f1", a probability, or a goal such as {"least_recall": 0.9}.
+        threshold: "f1", a probability, or a goal such as {"least_recall": 0.9} or {"top": 0.02}.
         calibration: "sigmoid" or "isotonic".
         minimum_score: The worst score that may serve.
         interval: For a number, the share of new rows that `predict_interval` should hold, such as 0.9.
@@ -96,7 +98,17 @@ def select(
             "interval": interval,
         },
     )
-    dataset = from_arrays(X, y, task=task, positive=positive, groups=groups, times=times, weights=weights)
+    dataset = from_arrays(
+        X,
+        y,
+        task=task,
+        positive=positive,
+        groups=groups,
+        times=times,
+        weights=weights,
+        naive=naive,
+        metric=metric,
+    )
     named = {} if candidates is None else named_candidates(candidates)
     recipes = [make_recipe(name, settings.selection, estimator) for name, estimator in named.items()]
     selection = run_selection(dataset, settings, recipes=recipes, out_of_time=out_of_time)

@@ -30,11 +30,13 @@ from truegauge.models.learners.encoder import Encoder
 from truegauge.models.learners.forest import ExtraTrees
 from truegauge.models.learners.kernel import KernelRidge
 from truegauge.models.learners.learner import Learner
+from truegauge.models.learners.naive import NaiveForecast
+from truegauge.models.learners.quantile import AtQuantile
 from truegauge.models.learners.trend import Trend
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 
-BASELINE, BOOSTED, BLEND, TREND = "baseline", "boosted_trees", "blend", "trend"
+BASELINE, NAIVE, BOOSTED, BLEND, TREND = "baseline", "naive", "boosted_trees", "blend", "trend"
 _TREES = re.compile("Tree|Forest|GradientBoosting|LGBM|XGB|CatBoost")  # these need no scaling
 
 _PROBE_ROWS = 200
@@ -71,6 +73,7 @@ _SMALL_BOOSTING = {"max_iter": 60, "max_leaf_nodes": 15, "learning_rate": 0.12, 
 # Simplest first.
 BUILT_IN = {
     BASELINE: BuiltIn(("dummy:DummyClassifier", {}), ("dummy:DummyRegressor", {})),
+    NAIVE: BuiltIn(by_default=False),  # it competes wherever [data] names its column
     "naive_bayes": BuiltIn(
         ("naive_bayes:GaussianNB", {}), space={"var_smoothing": Range(low=1e-4, high=1.0, log=True)}
     ),
@@ -220,10 +223,14 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Any:
         pairs = tuple((build_estimator(each, schema), share) for each, share in blend_shares(recipe, schema))
         return Pipeline([("model", Blend(bool(schema.classes), pairs))])
     if is_learner(recipe, TREND) and not schema.classes:
-        rest = Recipe(candidate="extra_trees" if lightgbm_trouble() else BOOSTED, in_time=True)
+        rest = Recipe(
+            candidate="extra_trees" if lightgbm_trouble() else BOOSTED, in_time=True, quantile=recipe.quantile
+        )
         trend = Trend(rest=build_estimator(rest, schema))
         _set_params(trend, recipe)
         return Pipeline([("model", trend)])
+    if is_built_in(recipe) and recipe.candidate == NAIVE:
+        return Pipeline([("model", _naive(schema))])
     model = _built_in(recipe, schema.task) if is_built_in(recipe) else _users_own(recipe, schema.task)
     _tame_lightgbm(model)
     _set_params(model, recipe)
@@ -240,12 +247,36 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Any:
         kind: Kind = "tree" if _TREES.search(type(model).__name__) else "linear"
         kind = kind if recipe.marks_blanks else "unmarked"
         steps = [("prepare", preprocessor(schema.numeric, schema.categorical, kind)), ("model", model)]
+    if recipe.quantile is not None:
+        steps[-1] = ("model", _at_quantile(model, recipe))
     if recipe.calibration:
         from sklearn.calibration import CalibratedClassifierCV
 
         name, last = steps[-1]
         steps[-1] = (name, CalibratedClassifierCV(last, method=recipe.calibration, cv=3, ensemble=False))
     return (type(model) if isinstance(model, Pipeline) else Pipeline)(steps)
+
+
+def _naive(schema: Schema) -> NaiveForecast:
+    if schema.naive not in schema.numeric:
+        raise InputError(
+            "The candidate 'naive' predicts the column that `naive` (--naive) names.",
+            "Name one that is not ignored.",
+        )
+    return NaiveForecast(schema.naive)
+
+
+def _at_quantile(model: Any, recipe: Recipe) -> Any:
+    """By the model's own loss where it has one for quantiles."""
+    own: dict[str, dict[str, Any]] = {
+        BASELINE: {"strategy": "quantile", "quantile": recipe.quantile},
+        "gradient_boosting": {"loss": "quantile", "quantile": recipe.quantile},
+        BOOSTED: {"loss": recipe.quantile},
+    }
+    if recipe.candidate in own:
+        return model.set_params(**own[recipe.candidate] | recipe.params)
+    assert recipe.quantile is not None
+    return AtQuantile(model, recipe.quantile, recipe.in_time)
 
 
 def _prepares_itself(model: Any) -> bool:

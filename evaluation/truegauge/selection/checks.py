@@ -13,7 +13,6 @@ from truegauge.data.spare import left_out
 from truegauge.errors import InputError, unknown_name
 from truegauge.estimators.fitting import check_takes_weights
 from truegauge.metrics.metric import Metric
-from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN, build_estimator
@@ -66,8 +65,9 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
         raise InputError(
             f"The minimum_score is {minimum:g}, but {metric.label} runs from {lowest:g} to {highest:g}."
         )
-    if schema.task == "regression" and not metric.custom:
-        perfect = score(metric, Predictions(dataset.y, dataset.y))
+    if (schema.task == "regression" or metric.by_group) and not metric.custom:
+        chances = np.eye(2)[dataset.y] if schema.classes else None
+        perfect = score(metric, dataset.with_outputs(dataset.y, chances))
         if math.isnan(perfect.value):
             raise InputError(
                 f"{metric.label} is undefined here, so it cannot choose a model: {perfect.reason}."

@@ -8,9 +8,9 @@ import numpy as np
 
 from truegauge.arrays import Floats, Ints
 from truegauge.errors import InputError
+from truegauge.metrics.thresholds import MOST_PREDICTIONS, choose_threshold
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN
-from truegauge.selection.threshold import choose_threshold
 from truegauge.selection.trials import Contest, Trial
 from truegauge.validation.intervals import Estimate
 
@@ -37,7 +37,8 @@ def final_recipe(contest: Contest, candidate: str) -> Recipe:
     goal, predictions = contest.settings.selection.threshold, validation.out_of_sample.predictions
     if goal is None or predictions.probabilities is None:
         return trial.recipe
-    return trial.recipe.model_copy(update={"threshold": choose_threshold(predictions, goal)})
+    threshold = choose_threshold(predictions.take(slice(MOST_PREDICTIONS)), goal)
+    return trial.recipe.model_copy(update={"threshold": threshold})
 
 
 def bias_corrected(contest: Contest, winner: str) -> Estimate:

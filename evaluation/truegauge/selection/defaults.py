@@ -133,7 +133,7 @@ def loss_for(metric: Metric, data: Dataset) -> Loss:
     """A smooth stand-in for the metric, since a ranking or a count is too noisy to steer by."""
     if data.schema.classes:
         return "log_loss"
-    return "absolute_error" if metric.name in ("mae", "mape") else "squared_error"
+    return metric.trains_on
 
 
 def blend_weights(

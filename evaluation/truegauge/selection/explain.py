@@ -13,7 +13,7 @@ import pandas as pd
 from truegauge.arrays import Floats, Ints, Progress, silent
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.dataset import Dataset
-from truegauge.data.numbers import parse_numbers
+from truegauge.metrics.groups import side_by_side
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence, score
@@ -21,12 +21,11 @@ from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import fit
 from truegauge.selection.outcome import Selection
+from truegauge.selection.segments import members_of
 from truegauge.validation.intervals import Estimate, critical_value, on_test_set, summed_error
 from truegauge.validation.plan import plan_for
-from truegauge.wording import number
 
 MOST_FEATURES = 60
-MOST_SEGMENTS = 12
 _MOST_TRAINED, _MOST_TESTED = 20_000, 5_000
 _SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 _FEWEST_TRAINED = 20
@@ -61,7 +60,7 @@ def explain(selection: Selection, progress: Progress = silent) -> Explanation:
     """Refits the winner's recipe on parts of the table, and tests it on rows that it has not seen."""
     dataset, metric, recipe = selection.dataset, selection.metric, selection.model.recipe
     rng = np.random.default_rng(recipe.seed)
-    splits = _splits(dataset, recipe.seed, rng)
+    splits = _splits(dataset, metric, recipe.seed, rng)
     most = min(len(train) for train, _ in splits)
     sizes = [round(share * most) for share in _SHARES if share == 1 or share * most >= _FEWEST_TRAINED]
     curve = []
@@ -79,7 +78,7 @@ def explain(selection: Selection, progress: Progress = silent) -> Explanation:
     return Explanation(curve, permutation_importance(models, dataset, metric, rng) if models else {})
 
 
-def _splits(dataset: Dataset, seed: int, rng: np.random.Generator) -> list[tuple[Ints, Ints]]:
+def _splits(dataset: Dataset, metric: Metric, seed: int, rng: np.random.Generator) -> list[tuple[Ints, Ints]]:
     """Training and test rows, in an order in which any number of the first make a fair sample."""
     effort = len(dataset) * max(len(dataset.schema.classes) // 2, 1)
     count = min(max(_ROWS_FOR_ONE_SPLIT // effort, 1), _MOST_SPLITS)
@@ -88,6 +87,8 @@ def _splits(dataset: Dataset, seed: int, rng: np.random.Generator) -> list[tuple
 
     def mixed(rows: Ints) -> Ints:
         rows = rng.permutation(rows)
+        if metric.by_group:
+            return side_by_side(rows, dataset.groups)
         if not dataset.schema.classes:
             return rows
         by_class = pd.Series(rows).groupby(dataset.y[rows])
@@ -170,19 +171,6 @@ def _likeliest_features(model: Model, test: Ints, dataset: Dataset) -> list[str]
 def segments(selection: Selection, column: str) -> list[SegmentScore]:
     """The winner's out-of-sample score for a column's commonest values, or for each quarter of a number."""
     dataset, rows = selection.dataset, selection.out_of_sample_rows
-    assert dataset.extra is not None
-    values = dataset.extra[column].iloc[rows].reset_index(drop=True)
-    names = values.value_counts().index
-    if len(names) > MOST_SEGMENTS and column not in dataset.schema.categorical:
-        numbers, unreadable = parse_numbers(values, dataset.schema.decimal)
-        if not unreadable.any():
-            ends = np.unique(np.nanquantile(numbers, [0.25, 0.5, 0.75, 1], method="lower"))
-            quarter = pd.Series(numbers).groupby(np.searchsorted(ends, numbers))
-            spans = quarter.min().map(number) + " to " + quarter.max().map(number)
-            values, names = quarter.ngroup().map(spans).where(~np.isnan(numbers)), spans[: len(ends)]
-    kept = list(names[:MOST_SEGMENTS])
-    members = [(name, values == name) for name in kept]
-    members += [("(all others)", values.notna() & ~values.isin(kept)), ("(missing)", values.isna())]
 
     def segment(name: str, positions: Ints) -> SegmentScore:
         groups = None if dataset.groups is None else pd.factorize(dataset.groups[rows[positions]])[0]
@@ -190,4 +178,4 @@ def segments(selection: Selection, column: str) -> list[SegmentScore]:
         estimate = on_test_set(selection.metric, predictions, groups, selection.model.recipe.seed)
         return SegmentScore(name, len(positions), estimate)
 
-    return [segment(name, np.flatnonzero(mask)) for name, mask in members if mask.any()]
+    return [segment(*each) for each in members_of(dataset, rows, column)]

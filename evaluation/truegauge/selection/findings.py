@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from truegauge.comparison.api import compare_validations
+from truegauge.comparison.difference import by_row
 from truegauge.config.selection import Threshold
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
@@ -16,9 +18,10 @@ from truegauge.data.times import looks_like_dates
 from truegauge.metrics.curves import calibration_curve
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import get_metric
 from truegauge.models.learners.boosting import lightgbm_trouble
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BASELINE, BLEND, is_learner, label_doubts
+from truegauge.selection.candidates import BASELINE, BLEND, NAIVE, is_learner, label_doubts
 from truegauge.selection.leaks import leaks
 from truegauge.selection.outcome import Selection
 from truegauge.selection.sizing import dates_and_texts
@@ -62,6 +65,7 @@ def findings(
         leaks(dataset, separable=separable),
         _minimum(selection, contest.settings.selection.minimum_score),
         _underfitting(selection, contest, baseline),
+        _naive(selection),
         _overfitting(selection, baseline),
         lagging(selection, contest.leaders[selection.winner.name][1]),
         ungrouped(selection, contest, baseline[selection.metric.name].value),
@@ -113,6 +117,29 @@ def _underfitting(selection: Selection, contest: Contest, baseline: Validation) 
         )
 
 
+def _naive(selection: Selection) -> Iterator[Finding]:
+    """On the tested rows that have a naive forecast, by the deciding metric if that is one of errors."""
+    tested, dataset = selection.out_of_sample, selection.dataset
+    if tested.naive is None:
+        return
+    known = np.isfinite(tested.naive)
+    ours, forecast = tested.take(known), tested.naive[known]
+    judges_errors = selection.metric.better != "closer" and not selection.metric.by_group
+    metric = selection.metric if judges_errors else get_metric("mae")
+    naive = replace(ours, predicted=forecast)
+    found = by_row(metric, naive, ours, ours.groups, cautious=True, ordered=dataset.times is not None)
+    if not found.shortfall + found.reach() < 0:
+        scores = f"{number(found.challenger)} against {number(found.champion)}"
+        evidence = f"On {found.pairs:,} tested rows the winner's {metric.label} is {scores}."
+        if selection.winner.name == NAIVE:
+            evidence = "It scored best of all the candidates."
+        yield Finding(
+            "naive_not_beaten",
+            f"No model clearly beats the naive forecast, {dataset.schema.naive!r}. {evidence}",
+            "Keep the naive forecast, or add features that tell what it misses.",
+        )
+
+
 def _overfitting(selection: Selection, baseline: Validation) -> Iterator[Finding]:
     winner, metric, estimate = selection.winner, selection.metric, selection.estimate
     guess = metric.distance(baseline[metric.name].value)
@@ -120,7 +147,14 @@ def _overfitting(selection: Selection, baseline: Validation) -> Iterator[Finding
     parts = {each.candidate for each in (winner.recipe, *winner.recipe.members)}
     least = _LEAST_KEPT_BY_FOREST if parts & {"random_forest", "extra_trees"} else _LEAST_KEPT
     beyond_noise = winner.training < estimate.low or winner.training > estimate.high
-    if winner.name != BASELINE and seen > 0 and unseen < least * seen and beyond_noise:
+    # The top 100 of all the rows are not the top 100 of a test set.
+    if (
+        winner.name != BASELINE
+        and not metric.counts_rows
+        and seen > 0
+        and unseen < least * seen
+        and beyond_noise
+    ):
         yield Finding(
             "overfitting",
             f"The winner's {metric.label} is {number(winner.training)} on its training rows, but "

@@ -7,7 +7,7 @@ cores with no processes to start.
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -148,11 +148,8 @@ def outputs_of(predictions: Predictions) -> Floats:
 
 
 def as_held_out(outputs: Floats, data: Dataset, rows: Ints, sizes: Ints) -> OutOfSample:
-    classes, weights = len(data.schema.classes), pick(data.weights, rows)
-    if classes:
-        predictions = Predictions(
-            data.y[rows].astype(np.intp), outputs.argmax(axis=1), outputs, weights, classes
-        )
-    else:
-        predictions = Predictions(data.y[rows], outputs[:, 0], None, weights)
-    return OutOfSample(rows, predictions, sizes)
+    tested = data.with_outputs(data.y).take(rows)
+    if not tested.n_classes:
+        return OutOfSample(rows, replace(tested, predicted=outputs[:, 0]), sizes)
+    truth, predicted = tested.truth.astype(np.intp), outputs.argmax(axis=1)
+    return OutOfSample(rows, replace(tested, truth=truth, predicted=predicted, probabilities=outputs), sizes)

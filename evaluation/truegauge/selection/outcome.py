@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
+from truegauge.comparison.rates import GroupRates
 from truegauge.data.columns import unique_names
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
@@ -19,6 +20,7 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 from truegauge.result import Result
+from truegauge.selection.segments import rates_of
 from truegauge.selection.trials import Trial
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.plan import Plan
@@ -88,6 +90,10 @@ class Selection(Result):
     def blocked(self) -> str | None:
         """Why the model may not serve unless a person promotes it."""
         return " ".join(finding.message for finding in self.findings if finding.blocks_promotion) or None
+
+    @property
+    def _rates(self) -> list[GroupRates]:
+        return rates_of(self.dataset, self.out_of_sample_rows, self.out_of_sample)
 
     @property
     def estimate_note(self) -> str:
@@ -244,5 +250,6 @@ class Selection(Result):
             "blocked": self.blocked,
             "candidates": [candidate.to_dict() for candidate in self.candidates],
             "trials": [trial.to_dict() for trial in self.trials],
+            "rates": [each.to_dict() for each in self._rates],
             "findings": [dict(vars(finding)) for finding in self.findings],
         }

@@ -12,15 +12,17 @@ from truegauge.config.project import Settings
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
+from truegauge.metrics.groups import side_by_side
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import default_metric, default_metrics, get_metric
+from truegauge.metrics.registry import default_metric, default_metrics, metric_for
 from truegauge.metrics.score import score
 from truegauge.models.band import Band, fewest_rows
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import (
     BLEND,
+    NAIVE,
     TREND,
     blend_shares,
     build_estimator,
@@ -148,6 +150,8 @@ def _entrants(
     are_defaults = not selection.candidates and names == [each.candidate for each in defaults]
     if are_defaults and TREND not in names and has_trend(dataset, allowed):
         recipes = [*recipes, make_recipe(TREND, selection)]
+    if dataset.schema.naive in dataset.schema.numeric and NAIVE not in names:
+        recipes = [*recipes, Recipe(candidate=NAIVE)]
     return [sized(each, dataset, metric, allowed) for each in recipes]
 
 
@@ -166,9 +170,10 @@ def _band(unseen: Predictions, level: float, dataset: Dataset) -> Band:
 
 def _metrics(dataset: Dataset, settings: Settings) -> tuple[Metric, ...]:
     """The deciding one first."""
-    task = dataset.schema.task
-    names = dict.fromkeys([settings.selection.metric or default_metric(task), *default_metrics(task)])
-    return tuple(get_metric(name, task) for name in names)
+    schema = dataset.schema
+    usual = default_metrics(schema.task, naive=bool(schema.naive))
+    names = dict.fromkeys([settings.selection.metric or default_metric(schema.task), *usual])
+    return tuple(metric_for(name, schema, settings) for name in names)
 
 
 def _pooled_if_rare(plan: Plan, dataset: Dataset) -> Plan:
@@ -236,6 +241,8 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
     seen = data
     if len(data) > _MOST_TRAINING_ROWS_SCORED:
         drawn = np.random.default_rng(0).choice(len(data), _MOST_TRAINING_ROWS_SCORED, replace=False)
+        if metric.by_group:
+            drawn = side_by_side(np.random.default_rng(0).permutation(len(data)), data.groups)[: len(drawn)]
         seen = data.take(drawn)
     candidates: list[Candidate] = []
     for trial, validation in ranked:

@@ -11,6 +11,7 @@ from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import (
     BLEND,
     BOOSTED,
+    NAIVE,
     TREND,
     as_given,
     is_built_in,
@@ -46,7 +47,7 @@ def sized(
 ) -> Recipe:
     """`allowed` limits the dates and texts that it takes."""
     recipe, schema = as_given(recipe, dataset), dataset.schema
-    if not is_built_in(recipe):
+    if not is_built_in(recipe) or recipe.candidate == NAIVE:
         return recipe
     update: dict[str, Any] = {"params": _params(recipe.candidate, dataset, metric) | recipe.params}
     if is_learner(recipe):
@@ -65,6 +66,8 @@ def sized(
             )
         update["params"]["time"] = time
         update["columns"] = tuple(dict.fromkeys([*update["columns"], time]))
+    if metric and isinstance(metric.trains_on, float):
+        update |= {"quantile": metric.trains_on, "in_time": dataset.times is not None}
     if recipe.candidate == BLEND:
         update["members"] = tuple(
             sized(each, dataset, metric, allowed) for each in members_of(recipe, schema)

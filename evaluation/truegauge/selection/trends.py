@@ -43,6 +43,8 @@ def lagging(selection: Selection, validation: Validation) -> Iterator[Finding]:
     """`validation` is the winner's. It lags if it errs to one side in every block of later rows."""
     if selection.dataset.schema.classes or selection.dataset.times is None:
         return
+    if isinstance(selection.metric.trains_on, float):  # a quantile errs to one side by design
+        return
     blocks = [block for _, block in validation.out_of_sample if len(block)]
     sides = {np.sign(np.mean(block.truth - block.predicted)) for block in blocks}
     tested = validation.out_of_sample.predictions

@@ -7,12 +7,14 @@ from datetime import timedelta
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import issparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from truegauge.config.validation import ValidationSettings
+from truegauge.data.build import task_for
 from truegauge.data.frames import plain_frame
 from truegauge.errors import InputError
 from truegauge.estimators.fitting import final_step, gives_probabilities
@@ -38,6 +40,7 @@ def validate(
     groups: Any = None,
     times: Any = None,
     weights: Any = None,
+    naive: Any = None,
     task: str | None = None,
     positive: object = None,
     resamples: Sequence[Any] | None = None,
@@ -62,6 +65,7 @@ def validate(
         groups: Each row's group. A group stays on one side of every split.
         times: Each row's time. Models are then tested on later rows than they were fitted on.
         weights: Each row's weight, in fits and metrics alike.
+        naive: Each row's naive forecast, for `relative_mae`.
         task: For a training function: "binary", "multiclass" or "regression", if `y` leaves it open.
         positive: The class of interest among two. By default the one that sorts last.
         resamples: Your own splits, as arrays of training row positions. Each is tested on the other rows.
@@ -98,6 +102,8 @@ def validate(
     X = next(tables)
     rows = X.shape[0]
     y = inputs.column(y, "y", rows)
+    asked = inputs.listed_metrics(metrics)
+    task = task_for(asked or (), pd.Series(y), task, positive)
     classifies = inputs.holds_classes(y, task, positive) if trains(estimator) else _classifies(estimator)
     target = inputs.target(y, classifies, positive)
     roles = {
@@ -116,7 +122,9 @@ def validate(
             {"probabilities"} if hasattr(estimator, "decision_function") else {"probabilities", "ranking"}
         )
     why = f"{type(final_step(estimator)).__name__} gives none. Wrap it in CalibratedClassifierCV"
-    chosen = inputs.chosen_metrics(metrics, target.task, lacking, why)
+    chosen = inputs.chosen_metrics(
+        asked, target.task, lacking, why, groups=groups is not None, naive=naive is not None
+    )
     plan = make_plan(
         target.y,
         target.task,
@@ -136,6 +144,7 @@ def validate(
             weights=roles["weights"],
             labels=target.labels,
             roles=roles,
+            naive=inputs.naive_of(naive, rows),
         )
         result = fitter.run(plan, chosen, n_jobs=settings.n_jobs, dask=settings.dask)
         if result.failed < result.fits:

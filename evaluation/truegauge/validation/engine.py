@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats, Ints, Progress, silent
+from truegauge.arrays import Array, Floats, Ints, Progress, pick, silent
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.estimators.batched.problem import BatchFit
@@ -58,17 +58,20 @@ class ChunkPredictions:
 
     def batch(self, view: View) -> Batch:
         job, predicted, probabilities = self.job, self.predicted, self.probabilities
+        groups, naive = job.roles.get("groups"), job.naive
         if view == "test":
             weights = self.real * (1.0 if job.weights is None else job.weights[self.rows])
             if self.everywhere:
                 predicted = along(predicted, self.rows)
                 if probabilities is not None:
                     probabilities = np.array([along(each, self.rows) for each in probabilities])
-            return Batch(job.y[self.rows], predicted, probabilities, weights, job.n_classes)
+            groups, naive = pick(groups, self.rows), pick(naive, self.rows)
+            return Batch(job.y[self.rows], predicted, probabilities, weights, job.n_classes, groups, naive)
         weights = self.fitted[:, None] * (np.ones(len(job.y)) if job.weights is None else job.weights)
         if view == "train":
             weights *= self.chunk.counts
-        return Batch(job.y[None], predicted, probabilities, weights, job.n_classes)
+        groups, naive = (None if each is None else each[None] for each in (groups, naive))
+        return Batch(job.y[None], predicted, probabilities, weights, job.n_classes, groups, naive)
 
     def out_of_sample(self) -> OutOfSample:
         batch, real = self.batch("test"), self.real
@@ -79,6 +82,8 @@ class ChunkPredictions:
             None if probabilities is None else np.stack([each[real] for each in probabilities], axis=1),
             None if self.job.weights is None else batch.weights[real],
             batch.n_classes,
+            pick(batch.groups, real),
+            pick(batch.naive, real),
         )
         return OutOfSample(self.rows[real], predictions, real.sum(axis=1))
 
@@ -207,13 +212,16 @@ def prepare(
     labels: Array | None = None,
     roles: Roles | None = None,
     floor: float | None = None,
+    naive: Floats | None = None,
 ) -> Fitter:
     """`y` holds class positions or numbers. The estimator is shown `labels[y]`, if there are labels."""
     if weights is not None:
         check_takes_weights(estimator)
     y = np.asarray(y, np.intp if n_classes else float)
     return Fitter(
-        *recognise(Job(estimator, X, y, n_classes, weights, labels, roles=roles or {}, floor=floor))
+        *recognise(
+            Job(estimator, X, y, n_classes, weights, labels, roles=roles or {}, floor=floor, naive=naive)
+        )
     )
 
 
@@ -221,7 +229,14 @@ def fitter_for(estimator: Any, rows: Dataset, floor: float | None = None) -> Fit
     """`prepare`, for a typed table."""
     classes = len(rows.schema.classes)
     return prepare(
-        estimator, rows.X, rows.y, n_classes=classes, weights=rows.weights, roles=rows.roles, floor=floor
+        estimator,
+        rows.X,
+        rows.y,
+        n_classes=classes,
+        weights=rows.weights,
+        roles=rows.roles,
+        floor=floor,
+        naive=rows.naive,
     )
 
 

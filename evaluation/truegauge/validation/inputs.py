@@ -11,11 +11,12 @@ from scipy.sparse import issparse
 
 from truegauge.arrays import Array, Floats, Task
 from truegauge.config.data import DataSettings
+from truegauge.config.selection import ThresholdSetting
 from truegauge.data.frames import as_frame, as_series, plain_frame, with_columns
 from truegauge.data.labels import learn_target
 from truegauge.data.text import truth_spellings
 from truegauge.errors import InputError, unknown_name
-from truegauge.metrics.registry import Metric, default_metrics, get_metric
+from truegauge.metrics.registry import Metric, default_metrics, get_metric, supplied
 
 MetricChoice = str | Callable[..., float]
 
@@ -152,15 +153,42 @@ def times_of(values: Any, rows: int) -> Array | None:
     return times
 
 
+def naive_of(values: Any, rows: int) -> Floats | None:
+    """It may be missing in some rows."""
+    if values is None:
+        return None
+    series = as_series(values, "naive", rows)
+    known, found = series.notna().to_numpy(), np.full(rows, np.nan)
+    found[known] = numbers(np.asarray(series[known]), "naive", "Give the naive forecast of each row.")
+    return found
+
+
+def listed_metrics(choices: MetricChoice | Sequence[MetricChoice] | None) -> list[MetricChoice] | None:
+    if isinstance(choices, Iterable) and not isinstance(choices, str):
+        return list(dict.fromkeys(choices))
+    return None if choices is None else [choices]
+
+
 def chosen_metrics(
-    choices: MetricChoice | Sequence[MetricChoice] | None, task: Task, lacking: set[str], why: str
+    choices: Sequence[MetricChoice] | None,
+    task: Task,
+    lacking: set[str],
+    why: str,
+    *,
+    groups: bool,
+    naive: bool,
+    threshold: ThresholdSetting | None = None,
 ) -> list[Metric]:
     """`lacking` is what some metrics need and the model does not give, and `why` says so."""
+    if naive and task != "regression":
+        raise InputError("`naive` is a forecast of a number, but y holds classes.", "Leave it out.")
     if choices is None:
-        defaults = [get_metric(name, task) for name in default_metrics(task)]
+        defaults = [get_metric(name, task) for name in default_metrics(task, naive=naive)]
         return [metric for metric in defaults if metric.needs not in lacking]
-    listed = choices if isinstance(choices, Iterable) and not isinstance(choices, str) else [choices]
-    metrics = [get_metric(choice, task) for choice in dict.fromkeys(listed)]
+    metrics = [
+        supplied(get_metric(choice, task), groups=groups, naive=naive, threshold=threshold)
+        for choice in choices
+    ]
     if not metrics or len({metric.name for metric in metrics}) < len(metrics):
         raise InputError("Give at least one metric, and give each function a name of its own.")
     for metric in metrics:

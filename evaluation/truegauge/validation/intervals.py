@@ -21,6 +21,10 @@ from truegauge.result import Result
 from truegauge.wording import alike, number
 
 _CUSTOM_ROUNDS = 200
+_NOTHING = 1e-9
+# The best of many cuts is too high by about this many times its standard error to the power 4/3.
+# That is the mean peak of a Brownian motion on a parabola, for scores that are about normal.
+_FLATTERY = 2.0
 
 
 @dataclass(frozen=True)
@@ -76,21 +80,37 @@ def summed_error(terms: Floats, groups: Ints | None) -> tuple[float, float]:
     return (math.sqrt(sums @ sums * len(sums) / degrees) if degrees else math.nan), degrees
 
 
-def interval(metric: Metric, value: float, reach: float, truth: Ints) -> tuple[float, float]:
+def wilson(share: Any, pull: Any) -> tuple[Any, Any]:
+    """Wilson's interval of one share or of many. `pull` is the squared critical value over the cases."""
+    middle = (share + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return np.clip(middle - half, 0, share), np.clip(middle + half, share, 1)
+
+
+def _cases(metric: Metric, rows: Predictions) -> float:
+    if metric.cases:
+        return metric.cases(rows)
+    counts = np.unique(rows.truth, return_counts=True)[1]
+    return len(rows) if metric.loss else int(counts.min())
+
+
+def interval(metric: Metric, value: float, reach: float, rows: Predictions) -> tuple[float, float]:
     """About value ± reach, bent so as to respect the metric's bounds and skew."""
-    if metric.bounds == (0, 1) and value == metric.ideal == 1 and reach < 1e-9:
-        # No mistake was seen, which shows only that mistakes are rare.
-        counts = np.bincount(truth)
-        rows = len(truth) if metric.loss else int(counts[counts > 0].min())
-        return rows / (rows + critical_value(math.inf) ** 2), 1.0
-    if metric.needs == "labels" and 0 < value < 1:
+    normal, is_share = critical_value(math.inf), metric.bounds == (0, 1)
+    at_an_end = value == metric.ideal == 1 or (metric.cases is not None and min(value, 1 - value) < _NOTHING)
+    if is_share and at_an_end and (reach < _NOTHING or metric.cases):
+        # No mistake was seen, or no success, which shows only that they are rare.
+        low, high = wilson(value, normal**2 / _cases(metric, rows))
+        return float(low), float(high)
+    if is_share and (metric.cases or metric.needs == "labels") and 0 < value < 1:
         # Wilson's interval, at the number of rows that this variance implies.
-        pull = reach**2 / (value * (1 - value))
-        middle, half = (value + pull / 2) / (1 + pull), math.hypot(reach, pull / 2) / (1 + pull)
-        return middle - half, middle + half
+        low, high = wilson(value, reach**2 / (value * (1 - value)))
+        flattery = _FLATTERY * (reach / normal) ** (4 / 3) if metric.is_maximum else 0
+        return max(float(low) - flattery, 0), float(high)
     low, high = value - reach, value + reach
     room = metric.distance(value)
-    if room > 0 and not metric.custom and (metric.better == "lower" or metric.name == "r2"):
+    is_loss = metric.better == "lower" and metric.bounds[0] == metric.ideal == 0
+    if room > 0 and (is_loss or (metric.name == "r2" and not metric.custom)):
         # Losses are skewed: ± on a log scale, up to a factor of ten.
         factor = math.exp(min(reach / room, math.log(10)))
         near, far = room / factor, max(room * factor, room + reach)
@@ -115,9 +135,11 @@ def on_test_set(
         return Estimate(value, *bootstrap_interval(metric, predictions, _CUSTOM_ROUNDS, seed, groups))
     if heavy_tails and terms.any():
         degrees = min(degrees, 2 / np.sum((terms**2 / (terms @ terms)) ** 2))
-    return Estimate(
-        value, *interval(metric, value, critical_value(degrees) * error, predictions.truth), error
-    )
+    # The interval allows for one more rare loss than was seen, in the heaviest row.
+    weights = predictions.weights
+    unseen = metric.rare_loss * (1 / len(predictions) if weights is None else weights.max() / weights.sum())
+    reach = critical_value(degrees) * math.hypot(error, unseen)
+    return Estimate(value, *interval(metric, value, reach, predictions), error)
 
 
 def bootstrap_interval(

@@ -97,7 +97,7 @@ def make_plan(
 
     if in_order:
         order = np.arange(rows) if times is None else np.asarray(times)
-        train, tests = forward(order, folds, numbers["train_share"], settings.gap)
+        train, tests = forward(order, folds, numbers["train_share"], settings.gap, codes)
         drawn = Resamples(rows, train, tests=tests, groups=codes)
         numbers |= {"folds": max(len(drawn), 2)} if name == "rolling" else {}
     elif not numbers:

@@ -1,6 +1,6 @@
 """`truegauge.score`: the predictions of a model that is already fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Ints
+from truegauge.config.selection import Threshold
+from truegauge.data.build import task_for
 from truegauge.data.frames import as_frame, plain_frame
 from truegauge.data.served import class_columns
 from truegauge.errors import InputError
@@ -15,6 +17,8 @@ from truegauge.estimators.libraries import Answers, both_classes
 from truegauge.estimators.own_labels import in_positions, places_of
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import ranks_groups
+from truegauge.metrics.thresholds import flagged_by
 from truegauge.validation import inputs
 from truegauge.validation.inputs import MetricChoice, Target
 from truegauge.validation.intervals import Estimate, Estimates, on_test_set
@@ -61,9 +65,10 @@ def score(
     metrics: MetricChoice | Sequence[MetricChoice] | None = None,
     task: str | None = None,
     positive: object = None,
-    threshold: float | None = None,
+    threshold: float | Mapping[str, float] | None = None,
     groups: Any = None,
     weights: Any = None,
+    naive: Any = None,
 ) -> Scored:
     """A fitted model's metrics on rows that it did not learn from, with 95% intervals.
 
@@ -75,8 +80,10 @@ def score(
         task: "binary", "multiclass" or "regression", if `y` leaves it open.
         positive: The class of interest among two. By default the one that sorts last.
         threshold: The probability from which the positive class is predicted. By default 0.5.
-        groups: Each row's group, where the rows of a group share their errors.
+            Or a share to flag, as {"top": 0.02}, or `false_positive_cost` and `false_negative_cost`.
+        groups: Each row's group, where the rows of a group share their errors or are ranked together.
         weights: Each row's weight.
+        naive: Each row's naive forecast, for `relative_mae`.
 
     Example:
         >>> import truegauge as tg
@@ -85,26 +92,33 @@ def score(
         0.7500 (95% interval 0.6510 to 0.8490)
     """
     truth = inputs.column(y, "y", None)
-    table = as_frame(predictions)
+    table, asked = as_frame(predictions), inputs.listed_metrics(metrics)
     if np.ndim(predictions if table is None else table) == 2 and np.shape(predictions)[1] > 1:
         target, raw = _from_table(truth, predictions, positive)
     else:
-        target, raw = _from_column(
-            truth, inputs.column(predictions, "predictions", len(truth)), task, positive
-        )
+        values = inputs.column(predictions, "predictions", len(truth))
+        if asked and all(map(ranks_groups, asked)) and positive is None and threshold is None:
+            # Only the order counts, so the scores may be on any scale.
+            truth = truth.astype(np.intp) if truth.dtype.kind == "b" else truth
+            task = task_for(asked, pd.Series(truth), task, positive, fewest=1)
+        target, raw = _from_column(truth, values, task, positive)
     predicted, shares = in_positions(raw, target.labels)
-    if threshold is not None and (shares is None or target.task != "binary" or not 0 <= threshold <= 1):
-        raise InputError("`threshold` lies between 0 and 1, and applies to the probabilities of two classes.")
-    if shares is not None and target.task == "binary" and threshold is not None:
-        predicted = (shares[:, 1] >= threshold).astype(np.intp)
+    codes = None if groups is None else pd.factorize(inputs.column(groups, "groups", len(truth)))[0]
+    row_weights, forecast = inputs.weights_of(weights, len(truth)), inputs.naive_of(naive, len(truth))
+    rows = Predictions(target.y, predicted, shares, row_weights, target.n_classes, codes, forecast)
+    goal = Threshold.parse(**threshold) if isinstance(threshold, Mapping) else threshold
+    if goal is not None:
+        if shares is None or target.task != "binary" or not (isinstance(goal, Threshold) or 0 <= goal <= 1):
+            raise InputError(
+                "`threshold` lies between 0 and 1, and applies to the probabilities of two classes."
+            )
+        rows = flagged_by(rows, goal)
     lacking = {"probabilities", "ranking"} if shares is None and target.n_classes else set()
-    chosen = inputs.chosen_metrics(metrics, target.task, lacking, "these are labels. Pass probabilities")
-    return Scored(
-        Predictions(target.y, predicted, shares, inputs.weights_of(weights, len(truth)), target.n_classes),
-        tuple(chosen),
-        None if groups is None else pd.factorize(inputs.column(groups, "groups", len(truth)))[0],
-        target.positive,
+    why = "these are labels. Pass probabilities"
+    chosen = inputs.chosen_metrics(
+        asked, target.task, lacking, why, groups=groups is not None, naive=naive is not None, threshold=goal
     )
+    return Scored(rows, tuple(chosen), codes, target.positive)
 
 
 def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Target, Answers]:

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from truegauge.arrays import Array, Floats, Ints, pick
+from truegauge.metrics.groups import group_codes
 from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.predictions import Predictions, joined
 from truegauge.metrics.score import influence, no_information, score_batch, why_undefined
@@ -63,8 +64,10 @@ class OutOfSample:
     def by_row(self) -> Predictions:
         """All predictions, weighted so that each row counts once however often it was tested."""
         weights = 1 / np.bincount(self.rows)[self.rows]
-        own = self.predictions.weights
-        return replace(self.predictions, weights=weights if own is None else weights * own)
+        own, groups = self.predictions.weights, self.predictions.groups
+        if groups is not None:  # a group that is tested again is another list, and not a longer one
+            groups = group_codes(groups) * len(self) + np.arange(len(self)).repeat(self.sizes)
+        return replace(self.predictions, weights=weights if own is None else weights * own, groups=groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +160,8 @@ def _with_interval(evidence: FitResults, metric: Metric, value: float, note: str
     else:
         spread = math.sqrt(error**2 + _class_share_variance(evidence, metric))
     reach = critical_value(len(scores) - 1) * spread
-    return Estimate(value, *interval(metric, value, reach, evidence.truth), error, note)
+    rows = Predictions(evidence.truth, evidence.truth, groups=plan.resamples.groups)
+    return Estimate(value, *interval(metric, value, reach, rows), error, note)
 
 
 def _class_share_variance(evidence: FitResults, metric: Metric) -> float:

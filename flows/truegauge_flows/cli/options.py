@@ -77,9 +77,11 @@ class DataFlags:
     timezone: str | None = None
     "The zone whose clock and calendar count, such as Europe/Paris."
     group: str | None = None
-    "The column whose rows must stay on one side of every split."
+    "The column whose rows must stay on one side of every split, or are ranked together."
     weight: str | None = None
     "The column of row weights."
+    naive: str | None = None
+    "The column of the forecast to beat, such as last week's value."
     segments: str | None = None
     "Columns to break the scores down by, comma-separated."
     numeric: str | None = None

@@ -19,7 +19,7 @@ from truegauge.data.build import build_dataset
 from truegauge.data.columns import find_column
 from truegauge.data.text import as_text
 from truegauge.errors import InputError, unknown_name
-from truegauge.metrics.registry import METRICS
+from truegauge.metrics.registry import is_built_in
 from truegauge.selection.candidates import BUILT_IN
 from truegauge_tasks.commands.checkpoints import Checkpoint
 from truegauge_tasks.project import Project
@@ -128,7 +128,7 @@ def run_resumably(
 
 def _runs_users_code(case: Case) -> bool:
     """Such code can change under the same name, so its repetitions must not outlive the audit."""
-    return case.recipe.candidate not in BUILT_IN or any(each.name not in METRICS for each in case.metrics)
+    return case.recipe.candidate not in BUILT_IN or not all(is_built_in(each.name) for each in case.metrics)
 
 
 def _seconds(case: Case, repetitions: int) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 from truegauge.comparison.gating import GateResult, parse_margin, run_gate
 from truegauge.config.production import PredictionColumns, column_names
 from truegauge.config.project import Settings
-from truegauge.data.build import learn_roles
+from truegauge.data.build import data_settings, learn_roles
 from truegauge.data.columns import find_column
 from truegauge.data.identity import find_rows
 from truegauge.data.numbers import ends_with_totals
@@ -17,7 +17,9 @@ from truegauge.data.served import served_schema
 from truegauge.data.table import Table, typed_or_blank
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
-from truegauge.metrics.registry import get_metric
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.registry import metric_for
+from truegauge.metrics.thresholds import flagged_by
 from truegauge.models.adoption import Hints, usual_metric, with_hints, worse_than_chance
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
@@ -59,7 +61,14 @@ def compare_models(
     frame = frame.iloc[:-1] if ends_with_totals(frame) else frame
     if frame.empty:
         raise InputError("The table has no rows.", "Check the export, or the query.")
-    data = work.settings.data.model_copy(update={"id": None, "time": None})
+    # Where only the order counts, columns of scores may be on any scale, and 0 and 1 are grades too.
+    any_scale = (
+        champion.startswith(COLUMN)
+        and challenger.startswith(COLUMN)
+        and not work.settings.selection.threshold
+    )
+    data = data_settings(frame, work.settings, fewest=1 if any_scale else 3)
+    data = data.model_copy(update={"id": None, "time": None})
     settings = work.settings.model_copy(update={"data": data})
     notes: list[str] = []
     # The first to be made sets the question, and a version of the project knows it best.
@@ -81,20 +90,25 @@ def compare_models(
     table = Table.of(frame, asked)
     rows, old = labelled_rows(predictors[champion], table, asked)
     _, new = labelled_rows(predictors[challenger], table, asked)
+    goal = settings.selection.threshold
+    old, new = (
+        flagged_by(each, goal) if goal and name.startswith(COLUMN) and _has_two_chances(each) else each
+        for name, each in ((champion, old), (challenger, new))
+    )
     unlabelled = len(frame) - len(rows)
     if unlabelled:
         notes.append(f"{unlabelled:,} of {len(frame):,} rows have no label, and are left out.")
     if asked.positive is not None:
         notes.append(f"The positive class is {asked.positive!r}.")
     blind = [name for name in names if gives_only_labels(predictors[name])]
-    metric = get_metric(settings.selection.metric or usual_metric(*predictors.values()), asked.task)
+    metric = metric_for(settings.selection.metric or usual_metric(*predictors.values()), asked, settings)
     if blind and metric.needs_probabilities:
         raise InputError(
             f"{metric.name} needs probabilities, and {blind[0]} gives none.", "Choose another --metric."
         )
     if blind and not settings.selection.metric:
         notes.append(f"{blind[0]} gives no probabilities, so the two are judged by {metric.label}.")
-    if asked.task == "binary" and worse_than_chance(old):
+    if asked.task == "binary" and not metric.by_group and worse_than_chance(old):
         raise InputError(
             f"The champion is worse than chance at telling {asked.positive!r}, so its predictions seem to "
             "be for the other class.",
@@ -118,10 +132,11 @@ def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | 
                 "probabilities from 0 to 1.",
                 "Recode it, or pass --task.",
             )
-    threshold = settings.selection.threshold
-    if threshold is not None and not isinstance(threshold, float):
-        raise InputError("A column of predictions needs its threshold as a number: --threshold.")
-    return replace(model, threshold=threshold)
+    return model
+
+
+def _has_two_chances(predictions: Predictions) -> bool:
+    return predictions.n_classes == 2 and predictions.probabilities is not None
 
 
 def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str]) -> Predictor:

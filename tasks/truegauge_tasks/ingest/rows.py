@@ -11,7 +11,7 @@ from truegauge.data.columns import find_column
 from truegauge.data.future import far_ahead
 from truegauge.data.labels import label_texts, labels_differ
 from truegauge.data.numbers import as_numbers
-from truegauge.data.table import Table, find_columns, read_weights
+from truegauge.data.table import Table, find_columns, read_naive, read_weights
 from truegauge.data.text import as_text, bad_cell
 from truegauge.errors import InputError
 from truegauge.lifecycle.production import Production
@@ -137,6 +137,8 @@ def _read_labels(production: Production, table: Table) -> Array:
     columns = find_columns(table.cells, [*schema.columns, *carried], required=())
     if schema.weight in columns:
         read_weights(columns[schema.weight], schema)
+    if schema.naive in columns:
+        read_naive(columns[schema.naive], schema)
     for name in filter(columns.__contains__, carried):
         if name not in production.carried_text:
             as_numbers(columns[name], schema.decimal, missing=schema.missing)

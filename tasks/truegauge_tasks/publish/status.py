@@ -194,7 +194,7 @@ def _stored(db: Transaction, cycle: Cycle, state: State) -> dict[str, Any]:
 
 
 def _window(window: Window) -> dict[str, Any]:
-    found = window.model_dump(mode="json", exclude={"model_version", "start", "stop"})
+    found = window.model_dump(mode="json", exclude={"model_version", "start", "stop", "tallies"})
     estimate = window.estimate and window.estimate.to_dict()
     return found | {"served_by": window.served_by, "coverage": window.coverage, "estimate": estimate}
 

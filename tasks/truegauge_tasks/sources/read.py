@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from truegauge.config.data import DataSettings
-from truegauge.data.build import build_dataset
+from truegauge.config.project import Settings
+from truegauge.data.build import build_dataset, data_settings
 from truegauge.data.columns import match_columns
 from truegauge.data.copies import EarlierTables
 from truegauge.data.dataset import Dataset, concat
@@ -38,15 +39,16 @@ class TrainingTable:
 
 def load_dataset(project: Project) -> Dataset:
     """The training rows that [data] names."""
-    return build_dataset(training_cells(project), project.settings.data)
+    cells = training_cells(project)
+    return build_dataset(cells, data_settings(cells, project.settings))
 
 
 def load_history(project: Project) -> TrainingTable:
-    return history_of(training_cells(project), project.settings.data)
+    return history_of(training_cells(project), project.settings)
 
 
-def history_of(cells: pd.DataFrame, settings: DataSettings) -> TrainingTable:
-    dataset = build_dataset(cells, settings)
+def history_of(cells: pd.DataFrame, settings: Settings) -> TrainingTable:
+    dataset = build_dataset(cells, data_settings(cells, settings))
     order = np.arange(len(dataset))
     if len(cells) > len(dataset) or np.any(dataset.source_rows != order):
         cells = cells.iloc[dataset.source_rows].reset_index(drop=True)

@@ -11,10 +11,12 @@ from typing import Any
 
 from mlflow.entities import Metric, Param
 
+from truegauge.metrics.catalogue import FAMILIES
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.tracking.client import Tracker
 
 KIND = "truegauge.kind"
+_PARAMETER = re.compile(rf"({'|'.join(FAMILIES)})\((\d[\d.:]*%?)\)")
 _LONGEST_NAME = 200
 _LONGEST_VALUE = 6000
 
@@ -90,7 +92,13 @@ def end_abandoned_runs(tracker: Tracker) -> None:
             tracker.client.set_terminated(run.info.run_id, "KILLED")
 
 
+def _spelled_out(metric: re.Match[str]) -> str:
+    """So that precision_top(5%) becomes precision_top_5pct."""
+    return f"{metric[1]}_{metric[2].replace('%', 'pct').replace(':', '_to_')}"
+
+
 def safe_name(name: str) -> str:
     """A name that MLflow takes. Names that differ stay different."""
+    name = _PARAMETER.sub(_spelled_out, name)
     safe = re.sub(r"[^\w\- ./]|^[./]|[./]$|(?<=[./])[./]", "_", name)[:_LONGEST_NAME]
     return name if safe == name else f"{safe}-{zlib.crc32(name.encode()):08x}"

@@ -11,7 +11,7 @@ from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import PromotedByHand
 from truegauge.lifecycle.policy.state import Card, Notice, Offer, State
 from truegauge.lifecycle.retraining import evidence
-from truegauge.metrics.registry import get_metric
+from truegauge.metrics.registry import metric_for
 from truegauge.models.adoption import Hints, usual_metric, with_hints
 from truegauge.models.foreign import Foreign
 from truegauge.models.outputs import labelled_rows
@@ -152,7 +152,7 @@ def _metric(work: Workspace, request: Request, model: Foreign, state: State) -> 
     if request.challenger and state.champion:
         default = state.champion.card.metric
     name = work.settings.selection.metric or default
-    if gives_only_labels(model) and get_metric(name, model.schema.task).needs_probabilities:
+    if gives_only_labels(model) and metric_for(name, model.schema, work.settings).needs_probabilities:
         raise InputError(
             f"The metric {name!r} needs probabilities, and this model gives none.",
             "Name their column with --probability-column, or set `metric` in [selection] to one such as "
@@ -224,5 +224,8 @@ def _meet_champion(
     champion = stored.with_evidence(work, serving)
     if reference is None:
         return offer
-    table, metric = Table.of(reference, model.schema), get_metric(offer.card.metric, model.schema.task)
+    table, metric = (
+        Table.of(reference, model.schema),
+        metric_for(offer.card.metric, model.schema, work.settings),
+    )
     return offer.but(gate=evidence.meet_on_reference(table, model, champion, serving, metric))

@@ -11,7 +11,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.labels import texts_of
 from truegauge.lifecycle.retraining import baseline
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import get_metric
+from truegauge.metrics.registry import metric_for
 from truegauge.models.foreign import Foreign
 from truegauge.models.model import Model
 from truegauge.monitoring.columns.drift import make_profile
@@ -47,7 +47,7 @@ class VersionBuilder:
     def add_baseline(self, reference: Dataset, predictions: Predictions, settings: Settings) -> None:
         """Alarms and estimates start from the reference rows of a model that was trained elsewhere."""
         offer = self.record.offer
-        metric = get_metric(offer.card.metric, self.record.columns.task)
+        metric = metric_for(offer.card.metric, reference.schema, settings)
         points = baseline.points(predictions, reference.times, metric, settings)
         self.record = self.record.but(offer=offer.but(card=offer.card.but(baseline=points)))
         self.frames["sample"] = Sample.reference(reference, predictions).to_frame()

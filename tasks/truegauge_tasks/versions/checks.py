@@ -88,7 +88,8 @@ def check_monitor(work: Workspace) -> None:
         task = watched.schema.task
         watched.trial_plan()
         watched.default_label()
-    for name in filter(None, [settings.selection.metric, *production.metrics]):
+        watched.check_metrics()
+    for name in filter(None, [settings.selection.metric, *production.metrics, *settings.alarm.floors("")]):
         get_metric(name, task)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from truegauge.config.production import PredictionColumns, column_names
-from truegauge.data.build import build_dataset
+from truegauge.data.build import build_dataset, data_settings
 from truegauge.data.columns import find_column, match_columns
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
@@ -16,11 +16,11 @@ from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Offered
 from truegauge.lifecycle.policy.state import Card, Offer
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import get_metric
+from truegauge.metrics.registry import metric_for
+from truegauge.metrics.thresholds import choose_threshold
 from truegauge.models.adoption import usual_metric
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
-from truegauge.selection.threshold import choose_threshold
 from truegauge_tasks.project import Project
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import first_tables
@@ -103,7 +103,8 @@ def _on_reference(model: Logged, work: Workspace, reference: pd.DataFrame) -> tu
 
 def _build(work: Workspace, model: Logged, reference: pd.DataFrame | None) -> VersionBuilder:
     name = work.settings.selection.metric or usual_metric(model)
-    if get_metric(name, model.schema.task).needs_probabilities and not model.gives_probabilities:
+    metric = metric_for(name, model.schema.reading(work.settings.data), work.settings)
+    if metric.needs_probabilities and not model.gives_probabilities:
         raise InputError(
             f"The metric {name!r} needs probabilities, but the column {model.column!r} holds labels.",
             "Set `metric` in [selection] to one such as accuracy or f1.",
@@ -130,6 +131,7 @@ def _learn(project: Project, column: PredictionColumns, reference: pd.DataFrame 
         if not frames:
             return None
         first = pd.concat(frames, ignore_index=True)
+    data = data_settings(first, project.settings)
     schema = served_schema(first, data, prediction=column, labels=first_tables(project, "labels"))
     if reference is not None:
         # Its other columns, if it has any, are features whose drift can be followed.

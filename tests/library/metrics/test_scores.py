@@ -13,7 +13,7 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import METRICS, get_metric
 from truegauge.metrics.score import no_information, score, score_blocks
 
-CASES = [(name, task) for name, metric in METRICS.items() for task in metric.tasks]
+CASES = [(name, task) for name, metric in METRICS.items() for task in metric.tasks if name != "cost"]
 
 
 def binary(truth, chances, predicted=None):
@@ -24,7 +24,9 @@ def binary(truth, chances, predicted=None):
 
 @pytest.mark.parametrize(("name", "task"), CASES)
 def test_variance_is_that_of_the_value_between_samples(name, task):
-    predictions = random_predictions(task, 0, rows=100_000, ties=True, weights=True)
+    predictions = random_predictions(
+        task, 0, rows=100_000, ties=True, weights=True, graded=METRICS[name].by_group
+    )
     scores = score_blocks([METRICS[name]], predictions, np.arange(0, 100_000, 250))[name]
     ratio = np.mean([each.variance for each in scores]) / np.var([each.value for each in scores])
     assert 0.75 < ratio < 1.3  # four standard errors of a variance from 400 samples

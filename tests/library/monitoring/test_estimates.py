@@ -38,12 +38,19 @@ def test_it_follows_a_harder_population_before_any_label(task, name):
 
 
 @pytest.mark.parametrize(
-    ("task", "name"), [(t, name) for t in TASKS for name in METRICS if t in METRICS[name].tasks]
+    ("task", "name"),
+    [(t, name) for t in TASKS for name in METRICS if t in METRICS[name].tasks and name != "cost"],
 )
-def test_every_metric_has_a_band_within_its_bounds(task, name):
+def test_every_metric_has_a_band_within_its_bounds_or_says_why_not(task, name):
+    def with_naive(rows):
+        return replace(rows, predictions=replace(rows.predictions, naive=np.zeros(len(rows))))
+
     metric = get_metric(name, task)
-    made = estimate(metric, sample(1000, 0, task=task), sample(300, 1, task=task))
-    assert metric.bounds[0] <= made.low < made.value < made.high <= metric.bounds[1]
+    made = estimate(metric, with_naive(sample(1000, 0, task=task)), with_naive(sample(300, 1, task=task)))
+    if name in ("recall_top(100)", "ndcg(10)", "map(10)", "mrr(10)"):
+        assert "works from a sample of the rows" in made
+    else:
+        assert metric.bounds[0] <= made.low < made.value < made.high <= metric.bounds[1]
 
 
 def test_it_learns_a_changed_relationship_from_the_labels_that_have_come():

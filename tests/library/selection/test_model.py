@@ -12,10 +12,11 @@ from truegauge.config.project import Settings
 from truegauge.config.selection import Threshold
 from truegauge.data.build import from_arrays
 from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.thresholds import choose_threshold
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN, fit
 from truegauge.selection.select import run_selection
-from truegauge.selection.threshold import choose_threshold, with_threshold
+from truegauge.selection.threshold import with_threshold
 
 SCIKIT_LEARNS = [name for name, built_in in BUILT_IN.items() if built_in.classifier]
 

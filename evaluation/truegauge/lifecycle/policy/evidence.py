@@ -14,6 +14,7 @@ class WindowClosed(Stored):
     number: int = Field(ge=1)
     metric: str
     scores: dict[int, Reading]  # by model version, for those that scored every row of it
+    floored: dict[int, dict[str, Reading]] = Field(default_factory=dict)  # likewise, and then by metric
     business: dict[str, Reading] = Field(default_factory=dict)  # the mean of each column
     models: dict[str, Reading] = Field(default_factory=dict)  # by the version that the rows name
     label: str = ""  # when it began, for people

@@ -108,9 +108,8 @@ def _standing(decision: Decision, champion: Tracked) -> Iterator[Alarm]:
     )
     if drop.alarm:
         yield _from_drop(decision, drop, champion.record, metric.label, business=False)
-    floor = _floor_alarm(decision, champion)
-    if floor:
-        yield floor
+    floors = settings.floors(champion.card.metric)
+    yield from filter(None, (_floor_alarm(decision, champion, *each) for each in floors.items()))
     for business in settings.business:
         if not business.alarm:
             continue
@@ -134,18 +133,23 @@ def _from_drop(
     )
 
 
-def _floor_alarm(decision: Decision, champion: Tracked) -> Alarm | None:
-    metric, floor = get_metric(champion.card.metric), decision.settings.alarm.floor
-    latest = [reading for reading in champion.record[-_WINDOWS_BACK_OVER_FLOOR:] if reading.window]
+def _floor_alarm(decision: Decision, champion: Tracked, name: str, floor: float) -> Alarm | None:
+    metric = get_metric(name)
+    record = (
+        champion.record
+        if name == champion.card.metric
+        else decision.state.counted(champion.floored.get(name, ()))
+    )
+    latest = [reading for reading in record[-_WINDOWS_BACK_OVER_FLOOR:] if reading.window]
     breached = [floor_breach(value, metric, floor) for value in series(latest)[0]]
-    standing = next((alarm for alarm in decision.state.alarms if alarm.kind == "floor"), None)
+    standing = next((alarm for alarm in decision.state.alarms if _key(alarm) == ("floor", metric.name)), None)
     if standing:
         seen_enough = len(latest) == _WINDOWS_BACK_OVER_FLOOR or standing.since in decision.state.excluded
         recovered = seen_enough and not any(breached)
-        return None if recovered or floor is None else standing
+        return None if recovered else standing
     if not latest or not breached[-1]:
         return None
-    earlier = f", after {number(champion.record[-2].value)}" if len(champion.record) > 1 else ""
+    earlier = f", after {number(record[-2].value)}" if len(record) > 1 else ""
     reason = (
         f"{metric.label} was {number(latest[-1].value)} in {_when(latest[-1])}{earlier}, "
         f"which is worse than the floor of {number(floor)}."
@@ -169,6 +173,8 @@ def _ending(decision: Decision, champion: Tracked, alarm: Alarm) -> str:
             f"The alarm on model version {alarm.subject!r} has ended: it no longer serves, or has caught up."
         )
     record = decision.state.business.get(alarm.subject, ()) if alarm.kind == "business" else champion.record
+    if alarm.kind == "floor" and alarm.subject != champion.card.metric:
+        record = champion.floored.get(alarm.subject, ())
     ended = f"The {alarm.kind} alarm on {alarm.subject} has ended"
     since = [point for point in decision.state.counted(record) if point.window >= alarm.since]
     if since:

@@ -52,6 +52,7 @@ class Tracked(Stored):
     version: int
     card: Card
     record: tuple[Point, ...] = ()  # the reference windows, then the latest live ones
+    floored: dict[str, tuple[Point, ...]] = Field(default_factory=dict)  # by each other metric with a floor
     lineage: tuple[int, ...] = ()  # earlier refits of its recipe, newest first: their windows count too
     provisional: bool = False  # its baseline comes from a stretch of production that may have been bad
     reference: int | None = None  # how many windows form its baseline, once that has risen

@@ -15,6 +15,7 @@ from truegauge.monitoring.records import Reading, series
 from truegauge.wording import counted, number
 
 _LINEAGE = 50
+_FLOORED_WINDOWS = 20  # a floor looks at the last two that are not excluded
 # The paired test looks after each of these windows, at a level that keeps all its looks within 5%.
 _FIRST_LOOK, _LAST_LOOK, _LEVEL = 4, 12, 0.01
 _SHORTEST_RISE = 4
@@ -82,7 +83,13 @@ def _with_window(decision: Decision, model: Tracked, window: WindowClosed) -> Tr
         card = model.card.but(metric=window.metric, baseline=())
         model = model.but(card=card, record=(), reference=None, level=None, at_gate=False)
     reading = _reading(model, window)
-    return model if reading is None else model.but(record=appended(decision, model.record, reading, window))
+    if reading is None:
+        return model
+    floored = {
+        name: appended(decision, model.floored.get(name, ()), each, window)[-_FLOORED_WINDOWS:]
+        for name, each in _floored(model, window).items()
+    }
+    return model.but(record=appended(decision, model.record, reading, window), floored=floored)
 
 
 def revise_window(decision: Decision, window: WindowClosed) -> None:
@@ -92,7 +99,11 @@ def revise_window(decision: Decision, window: WindowClosed) -> None:
         reading = _reading(model, window) if model else None
         if model is None or reading is None or model.card.metric != window.metric:
             return model
-        return model.but(record=revised(model.record, reading, window))
+        floored = {
+            name: revised(model.floored.get(name, ()), each, window)
+            for name, each in _floored(model, window).items()
+        }
+        return model.but(record=revised(model.record, reading, window), floored=floored)
 
     decision.set(champion=revise(decision.state.champion), previous=revise(decision.state.previous))
 
@@ -103,6 +114,10 @@ def _reading(model: Tracked, window: WindowClosed) -> Reading | None:
     An earlier fit of the same recipe speaks for it; any other champion does not.
     """
     return next((window.scores[version] for version in model.line if version in window.scores), None)
+
+
+def _floored(model: Tracked, window: WindowClosed) -> dict[str, Reading]:
+    return next((window.floored[version] for version in model.line if version in window.floored), {})
 
 
 def _raise_baseline(decision: Decision) -> None:

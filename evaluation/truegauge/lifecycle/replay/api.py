@@ -26,6 +26,7 @@ def replay(
     times: Any = None,
     groups: Any = None,
     weights: Any = None,
+    naive: str | None = None,
     seed: int = 0,
 ) -> Replay:
     """Would retraining have paid? Runs a history through the never, always, on-drop and refresh policies.
@@ -44,6 +45,7 @@ def replay(
         times: Each row's time. Default: the rows are in order.
         groups: Each row's group, for selection.
         weights: Each row's weight.
+        naive: The column of X that holds the forecast to beat.
         seed: The seed of all resampling and fitting.
 
     Example:
@@ -61,6 +63,16 @@ def replay(
         production={"window": window},
         retrain={"refresh": refresh},
     )
-    dataset = from_arrays(X, y, task=task, positive=positive, times=times, groups=groups, weights=weights)
+    dataset = from_arrays(
+        X,
+        y,
+        task=task,
+        positive=positive,
+        times=times,
+        groups=groups,
+        weights=weights,
+        naive=naive,
+        metric=metric,
+    )
     recipes = [make_recipe(name, settings.selection, estimator) for name, estimator in named.items()]
     return run_replay(dataset, settings, start=start, label_delay=label_delay, recipes=recipes)

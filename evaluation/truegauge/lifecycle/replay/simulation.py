@@ -26,7 +26,7 @@ from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.row_log import predictions_by
 from truegauge.lifecycle.steps.columns import inspect_columns
 from truegauge.lifecycle.steps.estimates import describe_open_windows
-from truegauge.metrics.registry import Metric, get_metric
+from truegauge.metrics.registry import Metric, get_metric, metric_for
 from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
 from truegauge.monitoring.estimates.outlook import blended
@@ -76,7 +76,7 @@ def run_replay(
         promotion={"mode": "automatic"},
         production=settings.production.model_copy(update=_ROWS_AS_THEY_ARE),
     )
-    metric = get_metric(metric_name(settings, dataset), dataset.schema.task)
+    metric = metric_for(metric_name(settings, dataset), dataset.schema, settings)
     timeline = cut(dataset, settings, start)
     if label_delay >= timeline.windows[-1]:
         raise InputError(
@@ -112,13 +112,20 @@ def cut(dataset: Dataset, settings: Settings, start: int | None) -> Timeline:
         schema = dataset.schema.model_copy(update={"time_kind": "row"})
         dataset = replace(dataset, schema=schema, times=np.arange(len(dataset)))
 
+    by_group = get_metric(metric_name(settings, dataset)).by_group
+
     def stops(first: int) -> list[int]:
         rest = dataset.take(slice(first, None))
         times = on_local_clock(rest.times, window, settings.data.timezone)
-        cuts = closed_windows(rest.y.astype(float), times, None, None, settings.production, classes)
+        y, groups = rest.y.astype(float), rest.groups if by_group else None
+        cuts = closed_windows(y, times, None, None, settings.production, classes, groups)
         return [first + rows.stop for rows in cuts]
 
-    whole = list(range(window, len(dataset) + 1, window)) if isinstance(window, int) else stops(0)
+    whole = (
+        list(range(window, len(dataset) + 1, window))
+        if isinstance(window, int) and not by_group
+        else stops(0)
+    )
     start = start or max(min(_START, len(whole) // 3), 1)
     ends = [whole[start - 1], *stops(whole[start - 1])] if start <= len(whole) else [0]
     if ends[0] and np.ptp(dataset.y[: ends[0]]) == 0:
@@ -171,6 +178,7 @@ def simulate(
         name: _Run(MemoryProject(each, history, as_cells(history), fits)) for name, each in settings.items()
     }
     for run in runs.values():
+        run.project.log.ends_between_groups = True
         run.project.offer(first)
         # A blocked first model is reported as a finding; without one there is nothing to replay.
         run.project.cycle.tell(PromotedByHand(version=1, card=first.offer.card))
@@ -203,7 +211,7 @@ def simulate(
 def as_cells(rows: Dataset) -> Table:
     """Typed rows as they might have come."""
     schema = rows.schema
-    roles = {schema.group: rows.groups, schema.weight: rows.weights}
+    roles = {schema.group: rows.groups, schema.weight: rows.weights, schema.naive: rows.naive}
     roles |= dict.fromkeys(schema.id_columns, rows.ids)  # the whole id stands in for each of its parts
     cells = pd.concat(
         [rows.every_column, rows.extra, pd.DataFrame({k: v for k, v in roles.items() if k})], axis=1

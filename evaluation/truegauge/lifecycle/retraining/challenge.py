@@ -15,7 +15,7 @@ from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
 from truegauge.metrics.predictions import Predictions, joined
-from truegauge.metrics.registry import Metric, default_metric, get_metric
+from truegauge.metrics.registry import Metric, default_metric, metric_for
 from truegauge.metrics.score import score
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
@@ -118,7 +118,7 @@ def retrain(
             "There is nothing new to learn from: no closed window holds labels, or they are all of one class."
         )
     name, latest = metric_name(settings, timeline.dataset), numbers[-1]
-    metric = get_metric(name, timeline.dataset.schema.task)
+    metric = metric_for(name, timeline.dataset.schema, settings)
     # An adopted model has no recipe, so a selection always replaces this one.
     recipe = champion.training.recipe if champion.training else Recipe(candidate="")
     trainer = Trainer(recipe, timeline, settings, fits or Fits(), since=pending.since)
@@ -177,7 +177,7 @@ def _failed_check(
 ) -> str | None:
     timeline, tested = trainer.timeline, trainer.ahead(latest)
     rows = timeline.window(latest)
-    failure = checks.ships_worse(model.predict(timeline.take(rows)), tested)
+    failure = checks.ships_worse(metric, model.predict(timeline.take(rows)), tested)
     if not failure and champion is not None and latest > serving.card.through:
         with suppress(InputError):  # it cannot read these rows
             failure = checks.loses_calibration(metric, timeline.scored_by(champion.model, rows), tested)

@@ -11,7 +11,8 @@ import numpy as np
 from truegauge.arrays import Floats
 from truegauge.comparison.chance import losses, served_loss, skill
 from truegauge.comparison.difference import why_too_few
-from truegauge.metrics.metric import Metric
+from truegauge.metrics.losses import pinball
+from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.wording import alike
 
@@ -20,9 +21,12 @@ _MUCH_WORSE = 1.25  # times the loss
 _SURE = 2  # standard errors
 
 
-def ships_worse(shipped: Predictions, tested: Predictions) -> str | None:
+def ships_worse(metric: Metric, shipped: Predictions, tested: Predictions) -> str | None:
     """The model that is registered has also learned these rows, so it should do at least as well."""
-    if not _trimmed_mean(losses(shipped)) <= _MUCH_WORSE * _trimmed_mean(losses(tested)):
+    new, old = losses(shipped), losses(tested)
+    if isinstance(metric.trains_on, float):  # a quantile is meant to lie away from the mean
+        new, old = (pinball(Batch.of(each), metric.trains_on)[0] for each in (shipped, tested))
+    if not _trimmed_mean(new) <= _MUCH_WORSE * _trimmed_mean(old):
         return "Once it has learned the latest window, it does worse there than it did without."
     return None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truegauge.arrays import Array
+from truegauge.arrays import Array, pick
 from truegauge.config.production import ProductionSettings
 from truegauge.data.future import far_ahead
 from truegauge.data.labels import read_labels, with_classes
@@ -75,14 +75,19 @@ class _OpenRows:
     now: datetime
     settings: ProductionSettings
     classes: int
+    groups: Array | None  # where a metric needs them whole
 
     def ready(self) -> list[slice]:
         return self._placed(
-            closed_windows(self.y, self.times, self.arrived, self.now, self.settings, self.classes)
+            closed_windows(
+                self.y, self.times, self.arrived, self.now, self.settings, self.classes, self.groups
+            )
         )
 
     def whole(self) -> list[slice]:
-        return self._placed(whole_windows(self.y, self.times, self.arrived, self.settings, self.classes))
+        return self._placed(
+            whole_windows(self.y, self.times, self.arrived, self.settings, self.classes, self.groups)
+        )
 
     def counted(self, cut: slice, *, complete: bool) -> OpenCut:
         y = self.y[slice(*np.searchsorted(self.positions, [cut.start, cut.stop]))]
@@ -109,8 +114,23 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
         if times is not None:
             timely = _mark_late(log, start, times, settings.window)
             y, times, arrived, positions = y[timely], times[timely], arrived[timely], positions[timely]
+        groups = None
+        if production.keeps_groups_whole:
+            groups = pick(log.unlabelled_rows(start, stop, production).groups, positions - start)
+        if groups is not None and log.ends_between_groups and stop == count:
+            groups = np.append(groups, "")  # as if the next group had begun
         yield _OpenRows(
-            start, stop, stop == count, positions, y, times, arrived, now, settings, len(schema.classes)
+            start,
+            stop,
+            stop == count,
+            positions,
+            y,
+            times,
+            arrived,
+            now,
+            settings,
+            len(schema.classes),
+            groups,
         )
 
 

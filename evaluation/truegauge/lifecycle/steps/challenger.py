@@ -15,7 +15,7 @@ from truegauge.lifecycle.retraining import challenge, gathering
 from truegauge.lifecycle.retraining.evidence import meet_again
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.row_log import ClosedWindow, predictions_by
-from truegauge.metrics.registry import get_metric
+from truegauge.metrics.registry import metric_for
 
 
 def train_challenger(
@@ -62,7 +62,8 @@ def _look_at_gate(cycle: Cycle, production: Production, challenger: Challenger) 
     comparison = None
     if timeline is not None and versions.loads(challenger.version):  # one that does not runs out of time
         new, old = versions.predictor(challenger.version), versions.predictor(production.champion)
-        comparison = meet_again(timeline, new, old, state, get_metric(challenger.card.metric, schema.task))
+        metric = metric_for(challenger.card.metric, schema, cycle.settings)
+        comparison = meet_again(timeline, new, old, state, metric)
     cycle.tell(Compared(version=challenger.version, gate=comparison))
 
 

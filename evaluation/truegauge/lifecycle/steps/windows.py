@@ -102,7 +102,9 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
     )
 
     plan = production.trial_plan()
-    deciding = {production.metric: production.metrics[0]} | (plan.metrics if plan else {})
+    deciding = (
+        {production.metric: production.metrics[0]} | production.floored | (plan.metrics if plan else {})
+    )
     scores: list[Scores] = [{} for _ in cuts]
     for version, output in outputs.items():
         own = records
@@ -128,14 +130,16 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
 
 
 def _evidence(production: Production, window: ClosedWindow) -> WindowClosed:
-    record, scores = window.record, {}
+    record, scores, floored = window.record, {}, {}
     for version, by_metric in window.scores.items():
-        value, variance = by_metric[production.metric]
-        scores[int(version)] = Reading(value=value, variance=variance)
+        readings = {name: Reading(value=each[0], variance=each[1]) for name, each in by_metric.items()}
+        scores[int(version)] = readings[production.metric]
+        floored[int(version)] = {name: readings[name] for name in production.floored}
     return WindowClosed(
         number=record.number,
         metric=production.metric,
         scores=scores,
+        floored=floored,
         business=record.business,
         models={
             each.value: each.score

@@ -11,7 +11,7 @@ from truegauge.arrays import Array, Floats, Ints
 from truegauge.errors import InputError
 from truegauge.models.learners.learner import Learner
 
-Loss = Literal["log_loss", "squared_error", "absolute_error"]
+Loss = Literal["log_loss", "squared_error", "absolute_error"] | float  # or a pinball loss's quantile
 
 _MOST_ROUNDS, _MOST_TREES = 1500, 15_000
 _PATIENCE, _LEAST_GAIN = 3, 1e-3  # it stops when so many stages have not cut the loss by this share
@@ -43,6 +43,9 @@ def row_losses(outputs: Floats, y: Array, loss: Loss) -> Floats:
     """`outputs` is rows by classes or by one, after any further axes."""
     if loss == "log_loss":
         return np.asarray(-np.log(np.maximum(outputs[..., np.arange(len(y)), y], 1e-15)))
+    if isinstance(loss, float):
+        short = y - outputs[..., 0]
+        return np.asarray(np.maximum(loss * short, (loss - 1) * short))
     return np.asarray(np.abs(outputs[..., 0] - y) ** (2 if loss == "squared_error" else 1))
 
 
@@ -64,7 +67,7 @@ class BoostedTrees(Learner):
         min_samples_leaf: int | None = None,
         max_features: float = 0.5,
         l2_regularization: float = 3.0,
-        loss: str | None = None,
+        loss: str | float | None = None,
         in_time: bool = False,
         random_state: int | None = None,
     ) -> None:
@@ -83,6 +86,8 @@ class BoostedTrees(Learner):
     def judged_by(self) -> Loss:
         if self.classes:
             return "log_loss"
+        if isinstance(self.loss, float):
+            return self.loss
         return "absolute_error" if self.loss == "absolute_error" else "squared_error"
 
     def stages(
@@ -159,6 +164,8 @@ class BoostedTrees(Learner):
             "num_threads": 1,
             "verbose": -1,
         }
+        if self.objective_ == "quantile":
+            settings["alpha"] = self.loss
         weights = None if weights is None else weights / weights.mean()
         rows = lightgbm().Dataset(X, (y - self.shift_) / self.scale_, weight=weights, params=settings)
         return lightgbm().Booster(settings, rows)
@@ -169,6 +176,8 @@ class BoostedTrees(Learner):
         if self.loss is None:
             skewed = y.min() >= 0 and np.mean((y - y.mean()) ** 3) > _SKEWED * y.std() ** 3
             return "tweedie" if skewed else "l2"
+        if isinstance(self.loss, float):
+            return "quantile"
         if self.loss not in known:
             raise ValueError(f"loss is {self.loss!r}. Choose from: {', '.join(known)}.")
         return known[self.loss]

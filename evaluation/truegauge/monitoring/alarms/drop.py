@@ -106,9 +106,9 @@ def rise_since(
     return _judge(metric.name, *_series(values, variances), rule).since
 
 
-def floor_breach(value: float, metric: Metric, floor: float | None) -> bool:
+def floor_breach(value: float, metric: Metric, floor: float) -> bool:
     """Whether one window's value is past the hard floor. An undefined value breaches nothing."""
-    return floor is not None and bool(metric.distance(value) > metric.distance(floor))
+    return bool(metric.distance(value) > metric.distance(floor))
 
 
 def _series(values: ArrayLike, variances: ArrayLike) -> tuple[Floats, Floats]:

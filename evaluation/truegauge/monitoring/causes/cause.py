@@ -37,6 +37,11 @@ def diagnose(
     intact: int = 0,
 ) -> Diagnosis:
     """A drop's cause. `broken` columns moved the predictions in all windows since but the first `intact`."""
+    if metric.why_no_sample:
+        finding = f"No cause is sought: that works from a sample of the rows, and {metric.why_no_sample}."
+        return Diagnosis(
+            kind="unclear", finding=finding, next_step="Look at the drift and segments on the page."
+        )
     try:
         return _diagnose(metric, before, since, classes, broken, intact)
     except Exception as error:  # a user's metric may fail in any way, and the alarm must go out

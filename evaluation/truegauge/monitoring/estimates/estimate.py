@@ -50,6 +50,8 @@ class Estimator:
 
     def estimate(self, rows: Sample, count: int, past: Sequence[Checked]) -> ExpectedScore | str:
         """For a window of `count` rows, of which `rows` is a sample; or the reason why there is none."""
+        if self._metric.why_no_sample:
+            return f"An estimate works from a sample of the rows, and {self._metric.why_no_sample}."
         try:
             return self._estimate(rows, count, past)
         except Exception as error:  # a user's metric may fail in any way, and no estimate is worth an alarm

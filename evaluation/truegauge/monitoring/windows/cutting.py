@@ -6,13 +6,15 @@ that are in no closed window yet, so the cost does not grow with history.
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from truegauge.arrays import Array, Floats, Ints
+from truegauge.arrays import Array, Floats, Ints, pick
 from truegauge.config.production import ProductionSettings
+from truegauge.metrics.groups import edges_between, side_by_side
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import Score, score_blocks
@@ -31,18 +33,20 @@ def closed_windows(
     now: datetime | None,
     settings: ProductionSettings,
     n_classes: int,
+    groups: Array | None = None,
 ) -> list[slice]:
     """The consecutive windows, from the first open row on, that close now.
 
     `y` is NaN where a row has no label yet. `arrived` (datetime64, UTC) is when each row was
     scored: deadlines count from it, and periods follow it when `times` holds no dates.
+    A window ends between `groups`, where they are given.
     """
     labelled = np.concatenate([[0], np.cumsum(~np.isnan(y))])
     # Labels have reached as far as the last labelled row.
     reached = int(np.searchsorted(labelled, labelled[-1]))
     dates = times if _are_dates(times) else arrived
     closed = []
-    for rows in _cuts(y, dates, settings, n_classes):
+    for rows in _cuts(y, dates, settings, n_classes, groups):
         size = rows.stop - rows.start
         if (labelled[rows.stop] - labelled[rows.start]) / size < settings.label_coverage:
             if settings.label_deadline is None:
@@ -59,7 +63,12 @@ def closed_windows(
 
 
 def whole_windows(
-    y: Floats, times: Array | None, arrived: Array | None, settings: ProductionSettings, n_classes: int
+    y: Floats,
+    times: Array | None,
+    arrived: Array | None,
+    settings: ProductionSettings,
+    n_classes: int,
+    groups: Array | None = None,
 ) -> list[slice]:
     """The consecutive open windows that have all their rows.
 
@@ -68,7 +77,7 @@ def whole_windows(
     dates = times if _are_dates(times) else arrived
     if np.mean(~np.isnan(y)) < settings.label_coverage:
         settings = settings.updated(rare_rows=0)
-    return list(_cuts(y, dates, settings, n_classes))
+    return list(_cuts(y, dates, settings, n_classes, groups))
 
 
 def reference_scores(
@@ -77,22 +86,31 @@ def reference_scores(
     """The baseline: up to `count` defined windows of out-of-sample predictions, the latest ones.
 
     A short history is cut into smaller windows than the live ones, so that the alarm need not
-    warm up. Each window carries its own variance, so the sizes need not match.
+    warm up. Each window carries its own variance, so the sizes need not match, unless the metric
+    itself moves with the size.
     """
     total = len(predictions)
     if times is None:
         # The file may be sorted by anything, the target included.
         predictions = predictions.take(np.random.default_rng(0).permutation(total))
-    truth = predictions.truth.astype(float)
+    if metric.by_group:
+        order = side_by_side(np.arange(total), predictions.groups)
+        predictions, times = predictions.take(order), pick(times, order)
+    truth, groups = predictions.truth.astype(float), predictions.groups if metric.by_group else None
     cuts: list[slice] = []
     if isinstance(production.window, str) and _are_dates(times):
-        cuts = list(_cuts(truth, times, production, predictions.n_classes))
-    if len(cuts) < count:
+        cuts = list(_cuts(truth, times, production, predictions.n_classes, groups))
+    if len(cuts) < count and (isinstance(production.window, int) or not metric.moves_with_size):
         wanted = production.window if isinstance(production.window, int) else total
         rare_share = _rare_rows(truth, predictions.n_classes)[-1] / total if total else 0
         enough = int(np.ceil(production.rare_rows / rare_share)) if rare_share else 0
-        size = max(min(wanted, max(total // count, _FEWEST_REFERENCE_ROWS)), enough, 1)
-        cuts = [slice(start, start + size) for start in range(total % size, total, size)]
+        short = wanted if metric.moves_with_size else max(total // count, _FEWEST_REFERENCE_ROWS)
+        size = max(min(wanted, short), enough, 1)
+        edges = np.arange(total % size, total + 1, size)
+        if groups is not None:
+            between = np.r_[0, edges_between(groups), total]
+            edges = np.unique(between[np.searchsorted(between, edges)])
+        cuts = [slice(*pair) for pair in pairwise(edges.tolist())]
     cuts = cuts[-count:]
     if not cuts:
         return []
@@ -101,10 +119,13 @@ def reference_scores(
     return [score for score in scores[metric.name] if np.isfinite(score.value)]
 
 
-def _cuts(y: Floats, dates: Array | None, settings: ProductionSettings, n_classes: int) -> Iterator[slice]:
+def _cuts(
+    y: Floats, dates: Array | None, settings: ProductionSettings, n_classes: int, groups: Array | None
+) -> Iterator[slice]:
     """Every window that has all its rows, going by the labels that are in."""
     window = settings.window
     ends = None if isinstance(window, int) else _period_ends(dates, window)
+    edges = None if groups is None else edges_between(groups)
     start = 0
     while True:
         if isinstance(window, int):
@@ -114,6 +135,8 @@ def _cuts(y: Floats, dates: Array | None, settings: ProductionSettings, n_classe
             assert ends is not None
             stops = ends[np.searchsorted(ends, start, side="right") :][:_MOST_GROWTH]
             full_grown = len(stops) == _MOST_GROWTH
+        if edges is not None and len(stops):
+            stops = _between_groups(stops, edges, full_grown=full_grown)
         if not len(stops):
             return
         first = y[start : stops[0]]
@@ -126,6 +149,16 @@ def _cuts(y: Floats, dates: Array | None, settings: ProductionSettings, n_classe
             stop = stops[enough.argmax() if enough.any() else -1]
         yield slice(start, int(stop))
         start = int(stop)
+
+
+def _between_groups(stops: Array, edges: Ints, *, full_grown: bool) -> Array:
+    """Each stop at the next edge. The last group may lack rows yet, and one that never ends must be cut."""
+    ahead = np.searchsorted(edges, stops)
+    moved = np.unique(edges[ahead[ahead < len(edges)]])
+    if not full_grown:
+        return moved
+    moved = moved[moved <= stops[-1]]
+    return moved if len(moved) else stops
 
 
 def _rare_rows(y: Floats, n_classes: int) -> Ints:

@@ -18,8 +18,18 @@ from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import score_blocks
 from truegauge.monitoring.columns.drift import Profile, drift_blocks
 from truegauge.monitoring.estimates.outlook import Outlook
-from truegauge.monitoring.records import Diagnosis, Drift, Reading, Record, ScoreLevels, Segment, Window
+from truegauge.monitoring.records import (
+    Diagnosis,
+    Drift,
+    GroupTally,
+    Reading,
+    Record,
+    ScoreLevels,
+    Segment,
+    Window,
+)
 from truegauge.monitoring.windows.cutting import are_bare_dates
+from truegauge.monitoring.windows.rates import group_tallies
 from truegauge.monitoring.windows.segments import segment_scores
 
 
@@ -95,6 +105,11 @@ def measure_windows(
         if name in extra and len(scored):
             for at, segment in segment_scores(metrics[0], scored, owner, extra[name][known]):
                 parts[at].append(segment)
+    tallies: list[list[GroupTally]] = [[] for _ in cuts]
+    for name in segments:
+        if name in extra and name in dataset.schema.segments and predictions.n_classes == 2:
+            for at, each in group_tallies(replace(predictions, truth=dataset.y), window, extra[name]):
+                tallies[at].append(each)
     drifts: Sequence[Drift | None] = (
         drift_blocks(profile, dataset.X, predictions, starts) if profile else [None] * len(cuts)
     )
@@ -109,6 +124,7 @@ def measure_windows(
             metrics={name: column[at] for name, column in readings.items()},
             business={name: column[at] for name, column in means.items()},
             segments=tuple(parts[at]),
+            tallies=tuple(tallies[at]),
             drift=drifts[at],
         )
         for at in range(len(cuts))

@@ -178,8 +178,9 @@ def _scores(history: History, across: Axis) -> Chart:
         every = _Points([*closed, *unclosed], MOST_POINTS)
         edges = np.column_stack([every.x - every.step / 2, every.x + every.step / 2]).ravel()
         layers.append(Line(edges, np.repeat(every.of(levels), 2), INK, "baseline", "dashed", width=1.2))
-    if history.settings.floor is not None:
-        layers.append(Rule(y=history.settings.floor, colour=RED, label="floor", dash="dotted"))
+    floor = history.settings.floors(history.metric.name).get(history.metric.name)
+    if floor is not None:
+        layers.append(Rule(y=floor, colour=RED, label="floor", dash="dotted"))
     estimates, open_hints = _estimates(unclosed)
     return Chart(
         across, Axis(short(history.metric.label)), layers + estimates, hints + open_hints, height=260

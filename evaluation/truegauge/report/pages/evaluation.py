@@ -5,11 +5,12 @@ from datetime import datetime
 
 import numpy as np
 
-from truegauge.metrics.registry import METRICS
+from truegauge.metrics.registry import label_of
 from truegauge.metrics.score import score
 from truegauge.report.charts import evaluation_charts as charts
 from truegauge.report.charts import prediction_charts
 from truegauge.report.page import Block, Headline, Note, Picture, Section, TextTable, finding_notes, page
+from truegauge.report.pages import rates
 from truegauge.selection.candidates import BASELINE
 from truegauge.selection.explain import MOST_FEATURES, Explanation, segments
 from truegauge.selection.outcome import Candidate, Selection
@@ -45,6 +46,7 @@ def evaluation_page(
         Section("Search", _search(selection)),
         Section("Features", _features(selection, explanation)),
         Section("Segments", _segments(selection)),
+        Section(rates.TITLE, _rates(selection)),
     ]
     facts = _facts(selection)
     if version is None:
@@ -71,6 +73,11 @@ def _verdict(selection: Selection, praise: str) -> Headline:
     if winner == BASELINE and len(selection.candidates) > 1:
         lead = f"No model beats the baseline, which ignores the features and has {expected}."
         return Headline(lead, more, "bad", detail)
+    for finding in selection.findings:
+        if finding.code == "naive_not_beaten":
+            return Headline(
+                f"{winner} wins with {expected}. {finding.message}", finding.next_step, "warning", detail
+            )
     if any(finding.code == "underfitting" for finding in selection.findings):
         lead = f"{winner} wins with {expected}, but is not clearly better than a guess."
         return Headline(lead, more, "warning", detail)
@@ -144,7 +151,7 @@ def _leaderboard(selection: Selection) -> list[Block]:
         return [name, *map(_cell, candidate.metrics.values())]
 
     candidates, names = selection.candidates, list(selection.winner.metrics)
-    labels = {name: METRICS[name].label if name in METRICS else name for name in names}
+    labels = {name: label_of(name) for name in names}
     tied = ", ".join(candidate.name for candidate in candidates if candidate.tied_with_winner)
     undefined = {
         f"{labels[name]} is undefined for {candidate.name}: {estimate.note}."
@@ -295,7 +302,7 @@ def _segments(selection: Selection) -> list[Block]:
     metric = selection.metric
     overall = score(metric, selection.out_of_sample).value
     caption = "Out-of-sample scores with 95% intervals. The dashed line is all rows together."
-    if metric.needs == "ranking":
+    if metric.needs == "ranking" and not metric.by_group:
         caption += " It can beat every segment, as it also earns credit for telling the segments apart."
     blocks: list[Block] = []
     for index, column in enumerate(selection.dataset.schema.segments):
@@ -306,3 +313,9 @@ def _segments(selection: Selection) -> list[Block]:
         rows = [[each.value, f"{each.rows:,}", str(each.estimate)] for each in found]
         blocks.append(TextTable([column, "Rows", metric.label], rows, folded="As a table" if drawn else None))
     return blocks
+
+
+def _rates(selection: Selection) -> list[Block]:
+    tables = [rates.rates_table(each) for each in selection._rates]
+    whose = f"{selection.winner.name}'s out-of-sample predictions of {selection.dataset.schema.positive!r}."
+    return [f"From {whose}", *tables, rates.HOW_TO_READ] if tables else []

@@ -5,12 +5,15 @@ import re
 from datetime import datetime
 
 from truegauge.comparison.gating import GateResult, GateRow
+from truegauge.comparison.rates import RATES
 from truegauge.report.charts.layers import BLUE, INK, RED, Axis, Chart, Row, Rule, intervals, short
-from truegauge.report.page import Headline, Picture, Section, TextTable, page
+from truegauge.report.page import Block, Headline, Picture, Section, TextTable, page
+from truegauge.report.pages import rates
 from truegauge.wording import number, span
 
 _HEADER = ("", "Rows", "Champion", "Challenger", "Difference", "Interval", "Verdict")
 _MOST_SHOWN = 40
+_ROLES = ("champion", "challenger")
 
 
 def differences(result: GateResult) -> Chart:
@@ -36,6 +39,7 @@ def gate_page(result: GateResult, *, champion: str, challenger: str, now: dateti
         Section(
             "The difference", [Picture(differences(result), "Challenger minus champion", _how(result)), table]
         ),
+        Section(rates.TITLE, _rates(result)),
     ]
     facts = {
         f"Champion's {result.metric.label}": f"{number(result.overall.champion)}\n{champion}",
@@ -43,6 +47,24 @@ def gate_page(result: GateResult, *, champion: str, challenger: str, now: dateti
         "Rows": f"{result.overall.rows:,}",
     }
     return page(f"{challenger} against {champion}: gate", _verdict(result), sections, now=now, facts=facts)
+
+
+def _rates(result: GateResult) -> list[Block]:
+    tables = [rates.rates_table(*each) for pair in result.rates for each in zip(pair, _ROLES, strict=True)]
+    return ["They have no part in the verdict.", *tables, rates.HOW_TO_READ] if tables else []
+
+
+def _gaps_in_markdown(result: GateResult) -> list[str]:
+    """The page has each group's rates."""
+    lines = []
+    for pair in result.rates:
+        for name, title in RATES.items():
+            gaps = (
+                f"{role} {rates.gaps_in_words(found, name)}" for found, role in zip(pair, _ROLES, strict=True)
+            )
+            lines.append(f"- {title} by {_plain(pair[0].column)}: {'; '.join(gaps)}")
+    lead = "The largest difference between groups, and the lowest rate over the highest:"
+    return [f"### {rates.TITLE}", lead, "\n".join(lines), rates.HOW_TO_READ] if lines else []
 
 
 def _verdict(result: GateResult) -> Headline:
@@ -63,6 +85,7 @@ def gate_markdown(result: GateResult, *, champion: str, challenger: str) -> str:
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
         _how(result) + (f" The page has {left:,} smaller segments." if left else ""),
         *map(_plain, result.notes),
+        *_gaps_in_markdown(result),
     ]
     return "\n\n".join(paragraphs) + "\n"
 

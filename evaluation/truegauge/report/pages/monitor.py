@@ -9,16 +9,18 @@ import numpy as np
 from truegauge.lifecycle.figures import served_by
 from truegauge.lifecycle.policy.actions import KINDS
 from truegauge.lifecycle.verdict import Verdict
-from truegauge.metrics.registry import METRICS
+from truegauge.metrics.registry import label_of
 from truegauge.monitoring.records import Reading, Segment, Window
 from truegauge.monitoring.windows.history import History
+from truegauge.monitoring.windows.rates import MOST_GROUPS, pooled_rates
 from truegauge.report.charts import monitor_charts as charts
 from truegauge.report.charts.layers import direction
 from truegauge.report.page import Block, Link, Note, Picture, Section, TextTable, page, when
 from truegauge.report.pages import monitor_today as today
+from truegauge.report.pages import rates
 from truegauge.report.pages.headlines import TONES, in_the_headline, production_headline
 from truegauge.report.pages.rollouts import by_version
-from truegauge.wording import number, percent
+from truegauge.wording import enumerated, number, percent
 
 _EVENTS_UNFOLDED = 6
 _MOST_ROWS = 50
@@ -48,6 +50,7 @@ def monitor_page(
         Section("What happened, and why", _events(history)),
         Section("Business metrics", _business(history.windows)),
         Section("Segments", _segments(history)),
+        Section(rates.TITLE, _rates(history)),
         Section("Drift", _drift(history, verdict)),
         Section("Other metrics", _other_metrics(history)),
         Section("Windows", _windows(history)),
@@ -143,12 +146,28 @@ def _other_metrics(history: History) -> list[Block]:
     pictures = [
         Picture(
             charts.trend(windows, [window.metrics.get(name) for window in windows]),
-            METRICS[name].label if name in METRICS else name,
+            label_of(name),
             half=True,
         )
         for name in names
     ]
-    return ["These raise no alarm.", *pictures] if pictures else []
+    floors = history.settings.floors(history.metric.name)
+    floored = [f"{label_of(name)} ({number(floors[name])})" for name in names if name in floors]
+    alarms = (
+        f"Only a floor raises an alarm here: {enumerated(floored)}." if floored else "These raise no alarm."
+    )
+    return [alarms, *pictures] if pictures else []
+
+
+def _rates(history: History) -> list[Block]:
+    """Of the latest windows, as far back as the same model served them."""
+    counted = [each for each in history.windows if each.tallies and each.number not in history.excluded]
+    latest = [each for each in counted[-_RECENT:] if each.model_version == counted[-1].model_version]
+    if not latest:
+        return []
+    which = f"From window {latest[0].number} on, for the {MOST_GROUPS} largest groups of each at most. "
+    which += "The selection rate also counts rows without a label."
+    return [which, *map(rates.rates_table, pooled_rates(latest)), rates.HOW_TO_READ]
 
 
 def _segments(history: History) -> list[Block]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from truegauge.lifecycle.verdict import Condition, Verdict, gravity
-from truegauge.metrics.registry import METRICS
+from truegauge.metrics.registry import label_of
 from truegauge.report.page import Block, Headline, Link, Note, Section, TextTable, page
 from truegauge.report.pages.headlines import TONES
 from truegauge.wording import number
@@ -44,7 +44,7 @@ class ProjectSummary:
     def cells(self) -> list[str]:
         known = (self.level, self.level_at_promotion)
         levels = ["not known yet" if each is None else number(each) for each in known]
-        label = METRICS[self.metric].label if self.metric in METRICS else self.metric
+        label = self.metric and label_of(self.metric)
         figures = [label, *levels] if label else ["", "", ""]
         scored = f"{self.last_row:%Y-%m-%d %H:%M}" if self.last_row else "none yet"
         return [self.name, self.state, str(self.champion or ""), *figures, scored]

@@ -299,3 +299,12 @@ def test_a_time_of_update_is_refused_as_the_time_but_a_time_of_creation_works(pr
     for _ in range(2):
         done = project.run("monitor")
         assert done["scored"] == 0 and "has changed for the id 'p2-4'" in done["problems"][0]
+
+
+def test_a_serial_that_is_also_the_id_and_starts_again_is_a_problem(queried):
+    queried.configure(production={"cursor": "id"})
+    insert(queried, arrivals(50).assign(id=range(50)))
+    queried.run("monitor")
+    execute(queried, "DELETE FROM scored")
+    insert(queried, arrivals(60, seed=2).assign(id=range(60)))
+    assert "An id comes again" in queried.run("monitor")["problems"][0]

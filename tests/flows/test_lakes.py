@@ -115,3 +115,17 @@ def test_a_lake_table_is_never_a_heap_of_files(tmp_path, start, source, marker, 
         ROWS.to_parquet(path)
     with pytest.raises(InputError, match=f"'t' is an? {name} table"):
         read(start.format(tmp_path) + source, tmp_path)
+
+
+def test_a_delta_table_that_was_scored_file_by_file_is_not_scored_again(project):
+    rows = arrivals(60).drop(columns="id")
+    settings = {"data": {"id": None}, "validation": {"technique": "holdout"}}
+    project.train(customers(300)[rows.columns], production={"source": "lake"}, **settings)
+    for part in (rows[:20], rows[20:40]):
+        write_deltalake("lake", part.reset_index(drop=True), mode="append")
+    log = (project.folder / "lake/_delta_log").rename("log")  # as earlier releases saw it
+    assert project.run("monitor")["scored"] == 40
+    log.rename("lake/_delta_log")
+    write_deltalake("lake", rows[40:].reset_index(drop=True), mode="append")
+    done = project.run("monitor")
+    assert done["scored"] == 0 and "file by file" in done["problems"][0]

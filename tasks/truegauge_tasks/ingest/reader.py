@@ -14,7 +14,7 @@ from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import format_0001, identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, SeenHashes
-from truegauge_tasks.ingest.updates import refuse_moved_times, with_one_label_each
+from truegauge_tasks.ingest.updates import refuse_moved_times, refuse_table_read_by_file, with_one_label_each
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.sources.feeds import Feed, Role, concat_parts, feeds, numbered, without_totals
@@ -85,6 +85,8 @@ class Reader:
                 yield feed, stored
 
     def _read(self, feed: Feed, stored: SourceState | None) -> Iterator[Delivery]:
+        if stored is None and not feed.has_order and self._role == "rows" and not self._production.schema.id:
+            refuse_table_read_by_file(self._work.store, feed.name)
         source = SourceReader(self._work, self._production, self._role, feed, stored)
         for delivery in source.deliveries():
             if self._role == "rows" and stored is None and _is_small_file(delivery):

@@ -12,7 +12,7 @@ from truegauge.data.table import SetAside
 from truegauge.errors import InputError
 from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import identity
-from truegauge_tasks.store import rows
+from truegauge_tasks.store import rows, sources
 from truegauge_tasks.store.database import Store
 
 if TYPE_CHECKING:
@@ -64,6 +64,18 @@ def with_one_label_each(schema: Schema, parts: Iterator[pd.DataFrame]) -> Iterat
                 "Delete the outdated label, and write corrections with MERGE or UPDATE.",
             )
         yield cells
+
+
+def refuse_table_read_by_file(store: Store, table: str) -> None:
+    """Rows without an id are known by their source's name, which was a file's and is now the table's."""
+    with store.transaction() as db:
+        names = sources.states(db, "rows")
+    if any(name.startswith(f"{table}/") for name in names):
+        raise InputError(
+            "An earlier release scored this Delta table file by file, with any deleted and copied rows, and "
+            "without an id those cannot be told from new ones.",
+            "Give the project a new `name`, so that all is read afresh.",
+        )
 
 
 def _ids_and_keys(production: Production, cells: pd.DataFrame) -> pd.DataFrame:

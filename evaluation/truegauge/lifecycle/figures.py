@@ -103,17 +103,18 @@ class Figures:
         if baseline is None or not recent:
             return None
 
-        def is_low(points: Sequence[Point]) -> bool:
+        def is_low(points: Sequence[Point], level: float = baseline) -> bool:
             values, variances = series(points)
             noise = math.sqrt(np.nansum(variances)) / len(points)
-            return excess(fmean(values), baseline, self.metric, self.tolerance) > _SURE * noise
+            return excess(fmean(values), level, self.metric, self.tolerance) > _SURE * noise
 
         low = list(takewhile(lambda point: is_low([point]), reversed(recent)))[::-1]
         collapsed = bool(low) and self._harmed(_mean(low), baseline)
         if not collapsed and is_low(recent):
             worst = max(recent, key=lambda point: self.metric.distance(_mean([point])))
             others = [point for point in recent if point is not worst]
-            low = recent if not others or is_low(others) else [worst]
+            stands_out = bool(others) and not is_low(others) and is_low([worst], _mean(others))
+            low = [worst] if stands_out else recent
         if not low:
             return None
         found, usual = alike(_mean(low), baseline)

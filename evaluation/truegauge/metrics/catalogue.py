@@ -145,7 +145,7 @@ def _at_cut(label: str, amount: Amount, measure: Callable[..., Measured], undefi
         undefined=undefined,
         cases=lambda rows: int(rows.truth.sum()),
         moves_with_size=not amount.is_share,
-        counts_rows=not amount.is_share,
+        counts_rows=0 if amount.is_share else int(amount.size),
     )
 
 

@@ -129,7 +129,7 @@ class Metric:
     custom: bool = False  # a user's function, with no formula for its variance
     requires: tuple[Requirement, ...] = ()  # beside truth and prediction
     by_group: bool = False  # it judges each group as a whole, so none may be split
-    counts_rows: bool = False  # it looks at a fixed number of rows, so a sample cannot stand for them all
+    counts_rows: int = 0  # the fixed number of rows that it looks at, if any
     moves_with_size: bool = False  # only its values on about equally many rows can be compared
     is_maximum: bool = False  # the best of many cuts, which chance flatters
     rare_loss: float = 0.0  # a row's loss that is so large, and so rare, that a sample may show none

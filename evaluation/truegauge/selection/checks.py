@@ -16,6 +16,7 @@ from truegauge.metrics.metric import Metric
 from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BUILT_IN, build_estimator
+from truegauge.validation.plan import Plan
 
 _FEWEST_ROWS = 5
 _ROWS_TO_CALIBRATE = 10
@@ -91,3 +92,15 @@ def check_selection(dataset: Dataset, settings: Settings, recipes: Sequence[Reci
                 f"A threshold needs probabilities, and {recipe.candidate} gives none.",
                 'Set calibration = "sigmoid", which adds them.',
             )
+
+
+def check_test_size(plan: Plan, metric: Metric) -> None:
+    """A top that holds a whole test set is the same for every model."""
+    if not metric.counts_rows or plan.resamples.left_out is not None:
+        return
+    tested = int(np.median(plan.resamples.test_rows()[1].sum(axis=1)))
+    if tested <= metric.counts_rows:
+        raise InputError(
+            f"{metric.name} cannot tell models apart on the {tested:,} rows of a test set of {plan.label}.",
+            "Give a share in its brackets, such as 2%.",
+        )

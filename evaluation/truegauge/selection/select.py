@@ -32,7 +32,7 @@ from truegauge.selection.candidates import (
     is_learner,
     make_recipe,
 )
-from truegauge.selection.checks import check_selection
+from truegauge.selection.checks import check_selection, check_test_size
 from truegauge.selection.choice import bias_corrected, final_recipe, winning_recipe
 from truegauge.selection.findings import findings, misses_minimum
 from truegauge.selection.folds import in_threads
@@ -79,6 +79,7 @@ def run_selection(
         plan = plan_for(
             rows, settings.validation, settings.selection.seed, costly=any(map(is_costly, entrants))
         )
+        check_test_size(plan, metrics[0])
         contest = Contest(rows, _pooled_if_rare(plan, rows), metrics, settings, out_of_time)
         search(contest, entrants, progress)
         return contest

@@ -54,7 +54,9 @@ def test_the_unit_of_the_weights_matters_only_to_a_count(case):
     metric, rows = case
     weights = np.random.default_rng(0).uniform(0.2, 3, ROWS)
     found, scaled = (score(metric, replace(rows, weights=weights * unit)) for unit in (1, 7.3))
-    assert ((scaled.value, scaled.variance) == same((found.value, found.variance))) != metric.counts_rows
+    assert ((scaled.value, scaled.variance) == same((found.value, found.variance))) != bool(
+        metric.counts_rows
+    )
 
 
 def test_rows_and_groups_of_no_weight_are_absent(case):

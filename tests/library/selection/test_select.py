@@ -51,14 +51,26 @@ def test_every_technique_chooses(technique):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_every_metric_chooses_in_its_own_direction(name):
-    if "regression" in METRICS[name].tasks:
+    metric = METRICS[name]
+    if "regression" in metric.tasks and not metric.by_group:
         (X, y), good = numbers(), "ridge"
         y = y + 20
     else:
-        (X, y), good = classes(200, strength=3), "logistic"
+        (X, y), good = classes(200 + 4 * metric.counts_rows, strength=3), "logistic"
         y = y * (X.x2 > -0.5)  # so that the baseline never predicts the positive class
-    selection = tg.select(X, y, candidates=["baseline", good], metric=name, technique="kfold(3)")
+    given = {
+        "groups": {"groups": np.arange(len(y)) // 5},
+        "naive": {"naive": "x2"},
+        "costs": {"threshold": {"false_positive_cost": 1, "false_negative_cost": 3}},
+    }
+    options = {key: value for each in metric.requires for key, value in given[each].items()}
+    selection = tg.select(X, y, candidates=["baseline", good], metric=name, technique="kfold(3)", **options)
     assert selection.winner.name == good
+
+
+def test_a_top_that_holds_every_test_row_cannot_choose():
+    with pytest.raises(tg.InputError, match="cannot tell models apart on the 67 rows"):
+        tg.select(*classes(200), candidates=["logistic"], metric="recall_top(100)", technique="kfold(3)")
 
 
 def test_ties_and_the_simplest_within_one_standard_error():

@@ -45,9 +45,18 @@ TARGETS = {"binary": Y, "multiclass": np.digitize(NUMBERS, [9, 11]), "regression
 @pytest.mark.parametrize("technique", TECHNIQUES)
 @pytest.mark.parametrize("task", TARGETS)
 def test_every_technique_gives_every_metric(technique, task):
-    names = [name for name, metric in METRICS.items() if task in metric.tasks]
+    names = [name for name, metric in METRICS.items() if task in metric.tasks and name != "cost"]
     model = Ridge() if task == "regression" else GaussianNB()
-    result = tg.validate(model, X, TARGETS[task], technique=technique, metrics=names, repeats=5, folds=2)
+    options = {"technique": technique, "repeats": 5, "folds": 2}
+    options["naive"] = NUMBERS[::-1] if task == "regression" else None
+    for groups in (None, np.arange(90) // 5):
+        asked = [name for name in names if METRICS[name].by_group == (groups is not None)]
+        if asked:
+            result = tg.validate(model, X, TARGETS[task], metrics=asked, groups=groups, **options)
+            assert_estimated(result, asked, technique)
+
+
+def assert_estimated(result, names, technique):
     for name in names:
         estimate = result[name]
         if technique == "bootstrap_ordinary":

@@ -13,13 +13,14 @@ from truegauge.data.finding import Finding
 from truegauge.data.numbers import Decimal, is_boolean, not_a_number, parse_numbers
 from truegauge.data.schema import Spare
 from truegauge.data.spare import learn_dates, left_out
-from truegauge.data.text import as_text, has_variants, holds_words, usual_spellings
+from truegauge.data.text import as_text, bad_cell, has_variants, holds_words, usual_spellings
 from truegauge.data.times import looks_like_dates
 from truegauge.wording import listed
 
 _FEW_VALUES = 20  # up to this many different values, a column is never an id or free text
 _NEARLY_ALL = 0.95
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|key)$)|[a-z](Id|ID)$")
+_LEDGER_NEGATIVE = r"\([\d.,]+\)|[\d.,]+-"
 
 # For each finding: what the columns are, and the next step.
 _FINDINGS = {
@@ -117,6 +118,9 @@ def _learn_column(
     distinct = text.nunique()
     if is_boolean(numbers) and text[unread].str.lower().isin(("true", "false")).all():
         features.add_numeric(name, numbers)
+    elif distinct > _FEW_VALUES and len(finite) and text[unread].str.fullmatch(_LEDGER_NEGATIVE).all():
+        remedy = "Write it with a minus sign in front. If the column holds codes, list it in `categorical`."
+        raise bad_cell(series, unread, "which looks like a negative number in a ledger.", remedy)
     elif (
         distinct > _FEW_VALUES
         and not _ID_NAME.search(name)

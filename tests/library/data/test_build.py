@@ -236,3 +236,10 @@ def test_python_callers_keep_their_columns_and_types():
     assert from_arrays(np.eye(4), [0.5, 1, 2, 3]).schema.features == ["x0", "x1", "x2", "x3"]
     with pytest.raises(InputError, match="X has 60 rows"):
         from_arrays(X, [0, 1])
+
+
+@pytest.mark.parametrize("negative", ["({})", "{}-"])
+def test_the_negatives_of_a_ledger_do_not_turn_a_column_into_text(negative):
+    amounts = [negative.format(number + 0.5) if number % 3 else str(number) for number in range(60)]
+    with pytest.raises(InputError, match=r"'amount'.*row 2.*minus sign"):
+        build_dataset(pd.DataFrame({"amount": amounts, "y": [0, 1] * 30}), DataSettings(target="y"))

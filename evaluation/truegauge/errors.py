@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -21,6 +21,10 @@ class InputError(ValueError):
     def __init__(self, problem: str, remedy: str = "") -> None:
         super().__init__(f"{problem} {remedy}" if remedy else problem)
         self.problem, self.remedy = problem, remedy
+
+
+class ModelDown(RuntimeError):
+    """A model cannot answer now, whatever the rows. They wait for it."""
 
 
 def unknown_name(kind: str, name: object, options: Iterable[object]) -> InputError:

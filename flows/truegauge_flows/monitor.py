@@ -132,14 +132,15 @@ def _take_in_production(work: Workspace) -> tuple[IngestResult, bool]:
     if not work.settings.production.source:
         return IngestResult(), False
     problems = _sync_alias(work)
-    watching = _prepare_champion(work)
-    if watching:
-        try:
+    try:
+        watching = _prepare_champion(work)
+        if watching:
             register.load_models(work)
-        except Unloadable as error:
-            steps.note_problems(work, (*problems, Notice(key="model", reason=str(error))))
-            raise
-        taken = rows.ingest_rows(work)
+            taken = rows.ingest_rows(work)
+    except Unloadable as error:
+        steps.note_problems(work, (*problems, Notice(key="model", reason=str(error))))
+        raise
+    if watching:
         taken += labels.ingest_labels(work, rows_are_unread=bool(taken.problems))
     else:
         taken = rows.check_source(work)

@@ -2,7 +2,7 @@
 
 import traceback
 
-from truegauge.errors import InputError
+from truegauge.errors import InputError, ModelDown
 from truegauge_tasks.secrets import detail, without_secrets
 
 
@@ -11,7 +11,7 @@ class Unavailable(RuntimeError):
 
 
 class Unloadable(Unavailable):
-    """A stored model that can neither be loaded nor made again."""
+    """A stored model that can neither answer nor be made again."""
 
 
 class Unforeseen(RuntimeError):
@@ -22,6 +22,8 @@ def safe_copy(error: Exception) -> Exception:
     """An error of the same kind that Prefect may store, and an alert may quote."""
     if isinstance(error, Unforeseen):
         return error
+    if isinstance(error, ModelDown):
+        return Unloadable(without_secrets(str(error)))
     for kind in (InputError, Unloadable, Unavailable, OSError):
         if isinstance(error, kind):
             return kind(without_secrets(str(error)))

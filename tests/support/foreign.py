@@ -1,9 +1,12 @@
 """Models as a team would log them to MLflow, each with its own answers to check ours against."""
 
+import os
 import warnings
 
 import numpy as np
 import pandas as pd
+
+from support.servers import require
 
 COLUMNS = ["monthly fee", "plan", "postcode", "visits"]
 
@@ -139,3 +142,8 @@ def pyfunc(rows, path):
 
 
 KINDS = (sklearn, lightgbm, lightgbm_booster, lightgbm_wrapped, xgboost, xgboost_booster, catboost, pyfunc)
+
+
+def old_python():
+    """The interpreter of an environment with .ci/old-environment.txt, and without truegauge."""
+    return require("The environment of TRUEGAUGE_OLD_PYTHON", os.environ.get("TRUEGAUGE_OLD_PYTHON"))

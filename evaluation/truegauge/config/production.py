@@ -36,6 +36,7 @@ class ProductionSettings(SettingsSection):
     label_default: str | None = None
     bad_rows: float = Field(0.01, ge=0, le=1)
     metrics: tuple[str, ...] = ()
+    model_seconds: float = Field(120, gt=0)
 
     prediction: PredictionColumns | None = None
     version: str | None = None

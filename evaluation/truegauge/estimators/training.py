@@ -14,7 +14,7 @@ import pandas as pd
 
 from truegauge.arrays import Array, Floats
 from truegauge.errors import InputError, unknown_name
-from truegauge.estimators.libraries import ask
+from truegauge.estimators.inputs import ask
 from truegauge.estimators.own_labels import in_positions
 
 Roles = Mapping[str, Array | None]  # groups, times and weights, one value for each row

@@ -1,9 +1,8 @@
 """The Schema of a model that was trained elsewhere, from what it tells and from any rows at hand."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,14 +17,15 @@ from truegauge.data.schema import Schema, Spare
 from truegauge.data.spare import learn_dates
 from truegauge.data.table import find_columns
 from truegauge.data.text import as_text, bad_cell, truth_spellings
-from truegauge.errors import InputError
+from truegauge.errors import InputError, unknown_name
 from truegauge.estimators.libraries import Answers
 from truegauge.estimators.own_labels import places_of
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import default_metric, get_metric
 from truegauge.metrics.score import score
-from truegauge.models.foreign import SPELLINGS, Contract, Foreign
+from truegauge.models.foreign import Contract
 from truegauge.models.predictor import Predictor, gives_only_labels
+from truegauge.models.readings import ASPECT_OF
 from truegauge.wording import listed
 
 _SURE = 3  # standard errors
@@ -38,10 +38,11 @@ class Hints(NamedTuple):
     features: Sequence[str] = ()
     classes: Sequence[str] = ()
     probability_column: str | None = None
+    read: Sequence[str] = ()  # such as postcode=text
 
 
 def with_hints(contract: Contract, hints: Hints) -> Contract:
-    features, classes, probability_column = hints
+    features, classes, probability_column, _ = hints
     if features and contract.order and [*map(name_key, features)] != [*map(name_key, contract.order)]:
         raise InputError(
             f"The model names its own columns: {listed(contract.order)}.", "Leave out --features."
@@ -63,8 +64,21 @@ def with_hints(contract: Contract, hints: Hints) -> Contract:
         "renamed": renamed,
         "probability_column": probability_column,
         "probabilities": contract.probabilities or probability_column is not None,
+        "stated": _stated(hints.read),
     }
     return contract.model_copy(update=changes)
+
+
+def _stated(pairs: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    stated: dict[str, tuple[str, ...]] = {}
+    for pair in pairs:
+        name, _, word = pair.rpartition("=")
+        if not name:
+            raise InputError(f"--read has {pair!r}.", "Give COLUMN=READING, such as postcode=text.")
+        if word not in ASPECT_OF:
+            raise unknown_name("reading", word, ASPECT_OF)
+        stated[name] = (*stated.get(name, ()), word)
+    return stated
 
 
 def with_answers(contract: Contract, answer: Answers) -> Contract:
@@ -78,32 +92,17 @@ def with_answers(contract: Contract, answer: Answers) -> Contract:
 
 def with_spelling(contract: Contract, rows: pd.DataFrame) -> Contract:
     """The columns as the rows spell them, since LightGBM turns spaces into underscores."""
-    if contract.library is None:  # it is asked through MLflow, by the names of its signature
+    if contract.library is None:  # it is asked by the names of its signature
         return contract
     spelled = {name: name for name in contract.order} | match_columns(rows.columns, contract.order)
     columns = {spelled[name]: kind for name, kind in contract.columns.items()}
     return contract.model_copy(update={"columns": columns, "order": tuple(columns)})
 
 
-def with_known_spellings(model: Foreign, X: pd.DataFrame) -> Contract:
-    """A model ignores a category in silence unless it is spelled as it was learned. Its answers show how."""
-
-    def answers(**changed: pd.Series) -> list[Any] | None:
-        with suppress(Exception):  # it may refuse a value that it does not know, in any way
-            answer = model.ask(X.assign(**changed), model.contract)
-            return [each.tolist() for each in (answer.values, answer.probabilities) if each is not None]
-        return None
-
-    usual, spellings = answers(), {}
-    for name in model.schema.categorical:
-        text = as_text(X[name])
-        if answers(**{name: text + "?"}) != usual:
-            continue
-        for spelling, spell in SPELLINGS.items():
-            if answers(**{name: spell(text)}) not in (usual, None):
-                spellings[name] = spelling
-                break
-    return model.contract.model_copy(update={"spellings": spellings})
+def with_texts(contract: Contract, names: Iterable[str]) -> Contract:
+    """With these columns as text, also where it looks like numbers."""
+    found = match_columns(contract.order, names).values()
+    return contract.but(columns=contract.columns | dict.fromkeys(found, "string"))
 
 
 def stray_word(contract: Contract, schema: Schema, rows: pd.DataFrame) -> str | None:

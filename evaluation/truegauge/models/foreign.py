@@ -1,11 +1,9 @@
-"""A team's own MLflow model as a Predictor. MLflow loads it; this asks it, and reads its answers."""
+"""A team's own MLflow model as a Predictor. A Host runs it; this gives it its rows, and reads its answers."""
 
-import sys
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,25 +13,34 @@ from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
-from truegauge.data.text import as_text, respell
-from truegauge.data.times import offsets
+from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.estimators import libraries
+from truegauge.estimators.inputs import Learned, as_learned
 from truegauge.estimators.libraries import Answers
 from truegauge.estimators.own_labels import in_positions, own_labels, places_of
 from truegauge.metrics.predictions import Predictions
+from truegauge.models.readings import Reading, by_own_clock, read
 from truegauge.wording import listed
 
-LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
-# Categories that pandas.read_csv turns into blanks, unless it is told not to.
-LOST_BY_PANDAS = {"None", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A"}
 _WHOLE_TYPES = {"long": "int64", "integer": "int32", "boolean": "bool"}
 
-SPELLINGS: dict[str, Callable[[pd.Series], pd.Series]] = {
-    "padded": lambda text: " " + text,  # as pandas reads "a, b"
+# Contracts that earlier releases stored name these.
+_SPELLINGS: dict[str, Callable[[pd.Series], pd.Series]] = {
+    "padded": lambda text: " " + text,
     "digits": lambda text: text.str.lower().map({"false": "0", "true": "1"}).fillna(text).astype("str"),
     "title": lambda text: text.str.lower().map({"false": "False", "true": "True"}).fillna(text).astype("str"),
 }
+
+
+class Host(Protocol):
+    """`libraries.Hosted`, in this process or in another."""
+
+    def describe(self) -> dict[str, Any]: ...
+
+    def learned(self, texts: list[str], nested: bool) -> dict[str, Any]: ...
+
+    def predict(self, X: pd.DataFrame, named: bool, classifies: bool) -> Answers: ...
 
 
 class Contract(BaseModel):
@@ -41,7 +48,7 @@ class Contract(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    library: str | None = None  # None where only MLflow's `predict` can be asked
+    library: str | None = None  # None where only its `predict` can be asked
     columns: dict[str, str | None] = {}  # each with its type, as MLflow names them, where that is known
     order: tuple[str, ...] = ()
     named: bool = True  # False where it takes an array
@@ -50,47 +57,79 @@ class Contract(BaseModel):
     regresses: bool = False
     probability_column: str | None = None
     probabilities: bool = False
-    spellings: dict[str, str] = {}  # for the columns whose values it knows only in one of SPELLINGS
+    spellings: dict[str, str] = {}  # only where `rows` is "former"
+
+    # read: as `readings` say. typed: as our schema types them. former: as earlier releases gave them.
+    rows: Literal["read", "typed", "former"] = "former"
+    readings: dict[str, Reading] = {}  # empty until some rows have come
+    stated: dict[str, tuple[str, ...]] = {}  # the words for its readings that a person has given
+
+    def but(self, **changes: Any) -> "Contract":
+        return self.model_copy(update=changes)
 
 
 @dataclass(frozen=True, eq=False)
 class Foreign:
     schema: Schema
     contract: Contract
-    ask: Callable[[pd.DataFrame, Contract], Answers]  # `ask` below, perhaps in another process
-    threshold: float | None = None  # for a model that gives only probabilities
+    host: Host
+    threshold: float | None = None
 
     @property
     def gives_probabilities(self) -> bool:
         return bool(self.schema.classes) and self.contract.probabilities
+
+    @cached_property
+    def learned(self) -> Learned:
+        texts = [
+            *self.schema.categorical,
+            *(each.name for each in self.schema.spare if each.kind != "number"),
+        ]
+        return Learned(**self.host.learned(texts, nested=self.contract.rows != "former"))
 
     def score(self, table: Table) -> Predictions:
         rows, classes = table.features(self.schema), len(self.schema.classes)
         if not len(rows):
             shares = np.empty((0, classes)) if self.gives_probabilities else None
             return Predictions(rows.y, np.empty(0, np.intp if classes else float), shares, None, classes)
-        answer = self._in_our_terms(self.ask(self.inputs(table, rows.X), self.contract))
+        predictions = self.predictions(self.ask(self.inputs(table, rows.X)))
+        if len(predictions) != len(rows):
+            raise InputError(f"The model gives {len(predictions):,} answers for {len(rows):,} rows.")
+        return predictions
+
+    def predictions(self, answer: Answers) -> Predictions:
+        answer = self._in_our_terms(answer)
         predicted, shares = in_positions(answer, own_labels(self.schema))
-        if answer.values is None and shares is not None and self.threshold is not None:
+        keeps_own_labels = self.contract.rows == "former" and answer.values is not None
+        if shares is not None and self.threshold is not None and not keeps_own_labels:
             predicted = (shares[:, 1] >= self.threshold).astype(np.intp)
-        return Predictions(rows.y, predicted, shares, None, classes)
+        return Predictions(np.full(len(predicted), np.nan), predicted, shares, None, len(self.schema.classes))
 
     def predict(self, dataset: Dataset) -> Predictions:
         return self.score(Table(dataset.X))
 
     def inputs(self, table: Table, typed: pd.DataFrame) -> pd.DataFrame:
-        """Text goes in as it came, since the model may know ' Private'. Times go in by their own clock."""
-        found = match_columns(table.cells.columns, self.contract.order)
-        X = typed[list(self.contract.order)].copy(deep=False)
-        for name in X.select_dtypes("str"):
-            cells = table.cells[found[name]]
-            if cells.dtype == "str":
-                X[name] = cells.set_axis(X.index).where(X[name].notna())
-        for name, spelling in self.contract.spellings.items():
-            X[name] = SPELLINGS[spelling](as_text(X[name]))
-        for name in X.select_dtypes("datetime"):
-            X[name] += offsets(table.cells[found[name]])
+        """Its columns, in its order. `typed` holds the table's features as our schema types them."""
+        contract, schema = self.contract, table.reading(self.schema)
+        found = match_columns(table.cells.columns, contract.order)
+        X = typed[list(contract.order)].copy(deep=False)
+        for name in contract.order:
+            cells = table.cells[found[name]].set_axis(X.index)
+            if contract.rows == "typed":
+                cells = X[name]
+            if name in contract.readings:
+                X[name] = read(cells, X[name], contract.readings[name], schema)
+            else:
+                X[name] = _without_reading(cells, X[name], contract.spellings.get(name))
         return X
+
+    def ask(self, X: pd.DataFrame) -> Answers:
+        contract = self.contract
+        X = _with_own_types(X, contract)
+        if contract.named:
+            X = as_learned(X, self.learned, exactly=contract.rows == "read")
+        answer = self.host.predict(X, named=contract.named, classifies=bool(self.schema.classes))
+        return answer if answer.table is None else _read_table(answer.table, contract)
 
     def _in_our_terms(self, answer: Answers) -> Answers:
         contract, labels = self.contract, own_labels(self.schema)
@@ -113,50 +152,24 @@ class Foreign:
         return Answers(values, answer.probabilities, contract.classes or None)
 
 
-def contract_of(pyfunc: Any) -> Contract:
+def contract_of(host: Host) -> Contract:
     """All that the model tells of itself."""
-    flavors = pyfunc.metadata.flavors
-    library = next((name for name in LIBRARIES if name in flavors), None)
-    inputs = pyfunc.metadata.get_input_schema()
-    named = inputs is not None and not inputs.is_tensor_spec() and inputs.has_input_names()
-    columns = {str(each.name): getattr(each.type, "name", None) for each in inputs.inputs} if named else {}
-    if library is None:
-        outputs = pyfunc.metadata.get_output_schema()
-        kinds = [getattr(each.type, "name", "") for each in outputs.inputs] if outputs else []
-        floats = any(kind in ("double", "float", "float64", "float32") for kind in kinds)
-        return Contract(
-            columns=columns, order=tuple(columns), named=named or inputs is None, probabilities=floats
-        )
-    model = pyfunc.get_raw_model()
-    own = libraries.own_columns(model) or libraries.own_columns(libraries.innermost(model))
+    told = host.describe()
+    columns, own = told.pop("signature"), told.pop("names")
     if own is not None:
         spelled = match_columns(columns, own)
         columns = {spelled.get(name, name): columns.get(spelled.get(name, name)) for name in own}
-    encoded = _encoded(model, list(columns))
-    texts = {name for name, known in encoded.items() if any(isinstance(each, str) for each in known)}
-    texts = libraries.text_columns(model, list(columns)) | texts
-    return Contract(
-        library=library,
-        columns=columns | dict.fromkeys(texts, "string"),
-        order=tuple(columns),
-        named=own is not None,
-        classes=tuple(as_text(pd.Series(libraries.own_classes(model) or [], dtype=object))),
-        regresses=libraries.regresses(model),
-        probabilities=libraries.has_probabilities(model),
-    )
+    classes = as_text(pd.Series(told.pop("classes", None) or [], dtype=object))
+    return Contract(columns=columns, order=tuple(columns), classes=tuple(classes), rows="read", **told)
 
 
-def ask(pyfunc: Any, X: pd.DataFrame, contract: Contract) -> Answers:
-    with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):  # stdout may be JSON
-        X = _with_own_types(X, contract)
-        if contract.library is None:
-            return _read(pyfunc.predict(X if contract.named else X.to_numpy()), contract)
-        model = pyfunc.get_raw_model()
-        if contract.named:
-            X = libraries.as_input(model, X)
-        for name, known in _encoded(model, list(X)).items():
-            X[name] = _as_encoded(X[name], known)
-        return libraries.ask(model, X if contract.named else X.to_numpy(), classifies=not contract.regresses)
+def _without_reading(cells: pd.Series, typed: pd.Series, spelling: str | None) -> pd.Series:
+    """Numbers go in as floats, text as it came, and times by their own clock."""
+    if typed.dtype.kind == "M":
+        return by_own_clock(cells, typed)
+    if spelling is not None:
+        return _SPELLINGS[spelling](as_text(cells.where(typed.notna()) if cells.dtype == "str" else typed))
+    return cells.where(typed.notna()) if cells.dtype == typed.dtype == "str" else typed
 
 
 def _with_own_types(X: pd.DataFrame, contract: Contract) -> pd.DataFrame:
@@ -164,58 +177,17 @@ def _with_own_types(X: pd.DataFrame, contract: Contract) -> pd.DataFrame:
     X = X.copy(deep=False)
     for name, kind in contract.columns.items():
         column = X[name]
-        if column.dtype == "str":
+        if column.dtype == "str" and contract.rows == "former":
             X[name] = column.astype(object)
-        elif kind == "float":
+        elif kind == "float" and column.dtype.kind == "f":
             X[name] = column.astype("float32")
-        elif kind in _WHOLE_TYPES and column.dtype.kind == "f" and (column % 1 == 0).all():
+        elif kind in _WHOLE_TYPES and column.dtype.kind in "if" and (column % 1 == 0).all():
             X[name] = column.astype(_WHOLE_TYPES[kind])
     return X
 
 
-def _encoded(model: Any, names: Sequence[str]) -> dict[str, list[Any]]:
-    """The categories that scikit-learn's encoders learned, for the columns that reach them as they are."""
-    found: dict[str, list[Any]] = {}
-    for encoder, columns in _first_steps(model, getattr(model, "feature_names_in_", ())):
-        with suppress(AttributeError, ValueError):
-            found |= {name: known.tolist() for name, known in zip(columns, encoder.categories_, strict=True)}
-    return {name: known for name, known in found.items() if name in names}
-
-
-def _first_steps(model: Any, columns: Sequence[str]) -> Iterator[tuple[Any, Sequence[str]]]:
-    if hasattr(model, "best_estimator_"):
-        yield from _first_steps(model.best_estimator_, columns)
-    elif hasattr(model, "calibrated_classifiers_"):
-        yield from _first_steps(model.calibrated_classifiers_[0].estimator, columns)
-    elif hasattr(model, "steps"):
-        steps = (step for _, step in model.steps if type(step).__name__ != "SimpleImputer")
-        yield from _first_steps(next(steps, None), columns)
-    elif hasattr(model, "transformers_"):
-        for _, step, _ in model.transformers_:
-            yield from _first_steps(step, getattr(step, "feature_names_in_", ()))
-    else:
-        yield model, columns
-
-
-def _as_encoded(column: pd.Series, known: list[Any]) -> pd.Series:
-    """An encoder ignores a category in silence unless it is spelled, and typed, exactly as it learned it."""
-    own = pd.Series(known, dtype=object).dropna()
-    if column.dtype.kind != "O":
-        return column
-    by_text, text = dict(zip(as_text(own), own, strict=True)), as_text(column)
-    spelled = respell(text, list(by_text)).map(by_text).astype(object)
-    unknown = column.mask(text.isin(LOST_BY_PANDAS))
-    return column.where(column.isin(own), spelled.where(spelled.notna(), unknown))
-
-
-def _read(output: Any, contract: Contract) -> Answers:
-    """What a custom model returns: one value for each row, a table of probabilities, or both."""
-    records = isinstance(output, list) and isinstance(output[0], dict)
-    if not records and not isinstance(output, pd.DataFrame | dict):
-        values = np.asarray(output)
-        one_each = values.ndim == 1 or values.shape[1] == 1
-        return Answers(values.ravel()) if one_each else Answers(None, values.astype(float))
-    table = pd.DataFrame(output).rename(columns=str)
+def _read_table(table: pd.DataFrame, contract: Contract) -> Answers:
+    """The columns that a custom model returns: one value for each row, probabilities, or both."""
     label = next((table[name].to_numpy() for name in ("prediction", "label") if name in table), None)
     chosen = contract.probability_column or ("probability" if "probability" in table else None)
     if chosen is not None:

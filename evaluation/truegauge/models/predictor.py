@@ -7,7 +7,8 @@ import numpy as np
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.data.text import BadRows
-from truegauge.errors import InputError
+from truegauge.errors import InputError, ModelDown
+from truegauge.estimators.libraries import is_outage
 from truegauge.estimators.training import CodeFailed
 from truegauge.metrics.predictions import Predictions
 
@@ -55,10 +56,17 @@ def checked_score(predictor: Predictor, table: Table) -> Predictions:
 def _attempt(predictor: Predictor, table: Table) -> Predictions | str:
     try:
         predictions = predictor.score(table)
-    except CodeFailed as error:
-        return str(error)
-    except (InputError, MemoryError):
+    except (ModelDown, MemoryError):
         raise
     except Exception as error:  # a user's code may fail in any way
-        return f"{type(error).__name__}: {' '.join(str(error).split())[:_LONGEST_REASON]}"
+        if isinstance(error, InputError) and not isinstance(error, CodeFailed):
+            raise
+        reason = str(error) if isinstance(error, CodeFailed) else reason_of(error)
+        if is_outage(error):
+            raise ModelDown(f"The model cannot answer now: {reason}") from None
+        return reason
     return predictions if np.isfinite(predictions.outputs).all() else "its prediction is not a number."
+
+
+def reason_of(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:_LONGEST_REASON]}"

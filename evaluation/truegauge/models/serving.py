@@ -1,6 +1,5 @@
 """A version inside MLflow. This module and all that it imports are copied into each one."""
 
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -8,7 +7,9 @@ import pandas as pd
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.errors import InputError
-from truegauge.models.foreign import LOST_BY_PANDAS, Contract, Foreign, ask
+from truegauge.estimators.inputs import LOST_BY_PANDAS
+from truegauge.estimators.libraries import Hosted
+from truegauge.models.foreign import Contract, Foreign
 from truegauge.models.model import Model
 from truegauge.models.outputs import answers
 from truegauge.models.recipe import Recipe
@@ -29,9 +30,9 @@ def restore(file: bytes, description: dict[str, Any]) -> Model:
     return Model(pipeline, Schema(**description["schema"]), Recipe(**description["recipe"]))
 
 
-def restore_adopted(pyfunc: Any, description: dict[str, Any]) -> Foreign:
+def restore_adopted(mlflow: Any, folder: str, description: dict[str, Any]) -> Foreign:
     schema, contract = Schema(**description["columns"]), Contract(**description["contract"])
-    return Foreign(schema, contract, partial(ask, pyfunc), description["threshold"])
+    return Foreign(schema, contract, Hosted(mlflow, folder), description["threshold"])
 
 
 def serve(model: Model | Foreign, rows: pd.DataFrame) -> pd.DataFrame:

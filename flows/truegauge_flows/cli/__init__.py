@@ -7,7 +7,7 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError
 
-from truegauge.errors import InputError
+from truegauge.errors import InputError, ModelDown
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.secrets import printable, without_secrets
 
@@ -53,7 +53,7 @@ def run(arguments: list[str]) -> int:
     except (CycloptsError, InputError) as error:
         print(f"Error: {printable(without_secrets(str(error)))}", file=sys.stderr)
         return 2
-    except (Unavailable, OSError) as error:
+    except (Unavailable, ModelDown, OSError) as error:
         print(f"Error: {printable(without_secrets(str(error)))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

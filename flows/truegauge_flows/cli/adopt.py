@@ -15,6 +15,7 @@ def adopt(
     /,
     *,
     reference: str | None = None,
+    expect: str | None = None,
     challenger: Annotated[bool, Parameter(negative=())] = False,
     foreign: ForeignFlags | None = None,
     config: Config = None,
@@ -28,6 +29,8 @@ def adopt(
     ----------
     reference
         Labelled rows that it did not learn from, for its baseline.
+    expect
+        A column of the reference with its own predictions. It is refused unless it gives the same here.
     challenger
         It must pass the gate before it serves.
     """
@@ -39,7 +42,13 @@ def adopt(
     from truegauge_tasks.versions.adopted import Request
 
     request = Request(
-        uri, reference and source_of(reference), challenger, foreign.hints(), foreign.ignore_requirements
+        uri,
+        reference=reference and source_of(reference),
+        challenger=challenger,
+        hints=foreign.hints(),
+        ignore_requirements=foreign.ignore_requirements,
+        python=foreign.interpreter(),
+        expect=expect,
     )
     done = adopt(work, request)
     waiting = done.state.challenger

@@ -54,7 +54,7 @@ def gate(
     margin
         A loss that you accept: in the metric's units, or such as 2% of the champion's score.
     threshold
-        For a column of probabilities: from where the positive class is predicted. Default: 0.5.
+        The probability from which the positive class is predicted. Default: a model's own, or 0.5.
     report
         The page to write. The Markdown summary goes beside it, as .md. Default: gate.html among the reports.
     """
@@ -79,6 +79,7 @@ def gate(
         margin=margin,
         hints=foreign.hints(),
         ignore_requirements=foreign.ignore_requirements,
+        python=foreign.interpreter(),
     )
     names = {
         role: f"version {name}" if name.isdigit() else redact(name)

@@ -125,13 +125,23 @@ class ForeignFlags:
     "The labels that its classes stand for, in its own order, comma-separated."
     probability_column: str | None = None
     "The column of its output that holds the positive class's probability."
+    read: str | None = None
+    "How it read the columns that it keeps no record of, as in postcode=text,region=none."
+    python: str | None = None
+    "The interpreter that runs it. That needs MLflow 2 or 3 and the model's libraries, but not truegauge."
     ignore_requirements: Annotated[bool, Parameter(negative=())] = False
     "Load it though the installed packages are not those that it needs."
 
     def hints(self) -> "Hints":
         from truegauge.models.adoption import Hints
 
-        return Hints(split(self.features) or (), split(self.classes) or (), self.probability_column)
+        features, classes, read = (split(each) or () for each in (self.features, self.classes, self.read))
+        return Hints(features, classes, self.probability_column, read)
+
+    def interpreter(self) -> str | None:
+        from truegauge_tasks.tracking.processes import interpreter
+
+        return self.python and interpreter(self.python, Path.cwd())
 
 
 def workspace(config: Path | None) -> "Workspace":

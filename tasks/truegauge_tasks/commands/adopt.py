@@ -14,7 +14,6 @@ from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.store.models import AdoptedOrigin, ModelRecord
-from truegauge_tasks.tracking.archives import check_requirements
 from truegauge_tasks.tracking.fetching import fetch
 from truegauge_tasks.versions import adopted, alias, checks, register, stored
 from truegauge_tasks.versions.adopted import Request
@@ -32,7 +31,9 @@ def adopt(work: Workspace, request: Request) -> Adoption:
     """Nothing is stored or registered until the model has passed every check."""
     checks.check_adopt(work)
     fetched = fetch(work.tracker, request.uri)
-    notes = check_requirements(fetched.archive, ignore=request.ignore_requirements)
+    notes = work.hosts.get(fetched.archive, request.python).check_requirements(
+        ignore=request.ignore_requirements
+    )
     if request.challenger:
         _read_waiting_rows(work)
     with work.store.lock("training"):
@@ -44,6 +45,8 @@ def adopt(work: Workspace, request: Request) -> Adoption:
         version = adopted.take(work, request, fetched)
         trouble = alias.sync(work, force=not request.challenger)
     notify.settle(work)
+    if request.expect:
+        notes.append(f"On every reference row, its answer equals {request.expect!r}.")
     notes += _notes(stored.record_of(work, version))
     if trouble:
         notes.append(trouble)
@@ -82,8 +85,8 @@ def _notes(record: ModelRecord) -> list[str]:
         )
     if not record.probabilities:
         notes.append("The model gives no probabilities, so only metrics of its labels are measured.")
-    if origin.threshold is not None and origin.contract.classes:
-        notes.append("Its labels are its own, so `threshold` in [selection] applies only to its successors.")
+    if origin.threshold is not None:
+        notes.append(f"It predicts {schema.positive!r} from a probability of {number(origin.threshold)}.")
     if blank := _blank_columns(record):
         notes.append(
             f"In the rows that it was tried on, these columns are blank throughout: {listed(blank)}."

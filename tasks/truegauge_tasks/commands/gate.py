@@ -1,6 +1,7 @@
 """Reads a test set, and has two fitted models meet on it."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,10 +22,14 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import metric_for
 from truegauge.metrics.thresholds import flagged_by
 from truegauge.models.adoption import Hints, usual_metric, with_hints, worse_than_chance
+from truegauge.models.foreign import contract_of
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import Predictor, gives_only_labels
 from truegauge_tasks.run.workspace import Workspace
+
+if TYPE_CHECKING:
+    from truegauge_tasks.tracking.loading import Loaded
 
 COLUMN = "column:"
 
@@ -55,6 +60,7 @@ def compare_models(
     margin: str | float = 0.0,
     hints: Hints = Hints(),  # noqa: B008 (a tuple)
     ignore_requirements: bool = False,
+    python: str | None = None,
 ) -> GateResult:
     """Each model is an MLflow URI, a version of the project, or `column:NAME`."""
     parse_margin(margin)
@@ -81,9 +87,8 @@ def compare_models(
         elif name.startswith(COLUMN):
             predictors[name] = _column(frame, name.removeprefix(COLUMN), settings, asked)
         else:
-            predictors[name] = _from_mlflow(
-                work, name, frame, settings, asked, hints, ignore_requirements, notes
-            )
+            loaded = _load(work, name, python, ignore_requirements, notes)
+            predictors[name] = _from_mlflow(work, loaded, frame, settings, asked, hints)
         asked = asked or learn_roles(frame, data, predictors[name].schema.without_features())
     assert asked is not None
 
@@ -106,6 +111,10 @@ def compare_models(
         raise InputError(
             f"{metric.name} needs probabilities, and {blind[0]} gives none.", "Choose another --metric."
         )
+    is_undecided = [name for name in names if not name.isdigit() and name not in blind]
+    has_goal = not isinstance(settings.selection.threshold, float | None)
+    if is_undecided and has_goal and not metric.needs_probabilities:
+        raise InputError(f"{is_undecided[0]} needs its threshold as a number: --threshold.")
     if blind and not settings.selection.metric:
         notes.append(f"{blind[0]} gives no probabilities, so the two are judged by {metric.label}.")
     if asked.task == "binary" and not metric.by_group and worse_than_chance(old):
@@ -175,28 +184,37 @@ def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str
     return model
 
 
+def _load(work: Workspace, uri: str, python: str | None, ignore: bool, notes: list[str]) -> "Loaded":
+    from truegauge_tasks.tracking.fetching import fetch
+
+    loaded = work.hosts.get(fetch(work.tracker, uri).archive, python)
+    notes += [f"{uri}: {note}" for note in loaded.check_requirements(ignore=ignore)]
+    return loaded
+
+
 def _from_mlflow(
     work: Workspace,
-    uri: str,
+    loaded: "Loaded",
     frame: pd.DataFrame,
     settings: Settings,
     asked: Schema | None,
     hints: Hints,
-    ignore_requirements: bool,
-    notes: list[str],
 ) -> Predictor:
-    from truegauge_tasks.tracking.archives import check_requirements
-    from truegauge_tasks.tracking.fetching import fetch
-    from truegauge_tasks.tracking.loading import Loaded
-    from truegauge_tasks.versions.foreign import as_predictor
+    from truegauge_tasks.versions.foreign import ExampleRows, as_predictor, padded_columns
 
-    archive = fetch(work.tracker, uri).archive
-    notes += [f"{uri}: {note}" for note in check_requirements(archive, ignore=ignore_requirements)]
-    loaded = Loaded(archive)
-    contract = loaded.contract()
+    contract = contract_of(loaded)
     # The hints are for whichever of the two models does not tell.
     if contract.order:
         hints = hints._replace(features=())
     if contract.library:
         hints = hints._replace(probability_column=None)
-    return as_predictor(loaded, with_hints(contract, hints), frame, [frame], settings, asked)
+    examples = ExampleRows(
+        history=frame, padded=padded_columns(work.project.folder / (settings.data.source or ""))
+    )
+    model = as_predictor(loaded, with_hints(contract, hints), examples, [frame], settings, asked)
+    threshold = settings.selection.threshold
+    return (
+        replace(model, threshold=threshold)
+        if isinstance(threshold, float) and model.schema.positive
+        else model
+    )

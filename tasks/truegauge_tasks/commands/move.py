@@ -1,16 +1,22 @@
-"""Copies a project to another store, another MLflow, or both. The originals are left as they are."""
+"""Copies a project to another store or MLflow, or points its versions at another interpreter."""
 
+import os
+import sys
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from truegauge.errors import InputError
+from truegauge.errors import InputError, ModelDown
+from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import redact
 from truegauge_tasks.store import decisions, models, rows
 from truegauge_tasks.store.copying import copy_store, may_be_replaced
 from truegauge_tasks.store.database import Store, Transaction
+from truegauge_tasks.store.models import AdoptedOrigin, ModelRecord
 from truegauge_tasks.tracking.client import Tracker
 from truegauge_tasks.tracking.copying import copy_project
-from truegauge_tasks.versions import alias, register
+from truegauge_tasks.tracking.processes import interpreter
+from truegauge_tasks.versions import alias, checks, register, stored
 
 _MLFLOW_SCHEMES = ("http:", "https:", "sqlite:", "postgresql", "mysql", "mssql")
 
@@ -24,7 +30,7 @@ class Moved:
 
 def move(work: Workspace, store_url: str | None, mlflow_uri: str | None) -> Moved:
     if not store_url and not mlflow_uri:
-        raise InputError("Say where to: --store postgresql://..., --mlflow https://..., or both.")
+        raise InputError("Say where to: --store postgresql://..., --mlflow https://..., or --python OLD=NEW.")
     if not work.has_store:
         raise InputError("This project has stored nothing yet, so there is nothing to move.")
     tracker = _new_tracker(work, mlflow_uri) if mlflow_uri else None
@@ -39,6 +45,43 @@ def move(work: Workspace, store_url: str | None, mlflow_uri: str | None) -> Move
                 _check_unused(work, new)
                 copy_store(old, new, work.progress)
     return Moved(count, versions, runs)
+
+
+def move_python(work: Workspace, pair: str) -> Moved:
+    """No version moves unless all of them give their recorded answers in the new interpreter."""
+    old, _, new = pair.partition("=")
+    if not old or not new:
+        raise InputError(f"--python is {pair!r}.", "Give OLD=NEW: the paths of two interpreters.")
+    old, new = os.path.normpath(Path(old).expanduser().absolute()), interpreter(new, Path.cwd())
+    checks.check_trained(work)
+    with work.store.lock("monitor"), work.store.lock("training"):
+        with work.store.transaction() as db:
+            records = {version: stored.record_of(work, version) for version in models.versions(db)}
+        moved, in_use = [], set()
+        for version, record in records.items():
+            if record.origin.kind != "adopted":
+                continue
+            python = record.origin.python or sys.executable
+            in_use.add(python)
+            if python == old:
+                moved.append(_in_interpreter(work, version, record, record.origin.but(python=new)))
+        if not moved:
+            raise InputError(f"No version runs in {old}.", f"In use: {', '.join(sorted(in_use)) or 'none'}.")
+        with work.store.transaction() as db:
+            for record in moved:
+                models.update(db, record)
+    return Moved(0, len(moved), 0)
+
+
+def _in_interpreter(work: Workspace, version: int, record: ModelRecord, origin: AdoptedOrigin) -> ModelRecord:
+    with work.store.transaction() as db:
+        archive = models.file(db, record.key)
+    assert archive is not None
+    try:
+        stored.load_adopted(work, version, record, origin, archive).host.describe()
+    except (Unloadable, ModelDown) as error:
+        raise InputError(f"Nothing was moved to {origin.python}. {error}") from None
+    return record.but(origin=origin)
 
 
 def _new_tracker(work: Workspace, uri: str) -> Tracker:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.data.table import SetAside, Table
-from truegauge.errors import InputError
+from truegauge.errors import InputError, ModelDown
 from truegauge.frozen import with_code
 from truegauge.lifecycle.policy.state import State
 from truegauge.models.outputs import by_name
@@ -32,7 +32,7 @@ _SECONDS_BETWEEN_LOOKS = 10
 
 
 def score_with_all(state: State, predictors: Mapping[int, Predictor], table: Table) -> Outputs:
-    """The outputs of each loaded version. An old champion that needs a column which has gone sits out."""
+    """The outputs of each loaded version. An old champion that cannot score the rows sits out."""
     outputs = {}
     for version in state.scoring:
         if version not in predictors:
@@ -40,7 +40,7 @@ def score_with_all(state: State, predictors: Mapping[int, Predictor], table: Tab
         predictor = predictors[version]
         try:
             outputs[version] = by_name(checked_score(predictor, table), predictor.schema)
-        except InputError:
+        except (InputError, ModelDown):
             is_old_champion = state.previous is not None and version == state.previous.version
             if version == state.scoring[0] or not is_old_champion:
                 raise

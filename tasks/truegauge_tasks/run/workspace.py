@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from truegauge_tasks.sources.read import TrainingTable
     from truegauge_tasks.store.database import Store
     from truegauge_tasks.tracking.client import Tracker
+    from truegauge_tasks.tracking.loading import Hosts
 
 _current: ContextVar["Workspace | None"] = ContextVar("workspace", default=None)
 
@@ -49,6 +50,12 @@ class Workspace:
         return Tracker(self.project)
 
     @cached_property
+    def hosts(self) -> "Hosts":
+        from truegauge_tasks.tracking.loading import Hosts
+
+        return Hosts(self.project.folder, self.settings.production.model_seconds)
+
+    @cached_property
     def history(self) -> "TrainingTable":
         from truegauge_tasks.sources.read import load_history
 
@@ -72,6 +79,8 @@ class Workspace:
             yield
         finally:
             _current.reset(token)
+            if "hosts" in vars(self):
+                self.hosts.close()
 
     @staticmethod
     def handed() -> "Workspace | None":

@@ -75,6 +75,9 @@ class ModelRecord(Record):
     tested: tuple[str, ...] = ()  # what it predicted for some of those before it learned them
     reference: tuple[str, ...] = ()  # labelled rows that it did not learn from, as they came
     sample: tuple[str, ...] = ()  # some of those, with its predictions
+    probed: tuple[
+        str, ...
+    ] = ()  # the features, as they came, that `probe` is for; or else `learned` has them
 
     @model_validator(mode="before")
     @classmethod
@@ -101,7 +104,7 @@ class ModelRecord(Record):
 
     @property
     def blobs(self) -> list[str]:
-        digests = [*self.history, *self.learned, *self.tested, *self.reference, *self.sample]
+        digests = [*self.history, *self.learned, *self.tested, *self.reference, *self.sample, *self.probed]
         if isinstance(self.origin, TrainedOrigin) and self.origin.code:
             digests.append(self.origin.code)
         return digests

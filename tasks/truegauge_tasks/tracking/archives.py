@@ -1,7 +1,9 @@
 """An MLflow model's folder as one zip, and the packages that it says it needs."""
 
 import io
-from importlib.metadata import PackageNotFoundError, version
+import re
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -32,12 +34,15 @@ def unzip(archive: bytes, folder: Path) -> Path:
     return folder
 
 
+def brings_code(archive: bytes) -> bool:
+    with ZipFile(io.BytesIO(archive)) as files:
+        return any(name.startswith("code/") for name in files.namelist())
+
+
 def requirements(archive: bytes) -> list[Requirement]:
     """Those that apply here. A line that names a file or an index says nothing that can be checked."""
-    with ZipFile(io.BytesIO(archive)) as files:
-        text = files.read("requirements.txt").decode() if "requirements.txt" in files.namelist() else ""
     found = []
-    for line in text.splitlines():
+    for line in _text(archive, "requirements.txt").splitlines():
         try:
             found.append(Requirement(line.partition(" #")[0]))
         except InvalidRequirement:
@@ -45,13 +50,18 @@ def requirements(archive: bytes) -> list[Requirement]:
     return [each for each in found if each.marker is None or each.marker.evaluate()]
 
 
-def check_requirements(archive: bytes, *, ignore: bool) -> list[str]:
+def package_names(archive: bytes) -> list[str]:
+    """Those whose versions `check_requirements` asks for."""
+    return [*(canonicalize_name(each.name) for each in _needs(archive)), *_OTHER_NAMES.values()]
+
+
+def check_requirements(archive: bytes, installed: Mapping[str, str], *, ignore: bool) -> list[str]:
     """Refuses what is missing, or another minor release of the library that fitted it. Returns notes."""
     serious: list[str] = []
     lesser: list[str] = []
-    for wanted in requirements(archive):
+    for wanted in _needs(archive):
         name = canonicalize_name(wanted.name)
-        here = _installed(name) or _installed(_OTHER_NAMES.get(name, name))
+        here = installed.get(name) or installed.get(_OTHER_NAMES.get(name, name))
         if here is None:
             serious.append(f"{wanted} (not installed)")
         elif not wanted.specifier.contains(here, prereleases=True):
@@ -64,14 +74,33 @@ def check_requirements(archive: bytes, *, ignore: bool) -> list[str]:
     if serious and not ignore:
         raise InputError(
             f"The model needs {', '.join(serious)}, or it may fail or answer differently.",
-            "Install what it needs, or go on all the same with --ignore-requirements.",
+            f"{own_environment(archive)} Or go on all the same with --ignore-requirements.",
         )
     others = serious + lesser
     return [f"The model was saved with {', '.join(others)}."] if others else []
 
 
-def _installed(name: str) -> str | None:
-    try:
-        return version(name)
-    except PackageNotFoundError:
-        return None
+def own_environment(archive: bytes) -> str:
+    """A remedy with the commands that make an environment for the model."""
+    needs = {canonicalize_name(each.name): str(each) for each in _needs(archive)}
+    packages = {"mlflow": "mlflow", "pyarrow": "pyarrow"} | needs
+    python = re.search(r"python_version: '?(\d+\.\d+)", _text(archive, "MLmodel"))
+    return (
+        "Run it where it was made, with --python PATH. To make such an environment: "
+        f"`python{python[1] if python else 3} -m venv model-env && "
+        f"model-env/bin/pip install {shlex.join(packages.values())}`, and add --python model-env/bin/python."
+    )
+
+
+def _needs(archive: bytes) -> list[Requirement]:
+    """Its requirements, and the release of scikit-learn that pickled it, which those may leave open."""
+    listed = requirements(archive)
+    pickled_by = re.search(r"sklearn_version: '?(\d[\w.]*)", _text(archive, "MLmodel"))
+    if pickled_by is None or any(str(each).startswith("scikit-learn==") for each in listed):
+        return listed
+    return [*listed, Requirement(f"scikit-learn=={pickled_by[1]}")]
+
+
+def _text(archive: bytes, name: str) -> str:
+    with ZipFile(io.BytesIO(archive)) as files:
+        return files.read(name).decode() if name in files.namelist() else ""

@@ -104,6 +104,8 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
 
     columns, labels, scoring = record.columns, output_labels(record.columns), freezing.scoring_code()
     origin = record.origin
+    if origin.kind == "adopted" and origin.python:  # our typing cannot run beside its libraries
+        return unzip(file, folder / "model")
     if isinstance(origin, TrainedOrigin):
         description = describe(columns, origin.recipe, origin.trusted_types, origin.pickled)
         name = "pipeline.pkl" if origin.pickled else "pipeline.skops"

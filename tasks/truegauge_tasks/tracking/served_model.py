@@ -5,11 +5,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import mlflow
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.protos.databricks_pb2 import BAD_REQUEST
-from mlflow.pyfunc import load_model
 from mlflow.pyfunc.model import PythonModel
 
 
@@ -22,7 +22,7 @@ class ServedModel(PythonModel):
         description = json.loads(Path(context.artifacts["description.json"]).read_text())
         self.scoring = import_module(description["scoring"])
         if "contract" in description:
-            self.model = self.scoring.restore_adopted(load_model(context.artifacts["model"]), description)
+            self.model = self.scoring.restore_adopted(mlflow, context.artifacts["model"], description)
         else:
             self.model = self.scoring.restore(Path(context.artifacts["model"]).read_bytes(), description)
 

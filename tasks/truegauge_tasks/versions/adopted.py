@@ -7,15 +7,16 @@ from uuid import uuid4
 import pandas as pd
 
 from truegauge.data.table import SetAside, Table
-from truegauge.errors import InputError
+from truegauge.errors import InputError, ModelDown
 from truegauge.lifecycle.policy.evidence import PromotedByHand
 from truegauge.lifecycle.policy.state import Card, Notice, Offer, State
 from truegauge.lifecycle.retraining import evidence
 from truegauge.metrics.registry import metric_for
 from truegauge.models.adoption import Hints, usual_metric, with_hints
-from truegauge.models.foreign import Foreign
+from truegauge.models.foreign import Foreign, contract_of
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score, gives_only_labels
+from truegauge.selection.threshold import choose_threshold
 from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import first_tables
@@ -24,9 +25,7 @@ from truegauge_tasks.store import batches, decisions, models, rows
 from truegauge_tasks.store.models import AdoptedOrigin, ModelRecord
 from truegauge_tasks.task import service_task
 from truegauge_tasks.tracking import registry
-from truegauge_tasks.tracking.archives import check_requirements
 from truegauge_tasks.tracking.fetching import Fetched, fetch
-from truegauge_tasks.tracking.loading import Loaded
 from truegauge_tasks.tracking.runs import new_run
 from truegauge_tasks.versions import checks, register, stored
 from truegauge_tasks.versions.builder import VersionBuilder
@@ -41,6 +40,8 @@ class Request:
     challenger: bool = False
     hints: Hints = field(default_factory=Hints)
     ignore_requirements: bool = False
+    python: str | None = None
+    expect: str | None = None  # a column of the reference
 
 
 def take(work: Workspace, request: Request, fetched: Fetched) -> int:
@@ -52,13 +53,16 @@ def take(work: Workspace, request: Request, fetched: Fetched) -> int:
         through = work.log.window_of(seen - 1) if seen else 0  # it may have learned from those rows
     if request.challenger and state.serving is None:
         raise InputError("There is no champion to challenge.", "Leave out --challenger.")
-    loaded = Loaded(fetched.archive)
-    contract = with_hints(loaded.contract(), request.hints)
+    loaded = work.hosts.get(fetched.archive, request.python)
+    contract = with_hints(contract_of(loaded), request.hints)
     examples = gather(work, request.reference, contract.order)
+    if request.expect and examples.reference is None:
+        raise InputError("--expect names a column of the reference rows.", "Give them with --reference.")
     labels = [*examples.labelled, *first_tables(work.project, "labels")]
     if examples.production is not None:
         labels.append(examples.production)
-    model = as_predictor(loaded, contract, examples.typical, labels, work.settings, asked)
+    model = as_predictor(loaded, contract, examples, labels, work.settings, asked, request.expect)
+    model = replace(model, threshold=_threshold(work, model, examples))
 
     card = Card(metric=_metric(work, request, model, state), origin="adopted", through=through)
     if request.challenger:
@@ -73,8 +77,8 @@ def take(work: Workspace, request: Request, fetched: Fetched) -> int:
     key, in_place = uuid4().hex, None
     if fetched.in_place:
         in_place, key = fetched.in_place
-    origin = AdoptedOrigin(contract=contract, in_place=in_place)
-    builder = _build(
+    origin = AdoptedOrigin(contract=contract, in_place=in_place, python=request.python)
+    builder = build(
         work, ModelRecord(key=key, origin=origin, columns=model.schema, offer=offer), model, examples
     )
     inputs = _inputs_digest(fetched.archive, model, builder.record.offer.card)
@@ -85,9 +89,10 @@ def take(work: Workspace, request: Request, fetched: Fetched) -> int:
     if request.challenger and state.challenger:
         placed.append(state.challenger.version)
     for version in filter(None, placed):
-        if stored.record_of(work, version).inputs == inputs:
+        known = stored.record_of(work, version)
+        if known.inputs == inputs and known.origin == builder.record.origin:
             return version
-    if in_place and _promote_again(work, request, in_place, key):
+    if in_place and _promote_again(work, request, in_place, builder.record):
         return in_place
 
     offer = builder.record.offer
@@ -100,6 +105,12 @@ def take(work: Workspace, request: Request, fetched: Fetched) -> int:
     registered = register.register_drafts.fn(work)
     assert registered is not None
     return registered
+
+
+def champions_python(work: Workspace) -> str | None:
+    with work.store.transaction() as db:
+        record = models.serving(db)
+    return record.origin.python if record and isinstance(record.origin, AdoptedOrigin) else None
 
 
 @service_task("Follow the alias")
@@ -115,9 +126,10 @@ def follow_alias(work: Workspace) -> tuple[Notice, ...]:
             return ()
         try:
             fetched = fetch(work.tracker, f"models:/{work.settings.name}/{aliased.version}")
-            check_requirements(fetched.archive, ignore=False)
-            take(work, Request(fetched.source), fetched)
-        except InputError as error:
+            python = champions_python(work)
+            work.hosts.get(fetched.archive, python).check_requirements(ignore=False)
+            take(work, Request(fetched.source, python=python), fetched)
+        except (InputError, ModelDown) as error:
             reason = f"The alias champion was moved to version {aliased.version}, which cannot serve. {error}"
             return (Notice(key="alias", reason=reason),)
     return ()
@@ -133,13 +145,15 @@ def complete(work: Workspace) -> bool:
         record = models.serving(db)
         if record is None or not isinstance(record.origin, AdoptedOrigin) or record.learned:
             return True
-        archive, contract = models.file(db, record.key), record.origin.contract
-    production = production_rows(work, contract.order)
+        archive, origin = models.file(db, record.key), record.origin
+    production = production_rows(work, origin.contract.order)
     if production is None or archive is None:
         return False
     labels = [production, *first_tables(work.project, "labels")]
-    model = as_predictor(Loaded(archive), contract, production, labels, work.settings)
-    builder = _build(work, record, model, ExampleRows(production=production))
+    # It has not answered yet, so one that an earlier release adopted has no answers to keep.
+    contract, examples = origin.contract.but(rows="read"), ExampleRows(production=production)
+    model = as_predictor(work.hosts.get(archive, origin.python), contract, examples, labels, work.settings)
+    builder = build(work, record, replace(model, threshold=origin.threshold), examples)
     with work.store.transaction() as db:
         models.update(db, builder.store(db))
     work.predictors.clear()
@@ -161,7 +175,25 @@ def _metric(work: Workspace, request: Request, model: Foreign, state: State) -> 
     return name
 
 
-def _build(work: Workspace, record: ModelRecord, model: Foreign, examples: ExampleRows) -> VersionBuilder:
+def _threshold(work: Workspace, model: Foreign, examples: ExampleRows) -> float | None:
+    goal = work.settings.selection.threshold
+    if goal is None:
+        return None
+    if model.schema.task != "binary" or not model.gives_probabilities:
+        raise InputError(
+            "`threshold` needs the probabilities of two classes, which this model does not give."
+        )
+    if isinstance(goal, float):
+        return goal
+    if examples.reference is None:
+        raise InputError(
+            "To choose a threshold, give labelled rows with --reference.", "Or give it as a number."
+        )
+    table = Table.of(examples.reference, model.schema)
+    return choose_threshold(labelled_rows(model, table, model.schema)[1], goal)
+
+
+def build(work: Workspace, record: ModelRecord, model: Foreign, examples: ExampleRows) -> VersionBuilder:
     schema = model.schema
     origin = record.origin.but(contract=model.contract, threshold=model.threshold)
     builder = VersionBuilder(
@@ -179,13 +211,14 @@ def _build(work: Workspace, record: ModelRecord, model: Foreign, examples: Examp
         labelled, predictions = labelled_rows(model, Table.of(examples.reference, schema), schema)
         builder.add_baseline(labelled, predictions, work.settings)
         builder.add_raw_rows("reference", labelled_history([examples.reference], schema))
-    builder.add_probe(model, usual)
+    builder.add_raw_probe(model, table)
     return builder
 
 
 def _inputs_digest(archive: bytes, model: Foreign, card: Card) -> str:
     """Stored digests are compared with this one, so its recipe must not change."""
-    use = f'{{"columns":{model.schema.model_dump_json()},"contract":{model.contract.model_dump_json()}}}'
+    contract = model.contract.model_dump_json(exclude={"rows", "readings", "stated"})
+    use = f'{{"columns":{model.schema.model_dump_json()},"contract":{contract}}}'
     return hashlib.sha256(repr((archive, use, card.baseline)).encode()).hexdigest()[:16]
 
 
@@ -199,20 +232,24 @@ def _is_same(work: Workspace, version: int, fetched: Fetched, model: Foreign, ca
         known = stored.predictor(work, version)
     except Unloadable:
         return False
-    return isinstance(known, Foreign) and (known.contract, known.threshold) == (
-        model.contract,
-        model.threshold,
-    )
+    if not isinstance(known, Foreign) or known.host is not model.host:
+        return False
+    return (known.contract, known.threshold) == (model.contract, model.threshold)
 
 
-def _promote_again(work: Workspace, request: Request, version: int, key: str) -> bool:
+def _promote_again(work: Workspace, request: Request, version: int, record: ModelRecord) -> bool:
     """A model in place cannot have a second number. Returns whether it was adopted before."""
     with work.store.transaction() as db:
         known = models.get(db, version)
         if known is None:
             return False
-        if known.key != key or request.challenger or models.file(db, key) is None:
+        if known.key != record.key or request.challenger or models.file(db, record.key) is None:
             raise InputError(f"This project has a version {version} already.", "See: truegauge status")
+        if known.origin != record.origin and (request.python or request.expect or request.hints.read):
+            raise InputError(
+                f"Version {version} was adopted in another way, and keeps its answers.",
+                "Register the model again and adopt that version, or use: truegauge move --python",
+            )
         cycle_of(work).tell(PromotedByHand(version=version, card=known.offer.card))
     return True
 

@@ -7,8 +7,10 @@ import pandas as pd
 
 from truegauge.arrays import Floats
 from truegauge.config.project import Settings
+from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset
 from truegauge.data.labels import texts_of
+from truegauge.data.table import Table
 from truegauge.lifecycle.retraining import baseline
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import metric_for
@@ -40,9 +42,16 @@ class VersionBuilder:
         self.record = self.record.but(profile=profile)
         self.frames["learned"] = rows.to_frame()
 
-    def add_probe(self, model: Model | Foreign, usual_rows: Dataset) -> None:
+    def add_probe(self, model: Model, usual_rows: Dataset) -> None:
         """Each later load must give these outputs again."""
         self.record = self.record.but(probe=probe(model, usual_rows).tolist())
+
+    def add_raw_probe(self, model: Foreign, table: Table) -> None:
+        """As `add_probe`, for a model that gets its cells as they came."""
+        table = table.take(slice(None, None, math.ceil(len(table) / _PROBE_ROWS)))
+        features = match_columns(table.cells.columns, model.contract.order).values()
+        cells = self.frames["probed"] = table.cells[list(features)].reset_index(drop=True)
+        self.record = self.record.but(probe=model.score(Table.of(cells, model.schema)).outputs.tolist())
 
     def add_baseline(self, reference: Dataset, predictions: Predictions, settings: Settings) -> None:
         """Alarms and estimates start from the reference rows of a model that was trained elsewhere."""

@@ -1,33 +1,37 @@
 """Makes a Predictor of somebody's MLflow model, and tries it on the rows at hand."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from truegauge.config.project import Settings
 from truegauge.data.columns import match_columns
+from truegauge.data.numbers import parse_numbers
 from truegauge.data.schema import Schema
 from truegauge.data.table import SetAside, Table, find_columns
 from truegauge.data.text import BadRows, as_text
+from truegauge.data.times import looks_like_dates
 from truegauge.errors import InputError
-from truegauge.models import adoption
+from truegauge.estimators.inputs import Learned
+from truegauge.models import adoption, settling
 from truegauge.models.foreign import Contract, Foreign
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score
+from truegauge.models.proof import Expected
+from truegauge.models.readings import TEXTS, Possible
 from truegauge.wording import sentence
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.secrets import detail, redact
+from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.feeds import first_tables
 from truegauge_tasks.sources.read import read_table, stacked
 from truegauge_tasks.store import batches, rows
 from truegauge_tasks.tracking.loading import Loaded
 
 SAMPLE_ROWS = 20_000
-_ROWS_TRIED = 500
+_ROWS_LOOKED_AT = 200
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class ExampleRows:
     reference: pd.DataFrame | None = None
     history: pd.DataFrame | None = None
     production: pd.DataFrame | None = None
+    padded: tuple[str, ...] = ()  # the columns of the typical rows that had a space after each comma
 
     @property
     def labelled(self) -> list[pd.DataFrame]:
@@ -64,7 +69,24 @@ def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> 
     labelled = read(reference)
     if reference and labelled is None:
         raise empty_reference(reference)
-    return ExampleRows(labelled, read(data.source, data.query), production_rows(work, columns))
+    history, padded = (
+        read(data.source, data.query),
+        padded_columns(work.project.folder / (reference or data.source or "")),
+    )
+    return ExampleRows(labelled, history, production_rows(work, columns), padded)
+
+
+def padded_columns(file: Path) -> tuple[str, ...]:
+    """Those of a local CSV whose cells start with a space. pandas keeps it, and our reader does not."""
+    if not file.is_file():
+        return ()
+    try:
+        head = pd.read_csv(file, nrows=_ROWS_LOOKED_AT, dtype="str")
+    except ValueError:  # it is no plain CSV
+        return ()
+    return tuple(
+        name.strip() for name in head if head[name].dropna().str.startswith(" ").all() and head[name].count()
+    )
 
 
 def empty_reference(source: str) -> InputError:
@@ -93,56 +115,111 @@ def _check_columns(frame: pd.DataFrame, names: list[str], where: str) -> None:
 def as_predictor(
     loaded: Loaded,
     contract: Contract,
-    rows: pd.DataFrame | None,
+    examples: ExampleRows,
     labels: Sequence[pd.DataFrame],
     settings: Settings,
     asked: Schema | None = None,
+    expect: str | None = None,
 ) -> Foreign:
-    """`labels` are any tables that may hold the target. InputError if the model fails on the rows."""
-    target = settings.data.target or ""
+    """`labels` are any tables that may hold the target. InputError if the model fails on the rows.
+
+    `expect` is a column of the rows, with the answers that the model must give.
+    """
+    target, rows = settings.data.target or "", examples.typical
     found = [(table, match_columns(table.columns, [target])) for table in labels]
     truths = [as_text(table[names[target]]) for table, names in found if names]
     seen = pd.concat([pd.Series(dtype="str"), *truths], ignore_index=True)
+
+    def typed(contract: Contract) -> Foreign:
+        return Foreign(adoption.learn_schema(contract, rows, seen, settings.data, asked), contract, loaded)
+
     if rows is not None:
         contract = adoption.with_spelling(contract, rows)
-    schema = adoption.learn_schema(contract, rows, seen, settings.data, asked)
-    threshold = settings.selection.threshold
-    fixed = threshold if isinstance(threshold, float) and schema.task == "binary" else None
-    model = Foreign(schema, contract, loaded.ask, fixed)
-    adoption.check_coding(contract, seen, schema, None)
+    model = typed(adoption.with_texts(contract, _text_columns(loaded, contract, rows)))
+    adoption.check_coding(model.contract, seen, model.schema, None)
     if rows is None:
         return model
+    table = Table.of(rows, model.schema)
     try:
-        return _tried(model, loaded, rows, seen)
+        contract = _settled(model, table, examples.padded, settings, expect)
+        # A code that it reads as text is a category to us too.
+        codes = [name for name in model.schema.numeric if contract.readings[name].kind in TEXTS]
+        model = typed(adoption.with_texts(contract, codes))
+        _check_answers(model, table, seen)
     except InputError as error:
-        if cause := adoption.stray_word(contract, schema, rows):
+        if cause := adoption.stray_word(model.contract, model.schema, rows):
             remedy = "Mend that, or list the column under `numeric` in [data]."
             raise InputError(f"{sentence(str(error))} {cause}", remedy) from None
         raise
+    if expect is not None:
+        Expected(model, table, expect).check(model, table)
+    return model
 
 
-def _tried(model: Foreign, loaded: Loaded, rows: pd.DataFrame, seen: pd.Series) -> Foreign:
-    """The model, with what its answers add to its contract. `seen` are the labels at hand."""
-    schema = model.schema
-    step = math.ceil(len(rows) / _ROWS_TRIED)
-    tried = Table.of(rows, schema).take(np.arange(0, len(rows), step))
+def _text_columns(loaded: Loaded, contract: Contract, rows: pd.DataFrame | None) -> list[str]:
+    """Those that the model records as categories of text, or that a file with types holds as text."""
+    columns = {} if rows is None else find_columns(rows, contract.order, contract.order)
+    worded = [name for name, cells in columns.items() if parse_numbers(cells[:SAMPLE_ROWS])[1].mean() > 0.5]
+    learned = Learned(**loaded.learned(worded, nested=True))
+    texts = [name for name, known in learned.encoded.items() if any(isinstance(each, str) for each in known)]
+    if rows is not None and settling.is_typed(rows):
+        held = [
+            name for name, cells in columns.items() if cells.dtype == "str" and not contract.columns[name]
+        ]
+        texts += [name for name in held if not looks_like_dates(columns[name])]
+    return [*texts, *learned.categories, *learned.hashed, *learned.unrecorded]
+
+
+def _settled(
+    model: Foreign, table: Table, padded: Sequence[str], settings: Settings, expect: str | None
+) -> Contract:
+    """The contract, with how each column is read, and what the model's answers add."""
+    tried = settling.telling_rows(table, model.contract.order)
     bad = SetAside(most=len(tried) // 10)  # a few bad rows are no fault of the model
-    typed, tried = bad.read(tried, lambda part: part.features(schema))
-    model = replace(model, contract=adoption.with_known_spellings(model, model.inputs(tried, typed.X)))
-    if model.contract.library is None:
-        try:
-            answer = loaded.ask(model.inputs(tried, typed.X), model.contract)
-        except InputError:
-            raise
-        except Exception as error:  # its own code may fail in any way
-            raise InputError(
-                f"The model fails on these rows: {type(error).__name__}: {detail(error)}"
-            ) from None
-        model = replace(model, contract=adoption.with_answers(model.contract, answer))
-    tried = bad.read(tried, lambda part: checked_score(model, part))[1]
+    tried = bad.read(tried, lambda part: part.features(model.schema))[1]
+    possible = settling.possibilities(model, tried, padded, settings.data)
+    readings = settling.Trial(model, tried, possible).working()
+    if readings is None:
+        model, tried = _without_failures(model, tried, possible, bad)
+        readings = settling.Trial(model, tried, possible).usual
+    model = with_answers(settling.with_readings(model, readings), tried)
+    trial = settling.Trial(model, tried, possible)
+    if expect is not None:
+        expected = Expected(model, table, expect)
+        trial = settling.Trial(model, tried, possible, lambda ours: not expected.differs(ours, tried).any())
+        readings = trial.working() or readings
+    return model.contract.but(readings=trial.with_codes(trial.without_doubt(readings)))
+
+
+def _without_failures(
+    model: Foreign, tried: Table, possible: dict[str, Possible], bad: SetAside
+) -> tuple[Foreign, Table]:
+    """No reading suits every row. The usual ones must suit nearly all, or the model must want an array."""
+    model = settling.with_readings(model, {name: each.usual for name, each in possible.items()})
+    on_array = replace(model, contract=model.contract.but(named=False))
+    if (
+        model.contract.library
+        and not model.learned.names
+        and settling.Trial(on_array, tried, possible).working()
+    ):
+        return on_array, tried
+    return model, bad.read(tried, lambda part: checked_score(model, part))[1]
+
+
+def with_answers(model: Foreign, rows: Table) -> Foreign:
+    """A custom model shows only in its answers whether they are probabilities."""
+    if model.contract.library is not None:
+        return model
+    answer = model.ask(model.inputs(rows, rows.features(model.schema).X))
+    return replace(model, contract=adoption.with_answers(model.contract, answer))
+
+
+def _check_answers(model: Foreign, table: Table, seen: pd.Series) -> None:
+    """`seen` are the labels at hand."""
+    schema, tried = model.schema, settling.telling_rows(table, ())
+    tried = SetAside(most=len(tried) // 10).read(tried, lambda part: checked_score(model, part))[1]
     if adoption.guesses_classes(model.contract, schema):
         with suppress(BadRows):  # reported where the labels are read in earnest
-            truth = model.schema.features_only().model_copy(update={"target": schema.target})
+            truth = schema.features_only().model_copy(update={"target": schema.target})
             known, answers = labelled_rows(model, tried, truth)
             adoption.check_coding(model.contract, seen, schema, answers if len(known) else None)
-    return model

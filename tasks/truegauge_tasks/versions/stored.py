@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from truegauge.arrays import Array
 from truegauge.data.dataset import Dataset
 from truegauge.data.labels import read_labels
 from truegauge.data.schema import Schema
-from truegauge.data.table import Notation
+from truegauge.data.table import Notation, Table
+from truegauge.errors import InputError, ModelDown
 from truegauge.models.foreign import Foreign
 from truegauge.models.logged import Logged
 from truegauge.models.model import Model
@@ -20,7 +22,6 @@ from truegauge_tasks.secrets import detail
 from truegauge_tasks.sources.read import TrainingTable
 from truegauge_tasks.store import batches, blobs, models
 from truegauge_tasks.store.models import AdoptedOrigin, LoggedOrigin, ModelRecord
-from truegauge_tasks.tracking.loading import Loaded
 from truegauge_tasks.versions import format_0001, trained
 from truegauge_tasks.versions.builder import LABEL, WINDOW, probe
 
@@ -97,28 +98,40 @@ def _load(work: Workspace, version: int) -> Predictor:
     if file is None:
         raise Unloadable(f"Version {version} is not in this project's store.")
     if isinstance(origin, AdoptedOrigin):
-        return _load_adopted(work, version, record, origin, file)
+        return load_adopted(work, version, record, origin, file)
     if code is not None:
         code.install()
     return trained.load(work, version, record, origin, file)
 
 
-def _load_adopted(
+def load_adopted(
     work: Workspace, version: int, record: ModelRecord, origin: AdoptedOrigin, archive: bytes
 ) -> Foreign:
     """It has no recipe to be fitted again from, so one whose answers have changed does not serve."""
-    model = Foreign(record.columns, origin.contract, Loaded(archive).ask, origin.threshold)
+    model = Foreign(record.columns, origin.contract, work.hosts.get(archive, origin.python), origin.threshold)
     if not record.learned:
         return model
     try:
-        if np.allclose(probe(model, learned_rows(work, record)), record.probe, atol=1e-6):
+        if np.allclose(_answers_again(work, record, model), record.probe, atol=1e-6):
             return model
         why = "its answers on stored rows have changed"
     except Unavailable:
         raise
+    except ModelDown as error:
+        raise Unloadable(f"Version {version} cannot answer. {error}") from None
+    except InputError as error:
+        why = error.problem
     except Exception as error:  # its own code may fail in any way
         why = detail(error)
     raise Unloadable(
         f"Version {version} cannot be used as it was adopted ({why}). Restore the code and libraries that it "
         "had then, or adopt it again."
     )
+
+
+def _answers_again(work: Workspace, record: ModelRecord, model: Foreign) -> Array:
+    if not record.probed:
+        return probe(model, learned_rows(work, record))
+    with work.store.transaction() as db:
+        cells = blobs.frame(db, record.probed)
+    return model.score(Table.of(cells, model.schema)).outputs

@@ -39,7 +39,7 @@ def adopted(entry, environment, reference, expect=None):
     settings = Settings.parse(data={"target": entry.target})
     loaded = hosts.get(zipped(folder / entry.name / "model"), python)
     rows = read_table(f"{entry.name}/{reference}", settings.data, folder=folder)
-    examples = ExampleRows(rows, padded=padded_columns(folder / entry.name / reference))
+    examples = ExampleRows(rows, padded=padded_columns(folder / entry.name / reference, rows))
     contract = with_hints(contract_of(loaded), Hints(entry.features))
     model = as_predictor(loaded, contract, examples, [rows], settings, expect=expect)
     return Foreign(model.schema, Contract.model_validate_json(model.contract.model_dump_json()), loaded)

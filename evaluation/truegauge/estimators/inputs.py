@@ -38,7 +38,7 @@ class Learned:
     wrapped: dict[str, list[Any]] = field(
         default_factory=dict
     )  # those of encoders behind a custom model's code
-    blank_is_none: bool = False  # as its pandas reads text from Parquet
+    has_old_pandas: bool = False  # which reads a blank text from Parquet as None, and parses times to ns
 
     def own_names(self, columns: Sequence[str]) -> dict[str, str]:
         """By the column. Empty unless all of its own are there."""

@@ -71,7 +71,7 @@ class Hosted:
         own = {"names": own_columns(self._model) or [], "encoded": _encoded(self._model, nested)}
         if hasattr(self._model, "unwrap_python_model"):
             own["wrapped"] = _wrapped(self._model)
-        return found | own | {"blank_is_none": int(pd.__version__.partition(".")[0]) < 3}
+        return found | own | {"has_old_pandas": int(pd.__version__.partition(".")[0]) < 3}
 
     def predict(self, X: pd.DataFrame, named: bool, classifies: bool) -> Answers:
         given = X if named else X.to_numpy()

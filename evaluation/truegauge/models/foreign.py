@@ -14,13 +14,14 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.data.text import as_text
+from truegauge.data.times import offsets
 from truegauge.errors import InputError
 from truegauge.estimators import libraries
 from truegauge.estimators.inputs import Learned, as_learned
 from truegauge.estimators.libraries import Answers
 from truegauge.estimators.own_labels import in_positions, own_labels, places_of
 from truegauge.metrics.predictions import Predictions
-from truegauge.models.readings import Reading, by_own_clock, read
+from truegauge.models.readings import Reading, read
 from truegauge.wording import listed
 
 _WHOLE_TYPES = {"long": "int64", "integer": "int32", "boolean": "bool"}
@@ -119,15 +120,18 @@ class Foreign:
                 cells = X[name]
             if name in contract.readings:
                 X[name] = read(cells, X[name], contract.readings[name], schema)
-            else:
+            elif contract.rows != "typed":
                 X[name] = _without_reading(cells, X[name], contract.spellings.get(name))
         return X
 
     def ask(self, X: pd.DataFrame) -> Answers:
         contract = self.contract
         X = _with_own_types(X, contract)
+        if contract.rows == "read" and self.learned.has_old_pandas:
+            for name in X.select_dtypes(["datetime", "datetimetz"]):
+                X[name] = X[name].dt.as_unit("ns")
         if contract.named:
-            X = as_learned(X, self.learned, exactly=contract.rows == "read")
+            X = as_learned(X, self.learned, exactly=contract.rows != "former")
         answer = self.host.predict(X, named=contract.named, classifies=bool(self.schema.classes))
         return answer if answer.table is None else _read_table(answer.table, contract)
 
@@ -166,7 +170,7 @@ def contract_of(host: Host) -> Contract:
 def _without_reading(cells: pd.Series, typed: pd.Series, spelling: str | None) -> pd.Series:
     """Numbers go in as floats, text as it came, and times by their own clock."""
     if typed.dtype.kind == "M":
-        return by_own_clock(cells, typed)
+        return typed + offsets(cells)
     if spelling is not None:
         return _SPELLINGS[spelling](as_text(cells.where(typed.notna()) if cells.dtype == "str" else typed))
     return cells.where(typed.notna()) if cells.dtype == typed.dtype == "str" else typed

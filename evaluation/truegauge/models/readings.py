@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from truegauge.data.numbers import as_numbers, parse_numbers
 from truegauge.data.schema import Schema
 from truegauge.data.text import as_text
+from truegauge.data.times import offsets
 from truegauge.estimators.inputs import LOST_BY_PANDAS, NUMBER_OR_TRUTH
 
 # whole-text is 7 and 1 for true, as CatBoost spells what it is given. decimal-text is 7.0 and True, as str().
@@ -20,6 +21,8 @@ Blank = Literal["nan", "none", "empty"]
 NaWords = Literal["na-blank", "na-text"]  # what becomes of words such as NA and None
 Padding = Literal["unpadded", "padded"]
 Holder = Literal["plain", "category"]
+# Where a CSV has a space after the comma, which our reader drops. In the header, it may be part of the separator.
+Padded = Literal["cells", "header too"]
 
 _ASPECTS = {"kind": Kind, "blank": Blank, "na_words": NaWords, "padding": Padding, "holder": Holder}
 ASPECT_OF = {word: aspect for aspect, words in _ASPECTS.items() for word in get_args(words)}
@@ -31,7 +34,6 @@ _SIGNED: dict[str, Kind] = {
     "boolean": "boolean", "datetime": "time",
 }  # fmt: skip
 _LEADING_ZERO = r"[+-]?0\d"
-_OFFSET = r":\d\d[\d.]* ?([+-])(\d\d):?(\d\d)?$"
 _LARGEST_EXACT = 2**53
 
 
@@ -58,11 +60,11 @@ class Column(NamedTuple):
     cells: pd.Series
     typed: pd.Series
     from_text: bool  # the file has no types of its own
-    padded: bool  # with a space after each comma, which our reader drops
+    padded: Padded | None
     signed: str | None  # its type in the signature
     known: list[Any] | None  # the categories that the model learned
     hashed: bool
-    blank_is_none: bool
+    has_old_pandas: bool
 
 
 class Possible(NamedTuple):
@@ -85,7 +87,7 @@ def possible_readings(column: Column) -> Possible:
     if column.from_text:
         usual = usual.but("na-blank")
         rivals += ["na-text"] if may_be_text and text.isin(LOST_BY_PANDAS).any() else []
-    elif column.blank_is_none and (is_text or usual.kind == "boolean"):
+    elif column.has_old_pandas and (is_text or usual.kind == "boolean"):
         usual = usual.but("none")
     if (may_be_text or usual.kind == "boolean") and (column.typed.hasnans or "na-text" in rivals):
         # An empty text stays one only in a file with types, or where pandas is told to keep it.
@@ -97,7 +99,8 @@ def possible_readings(column: Column) -> Possible:
     if is_text and len(text) and column.cells.dropna().astype("str").str.startswith(" ").all():
         usual = usual.but("padded")  # for when the same words come in a CSV
     elif is_text and column.padded:
-        return Possible(usual.but("padded"), [*rivals, "unpadded"], remote)
+        usual = usual.but("padded")
+        (rivals if column.padded == "header too" else remote).append("unpadded")
     if isinstance(column.cells.dtype, pd.CategoricalDtype) and not column.hashed:
         categories = tuple(column.cells.cat.categories.tolist())
         usual = usual.model_copy(update={"categories": categories})
@@ -168,7 +171,7 @@ def read(cells: pd.Series, typed: pd.Series, reading: Reading, schema: Schema) -
     if reading.kind in TEXTS:
         column = _read_text(cells, typed, reading, schema)
     elif reading.kind == "time":
-        column = by_own_clock(cells, typed)
+        column = typed + offsets(cells)
     elif reading.kind == "zoned-time":
         column = typed.dt.tz_localize("UTC").dt.tz_convert(reading.zone)
     else:
@@ -179,17 +182,6 @@ def read(cells: pd.Series, typed: pd.Series, reading: Reading, schema: Schema) -
     if reading.blank != "nan" and column.dtype.kind != "M" and column.hasnans:
         return column.astype(object).where(column.notna(), _BLANKS[reading.blank])
     return column
-
-
-def by_own_clock(cells: pd.Series, typed: pd.Series) -> pd.Series:
-    """Times without a zone, as the clock on their own wall showed them."""
-    if isinstance(cells.dtype, pd.DatetimeTZDtype):
-        return cells.dt.tz_localize(None).astype(typed.dtype)
-    if cells.dtype.kind == "M":
-        return typed
-    zone = as_text(cells).str.extract(_OFFSET)
-    minutes = zone[1].astype(float).fillna(0) * 60 + zone[2].astype(float).fillna(0)
-    return typed + pd.to_timedelta(minutes.mask(zone[0] == "-", -minutes), unit="min").dt.as_unit("us")
 
 
 def _read_text(cells: pd.Series, typed: pd.Series, reading: Reading, schema: Schema) -> pd.Series:

@@ -1,6 +1,6 @@
 """Settles how each column reaches a team's model. Where the answers hang on a guess, it stops."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, combinations, islice
 from shlex import quote
 
@@ -17,7 +17,15 @@ from truegauge.estimators.inputs import LOST_BY_PANDAS
 from truegauge.estimators.libraries import is_outage
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.foreign import Foreign
-from truegauge.models.readings import ASPECT_OF, Column, Possible, Reading, possible_readings, shown_by
+from truegauge.models.readings import (
+    ASPECT_OF,
+    Column,
+    Padded,
+    Possible,
+    Reading,
+    possible_readings,
+    shown_by,
+)
 
 Readings = dict[str, Reading]
 Change = Sequence[tuple[str, str]]  # columns, each with a word
@@ -46,9 +54,9 @@ def is_typed(rows: pd.DataFrame) -> bool:
 
 
 def possibilities(
-    model: Foreign, table: Table, padded: Collection[str], data: DataSettings
+    model: Foreign, table: Table, padded: Mapping[str, Padded], data: DataSettings
 ) -> dict[str, Possible]:
-    """For each column, less what a person has ruled out. `padded` names some of the table's columns."""
+    """For each column, less what a person has ruled out."""
     contract, learned = model.contract, model.learned
     typed, found = table.features(model.schema).X, match_columns(table.cells.columns, contract.order)
     own, has_types = learned.own_names(contract.order), is_typed(table.cells)
@@ -66,11 +74,11 @@ def possibilities(
             cells=table.cells[found[name]].reset_index(drop=True),
             typed=typed[name],
             from_text=not has_types,
-            padded=found[name] in padded,
+            padded=padded.get(found[name]),
             signed=contract.columns[name],
             known=(learned.categories | learned.encoded).get(own_name),
             hashed=own_name in learned.hashed,
-            blank_is_none=learned.blank_is_none,
+            has_old_pandas=learned.has_old_pandas,
         )
         usual, rivals, remote = possible_readings(column)
         words = ["category"] if own_name in learned.unrecorded else []

@@ -209,7 +209,7 @@ def _from_mlflow(
     if contract.library:
         hints = hints._replace(probability_column=None)
     examples = ExampleRows(
-        history=frame, padded=padded_columns(work.project.folder / (settings.data.source or ""))
+        history=frame, padded=padded_columns(work.project.folder / (settings.data.source or ""), frame)
     )
     model = as_predictor(loaded, with_hints(contract, hints), examples, [frame], settings, asked)
     threshold = settings.selection.threshold

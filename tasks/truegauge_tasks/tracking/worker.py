@@ -111,11 +111,8 @@ def _pack(frame: pd.DataFrame) -> tuple[list[dict[str, Any]], Any]:
 
 
 def _unpack(columns: list[dict[str, Any]], table: bytes) -> pd.DataFrame:
-    is_old_pandas = int(pd.__version__.partition(".")[0]) < 3
     frame = {}
     for column, array in zip(columns, pa.ipc.open_stream(table).read_all().columns):
-        if is_old_pandas and pa.types.is_timestamp(array.type):
-            array = array.cast(pa.timestamp("ns", array.type.tz))  # as that pandas parses times
         values = pa.table([array], names=["values"]).to_pandas()["values"]
         if "categories" in column:
             values = pd.Categorical.from_codes(values, pd.Index(column["categories"], dtype=column["dtype"]))

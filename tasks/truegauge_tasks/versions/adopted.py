@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import pandas as pd
 
+from truegauge.data.columns import name_key
 from truegauge.data.table import SetAside, Table
 from truegauge.errors import InputError, ModelDown
 from truegauge.lifecycle.policy.evidence import PromotedByHand
@@ -234,7 +235,18 @@ def _is_same(work: Workspace, version: int, fetched: Fetched, model: Foreign, ca
         return False
     if not isinstance(known, Foreign) or known.host is not model.host:
         return False
-    return (known.contract, known.threshold) == (model.contract, model.threshold)
+    from_rows = {
+        "columns",
+        "order",
+        "named",
+        "probabilities",
+        "spellings",
+        "rows",
+        "readings",
+    }  # it keeps its own
+    old, new = (each.contract.model_dump(exclude=from_rows) for each in (known, model))
+    same_columns = [*map(name_key, known.contract.order)] == [*map(name_key, model.contract.order)]
+    return same_columns and old == new and known.threshold == model.threshold
 
 
 def _promote_again(work: Workspace, request: Request, version: int, record: ModelRecord) -> bool:

@@ -1,8 +1,8 @@
 """Makes a Predictor of somebody's MLflow model, and tries it on the rows at hand."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -21,7 +21,7 @@ from truegauge.models.foreign import Contract, Foreign
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score
 from truegauge.models.proof import Expected
-from truegauge.models.readings import TEXTS, Possible
+from truegauge.models.readings import TEXTS, Padded, Possible
 from truegauge.wording import sentence
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import redact
@@ -41,7 +41,7 @@ class ExampleRows:
     reference: pd.DataFrame | None = None
     history: pd.DataFrame | None = None
     production: pd.DataFrame | None = None
-    padded: tuple[str, ...] = ()  # the columns of the typical rows that had a space after each comma
+    padded: Mapping[str, Padded] = field(default_factory=dict)  # the columns of the typical rows
 
     @property
     def labelled(self) -> list[pd.DataFrame]:
@@ -69,24 +69,24 @@ def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> 
     labelled = read(reference)
     if reference and labelled is None:
         raise empty_reference(reference)
-    history, padded = (
-        read(data.source, data.query),
-        padded_columns(work.project.folder / (reference or data.source or "")),
-    )
-    return ExampleRows(labelled, history, production_rows(work, columns), padded)
+    examples = ExampleRows(labelled, read(data.source, data.query), production_rows(work, columns))
+    file = work.project.folder / (reference or data.source or "")
+    return replace(examples, padded=padded_columns(file, examples.typical))
 
 
-def padded_columns(file: Path) -> tuple[str, ...]:
-    """Those of a local CSV whose cells start with a space. pandas keeps it, and our reader does not."""
-    if not file.is_file():
-        return ()
+def padded_columns(file: Path, rows: pd.DataFrame | None) -> dict[str, Padded]:
+    """The columns of a local CSV whose cells start with a space. pandas keeps it, and our reader does not."""
+    if rows is None or not file.is_file():
+        return {}
     try:
         head = pd.read_csv(file, nrows=_ROWS_LOOKED_AT, dtype="str")
     except ValueError:  # it is no plain CSV
-        return ()
-    return tuple(
-        name.strip() for name in head if head[name].dropna().str.startswith(" ").all() and head[name].count()
-    )
+        return {}
+    return {
+        name: "header too" if header.startswith(" ") else "cells"
+        for name, (header, cells) in zip(rows.columns, head.items(), strict=False)
+        if cells.count() and cells.dropna().str.startswith(" ").all()
+    }
 
 
 def empty_reference(source: str) -> InputError:
@@ -171,7 +171,7 @@ def _text_columns(loaded: Loaded, contract: Contract, rows: pd.DataFrame | None)
 
 
 def _settled(
-    model: Foreign, table: Table, padded: Sequence[str], settings: Settings, expect: str | None
+    model: Foreign, table: Table, padded: Mapping[str, Padded], settings: Settings, expect: str | None
 ) -> Contract:
     """The contract, with how each column is read, and what the model's answers add."""
     tried = settling.telling_rows(table, model.contract.order)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from truegauge.errors import InputError
+from truegauge.lifecycle.retraining.command import CommandsModel
 from truegauge_flows.running import RetrainError, job, keep_report, opened, settle, summarise
 from truegauge_tasks import training
 from truegauge_tasks.errors import Unforeseen
@@ -13,7 +14,7 @@ from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import whole
-from truegauge_tasks.versions import register
+from truegauge_tasks.versions import command, register
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,19 @@ def _train(work: Workspace, retrain: int) -> None:
         if trained is None:
             return
         challenger, history = trained
-        run_id = register.save_challenger(work, whole(challenger), history)
+        if isinstance(challenger, CommandsModel):
+            selection, run_id = None, command.save(work, whole(challenger), history)
+        else:
+            selection, run_id = (
+                challenger.selection,
+                register.save_challenger(work, whole(challenger), history),
+            )
     except (InputError, Unforeseen) as error:
         training.record_failure(work, retrain, str(error))
         return
     version = register.register_drafts(work)
     register.sync_alias(work)
-    if challenger.selection is not None and version is not None:
+    if selection is not None and version is not None:
         settle(work)  # the report takes a while
-        page = training.write_report(work, whole(challenger.selection), version)
+        page = training.write_report(work, whole(selection), version)
         keep_report(work, version, page, run_id)

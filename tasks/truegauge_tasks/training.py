@@ -1,10 +1,14 @@
 """Trains models: for `evaluate`, and when the policy asks for a challenger."""
 
 import hashlib
+import logging
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
+from prefect import get_run_logger
+from prefect.context import TaskRunContext
 
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
@@ -12,7 +16,9 @@ from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import RetrainFailed
 from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.retraining import challenge, gathering
+from truegauge.lifecycle.retraining import command as by_command
 from truegauge.lifecycle.retraining.challenge import TrainedModel
+from truegauge.lifecycle.retraining.command import CommandsModel
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.steps import challenger as challenger_steps
@@ -27,7 +33,7 @@ from truegauge_tasks.freezing import frozen_recipes
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, facts, models
 from truegauge_tasks.task import service_task, task, whole
-from truegauge_tasks.versions import checks, register, stored
+from truegauge_tasks.versions import checks, command, register, stored
 from truegauge_tasks.versions.catalogue import cycle_of
 
 _MOST_ATTEMPTS = 5
@@ -140,17 +146,28 @@ def start_retrain(work: Workspace) -> int | None:
 
 
 @task("Train a challenger")
-def train_challenger(work: Workspace, retrain: int) -> tuple[TrainedModel, tuple[str, ...]] | None:
+def train_challenger(
+    work: Workspace, retrain: int
+) -> tuple[TrainedModel | CommandsModel, tuple[str, ...]] | None:
     """With the blobs of the history that it learned from. None if a person has stepped in."""
     work.progress("Training a challenger", 0, 1)
-    cycle = cycle_of(work)
-    state = cycle.state()
-    trained = challenger_steps.train_challenger(
-        cycle, retrain, lambda schema, compete: _fits(work, schema, state) if compete else Fits()
-    )
-    if trained is None or state.serving is None:
+    start = challenger_steps.prepare_retrain(cycle_of(work), retrain)
+    if start is None or start.state.serving is None:
         return None
-    return trained, stored.record_of(work, state.serving).history
+    history = stored.record_of(work, start.state.serving).history
+    theirs = None
+    if work.settings.retrain.command:
+        theirs = by_command.retrain(*start, partial(command.train, work, _run_log().info))
+        if not work.settings.selection.candidates:
+            return theirs, history
+    ours = challenger_steps.train_candidates(
+        start, lambda schema, compete: _fits(work, schema, start.state) if compete else Fits()
+    )
+    return theirs if theirs and by_command.beats(theirs, ours, start.settings) else ours, history
+
+
+def _run_log() -> "logging.Logger | logging.LoggerAdapter[logging.Logger]":
+    return get_run_logger() if TaskRunContext.get() else logging.getLogger(__name__)
 
 
 @service_task("Record the failure")

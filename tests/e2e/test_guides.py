@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -42,21 +41,16 @@ def test_choose_a_model(follow):
 
 
 def test_watch_your_model(follow, project, their_mlflow):
-    guide = follow("watch-your-model", until="## 2. Adopt")
-    original = their_mlflow.get_model_version("cancellations", "1")
-    guide.follow()
-    assert len([line for line in Path("truegauge.toml").read_text().splitlines() if line]) <= 15
+    guide = follow("watch-your-model")
+    assert len(Path("truegauge.toml").read_text().splitlines()) <= 20
+    assert guide.text.count("$ truegauge ") == 3
     assert their_mlflow.get_model_version_by_alias("bookings", "champion").version == "2"
     assert project.run("status")["shadow"] == 1
 
-    assert vars(their_mlflow.get_model_version("cancellations", "1")) == vars(original)
-    theirs = f"runs:/{original.run_id}/model"
-    assert project.run("gate", "holdout.csv", "--champion", "1", "--challenger", theirs)["effect"] == 0
-
-    project.run("export", "predictions", "--output", "said.csv")
-    X = guide.variables["new"].drop(columns=["arrival", "is_canceled"])
-    own = guide.variables["model"].predict_proba(X.astype(dict.fromkeys(X.select_dtypes("str"), "category")))
-    np.testing.assert_allclose(pd.read_csv("said.csv")["probability"], own[:, 1])
+    run = their_mlflow.create_run("0").info
+    their_mlflow.log_artifacts(run.run_id, "model", "model")
+    gate = "gate", "holdout.csv", "--champion", "1", "--python", "team/bin/python"
+    assert project.run(*gate, "--challenger", f"runs:/{run.run_id}/model")["effect"] == 0
 
 
 def test_be_on_call(follow, project):

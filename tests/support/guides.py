@@ -3,12 +3,16 @@
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from support.foreign import old_python
+
 GUIDES = Path(__file__).parents[2] / "docs/guides"
+OLD_ENVIRONMENT = Path(__file__).parents[2] / ".ci/old-environment.txt"
 DECIMAL = r"\d+\.\d+"
 
 
@@ -62,6 +66,11 @@ class Guide:
             shutil.move(".truegauge", folder[1])  # holds MLflow's empty tables, which are slow to make
             self.project.folder /= folder[1]
             self.monkeypatch.chdir(folder[1])
+        elif environment := re.fullmatch(r"python3 -m venv (\w+) && \1/bin/pip install (.*)", line):
+            assert set(environment[2].split()) <= set(OLD_ENVIRONMENT.read_text().split())
+            Path(environment[1]).symlink_to(Path(old_python()).parents[1])
+        elif re.match(r"\w+/bin/python ", line):
+            subprocess.run(shlex.split(line), check=True)
         else:
             program, *arguments = shlex.split(line, comments=True)
             assert program == "truegauge", line

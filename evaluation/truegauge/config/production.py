@@ -1,5 +1,6 @@
 """The sections on a model in production: [production], [alarm], [retrain] and [promotion]."""
 
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
@@ -127,6 +128,18 @@ class RetrainSettings(SettingsSection):
     most_rows: int = Field(2_000_000, ge=1000)
     gate: bool = True
     rollback: bool = True
+    # A stored digest holds the repr of this section, so later keys stay out of it.
+    command: tuple[str, ...] | None = Field(None, min_length=1, repr=False)
+    python: str | None = Field(None, repr=False)
+    time_limit: Duration = Field(timedelta(hours=2), repr=False)
+
+    @model_validator(mode="after")
+    def _command_saves_a_model(self) -> Self:
+        if self.command and not any("{model}" in part for part in self.command):
+            raise InputError("command needs the argument {model}, the path at which it saves its model.")
+        if self.python and not self.command:
+            raise InputError("python is where the models of `command` run, so it needs one.")
+        return self
 
 
 class PromotionSettings(SettingsSection):

@@ -1,10 +1,11 @@
 """The whole project file, and its [schedule], [alerts] and [store] sections."""
 
 from datetime import datetime, timedelta
+from typing import Any
 from zoneinfo import available_timezones
 
 from cronsim import CronSim, CronSimError
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from truegauge.config.data import DataSettings
 from truegauge.config.experiments import ExperimentSettings, TrialSettings
@@ -89,3 +90,11 @@ class Settings(SettingsSection):
     schedule: ScheduleSettings = ScheduleSettings()
     alerts: AlertSettings = AlertSettings()
     store: StoreSettings = StoreSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _command_needs_no_candidates(cls, values: Any) -> Any:
+        match values:
+            case {"retrain": {"command": [_, *_]}, "selection": {"candidates": [], **others}}:
+                return values | {"selection": others}
+        return values

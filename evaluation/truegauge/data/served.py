@@ -8,6 +8,7 @@ from string import digits
 import numpy as np
 import pandas as pd
 
+from truegauge.arrays import Floats
 from truegauge.config.data import DataSettings
 from truegauge.config.production import PredictionColumns
 from truegauge.data.build import learn_roles
@@ -20,6 +21,8 @@ from truegauge.errors import InputError
 from truegauge.wording import listed
 
 _SHOWS_TWO_CLASSES = 30  # labels
+_MOST_LABELS = 10
+_MOST_STRAYS = 0.1
 
 
 def served_schema(
@@ -58,7 +61,11 @@ def served_schema(
     numbers = numbers[np.isfinite(numbers)]
     truth_numbers, truth_worded = parse_numbers(seen, decimal, missing=settings.missing)
     task = settings.task
-    if worded.any() or (numbers == numbers.round()).all():
+    has_two_classes = len(set(map(label_key, seen.unique()))) == 2 and len(seen) >= _SHOWS_TWO_CLASSES
+    is_binary = task == "binary" or (task is None and (has_two_classes or settings.positive))
+    if is_binary and not worded.any() and are_scores(numbers):
+        task = "binary"
+    elif worded.any() or (numbers == numbers.round()).all():
         # Predicted labels show classes that no truth has shown yet. 0 and 1 may stand for any two.
         if not (truth_worded.any() and not worded.any()):
             seen = pd.concat([seen, as_text(predicted).dropna()], ignore_index=True)
@@ -72,6 +79,13 @@ def served_schema(
         seen = _with_other_class(seen, settings.positive, target)
     learned = learn_target(seen.rename(target), settings.updated(task=task), decimal)
     return learn_roles(frame, settings, learned)
+
+
+def are_scores(numbers: Floats) -> bool:
+    """Whether predictions for two classes only rank the rows. A few strays among probabilities do not."""
+    return len(np.unique(numbers)) > _MOST_LABELS and bool(
+        np.mean((numbers < 0) | (numbers > 1)) > _MOST_STRAYS
+    )
 
 
 def class_columns(columns: tuple[str, ...] | dict[str, str]) -> dict[str, str]:

@@ -43,6 +43,8 @@ class VersionRecord(Protocol):
     @property
     def probabilities(self) -> bool: ...
     @property
+    def ranks_only(self) -> bool: ...
+    @property
     def prediction_columns(self) -> tuple[str, ...]: ...
 
 
@@ -139,6 +141,8 @@ class Production:
         _ = self.metrics
 
     def _can_measure(self, metric: Metric) -> bool:
+        if self.record.ranks_only:
+            return metric.needs == "ranking"
         return self.record.probabilities or not metric.needs_probabilities
 
     @cached_property

@@ -21,7 +21,7 @@ Blank = Literal["nan", "none", "empty"]
 NaWords = Literal["na-blank", "na-text"]  # what becomes of words such as NA and None
 Padding = Literal["unpadded", "padded"]
 Holder = Literal["plain", "category"]
-# Where a CSV has a space after the comma, which our reader drops. In the header, it may be part of the separator.
+# Where a CSV has a space after the comma, which our reader drops. With the header, it may be the separator's.
 Padded = Literal["cells", "header too"]
 
 _ASPECTS = {"kind": Kind, "blank": Blank, "na_words": NaWords, "padding": Padding, "holder": Holder}

@@ -131,6 +131,12 @@ class Window(Record):
     def served_by(self) -> list[int]:
         return [int(version) for version in (self.model_version or "").split(",") if version]
 
+    def version_names(self, column: str | None) -> list[str]:
+        """Those that served it, as that column of logged predictions names them, or else by number."""
+        if column is None:
+            return [*map(str, self.served_by)]
+        return [each.value for each in self.segments if each.column == column]
+
     def is_of_another(self, champion: int | None) -> bool:
         """Whether it was served, wholly or in part, by another version."""
         return champion is not None and self.served_by not in ([], [champion])

@@ -32,7 +32,7 @@ from truegauge.validation.outcome import LOW_AUC, Validation
 from truegauge.validation.plan import Plan
 from truegauge.wording import listed, number
 
-_SEPARABLE_AUC = 0.99
+SEPARABLE_AUC = 0.99
 # The least share of its gain over the baseline that a model should keep on new rows. A forest
 # reproduces its training rows by design, and is none the worse for it.
 _LEAST_KEPT, _LEAST_KEPT_BY_FOREST = 0.5, 0.25
@@ -58,7 +58,7 @@ def findings(
 ) -> tuple[Finding, ...]:
     """Every finding, those that block promotion first. `served` are the champion's columns."""
     dataset = selection.dataset
-    separable = dataset.schema.task == "binary" and selection.winner.metrics["roc_auc"].value > _SEPARABLE_AUC
+    separable = dataset.schema.task == "binary" and selection.winner.metrics["roc_auc"].value > SEPARABLE_AUC
     ran = contest.leaders.get(BASELINE)
     baseline = ran[1] if ran else contest.validate(Recipe(candidate=BASELINE))
     found = chain(

@@ -144,7 +144,7 @@ def _windows(windows: list[dict[str, Any]], metric: str) -> None:
             (window["first_time"] or "")[:10],
             f"{window['rows']:,}",
             f"{window['coverage']:.0%}",
-            ", ".join(map(str, window["served_by"])),
+            ", ".join(window["version_names"]),
             number(reading["value"]) + (f" ({reading['reason']})" if reading["value"] is None else ""),
             "warming up" if window["baseline"] is None else number(window["baseline"]),
             "alarm" if window["alarm"] else "",

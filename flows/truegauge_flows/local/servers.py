@@ -40,7 +40,7 @@ class Service:
     def start(self) -> None:
         with nullcontext(sys.__stderr__) if self.log is None else self.log.open("a") as log:
             self._process = subprocess.Popen(
-                [*_PYTHON, "-m", "truegauge_flows.local.lifeline", *_PYTHON, *self.arguments],
+                [*_PYTHON, "-m", "truegauge_tasks.lifeline", *_PYTHON, *self.arguments],
                 env=os.environ | self.environment,
                 stdin=subprocess.PIPE,
                 stdout=log,

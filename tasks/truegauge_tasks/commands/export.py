@@ -38,7 +38,10 @@ def export(work: Workspace, what: What, period: Period, *, features: bool) -> It
     if what == "predictions":
         return _in_parts(work, period, features=features)
     with work.store.transaction() as db:
-        frame, times = {"windows": _windows, "actions": _actions, "quarantine": _quarantine}[what](db)
+        if what == "windows":
+            frame, times = _windows(db, work.settings.production.version)
+        else:
+            frame, times = _actions(db) if what == "actions" else _quarantine(db)
     return [frame[period.holds(times)]]
 
 
@@ -64,6 +67,7 @@ def _in_parts(work: Workspace, period: Period, *, features: bool) -> Iterator[pd
 def _predictions(
     cycle: Cycle, production: Production, period: Period, positions: range, *, features: bool
 ) -> list[pd.DataFrame]:
+    version = production.settings.production.version
     log, stops, parts = cycle.log, cycle.log.window_stops(), []
     for start, table in log.tables(max(positions.start, log.first_kept()), positions.stop):
         stop = start + len(table)
@@ -77,8 +81,14 @@ def _predictions(
             {
                 "arrival": pd.to_datetime(log.arrivals(start, stop), utc=True).floor("s"),
                 "window": pd.Series(numbers, dtype="Int64").mask(numbers > len(stops)),
-                "model_version": champions,
-                **_outputs(served, schema),
+                "model_version": rows.extra[version].array
+                if version and rows.extra is not None
+                else champions,
+                **(
+                    {"score": served.outputs[:, 1]}
+                    if production.record.ranks_only
+                    else _outputs(served, schema)
+                ),
                 **_intervals(cycle, served, champions),
                 "label": _named(rows.y, schema),
                 "excluded": ~log.fit_to_learn(start, stop, production.state.held),
@@ -124,7 +134,7 @@ def _named(y: Array, schema: Schema) -> Any:
     return pd.array(output_labels(schema)).take(np.nan_to_num(y, nan=-1).astype(np.intp), allow_fill=True)
 
 
-def _windows(db: Transaction) -> tuple[pd.DataFrame, Array]:
+def _windows(db: Transaction, version_column: str | None) -> tuple[pd.DataFrame, Array]:
     state = decisions.state(db)
     excluded, lines, times = set(state.excluded), [], []
     for window in windows.between(db, 1, state.window):
@@ -133,7 +143,11 @@ def _windows(db: Transaction) -> tuple[pd.DataFrame, Array]:
             "window": record.number,
             **record.model_dump(include={"first_time", "last_time", "rows", "labelled", "late"}),
         }
-        line |= {"model_version": record.model_version, "baseline": window.baseline, "alarm": window.alarm}
+        line |= {
+            "model_version": ", ".join(record.version_names(version_column)),
+            "baseline": window.baseline,
+            "alarm": window.alarm,
+        }
         line |= {"excluded": record.number in excluded}
         line |= {name: reading.value for name, reading in record.metrics.items()}
         lines.append(line | {f"mean_{name}": reading.value for name, reading in record.business.items()})

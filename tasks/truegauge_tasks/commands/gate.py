@@ -111,6 +111,9 @@ def compare_models(
         raise InputError(
             f"{metric.name} needs probabilities, and {blind[0]} gives none.", "Choose another --metric."
         )
+    for each in predictors.values():
+        if isinstance(each, Logged):
+            each.check_metric(metric)
     is_undecided = [name for name in names if not name.isdigit() and name not in blind]
     has_goal = not isinstance(settings.selection.threshold, float | None)
     if is_undecided and has_goal and not metric.needs_probabilities:

@@ -181,11 +181,13 @@ def _stored(db: Transaction, cycle: Cycle, state: State) -> dict[str, Any]:
             for name in cycle.settings.experiments
         ],
         "latest_windows": [
-            _window(window.record) | {"baseline": window.baseline, "alarm": window.alarm}
+            _window(window.record, cycle.settings.production.version)
+            | {"baseline": window.baseline, "alarm": window.alarm}
             for window in closed[-_WINDOWS_SHOWN:]
         ],
         "open_windows": [
-            _window(window) | {"baseline": baseline, "alarm": False} for window in outlook.windows
+            _window(window, cycle.settings.production.version) | {"baseline": baseline, "alarm": False}
+            for window in outlook.windows
         ],
         **outlook.to_dict(),
         "estimate_record": _record(track_record(past)),
@@ -193,9 +195,10 @@ def _stored(db: Transaction, cycle: Cycle, state: State) -> dict[str, Any]:
     }
 
 
-def _window(window: Window) -> dict[str, Any]:
+def _window(window: Window, version_column: str | None) -> dict[str, Any]:
     found = window.model_dump(mode="json", exclude={"model_version", "start", "stop", "tallies"})
     estimate = window.estimate and window.estimate.to_dict()
+    found["version_names"] = window.version_names(version_column)
     return found | {"served_by": window.served_by, "coverage": window.coverage, "estimate": estimate}
 
 

@@ -56,6 +56,7 @@ class LoggedOrigin(Record):
     kind: Literal["logged"] = "logged"
     prediction: PredictionColumns
     threshold: float | None = None
+    ranks_only: bool = False  # the predictions are scores, and no probabilities
 
 
 class ModelRecord(Record):
@@ -96,6 +97,10 @@ class ModelRecord(Record):
     def band(self) -> Band | None:
         """Its prediction interval."""
         return self.origin.recipe.band if isinstance(self.origin, TrainedOrigin) else None
+
+    @property
+    def ranks_only(self) -> bool:
+        return isinstance(self.origin, LoggedOrigin) and self.origin.ranks_only
 
     @property
     def prediction_columns(self) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from truegauge.estimators import libraries
 from truegauge_tasks.secrets import printable, without_secrets
 from truegauge_tasks.tracking import worker
 
-LAST_LINES = 5
+_LINES_QUOTED, _LINES_READ = 5, 100
 _SECONDS_TO_EXIT = 5
 _LONGEST_LINE = 300
 # Run as a script, the worker would put its neighbours before the team's modules of the same names.
@@ -59,13 +59,16 @@ def time_limit(process: subprocess.Popen[bytes], seconds: float) -> Iterator[thr
         timer.cancel()
 
 
-def safe_line(line: bytes) -> str:
-    return printable(without_secrets(line.decode(errors="replace").rstrip()))
+def last_lines(output: IO[bytes], count: int) -> list[str]:
+    """Of what a program wrote to a file, without secrets."""
+    output.seek(0)
+    text = b"".join(deque(output, count)).decode(errors="replace")
+    return [printable(line) for line in without_secrets(text).splitlines() if line.strip()]
 
 
-def last_words(lines: deque[bytes]) -> str:
-    """A sentence with the last lines that a program wrote, if it wrote any."""
-    said = " | ".join(safe_line(line).strip()[:_LONGEST_LINE] for line in lines if line.strip())
+def last_words(lines: list[str]) -> str:
+    """A sentence with the end of what a program wrote, if it wrote anything."""
+    said = " | ".join(line.strip()[:_LONGEST_LINE] for line in lines[-_LINES_QUOTED:])
     return f" It last wrote: {said}" if said else ""
 
 
@@ -97,8 +100,7 @@ class Worker:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_SECONDS_TO_EXIT)
             end(process)
-            self._log.seek(0)
-            written = last_words(deque(self._log, LAST_LINES))
+            written = last_words(last_lines(self._log, _LINES_READ))
             self.close()
             what = (
                 f"gave no answer in {seconds:g} s" if is_late.is_set() else how_it_ended(process.returncode)

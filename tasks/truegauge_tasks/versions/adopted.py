@@ -13,11 +13,11 @@ from truegauge.lifecycle.policy.evidence import PromotedByHand
 from truegauge.lifecycle.policy.state import Card, Notice, Offer, State
 from truegauge.lifecycle.retraining import evidence
 from truegauge.metrics.registry import metric_for
+from truegauge.metrics.thresholds import choose_threshold
 from truegauge.models.adoption import Hints, usual_metric, with_hints
 from truegauge.models.foreign import Foreign, contract_of
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import checked_score, gives_only_labels
-from truegauge.selection.threshold import choose_threshold
 from truegauge_tasks.errors import Unloadable
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import first_tables

@@ -52,7 +52,9 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
         known, stored = models.get(db, _VERSION), rows.count(db)
     if known is not None and stored:  # until a row is stored, a wrong setting can simply be corrected
         schema = _with_todays_roles(work, known.columns, stored)
-        model: Logged | None = Logged(schema, column, known.probabilities or not schema.classes)
+        model: Logged | None = Logged(
+            schema, column, known.probabilities or not schema.classes, ranks_only=known.ranks_only
+        )
     else:
         model = _learn(work.project, column, reference)
     if model is None:
@@ -85,7 +87,7 @@ def _with_threshold(model: Logged, work: Workspace, reference: pd.DataFrame | No
     goal = work.settings.selection.threshold
     if goal is None:
         return model
-    if model.schema.task != "binary" or not model.gives_probabilities:
+    if model.schema.task != "binary" or not model.gives_probabilities or model.ranks_only:
         raise InputError(
             "`threshold` needs the probabilities of two classes, which `prediction` does not hold."
         )
@@ -109,9 +111,11 @@ def _build(work: Workspace, model: Logged, reference: pd.DataFrame | None) -> Ve
             f"The metric {name!r} needs probabilities, but the column {model.column!r} holds labels.",
             "Set `metric` in [selection] to one such as accuracy or f1.",
         )
+    for chosen in (name, *work.settings.production.metrics):
+        model.check_metric(get_metric(chosen, model.schema.task))
     record = ModelRecord(
         key="logged",
-        origin=LoggedOrigin(prediction=model.column, threshold=model.threshold),
+        origin=LoggedOrigin(prediction=model.column, threshold=model.threshold, ranks_only=model.ranks_only),
         columns=model.schema,
         offer=Offer(card=Card(metric=name, origin="logged")),
         probabilities=model.gives_probabilities,

@@ -92,7 +92,9 @@ def _load(work: Workspace, version: int) -> Predictor:
     record = record_of(work, version)
     origin = record.origin
     if isinstance(origin, LoggedOrigin):
-        return Logged(record.columns, origin.prediction, record.probabilities, origin.threshold)
+        return Logged(
+            record.columns, origin.prediction, record.probabilities, origin.threshold, origin.ranks_only
+        )
     with work.store.transaction() as db:
         file, code = models.file(db, record.key), models.code(db, record)
     if file is None:

@@ -57,6 +57,7 @@ class _Record:
     profile: Profile | None
     band: Band | None
     probabilities: bool = True
+    ranks_only: bool = False
     prediction_columns: tuple[str, ...] = ()
 
 

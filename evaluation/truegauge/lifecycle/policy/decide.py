@@ -159,16 +159,19 @@ def _start_retrain(decision: Decision) -> Action | None:
     # With late labels, an alarm may stand before any window of the new champion has closed.
     seen = any(reading.window for reading in decision.state.counted(state.champion.record)[-1:])
     age = state.window - state.refreshed
+    runs = "the training command runs" if settings.command else "model selection runs"
     if settings.on_alarm and state.relearn is not None and state.window > state.relearn:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.relearn)
-        reason = f"The inputs have changed since window {state.relearn}, so model selection runs again."
+        reason = f"The inputs have changed since window {state.relearn}, so {runs} again."
     elif settings.on_alarm and state.alarms and seen:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.dropped_since)
-        reason = "An alarm is active, so model selection runs again with the labelled production rows."
+        reason = f"An alarm is active, so {runs} again with the labelled production rows."
     elif settings.refresh and age >= settings.refresh:
         retrain = Retrain(number=state.started + 1, cause="refresh")
         how = (
-            "model selection runs" if state.champion.card.origin == "adopted" else "the champion is refitted"
+            runs
+            if settings.command or state.champion.card.origin == "adopted"
+            else "the champion is refitted"
         )
         reason = f"A refresh is due, so {how} with the latest labels."
     else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truegauge.arrays import Ints
+from truegauge.arrays import Array, Ints
 from truegauge.data.dataset import Dataset
 from truegauge.data.identity import find_rows
 from truegauge.data.labels import read_labels
@@ -47,7 +47,7 @@ def meet(trainer: Trainer, champion: Version, serving: Tracked, metric: Metric) 
         met = None
         for more in rounds(trainer, champion, serving):
             tests += more
-            met = _compare(timeline, tests, metric, serving.version)
+            met = compare(timeline, tests, metric, serving.version)
             if gate.verdict(met, metric, trainer.settings.alarm.tolerance) != "undecided":
                 break
         if met is not None:
@@ -83,7 +83,7 @@ def _on_its_reference(trainer: Trainer, champion: Version, against: int, metric:
         found = find_rows(rows, timeline.dataset, their_windows=timeline.windows)
         if (found >= 0).mean() > 0.5:
             tests = _tests_by_fold(trainer, champion.model, np.sort(found[found >= 0]))
-            return _compare(timeline, tests, metric, against).but(basis=_REFERENCE) if tests else None
+            return compare(timeline, tests, metric, against).but(basis=_REFERENCE) if tests else None
         rows, table = rows.take(found < 0), table.take(found < 0)
         challenger = trainer.fits.model(timeline, trainer.recipe, trainer.rows(int(timeline.windows[-1])))
         old = for_rows(by_name(champion.model.score(table), champion.model.schema), rows)
@@ -115,7 +115,7 @@ def meet_again(
             tests.append(Test(rows, timeline.scored_by(champion, rows), timeline.scored_by(challenger, rows)))
         except InputError:  # a column that one of them needs has not always been there
             break
-    return _compare(timeline, tests, metric, state.champion.version) if tests else None
+    return compare(timeline, tests, metric, state.champion.version) if tests else None
 
 
 def _windows_after(timeline: Timeline, after: int) -> list[int]:
@@ -124,14 +124,19 @@ def _windows_after(timeline: Timeline, after: int) -> list[int]:
     return [int(number) for number in numbers[::-1][:MOST_WINDOWS]]
 
 
+def unseen_by(champion: Version, timeline: Timeline, rows: Ints) -> Array:
+    """A mask of these rows. The champion's history may have held some of a later window's."""
+    if champion.training is None:
+        return np.ones(len(rows), bool)
+    training = champion.training
+    return find_rows(timeline.take(rows), training.rows, timeline.windows[rows], training.windows) < 0
+
+
 def _new_windows(trainer: Trainer, champion: Version, serving: Tracked) -> Iterator[list[Test]]:
     timeline = trainer.timeline
     for number in _windows_after(timeline, serving.card.through):
         rows = np.array(timeline.window(number))
-        unseen = np.ones(len(rows), bool)
-        if training := champion.training:  # its history may have held some of these rows
-            found = find_rows(timeline.take(rows), training.rows, timeline.windows[rows], training.windows)
-            unseen = found < 0
+        unseen = unseen_by(champion, timeline, rows)
         if not unseen.any():
             continue
         try:
@@ -212,7 +217,7 @@ def _tests_on_kept_predictions(trainer: Trainer, champion: Training, found: Ints
         yield Test(rows, for_rows(tested.predictions.iloc[paired], trainer.timeline.take(rows)), predictions)
 
 
-def _compare(timeline: Timeline, tests: list[Test], metric: Metric, against: int) -> Gate:
+def compare(timeline: Timeline, tests: list[Test], metric: Metric, against: int) -> Gate:
     rows = np.concatenate([test.rows for test in tests])
     order = np.argsort(rows)
     rows, dataset = rows[order], timeline.dataset

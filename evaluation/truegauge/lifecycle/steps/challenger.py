@@ -1,21 +1,34 @@
 """A challenger's way to serving: its training, further looks at the gate, and its trial."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from truegauge.config.project import Settings
 from truegauge.data.schema import Schema
 from truegauge.experiments.trial import TrialPlan, TrialState, look_at_shadow, look_at_split
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import Look, trial_of
 from truegauge.lifecycle.policy.evidence import Compared, TrialEnded
-from truegauge.lifecycle.policy.state import Challenger
+from truegauge.lifecycle.policy.state import Challenger, State
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.retraining import challenge, gathering
 from truegauge.lifecycle.retraining.evidence import meet_again
 from truegauge.lifecycle.retraining.fits import Fits
+from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.row_log import ClosedWindow, predictions_by
 from truegauge.metrics.registry import metric_for
+from truegauge.models.version import Version
+
+
+class Retraining(NamedTuple):
+    """What a retrain starts from, whoever carries it out."""
+
+    timeline: Timeline
+    champion: Version
+    state: State
+    settings: Settings
 
 
 def train_challenger(
@@ -25,6 +38,17 @@ def train_challenger(
 
     `fits_for` is told the champion's columns, and whether candidates will compete.
     """
+    start = prepare_retrain(cycle, retrain)
+    return None if start is None else train_candidates(start, fits_for)
+
+
+def train_candidates(start: Retraining, fits_for: Callable[[Schema, bool], Fits]) -> challenge.TrainedModel:
+    assert start.state.pending is not None
+    compete = challenge.selects_again(start.state.pending, start.champion)
+    return challenge.retrain(*start, fits_for(start.timeline.dataset.schema, compete))
+
+
+def prepare_retrain(cycle: Cycle, retrain: int) -> Retraining | None:
     production = cycle.production()
     champion = cycle.versions.with_evidence(production.champion)
     schema = production.record.columns.with_keys_of(production.schema)
@@ -36,8 +60,7 @@ def train_challenger(
         return None
     selection = cycle.settings.selection.model_copy(update={"metric": production.metric})
     settings = cycle.settings.model_copy(update={"selection": selection})
-    fits = fits_for(timeline.dataset.schema, challenge.selects_again(state.pending, champion))
-    return challenge.retrain(timeline, champion, state, settings, fits)
+    return Retraining(timeline, champion, state, settings)
 
 
 def judge_challenger(cycle: Cycle) -> None:

@@ -114,6 +114,8 @@ class _OpenWindows:
     def _withheld(self, cut: OpenCut) -> str | None:
         if cut.labelled >= self.production.settings.production.label_coverage * cut.rows:
             return LABELLED
+        if self.production.record.ranks_only:
+            return "The model's scores are no probabilities."
         broken = [fault.column for fault in self.production.state.broken if fault.start < cut.stop]
         if broken:
             return withheld_for(broken)

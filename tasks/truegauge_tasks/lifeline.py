@@ -10,13 +10,15 @@ from contextlib import suppress
 _SECONDS_TO_STOP = 45
 
 
-def main(command: list[str]) -> None:
+def main(command: list[str]) -> int:
+    """Returns the command's status as a shell gives it."""
     # In a session of its own, so that its children can be ended with it.
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
 
     def kill_all() -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
 
     def stop_when_asked() -> None:
         os.read(0, 1)
@@ -28,9 +30,10 @@ def main(command: list[str]) -> None:
     # A service manager may signal every process at once. The command gets its own signal then.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=stop_when_asked, daemon=True).start()
-    child.wait()
+    status = child.wait()
     kill_all()
+    return status if status >= 0 else 128 - status
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    sys.exit(main(sys.argv[1:]))

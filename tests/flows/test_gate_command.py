@@ -113,5 +113,6 @@ def test_two_labels_are_classes_whatever_their_numbers(cli):
     flags = "gate", "test.csv", "--target", "y", "--challenger", "column:new", "--champion"
     assert cli(*flags, "column:old").status == 3
     assert "neither those nor probabilities" in cli(*flags, "column:percent").err
+    assert "its AUC is 0.5 against 0.83" in cli(*flags, "column:percent", "--metric", "roc_auc").out
     frame.assign(y=1 - frame["y"]).to_csv("test.csv", index=False)
     assert "for the other class" in cli(*flags, "column:old").err

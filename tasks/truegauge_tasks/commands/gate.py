@@ -136,13 +136,15 @@ def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | 
     several = "," in name and name not in frame
     columns: PredictionColumns = tuple(each.strip() for each in name.split(",")) if several else name
     model = Logged.seen_in(frame, asked or served_schema(frame, settings.data, prediction=columns), columns)
-    if model.schema.task != "binary" and not several and settings.data.task is None:
+    # Scores are compared only on request, since the other model's probabilities would be judged by rank too.
+    is_unasked = model.ranks_only and settings.selection.metric is None
+    if (model.schema.task != "binary" or is_unasked) and not several and settings.data.task is None:
         truth = as_text(frame[find_column(frame, model.schema.target)])
         if truth.nunique() == 2:
             raise InputError(
                 f"{model.schema.target!r} has two values, but {name!r} holds neither those nor "
                 "probabilities from 0 to 1.",
-                "Recode it, or pass --task.",
+                "Recode it, or pass --task. For scores that only rank the rows, pass --metric roc_auc.",
             )
     return model
 

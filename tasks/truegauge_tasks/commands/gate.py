@@ -95,11 +95,6 @@ def compare_models(
     table = Table.of(frame, asked)
     rows, old = labelled_rows(predictors[champion], table, asked)
     _, new = labelled_rows(predictors[challenger], table, asked)
-    goal = settings.selection.threshold
-    old, new = (
-        flagged_by(each, goal) if goal and name.startswith(COLUMN) and _has_two_chances(each) else each
-        for name, each in ((champion, old), (challenger, new))
-    )
     unlabelled = len(frame) - len(rows)
     if unlabelled:
         notes.append(f"{unlabelled:,} of {len(frame):,} rows have no label, and are left out.")
@@ -114,10 +109,14 @@ def compare_models(
     for each in predictors.values():
         if isinstance(each, Logged):
             each.check_metric(metric)
-    is_undecided = [name for name in names if not name.isdigit() and name not in blind]
-    has_goal = not isinstance(settings.selection.threshold, float | None)
-    if is_undecided and has_goal and not metric.needs_probabilities:
-        raise InputError(f"{is_undecided[0]} needs its threshold as a number: --threshold.")
+    goal = settings.selection.threshold
+    # A version has its threshold. An MLflow model needs one only where its labels decide.
+    needs_labels = isinstance(goal, float) or not metric.needs_probabilities
+    flagged = [name for name in names if name.startswith(COLUMN) or (needs_labels and not name.isdigit())]
+    old, new = (
+        flagged_by(each, goal) if goal and name in flagged and _has_two_chances(each) else each
+        for name, each in ((champion, old), (challenger, new))
+    )
     if blind and not settings.selection.metric:
         notes.append(f"{blind[0]} gives no probabilities, so the two are judged by {metric.label}.")
     if asked.task == "binary" and not metric.by_group and worse_than_chance(old):
@@ -216,10 +215,4 @@ def _from_mlflow(
     examples = ExampleRows(
         history=frame, padded=padded_columns(work.project.folder / (settings.data.source or ""), frame)
     )
-    model = as_predictor(loaded, with_hints(contract, hints), examples, [frame], settings, asked)
-    threshold = settings.selection.threshold
-    return (
-        replace(model, threshold=threshold)
-        if isinstance(threshold, float) and model.schema.positive
-        else model
-    )
+    return as_predictor(loaded, with_hints(contract, hints), examples, [frame], settings, asked)

@@ -112,7 +112,7 @@ def _build(work: Workspace, model: Logged, reference: pd.DataFrame | None) -> Ve
             "Set `metric` in [selection] to one such as accuracy or f1.",
         )
     for chosen in (name, *work.settings.production.metrics):
-        model.check_metric(get_metric(chosen, model.schema.task))
+        model.check_metric(metric_for(chosen, model.schema.reading(work.settings.data), work.settings))
     record = ModelRecord(
         key="logged",
         origin=LoggedOrigin(prediction=model.column, threshold=model.threshold, ranks_only=model.ranks_only),

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from support.memory import verdict_on
 from support.samples import sample
 from truegauge.metrics.custom import custom_metric
 from truegauge.metrics.registry import get_metric
@@ -98,9 +99,8 @@ def test_the_cause_heads_the_page_and_users_text_stays_text():
         return replace(rows, columns=rows.columns.rename(columns={"region": "<b>$\\frac{$"}))
 
     found = cause(renamed(sample(2000, 1, hard=0.7)), before=renamed(sample(4000, 0)))
-    html = monitor_page(
-        History(get_metric("roc_auc"), [], [], standing=["AUC fell."], cause=found, fallen=True), name="x"
-    )
+    history = History(get_metric("roc_auc"), [], [], cause=found, fallen=True)
+    html = monitor_page(history, verdict_on([0.8] * 5 + [0.53] * 3), name="x")
     first = html[html.index('id="section-1"') :].partition("</section>")[0]
     assert "a different population" in first and "&lt;b&gt;" in first and "<b>" not in html
     assert first.count("<figure") == 2

@@ -7,12 +7,14 @@ import pytest
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 import truegauge as tg
+from support.memory import verdict_on
 from truegauge.config.production import AlarmSettings
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
+from truegauge.lifecycle.policy.state import Notice
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
-from truegauge.monitoring.columns.drift import make_profile
+from truegauge.monitoring.columns.drift import drift_warning, make_profile
 from truegauge.monitoring.windows.history import Event, History, Window, measure_windows
 from truegauge.report.pages.monitor import monitor_page
 
@@ -102,24 +104,23 @@ def test_the_page_points_at_the_trouble_and_keeps_users_text_as_text():
     dataset.X.loc[3800:, ODD] += 3
     events = [
         Event(kind="alarm", reason="AUC fell.", window=18),
-        Event(kind="promotion", reason=ODD, window=19),
+        Event(kind="promote", reason=ODD, window=19),
     ]
-    history = History(
-        AUC, measure(dataset, predictions), [0.83] * 20, events, ["AUC fell."], AlarmSettings(floor=0.6)
-    )
-    html = monitor_page(history, name=ODD)
+    history = History(AUC, measure(dataset, predictions), [0.83] * 20, events, AlarmSettings(floor=0.6))
+    drift = Notice(key="drift", reason=drift_warning(history.windows[-1].drift, history.settings.drift))
+    html = monitor_page(history, verdict_on([0.8] * 16 + [0.53] * 4, drifts=(drift,)), name=ODD)
     assert "<script>alert" not in html
-    assert "AUC fell." in html
+    assert "AUC fell." in html and "AUC fell from 0.8" in html
     assert "moved away from the training rows in &lt;script&gt;" in html
     segments = html[html.index("Labelled rows") :]
     assert segments.index("&lt;script&gt;") < segments.index("north")
 
 
 def test_the_page_says_when_there_is_nothing_to_judge_yet():
-    assert "No window has closed" in monitor_page(History(AUC, [], []), name="churn")
+    assert "No window has closed" in monitor_page(History(AUC, [], []), verdict_on([]), name="churn")
     dataset, predictions = production(200)
     windows = measure(replace(dataset, y=np.full(200, np.nan), times=None, extra=None), predictions)
-    html = monitor_page(History(AUC, windows, [None]), name="churn")
+    html = monitor_page(History(AUC, windows, [None]), verdict_on([None], baseline=0), name="churn")
     assert "Warming up" in html
     assert "No row of this window has a label" in html
 
@@ -129,8 +130,9 @@ def test_the_page_does_not_grow_with_history():
     windows = measure(*production(200_000), size=40)
 
     def size(count):
-        events = [Event(kind="promotion", reason="A refresh.", window=at) for at in range(1, count, 4)]
-        return len(monitor_page(History(AUC, windows[:count], [0.83] * count, events), name="churn"))
+        events = [Event(kind="promote", reason="A refresh.", window=at) for at in range(1, count, 4)]
+        history = History(AUC, windows[:count], [0.83] * count, events)
+        return len(monitor_page(history, verdict_on([0.8]), name="churn"))
 
     assert size(5000) < 1.2 * size(1200)
 

@@ -114,5 +114,8 @@ def test_replay_holds_for_a_break_as_the_live_loop_does():
     )
     refresh = result.policies["refresh"]
     assert (refresh.windows_with("broken"), refresh.windows_with("mended")) == ([2], [6])
-    assert not set(refresh.windows_with("retrain")) & {3, 4, 5, 6} and 7 in refresh.windows_with("retrain")
-    assert result.policies["always"].retrains == 15
+    # The mend shows in the rows of window 7, so it and the refresh that waited are dated to window 6.
+    kinds = [action.kind for window in range(2, 8) for action in refresh.actions.get(window, ())]
+    assert kinds[kinds.index("broken") :] == ["broken", "alarm", "mended", "resolved", "retrain", "promote"]
+    assert 7 in refresh.windows_with("promote")
+    assert result.policies["always"].retrains == 15 - 4  # it waits out the broken windows too

@@ -139,8 +139,6 @@ class Run:
 
     def correct(self, first, labels):
         self.project.log.label(first + np.arange(len(labels)), labels)
-        # Fits are remembered by their rows, whatever the labels were. A real run begins with none.
-        self.project._fits = Fits()
 
     def until(self, stop):
         while len(self.errors) < stop:

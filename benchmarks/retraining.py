@@ -1,4 +1,4 @@
-"""How much of the gain from retraining each policy keeps, on six real streams.
+"""The loss that each retraining policy serves on real streams, against retraining after every window.
 
 python benchmarks/retraining.py [--data FOLDER] [--cache FOLDER] [--model linear] [--label-delay WINDOWS]
 """
@@ -17,9 +17,9 @@ from streams import TUNED_ON, load, table
 from truegauge.lifecycle.replay.simulation import cut, policies, simulate
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.metrics.registry import get_metric
-from truegauge.wording import number
 
-START = 14
+START, WINDOWS = 14, 52
+SMALL = {"max_iter": 30, "learning_rate": 0.2, "max_leaf_nodes": 15, "max_bins": 63}
 
 
 @dataclass
@@ -63,16 +63,18 @@ def changed(settings, **retrain):
 
 def measure(name, options):
     timeline, metric, settings = prepare(name, options.data, options.model)
+    if options.model == "gradient_boosting":
+        selection = settings.selection.updated(params={options.model: SMALL}, dates_and_texts=False)
+        settings = settings.updated(selection=selection, validation=settings.validation.updated(folds=3))
     runs = policies(settings)
-    for history in ("recent", "all") if options.spans else ():
-        runs[f"always, {history}"] = changed(runs["always"], history=history)
-    runs["refresh, no hold"] = runs["refresh"].updated(alarm=settings.alarm.updated(hold=0))
+    runs["always, all rows"] = changed(runs["always"], history="all")
+    runs["auto"] = changed(runs["refresh"], refresh="auto")
+    runs["auto, no hold"] = runs["auto"].updated(alarm=settings.alarm.updated(hold=0))
+    runs = {
+        policy: each for policy, each in runs.items() if policy in ("always", *options.policies.split(";"))
+    }
     fits = StoredFits(folder=options.cache / name) if options.cache else Fits()
-    return metric, simulate(timeline, metric, runs, options.label_delay, fits)[0]
-
-
-def percent(share):
-    return "no gain" if np.isnan(share) else f"{round(100 * share)}%"
+    return simulate(timeline.until(WINDOWS), metric, runs, options.label_delay, fits)[0]
 
 
 def main():
@@ -81,35 +83,19 @@ def main():
     parser.add_argument("--cache", type=Path, help="keep the fits here; empty it when models or data change")
     parser.add_argument("--streams", default=",".join(TUNED_ON))
     parser.add_argument("--model", default="gradient_boosting", help="a candidate, or linear")
-    parser.add_argument("--spans", action="store_true", help="add always-policies on recent rows and on all")
+    parser.add_argument("--policies", default="always, all rows;never;on_drop;refresh;auto;auto, no hold")
     parser.add_argument("--label-delay", type=int, default=0)
     options = parser.parse_args()
     results = {name: measure(name, options) for name in options.streams.split(",")}
-    outcomes = [outcome for _, outcome in results.values()]
-
-    header = ["Policy", *(f"{name} ({metric.label})" for name, (metric, _) in results.items())]
-    rows = [[p, *(f"{number(o[p].value)} ({o[p].retrains})" for o in outcomes)] for p in outcomes[0]]
-    table("Score, with retrains in brackets", header, rows)
-
-    def share(policy, yardsticks):
-        for metric, outcome in results.values():
-            loss = {name: metric.distance(each.value) for name, each in outcome.items()}
-            gain = loss["never"] - min(loss[name] for name in yardsticks)
-            yield (loss["never"] - loss[policy]) / gain if gain > 0 else np.nan
-
-    yardsticks = {"always": ["always"]}
-    if options.spans:
-        yardsticks["best in hindsight"] = ["always", "always, recent", "always, all"]
-    shares = {
-        f"{policy}, of {name}": list(share(policy, among))
-        for policy in ("refresh", "refresh, no hold", "on_drop")
-        for name, among in yardsticks.items()
-    }
-    shares["refresh's retrains, of always's"] = [
-        o["refresh"].retrains / o["always"].retrains for o in outcomes
-    ]
-    rows = [[name, *map(percent, (*values, np.nanmedian(values)))] for name, values in shares.items()]
-    table("Share of the gain over never retraining", ["", *results, "median"], rows)
+    rows = []
+    for policy in next(iter(results.values())):
+        ratios = [each[policy].loss / each["always"].loss for each in results.values()]
+        refits = [each[policy].retrains / each["always"].retrains for each in results.values()]
+        cells = [f"{ratio:.3f} ({share:.0%})" for ratio, share in zip(ratios, refits, strict=True)]
+        summary = f"{np.exp(np.mean(np.log(ratios))):.3f}", f"{max(ratios):.3f}", f"{np.mean(refits):.0%}"
+        rows.append([policy, *cells, *summary])
+    header = ["Policy", *results, "Geometric mean", "Worst", "Refits"]
+    table("Served loss against always, with the share of its refits", header, rows)
     print(f"\nCPU time: {time.process_time():.0f} s")
 
 

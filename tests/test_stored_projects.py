@@ -35,8 +35,17 @@ def without_ids(rows):
 
 def deliveries():
     """Rows without ids, so that the recipe for their keys is pinned too. The last have no label."""
-    rows = without_ids(arrivals(1050, change=0))
+    rows = without_ids(arrivals(1050, change=0, reversal=True))
     return rows.assign(y=rows.y.where(rows.index < 1020).astype("Int64"))
+
+
+def assert_follows_the_reversal(project, rows, version):
+    """The stored projects' rule was reversed. Where that looks like inverted labels, a person accepts it."""
+    outcome = project.feed(rows)
+    if outcome["broken_columns"]:
+        project.run("accept")
+        outcome = project.run("monitor")
+    assert outcome["champion"] == project.alias() == version
 
 
 def log(units):
@@ -136,12 +145,12 @@ def test_it_opens_whole_and_goes_on(project, file):
     assert said == pytest.approx(stored["probabilities"], abs=1e-6)
 
     project.write("log.csv", log(2000))
-    project.write("incoming/rows.csv", without_ids(arrivals(1050, change=0)))
-    outcome = project.feed(without_ids(arrivals(150, change=0, seed=2)))
+    project.write("incoming/rows.csv", without_ids(arrivals(1050, change=0, reversal=True)))
+    outcome = project.feed(without_ids(arrivals(150, change=0, reversal=True, seed=2)))
     assert [outcome[key] for key in ("scored", "labelled", "windows", "problems")] == [150, 180, 1, []]
     assert project.run("status")["experiments"][0]["look"] == 2
     assert project.run("rollback")["champion"] == 1
-    assert project.feed(without_ids(arrivals(1000, change=0, seed=3)))["champion"] == 3
+    assert_follows_the_reversal(project, without_ids(arrivals(1000, change=0, reversal=True, seed=3)), 3)
 
 
 def assert_predicts(project, scores):
@@ -176,7 +185,7 @@ def assert_rolls_back(project, scores):
 def test_an_incident_under_a_rule_goes_on(project):
     """Labels of 1 or 5, of which >3 is positive. Version 2 waits for a person, and a label was corrected."""
     before = caught_in(project, "0001/incident")["status"]["latest_windows"]
-    rows = arrivals(1400, change=0).round(2).assign(y=lambda rows: rows.y * 4 + 1)
+    rows = arrivals(1400, change=0, reversal=True).round(2).assign(y=lambda rows: rows.y * 4 + 1)
     project.write("incoming/1.csv", rows.drop(columns="y"))
     project.write("labels/3.csv", pd.concat([rows[1000:1090], rows[1100:]])[["id", "y"]])
     outcome = project.run("monitor")
@@ -194,7 +203,7 @@ def test_an_incident_under_a_rule_goes_on(project):
 
 def test_a_shadow_trial_goes_on(project):
     assert caught_in(project, "0001/trial")["status"]["trial"]["mode"] == "shadow"
-    rows = arrivals(2400, change=0, seed=2).round(2)
+    rows = arrivals(2400, change=0, reversal=True, seed=2).round(2)
     rows = rows.assign(at=pd.date_range("2025-09-01", periods=len(rows), freq="h"), plan="Gold")
     assert (
         project.feed(rows.assign(y=rows.y.map({0: "stay", 1: "churn"})))["champion"] == project.alias() == 2
@@ -204,9 +213,12 @@ def test_a_shadow_trial_goes_on(project):
 
 def test_a_model_served_elsewhere_goes_on(project):
     caught_in(project, "0001/logged")
-    rows = arrivals(350, change=0, seed=2).assign(score=lambda rows: 1 / (1 + np.exp(-2 * rows.a - rows.b)))
+    rows = arrivals(350, change=0, reversal=True, seed=2).assign(
+        score=lambda rows: 1 / (1 + np.exp(-2 * rows.a - rows.b))
+    )
     outcome = project.feed(rows)
-    assert [outcome[key] for key in ("windows", "alarm", "champion", "actions")] == [2, True, None, []]
+    assert [outcome[key] for key in ("windows", "alarm", "champion")] == [2, True, None]
+    assert kinds(outcome) == ["broken"]  # its rule is reversed, and the alarm is not sent again
 
 
 def test_a_champion_with_own_code_is_frozen_and_can_be_compared_without_production_rows(project):
@@ -264,13 +276,14 @@ def test_an_adopted_model_goes_on(project):
     assert project.feed(production(70, seed=2))["windows"] == 1
     assert_rolls_back(project, stored["scores_after_rollback"])
     (project.folder / "reference.csv").unlink()  # the store has it
-    assert project.feed(production(800, seed=3, change=0))["champion"] == 3
+    assert_follows_the_reversal(project, production(800, seed=3, change=0), 3)
 
 
 def test_the_drop_of_a_logged_model_goes_on(project):
     caught_in(project, "0003/logged")
     outcome = project.feed(with_scores(production(170, seed=2, change=0)))
-    assert [outcome[key] for key in ("windows", "alarm", "champion", "actions")] == [2, True, None, []]
+    assert [outcome[key] for key in ("windows", "alarm", "champion")] == [2, True, None]
+    assert kinds(outcome) == ["broken"]  # its rule is reversed, and the alarm is not sent again
 
 
 @pytest.mark.parametrize("format", ["0002", "0003"])
@@ -312,7 +325,7 @@ def test_a_challenger_still_waits_for_approval(project):
 @pytest.mark.parametrize("situation", ["0002/split", "0003/split", "0003/shadow"])
 def test_a_trial_goes_on_to_its_end(project, situation):
     stored = caught_in(project, situation)
-    assert project.feed(production(770, seed=3, change=0))["champion"] == project.alias() == 2
+    assert_follows_the_reversal(project, production(770, seed=3, change=0), 2)
     assert project.run("status")["trial"] is None
 
     # In a split, version 2 gave some of the stored scores.

@@ -157,7 +157,8 @@ def train_challenger(
     history = stored.record_of(work, start.state.serving).history
     theirs = None
     if work.settings.retrain.command:
-        theirs = by_command.retrain(*start, partial(command.train, work, _run_log().info))
+        train = partial(command.train, work, _run_log().info)
+        theirs = by_command.retrain(start.timeline, start.champion, start.state, start.settings, train)
         if not work.settings.selection.candidates:
             return theirs, history
     ours = challenger_steps.train_candidates(

@@ -30,6 +30,7 @@ def test_they_take_the_same_actions_at_the_same_windows(project, real_data, poli
     project.configure(
         data={"time": "row"},
         production={"window": WINDOW, "labels": "labels/*.csv"},
+        alarm={"hold": 2},
         validation={"technique": "rolling(3)"},
     )
     project.write("history.csv", rows)
@@ -51,5 +52,5 @@ def test_they_take_the_same_actions_at_the_same_windows(project, real_data, poli
         actions += project.feed(part.drop(columns="y"))["actions"]
     live = [(each["window"], each["kind"], each["version"]) for each in actions]
     assert live == replayed
-    assert {"broken", "mended", "alarm"} <= {kind for _, kind, _ in live}
+    assert {"broken", "mended", "alarm", "new_normal"} <= {kind for _, kind, _ in live}
     assert (policy == "never") != any(kind == "promote" and version > 1 for _, kind, version in live)

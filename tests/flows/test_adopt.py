@@ -69,7 +69,7 @@ def test_our_predictions_equal_the_models_own(bare, kind, monkeypatch):
 def test_with_no_rows_at_all_it_is_watched_and_replaced_when_it_decays(project):
     project.configure(data={"source": None}, alarm={"reference": 3})
     history = customers(1000)
-    save("sklearn", LogisticRegression().fit(history[["b", "a"]], history["y"]), "theirs", **PICKLED)
+    save("sklearn", LogisticRegression().fit(history[["b", "a", "c"]], history["y"]), "theirs", **PICKLED)
     assert "first windows" in " ".join(project.run("adopt", "theirs")["notes"])
     assert project.run("monitor")["scored"] == 0
     rows = arrivals(3000, change=1200)

@@ -98,8 +98,15 @@ def test_a_lasting_change_is_the_new_normal_until_the_column_returns(trained):
     assert kinds(trained.feed(in_cents(rows[1000:1600]))) == []
 
     back = trained.feed(rows[1600:2000])
-    assert [kind for kind in kinds(back) if kind != "resolved"] == ["mended", "wait", "promote"]
-    assert (back["champion"], trained.alias(), back["condition"]) == (1, 1, "healthy")
+    assert [kind for kind in kinds(back) if kind != "resolved"] == [
+        "mended",
+        "wait",
+        "promote",
+        "retrain",
+        "promote",
+    ]
+    assert [each["version"] for each in back["actions"] if each["kind"] == "promote"] == [1, 3]
+    assert (back["champion"], trained.alias(), back["condition"]) == (3, 3, "healthy")
     assert "against" in reasons(back, "promote")[0]
     assert rows_to_learn_from(trained) == pytest.approx(2400, abs=3)
 
@@ -279,7 +286,7 @@ def test_a_challenger_that_learned_a_new_normal_goes_when_the_column_returns(tra
     trained.run("accept")
     assert "hold" in kinds(trained.run("monitor"))
     outcome = trained.feed(arrivals(1200, seed=2))
-    assert "now excluded" in reasons(outcome, "reject")[0]
+    assert "known to be broken" in reasons(outcome, "reject")[0]
     # What was accepted as the usual inputs went with the break.
     assert (outcome["champion"], trained.run("status")["warnings"]) == (1, [])
 
@@ -290,15 +297,15 @@ def test_a_second_break_of_a_column_does_not_erase_the_first(trained):
     assert trained.run("monitor")["champion"] == 2
     assert kinds(trained.feed(arrivals(400, seed=2).assign(b=np.nan)))[0] == "broken"
     back = trained.feed(arrivals(1000, seed=3))
-    assert (kinds(back).count("mended"), back["champion"], back["broken_columns"]) == (2, 1, [])
+    assert (kinds(back).count("mended"), back["champion"], back["broken_columns"]) == (2, 3, [])
     assert trained.run("status")["excluded_windows"] == list(range(1, 8))
 
 
-def test_after_exclude_evaluate_replaces_the_champion_that_learned_from_the_rows(trained):
+def test_after_exclude_the_champion_that_learned_from_the_rows_is_replaced(trained):
     assert trained.feed(arrivals(1200, change=0))["champion"] == 2
-    assert "truegauge evaluate" in reasons(trained.run("exclude", "--windows", "1-6"), "exclude")[0]
-    trained.run("evaluate")
-    trained.feed(arrivals(200, seed=2))
+    assert "meets version 1 again" in reasons(trained.run("exclude", "--windows", "1-6"), "wait")[0]
+    back = trained.feed(arrivals(200, seed=2))
+    assert [each["version"] for each in back["actions"] if each["kind"] == "promote"] == [1, 3]
     assert trained.alias() == 3
 
 

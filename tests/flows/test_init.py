@@ -40,7 +40,7 @@ def test_the_commented_settings_are_valid(cli, table, monkeypatch):
 
 def test_a_new_project_refreshes_and_an_older_file_does_not(cli, table):
     cli("init", table, "--target", "Churned")
-    assert load_project(None).settings.retrain.refresh == 4
+    assert load_project(None).settings.retrain.refresh == "auto"
     Path("truegauge.toml").write_text('[data]\ntarget = "Churned"\n')
     assert load_project(None).settings.retrain.refresh is None
 

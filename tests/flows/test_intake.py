@@ -19,7 +19,7 @@ def test_a_run_with_nothing_new_changes_nothing(trained):
     status, store = trained.run("status"), trained.folder / ".truegauge/shop.store.db"
     stored = store.read_bytes()
     again = trained.cli("monitor")
-    assert (again.status, again.out) == (0, "No new data.\n")
+    assert (again.status, again.out.splitlines()[:2]) == (0, ["No new data.", status["verdict"]])
     assert trained.run("status") == status
     assert store.read_bytes() == stored
 
@@ -72,7 +72,7 @@ def test_labels_may_come_early_late_twice_corrected_or_never(trained):
 
     corrected = trained.feed(labels[:190].assign(y=1 - labels.y), "labels")
     status = trained.run("status")
-    assert (*counts(corrected), corrected["actions"]) == (0, 0, [])
+    assert (*counts(corrected), kinds(corrected)) == (0, 0, ["broken"])
     assert (*counts(status), status["unmatched_labels"], status["alarm"]) == (200, 195, 0, False)
     assert (
         status["latest_windows"][0]["metrics"]["roc_auc"]["value"]

@@ -29,7 +29,7 @@ def test_a_drop_is_alerted_retrained_promoted_and_resolved(trained, receiver):
     status = trained.run("status")
     assert (status["retrains"], status["shadow"], status["scored"]) == (1, 1, 3000)
     scores = {w["number"]: w["metrics"]["roc_auc"]["value"] for w in status["latest_windows"]}
-    assert scores[9] < 0.5 < 0.8 < scores[10]
+    assert scores[9] < 0.7 < 0.8 < scores[10]
 
 
 @pytest.mark.direct

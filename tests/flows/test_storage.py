@@ -59,11 +59,11 @@ def test_retention_drops_old_rows_but_no_key_and_no_rows_that_a_model_needs(trai
     assert sql(trained.folder, "SELECT min(start) FROM predictions") == [(1200,)]
     status = trained.run("status")
     kept = sql(trained.folder, "SELECT version, record FROM models WHERE file IS NOT NULL")
-    assert status["champion"] > 3
-    assert [version for version, _ in kept] == [status["shadow"], status["champion"]]
+    assert status["champion"] > 5
+    assert [version for version, _ in kept] == list(range(status["champion"] - 4, status["champion"] + 1))
     needed = {blob for _, record in kept for blob in ModelRecord.model_validate_json(record).blobs}
     assert {digest for (digest,) in sql(trained.folder, "SELECT digest FROM blobs")} == needed
-    assert trained.cli("promote", 2).status == 2
+    assert trained.cli("promote", 1).status == 2
 
     again = trained.feed(rows.assign(y=1 - rows.y)[:100])
     assert (again["scored"], again["repeated"], trained.run("status")["scored"]) == (0, 100, 2000)

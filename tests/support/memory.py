@@ -1,8 +1,10 @@
 """Projects in memory: one with real models, and one that is only told its scores."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 from support.streams import stream
 from truegauge.config.project import Settings
@@ -21,6 +23,7 @@ from truegauge.lifecycle.verdict import verdict
 from truegauge.monitoring.records import Point, Reading, Window
 
 WINDOW = 200
+FIRST_DAY = pd.Timestamp("2024-03-01")
 DEFAULTS = {
     "data": {"source": "history.csv", "target": "y"},
     "selection": {"candidates": ["logistic"]},
@@ -35,21 +38,44 @@ def settings_with(**sections):
     )
 
 
+def history_rows(task, dated):
+    rows = stream(2000, task=task)
+    return rows.assign(at=FIRST_DAY - pd.to_timedelta(np.arange(len(rows), 0, -1), "min")) if dated else rows
+
+
 @cache
-def _first_model():
-    rows, settings = stream(2000), settings_with()
+def _first_model(task, dated):
+    rows, settings = history_rows(task, dated), settings_with(**_sections_for(task, dated))
     history = build_dataset(rows, settings.data)
     past = Timeline.of(history)
     selection = Fits().selection(past, range(len(history)), settings)
-    return history, Table(rows), challenge.from_selection(selection, past, None, State(), settings)
+    return history, _table(rows), challenge.from_selection(selection, past, None, State(), settings)
+
+
+def _sections_for(task, dated):
+    sections = {"data": {"time": "at"}} if dated else {}
+    if task == "binary":
+        return sections
+    selection = {"candidates": ["ridge" if task == "regression" else "logistic"]}
+    return sections | {
+        "selection": selection,
+        "production": {"metrics": ["rmse" if task == "regression" else "accuracy"]},
+    }
+
+
+def _table(rows):
+    return Table(
+        rows.reset_index(drop=True), times=rows["at"].to_numpy("datetime64[us]") if "at" in rows else None
+    )
 
 
 class Watched(MemoryProject):
     """A logistic model of `stream`, in windows of 200 rows."""
 
-    def __init__(self, **sections):
-        history, cells, first = _first_model()
-        super().__init__(settings_with(**sections), history, cells, Fits())
+    def __init__(self, task="binary", *, dated=False, **sections):
+        history, cells, first = _first_model(task, dated)
+        super().__init__(settings_with(**_sections_for(task, dated) | sections), history, cells, Fits())
+        self.now = (FIRST_DAY + pd.Timedelta(days=365)).timestamp() if dated else 0.0
         self.offer(first)
 
     @property
@@ -60,6 +86,17 @@ class Watched(MemoryProject):
     def verdict(self):
         return verdict(self.cycle)
 
+    def evaluate(self, rows):
+        """Offer the winner on another history, before any production row has come."""
+        settings, champion = self.cycle.settings, self.versions.with_evidence(self.state.serving)
+        past = Timeline.of(build_dataset(rows, settings.data))
+        selection = Fits().selection(past, range(len(rows)), settings)
+        self.offer(challenge.from_selection(selection, past, champion, self.state, settings))
+
+    def stop_retraining(self):
+        settings = self.cycle.settings
+        self.cycle = replace(self.cycle, settings=settings.updated(retrain={"on_alarm": False}))
+
     def kinds(self, since=0):
         return [action.kind for _, action in self.journal.actions[since:]]
 
@@ -69,7 +106,7 @@ class Watched(MemoryProject):
     def feed(self, rows, *, labelled=True, source="rows.csv"):
         """One run of `monitor` on these rows. Returns the kinds of its actions."""
         before, start = len(self.journal.actions), self.log.count()
-        self.deliver(Table(rows.drop(columns="y").reset_index(drop=True)), source)
+        self.deliver(_table(rows.drop(columns="y")), source)
         if labelled:
             self.label(start, rows.y)
         self.monitor()

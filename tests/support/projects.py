@@ -11,9 +11,11 @@ def customers(rows, **options):
     return frame.assign(id=[f"c{number}" for number in range(rows)])
 
 
-def arrivals(rows, *, change=None, seed=1):
+def arrivals(rows, *, change=None, seed=1, reversal=False):
     """Production rows: other customers than `customers` gives, whose rule changes at row `change`."""
-    return stream(rows, change=change, seed=seed).assign(id=[f"p{seed}-{number}" for number in range(rows)])
+    return stream(rows, change=change, seed=seed, reversal=reversal).assign(
+        id=[f"p{seed}-{number}" for number in range(rows)]
+    )
 
 
 def write_settings(folder, name="shop", **sections):

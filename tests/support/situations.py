@@ -34,7 +34,7 @@ def orders(rows, *, seed, task):
 
 
 def production(rows, *, seed, change=None):
-    return arrivals(rows, change=change, seed=seed).round(2)
+    return arrivals(rows, change=change, seed=seed, reversal=True).round(2)
 
 
 def with_scores(rows):

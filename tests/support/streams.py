@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 
-def stream(rows, *, change=None, seed=0, task="binary"):
-    """Three features and `y`. From row `change` on, the first feature's effect is reversed."""
+def stream(rows, *, change=None, seed=0, task="binary", reversal=False):
+    """Three features and `y`. From row `change` on, a's effect passes to c, or is reversed."""
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "b", "c"])
-    sign = np.where(np.arange(rows) < (rows if change is None else change), 1, -1)
-    signal = 2 * sign * frame.a + frame.b
+    before = np.arange(rows) < (rows if change is None else change)
+    signal = 2 * frame.a.where(before, -frame.a if reversal else frame.c) + frame.b
     if task == "regression":
         return frame.assign(y=signal + rng.normal(size=rows))
     noisy = signal + rng.logistic(size=rows)

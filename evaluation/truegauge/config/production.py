@@ -120,7 +120,7 @@ class AlarmSettings(SettingsSection):
 
 class RetrainSettings(SettingsSection):
     on_alarm: bool = True
-    refresh: int | None = Field(None, ge=1)
+    refresh: Annotated[int, Field(ge=1)] | Literal["auto"] | None = None
     cooldown: int = Field(4, ge=0)
     history: Literal["auto", "recent", "all"] = "auto"
     recent_windows: int = Field(8, ge=1)

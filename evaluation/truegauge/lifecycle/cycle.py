@@ -40,8 +40,11 @@ class Cycle:
         with self.transaction():
             return Production.of(self.state(), self.versions, self.settings)
 
-    def tell(self, *evidence: Evidence) -> list[State]:
-        """Decide on each piece in turn, and keep what is decided. Returns the state before and after each."""
+    def tell(self, *evidence: Evidence, closing: int = 0) -> list[State]:
+        """Decide on each piece in turn, and keep what is decided. Returns the state before and after each.
+
+        `closing` is the window that the evidence comes from, if the policy has yet to hear of that.
+        """
         with self.transaction():
             states = [self.state()]
             for piece in evidence:
@@ -52,7 +55,7 @@ class Cycle:
                     after, actions = decide(states[-1], piece, self.settings, cause)
                 states.append(after)
                 for action in actions:
-                    self.journal.record(action, after.window)
+                    self.journal.record(action, max(after.window, closing))
             if states[-1] != states[0]:
                 self.journal.remember(STATE, states[-1])
         return states

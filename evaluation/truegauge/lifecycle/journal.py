@@ -11,6 +11,7 @@ from truegauge.lifecycle.policy.actions import Action
 from truegauge.lifecycle.policy.state import State
 from truegauge.monitoring.columns.drift import Profile
 from truegauge.monitoring.columns.inspection import Inspector
+from truegauge.monitoring.columns.wild import Fences
 from truegauge.monitoring.estimates.outlook import Outlook
 from truegauge.monitoring.records import Record
 
@@ -32,6 +33,11 @@ class AcceptedProfile(Record):
     profile: Profile
 
 
+class Lateness(Record):
+    seen_to: int = 0  # the rows before it have been judged
+    delays: tuple[float, ...] = ()  # seconds by which rows of the latest deliveries were behind
+
+
 class Look(Record):
     """A look at a trial or an experiment that MLflow has yet to be told of."""
 
@@ -45,6 +51,9 @@ class Look(Record):
 STATE = Fact[State]("policy", State)
 OUTLOOK = Fact[Outlook]("outlook", Outlook)
 INSPECTOR = Fact[Inspector]("inspector", Inspector)
+FENCES = Fact[Fences]("fences", Fences)
+LATENESS = Fact[Lateness]("lateness", Lateness)
+SKEWED_LABELS = Fact[str]("skewed labels", str)  # why windows wait for more
 ACCEPTED_PROFILE = Fact[AcceptedProfile]("accepted profile", AcceptedProfile)
 DRIFT_BASIS = Fact[str]("drift basis", str)  # the rows and profile that drift was last measured on
 WATCHING_SINCE = Fact[float]("watching_since", float)

@@ -14,6 +14,7 @@ from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import ACCEPTED_PROFILE, AcceptedProfile
 from truegauge.lifecycle.policy.evidence import Accepted, Excluded, InputRead
 from truegauge.lifecycle.steps.columns import load_inspector, sources_of_break
+from truegauge.lifecycle.steps.wild_rows import WildRows
 from truegauge.monitoring.columns.drift import make_profile
 from truegauge.monitoring.columns.inspection import watched
 
@@ -52,9 +53,9 @@ def exclude(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
     first = log.window_of(int(changed.argmax()))
     reason = f"{changed.sum():,} rows of {what} are kept out of training, gates and baselines."
     if state.champion is not None and state.champion.card.through >= first:
-        back = "truegauge rollback, or " if state.previous else ""
         reason += f" Version {state.champion.version} may have learned from them."
-        reason += f" To replace it: {back}truegauge evaluate."
+        if not (cycle.settings.retrain.on_alarm or cycle.settings.retrain.refresh):
+            reason += " To train it without them: truegauge evaluate."
     cycle.record("exclude", reason + noted(note))
     cycle.tell(Excluded(windows=log.excluded_windows(), first=first if first <= state.window else None))
     return int(changed.sum())
@@ -65,6 +66,7 @@ def readmit(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
     log, held = cycle.log, cycle.state().held
     by_hand = chosen & log.excluded(0, len(chosen), "hand")
     broken = chosen & log.excluded(0, len(chosen), "break")
+    wild = chosen & log.excluded(0, len(chosen), "wild")
     if by_hand.any():
         log.readmit(by_hand, "hand")
         changed, reason = by_hand, f"{by_hand.sum():,} rows of {what} are no longer excluded by hand."
@@ -73,6 +75,9 @@ def readmit(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
     elif broken.any():
         log.readmit(broken, "break")
         changed, reason = broken, f"{broken.sum():,} rows of {what} count again, though a column was broken."
+    elif wild.any():
+        log.readmit(wild, "wild")
+        changed, reason = wild, f"{wild.sum():,} rows of {what} may be learned from, though they look wild."
     elif held and chosen[min(held.values()) :].any():
         raise InputError(
             "Those rows are kept out by a column that is still broken.", "To end that: truegauge accept"
@@ -86,12 +91,14 @@ def readmit(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
 
 def broken_sources(cycle: Cycle) -> list[str]:
     """The files or queries that hold rows of a break which have not been corrected."""
-    log, count = cycle.log, cycle.log.count()
+    log, count, target = cycle.log, cycle.log.count(), cycle.production().schema.target
     spans = [
-        (each.start, each.stop) for each in log.exclusions(log.first_kept(), count) if each.ground == "break"
+        (each.start, each.stop)
+        for each in log.exclusions(log.first_kept(), count)
+        if each.ground == "break" and each.feature != target
     ]
     spans = [span for span in spans if not log.fit_to_learn(*span, held={}).all()]
-    spans += [(fault.start, count) for fault in cycle.state().broken]
+    spans += [(fault.start, count) for fault in cycle.state().broken if not fault.of_labels]
     return list(dict.fromkeys(name for span in spans for name in sources_of_break(log, *span)))
 
 
@@ -131,6 +138,8 @@ def replace_rows(cycle: Cycle, source: str, table: Table, line_of: pd.Series, no
     )
     cycle.record("reread", reason + noted(note))
     first = log.window_of(min(changed)) if changed else None
+    if changed:
+        WildRows(cycle, cycle.production()).look_again(min(changed), max(changed) + 1)
     others = tuple(problem for problem in cycle.state().problems if problem.key != f"rows/{source}")
     cycle.tell(Excluded(windows=log.excluded_windows(), first=first), InputRead(problems=others))
 

@@ -25,10 +25,11 @@ from truegauge.monitoring.records import Window
 from truegauge.monitoring.samples import Sample
 
 # hand:   a person excluded them.
-# break:  a feature was broken in them.
+# break:  a feature was broken in them, or the target.
 # reread: a feature was corrected in them. They may be learned from, but were predicted from the old cells.
 # late:   they came long after their period, and count toward no window.
-Ground = Literal["hand", "break", "reread", "late"]
+# wild:   they would decide a fit by themselves. They are measured, but not learned from.
+Ground = Literal["hand", "break", "reread", "late", "wild"]
 Scores = dict[str, dict[str, tuple[float | None, float | None]]]  # version, metric: value and variance
 
 _MISLEADING: tuple[Ground, ...] = ("hand", "break", "reread")
@@ -232,10 +233,10 @@ class RowLog(ABC):
     # Which rows are fit for what. `held` gives the first row of each break that still stands, by feature.
 
     def fit_to_learn(self, start: int, stop: int, held: Mapping[str, int]) -> Array:
-        """For training and the gate: not excluded by hand, nor from a break and uncorrected since."""
+        """For training and the gate: not wild or excluded by hand, nor from a break and uncorrected since."""
         found = self.exclusions(start, stop)
         found += [Exclusion(first, stop, "break", feature) for feature, first in held.items()]
-        unfit = _marked([each for each in found if each.ground == "hand"], start, stop)
+        unfit = _marked([each for each in found if each.ground in ("hand", "wild")], start, stop)
         for feature in {each.feature for each in found if each.ground == "break"}:
             own = [each for each in found if each.feature == feature]
             broken = _marked([each for each in own if each.ground == "break"], start, stop)
@@ -275,11 +276,14 @@ class RowLog(ABC):
         """`marked` is a mask over the rows from `start` on."""
         self._change_exclusions(_stretches(start, marked, ground, feature))
 
-    def readmit(self, marked: Array, ground: Ground) -> None:
-        """`marked` is a mask over all rows."""
-        for old in self.exclusions(0, len(marked)):
-            lifted = marked[old.start : old.stop]
-            if old.ground == ground and lifted.any():
+    def readmit(self, marked: Array, ground: Ground, *, start: int = 0, feature: str | None = None) -> None:
+        """`marked` is a mask over the rows from `start` on. With a feature, only its own are lifted."""
+        stop = start + len(marked)
+        for old in self.exclusions(start, stop):
+            first, last = max(old.start, start), min(old.stop, stop)
+            lifted = np.zeros(old.stop - old.start, bool)
+            lifted[first - old.start : last - old.start] = marked[first - start : last - start]
+            if old.ground == ground and feature in (None, old.feature) and lifted.any():
                 self._change_exclusions(_stretches(old.start, ~lifted, ground, old.feature), [old])
 
 

@@ -186,21 +186,20 @@ def alarms(situation: Situation) -> Iterator[Reason]:
 
 
 def broken_columns(situation: Situation) -> Iterator[Reason]:
-    state, log = situation.state, situation.cycle.log
-    if not state.held:
-        return
-    sources = sources_of_break(log, min(state.held.values()), log.count())
-    step = (
-        f"Correct the rows at their source, and run `{reread_command(sources)}`. "
-        "If the change is intended, run `truegauge accept`."
-    )
-    which = (
-        f"Column {listed([*state.held])} is"
-        if len(state.held) == 1
-        else f"Columns {listed([*state.held])} are"
-    )
-    for text in sentences([each.fault for each in state.breaks if each.holds]):
-        yield Reason("input", "broken", text, step, f"{which} broken.")
+    log, faults = situation.cycle.log, [each.fault for each in situation.state.breaks if each.holds]
+    otherwise = "If the change is intended, run `truegauge accept`."
+    if features := {each.column: each for each in faults if not each.of_labels}:
+        sources = sources_of_break(log, min(each.start for each in features.values()), log.count())
+        step = f"Correct the rows at their source, and run `{reread_command(sources)}`. {otherwise}"
+        which = (
+            f"Column {listed([*features])} is" if len(features) == 1 else f"Columns {listed([*features])} are"
+        )
+        for text in sentences([*features.values()]):
+            yield Reason("input", "broken", text, step, f"{which} broken.")
+    for fault in faults:
+        if fault.of_labels:
+            step = f"Correct the labels at their source, and run `truegauge monitor`. {otherwise}"
+            yield Reason("input", "broken", fault.sentence, step, "The labels look broken.")
 
 
 def problems(situation: Situation) -> Iterator[Reason]:
@@ -262,10 +261,7 @@ def blind_spots(situation: Situation) -> Iterator[Reason]:
 def warnings(situation: Situation) -> Iterator[Reason]:
     headline = "There is no alarm, but a warning is active."
     for notice in situation.state.warnings:
-        step = situation.new_model
-        if notice.key == "unmatched":
-            step = "Write the ids of rows and labels alike, and run `truegauge monitor`."
-        yield Reason("warning", "warning", notice.reason, step, headline)
+        yield Reason("warning", "warning", notice.reason, notice.next_step or situation.new_model, headline)
     for notice in situation.state.drifts:
         step = "Check the input. If the change is expected, run `truegauge accept`."
         yield Reason("warning", "drift", notice.reason, step, headline)

@@ -108,6 +108,27 @@ class ExpectedScore(Record):
         return {"value": self.value, "low": self.low, "high": self.high}
 
 
+class LabelSigns(Record):
+    """What a window's labels are judged by. Skill is 1 for a perfect model, and 0 for chance."""
+
+    rows: int
+    commonest: float  # a number, or the position of a class
+    variety: float  # the share of other labels
+    loss: Number
+    skill: Number
+    error: Number  # that chance alone gives the skill
+    renamed_skill: Number = None  # with more than two classes: if their names could be exchanged
+    variance: float
+    left_by_model: float  # the share of that variance
+    left_by: dict[str, float]  # each feature that explains much of it
+    # Of numbers:
+    low: float = 0.0
+    middle: float = 0.0
+    high: float = 0.0
+    size: Number = None
+    predicted_size: Number = None
+
+
 class Window(Record):
     number: int
     first_time: datetime | None = None
@@ -122,6 +143,8 @@ class Window(Record):
     tallies: tuple[GroupTally, ...] = ()
     drift: Drift | None = None
     estimate: ExpectedScore | None = None  # of a closed window: the one made when its rows had come
+    label_signs: LabelSigns | None = None
+    label_fault: str | None = None
 
     @property
     def coverage(self) -> float:

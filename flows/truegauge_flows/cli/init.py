@@ -36,7 +36,7 @@ metric = {metric}
 # window = 500  # rows, or "hour", "day", "week" or "month"
 
 [retrain]
-refresh = 4  # refit the champion every 4 windows; `truegauge replay` shows whether that pays
+refresh = "auto"  # refit as often as fresh models pay, or give a number of windows; see `truegauge replay`
 
 [alerts]
 # urls = ["${{ALERT_URL}}"]  # Apprise URLs: Slack, e-mail, webhooks and more

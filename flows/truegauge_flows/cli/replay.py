@@ -22,7 +22,7 @@ def replay(
     *,
     window: str | None = None,
     start: int | None = None,
-    refresh: int | None = None,
+    refresh: str | None = None,
     label_delay: int = 0,
     report: Path | None = None,
     columns: DataFlags | None = None,
@@ -38,7 +38,7 @@ def replay(
     Args:
         window: Rows per window, or hour, day, week or month. Default: the project's, or 500.
         start: Windows of history for the first model. Default: 10, or a third of a short history.
-        refresh: Windows between the retrains of the refresh policy. Default: the project's, or 4.
+        refresh: Windows between the retrains of the refresh policy, or auto. Default: the project's, or 4.
         label_delay: How many more windows are scored before a window's labels come.
         report: Where to write the page with the charts. Default: .truegauge/reports/replay.html.
     """
@@ -48,7 +48,7 @@ def replay(
         data=(reading or ReadFlags()).settings() | (columns or DataFlags()).settings(),
         selection=(models or ModelFlags()).settings(),
         production={} if window is None else {"window": int(window) if window.isdecimal() else window},
-        retrain={} if refresh is None else {"refresh": refresh},
+        retrain={} if refresh is None else {"refresh": int(refresh) if refresh.isdecimal() else refresh},
     )
     if report and (report.is_dir() or not report.absolute().parent.is_dir()):
         raise InputError(f"Cannot write the report to {report}. Name a file in a folder that exists.")

@@ -128,6 +128,8 @@ def _notices(found: dict[str, Any]) -> list[str]:
         lines.append(f"Version {found['shadow']} still scores in shadow, in case of a rollback.")
     if found["retrain_pending"]:
         lines.append("A retrain is pending.")
+    elif found["next_refresh"]:
+        lines.append(found["next_refresh"])
     if found["excluded_windows"]:
         lines.append(f"Excluded windows: {', '.join(map(str, found['excluded_windows']))}.")
     running = [each for each in found["experiments"] if not each["problem"]]

@@ -8,6 +8,7 @@ from truegauge.experiments.trial import TrialState
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import problem_of, state_of, trial_of
 from truegauge.lifecycle.policy.levels import levels
+from truegauge.lifecycle.policy.pace import next_refresh
 from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.verdict import Verdict, failing_runs, no_model_yet, verdict
 from truegauge.metrics.registry import get_metric
@@ -118,6 +119,7 @@ def project_status(work: Workspace, verdict: Verdict) -> dict[str, Any]:
         "windows": state.window,
         "retrains": state.retrains,
         "retrain_pending": state.pending is not None,
+        "next_refresh": next_refresh(state, work.project.settings.retrain) or None,
         "warming_up": state.warming_up,
         "alarm": bool(verdict.alarms),
         "alarms": verdict.alarms,
@@ -196,7 +198,9 @@ def _stored(db: Transaction, cycle: Cycle, state: State) -> dict[str, Any]:
 
 
 def _window(window: Window, version_column: str | None) -> dict[str, Any]:
-    found = window.model_dump(mode="json", exclude={"model_version", "start", "stop", "tallies"})
+    found = window.model_dump(
+        mode="json", exclude={"model_version", "start", "stop", "tallies", "label_signs", "label_fault"}
+    )
     estimate = window.estimate and window.estimate.to_dict()
     found["version_names"] = window.version_names(version_column)
     return found | {"served_by": window.served_by, "coverage": window.coverage, "estimate": estimate}

@@ -13,7 +13,9 @@ def get(db: Transaction, name: str) -> Any:
 
 
 def put(db: Transaction, name: str, value: Any) -> None:
-    """Remember a JSON value, or forget it when it is None."""
+    """Remember a JSON value, or forget it when it is None. A run with nothing new writes nothing."""
+    if get(db, name) == value:
+        return
     db.execute(facts.delete().where(facts.c.name == name))
     if value is not None:
         db.execute(facts.insert().values(name=name, value=value))

@@ -49,7 +49,10 @@ class Story:
 
     def _deliver(self):
         rows = stream(
-            WINDOW, change=0 if self._world == "reversed" else None, seed=self._random.integers(1e9)
+            WINDOW,
+            change=0 if self._world in ("changed", "reversed") else None,
+            reversal=self._world == "reversed",
+            seed=self._random.integers(1e9),
         )
         if self._world == "weak":
             rows["y"] = np.where(self._random.random(WINDOW) < 0.3, 1 - rows.y, rows.y)
@@ -92,7 +95,7 @@ class Story:
         self._monitor()
 
     def the_world_changes(self):
-        self._world = self._pick(["usual", "reversed", "weak"])
+        self._world = self._pick(["usual", "changed", "reversed", "weak"])
         self.rows()
 
     def a_column_breaks_or_mends(self):

@@ -18,7 +18,7 @@ def usual(windows, seed=1):
     return stream(windows * WINDOW, seed=seed)
 
 
-def reversed_rule(windows, seed=2):
+def changed_rule(windows, seed=2):
     return stream(windows * WINDOW, change=0, seed=seed)
 
 
@@ -57,17 +57,15 @@ def test_a_signal_that_weakens_for_good_stays_open_until_it_is_accepted():
 
 def test_a_promotion_shows_no_recovery_and_its_level_is_the_gates():
     project = Watched()
-    assert project.feed(reversed_rule(6)) == ["alarm", "retrain", "promote"]
+    assert project.feed(changed_rule(6)) == ["alarm", "retrain", "promote"]
     now = levels(project.state, project.cycle.settings)
     assert (now.present, now.at_promotion) == (None, project.versions.record(2).offer.gate.challenger)
     assert project.verdict.condition == "alarm" and "recovered" not in project.verdict.sentence
-    assert (
-        project.windows(reversed_rule(4, seed=3)) == ["resolved"] and project.verdict.condition == "healthy"
-    )
+    assert project.windows(changed_rule(4, seed=3)) == ["resolved"] and project.verdict.condition == "healthy"
 
 
 def test_after_a_floor_alarm_no_level_is_from_before_the_change():
-    project = Watched(alarm={"floor": 0.75})
+    project = Watched(alarm={"floor": 0.75, "hold": 0})
     project.windows(usual(9))
     assert "promote" in project.feed(weakened(2))
     now = levels(project.state, project.cycle.settings)
@@ -80,7 +78,7 @@ def test_after_a_floor_alarm_no_level_is_from_before_the_change():
 def test_going_back_to_a_model_that_had_fallen_points_to_the_better_one(back, bad_windows):
     project = Watched(retrain={"refresh": 3 + bad_windows, "history": "recent", "recent_windows": 1})
     project.windows(usual(3))
-    assert "promote" in project.feed(reversed_rule(bad_windows))
+    assert "promote" in project.feed(changed_rule(bad_windows))
     card = project.versions.record(1).offer.card
     project.cycle.tell(RolledBackByHand() if back == "rollback" else PromotedByHand(version=1, card=card))
     assert project.verdict.needs_attention and "`truegauge promote 2`" in project.verdict.next_step
@@ -134,3 +132,16 @@ def test_a_row_is_typed_once_in_a_run(monkeypatch):
     monkeypatch.setattr(table, "as_numbers", counting)
     project.feed(usual(6, seed=2))
     assert sum(typed) == 6 * WINDOW
+
+
+def test_an_accepted_drop_stays_accepted_through_a_rollback():
+    project = Watched()
+    project.feed(stream(1200, change=0, seed=1))
+    card = project.state.champion.card
+    responses.accept(project.cycle, "")
+
+    project.cycle.tell(RolledBackByHand())
+    assert project.verdict.alarms
+    project.cycle.tell(PromotedByHand(version=2, card=card))
+
+    assert not project.verdict.alarms

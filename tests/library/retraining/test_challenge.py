@@ -51,7 +51,9 @@ def retrained(frame, settings, cause="alarm", since=None):
 
 
 def test_after_an_abrupt_change_the_rows_since_then_win_and_give_the_baseline():
-    challenger = retrained(stream(HISTORY + 8 * WINDOW, change=HISTORY + 5 * WINDOW), project(), since=6)
+    challenger = retrained(
+        stream(HISTORY + 8 * WINDOW, change=HISTORY + 5 * WINDOW, reversal=True), project(), since=6
+    )
     card = challenger.offer.card
     assert (card.span, card.through, len(challenger.training.rows)) == ("since_change", 8, 3 * WINDOW)
     assert challenger.offer.gate.champion < 0.4 and challenger.offer.gate.challenger > 0.8
@@ -190,7 +192,7 @@ def test_evaluate_never_tests_the_champion_on_rows_that_it_learned_from(time):
 
 def test_a_champion_that_learned_every_window_brings_what_it_predicted_before():
     settings = project(None, retrain={"history": "all"})
-    timeline, first, state = serving(stream(HISTORY + 6 * WINDOW, change=HISTORY), settings)
+    timeline, first, state = serving(stream(HISTORY + 6 * WINDOW, change=HISTORY, reversal=True), settings)
     state = state.but(pending=Retrain(number=1, cause="alarm", since=1))
     second = retrain(timeline, first, state, project(None))
     state, _ = decide(state, Offered(version=2, offer=second.offer), settings)
@@ -218,7 +220,7 @@ def test_kept_predictions_find_their_rows_in_a_history_that_was_shuffled_and_los
 def test_the_champion_itself_scores_a_history_of_other_rows_even_under_the_same_ids(ids):
     settings = project(None, data={"id": "id" if ids else None})
     _, champion, state = serving(stream(HISTORY).assign(id=np.arange(HISTORY)), settings)
-    other = stream(HISTORY, change=0, seed=1).assign(id=np.arange(HISTORY))
+    other = stream(HISTORY, change=0, seed=1, reversal=True).assign(id=np.arange(HISTORY))
     gate = evaluated(history_of(other, settings), champion, state, settings).offer.gate
     assert gate.champion == pytest.approx(
         roc_auc_score(other.y, champion.model.score(Table(other)).probabilities[:, 1])

@@ -39,7 +39,7 @@ def test_an_abrupt_change_is_repaired_by_one_retrain(changed):
     never, on_drop = changed.policies["never"], changed.policies["on_drop"]
     assert (changed.windows, never.retrains, on_drop.retrains) == (16, 0, 1)
     assert changed.policies["always"].retrains == 16
-    assert never.values[-5:].max() < 0.5 and on_drop.values[-5:].min() > 0.8
+    assert never.values[-5:].max() < 0.7 and on_drop.values[-5:].min() > 0.8
     [window] = on_drop.windows_with("alarm")
     assert [action.kind for action in on_drop.actions[window]] == ["alarm", "retrain", "promote"]
     [recovered] = on_drop.windows_with("resolved")

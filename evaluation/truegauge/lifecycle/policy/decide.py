@@ -2,7 +2,17 @@
 
 from truegauge.config.project import Settings
 from truegauge.errors import InputError
-from truegauge.lifecycle.policy import incidents, levels, offers, recovery, rollouts, succession, trouble
+from truegauge.lifecycle.policy import (
+    incidents,
+    levels,
+    offers,
+    pace,
+    recovery,
+    rollouts,
+    succession,
+    trouble,
+    undo,
+)
 from truegauge.lifecycle.policy.actions import Action
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import (
@@ -51,6 +61,8 @@ def decide(
             for window in evidence.windows:
                 succession.revise_window(decision, window)
                 rollouts.revise_window(decision, window)
+            if evidence.corrected is not None:
+                undo.withdraw(decision, evidence.corrected, "corrected")
         case Offered() if evidence.offer.card.origin == "logged":
             succession.watch_external(decision, evidence.version, evidence.offer.card)
         case Offered() if evidence.version not in state.offered:
@@ -59,8 +71,8 @@ def decide(
             offers.compared(decision, evidence)
         case RetrainFailed() if state.pending and state.pending.number == evidence.retrain:
             failure = f"Retrain {evidence.retrain} failed: {sentence(evidence.reason)}"
-            decision.set(pending=None, failure=failure)
-            decision.cool_down()
+            decision.set(pending=None, failure=failure, repair=None)
+            decision.pause()
             decision.act("failed", f"{failure} {offers.champion_stays(decision)}", alert=True)
         case TrialEnded() if state.on_trial:
             offers.trial_ended(decision, evidence)
@@ -128,7 +140,7 @@ def _note_cause(decision: Decision, before: State, found: Diagnosis | None) -> N
     decision.set(cause=found)
 
 
-def _obstacle(decision: Decision) -> str | None:
+def _obstacle(decision: Decision, *, cools_down: bool = True) -> str | None:
     """Why no retrain can start now."""
     state, challenger = decision.state, decision.state.challenger
     if state.champion is None or state.champion.card.origin == "logged":
@@ -142,31 +154,38 @@ def _obstacle(decision: Decision) -> str | None:
         return f"{waits} If the change is intended: truegauge accept"
     if challenger and challenger.on_trial:
         return f"Version {challenger.version} is on trial; retraining waits for the result."
+    if state.repair:
+        meets_now = challenger and state.recalled and challenger.looked < state.window
+        return "The champion first meets its predecessor again." if meets_now else None
     if challenger:
         # One that does not get through gives way when it has grown stale, or predates the trouble.
         fresh = state.window - challenger.card.through < decision.settings.retrain.recent_windows
         if fresh and all(alarm.opened <= challenger.card.through for alarm in state.alarms):
             return f"Version {challenger.version} is waiting: truegauge promote {challenger.version}"
-    if state.window < state.cooldown:
+    if cools_down and state.window < state.cooldown:
         return f"Retraining waits {counted(state.cooldown - state.window, 'window')} more."
     return None
 
 
 def _start_retrain(decision: Decision) -> Action | None:
     state, settings = decision.state, decision.settings.retrain
-    if state.champion is None or _obstacle(decision):
+    if state.champion is None or _obstacle(decision, cools_down=settings.refresh != "auto"):
         return None
+    selects = settings.on_alarm and state.window >= state.cooldown
     # With late labels, an alarm may stand before any window of the new champion has closed.
     seen = any(reading.window for reading in decision.state.counted(state.champion.record)[-1:])
-    age = state.window - state.refreshed
+    age, every = state.window - state.refreshed, pace.interval(state, settings)
     runs = "the training command runs" if settings.command else "model selection runs"
-    if settings.on_alarm and state.relearn is not None and state.window > state.relearn:
+    if state.repair:
+        retrain = Retrain(number=state.started + 1, cause=state.repair, since=state.dropped_since)
+        reason = "The champion learned from rows that have changed since, so it is trained again."
+    elif selects and state.relearn is not None and state.window > state.relearn:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.relearn)
-        reason = f"The inputs have changed since window {state.relearn}, so {runs} again."
-    elif settings.on_alarm and state.alarms and seen:
+        reason = f"The data has changed since window {state.relearn}, so {runs} again."
+    elif selects and state.alarms and seen:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.dropped_since)
         reason = f"An alarm is active, so {runs} again with the labelled production rows."
-    elif settings.refresh and age >= settings.refresh:
+    elif every and age >= every:
         retrain = Retrain(number=state.started + 1, cause="refresh")
         how = (
             runs

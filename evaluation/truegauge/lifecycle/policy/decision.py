@@ -35,10 +35,12 @@ class Decision:
     def dismiss_challenger(self) -> None:
         self.set(challenger=None)
 
-    def retry_refresh(self, *, at_window: int) -> None:
-        """Make the next refresh due then, as the second try of the last."""
-        every = self.settings.retrain.refresh or 0
-        self.set(refreshed=at_window - every, retried=self.state.started + 1)
-
     def cool_down(self) -> None:
+        """The automatic refresh keeps its own pace meanwhile."""
         self.set(cooldown=self.state.window + self.settings.retrain.cooldown)
+
+    def pause(self) -> None:
+        """A cooldown that the automatic refresh observes too."""
+        self.cool_down()
+        if self.settings.retrain.refresh == "auto":
+            self.set(refreshed=max(self.state.refreshed, self.state.cooldown - 1))

@@ -21,6 +21,7 @@ class WindowClosed(Stored):
     start: int = 0  # its rows
     stop: int = 0
     excluded: bool = False
+    teaches_nothing: bool = False  # its labels do not, so it brings their break no nearer to being normal
 
 
 class Remeasured(Stored):
@@ -28,6 +29,7 @@ class Remeasured(Stored):
 
     kind: Literal["remeasured"] = "remeasured"
     windows: tuple[WindowClosed, ...]
+    corrected: int | None = None  # the first that was fit to learn from, and has changed materially
 
 
 class ColumnsBroke(Stored):
@@ -42,6 +44,7 @@ class ColumnsMended(Stored):
     columns: tuple[str, ...]
     origin: str | None  # when and where; None where the champion just no longer reads them
     sources: tuple[str, ...] = ()  # that still hold broken rows
+    windows: tuple[int, ...] = ()  # that still hold broken labels
 
 
 class Excluded(Stored):

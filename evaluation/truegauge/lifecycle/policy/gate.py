@@ -61,6 +61,8 @@ def verdict(gate: Gate, metric: Metric, tolerance: float) -> GateOutcome:
 
     It need not prove itself better: waiting for that would forgo most of the gain of retraining.
     """
+    if gate.failed_check:
+        return "failed"
     if gate.champion is None:
         return "undecided"
     if gate.challenger is None:
@@ -91,5 +93,5 @@ def finding(gate: Gate, metric: Metric) -> str:
     return (
         f"On {gate.rows:,} rows of {gate.basis}, which neither model was trained on, its "
         f"{metric.label} is {number(gate.challenger)} against {number(gate.champion)} for version "
-        f"{gate.against}{noise}."
-    )
+        f"{gate.against}{noise}. {gate.failed_check or ''}"
+    ).strip()

@@ -204,12 +204,13 @@ def _compare(
 ) -> None:
     """What opens or ends together shares an alert: a hundred bad files are one piece of news."""
     old, new = {notice.key for notice in before}, {notice.key for notice in now}
-    ended = [notice for notice in before if notice.key not in new]
+    ended = [notice for notice in before if notice.key not in new and not notice.passing]
     opened = [notice for notice in now if notice.key not in old]
     if ended:
         decision.act("resolved", f"Resolved: {_together(ended)}", alert=True)
     if opened:
-        decision.act(kind, _together(opened) + then, alert=True)
+        steps = "".join(f" {notice.next_step.replace('`', '')}" for notice in opened if notice.next_step)
+        decision.act(kind, _together(opened) + then + steps, alert=True)
 
 
 def _together(notices: list[Notice], most: int = 5) -> str:

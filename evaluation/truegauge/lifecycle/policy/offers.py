@@ -1,6 +1,6 @@
 """What becomes of a trained model: it is rejected, waits at the gate, goes on trial, or serves."""
 
-from truegauge.lifecycle.policy import gate, succession
+from truegauge.lifecycle.policy import gate, pace, succession
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import Compared, TrialEnded
 from truegauge.lifecycle.policy.state import Challenger, Gate, Offer, State
@@ -30,6 +30,8 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
         decision.set(pending=None, refreshed=max(state.refreshed, offer.card.through))
         if offer.recent_lead is not None:
             decision.set(recent_lead=offer.recent_lead)
+        if offer.fresh_lead is not None:
+            decision.set(fresh_lead=pace.faded(state.fresh_lead, offer.fresh_lead))
 
     name = _name(version, offer)
     overtaken = _overtaken(state, offer, awaited)
@@ -38,7 +40,7 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
         decision.act("reject", reason, version, alert=_is_news(decision, offer))
     elif offer.blocked:
         if awaited:
-            decision.cool_down()
+            decision.pause()
         reason = f"{name} is registered but does not serve: {sentence(offer.blocked)}"
         decision.act("reject", f"{reason} {_serve_anyway(version)}", version, alert=True)
     elif first:
@@ -48,6 +50,8 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
         _admit(decision, version, offer, offer.unopposed or "The gate is off.")
     else:
         _judge(decision, version, offer, offer.gate)
+    if not overtaken:
+        decision.set(repair=None)
 
 
 def compared(decision: Decision, evidence: Compared) -> None:
@@ -88,7 +92,7 @@ def trial_ended(decision: Decision, result: TrialEnded) -> None:
         succession.promote(decision, model, won, alert=True)
         return
     decision.dismiss_challenger()
-    decision.cool_down()
+    decision.pause()
     lost = f"The trial of version {result.version} has ended. {reason} {champion_stays(decision)}"
     decision.act("reject", lost, result.version, alert=True)
 
@@ -171,7 +175,8 @@ def _wait_after_rejection(decision: Decision, offer: Offer) -> None:
     """One window can mislead the gate, so a routine refresh gets a second try before it cools down."""
     state = decision.state
     if offer.cause == "refresh" and not state.alarms and state.retried != offer.retrain:
-        decision.retry_refresh(at_window=state.window + 1)
+        every = pace.interval(state, decision.settings.retrain) or 0
+        decision.set(refreshed=state.window + 1 - every, retried=state.started + 1)
     else:
         decision.cool_down()
 

@@ -25,6 +25,10 @@ def hand_over(decision: Decision) -> None:
     fallen = [alarm for alarm in state.alarms if alarm.kind in ("drop", "business")]
     new = []
     for alarm in fallen:
+        if alarm.since <= state.accepted_at:  # a rollback brought it back
+            reason = f"The drop alarm on {alarm.subject} has ended: that drop was accepted before."
+            decision.act("resolved", reason, champion.version, alert=True)
+            continue
         record = state.business[alarm.subject] if alarm.kind == "business" else champion.record
         new.append(_open(state, alarm.kind, alarm.subject, record, alarm.since, alarm.opened))
     if state.shortfall:

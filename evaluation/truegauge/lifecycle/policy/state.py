@@ -111,6 +111,8 @@ class Retrain(Stored):
 class Notice(Stored):
     key: str  # the same for as long as it is the same trouble
     reason: str
+    next_step: str = ""
+    passing: bool = False  # it tells of something that happened, so its end is no news
 
 
 class Gate(Stored):
@@ -122,6 +124,7 @@ class Gate(Stored):
     standard_error: Number = 0.0  # of their difference; None where the rows are too few to tell
     basis: str  # such as "window 12"
     rows: int = 0
+    failed_check: str | None = None  # what else those rows show against the challenger
 
 
 class Offer(Stored):
@@ -140,6 +143,7 @@ class Offer(Stored):
     failed_check: str | None = None  # it is then rejected, whatever the gate says
     revision: int = 0  # State.revision when its training began
     recent_lead: float | None = None  # the new State.recent_lead
+    fresh_lead: float | None = None  # the share of the loss that each newer window of training rows saved
 
 
 class Challenger(Stored):
@@ -180,6 +184,7 @@ class State(Stored):
     displaced: int | None = None  # the version that served until a person chose this champion,
     displaced_level: Number = None  # and its figure at promotion
     previous: Tracked | None = None  # what a rollback restores
+    predecessors: tuple[Tracked, ...] = ()  # the latest champions, without their records
     shadow: tuple[float, ...] | None = None  # while it is in shadow: its lead on each shared window
     alarms: tuple[Alarm, ...] = ()
     open_drops: tuple[OpenDrop, ...] = ()
@@ -191,6 +196,7 @@ class State(Stored):
     drifts: tuple[Notice, ...] = ()
     warnings: tuple[Notice, ...] = ()
     shortfall: Notice | None = None
+    accepted_at: int = 0  # the window that raised the latest open drop which a person has accepted
     calm_from: int = 0  # the first window after the latest alarm or break
     outlook: Notice | None = None  # a warning from the estimate
     cause: Diagnosis | None = None  # of the latest drop
@@ -198,6 +204,7 @@ class State(Stored):
     excluded: tuple[int, ...] = ()  # windows that count toward no alarm, baseline or rollback
     revision: int = 0  # how often rows that were fit to learn from have been excluded
     relearn: int | None = None  # the first window of a new normal, until a retrain has started
+    repair: Literal["alarm", "refresh"] | None = None  # the champion learned from rows that have changed
     pending: Retrain | None = None
     failure: str | None = None  # of the latest retrain, until a model is offered again
     started: int = 0  # the number of the latest retrain
@@ -206,6 +213,7 @@ class State(Stored):
     refreshed: int = 0  # the window from which the next refresh is counted
     cooldown: int = 0  # the window before which nothing is retrained
     recent_lead: float = 0.0  # how far models of recent rows have beaten models of all rows
+    fresh_lead: float | None = None  # Offer.fresh_lead, faded
     offered: tuple[int, ...] = ()  # the latest versions judged, so that none is judged twice
 
     @model_validator(mode="before")
@@ -234,6 +242,16 @@ class State(Stored):
     @property
     def on_trial(self) -> Challenger | None:
         return self.challenger if self.challenger and self.challenger.on_trial else None
+
+    @property
+    def recalled(self) -> bool:
+        """Whether the challenger is an earlier champion."""
+        return bool(self.challenger and self.champion and self.challenger.version < self.champion.version)
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the champion learned from rows that have since been corrected or excluded."""
+        return self.repair is not None or self.recalled
 
     @property
     def may_learn(self) -> bool:
@@ -307,7 +325,7 @@ class State(Stored):
     def in_use(self) -> set[int]:
         """The versions that the policy may yet call on."""
         models = (self.champion, self.challenger, self.previous, *(each.champion for each in self.breaks))
-        return {model.version for model in models if model}
+        return {model.version for model in (*models, *self.predecessors) if model}
 
     @property
     def scoring(self) -> tuple[int, ...]:

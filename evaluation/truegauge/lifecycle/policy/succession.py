@@ -4,7 +4,7 @@ from math import isclose
 from statistics import fmean
 
 from truegauge.comparison.difference import by_window
-from truegauge.lifecycle.policy import recovery
+from truegauge.lifecycle.policy import recovery, undo
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import AliasMoved, PromotedByHand, Refitted, WindowClosed
 from truegauge.lifecycle.policy.incidents import appended, revised
@@ -171,8 +171,14 @@ def promote(decision: Decision, model: Tracked, reason: str, *, alert: bool, mov
         recovery.hand_over(decision)
         if state.alarms:
             decision.cool_down()
+    if old and model.version > old.version and not state.in_doubt:
+        undo.remember_predecessor(decision, old)
+    # Nothing goes back by itself to a model whose rows have changed.
+    shadow = () if old and not state.in_doubt else None
+    if state.repair and state.recalled:  # its recipe is from before those rows
+        decision.set(repair="refresh")
     decision.dismiss_challenger()
-    decision.set(champion=model, previous=old, shadow=() if old else None, displaced=None, failure=None)
+    decision.set(champion=model, previous=old, shadow=shadow, displaced=None, failure=None)
     decision.set(refreshed=max(state.refreshed, model.card.through), pending=None)
     decision.act("adopt" if moved else "promote", reason, model.version, alert=alert)
 
@@ -189,7 +195,7 @@ def promote_by_hand(decision: Decision, evidence: PromotedByHand | AliasMoved) -
     model = tracked(decision, version, evidence.card, gate)
     promote(decision, model, f"Version {version} {how}.", alert=True, moved=moved)
     # A person's choice is not undone by a refresh that was about to fall due.
-    decision.set(refreshed=state.window)
+    decision.set(refreshed=state.window, repair=None)
     note_displaced(decision, state.champion)
 
 
@@ -204,10 +210,12 @@ def roll_back(decision: Decision, why: str) -> None:
     assert state.champion is not None and state.previous is not None
     if state.previous.version not in state.champion.lineage:  # else they share their record
         recovery.hand_over(decision)
-    decision.set(champion=state.previous, previous=None, shadow=None, pending=None, displaced=None)
+    decision.set(
+        champion=state.previous, previous=None, shadow=None, pending=None, displaced=None, repair=None
+    )
     _end_trial(decision)
     decision.dismiss_challenger()
-    decision.cool_down()
+    decision.pause()
     version = state.previous.version
     decision.act("rollback", f"Version {version} serves again. {why}", version, alert=True)
 

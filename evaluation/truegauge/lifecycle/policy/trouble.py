@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from shlex import join
 
-from truegauge.lifecycle.policy import levels
+from truegauge.lifecycle.policy import levels, undo
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import Accepted, ColumnsBroke, ColumnsMended, Excluded, WindowClosed
-from truegauge.lifecycle.policy.state import BrokenColumn, Challenger, Offer, Tracked
+from truegauge.lifecycle.policy.state import BrokenColumn
 from truegauge.monitoring.columns.breaks import sentences
+from truegauge.monitoring.columns.label_signs import NEVER_NORMAL
 from truegauge.wording import counted
 
 QUERY = "The query for rows"  # the name of the rows' source, where that is no file
@@ -29,14 +30,19 @@ def broke(decision: Decision, evidence: ColumnsBroke) -> None:
     decision.set(breaks=(*kept, *new))
     told = sentences(evidence.breaks)
     more = [f"{len(told) - _MOST_TOLD} more columns broke with them."] if len(told) > _MOST_TOLD else []
-    then = "Fix the data source, or if the change is intended: truegauge accept"
+    labels = next((fault for fault in evidence.breaks if fault.of_labels), None)
+    then = (
+        f"{'Correct the labels' if labels else 'Fix the data source'}, or if the change is intended: "
+        "truegauge accept"
+    )
     harmless = not any(fault.matters for fault in evidence.breaks)
     if not harmless and state.serving is not None:
-        held = (
-            "The rows are scored but not used for training, and retraining waits up to "
-            f"{counted(hold, 'window')}."
+        wait = (
+            "for as long as this lasts"
+            if labels and labels.kind in NEVER_NORMAL
+            else f"up to {counted(hold, 'window')}"
         )
-        then = f"{held} {then}"
+        then = f"The rows are scored but not used for training, and retraining waits {wait}. {then}"
     decision.act(
         "broken", " ".join([*told[:_MOST_TOLD], *more, then]), state.serving, alert=True, harmless=harmless
     )
@@ -48,7 +54,9 @@ def count_window(decision: Decision, window: WindowClosed) -> None:
     for each in decision.state.breaks:
         if window.stop <= each.fault.start:
             each = each.but(window=window.number + 1)
-        if window.start >= each.told_at and not each.normal:
+        if each.fault.of_labels and window.teaches_nothing:
+            each = each.but(waited=0)
+        elif window.start >= each.told_at and not each.normal:
             each = each.but(waited=each.waited + 1)
         breaks.append(each)
     decision.set(breaks=tuple(breaks))
@@ -84,15 +92,19 @@ def mended(decision: Decision, evidence: ColumnsMended) -> None:
             " Rows that still hold broken values are not used for training, model comparisons or baselines. "
             f"Correct their source, and run: {reread_command(evidence.sources)}"
         )
+    if evidence.windows:
+        first, last = evidence.windows[0], evidence.windows[-1]
+        which = (
+            f"Window {first} stays" if first == last else f"The broken windows from {first} to {last} stay"
+        )
+        reason += f" {which} out of training, model comparisons and baselines until the labels are corrected."
     if not any(each.normal and each.fault.matters for each in decision.state.breaks):
         decision.set(relearn=None)
     decision.act("mended", reason, state.serving, alert=True)
     learned = [each for each in harmful if each.normal]
     if learned:
         oldest = min(learned, key=lambda each: each.window)
-        _withdraw(decision, oldest.window)
-        if oldest.champion is not None:
-            _recall(decision, oldest.champion, oldest)
+        undo.withdraw(decision, oldest.window, "known to be broken", oldest.champion)
 
 
 def reread_command(sources: Sequence[str]) -> str:
@@ -102,45 +114,10 @@ def reread_command(sources: Sequence[str]) -> str:
     return join(["truegauge", "reread", *(names if plain else [])])
 
 
-def _recall(decision: Decision, earlier: Tracked, over: BrokenColumn) -> None:
-    """A champion that learned from the break must now face the one that served before it."""
-    state = decision.state
-    if (
-        state.champion is None
-        or state.champion.version == earlier.version
-        or state.champion.card.through < over.window
-    ):
-        return
-    if state.challenger is not None and state.challenger.version == earlier.version:
-        return
-    offer = Offer(card=earlier.card, description=f"which served before {over.fault.column!r} broke")
-    now = state.window
-    decision.set(
-        challenger=Challenger(version=earlier.version, offer=offer, stage="gate", since=now, looked=now)
-    )
-    reason = (
-        f"Version {state.champion.version} was trained on broken rows, so version {earlier.version} "
-        "is compared with it when the next window closes."
-    )
-    decision.act("wait", reason, earlier.version)
-
-
 def excluded(decision: Decision, evidence: Excluded) -> None:
     decision.set(excluded=evidence.windows)
     if evidence.first is not None:
-        _withdraw(decision, evidence.first)
-
-
-def _withdraw(decision: Decision, first: int) -> None:
-    """Rows of that window were fit to learn from until now. No model that did so may go on to serve."""
-    state = decision.state
-    decision.set(revision=state.revision + 1)
-    if state.challenger and state.challenger.card.through >= first:
-        decision.dismiss_challenger()
-        reason = (
-            f"Version {state.challenger.version} is rejected: it was trained on rows that are now excluded."
-        )
-        decision.act("reject", reason, state.challenger.version)
+        undo.withdraw(decision, evidence.first, "excluded or corrected")
 
 
 def accepted(decision: Decision, evidence: Accepted) -> None:
@@ -165,6 +142,7 @@ def accepted(decision: Decision, evidence: Accepted) -> None:
         alarms=tuple(alarm for alarm in state.alarms if alarm.kind == "floor"),
         drifts=(),
         open_drops=(),
+        accepted_at=max([state.accepted_at, *(drop.raised for drop in state.open_drops)]),
         displaced=None,
         failure=None,
         rollouts=state.rollouts[-1:] if worse else state.rollouts,

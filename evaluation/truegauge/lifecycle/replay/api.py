@@ -1,7 +1,7 @@
 """`truegauge.replay`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from truegauge.config.project import Settings
 from truegauge.data.build import from_arrays
@@ -17,7 +17,7 @@ def replay(
     *,
     window: int | str,
     start: int | None = None,
-    refresh: int | None = None,
+    refresh: int | Literal["auto"] | None = None,
     label_delay: int = 0,
     metric: str | None = None,
     candidates: Sequence[Any] | Mapping[str, Any] | None = None,
@@ -36,7 +36,7 @@ def replay(
         y: The target.
         window: Rows per window; or "hour", "day", "week" or "month", with dates as `times`.
         start: Windows of history for the first model. Default: 10, or a third of a short history.
-        refresh: Windows between the retrains of the refresh policy. Default: 4.
+        refresh: Windows between the retrains of the refresh policy, or "auto". Default: 4.
         label_delay: How many more windows are scored before a window's labels come.
         metric: The deciding metric, by name or import path.
         candidates: Names, import paths or estimators, as in `select`. Default: linear, and boosted trees.

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -35,9 +35,13 @@ class Outcome:
     actions: dict[int, tuple[Action, ...]]
     _sizes: Ints
     _settings: RetrainSettings
-    estimates: tuple[
-        ExpectedScore | None, ...
-    ] = ()  # of each of `values`, as it stood when the window was scored
+    estimates: tuple[ExpectedScore | None, ...] = ()  # of each of `values`, when its window was scored
+    losses: Floats = field(default_factory=lambda: np.empty(0))  # its Brier score or RMSE in each window
+    held: int = 0  # windows in which a broken column made retraining wait
+
+    @property
+    def loss(self) -> float:
+        return _mean(self.losses, self._sizes) if len(self.losses) else math.nan
 
     @property
     def value(self) -> float:
@@ -64,6 +68,7 @@ class Replay(Result):
     findings: tuple[Finding, ...]
     _metric: Metric
     _settings: Settings
+    _loss: str = "loss"
 
     @property
     def windows(self) -> int:
@@ -125,11 +130,13 @@ class Replay(Result):
                 f"{_FEWEST_WINDOWS + self.label_delay}.",
                 "Change nothing on this evidence. Try a smaller window or start, or a longer history.",
             )
+        every = chosen._settings.refresh
+        pace = "at its own pace" if every == "auto" else f"every {every} windows"
         advice = {
             "never": "Do not retrain automatically",
             "always": "Retrain after every window",
             "on_drop": "Retrain when the alarm fires",
-            "refresh": f"Refresh every {chosen._settings.refresh} windows, and retrain when the alarm fires",
+            "refresh": f"Refresh {pace}, and retrain when the alarm fires",
         }[name]
         others = {
             "never": f"{number(never.value)} with none",
@@ -144,10 +151,19 @@ class Replay(Result):
                 " This history does not settle it: the gain of refresh over on_drop may be anything from "
                 f"{span(lead - margin, lead + margin)}."
             )
+        loss = ""
+        if name != "never" and never.loss > 0:
+            loss = (
+                f" The {self._loss} that it serves is {chosen.loss / never.loss:.2f} times that of never "
+                "retraining."
+            )
+        held = ""
+        if chosen.held and name != "never":
+            held = f" Retraining waited for broken columns or labels in {counted(chosen.held, 'window')}."
         return (
             f"{advice} ({name}).",
             f"Over {self.windows} windows that gives {self._metric.label} "
-            f"{number(chosen.value)} with {retrains}, against {against}.{doubt}",
+            f"{number(chosen.value)} with {retrains}, against {against}.{loss}{held}{doubt}",
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -224,14 +240,23 @@ class Replay(Result):
     def _table(self) -> list[list[str]]:
         """The figures as text, under a header."""
         counts = ("retrains", "fits", "promotions", "rollbacks", "alarms")
-        rows = [["policy", self._metric.label, "gain over never (95%)", "share of always's gain", *counts]]
+        rows = [
+            [
+                "policy",
+                self._metric.label,
+                "gain over never (95%)",
+                "share of always's gain",
+                f"served {self._loss}",
+                *counts,
+            ]
+        ]
         for name in self.policies:
             figures = self._figures(name)
             gain, low, high = alike(figures["gain"], figures["gain_low"], figures["gain_high"])
             share = figures["share_of_gain"]
             compared = [f"{gain} ({low} to {high})", "undefined" if math.isnan(share) else f"{share:.0%}"]
             scores = [number(figures["value"]), *(["", ""] if name == "never" else compared)]
-            rows.append([name, *scores, *(f"{figures[key]:,}" for key in counts)])
+            rows.append([name, *scores, number(figures["loss"]), *(f"{figures[key]:,}" for key in counts)])
         return rows
 
     def _figures(self, name: str) -> dict[str, float]:
@@ -245,11 +270,13 @@ class Replay(Result):
             "gain_high": gain + margin,
             # A share of a gain that may be nothing would be noise.
             "share_of_gain": gain / full if full > max(error, self._negligible) else math.nan,
+            "loss": outcome.loss,
             "retrains": outcome.retrains,
             "fits": outcome.fits,
             "promotions": len(outcome.windows_with("promote")),
             "rollbacks": len(outcome.windows_with("rollback")),
             "alarms": len(outcome.windows_with("alarm")),
+            "held": outcome.held,
         }
 
     def _lead(self, name: str, other: str) -> tuple[float, float, float]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Ints, Progress, silent
+from truegauge.comparison.chance import served_loss
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
@@ -98,6 +99,7 @@ def run_replay(
         findings=(*_grown(timeline, settings), *notes),
         _metric=metric,
         _settings=settings,
+        _loss="Brier score" if dataset.schema.classes else "RMSE",
     )
 
 
@@ -227,6 +229,8 @@ class _Run:
     project: MemoryProject
     fits: int = 0
     values: list[float] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    held: int = 0
     estimates: list[ExpectedScore | None] = field(default_factory=list)
 
     def look_before_labels(self) -> None:
@@ -247,9 +251,10 @@ class _Run:
         """Of the latest rows, whose labels the project itself may never get."""
         log = self.project.log
         span = log.count() - len(rows), log.count()
-        self.values.append(
-            score(metric, predictions_by(log.champions(*span), log.outputs(*span), rows)).value
-        )
+        served = predictions_by(log.champions(*span), log.outputs(*span), rows)
+        self.values.append(score(metric, served).value)
+        self.losses.append(served_loss(served))
+        self.held += bool(self.project.cycle.state().held)
 
     def retrain(self, fits: Fits) -> None:
         fits.used = {}
@@ -266,5 +271,13 @@ class _Run:
             actions[window] = (*actions.get(window, ()), action)
         values, retrains = np.array(self.values), cycle.state().retrains
         return Outcome(
-            values, retrains, self.fits, actions, sizes, cycle.settings.retrain, tuple(self.estimates)
+            values,
+            retrains,
+            self.fits,
+            actions,
+            sizes,
+            cycle.settings.retrain,
+            tuple(self.estimates),
+            np.array(self.losses),
+            self.held,
         )

@@ -1,16 +1,16 @@
 """Trains a challenger and takes it to the gate, for `evaluate`, a retrain and `replay` alike."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from truegauge.comparison.difference import harm
+from truegauge.comparison.difference import harm, why_too_few
 from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy import gate
 from truegauge.lifecycle.policy.state import Card, Offer, Retrain, Span, State, Tracked
 from truegauge.lifecycle.retraining import baseline, checks, evidence
+from truegauge.lifecycle.retraining.ageing import fresh_lead
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
@@ -18,6 +18,8 @@ from truegauge.metrics.predictions import Predictions, joined
 from truegauge.metrics.registry import Metric, default_metric, metric_for
 from truegauge.metrics.score import score
 from truegauge.models.model import Model
+from truegauge.models.outputs import for_rows
+from truegauge.models.predictor import Predictor
 from truegauge.models.recipe import Recipe
 from truegauge.models.version import Training, Version
 from truegauge.monitoring.columns.drift import Profile, make_profile
@@ -93,9 +95,8 @@ def from_selection(
         if state.alarms or card.span != "all" or len(numbers) >= settings.alarm.reference:
             card = card.but(baseline=baseline.from_windows(trainer, settled, metric))
     offer = Offer(card=card, description=_describe(training, card.span, timeline), blocked=selection.blocked)
-    if not numbers:  # then its validation is all the evidence there is
-        underfits = (each.message for each in selection.findings if each.code == "underfitting")
-        offer = offer.but(failed_check=next(underfits, None))
+    if not numbers and state.champion is not None:
+        offer = offer.but(failed_check=_failed_on_history(selection, training))
     return TrainedModel(
         model, training, selection, _at_the_gate(offer, trainer, model, champion, state, metric)
     )
@@ -107,6 +108,7 @@ def retrain(
     state: State,
     settings: Settings,
     fits: Fits | None = None,
+    previous: Predictor | None = None,
 ) -> TrainedModel:
     """Carry out `state.pending`, on the windows that have closed. The same rows give the same result."""
     pending, serving = state.pending, state.champion
@@ -145,6 +147,9 @@ def retrain(
         description=_describe(training, card.span, timeline),
         blocked=_blocked(trainer, selection, latest, metric),
         recent_lead=lead,
+        fresh_lead=fresh_lead(trainer, champion.model, previous, state)
+        if settings.retrain.refresh == "auto"
+        else None,
     )
     return TrainedModel(
         model, training, selection, _at_the_gate(offer, trainer, model, champion, state, metric)
@@ -164,23 +169,16 @@ def _at_the_gate(
     if serving is None or offer.blocked or not trainer.settings.retrain.gate:
         return offer
     if offer.card.through:
-        offer = offer.but(
-            failed_check=_failed_check(trainer, model, champion, serving, metric, offer.card.through)
-        )
+        offer = offer.but(failed_check=_failed_check(trainer, model, metric, offer.card.through))
     if champion is None:
         return _against_the_record(offer, serving, metric, trainer.settings)
     return offer.but(gate=evidence.meet(trainer, champion, serving, metric))
 
 
-def _failed_check(
-    trainer: Trainer, model: Model, champion: Version | None, serving: Tracked, metric: Metric, latest: int
-) -> str | None:
-    timeline, tested = trainer.timeline, trainer.ahead(latest)
-    rows = timeline.window(latest)
-    failure = checks.ships_worse(metric, model.predict(timeline.take(rows)), tested)
-    if not failure and champion is not None and latest > serving.card.through:
-        with suppress(InputError):  # it cannot read these rows
-            failure = checks.loses_calibration(metric, timeline.scored_by(champion.model, rows), tested)
+def _failed_check(trainer: Trainer, model: Model, metric: Metric, latest: int) -> str | None:
+    timeline = trainer.timeline
+    shipped = model.predict(timeline.take(timeline.window(latest)))
+    failure = checks.ships_worse(metric, shipped, trainer.ahead(latest))
     if failure:
         return failure
     # A weak signal takes several windows to show.
@@ -191,6 +189,20 @@ def _failed_check(
         if not failure:
             break
     return failure
+
+
+def _failed_on_history(selection: Selection, training: Training) -> str | None:
+    """Without production rows, its validation is all the evidence there is."""
+    if why_too_few(selection.out_of_sample):  # the gate then leaves it to a person
+        return None
+    for finding in selection.findings:
+        if finding.code == "underfitting":
+            return finding.message
+    if training.tested is None:
+        return None
+    rows = training.rows.take(training.tested.rows)
+    tested = for_rows(training.tested.predictions, rows)
+    return checks.ships_worse(selection.metric, selection.model.predict(rows), tested)
 
 
 def _against_the_record(offer: Offer, serving: Tracked, metric: Metric, settings: Settings) -> Offer:

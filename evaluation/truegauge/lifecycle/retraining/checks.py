@@ -17,17 +17,18 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.wording import alike
 
 _TRIMMED = 0.01  # the worst rows, which may be the very ones that spoil a model
-_MUCH_WORSE = 1.25  # times the loss
-_SURE = 2  # standard errors
+_MUCH_WORSE, _FAR_WORSE = 1.25, 1.5  # times the loss
+_SWAMPED = 0.2  # the share of the loss that is left without the worst rows
+_SURE, _REVERSED = 2, 3  # standard errors
 
 
 def ships_worse(metric: Metric, shipped: Predictions, tested: Predictions) -> str | None:
     """The model that is registered has also learned these rows, so it should do at least as well."""
-    new, old = losses(shipped), losses(tested)
-    if isinstance(metric.trains_on, float):  # a quantile is meant to lie away from the mean
-        new, old = (pinball(Batch.of(each), metric.trains_on)[0] for each in (shipped, tested))
+    new, old = _losses(metric, shipped), _losses(metric, tested)
     if not _trimmed_mean(new) <= _MUCH_WORSE * _trimmed_mean(old):
-        return "Once it has learned the latest window, it does worse there than it did without."
+        return (
+            "On the rows that it was tested on, it does worse once it has learned them than it did without."
+        )
     return None
 
 
@@ -42,7 +43,27 @@ def no_better_than_chance(tested: Predictions) -> str | None:
     )
 
 
-def loses_calibration(metric: Metric, champion: Predictions, tested: Predictions) -> str | None:
+def beside_champion(
+    metric: Metric, champion: Predictions, tested: Predictions, *, watched: bool
+) -> str | None:
+    """What the deciding metric hides. `watched` labels have been judged in their windows already."""
+    found = skill(champion)
+    if not watched and found.value < -_REVERSED * found.error:
+        return "The labels are the reverse of what the champion expects, as if they had been inverted."
+    return _loses_calibration(metric, champion, tested) or _loses_on_most_rows(metric, champion, tested)
+
+
+def _loses_on_most_rows(metric: Metric, champion: Predictions, tested: Predictions) -> str | None:
+    """One wild label can swamp both models' errors, and with them any difference."""
+    if champion.n_classes or why_too_few(champion):
+        return None
+    new, old = _losses(metric, tested), _losses(metric, champion)
+    if _trimmed_mean(old) > _SWAMPED * old.mean() or _trimmed_mean(new) <= _FAR_WORSE * _trimmed_mean(old):
+        return None
+    return "Apart from a few rows that neither model predicts, its errors are far larger than the champion's."
+
+
+def _loses_calibration(metric: Metric, champion: Predictions, tested: Predictions) -> str | None:
     """A ranking metric cannot see probabilities that have gone wrong."""
     only_ranks = metric.needs_probabilities and metric.better == "higher"
     if not only_ranks or champion.probabilities is None or tested.probabilities is None:
@@ -52,6 +73,12 @@ def loses_calibration(metric: Metric, champion: Predictions, tested: Predictions
         return None
     new, old = alike(served_loss(tested), served_loss(champion))
     return f"Its probabilities are much worse: its Brier score is {new}, against the champion's {old}."
+
+
+def _losses(metric: Metric, predictions: Predictions) -> Floats:
+    if isinstance(metric.trains_on, float):  # a quantile is meant to lie away from the mean
+        return np.asarray(pinball(Batch.of(predictions), metric.trains_on)[0])
+    return losses(predictions)
 
 
 def _trimmed_mean(values: Floats) -> float:

@@ -13,6 +13,7 @@ from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.state import Card, Offer, Span, State
 from truegauge.lifecycle.retraining import baseline, challenge, checks, evidence
+from truegauge.lifecycle.retraining.ageing import lead
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
@@ -137,8 +138,6 @@ def _at_the_gate(
             test = evidence.Test(
                 rows[unseen], timeline.scored_by(champion.model, rows[unseen]), tested.take(unseen)
             )
-            failure = offer.failed_check or checks.loses_calibration(metric, test.champion, test.challenger)
-            return offer.but(
-                failed_check=failure, gate=evidence.compare(timeline, [test], metric, serving.version)
-            )
+            offer = offer.but(fresh_lead=lead(test.champion, test.challenger, latest - serving.card.through))
+            return offer.but(gate=evidence.compare(timeline, [test], metric, serving.version))
     return offer

@@ -18,6 +18,7 @@ from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy import gate
 from truegauge.lifecycle.policy.state import Gate, State, Tracked
+from truegauge.lifecycle.retraining import checks
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
 from truegauge.metrics.metric import Metric
@@ -98,9 +99,9 @@ def _on_reference(
     if not len(rows):
         return None
     groups = None if rows.groups is None else _groups(rows.groups)
-    return gate.compare(
-        metric, old, new, against=against, basis=_REFERENCE, groups=groups, ordered=rows.times is not None
-    )
+    ordered = rows.times is not None
+    met = gate.compare(metric, old, new, against=against, basis=_REFERENCE, groups=groups, ordered=ordered)
+    return met.but(failed_check=checks.beside_champion(metric, old, new, watched=False))
 
 
 def meet_again(
@@ -221,15 +222,19 @@ def compare(timeline: Timeline, tests: list[Test], metric: Metric, against: int)
     rows = np.concatenate([test.rows for test in tests])
     order = np.argsort(rows)
     rows, dataset = rows[order], timeline.dataset
-    return gate.compare(
+    old = joined([test.champion for test in tests]).take(order)
+    new = joined([test.challenger for test in tests]).take(order)
+    in_windows = bool(timeline.windows[rows[0]])
+    met = gate.compare(
         metric,
-        joined([test.champion for test in tests]).take(order),
-        joined([test.challenger for test in tests]).take(order),
+        old,
+        new,
         against=against,
         basis=_describe(np.unique(timeline.windows[rows]).tolist()),
         groups=None if dataset.groups is None else _groups(dataset.groups[rows]),
-        ordered=dataset.times is not None or bool(timeline.windows[rows[0]]),
+        ordered=dataset.times is not None or in_windows,
     )
+    return met.but(failed_check=checks.beside_champion(metric, old, new, watched=in_windows))
 
 
 def _groups(names: Iterable[str]) -> Ints:

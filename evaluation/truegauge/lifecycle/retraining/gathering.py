@@ -32,7 +32,7 @@ def with_history(
     """
     lacking = _lacking(log, history.schema)
     dataset = _without_spare(history, lacking)
-    closed = _closed_rows(log, state, dataset.schema, 0, len(cells), settings)
+    closed = _without_stale(_closed_rows(log, state, dataset.schema, 0, len(cells), settings), history)
     if closed.rows is not None:
         dataset = replace(dataset, schema=closed.rows.schema)
     dataset = replace(dataset, findings=(*dataset.findings, *closed.findings))
@@ -104,6 +104,15 @@ def _closed_rows(
     if 0 in numbers:
         production = production.take(order)
     return _Gathered(production, numbers[order], raw, findings, sample.taken_from)
+
+
+def _without_stale(closed: _Gathered, history: Dataset) -> _Gathered:
+    """Late rows join the history's end, unless they are older: it has its own rows of their time."""
+    rows, then = closed.rows, history.times
+    if rows is None or rows.times is None or then is None or rows.times.dtype.kind != then.dtype.kind:
+        return closed
+    stale = (closed.windows == 0) & (rows.times < then.max())
+    return closed._replace(rows=rows.take(~stale), windows=closed.windows[~stale]) if stale.any() else closed
 
 
 def _start_of_latest(edges: list[int], count: int) -> int:

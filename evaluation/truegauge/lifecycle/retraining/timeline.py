@@ -92,10 +92,12 @@ class Timeline:
         return self.dataset.take(slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
 
     def digest(self, rows: Rows) -> bytes:
-        """Equal for the same rows of one project, in whichever timeline they stand."""
+        """Equal for the same rows and labels of one project, in whichever timeline they stand."""
         positions = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
         addresses = positions if self.dataset.source_rows is None else self.dataset.source_rows[positions]
-        return hashlib.sha256(np.asarray(addresses, np.int64).tobytes()).digest()
+        return hashlib.sha256(
+            np.asarray(addresses, np.int64).tobytes() + self.dataset.y[positions].tobytes()
+        ).digest()
 
     def in_time_order(self, rows: range) -> Dataset:
         """For validation, which splits by time. A late row arrives after newer ones."""

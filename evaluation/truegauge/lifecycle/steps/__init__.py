@@ -7,11 +7,12 @@ nothing has changed.
 from collections.abc import Callable
 
 from truegauge.lifecycle.cycle import Cycle
-from truegauge.lifecycle.steps import challenger, columns, estimates, health, windows
+from truegauge.lifecycle.steps import challenger, columns, estimates, health, late_rows, windows
 
 Step = Callable[[Cycle], None]
 
 STEPS: dict[str, Step] = {
+    "Look for late rows": late_rows.mark_late_rows,
     "Look for broken columns": columns.inspect_columns,
     "Check the input": health.check_input,
     "Close windows": windows.close_windows,

@@ -14,7 +14,7 @@ from truegauge.data.future import far_ahead
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.production import Production
-from truegauge.lifecycle.row_log import RowLog
+from truegauge.lifecycle.steps.late_rows import usual_lateness
 from truegauge.monitoring.windows.cutting import closed_windows, on_local_clock, on_time, whole_windows
 
 ROWS_AT_ONCE = 500_000
@@ -85,6 +85,8 @@ class _OpenRows:
         )
 
     def whole(self) -> list[slice]:
+        if not len(self.y):  # all are late
+            return []
         return self._placed(
             whole_windows(self.y, self.times, self.arrived, self.settings, self.classes, self.groups)
         )
@@ -111,9 +113,9 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
         times = _period_times(cycle, production, start, arrived)
         schema = with_classes(production.schema, labels)
         y, positions = read_labels(labels, schema), np.arange(start, stop)
-        if times is not None:
-            timely = _mark_late(log, start, times, settings.window)
-            y, times, arrived, positions = y[timely], times[timely], arrived[timely], positions[timely]
+        timely = log.timely(start, stop) if times is None else _mark_late(cycle, start, times)
+        if not timely.all():
+            y, times, arrived, positions = y[timely], pick(times, timely), arrived[timely], positions[timely]
         groups = None
         if production.keeps_groups_whole:
             groups = pick(log.unlabelled_rows(start, stop, production).groups, positions - start)
@@ -134,10 +136,11 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
         )
 
 
-def _mark_late(log: RowLog, start: int, times: Array, window: int | str) -> Array:
+def _mark_late(cycle: Cycle, start: int, times: Array) -> Array:
     """Returns the rows that count. One that was left out before stays out."""
+    log, window = cycle.log, cycle.settings.production.window
     before = log.timely(start, start + len(times))
-    timely, still = before.copy(), on_time(times[before], window)
+    timely, still = before.copy(), on_time(times[before], window, usual_lateness(cycle))
     if still is not None:
         timely[before] = still
         log.exclude(start, before & ~timely, "late")

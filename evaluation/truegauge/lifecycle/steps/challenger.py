@@ -19,6 +19,7 @@ from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.row_log import ClosedWindow, predictions_by
 from truegauge.metrics.registry import metric_for
+from truegauge.models.predictor import Predictor
 from truegauge.models.version import Version
 
 
@@ -29,6 +30,7 @@ class Retraining(NamedTuple):
     champion: Version
     state: State
     settings: Settings
+    previous: Predictor | None = None  # the champion before, where it sets the pace of refreshes
 
 
 def train_challenger(
@@ -45,7 +47,10 @@ def train_challenger(
 def train_candidates(start: Retraining, fits_for: Callable[[Schema, bool], Fits]) -> challenge.TrainedModel:
     assert start.state.pending is not None
     compete = challenge.selects_again(start.state.pending, start.champion)
-    return challenge.retrain(*start, fits_for(start.timeline.dataset.schema, compete))
+    fits = fits_for(start.timeline.dataset.schema, compete)
+    return challenge.retrain(
+        start.timeline, start.champion, start.state, start.settings, fits, start.previous
+    )
 
 
 def prepare_retrain(cycle: Cycle, retrain: int) -> Retraining | None:
@@ -60,7 +65,10 @@ def prepare_retrain(cycle: Cycle, retrain: int) -> Retraining | None:
         return None
     selection = cycle.settings.selection.model_copy(update={"metric": production.metric})
     settings = cycle.settings.model_copy(update={"selection": selection})
-    return Retraining(timeline, champion, state, settings)
+    previous = None
+    if settings.retrain.refresh == "auto" and state.previous and cycle.versions.loads(state.previous.version):
+        previous = cycle.versions.predictor(state.previous.version)
+    return Retraining(timeline, champion, state, settings, previous)
 
 
 def judge_challenger(cycle: Cycle) -> None:

@@ -33,11 +33,12 @@ def inspect_columns(cycle: Cycle, *, again: bool = False) -> None:
     while again or inspector.seen_to < count:
         first = max(inspector.needs_rows_from, first_kept)
         with cycle.transaction():
-            X = log.unlabelled_rows(first, min(inspector.seen_to + _ROWS_AT_ONCE, count), production).X
+            rows = log.rows(first, min(inspector.seen_to + _ROWS_AT_ONCE, count), production)
+        X, labels = rows.X, None if production.schema.classes else rows.y
         seen = watched(X, production.schema)
         if unknown := inspector.unknown(seen):
             inspector.learn(watched(usual.rows_like(X), production.schema)[unknown])
-        events = together(inspector.inspect(seen, first))
+        events = together(inspector.inspect(seen, first, labels))
         changes = [([usual.describe(each, X, first) for each in broke], mended) for broke, mended in events]
         # What was found and how far the rows were looked at are stored together, or neither is.
         with cycle.transaction():
@@ -87,7 +88,7 @@ class _UsualRows:
         usual = self.rows_like(X) if len(self.rows_like(X)) else X[:split]
         shift = ""
         with self.cycle.transaction():
-            since, origin = _origin(log, event.start)
+            since, origin = origin_of(log, event.start)
             if production.state.serving is None and split > 0:
                 _, logged = log.served(first, event.stop, production)
                 shift = logged_shift(logged.take(slice(split)), logged.take(slice(split, None)))
@@ -108,7 +109,7 @@ def _mend(cycle: Cycle, events: list[Mended]) -> None:
         unfit = np.flatnonzero(~log.fit_to_learn(broken.start, broken.stop, held={})) + broken.start
         if len(unfit) > _DATING_ERROR:
             uncorrected += sources_of_break(log, int(unfit[0]), int(unfit[-1]) + 1)
-    _, origin = _origin(log, min(events[0].stop, log.count() - 1))
+    _, origin = origin_of(log, min(events[0].stop, log.count() - 1))
     mended = ColumnsMended(columns=tuple(stops), origin=origin, sources=tuple(dict.fromkeys(uncorrected)))
     cycle.tell(mended, Excluded(windows=log.excluded_windows()))
 
@@ -119,6 +120,8 @@ def _forget_unused(cycle: Cycle, production: Production, inspector: Inspector) -
     inspector.columns = {name: column for name, column in inspector.columns.items() if name in features}
     for each in cycle.state().breaks:
         name, start = each.fault.column, each.fault.start
+        if each.fault.of_labels:
+            continue
         if name not in inspector.columns or inspector.columns[name].fault is None:
             if each.holds:
                 cycle.log.exclude(start, np.ones(inspector.seen_to - start, bool), "break", name)
@@ -126,7 +129,7 @@ def _forget_unused(cycle: Cycle, production: Production, inspector: Inspector) -
             cycle.journal.remember(INSPECTOR, inspector)
 
 
-def _origin(log: RowLog, position: int) -> tuple[str, str]:
+def origin_of(log: RowLog, position: int) -> tuple[str, str]:
     """A row's own time or else its arrival, and the same for people with its source."""
     [(_, row)] = log.tables(position, position + 1)
     later = min(position + _DATING_ERROR, log.count() - 1)

@@ -12,6 +12,9 @@ from truegauge.lifecycle.policy.evidence import Health, InputRead, RunGoesOn
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import RowLog
+from truegauge.lifecycle.steps.late_rows import late_rows_notice
+from truegauge.lifecycle.steps.partial_labels import skewed_labels_notice
+from truegauge.lifecycle.steps.wild_rows import wild_rows_notice
 from truegauge.monitoring.alarms.silence import silences
 from truegauge.monitoring.columns.drift import drift, drift_warning
 from truegauge.monitoring.windows.bands import WINDOWS_JUDGED, coverage_warning
@@ -55,7 +58,13 @@ def review_input(cycle: Cycle) -> None:
             cycle.tell(Health(silences=_silences(cycle)))
             return
         production = cycle.production()
-        warnings = (*_stray_labels(cycle.log), *_loose_intervals(cycle, production))
+        warnings = (
+            *_stray_labels(cycle.log),
+            *_loose_intervals(cycle, production),
+            *wild_rows_notice(cycle, production),
+            *late_rows_notice(cycle, production),
+            *skewed_labels_notice(cycle),
+        )
         cycle.tell(Health(silences=_silences(cycle), drifts=_drifts(cycle, production), warnings=warnings))
 
 
@@ -68,7 +77,8 @@ def _stray_labels(log: RowLog) -> tuple[Notice, ...]:
     labels = log.labels(waiting, min(waiting + unmatched, log.count()))
     if pd.notna(labels).mean() > 0.5 or len(labels) < _FEWEST_UNMATCHED:
         return ()
-    return (Notice(key="unmatched", reason=sentence),)
+    step = "Write the ids of rows and labels alike, and run `truegauge monitor`."
+    return (Notice(key="unmatched", reason=sentence, next_step=step),)
 
 
 def _loose_intervals(cycle: Cycle, production: Production) -> tuple[Notice, ...]:

@@ -1,43 +1,56 @@
 """Closes windows, measures them and hands them to the policy."""
 
+import math
 from dataclasses import replace
 from itertools import groupby, pairwise
 
 import numpy as np
 
 from truegauge.lifecycle.cycle import Cycle
-from truegauge.lifecycle.policy.evidence import Remeasured, WindowClosed
+from truegauge.lifecycle.policy.evidence import Excluded, Remeasured, WindowClosed
 from truegauge.lifecycle.policy.levels import baseline_level
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import ClosedWindow, Scores, predictions_by
 from truegauge.lifecycle.steps.backlog import among_timely, ready_cuts
-from truegauge.monitoring.records import Reading
+from truegauge.lifecycle.steps.labels import LabelWatch
+from truegauge.lifecycle.steps.partial_labels import unless_skewed
+from truegauge.lifecycle.steps.wild_rows import WildRows
+from truegauge.monitoring.columns.label_signs import NEVER_NORMAL, label_signs
+from truegauge.monitoring.records import Reading, Window
+from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.bands import with_coverage
 from truegauge.monitoring.windows.history import measure_windows
 
 _ROWS_AT_ONCE = 200_000
 _ROWS_TO_JUDGE_A_VERSION = 30
+_MATERIAL = 0.1  # a change in the loss
 
 
 def close_windows(cycle: Cycle) -> None:
     production = cycle.production()
     _follow_corrections(cycle, production)
+    production = cycle.production()
+    watch = LabelWatch(cycle, production)
     number, more = production.state.window + 1, True
     while more:
         with cycle.transaction():
-            cuts, more = ready_cuts(cycle, production)
+            ready, more = ready_cuts(cycle, production)
+            cuts = unless_skewed(cycle, production, ready)
+            more = more and cuts == ready
             count = cycle.log.count()
         for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
             some = list(group)
             if len(some) < len(cuts):
                 cycle.progress("Closing windows", some[0].start, count)
-            _close(cycle, production, _measure(cycle, production, some, number))
+            judged = watch.judged(_measure(cycle, production, some, number))
+            for _, alike in groupby(judged, lambda window: window.record.label_fault is None):
+                _close(cycle, watch, list(alike), told_at=cuts[-1].stop)
             number += len(some)
 
 
-def _close(cycle: Cycle, production: Production, closed: list[ClosedWindow]) -> None:
+def _close(cycle: Cycle, watch: LabelWatch, closed: list[ClosedWindow], told_at: int) -> None:
     """A window and the decisions on it are stored together, or neither is."""
-    log = cycle.log
+    log, production = cycle.log, watch.production
     with cycle.transaction():
         outlook = cycle.outlook(production.state)
         closed = [
@@ -45,6 +58,7 @@ def _close(cycle: Cycle, production: Production, closed: list[ClosedWindow]) -> 
             for each in closed
         ]
         log.save_windows(closed)
+        watch.report(closed, closed[-1], told_at)
         excluded = log.are_excluded([closed[0].start, *(each.stop for each in closed)])
         evidence = [
             _evidence(production, each).but(excluded=out) for each, out in zip(closed, excluded, strict=True)
@@ -69,14 +83,45 @@ def _follow_corrections(cycle: Cycle, production: Production) -> None:
         cuts = [slice(*edges) for edges in pairwise([some[0].start, *stops[first - 1 : last]])]
         again = _measure(cycle, production, cuts, first)
         renewed = [_renewed(window, again[window.record.number - first]) for window in some]
-        with cycle.transaction():
-            cycle.log.save_windows(renewed)
-            cycle.tell(Remeasured(windows=tuple(_evidence(production, each) for each in renewed)))
+        _take_corrections(cycle, LabelWatch(cycle, cycle.production()), some, renewed)
+
+
+def _take_corrections(
+    cycle: Cycle, watch: LabelWatch, before: list[ClosedWindow], renewed: list[ClosedWindow]
+) -> None:
+    """A few more labels, or a few corrected ones, change no verdict on a window's labels."""
+    log, production = cycle.log, watch.production
+    old = {each.record.number: each.record for each in before}
+    changed = [each for each in renewed if _differs(old[each.record.number], each.record)]
+    judged = watch.judged(changed) if changed else []
+    sound = [each for each in judged if each.record.label_fault is None]
+    with cycle.transaction():
+        log.save_windows([*{each.record.number: each for each in (*renewed, *judged)}.values()])
+        for each in sound:
+            rows = np.ones(each.stop - each.start, bool)
+            log.readmit(rows, "break", start=each.start, feature=production.schema.target)
+        learned = [each.record.number for each in sound if old[each.record.number].label_fault is None]
+        if len(learned) < len(sound):
+            cycle.tell(Excluded(windows=log.excluded_windows()))
+        [latest] = cycle.latest_windows(production.state, 1)
+        watch.report(judged, latest, told_at=latest.stop)
+        evidence = tuple(_evidence(production, each) for each in renewed)
+        cycle.tell(Remeasured(windows=evidence, corrected=min(learned, default=None)))
+
+
+def _differs(before: Window, now: Window) -> bool:
+    """Whether labels were replaced to an extent that a model could have learned otherwise."""
+    old, new = before.label_signs, now.label_signs
+    if before.label_fault or old is None or new is None:
+        return bool(before.label_fault)
+    more_labels = now.labelled > (1 + _MATERIAL) * before.labelled
+    return not more_labels and not math.isclose(old.loss or 0, new.loss or 0, rel_tol=_MATERIAL)
 
 
 def _renewed(window: ClosedWindow, again: ClosedWindow) -> ClosedWindow:
     """Drift needs no labels, and the estimate stays as it was first made."""
-    record = again.record.but(drift=window.record.drift, estimate=window.record.estimate)
+    old = window.record
+    record = again.record.but(drift=old.drift, estimate=old.estimate, label_fault=old.label_fault)
     return replace(window, record=record, measured=again.measured, scores=again.scores)
 
 
@@ -87,6 +132,7 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
         everything, outputs = log.rows(start, stop, production), log.outputs(start, stop)
         champions, timely = log.champions(start, stop), log.timely(start, stop)
         profile, bands = cycle.profile(production), cycle.bands(champions)
+        tame = ~WildRows(cycle, production).set_aside(cuts, everything)
     counted = slice(None) if timely.all() else timely
     rows, local = everything.take(counted), among_timely(cuts, timely)
     served, champions = predictions_by(champions, outputs, everything).take(counted), champions[counted]
@@ -119,12 +165,15 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
                     name: (each.value, each.variance) for name, each in readings.items()
                 }
 
-    closed = []
+    closed, sample, tame = [], Sample.of(rows, served), tame[counted]
     for record, cut, place, by_version in zip(records, cuts, local, scores, strict=True):
         if bands:
             record = with_coverage(record, served.take(place), champions[place], bands)
         served_by = ", ".join(map(str, np.unique(champions[place])))
         record = record.but(model_version=served_by, late=cut.stop - cut.start - record.rows)
+        record = record.but(
+            label_signs=label_signs(sample.take(place).take(tame[place]).labelled().thinned())
+        )
         closed.append(ClosedWindow(record, cut.start, cut.stop, cycle.clock(), by_version))
     return closed
 
@@ -150,5 +199,6 @@ def _evidence(production: Production, window: ClosedWindow) -> WindowClosed:
         },
         start=window.start,
         stop=window.stop,
+        teaches_nothing=record.label_fault in NEVER_NORMAL,
         label=f"{record.first_time:%Y-%m-%d}" if record.first_time else "",
     )

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.predictor import Predictor
 from truegauge.monitoring.columns.inspection import Broke
-from truegauge.monitoring.records import Record
-from truegauge.wording import number, shown
+from truegauge.monitoring.columns.label_signs import leaking_feature, usual_skill
+from truegauge.monitoring.records import LabelSigns, Record
+from truegauge.wording import alike, number, shown, span
 
 SAMPLE_ROWS = 500
 _MATTERS = 0.1  # of the predictions' own spread
@@ -27,6 +29,7 @@ class Break(Record):
     since: str  # when that row is from
     sentence: str
     matters: bool  # it moves the predictions
+    of_labels: bool = False  # the column is the target
 
 
 def describe(
@@ -107,6 +110,34 @@ def _effect(model: Predictor, sound: pd.DataFrame, broken: pd.DataFrame) -> tupl
         effect = f"It moves a probability by {number(moved / 2)} on average, and changes {changed}"
     matters = moved > _MATTERS * spread
     return effect + ("." if matters else ", which is harmless."), matters
+
+
+def describe_labels(fault: str, now: LabelSigns, past: Sequence[LabelSigns], schema: Schema) -> str:
+    if fault == "leak":
+        return (
+            f"column {leaking_feature(now, past)!r} now gives them away, as if it were filled in afterwards"
+        )
+    if fault in ("constant", "stuck"):
+        value = shown(schema.class_names[int(now.commonest)]) if schema.classes else _cell(now.commonest)
+        most = 1 - min(each.variety for each in past)
+        return f"{1 - now.variety:.0%} of them are {value}, where no value had more than {most:.0%} before"
+    if fault in ("scale", "out_of_range"):
+        how = "as after a change of unit" if fault == "scale" else "far outside their usual range"
+        return (
+            f"they run from {span(now.low, now.high)}, {how}. Before, it was "
+            f"{span(past[-1].low, past[-1].high)}"
+        )
+    measure = {0: "the rank correlation", 2: "AUC"}.get(len(schema.classes), "Cohen's kappa")
+    skills = now.skill or 0.0, usual_skill(past)
+    new, old = alike(*((1 + each) / 2 if measure == "AUC" else each for each in skills))
+    seen = {
+        "reversed": "they are the reverse of what the model expects"
+        if now.renamed_skill is None
+        else "classes seem to have changed names",
+        "noisy": "far less can be learned from them than before",
+        "noise": "nothing can be learned from them, as if they were matched to the wrong rows",
+    }
+    return f"{seen[fault]} ({measure} is {new}, against a usual {old})"
 
 
 def logged_shift(before: Predictions, after: Predictions) -> str:

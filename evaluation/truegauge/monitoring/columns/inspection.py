@@ -11,6 +11,7 @@ import pandas as pd
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.schema import Schema
+from truegauge.monitoring.columns.growth import is_growth
 from truegauge.monitoring.columns.signs import (
     BLOCK,
     LONGEST_RUN,
@@ -140,12 +141,15 @@ class Inspector:
         blocks = signs_of(values, list(range(0, len(values) - length + 1, length)), length)
         return 2 * sum(all(past.fault(signs) for past in pasts) for signs in blocks) > len(blocks)
 
-    def inspect(self, X: pd.DataFrame, first: int) -> list[Broke | Mended]:
-        """`X` holds the rows from position `first`, which is `needs_rows_from` or the first that is kept."""
+    def inspect(self, X: pd.DataFrame, first: int, labels: Floats | None = None) -> list[Broke | Mended]:
+        """`X` holds the rows from position `first`, which is `needs_rows_from` or the first that is kept.
+
+        `labels` are theirs, where the target is a number.
+        """
         stop = first + len(X)
         self.blocks_to = max(self.blocks_to, first)
         values = {name: as_floats(X[name]) for name in X}
-        rows = _Rows(values, first)
+        rows = _Rows(values, first, labels)
         # Each block is learned only once the next has passed, since a break may have begun at its end.
         starts = list(range(self.blocks_to - BLOCK, stop - BLOCK + 1, BLOCK))
         starts = [start for start in starts if start >= first]
@@ -187,7 +191,9 @@ class Inspector:
                 found.append(Mended(name, stop))
             watched = start >= column.sound_from and column.past.blocks >= column.warm_up
             if watched and not column.broken:
-                kinds[name] = column.past.fault(signs)
+                kind = column.past.fault(signs)
+                moved = kind in ("scale", "out_of_range")
+                kinds[name] = None if moved and rows.have_grown(name, start, column.past, signs) else kind
         partners = self._swaps({name: block[name] for name in kinds})
         for name, alone in kinds.items():
             kind = "swapped" if name in partners else alone
@@ -218,6 +224,13 @@ class Inspector:
 class _Rows:
     values: dict[str, Floats]
     first: int
+    labels: Floats | None
+
+    def have_grown(self, name: str, start: int, past: Past, signs: Signs) -> bool:
+        assert past.latest is not None
+        rows = slice(max(start - BLOCK - LONGEST_RUN - self.first, 0), start + signs.rows - self.first)
+        labels = None if self.labels is None else self.labels[rows]
+        return is_growth(self.values[name][rows], labels, past.latest, signs)
 
     def between(self, name: str, start: int, stop: int) -> Floats:
         return self.values[name][start - self.first : stop - self.first]

@@ -170,14 +170,15 @@ def _rare_rows(y: Floats, n_classes: int) -> Ints:
     return labelled - commonest
 
 
-def on_time(dates: Array | None, window: int | str) -> Array | None:
+def on_time(dates: Array | None, window: int | str, usual_lateness: float = 0) -> Array | None:
     """Which rows count toward windows by period. One that is over a period late says nothing of the open one.
 
-    The rows begin with a window's first. None where all count.
+    The rows begin with a window's first, and `usual_lateness` (seconds) is forgiven. None where all count.
     """
     if isinstance(window, int) or dates is None or not _are_dates(dates) or not len(dates):
         return None
-    own, current = _periods(dates, window)
+    current = _periods(dates, window)[1]
+    own = _periods(dates + np.timedelta64(round(usual_lateness), "s"), window)[0]
     timely = own >= current - 1
     return None if timely.all() else np.asarray(timely)
 

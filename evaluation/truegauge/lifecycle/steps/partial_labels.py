@@ -1,0 +1,63 @@
+"""Windows with too few labels may close without the rest, unless the outcome decides which come first."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from truegauge.comparison.chance import rank_skill
+from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.journal import SKEWED_LABELS
+from truegauge.lifecycle.policy.state import Notice
+from truegauge.lifecycle.production import Production
+
+_ROWS_JUDGED = 5000
+_SURE = 3  # standard errors
+
+
+def unless_skewed(cycle: Cycle, production: Production, cuts: list[slice]) -> list[slice]:
+    """Those of the windows that are ready to close which come before the first with skewed labels."""
+    for position, cut in enumerate(cuts):
+        # With the rows after it, since a small window alone shows little.
+        stop = max(cut.stop, min(cut.start + _ROWS_JUDGED, cuts[-1].stop))
+        if _lacks_labels(cycle, cut) and (text := _skewed(cycle, production, cut.start, stop)):
+            cycle.journal.remember(SKEWED_LABELS, text)
+            return cuts[:position]
+    cycle.journal.remember(SKEWED_LABELS, None)
+    return cuts
+
+
+def _lacks_labels(cycle: Cycle, cut: slice) -> bool:
+    settings, labelled = cycle.settings.production, cycle.log.count_labelled(cut.start, cut.stop)
+    return settings.label_deadline is None and 0 < labelled < settings.label_coverage * (cut.stop - cut.start)
+
+
+def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str | None:
+    """A sentence, if the labels that these rows have lean to one side.
+
+    Both signs are needed. Coverage that follows the prediction is harmless, and outcomes that differ from
+    the predictions may be a real change.
+    """
+    _, served = cycle.log.served(start, stop, production)
+    truth, outputs = served.truth, served.outputs
+    known = ~np.isnan(truth)
+    for position in range(outputs.shape[1]):
+        expected = outputs[:, position]
+        excess = (truth[known] == position if served.probabilities is not None else truth[known]) - expected[
+            known
+        ]
+        leaning = rank_skill(expected, known.astype(int), binary=True)
+        side = math.copysign(1, leaning.value)
+        deviates = side * excess.mean() > _SURE * excess.std() / math.sqrt(len(excess))
+        if deviates and abs(leaning.value) > _SURE * leaning.error:
+            return (
+                f"Only {known.mean():.0%} of the oldest open rows have a label, and some outcomes get theirs "
+                "sooner than others. Figures from these would be wrong, so the windows wait for the rest."
+            )
+    return None
+
+
+def skewed_labels_notice(cycle: Cycle) -> Iterator[Notice]:
+    if text := cycle.journal.recall(SKEWED_LABELS):
+        step = "Deliver the other labels. If they will never come, set `label_deadline` and `label_default`."
+        yield Notice(key="skewed", reason=text, next_step=step)

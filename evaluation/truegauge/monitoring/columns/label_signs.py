@@ -1,0 +1,204 @@
+"""The signs of a broken target, in one window's labels and beside those of earlier windows.
+
+A real change can be learned about as well as what came before, and leaves the labels' unit and variety
+alone. docs/methods.md gives the limits.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import rankdata
+
+from truegauge.arrays import Array, Floats
+from truegauge.comparison.chance import Skill, served_loss, skill
+from truegauge.metrics.predictions import Predictions
+from truegauge.monitoring.columns.signs import as_floats
+from truegauge.monitoring.records import LabelSigns
+from truegauge.monitoring.samples import Sample
+
+LabelFault = Literal["leak", "constant", "stuck", "scale", "out_of_range", "reversed", "noisy", "noise"]
+NEVER_NORMAL: tuple[LabelFault, ...] = ("leak", "constant", "noise")
+
+FEWEST_LABELS = 50
+_SURE = 3  # standard errors
+_FAINT = 1.5  # standard errors: less is no skill at all
+_FALLEN = 0.6  # of the usual skill
+_TELLING = 0.75  # a feature that leaves less of the labels' variance is remembered
+_GIVEN_AWAY, _FAR_CLOSER = 0.3, 0.4  # of the variance, and of what the feature or the model used to leave
+_LESS_VARIETY = 0.5
+_MORE_OF_ONE_NUMBER = 0.1
+_LEAST_FACTOR = math.log(1.4)
+_CROSSED = 0.25  # of the usual skill, which other names for the classes would bring back
+
+
+def label_signs(sample: Sample) -> LabelSigns | None:
+    """Of labelled rows. None where they are too few to judge."""
+    if len(sample) < FEWEST_LABELS:
+        return None
+    predictions = sample.predictions
+    values, counts = np.unique(predictions.truth, return_counts=True)
+    found = skill(predictions)
+    variance, left, left_by_model = _variance_left(sample)
+    signs = LabelSigns(
+        rows=len(sample),
+        commonest=float(values[counts.argmax()]),
+        variety=1 - counts.max() / len(sample),
+        loss=served_loss(predictions),
+        skill=found.value,
+        error=found.error,
+        variance=variance,
+        left_by_model=left_by_model,
+        left_by={name: share for name, share in left.items() if share < _TELLING},
+    )
+    if predictions.n_classes > 2:
+        return signs.but(renamed_skill=_skill_when_renamed(predictions))
+    if predictions.n_classes:
+        return signs
+    truth = predictions.truth
+    low, middle, high = np.quantile(truth, [0.05, 0.5, 0.95]).tolist()
+    sizes = {"size": _size(truth), "predicted_size": _size(predictions.predicted)}
+    return signs.but(low=low, middle=middle, high=high, **sizes)
+
+
+def _size(values: Floats) -> float:
+    """Of the larger ones, so that many zeros do not decide it."""
+    return float(np.quantile(np.abs(values), 0.8))
+
+
+def _variance_left(sample: Sample) -> tuple[float, dict[str, float], float]:
+    """The labels' variance, and the share of it that each feature leaves, and the model.
+
+    It is estimated from neighbours in the feature's order, which suits numbers, categories and blanks alike.
+    """
+    predictions = sample.predictions
+    shuffled = np.random.default_rng(0).permutation(len(sample))  # or ties would stay in time order
+    truth = predictions.truth[shuffled]
+    if predictions.n_classes:
+        variance = 1 - float(((np.bincount(truth) / len(truth)) ** 2).sum())
+    else:
+        truth = rankdata(truth) / len(truth)
+        variance = 2 * float(truth.var())
+    if np.ptp(truth) == 0:
+        return 0.0, {}, 1.0
+    columns = [*(as_floats(column) for _, column in sample.columns.items()), sample.output]
+    steps = np.diff(truth[np.argsort(np.array(columns)[:, shuffled], axis=1, kind="stable")], axis=1)
+    *left, by_model = ((steps != 0 if predictions.n_classes else steps**2).mean(axis=1) / variance).tolist()
+    return variance, dict(zip(sample.columns, left, strict=True)), by_model
+
+
+def _skill_when_renamed(predictions: Predictions) -> float | None:
+    table = np.zeros((predictions.n_classes,) * 2)
+    np.add.at(table, (predictions.truth, predictions.predicted), 1)
+    _, names = linear_sum_assignment(table, maximize=True)
+    renamed = Predictions(names[predictions.truth], predictions.predicted, None, None, predictions.n_classes)
+    value = skill(renamed).value
+    return None if math.isnan(value) else value
+
+
+def leaking_feature(now: LabelSigns, past: Sequence[LabelSigns]) -> str | None:
+    # Labels that have only become more varied are easy to tell apart, without being given away.
+    stretch = max(now.variance / (median(each.variance for each in past) or math.inf), 1)
+    by_model = median(each.left_by_model for each in past)
+    for name, left in sorted(now.left_by.items(), key=lambda pair: pair[1]):
+        usual = min(by_model, *(each.left_by.get(name, 1.0) for each in past))
+        if left * stretch < min(_GIVEN_AWAY, _FAR_CLOSER * usual):
+            return name
+    return None
+
+
+def wrong_values(now: LabelSigns, past: Sequence[LabelSigns]) -> LabelFault | None:
+    """What shows in the labels themselves."""
+    least_variety = min(each.variety for each in past)
+    expected = least_variety * now.rows
+    if (
+        now.variety < _LESS_VARIETY * least_variety
+        and now.variety * now.rows < expected - _SURE * expected**0.5
+    ):
+        return "stuck" if now.variety else "constant"
+    if now.size is None:
+        return None
+    if 1 - now.variety > 2 * (1 - least_variety) + _MORE_OF_ONE_NUMBER:
+        return "stuck"
+    if _rescaled(now, past):
+        return "scale"
+    low, high = min(each.low for each in past), max(each.high for each in past)
+    reach = high - low
+    return "out_of_range" if reach and not low - reach <= now.middle <= high + reach else None
+
+
+def _rescaled(now: LabelSigns, past: Sequence[LabelSigns]) -> bool:
+    """A unit changes at once, stretches the spread too, and leaves the predictions behind."""
+    figures = [[each.size, each.predicted_size, each.high - each.low] for each in (*past, now)]
+    with np.errstate(all="ignore"):
+        sizes = np.log(np.array(figures, float))
+    if not np.isfinite(sizes).all():
+        return False
+    step, _, stretch = sizes[-1] - sizes[-2]
+    *gaps, gap = np.sign(step) * (sizes[:, 0] - sizes[:, 1])
+    beyond = gap - max(gaps) > max(_LEAST_FACTOR, np.ptp(gaps))
+    return bool(abs(step) > _LEAST_FACTOR and stretch / step > 0.5 and beyond)
+
+
+def usual_skill(past: Sequence[LabelSigns]) -> float:
+    return median([each.skill for each in past if each.skill is not None] or [0.0])
+
+
+def has_fallen(now: LabelSigns, past: Sequence[LabelSigns]) -> bool:
+    """Whether the model's skill is far below its usual one, and below any that it has had of late."""
+    skills, usual = [each.skill for each in past if each.skill is not None], usual_skill(past)
+    if now.skill is None or now.error is None or usual <= 0:
+        return False
+    if _crossed(now, usual):
+        return True
+    return now.skill < min(_FALLEN * usual, usual - _SURE * now.error, min(skills) - now.error)
+
+
+def goes_on(fault: str | None, now: LabelSigns) -> bool:
+    """Whether the last window's fault lasts. That takes less evidence, or it would come and go."""
+    return fault == "reversed" and now.skill is not None and now.skill < 0
+
+
+def _crossed(now: LabelSigns, usual: float) -> bool:
+    if now.renamed_skill is None or now.skill is None or now.error is None:
+        return False
+    gain = now.renamed_skill - now.skill
+    return gain > max(_CROSSED * usual, _SURE * now.error) and now.renamed_skill > _FALLEN * usual
+
+
+def why_fallen(
+    now: LabelSigns,
+    past: Sequence[LabelSigns],
+    rows: Callable[[], Sample],
+    earlier: Callable[[], Sample | None],
+) -> LabelFault | None:
+    """None where the new labels can be learned: a drop. `earlier` gives sound rows to compare that with."""
+    assert now.skill is not None and now.error is not None
+    if now.skill < -_SURE * now.error or _crossed(now, usual_skill(past)):
+        return "reversed"
+    sample, sound = rows(), earlier()
+    if sound is None or sample.columns.empty:
+        return None
+    before, after = (_learnable(each) for each in (sound.thinned(len(sample)), sample))
+    best = max(after.value, now.skill)
+    if not best < min(_FALLEN * before.value, before.value - _FAINT * math.hypot(before.error, after.error)):
+        return None
+    return "noise" if after.value < _FAINT * after.error and now.skill < _FAINT * now.error else "noisy"
+
+
+def _learnable(sample: Sample) -> Skill:
+    """The skill of a small forest, on the rows that each tree did not see."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    truth, classes = sample.predictions.truth, sample.predictions.n_classes
+    X = pd.DataFrame({name: as_floats(column) for name, column in sample.columns.items()}).rank()
+    forest = RandomForestRegressor(40, min_samples_leaf=5, max_features=0.5, oob_score=True, random_state=0)
+    y: Array = np.eye(classes)[truth] if classes else rankdata(truth)
+    guessed = forest.fit(X, y).oob_prediction_
+    if not classes:
+        return skill(Predictions(truth, guessed, None, None, 0))
+    return skill(Predictions(truth, guessed.argmax(axis=1), guessed, None, classes))

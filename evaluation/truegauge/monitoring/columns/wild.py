@@ -1,0 +1,67 @@
+"""Rows that would decide a fit by themselves: those with a wild number, and floods of one row."""
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from truegauge.arrays import Array, Floats
+from truegauge.monitoring.records import Record
+
+FLOOD = ""  # stands where a column's name would
+
+_LEAST_REACH, _MOST_REACH = 2, 50  # times a column's range
+_FEW = 0.25  # of a window; more are a break, or a change
+_STEP = 10  # so many at the end of a window are the start of one
+_FEWEST_COPIES, _FLOODED_SHARE, _MORE_COPIES = 25, 0.05, 3
+
+
+class Fences(Record):
+    """What the training rows make believable. Stored as JSON: add fields only with defaults."""
+
+    version: int = 0  # the latest champion whose rows they take in
+    limits: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    commonest_row: float = 0.0  # its share
+
+    def widened(self, X: pd.DataFrame, labels: dict[str, Floats], version: int) -> "Fences":
+        """They never narrow: a model of recent rows has not seen the tails that the history had."""
+        limits = dict(self.limits)
+        for name, values in _numbers(X, labels).items():
+            if len(values := values[np.isfinite(values)]):
+                both = [*_limits(values), *limits.get(name, ())]
+                limits[name] = min(both), max(both)
+        commonest = float(_rows(X).value_counts(normalize=True).max()) if X.size else 1.0
+        return Fences(version=version, limits=limits, commonest_row=max(commonest, self.commonest_row))
+
+    def wild_rows(self, X: pd.DataFrame, labels: dict[str, Floats]) -> dict[str, Array]:
+        """A mask over one window's rows for each column that has any."""
+        found = {}
+        for name, values in _numbers(X, labels).items():
+            low, high = self.limits.get(name, (-np.inf, np.inf))
+            beyond = (values < low) | (values > high)
+            few = 0 < beyond.sum() <= max(_FEW * np.count_nonzero(~np.isnan(values)), 1)
+            if few and not beyond[-_STEP:].all():
+                found[name] = beyond
+        most = max((_MORE_COPIES * self.commonest_row + _FLOODED_SHARE) * len(X), _FEWEST_COPIES)
+        if most < len(X) and X.size:
+            _, first, kind, copies = np.unique(
+                _rows(X).to_numpy(), return_index=True, return_inverse=True, return_counts=True
+            )
+            if copies.max() > most:
+                found[FLOOD] = (copies[kind] > most) & (first[kind] != np.arange(len(X)))
+        return found
+
+
+def _numbers(X: pd.DataFrame, labels: dict[str, Floats]) -> dict[str, Floats]:
+    return {name: column.to_numpy() for name, column in X.items() if column.dtype.kind == "f"} | labels
+
+
+def _limits(values: Floats) -> tuple[float, float]:
+    """The heavier the tails have been, the further out they lie."""
+    least, low, high, most = np.quantile(values, [0, 0.01, 0.99, 1]).tolist()
+    extent = (most - least) or max(abs(most), 1.0)
+    reach = extent * (min(_LEAST_REACH * extent / (high - low), _MOST_REACH) if high > low else _MOST_REACH)
+    return least - reach, most + reach
+
+
+def _rows(X: pd.DataFrame) -> pd.Series:
+    return pd.util.hash_pandas_object(X, index=False)

@@ -106,7 +106,7 @@ def test_a_lasting_change_is_the_new_normal_until_the_column_returns(trained):
         "promote",
     ]
     assert [each["version"] for each in back["actions"] if each["kind"] == "promote"] == [1, 3]
-    assert (back["champion"], trained.alias(), back["condition"]) == (3, 3, "healthy")
+    assert (back["champion"], trained.alias(), back["reasons"]) == (3, 3, [])
     assert "against" in reasons(back, "promote")[0]
     assert rows_to_learn_from(trained) == pytest.approx(2400, abs=3)
 

@@ -175,7 +175,7 @@ def promote(decision: Decision, model: Tracked, reason: str, *, alert: bool, mov
         undo.remember_predecessor(decision, old)
     # Nothing goes back by itself to a model whose rows have changed.
     shadow = () if old and not state.in_doubt else None
-    if state.repair and state.recalled:  # its recipe is from before those rows
+    if state.repair and old and model.version < old.version:  # its recipe is from before those rows
         decision.set(repair="refresh")
     decision.dismiss_challenger()
     decision.set(champion=model, previous=old, shadow=shadow, displaced=None, failure=None)

@@ -16,7 +16,7 @@ from truegauge.errors import InputError
 from truegauge_tasks.sources import sql, tally
 from truegauge_tasks.sources.cursor import Cursor
 from truegauge_tasks.sources.sql import Query
-from truegauge_tasks.sources.tally import Tally
+from truegauge_tasks.sources.tally import CursorTally
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
@@ -82,7 +82,7 @@ def test_each_kind_of_cursor_finds_late_rows_and_then_rests(database, monkeypatc
         for id in ids:
             at = id + 0.25 if is_number else f"'{pd.Timestamp('2024-01-01 12:00:00.5') + timedelta(id)}'"
             database.execute(f"INSERT INTO scored VALUES ({id}, {at})")
-        resumed = Tally(Cursor("at", 0, ""), ["id"]).resumed(stored, database.query())
+        resumed = CursorTally(Cursor("at", 0, ""), ["id"]).resumed(stored, database.query())
         [rows] = database.query().rows_since("at", resumed.start)
         stored = resumed.after(rows).stored()
         return rows["id"].tolist()

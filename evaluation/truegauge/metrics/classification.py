@@ -55,7 +55,7 @@ def f1_macro_harmonic(batch: Batch) -> Measured:
     return Measured(2 * precision.value * recall.value / both, influence)
 
 
-class Ranking:
+class ScoreOrder:
     """Each set's rows from the highest score down."""
 
     def __init__(self, scores: Floats) -> None:
@@ -96,7 +96,7 @@ def roc_auc(batch: Batch, pairs: bool = False) -> Measured:
     """Each class against the rest, or against each other class; ties count a half."""
     parts = []
     for position in _positive_classes(batch):
-        ranking = Ranking(batch.probability(position))
+        ranking = ScoreOrder(batch.probability(position))
         truth, weights = ranking.sort(batch.truth), ranking.sort(batch.weights)
         others = [other for other in range(batch.n_classes) if other != position] if pairs else [None]
         for other in others:
@@ -109,7 +109,7 @@ def _sides(truth: Array, position: int, other: int | None) -> tuple[Array, Array
     return truth == position, truth != position if other is None else truth == other
 
 
-def _area(ranking: Ranking, truth: Array, weights: Floats, position: int, other: int | None) -> Floats:
+def _area(ranking: ScoreOrder, truth: Array, weights: Floats, position: int, other: int | None) -> Floats:
     positive, negative = (weights * side for side in _sides(truth, position, other))
     higher, level = ranking.above(positive)
     wins = np.vecdot(negative, higher) + np.vecdot(negative, level)
@@ -117,7 +117,7 @@ def _area(ranking: Ranking, truth: Array, weights: Floats, position: int, other:
 
 
 def _delong(
-    ranking: Ranking, truth: Array, weights: Floats, position: int, other: int | None, area: Floats
+    ranking: ScoreOrder, truth: Array, weights: Floats, position: int, other: int | None, area: Floats
 ) -> Floats:
     """Placement values, scaled so that the usual variance of an influence is exactly DeLong's."""
     positive, negative = _sides(truth, position, other)
@@ -139,7 +139,7 @@ def average_precision(batch: Batch) -> Measured:
 
 
 def _average_precision(batch: Batch, position: int) -> Measured:
-    ranking = Ranking(batch.probability(position))
+    ranking = ScoreOrder(batch.probability(position))
     is_positive, weights = ranking.sort(batch.truth) == position, ranking.sort(batch.weights)
     positive = weights * is_positive
     found, flagged = ranking.above(positive)[1], ranking.above(weights)[1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truegauge.arrays import Floats
-from truegauge.metrics.classification import Ranking
+from truegauge.metrics.classification import ScoreOrder
 from truegauge.metrics.metric import Batch, Measured, along
 
 _ROUNDING = 1 + 1e-12
@@ -25,7 +25,7 @@ class _Cut:
     """The highest scores, down to where a budget is spent. Every row counts against it, or only negatives."""
 
     def __init__(self, batch: Batch, amount: Amount, *, of_negatives: bool) -> None:
-        self.ranking = Ranking(batch.probability(1))
+        self.ranking = ScoreOrder(batch.probability(1))
         self.weights = self.ranking.sort(batch.weights)
         self.positive = self.ranking.sort(batch.truth) == 1
         self._of_negatives = of_negatives
@@ -80,7 +80,7 @@ def recall_at(batch: Batch, amount: Amount, of_negatives: bool) -> Measured:
 
 def ks(batch: Batch) -> Measured:
     """The two-sample Kolmogorov-Smirnov statistic of the classes' scores."""
-    ranking = Ranking(batch.probability(1))
+    ranking = ScoreOrder(batch.probability(1))
     weights, positive = ranking.sort(batch.weights), ranking.sort(batch.truth) == 1
     true, false = (ranking.above(weights * side)[1] for side in (positive, ~positive))
     positives, negatives = true[:, -1:], false[:, -1:]

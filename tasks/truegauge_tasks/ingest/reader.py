@@ -20,7 +20,7 @@ from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.sources.feeds import Feed, Role, concat_parts, feeds, numbered, without_totals
 from truegauge_tasks.sources.files import UnreadableFile
 from truegauge_tasks.sources.spool import Spool, TimeOrder
-from truegauge_tasks.sources.tally import Tally
+from truegauge_tasks.sources.tally import CursorTally
 from truegauge_tasks.store import decisions, quarantine, sources
 from truegauge_tasks.store.sources import SourceState
 
@@ -153,7 +153,7 @@ class SourceReader:
         if stored is not None:
             with work.store.transaction() as db:
                 self._seen = SeenHashes.of(db, stored)
-        self._tally: Tally | None = None
+        self._tally: CursorTally | None = None
         self._quarantined: list[str] = []  # keys of the rows that the cursor's overlap may bring again
         self._ragged: dict[int, str] = {}
         self._unfinished_line: int | None = None
@@ -209,7 +209,9 @@ class SourceReader:
             return
         with self._work.store.transaction() as db:
             self._quarantined = list(quarantine.of_source(db, self._source)["key"])
-        tally = Tally(cursor, [*data.id_columns, *data.time_columns]).resumed(self._source.cursor, query)
+        tally = CursorTally(cursor, [*data.id_columns, *data.time_columns]).resumed(
+            self._source.cursor, query
+        )
         self._tally = tally
         if tally.start != cursor.resumed(self._source.cursor).since():
             self._seen.knows_its_rows = False  # it knows only those of the last run

@@ -28,7 +28,7 @@ Stretch = tuple[Any, int]  # the value that it ends before, as a cursor stores i
 
 
 @dataclass(frozen=True)
-class Tally:
+class CursorTally:
     """A cursor with the rows behind it. One that has no `start` reads the whole query."""
 
     cursor: Cursor
@@ -45,7 +45,7 @@ class Tally:
         latest = base64.b64encode(self.hashes[-PART_ROWS:].astype(_HASH).tobytes()).decode()
         return self.cursor.stored() | {"stretches": self.stretches, "latest": latest, "doubted": self.doubted}
 
-    def resumed(self, stored: dict[str, Any] | None, query: "Query") -> "Tally":
+    def resumed(self, stored: dict[str, Any] | None, query: "Query") -> "CursorTally":
         """It starts at the overlap, or before it at the first row that has appeared since the last run."""
         cursor = self.cursor.resumed(stored)
         since = cursor.since()
@@ -83,7 +83,7 @@ class Tally:
         stays = (values < start).to_numpy(bool)
         return replace(resumed, start=start, stretches=stretches, latest=values[stays], hashes=hashes[stays])
 
-    def after(self, rows: pd.DataFrame) -> "Tally":
+    def after(self, rows: pd.DataFrame) -> "CursorTally":
         """With the next rows, which come in the cursor's order."""
         cursor = self.cursor.after(rows)
         values = cursor.values(rows)

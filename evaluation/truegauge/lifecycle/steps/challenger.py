@@ -23,7 +23,7 @@ from truegauge.models.predictor import Predictor
 from truegauge.models.version import Version
 
 
-class Retraining(NamedTuple):
+class RetrainStart(NamedTuple):
     """What a retrain starts from, whoever carries it out."""
 
     timeline: Timeline
@@ -44,7 +44,7 @@ def train_challenger(
     return None if start is None else train_candidates(start, fits_for)
 
 
-def train_candidates(start: Retraining, fits_for: Callable[[Schema, bool], Fits]) -> challenge.TrainedModel:
+def train_candidates(start: RetrainStart, fits_for: Callable[[Schema, bool], Fits]) -> challenge.TrainedModel:
     assert start.state.pending is not None
     compete = challenge.selects_again(start.state.pending, start.champion)
     fits = fits_for(start.timeline.dataset.schema, compete)
@@ -53,7 +53,7 @@ def train_candidates(start: Retraining, fits_for: Callable[[Schema, bool], Fits]
     )
 
 
-def prepare_retrain(cycle: Cycle, retrain: int) -> Retraining | None:
+def prepare_retrain(cycle: Cycle, retrain: int) -> RetrainStart | None:
     production = cycle.production()
     champion = cycle.versions.with_evidence(production.champion)
     schema = production.record.columns.with_keys_of(production.schema)
@@ -68,7 +68,7 @@ def prepare_retrain(cycle: Cycle, retrain: int) -> Retraining | None:
     previous = None
     if settings.retrain.refresh == "auto" and state.previous and cycle.versions.loads(state.previous.version):
         previous = cycle.versions.predictor(state.previous.version)
-    return Retraining(timeline, champion, state, settings, previous)
+    return RetrainStart(timeline, champion, state, settings, previous)
 
 
 def judge_challenger(cycle: Cycle) -> None:

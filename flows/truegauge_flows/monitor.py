@@ -110,8 +110,11 @@ def monitor_flow(config: str | Path) -> Monitoring:
             start = status.bookmark(work)
             experiments.update_experiments(work)
             taken, watching = _take_in_production(work)
-            for step in steps.CYCLE if watching else [steps.review_input]:
-                step(work)
+            try:
+                for step in steps.CYCLE if watching else [steps.review_input]:
+                    step(work)
+            except Unloadable as error:  # no problem is on the record, so it needs the alert of a failed run
+                raise Unavailable(str(error)) from None
             register.carry_out_moves(work)
             events.send_events(work)
         notify.run_worked(work, "monitor")

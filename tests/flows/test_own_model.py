@@ -270,6 +270,14 @@ def test_the_command_retrains_without_the_latest_window(scripted, caplog):
     np.testing.assert_allclose(said, model.predict_proba(rows[["b", "a"]])[:, 1])
 
 
+def test_the_commands_model_gets_the_projects_threshold(scripted):
+    project, rows = scripted
+    project.configure(selection={"threshold": {"top": 0.1}})
+    make_ready(rows[:200], rows["y"][:200])
+    assert project.feed(rows)["champion"] == 2
+    assert predicted(project, "incoming/0001.csv")["prediction"][200:].sum() == 20
+
+
 def test_the_commands_model_meets_our_checks(scripted):
     project, rows = scripted
     make_ready(rows, 1 - rows["y"])

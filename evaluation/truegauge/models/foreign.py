@@ -21,7 +21,7 @@ from truegauge.estimators.inputs import Learned, as_learned
 from truegauge.estimators.libraries import Answers
 from truegauge.estimators.own_labels import in_positions, own_labels, places_of
 from truegauge.metrics.predictions import Predictions
-from truegauge.models.readings import Reading, read
+from truegauge.models.readings import ColumnReading, read
 from truegauge.wording import listed
 
 _WHOLE_TYPES = {"long": "int64", "integer": "int32", "boolean": "bool"}
@@ -62,7 +62,7 @@ class Contract(BaseModel):
 
     # read: as `readings` say. typed: as our schema types them. former: as earlier releases gave them.
     rows: Literal["read", "typed", "former"] = "former"
-    readings: dict[str, Reading] = {}  # empty until some rows have come
+    readings: dict[str, ColumnReading] = {}  # empty until some rows have come
     stated: dict[str, tuple[str, ...]] = {}  # the words for its readings that a person has given
 
     def but(self, **changes: Any) -> "Contract":

@@ -37,7 +37,7 @@ _LEADING_ZERO = r"[+-]?0\d"
 _LARGEST_EXACT = 2**53
 
 
-class Reading(BaseModel):
+class ColumnReading(BaseModel):
     """How one column reaches a model. Stored as JSON for ever: add fields only with defaults."""
 
     model_config = ConfigDict(frozen=True)
@@ -50,11 +50,11 @@ class Reading(BaseModel):
     categories: tuple[Any, ...] = ()  # in the order of their codes
     zone: str = "UTC"
 
-    def but(self, *words: str) -> "Reading":
+    def but(self, *words: str) -> "ColumnReading":
         return self.model_copy(update={ASPECT_OF[word]: word for word in words})
 
 
-class Column(NamedTuple):
+class FileColumn(NamedTuple):
     """One column of the team's file, and what the model records of it."""
 
     cells: pd.Series
@@ -68,12 +68,12 @@ class Column(NamedTuple):
 
 
 class Possible(NamedTuple):
-    usual: Reading  # as the model records it, or else as pandas reads the file
+    usual: ColumnReading  # as the model records it, or else as pandas reads the file
     rivals: list[str]  # words for what the team may just as well have done
     remote: list[str]  # words that count only where the usual reading is shown to be wrong
 
 
-def possible_readings(column: Column) -> Possible:
+def possible_readings(column: FileColumn) -> Possible:
     text = as_text(column.cells).dropna().drop_duplicates()
     usual, rivals, remote = _possible_kinds(column, text)
     is_text, known = usual.kind in TEXTS, column.known
@@ -123,34 +123,34 @@ def _blanks_among(known: list[Any]) -> list[str]:
     return [word for word, blank in _BLANKS.items() if repr(blank) in map(repr, known)]
 
 
-def _possible_kinds(column: Column, text: pd.Series) -> Possible:
+def _possible_kinds(column: FileColumn, text: pd.Series) -> Possible:
     cells, typed = column.cells, column.typed
     if column.known is not None and any(isinstance(each, str) for each in column.known):
-        return Possible(Reading(), [], [])
+        return Possible(ColumnReading(), [], [])
     by_pandas = _as_pandas_reads(column, text)
     if column.hashed:
         if not text.str.fullmatch(NUMBER_OR_TRUTH).any():
-            return Possible(Reading(), [], [])
+            return Possible(ColumnReading(), [], [])
         spellings: dict[str, Kind] = {"integer": "whole-text", "float": "decimal-text"}
-        return Possible(Reading(kind=spellings.get(by_pandas, "text")), list(TEXTS), [])
+        return Possible(ColumnReading(kind=spellings.get(by_pandas, "text")), list(TEXTS), [])
     if column.signed in _SIGNED:
-        return Possible(Reading(kind=_SIGNED[column.signed]), [], [])
+        return Possible(ColumnReading(kind=_SIGNED[column.signed]), [], [])
     if column.known is not None:
-        return Possible(Reading(kind=by_pandas), [], [])
+        return Possible(ColumnReading(kind=by_pandas), [], [])
     if isinstance(cells.dtype, pd.DatetimeTZDtype):
-        return Possible(Reading(kind="zoned-time", zone=str(cells.dtype.tz)), [], ["time"])
+        return Possible(ColumnReading(kind="zoned-time", zone=str(cells.dtype.tz)), [], ["time"])
     if cells.dtype.kind == "M":
-        return Possible(Reading(kind="time"), [], ["text", "zoned-time"])
+        return Possible(ColumnReading(kind="time"), [], ["text", "zoned-time"])
     if typed.dtype.kind == "M":
         is_plain = column.from_text and not text.str.contains(r":\d\d[\d.]* ?[Z+-]").any()
-        return Possible(Reading(), ["time"] if is_plain else [], ["time", "zoned-time"])
+        return Possible(ColumnReading(), ["time"] if is_plain else [], ["time", "zoned-time"])
     if by_pandas == "text":
-        return Possible(Reading(), [], ["float"] if typed.dtype.kind == "f" else [])
+        return Possible(ColumnReading(), [], ["float"] if typed.dtype.kind == "f" else [])
     has_codes = column.from_text and text.str.match(_LEADING_ZERO).any()
-    return Possible(Reading(kind=by_pandas), ["text"] if has_codes else [], ["text"])
+    return Possible(ColumnReading(kind=by_pandas), ["text"] if has_codes else [], ["text"])
 
 
-def _as_pandas_reads(column: Column, text: pd.Series) -> Kind:
+def _as_pandas_reads(column: FileColumn, text: pd.Series) -> Kind:
     cells = column.cells
     if not column.from_text:
         held = cells.dropna().astype(object).infer_objects() if cells.dtype.kind == "O" else cells
@@ -166,7 +166,7 @@ def _as_pandas_reads(column: Column, text: pd.Series) -> Kind:
     return "integer" if not is_blank.any() and written.str.fullmatch(r"[+-]?\d+").all() else "float"
 
 
-def read(cells: pd.Series, typed: pd.Series, reading: Reading, schema: Schema) -> pd.Series:
+def read(cells: pd.Series, typed: pd.Series, reading: ColumnReading, schema: Schema) -> pd.Series:
     """The column as the model gets it. `typed` is how `schema` reads the same `cells`."""
     if reading.kind in TEXTS:
         column = _read_text(cells, typed, reading, schema)
@@ -184,7 +184,7 @@ def read(cells: pd.Series, typed: pd.Series, reading: Reading, schema: Schema) -
     return column
 
 
-def _read_text(cells: pd.Series, typed: pd.Series, reading: Reading, schema: Schema) -> pd.Series:
+def _read_text(cells: pd.Series, typed: pd.Series, reading: ColumnReading, schema: Schema) -> pd.Series:
     if cells.dtype in ("str", "category"):
         text = cells.astype("str")
         text = text.mask(as_text(text, missing=schema.missing).isna() if schema.missing else text == "")
@@ -210,7 +210,7 @@ def _spellings(values: pd.Series, kind: str) -> Mapping[str, str]:
     return {value: spell(value) for value in values}
 
 
-def _read_numbers(cells: pd.Series, typed: pd.Series, reading: Reading, schema: Schema) -> pd.Series:
+def _read_numbers(cells: pd.Series, typed: pd.Series, reading: ColumnReading, schema: Schema) -> pd.Series:
     numbers = typed
     if typed.dtype.kind != "f":
         numbers = pd.Series(as_numbers(typed, schema.decimal), typed.index)

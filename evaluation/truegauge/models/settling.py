@@ -19,15 +19,15 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.models.foreign import Foreign
 from truegauge.models.readings import (
     ASPECT_OF,
-    Column,
+    ColumnReading,
+    FileColumn,
     Padded,
     Possible,
-    Reading,
     possible_readings,
     shown_by,
 )
 
-Readings = dict[str, Reading]
+Readings = dict[str, ColumnReading]
 Change = Sequence[tuple[str, str]]  # columns, each with a word
 # Whether answers for the rows that are tried equal the team's own.
 Proof = Callable[[Predictions], bool]
@@ -70,7 +70,7 @@ def possibilities(
     possible = {}
     for name in contract.order:
         own_name = own.get(name, name)
-        column = Column(
+        column = FileColumn(
             cells=table.cells[found[name]].reset_index(drop=True),
             typed=typed[name],
             from_text=not has_types,
@@ -95,7 +95,7 @@ def possibilities(
     return possible
 
 
-class Trial:
+class ReadingTrial:
     """Asks a model about the same rows under several readings."""
 
     def __init__(

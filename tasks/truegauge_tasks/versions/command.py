@@ -19,7 +19,7 @@ from truegauge.lifecycle.retraining.command import CommandsModel
 from truegauge.models import adoption
 from truegauge.models.foreign import Foreign, contract_of
 from truegauge.models.predictor import gives_only_labels, reason_of
-from truegauge.models.readings import Reading
+from truegauge.models.readings import ColumnReading
 from truegauge.models.settling import with_readings
 from truegauge.monitoring.samples import Sample
 from truegauge.wording import listed
@@ -134,7 +134,7 @@ def _as_predictor(loaded: Loaded, rows: Dataset, columns: list[str]) -> Foreign:
     refuse_unrecorded(model.learned)
     if model.learned.has_old_pandas:
         texts = rows.X[list(contract.order)].select_dtypes("str")
-        model = with_readings(model, dict.fromkeys(texts, Reading(blank="none")))
+        model = with_readings(model, dict.fromkeys(texts, ColumnReading(blank="none")))
     try:
         return with_answers(model, Table(rows.X[-_ROWS_TRIED:]))
     except (InputError, ModelDown):

@@ -178,15 +178,17 @@ def _settled(
     bad = SetAside(most=len(tried) // 10)  # a few bad rows are no fault of the model
     tried = bad.read(tried, lambda part: part.features(model.schema))[1]
     possible = settling.possibilities(model, tried, padded, settings.data)
-    readings = settling.Trial(model, tried, possible).working()
+    readings = settling.ReadingTrial(model, tried, possible).working()
     if readings is None:
         model, tried = _without_failures(model, tried, possible, bad)
-        readings = settling.Trial(model, tried, possible).usual
+        readings = settling.ReadingTrial(model, tried, possible).usual
     model = with_answers(settling.with_readings(model, readings), tried)
-    trial = settling.Trial(model, tried, possible)
+    trial = settling.ReadingTrial(model, tried, possible)
     if expect is not None:
         expected = Expected(model, table, expect)
-        trial = settling.Trial(model, tried, possible, lambda ours: not expected.differs(ours, tried).any())
+        trial = settling.ReadingTrial(
+            model, tried, possible, lambda ours: not expected.differs(ours, tried).any()
+        )
         readings = trial.working() or readings
     return model.contract.but(readings=trial.with_codes(trial.without_doubt(readings)))
 
@@ -200,7 +202,7 @@ def _without_failures(
     if (
         model.contract.library
         and not model.learned.names
-        and settling.Trial(on_array, tried, possible).working()
+        and settling.ReadingTrial(on_array, tried, possible).working()
     ):
         return on_array, tried
     return model, bad.read(tried, lambda part: checked_score(model, part))[1]

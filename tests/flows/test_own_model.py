@@ -39,8 +39,10 @@ def save_rule(answer, path="theirs"):
     return save("pyfunc", Rule(), path)
 
 
-def adopt_logistic(project, *flags):
+def adopt_logistic(project, *flags, weak=False):
     history, reference = customers(600), customers(600, seed=7)
+    if weak:
+        history["a"] = 0.0
     model = LogisticRegression().fit(history[["a", "b"]], history["y"])
     save("sklearn", model, "theirs", **PICKLED)
     project.write("reference.csv", reference.assign(own=model.predict_proba(reference[["a", "b"]])[:, 1]))
@@ -238,15 +240,15 @@ shutil.copytree("ready", sys.argv[2])
 
 @pytest.fixture
 def scripted(bare, monkeypatch):
-    """A project whose script hands in the model in the folder `ready`, and whose rule has changed."""
+    """A project whose script hands in the model in the folder `ready`, and whose champion is weak."""
     monkeypatch.setenv("STORE_TOKEN", "hunter2-token")
     Path("train.py").write_text(SCRIPT)
     command = [sys.executable, "train.py", "{rows}", "{model}"]
     bare.configure(
         retrain={"command": command, "refresh": 2, "on_alarm": False}, selection={"candidates": []}
     )
-    adopt_logistic(bare)
-    return bare, arrivals(400, change=0)
+    adopt_logistic(bare, weak=True)
+    return bare, arrivals(400)
 
 
 def make_ready(rows, labels):
@@ -287,7 +289,7 @@ def test_the_commands_model_meets_our_checks(scripted):
 
 
 def test_named_candidates_compete_with_the_command(scripted):
-    project, rows = scripted[0], arrivals(400)
+    project, rows = scripted
     project.configure(selection={"candidates": ["logistic"]}, validation={"technique": "holdout"})
     make_ready(rows, 1 - rows["y"])
     assert "Version 2 (logistic" in project.feed(rows)["actions"][-1]["reason"]

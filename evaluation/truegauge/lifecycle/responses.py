@@ -77,6 +77,7 @@ def readmit(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
         changed, reason = broken, f"{broken.sum():,} rows of {what} count again, though a column was broken."
     elif wild.any():
         log.readmit(wild, "wild")
+        log.exclude(0, wild, "trusted")  # or their window's next label would set them aside again
         changed, reason = wild, f"{wild.sum():,} rows of {what} may be learned from, though they look wild."
     elif held and chosen[min(held.values()) :].any():
         raise InputError(

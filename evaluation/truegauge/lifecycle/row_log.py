@@ -29,7 +29,8 @@ from truegauge.monitoring.samples import Sample
 # reread: a feature was corrected in them. They may be learned from, but were predicted from the old cells.
 # late:   they came long after their period, and count toward no window.
 # wild:   they would decide a fit by themselves. They are measured, but not learned from.
-Ground = Literal["hand", "break", "reread", "late", "wild"]
+# trusted: they look wild, but a person has let them in.
+Ground = Literal["hand", "break", "reread", "late", "wild", "trusted"]
 Scores = dict[str, dict[str, tuple[float | None, float | None]]]  # version, metric: value and variance
 
 _MISLEADING: tuple[Ground, ...] = ("hand", "break", "reread")

@@ -134,6 +134,50 @@ def test_a_fault_that_outlasted_the_hold_is_undone(how):
     assert len(told(project, "broken")) == 1 and not project.state.breaks
 
 
+def after_inverted_labels_became_normal():
+    """Windows 4 to 9 are inverted. Also returns their true rows."""
+    project, rows = warmed_up(alarm={"hold": 2}), windows(6, 2)
+    project.windows(rows.assign(y=1 - rows.y))
+    return project, rows
+
+
+@pytest.mark.parametrize("order", [range(6), range(5, -1, -1)])
+def test_windows_that_became_normal_can_be_corrected_in_any_order(order):
+    project, rows = after_inverted_labels_became_normal()
+    for place in order:
+        project.label((3 + place) * WINDOW, rows.y[place * WINDOW : (place + 1) * WINDOW])
+        project.monitor()
+        project.retrain()
+    project.windows(windows(2, 3))
+    assert not project.state.excluded and not project.state.breaks
+    assert loss(project) < 0.17
+
+
+def test_correcting_the_start_of_a_new_normal_keeps_the_rest_out():
+    project, rows = after_inverted_labels_became_normal()
+    project.label(3 * WINDOW, rows.y[:WINDOW])
+    project.monitor()
+    project.retrain()
+    project.windows(windows(2, 3))
+    assert project.state.excluded == (5, 6, 7, 8, 9)
+    assert loss(project) < 0.17
+
+
+def test_a_fault_that_was_undone_is_seen_when_it_comes_again():
+    project, _ = after_inverted_labels_became_normal()
+    project.windows(windows(3, 3))
+    again = windows(2, 4)
+    project.windows(again.assign(y=1 - again.y))
+    assert project.state.held and loss(project) < 0.17
+
+
+def test_a_break_after_a_new_normal_is_not_its_own_past():
+    project, _ = after_inverted_labels_became_normal()
+    version, rows = project.state.serving, windows(4, 3)
+    project.windows(rows.assign(y=1 - rows.y, c=0.5 - rows.y + rows.c / 10))
+    assert project.state.held and project.state.serving == version
+
+
 @pytest.mark.parametrize("spoil", [SPOILED_LABELS[2][1], lambda rows: rows.assign(y=np.roll(rows.y, 1))])
 def test_a_leak_and_labels_that_teach_nothing_never_become_normal(spoil):
     project = warmed_up(alarm={"hold": 2})
@@ -192,6 +236,10 @@ def test_a_person_can_let_wild_rows_in_and_a_correction_does_too():
     assert project.log.excluded(0, count, "wild").sum() == 1
 
     assert responses.readmit(project.cycle, np.ones(count, bool), "window 4", "") == 1
+    assert project.log.fit_to_learn(0, count, {}).all()
+
+    project.label(3 * WINDOW + 5, rows.y[5:6] + 1)
+    project.monitor()
     assert project.log.fit_to_learn(0, count, {}).all()
 
 

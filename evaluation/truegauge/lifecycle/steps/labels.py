@@ -43,7 +43,20 @@ class LabelWatch:
             number = window.record.number
             self._known[number] = window
             self._known[number] = replace(window, record=window.record.but(label_fault=self._fault(window)))
-        return [self._known[window.record.number] for window in windows]
+        judged = [self._known[window.record.number] for window in windows]
+        return sorted([*judged, *self._left_uncorrected(judged)], key=lambda each: each.start)
+
+    def _left_uncorrected(self, judged: Sequence[ClosedWindow]) -> list[ClosedWindow]:
+        """A correction shows that a new normal was a fault. Later windows that still have it are broken."""
+        normal, seen = self._normal, {each.record.number for each in judged}
+        if normal is None or self._returned is None:
+            return []
+        later = self.cycle.log.windows(self._returned + 1, self.production.state.window)
+        return [
+            replace(each, record=each.record.but(label_fault=normal.fault.kind))
+            for each in later
+            if each.record.number not in seen and each.record.label_signs and not self._is_back(each, normal)
+        ]
 
     def report(self, windows: Sequence[ClosedWindow], latest: ClosedWindow, told_at: int) -> None:
         """Tell the policy what these saved windows show. `latest` says whether a break still stands."""
@@ -135,8 +148,7 @@ class LabelWatch:
         if state.in_doubt or self._returned is not None or self._has_broken_feature(window):
             return None  # the model or its input explains it
         assert state.champion is not None
-        replaced = not set(window.record.served_by) <= set(state.champion.line)
-        if replaced and window.record.number > state.champion.card.through:
+        if self._champion_sees_afresh(window):
             again = self._signs_by(state.champion.version, window)
             if again and not signs.has_fallen(again, past):
                 return None
@@ -146,6 +158,15 @@ class LabelWatch:
         return signs.why_fallen(
             now, past, lambda: self._with_faulty_before(number), lambda: self._sound(number)
         )
+
+    def _champion_sees_afresh(self, window: ClosedWindow) -> bool:
+        """Whether another model served the window, and the champion has not learned from it."""
+        state, record = self.production.state, window.record
+        assert state.champion is not None
+        if record.number in state.excluded:
+            return record.served_by != [state.champion.version]
+        replaced = not set(record.served_by) <= set(state.champion.line)
+        return replaced and record.number > state.champion.card.through
 
     def _has_broken_feature(self, window: ClosedWindow) -> bool:
         state = self.production.state
@@ -183,11 +204,14 @@ class LabelWatch:
         return signs.label_signs(sample.take(self._counted(window)).labelled().thinned())
 
     def _sound_before(self, number: int, since: int = 0) -> list[ClosedWindow]:
-        """The latest. From `since` on, a change has become normal, so its own windows count."""
-        excluded, found = set(self.production.state.excluded), []
+        """The latest. From `since` on, a change is normal, so its windows count, up to the next break."""
+        state, found = self.production.state, []
+        later_breaks = [each.window for each in state.breaks if each.fault.of_labels and not each.normal]
+        accepted = range(since, min([state.window + 1, *later_breaks]) if since else 0)
+        excluded = set(state.excluded)
         for each in range(number - 1, max(number - _WINDOWS_SEARCHED, since - 1, 0), -1):
             record = self._window(each).record
-            if record.label_signs and (since or not record.label_fault) and each not in excluded:
+            if record.label_signs and (each in accepted or not record.label_fault) and each not in excluded:
                 found.append(self._known[each])
             if len(found) == _PAST_WINDOWS:
                 break

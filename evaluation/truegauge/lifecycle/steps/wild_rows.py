@@ -28,9 +28,11 @@ class WildRows:
         """Judge these consecutive windows anew. Returns which of their rows are wild."""
         log, start, wild = self.cycle.log, cuts[0].start, np.zeros(len(rows), bool)
         log.readmit(~wild, "wild", start=start)
+        trusted = log.excluded(start, start + len(rows), "trusted")
         for cut in cuts:
             own = slice(cut.start - start, cut.stop - start)
             for column, marked in self._fences.wild_rows(rows.X[own], self._labels(rows.y[own])).items():
+                marked = marked & ~trusted[own]
                 log.exclude(cut.start, marked, "wild", column)
                 wild[own] |= marked
         return wild

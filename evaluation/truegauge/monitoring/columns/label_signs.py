@@ -144,13 +144,22 @@ def _rescaled(now: LabelSigns, past: Sequence[LabelSigns]) -> bool:
     return bool(abs(step) > _LEAST_FACTOR and stretch / step > 0.5 and beyond)
 
 
+def _skills(past: Sequence[LabelSigns]) -> list[float]:
+    """A model that ranked sound labels the wrong way round says nothing of what is usual."""
+    return [each.skill for each in past if each.skill is not None and not _is_reversed(each)]
+
+
+def _is_reversed(signs: LabelSigns) -> bool:
+    return signs.skill is not None and signs.error is not None and signs.skill < -_SURE * signs.error
+
+
 def usual_skill(past: Sequence[LabelSigns]) -> float:
-    return median([each.skill for each in past if each.skill is not None] or [0.0])
+    return median(_skills(past) or [0.0])
 
 
 def has_fallen(now: LabelSigns, past: Sequence[LabelSigns]) -> bool:
     """Whether the model's skill is far below its usual one, and below any that it has had of late."""
-    skills, usual = [each.skill for each in past if each.skill is not None], usual_skill(past)
+    skills, usual = _skills(past), usual_skill(past)
     if now.skill is None or now.error is None or usual <= 0:
         return False
     if _crossed(now, usual):
@@ -178,7 +187,7 @@ def why_fallen(
 ) -> LabelFault | None:
     """None where the new labels can be learned: a drop. `earlier` gives sound rows to compare that with."""
     assert now.skill is not None and now.error is not None
-    if now.skill < -_SURE * now.error or _crossed(now, usual_skill(past)):
+    if _is_reversed(now) or _crossed(now, usual_skill(past)):
         return "reversed"
     sample, sound = rows(), earlier()
     if sound is None or sample.columns.empty:

@@ -17,6 +17,7 @@ from truegauge.lifecycle.steps.columns import load_inspector, sources_of_break
 from truegauge.lifecycle.steps.wild_rows import WildRows
 from truegauge.monitoring.columns.drift import make_profile
 from truegauge.monitoring.columns.inspection import watched
+from truegauge.wording import counted
 
 _PRESENT_ROWS = 1000
 
@@ -78,7 +79,7 @@ def readmit(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
     elif wild.any():
         log.readmit(wild, "wild")
         log.exclude(0, wild, "trusted")  # or their window's next label would set them aside again
-        changed, reason = wild, f"{wild.sum():,} rows of {what} may be learned from, though they look wild."
+        changed, reason = wild, f"Training may now use {counted(int(wild.sum()), 'wild row')} of {what}."
     elif held and chosen[min(held.values()) :].any():
         raise InputError(
             "Those rows are kept out by a column that is still broken.", "To end that: truegauge accept"

@@ -189,6 +189,12 @@ def test_a_leak_and_labels_that_teach_nothing_never_become_normal(spoil):
     assert not project.state.held
 
 
+def test_labels_that_teach_nothing_stay_out_when_the_next_change_becomes_normal():
+    project, rows = warmed_up("regression", alarm={"hold": 2}), windows(4, 2, "regression")
+    project.windows(rows.assign(y=(rows.y + 273).where(rows.index >= WINDOW, 0.0)))
+    assert told(project, "new_normal") and project.state.excluded == (4,)
+
+
 def test_a_real_change_that_can_be_learned_is_not_held():
     project = warmed_up()
     project.windows(windows(3, 2, change=0))

@@ -87,6 +87,16 @@ class LabelWatch:
             self._exclude(earlier)
             self.cycle.tell(Excluded(windows=log.excluded_windows()))
 
+    def keep_unteachable_out(self, latest: int) -> None:
+        """Once a break has outlasted the hold: its windows that teach nothing do not become normal."""
+        log, normal = self.cycle.log, self._break(normal=True)
+        if normal is None or (self._normal and self._normal.window == normal.window):
+            return
+        since = log.windows(normal.window, latest)
+        if unteachable := [each for each in since if each.record.label_fault in signs.NEVER_NORMAL]:
+            self._exclude(unteachable)
+            self.cycle.tell(Excluded(windows=log.excluded_windows()))
+
     def _exclude(self, windows: Sequence[ClosedWindow]) -> None:
         log, target = self.cycle.log, self.production.schema.target
         for start, stop in sorted({(each.start, each.stop) for each in windows}):

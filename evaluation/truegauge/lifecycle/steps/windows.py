@@ -69,6 +69,7 @@ def _close(cycle: Cycle, watch: LabelWatch, closed: list[ClosedWindow], told_at:
             for window, (before, after) in zip(closed, pairwise(states), strict=True)
         ]
         log.save_alarms(judged)
+        watch.keep_unteachable_out(closed[-1].record.number)
 
 
 def _follow_corrections(cycle: Cycle, production: Production) -> None:

@@ -55,6 +55,28 @@ def test_an_early_label_is_not_given_to_one_of_two_rows(project):
     assert (outcome["labelled"], outcome["problems"], outcome["unmatched_labels"]) == (20, [], 0)
 
 
+def test_many_labels_are_corrected_by_id_where_no_id_comes_again(project):
+    project.train(dated(customers(300), "2025"), data={"time": "at"}, production={"labels": "labels/*.csv"})
+    rows = dated(arrivals(150), "2026")
+    project.feed(rows[:100])
+    rows.loc[:29, "y"] = 1 - rows.y
+    assert "or wait" in project.feed(rows[:100][["id", "y"]], "labels")["problems"][0]
+    outcome = project.feed(rows[100:])
+    assert (outcome["corrected"], outcome["problems"]) == (30, [])
+    assert exported(project).label.tolist() == rows.y.tolist()
+
+
+def test_next_months_labels_under_the_same_name_overwrite_none(project):
+    history = dated(customers(300), "2025")
+    project.train(history, data={"time": "at"}, production={"labels": "labels/*.csv"})
+    january, february = (arrivals(100, seed=seed).assign(id=history.id[:100]) for seed in (1, 2))
+    project.write("labels/latest.csv", january[["id", "y"]])
+    project.feed(dated(january, "2026").drop(columns="y"))
+    project.write("labels/latest.csv", february[["id", "y"]])
+    outcome = project.run("monitor")
+    assert (outcome["corrected"], outcome["problems"][0].endswith("Add at to the labels.")) == (0, True)
+
+
 def test_several_columns_make_one_id(project):
     def keyed(rows, first):
         numbers = np.arange(len(rows))
@@ -118,6 +140,15 @@ def test_rows_that_may_only_be_unchanged_are_not_taken_for_copies(project):
     project.write("incoming/0002.csv", later.assign(month=2))
     assert project.run("monitor")["scored"] == 200
     assert "with other labels" in project.feed(rows.assign(y=1 - rows.y))["problems"][0]
+
+
+def test_half_a_json_line_waits_and_a_whole_one_needs_no_end(trained):
+    trained.configure(production={"source": "incoming"})
+    path, text = trained.folder / "incoming/log.jsonl", arrivals(20).to_json(orient="records", lines=True)
+    for written, scored in ((text[:-20], 19), (text.rstrip(), 1)):
+        path.write_text(written)
+        outcome = trained.run("monitor")
+        assert (outcome["scored"], outcome["problems"]) == (scored, [])
 
 
 @pytest.mark.parametrize("last", ["a", "id"])

@@ -21,13 +21,14 @@ from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, label_hash
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import facts, quarantine, rows
+from truegauge_tasks.store import batches, facts, quarantine, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
 from truegauge_tasks.versions.catalogue import cycle_of
 
 _FEW_CORRECTIONS = 10
 _NEARLY_ALL = 0.9
+_SECONDS_OF_A_DELIVERY = 3_600  # a large one is stored in several batches
 
 
 @service_task("Join labels")
@@ -126,7 +127,8 @@ def _join(
                 raise _waits_for_rows(changed)
             if _set_aside_with_rows(db, delivery, keys, changed):
                 return _join(work, production, delivery, rows_are_unread=rows_are_unread)
-            _refuse_early_labels(db, production, found, changed, keys[is_fresh])
+            unchanged = len(labels.by_key) - len(new)
+            _refuse_early_labels(work, production, found, changed, keys[is_fresh], unchanged=unchanged)
         result = relabel(db, found, given, schema)
         early = new[~new.index.isin(found[named_by])]
         rows.keep_early_labels(db, early.index.to_numpy(object), early.to_numpy(object))
@@ -166,21 +168,57 @@ def _set_aside_with_rows(db: Transaction, delivery: Delivery, keys: pd.Series, c
 
 
 def _refuse_early_labels(
-    db: Transaction, production: Production, found: pd.DataFrame, changed: pd.Series, fresh_keys: pd.Series
+    work: Workspace,
+    production: Production,
+    found: pd.DataFrame,
+    changed: pd.Series,
+    fresh_keys: pd.Series,
+    *,
+    unchanged: int,
 ) -> None:
-    """Another label for an id corrects its row, unless it may be for a later row that is still to come."""
+    """Another label for an id corrects its row, unless it may be for a later row that is still to come.
+
+    `unchanged` counts the labels that the source held when it was last read, and `found` leaves out.
+    """
     schema, default = production.schema, production.default_label()
-    if not schema.time:
-        return
     has_own_label = found["label"].notna() & (found["label"] != default)
     changed = changed[has_own_label[changed.index]]
+    if not schema.time or changed.empty:
+        return
     # A list of corrections changes all that it names, and next month's classes would not.
-    only_corrects = bool(schema.classes) and len(changed) > _NEARLY_ALL * has_own_label.sum()
-    are_many = changed.isin(fresh_keys).sum() > _FEW_CORRECTIONS and not only_corrects
-    if are_many or (len(changed) and rows.any_id_repeats(db)):
-        raise InputError(
-            f"It would change {counted(len(changed), 'label')}, such as that of "
-            f"{rows.shown_key(changed.iloc[0])}, "
-            "but may be meant for later rows with the same ids.",
-            f"Add {', '.join(schema.time)} to the labels.",
-        )
+    only_corrects = bool(schema.classes) and len(changed) > _NEARLY_ALL * (has_own_label.sum() + unchanged)
+    are_many = len(changed) > _FEW_CORRECTIONS and not only_corrects
+    are_newly_named = changed.isin(fresh_keys).sum() > _FEW_CORRECTIONS
+    with work.store.transaction() as db:
+        ids_repeat, had_one_delivery = rows.any_id_repeats(db), _had_one_delivery(db)
+    remedy = f"Add {', '.join(schema.time)} to the labels"
+    if ids_repeat or (are_many and _history_has_other_rows(work, production, found.loc[changed.index])):
+        raise _may_be_early(changed, f"{remedy}.")
+    if are_many and are_newly_named and had_one_delivery:
+        raise _may_be_early(changed, f"{remedy}, or wait: they count once more rows come and no id repeats.")
+
+
+def _may_be_early(changed: pd.Series, remedy: str) -> InputError:
+    return InputError(
+        f"It would change {counted(len(changed), 'label')}, such as that of "
+        f"{rows.shown_key(changed.iloc[0])}, but may be meant for later rows with the same ids.",
+        remedy,
+    )
+
+
+def _had_one_delivery(db: Transaction) -> bool:
+    """Then no id has had the chance to come again."""
+    count = rows.count(db)
+    first, last = batches.arrival_of_each(db, [0, count - 1])
+    if first is None or last is None or last - first > _SECONDS_OF_A_DELIVERY:
+        return False
+    return len({source for _, _, source in batches.origins(db, 0, count)}) == 1
+
+
+def _history_has_other_rows(work: Workspace, production: Production, scored: pd.DataFrame) -> bool:
+    """Whether the history has any of these rows' ids at another time."""
+    history, _ = cycle_of(work).versions.history(production.champion, production.schema)
+    if history.ids is None:
+        return False
+    keys = pd.Series(identity.id_keys(history.ids, history.times), history.ids, object)
+    return bool((keys.index.isin(scored["id"]) & ~keys.isin(scored["key"])).any())

@@ -16,7 +16,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from truegauge.data.columns import match_columns, unique_names
 from truegauge.data.limits import check_size, part_rows
 from truegauge.errors import InputError, unknown_name
-from truegauge_tasks.sources.grid import HEAD_ROWS, Line, ReadOptions, collect, named, to_frames
+from truegauge_tasks.sources.grid import HEAD_ROWS, LastLine, Line, ReadOptions, collect, named, to_frames
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ARFF_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)", re.IGNORECASE)
@@ -148,7 +148,7 @@ def _arff_value(value: str) -> str:
 
 def read_json(text: Iterator[str], options: ReadOptions) -> Iterator[pd.DataFrame]:
     """One object per line, or one array of objects. Numbers stay text, so long ids stay exact."""
-    records = _records(text)
+    records = _records(text, options.last_line or LastLine())
     frames: list[pd.DataFrame] = []
     names: dict[str, None] = {}  # a record leaves out what is blank, and so may a whole part
 
@@ -171,15 +171,18 @@ def read_json(text: Iterator[str], options: ReadOptions) -> Iterator[pd.DataFram
     yield joined()
 
 
-def _records(text: Iterator[str]) -> Iterator[dict[str, Any]]:
+def _records(text: Iterator[str], last_line: LastLine) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder(parse_int=str)
-    for number, line in enumerate(text, 1):
-        line = line.strip()
+    for number, as_written in enumerate(text, 1):
+        line = as_written.strip()
         if not line:
             continue
         try:
             value = decoder.decode(line + "\n" + "".join(text) if line.startswith("[") else line)
         except json.JSONDecodeError as error:
+            last_line.note(number - 1, as_written)  # a whole object need not wait for its line break
+            if last_line.waits:
+                return
             raise InputError(
                 f"Line {number + error.lineno - 1} is not whole JSON ({error.msg}).",
                 "Each line must hold one object; the file may be cut short or still being written.",

@@ -48,9 +48,12 @@ class LastLine:
     def waits(self) -> bool:
         return self.may_grow and self.lacks_end
 
+    def note(self, lines_before: int, line: str) -> None:
+        self.lacks_end = lines_before > 0 and not line.endswith(("\n", "\r"))
+
     def whole_lines(self, text: Iterator[str]) -> Iterator[str]:
         for number, line in enumerate(text):
-            self.lacks_end = number > 0 and not line.endswith(("\n", "\r"))
+            self.note(number, line)
             if self.waits:
                 return
             yield line

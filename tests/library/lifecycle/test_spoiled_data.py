@@ -1,5 +1,7 @@
 """Spoiled data never takes over, someone is told, and a correction mends the project by itself."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -332,6 +334,19 @@ def test_windows_wait_for_labels_that_come_by_their_outcome(by_outcome):
     project.label(0, rows.y)
     project.monitor()
     assert project.state.window == 10 and not project.state.warnings
+
+
+def test_the_labels_of_late_rows_do_not_count_toward_coverage():
+    project, rows = Watched(dated=True), dated(windows(10, 2), 0)
+    known = np.flatnonzero((rows.y == 1) | (rows.index % 7 == 0))
+    project.feed(dated(windows(30, 7), -1000))
+    project.feed(rows, labelled=False)
+
+    project.log.label(30 * WINDOW + known, rows.y[known].astype(str).to_numpy(object))
+    project.monitor()
+
+    assert project.state.window == 0
+    assert any(re.match(r"Only 5\d% of the oldest", each.text) for each in project.verdict.reasons)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from truegauge.comparison.chance import rank_skill
 from truegauge.lifecycle.cycle import Cycle
@@ -19,7 +20,8 @@ def unless_skewed(cycle: Cycle, production: Production, cuts: list[slice]) -> li
     """Those of the windows that are ready to close which come before the first with skewed labels."""
     for position, cut in enumerate(cuts):
         # With the rows after it, since a small window alone shows little.
-        stop = max(cut.stop, min(cut.start + _ROWS_JUDGED, cuts[-1].stop))
+        late = int(cycle.log.excluded(cut.start, cut.stop, "late").sum())
+        stop = max(cut.stop, min(cut.start + late + _ROWS_JUDGED, cuts[-1].stop))
         if _lacks_labels(cycle, cut) and (text := _skewed(cycle, production, cut.start, stop)):
             cycle.journal.remember(SKEWED_LABELS, text)
             return cuts[:position]
@@ -28,8 +30,11 @@ def unless_skewed(cycle: Cycle, production: Production, cuts: list[slice]) -> li
 
 
 def _lacks_labels(cycle: Cycle, cut: slice) -> bool:
-    settings, labelled = cycle.settings.production, cycle.log.count_labelled(cut.start, cut.stop)
-    return settings.label_deadline is None and 0 < labelled < settings.label_coverage * (cut.stop - cut.start)
+    settings, log = cycle.settings.production, cycle.log
+    if settings.label_deadline is not None or log.count_labelled(cut.start, cut.stop) == cut.stop - cut.start:
+        return False
+    known = pd.notna(log.labels(cut.start, cut.stop))[log.timely(cut.start, cut.stop)]
+    return bool(0 < known.sum() < settings.label_coverage * len(known))
 
 
 def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str | None:
@@ -39,6 +44,7 @@ def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str 
     the predictions may be a real change.
     """
     _, served = cycle.log.served(start, stop, production)
+    served = served.take(cycle.log.timely(start, stop))
     truth, outputs = served.truth, served.outputs
     known = ~np.isnan(truth)
     for position in range(outputs.shape[1]):

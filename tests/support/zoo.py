@@ -37,7 +37,7 @@ class Entry:
     target: str = "churned"
     edit: Callable = lambda rows: rows  # changes the team's table, in training and in its files alike
     features: tuple = ()  # for --features, where the model does not name its columns
-    unsure_of: str | None = None  # a column for which it may be refused, unless --expect is given
+    unsure_of: tuple = ()  # columns for which it may be refused, unless --expect is given
 
     @property
     def name(self):
@@ -392,6 +392,153 @@ def rule_that_tells_none_from_nan(rows, save):
     return pyfunc(save, answer, signature=signature(rows[["fee", "region"]]))
 
 
+# The next ten were written without sight of the adapters, or of the models above.
+
+
+def tenure_from_timestamps(rows, save):
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+    def prepare(frame):
+        days = (pd.Timestamp("2023-01-01") - frame.joined).dt.days
+        return pd.DataFrame({"days": days, "month": frame.joined.dt.month, "guest": ~frame.member})
+
+    columns = ["joined", "member"]
+    model = make_pipeline(FunctionTransformer(prepare), StandardScaler(), LogisticRegression())
+    save("sklearn", model.fit(rows[columns], rows.churned))
+    return lambda new: model.predict_proba(new[columns])[:, 1]
+
+
+def columns_chosen_by_dtype(rows, save):
+    from sklearn.compose import make_column_selector, make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import TargetEncoder
+
+    prepare = make_column_transformer(
+        (SimpleImputer(add_indicator=True), make_column_selector(dtype_include="number")),
+        (TargetEncoder(), make_column_selector(dtype_exclude="number")),
+    )
+    model = make_pipeline(prepare, Ridge()).fit(rows[MIXED], rows.spend)
+    save("sklearn", model)
+    return lambda new: model.predict(new[MIXED])
+
+
+def with_notes(rows):
+    return rows.assign(note=("Moved to " + rows.region + ', asks about "' + rows.plan + '"\n').fillna(""))
+
+
+def words_of_notes(rows, save):
+    from sklearn.compose import make_column_transformer
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    prepare = make_column_transformer((TfidfVectorizer(), "note"), remainder="passthrough")
+    model = make_pipeline(prepare, LogisticRegression()).fit(rows[["note", "fee"]], rows.churned)
+    save("sklearn", model)
+    return lambda new: model.predict_proba(new[["note", "fee"]])[:, 1]
+
+
+def dummies_in_a_pyfunc(rows, save):
+    from mlflow.pyfunc import PythonModel
+    from sklearn.linear_model import Ridge
+
+    def dummies(frame):
+        return pd.get_dummies(
+            frame[["fee", "store", "country", "member"]], columns=["store", "country", "member"]
+        )
+
+    ridge = Ridge().fit(dummies(rows), rows.spend)
+
+    class Model(PythonModel):
+        def predict(self, context, model_input):
+            return ridge.predict(dummies(model_input).reindex(columns=ridge.feature_names_in_, fill_value=0))
+
+    save("pyfunc", Model())
+    return lambda new: Model().predict(None, new)
+
+
+def lookups_with_signature(rows, save):
+    from mlflow.models import infer_signature
+    from mlflow.pyfunc import PythonModel
+
+    columns = ["postcode", "country", "region", "joined", "member"]
+    means = rows.groupby(["postcode", "country"]).spend.mean().rename("mean")
+
+    class Model(PythonModel):
+        def predict(self, context, model_input):
+            usual = model_input.join(means, on=["postcode", "country"])["mean"].fillna(100)
+            extra = model_input.region.isna() + model_input.joined.dt.dayofweek * model_input.member
+            return pd.DataFrame({"prediction": usual + extra})
+
+    save("pyfunc", Model(), signature=infer_signature(rows[columns]))
+    return lambda new: Model().predict(None, new).prediction
+
+
+def calibrated_search(rows, save):
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.compose import make_column_transformer
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+    from sklearn.svm import LinearSVC
+
+    columns = [*WORDS, "store", "member"]
+    encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), slice(0, 6)))
+    search = GridSearchCV(make_pipeline(encode, LinearSVC()), {"linearsvc__C": [0.1, 1]}, cv=2)
+    model = CalibratedClassifierCV(search, cv=2).fit(rows[columns], rows.tier)
+    save("sklearn", model)
+    return lambda new: model.predict_proba(new[columns])
+
+
+def everything_cast_to_text(rows, save):
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+    columns = [*WORDS, "store", "member"]
+    as_text = FunctionTransformer(lambda frame: frame.astype(str))
+    model = make_pipeline(as_text, OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    save("sklearn", model.fit(rows[columns], rows.churned))
+    return lambda new: model.predict_proba(new[columns])[:, 1]
+
+
+def booster_of_codes(rows, save):
+    import lightgbm
+
+    def prepare(frame):
+        return frame[MIXED].astype(dict.fromkeys([*WORDS, "store"], "category"))
+
+    options = {"objective": "binary", "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(options, lightgbm.Dataset(prepare(rows), rows.churned == "yes"), 8)
+    save("lightgbm", booster)
+    return lambda new: booster.predict(prepare(new))
+
+
+def catboost_with_filled_blanks(rows, save):
+    from catboost import CatBoostRegressor
+
+    model = CatBoostRegressor(cat_features=[*WORDS, "store", "member"], **CATBOOST)
+    save("catboost", model.fit(rows[MIXED], rows.spend))
+    return lambda new: model.predict(new[MIXED])
+
+
+def dictionaries_of_rows(rows, save):
+    from sklearn.feature_extraction import DictVectorizer
+    from sklearn.linear_model import Ridge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer
+
+    columns = ["fee", "postcode", "country", "member"]
+    records = FunctionTransformer(lambda frame: frame.to_dict("records"))
+    model = make_pipeline(records, DictVectorizer(sparse=False), Ridge()).fit(rows[columns], rows.spend)
+    save("sklearn", model)
+    return lambda new: model.predict(new[columns])
+
+
 ZOO = [
     Entry(encoder_that_learned_none),
     Entry(pipeline_with_signature),
@@ -409,7 +556,7 @@ ZOO = [
     Entry(lightgbm_behind_a_scaler),
     Entry(cross_entropy_of_labels),
     Entry(cross_entropy_of_shares, "spend", edit=lambda rows: rows.assign(spend=rows.spend / 200)),
-    Entry(xgboost_with_int32_categories, unsure_of="plan"),
+    Entry(xgboost_with_int32_categories, unsure_of=("plan",)),
     Entry(xgboost_softmax, "tier"),
     Entry(xgboost_regressor, "spend"),
     Entry(catboost_with_codes),
@@ -422,9 +569,21 @@ ZOO = [
     Entry(rule_with_signature, "spend"),
     Entry(rule_that_parses_its_dates, "spend", features=("fee", "joined", "visits")),
     Entry(rule_on_padded_words, "spend", lambda rows: rows.assign(plan=" " + rows.plan), ("fee", "plan")),
-    Entry(rule_that_takes_any_postcode, "spend", features=("fee", "postcode"), unsure_of="postcode"),
+    Entry(rule_that_takes_any_postcode, "spend", features=("fee", "postcode"), unsure_of=("postcode",)),
     Entry(wrapped_encoder_that_learned_none),
-    Entry(rule_that_tells_none_from_nan, "spend", unsure_of="region"),
+    Entry(rule_that_tells_none_from_nan, "spend", unsure_of=("region",)),
+    Entry(tenure_from_timestamps),
+    Entry(columns_chosen_by_dtype, "spend"),
+    Entry(words_of_notes, edit=with_notes),
+    Entry(
+        dummies_in_a_pyfunc, "spend", features=("fee", "store", "country", "member"), unsure_of=("country",)
+    ),
+    Entry(lookups_with_signature, "spend", unsure_of=("country",)),
+    Entry(calibrated_search, "tier"),
+    Entry(everything_cast_to_text, unsure_of=("postcode", "region")),
+    Entry(booster_of_codes),
+    Entry(catboost_with_filled_blanks, "spend", lambda rows: rows.assign(region=rows.region.fillna(""))),
+    Entry(dictionaries_of_rows, "spend", unsure_of=("postcode",)),
 ]
 if chosen := os.environ.get("TRUEGAUGE_ZOO"):
     ZOO = [entry for entry in ZOO if entry.name in chosen.split(",")]

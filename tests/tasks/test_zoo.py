@@ -63,7 +63,7 @@ def test_the_zoo(environment):
                 try:
                     model = adopted(entry, environment, reference)
                 except InputError as error:
-                    assert entry.unsure_of and repr(entry.unsure_of) in error.problem, error
+                    assert any(repr(name) in error.problem for name in entry.unsure_of), error
                     refused.append((entry.name, reference))
                     model = adopted(entry, environment, reference, expect="home")
                 assert_answers_as_at_home(model, environment[0] / entry.name)

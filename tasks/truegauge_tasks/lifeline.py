@@ -8,12 +8,17 @@ import threading
 from contextlib import suppress
 
 _SECONDS_TO_STOP = 45
+_NOT_STARTED = 127
 
 
 def main(command: list[str]) -> int:
     """Returns the command's status as a shell gives it."""
     # In a session of its own, so that its children can be ended with it.
-    child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+    try:
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+    except OSError as error:
+        sys.stderr.write(f"{command[0]} cannot be started ({error.strerror}).\n")
+        return _NOT_STARTED
 
     def kill_all() -> None:
         if sys.platform != "win32":

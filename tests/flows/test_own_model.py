@@ -314,6 +314,19 @@ def test_a_command_that_fails_is_a_failed_retrain(scripted, script, limit, cause
     assert ("refused ${STORE_TOKEN}" in failure["reason"]) == (script == SCRIPT)
 
 
+def test_a_command_that_is_stopped_keeps_what_it_printed(scripted, monkeypatch):
+    project, rows = scripted
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    Path("train.py").write_text("import os; print('Waiting for the warehouse'); os.kill(os.getpid(), 15)")
+    assert "It last wrote: Waiting for the warehouse" in project.feed(rows)["actions"][-1]["reason"]
+
+
+def test_a_command_whose_program_is_gone_says_so(scripted):
+    project, rows = scripted
+    project.configure(retrain={"command": ["gone/python", "train.py", "{rows}", "{model}"]})
+    assert "It last wrote: gone/python cannot be started" in project.feed(rows)["actions"][-1]["reason"]
+
+
 @pytest.mark.parametrize(("task", "decimals"), [(None, 0), ("binary", 0), (None, 2)])
 def test_logged_scores_are_ranked_and_their_versions_named(bare, task, decimals):
     rows = arrivals(500).assign(release=["spring"] * 200 + ["summer"] * 300)

@@ -1,5 +1,6 @@
 """Runs the team's own training script, and makes a version of the model that it saves."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -97,6 +98,7 @@ def _run(work: Workspace, rows: Path, model: Path, log: Callable[[str], None]) -
         with subprocess.Popen(
             [sys.executable, "-P", lifeline.__file__, *command],
             cwd=work.project.folder,
+            env=os.environ | {"PYTHONUNBUFFERED": "1"},  # or a script that is stopped loses what it printed
             stdin=subprocess.PIPE,  # once that closes, however this process ends, the command is ended
             stdout=output,
             stderr=output,

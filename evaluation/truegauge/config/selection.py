@@ -62,6 +62,10 @@ class SelectionSettings(SettingsSection):
     interval: float | None = Field(None, gt=0, lt=1)
     dates_and_texts: bool | None = None  # unset: yes, unless a champion serves without them
 
+    def costs_of(self, metric: str) -> tuple[float, float] | None:
+        """The costs that this metric takes from the threshold, if it takes any."""
+        return self.threshold.costs if metric == "cost" and isinstance(self.threshold, Threshold) else None
+
 
 class Range(SettingsSection):
     """Numbers from low to high: whole numbers if both ends are."""

@@ -65,7 +65,7 @@ def take(work: Workspace, request: Request, fetched: Fetched) -> int:
     model = as_predictor(loaded, contract, examples, labels, work.settings, asked, request.expect)
     model = replace(model, threshold=_threshold(work, model, examples))
 
-    card = Card(metric=_metric(work, request, model, state), origin="adopted", through=through)
+    card = Card.of(_metric(work, request, model, state), work.settings, origin="adopted", through=through)
     if request.challenger:
         card = card.but(through=max(through, state.window), seen_rows=seen)
     offer = Offer(
@@ -227,7 +227,7 @@ def _is_same(work: Workspace, version: int, fetched: Fetched, model: Foreign, ca
     """Whether a version is this model, used and judged in the same way, and still loads."""
     record = stored.record_of(work, version)
     with work.store.transaction() as db:
-        if models.file(db, record.key) != fetched.archive or record.offer.card.metric != card.metric:
+        if models.file(db, record.key) != fetched.archive or not record.offer.card.is_comparable_with(card):
             return False
     try:
         known = stored.predictor(work, version)

@@ -117,7 +117,7 @@ def _build(work: Workspace, model: Logged, reference: pd.DataFrame | None) -> Ve
         key="logged",
         origin=LoggedOrigin(prediction=model.column, threshold=model.threshold, ranks_only=model.ranks_only),
         columns=model.schema,
-        offer=Offer(card=Card(metric=name, origin="logged")),
+        offer=Offer(card=Card.of(name, work.settings, origin="logged")),
         probabilities=model.gives_probabilities,
     )
     builder = VersionBuilder(record)

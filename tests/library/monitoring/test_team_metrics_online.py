@@ -1,5 +1,7 @@
 """The metrics of capacity, forecasts and ranking in the monitoring cycle."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,6 +94,19 @@ def test_each_floor_raises_and_ends_its_own_alarm():
     assert [(each.kind, each.subject) for each in project.state.alarms] == [("floor", "recall")]
     assert "resolved" in project.windows(rows[200:600])
     assert not project.state.alarms
+
+
+def test_new_costs_start_a_new_baseline_and_raise_no_alarm():
+    costs = {"false_positive_cost": 1, "false_negative_cost": 2}
+    project = Project(stream(2000), selection={"metric": "cost", "threshold": costs})
+    rows = stream(1600, seed=1)
+    assert "baseline" not in project.windows(rows[:400])
+    dearer = {"threshold": {name: 10 * each for name, each in costs.items()}}
+    project.cycle = replace(project.cycle, settings=project.cycle.settings.updated(selection=dearer))
+    kinds = project.windows(rows[400:])
+    assert kinds.count("baseline") == 1
+    assert "alarm" not in kinds
+    assert any("now cost(10:20)" in action.reason for _, action in project.journal.actions)
 
 
 def test_a_floor_for_a_metric_that_cannot_be_measured_is_refused():

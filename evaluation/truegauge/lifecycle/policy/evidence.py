@@ -4,15 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from truegauge.lifecycle.policy.state import Card, Gate, Notice, Offer, Stored
+from truegauge.lifecycle.policy.state import Card, Gate, Judged, Notice, Offer, Stored
 from truegauge.monitoring.columns.breaks import Break
 from truegauge.monitoring.records import Diagnosis, ExpectedScore, Reading
 
 
-class WindowClosed(Stored):
+class WindowClosed(Judged):
     kind: Literal["window"] = "window"
     number: int = Field(ge=1)
-    metric: str
     scores: dict[int, Reading]  # by model version, for those that scored every row of it
     floored: dict[int, dict[str, Reading]] = Field(default_factory=dict)  # likewise, and then by metric
     business: dict[str, Reading] = Field(default_factory=dict)  # the mean of each column

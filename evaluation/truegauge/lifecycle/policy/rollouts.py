@@ -20,7 +20,7 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
     state = decision.state
     if not window.models or state.reaches_break(window.stop):
         return
-    same_metric = state.champion is not None and state.champion.card.metric == window.metric
+    same_metric = state.champion is not None and state.champion.card.is_comparable_with(window)
     records = {each.name: each.record for each in state.rollouts if same_metric}
     for name, reading in window.models.items():
         record = (*records.get(name, ()), Point(**dict(reading), window=window.number, label=window.label))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
+from truegauge.config.project import Settings
 from truegauge.models.version import Origin
 from truegauge.monitoring.columns.breaks import Break
 from truegauge.monitoring.records import Diagnosis, Number, Point, Record
@@ -22,16 +23,29 @@ class Stored(Record):
     model_config = ConfigDict(extra="forbid")
 
 
-class Card(Stored):
-    """What the policy needs of a version's metadata. Kept with the version, to promote that by hand."""
+class Judged(Stored):
+    """Something that holds values of the deciding metric."""
 
     metric: str  # as `get_metric` takes it
+    costs: tuple[float, float] | None = None  # where the metric takes them from the settings
+
+    def is_comparable_with(self, other: "Judged") -> bool:
+        return (self.metric, self.costs) == (other.metric, other.costs)
+
+
+class Card(Judged):
+    """What the policy needs of a version's metadata. Kept with the version, to promote that by hand."""
+
     baseline: tuple[Point, ...] = ()
     through: int = 0  # the last window whose rows it learned from
     span: Span = "all"
     refreshes: int | None = None  # the version whose recipe it refits, and whose record it carries on
     origin: Origin = "trained"
     seen_rows: int = 0  # of an adopted challenger: the production rows that it may have learned from
+
+    @classmethod
+    def of(cls, metric: str, settings: Settings, **fields: Any) -> "Card":
+        return cls(metric=metric, costs=settings.selection.costs_of(metric), **fields)
 
     @model_validator(mode="before")
     @classmethod

@@ -61,10 +61,12 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
     if challenger and challenger.stage == "gate" and window.start < challenger.card.seen_rows:
         offer = challenger.offer.but(card=challenger.card.but(through=window.number))
         decision.set(challenger=challenger.but(offer=offer, since=window.number))
-    if state.champion.card.metric != window.metric:
+    if not state.champion.card.is_comparable_with(window):
         business = tuple(alarm for alarm in state.alarms if alarm.kind == "business")
-        decision.set(shadow=None, shortfall=None, alarms=business)
-        changed = f"The deciding metric is now {window.metric}, so a new baseline starts."
+        drops = tuple(drop for drop in state.open_drops if drop.kind == "business")
+        decision.set(shadow=None, shortfall=None, alarms=business, open_drops=drops)
+        name = "cost({:g}:{:g})".format(*window.costs) if window.costs else window.metric
+        changed = f"The deciding metric is now {name}, so a new baseline starts."
         decision.act("baseline", changed, state.champion.version, alert=bool(state.alarms))
     broken = state.reaches_break(window.stop)
     # The harm of a broken column is real, so it counts toward the alarm. It forms no baseline, though.
@@ -79,8 +81,8 @@ def record_window(decision: Decision, window: WindowClosed) -> None:
 
 
 def _with_window(decision: Decision, model: Tracked, window: WindowClosed) -> Tracked:
-    if model.card.metric != window.metric:
-        card = model.card.but(metric=window.metric, baseline=())
+    if not model.card.is_comparable_with(window):
+        card = model.card.but(metric=window.metric, costs=window.costs, baseline=())
         model = model.but(card=card, record=(), reference=None, level=None, at_gate=False)
     reading = _reading(model, window)
     if reading is None:
@@ -97,7 +99,7 @@ def revise_window(decision: Decision, window: WindowClosed) -> None:
 
     def revise(model: Tracked | None) -> Tracked | None:
         reading = _reading(model, window) if model else None
-        if model is None or reading is None or model.card.metric != window.metric:
+        if model is None or reading is None or not model.card.is_comparable_with(window):
             return model
         floored = {
             name: revised(model.floored.get(name, ()), each, window)
@@ -162,7 +164,7 @@ def promote(decision: Decision, model: Tracked, reason: str, *, alert: bool, mov
     state, old = decision.state, decision.state.champion
     if old and old.card.origin == "logged":
         old = None
-    if old and model.card.refreshes == old.version and model.card.metric == old.card.metric:
+    if old and model.card.refreshes == old.version and model.card.is_comparable_with(old.card):
         # A baseline that began again at every refresh would never show a decline.
         level = model if state.metric_is_down else old  # that of the line is from before the drop
         model = old.but(version=model.version, card=model.card, lineage=old.line[:_LINEAGE])

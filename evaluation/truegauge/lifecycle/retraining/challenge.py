@@ -76,8 +76,10 @@ def from_selection(
     """The winner of a selection that ran on the whole timeline: a first model, or that of `evaluate`."""
     metric, numbers = selection.metric, timeline.numbers(state.window)
     trainer = Trainer(selection.model.recipe, timeline, settings, fits or Fits(), since=state.dropped_since)
-    card = Card(
-        metric=metric_name(settings, timeline.dataset), baseline=baseline.from_selection(selection, settings)
+    card = Card.of(
+        metric_name(settings, timeline.dataset),
+        settings,
+        baseline=baseline.from_selection(selection, settings),
     )
     if not numbers:
         model = selection.model
@@ -132,7 +134,7 @@ def retrain(
     if selection and _may_start_at_change(trainer, numbers):
         trainer, selection = _since_change_if_better(trainer, selection, latest, metric)
 
-    card = Card(metric=name, through=latest, span=_span(trainer, latest))
+    card = Card.of(name, settings, through=latest, span=_span(trainer, latest))
     if selection:
         settled = baseline.settled_windows(trainer, numbers, metric, state.fell_from)
         card = card.but(baseline=baseline.from_windows(trainer, settled, metric))
@@ -208,7 +210,7 @@ def _failed_on_history(selection: Selection, training: Training) -> str | None:
 def _against_the_record(offer: Offer, serving: Tracked, metric: Metric, settings: Settings) -> Offer:
     """Nothing serves while the champion does not load, but that is no reason to settle for much less."""
     gone = f"Version {serving.version} can no longer be loaded, so they did not meet."
-    if not offer.card.baseline or not serving.record or serving.card.metric != offer.card.metric:
+    if not offer.card.baseline or not serving.record or not serving.card.is_comparable_with(offer.card):
         return offer.but(unopposed=gone)
     latest = serving.record[-settings.alarm.reference :]
     old, new = (float(series(points)[0].mean()) for points in (latest, offer.card.baseline))

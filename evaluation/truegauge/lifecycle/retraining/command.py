@@ -71,7 +71,7 @@ def retrain(
     if goal is not None and model.schema.task == "binary":
         model, tested = replace(model, threshold=choose_threshold(tested, goal)), _relabelled(tested, goal)
 
-    card = Card(metric=name, origin="adopted", through=latest, span=span if rows.start else "all")
+    card = Card.of(name, settings, origin="adopted", through=latest, span=span if rows.start else "all")
     if (
         pending.cause == "refresh"
         and isinstance(champion.model, Foreign)

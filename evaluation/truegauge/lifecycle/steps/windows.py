@@ -188,6 +188,7 @@ def _evidence(production: Production, window: ClosedWindow) -> WindowClosed:
     return WindowClosed(
         number=record.number,
         metric=production.metric,
+        costs=production.settings.selection.costs_of(production.metric),
         scores=scores,
         floored=floored,
         business=record.business,

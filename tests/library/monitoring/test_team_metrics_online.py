@@ -18,7 +18,7 @@ from truegauge.experiments.trial import look_at_split, plan_trial
 from truegauge.lifecycle.memory.project import MemoryProject
 from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.retraining import challenge
-from truegauge.lifecycle.retraining.checks import ships_worse
+from truegauge.lifecycle.retraining.checks import beside_champion, no_better_than_chance, ships_worse
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.metrics.predictions import Predictions
@@ -103,7 +103,9 @@ def test_new_costs_start_a_new_baseline_and_raise_no_alarm():
     assert "baseline" not in project.windows(rows[:400])
     dearer = {"threshold": {name: 10 * each for name, each in costs.items()}}
     project.cycle = replace(project.cycle, settings=project.cycle.settings.updated(selection=dearer))
-    kinds = project.windows(rows[400:])
+    assert not project.feed(rows[400:600], labelled=False)
+    project.label(400, rows.y[400:600])
+    kinds = project.windows(rows[600:])
     assert kinds.count("baseline") == 1
     assert "alarm" not in kinds
     assert any("now cost(10:20)" in action.reason for _, action in project.journal.actions)
@@ -183,3 +185,13 @@ def test_a_quantile_that_has_moved_away_from_the_mean_does_not_ship_worse():
     shipped, tested = (Predictions(truth, np.full(500, level)) for level in (1.28, 0))
     assert ships_worse(get_metric("rmse"), shipped, tested)
     assert not ships_worse(get_metric("pinball(0.9)"), shipped, tested)
+
+
+def test_a_quantile_that_follows_the_spread_is_neither_chance_nor_reversed():
+    rng, metric = np.random.default_rng(0), get_metric("pinball(0.95)")
+    spread = np.exp(rng.normal(size=1000) / 2)
+    truth = spread * (rng.normal(size=1000) - 0.6)
+    sound = Predictions(truth, spread * 1.045)
+    assert no_better_than_chance(metric, sound) is None
+    assert beside_champion(metric, sound, sound, watched=False) is None
+    assert no_better_than_chance(metric, Predictions(truth, np.full(1000, 1.2)))

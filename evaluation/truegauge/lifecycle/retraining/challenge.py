@@ -187,7 +187,7 @@ def _failed_check(trainer: Trainer, model: Model, metric: Metric, latest: int) -
     parts = []
     for window in reversed(timeline.numbers(latest)[-_BACKTEST_WINDOWS:]):
         parts.append(trainer.ahead(window))
-        failure = checks.no_better_than_chance(joined(parts))
+        failure = checks.no_better_than_chance(metric, joined(parts))
         if not failure:
             break
     return failure

@@ -5,6 +5,7 @@ not learned from: those of a sibling that was fitted without them, where the mod
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,10 +33,12 @@ def ships_worse(metric: Metric, shipped: Predictions, tested: Predictions) -> st
     return None
 
 
-def no_better_than_chance(tested: Predictions) -> str | None:
+def no_better_than_chance(metric: Metric, tested: Predictions) -> str | None:
     """Rows too few to tell leave that to the gate, which waits for more."""
     found = skill(tested)
     if why_too_few(tested) or math.isnan(found.value) or found.value > _SURE * found.error:
+        return None
+    if _follows_its_quantile(metric, tested):
         return None
     return (
         f"On {len(tested):,} rows that it had not learned from, it is not clearly better than a constant "
@@ -48,9 +51,18 @@ def beside_champion(
 ) -> str | None:
     """What the deciding metric hides. `watched` labels have been judged in their windows already."""
     found = skill(champion)
-    if not watched and found.value < -_REVERSED * found.error:
+    if not watched and found.value < -_REVERSED * found.error and not _follows_its_quantile(metric, champion):
         return "The labels are the reverse of what the champion expects, as if they had been inverted."
     return _loses_calibration(metric, champion, tested) or _loses_on_most_rows(metric, champion, tested)
+
+
+def _follows_its_quantile(metric: Metric, predictions: Predictions) -> bool:
+    """Whether it clearly beats a constant. A quantile can follow the spread, and so not rank the labels."""
+    if not isinstance(metric.trains_on, float):
+        return False
+    constant = np.full(len(predictions), np.quantile(predictions.truth, metric.trains_on))
+    gains = _losses(metric, replace(predictions, predicted=constant)) - _losses(metric, predictions)
+    return bool(gains.mean() > _SURE * gains.std() / math.sqrt(len(gains)))
 
 
 def _loses_on_most_rows(metric: Metric, champion: Predictions, tested: Predictions) -> str | None:

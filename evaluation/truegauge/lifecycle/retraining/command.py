@@ -128,7 +128,7 @@ def _at_the_gate(
     """Where the champion has seen the latest window, or cannot read it, they meet on the next ones."""
     serving, latest = state.champion, offer.card.through
     assert serving is not None
-    offer = offer.but(failed_check=checks.no_better_than_chance(tested))
+    offer = offer.but(failed_check=checks.no_better_than_chance(metric, tested))
     if latest <= serving.card.through or not timeline.current:
         return offer
     rows = np.array(timeline.window(latest))

@@ -37,6 +37,8 @@ def estimate_and_explain(cycle: Cycle) -> None:
         found = describe_open_windows(cycle, samples)
         if found is None or state.champion is None or state.broken:
             return
+        if state.champion.card.costs != cycle.settings.selection.costs_of(production.metric):
+            return  # the baseline is of other costs until the next window closes
         line = set(state.champion.line)  # the baseline is theirs alone
         own = [each for each in found if each.estimate and each.complete and set(each.served_by) <= line]
         cycle.tell(Estimated(window=own[-1].number, estimate=own[-1].estimate) if own else Estimated())

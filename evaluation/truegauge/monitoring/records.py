@@ -118,6 +118,7 @@ class LabelSigns(Record):
     skill: Number
     error: Number  # that chance alone gives the skill
     renamed_skill: Number = None  # with more than two classes: if their names could be exchanged
+    design_effect: float = 1.0  # how many rows count as one, because those of a group share their luck
     variance: float
     left_by_model: float  # the share of that variance
     left_by: dict[str, float]  # each feature that explains much of it

@@ -23,6 +23,8 @@ from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
+from truegauge.monitoring.columns.label_signs import label_signs
+from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.cutting import closed_windows, reference_scores
 from truegauge.monitoring.windows.rates import pooled_rates
 from truegauge_tasks.tracking.runs import safe_name
@@ -66,6 +68,28 @@ def test_a_ranker_is_watched_in_whole_groups_and_retrained():
     assert any("judges whole groups" in action.reason for _, action in project.journal.actions)
     project.feed(searches(3000, 40), labelled=False)
     assert "judges whole groups" in project.cycle.outlook(project.state).windows[0].withheld
+
+
+def test_a_few_hard_searches_are_no_broken_labels_but_constant_ones_are():
+    def long_searches(first, levels):
+        rng, level = np.random.default_rng(first), np.repeat(levels, 50)
+        x = rng.normal(size=len(level))
+        y = 1 * (2 * x + level + rng.logistic(size=len(x)) > 0)
+        return pd.DataFrame({"query": first + np.arange(len(x)) // 50, "x": x, "y": y})
+
+    usual = [-3, -1, 1, 3]
+    project = Project(long_searches(0, usual * 10), data={"group": "query"}, selection={"metric": "ndcg(3)"})
+    assert "broken" not in project.windows(long_searches(100, usual * 3 + [-3] * 4 + usual * 2))
+    assert "broken" in project.windows(long_searches(200, usual * 12).assign(y=0))
+
+
+def test_a_feature_of_the_whole_search_gives_no_label_away():
+    groups = np.arange(4).repeat(50)
+    truth = 1 * ((groups > 1) ^ (np.arange(200) % 50 == 0))
+    columns = pd.DataFrame({"query_length": 1.0 * groups, "dwell": 1.0 * truth})
+    sample = Sample(columns, Predictions(truth, np.arange(200.0) % 7, groups=groups))
+    assert [*label_signs(sample).left_by] == ["query_length", "dwell"]
+    assert [*label_signs(sample, by_group=True).left_by] == ["dwell"]
 
 
 def test_a_group_that_never_ends_does_not_stop_the_windows():

@@ -211,7 +211,8 @@ class LabelWatch:
         except InputError:  # they lack one of its columns
             return None
         sample = Sample.of(rows, for_rows(by_name(joined(scored), model.schema), rows))
-        return signs.label_signs(sample.take(self._counted(window)).labelled().thinned())
+        judged = sample.take(self._counted(window)).labelled().thinned()
+        return signs.label_signs(judged, by_group=self.production.keeps_groups_whole)
 
     def _sound_before(self, number: int, since: int = 0) -> list[ClosedWindow]:
         """The latest. From `since` on, a change is normal, so its windows count, up to the next break."""

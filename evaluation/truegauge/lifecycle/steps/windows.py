@@ -172,9 +172,8 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
             record = with_coverage(record, served.take(place), champions[place], bands)
         served_by = ", ".join(map(str, np.unique(champions[place])))
         record = record.but(model_version=served_by, late=cut.stop - cut.start - record.rows)
-        record = record.but(
-            label_signs=label_signs(sample.take(place).take(tame[place]).labelled().thinned())
-        )
+        judged = sample.take(place).take(tame[place]).labelled().thinned()
+        record = record.but(label_signs=label_signs(judged, by_group=production.keeps_groups_whole))
         closed.append(ClosedWindow(record, cut.start, cut.stop, cycle.clock(), by_version))
     return closed
 

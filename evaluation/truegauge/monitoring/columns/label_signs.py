@@ -14,8 +14,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import rankdata
 
-from truegauge.arrays import Array, Floats
+from truegauge.arrays import Array, Floats, Ints
 from truegauge.comparison.chance import Skill, served_loss, skill
+from truegauge.metrics.groups import group_codes
 from truegauge.metrics.predictions import Predictions
 from truegauge.monitoring.columns.signs import as_floats
 from truegauge.monitoring.records import LabelSigns
@@ -36,21 +37,29 @@ _LEAST_FACTOR = math.log(1.4)
 _CROSSED = 0.25  # of the usual skill, which other names for the classes would bring back
 
 
-def label_signs(sample: Sample) -> LabelSigns | None:
-    """Of labelled rows. None where they are too few to judge."""
+def label_signs(sample: Sample, *, by_group: bool = False) -> LabelSigns | None:
+    """Of labelled rows. None where they are too few to judge. `by_group`: each window has its own groups."""
     if len(sample) < FEWEST_LABELS:
         return None
     predictions = sample.predictions
     values, counts = np.unique(predictions.truth, return_counts=True)
     found = skill(predictions)
     variance, left, left_by_model = _variance_left(sample)
+    design_effect = 1.0
+    if by_group and predictions.groups is not None:
+        codes = group_codes(predictions.groups)
+        design_effect = _design_effect(predictions.truth, codes)
+        # A feature of the whole group tells a few groups apart, but gives away none of their rows.
+        varies = sample.columns.groupby(codes).nunique(dropna=False).max() > 1
+        left = {name: share for name, share in left.items() if varies[name]}
     signs = LabelSigns(
         rows=len(sample),
         commonest=float(values[counts.argmax()]),
         variety=1 - counts.max() / len(sample),
         loss=served_loss(predictions),
         skill=found.value,
-        error=found.error,
+        error=found.error * math.sqrt(design_effect),
+        design_effect=design_effect,
         variance=variance,
         left_by_model=left_by_model,
         left_by={name: share for name, share in left.items() if share < _TELLING},
@@ -63,6 +72,14 @@ def label_signs(sample: Sample) -> LabelSigns | None:
     low, middle, high = np.quantile(truth, [0.05, 0.5, 0.95]).tolist()
     sizes = {"size": _size(truth), "predicted_size": _size(predictions.predicted)}
     return signs.but(low=low, middle=middle, high=high, **sizes)
+
+
+def _design_effect(truth: Array, codes: Ints) -> float:
+    if np.ptp(truth) == 0:
+        return 1.0
+    centred = truth - truth.mean()
+    totals = np.bincount(codes[codes >= 0], centred[codes >= 0])
+    return max(float(totals @ totals / (centred @ centred)), 1.0)
 
 
 def _size(values: Floats) -> float:
@@ -114,11 +131,10 @@ def leaking_feature(now: LabelSigns, past: Sequence[LabelSigns]) -> str | None:
 def wrong_values(now: LabelSigns, past: Sequence[LabelSigns]) -> LabelFault | None:
     """What shows in the labels themselves."""
     least_variety = min(each.variety for each in past)
-    expected = least_variety * now.rows
-    if (
-        now.variety < _LESS_VARIETY * least_variety
-        and now.variety * now.rows < expected - _SURE * expected**0.5
-    ):
+    design_effect = max(each.design_effect for each in (*past, now)) if now.variety else 1.0
+    cases = now.rows / design_effect
+    expected = least_variety * cases
+    if now.variety < _LESS_VARIETY * least_variety and now.variety * cases < expected - _SURE * expected**0.5:
         return "stuck" if now.variety else "constant"
     if now.size is None:
         return None

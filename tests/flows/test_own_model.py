@@ -325,6 +325,7 @@ def test_a_command_whose_program_is_gone_says_so(scripted):
     project, rows = scripted
     project.configure(retrain={"command": ["gone/python", "train.py", "{rows}", "{model}"]})
     assert "It last wrote: gone/python cannot be started" in project.feed(rows)["actions"][-1]["reason"]
+    assert "let the training command run" in project.cli("status").out
 
 
 @pytest.mark.parametrize(("task", "decimals"), [(None, 0), ("binary", 0), (None, 2)])

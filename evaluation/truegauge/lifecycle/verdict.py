@@ -92,6 +92,8 @@ class Situation:
             return self.at_hand
         if self.state.serving is None:
             return "Retrain the model where it is served, and run `truegauge monitor` on its next rows."
+        if self.cycle.settings.retrain.command and self.cycle.settings.data.source is None:
+            return "Adopt a better model, or let the training command run when a retrain is next due."
         if self.cycle.settings.data.source is None:
             return "Adopt a better model, or set `source` in [data] so that one can be trained."
         return "Run `truegauge evaluate` to train a challenger now."

@@ -18,7 +18,7 @@ from truegauge.models.predictor import checked_score
 from truegauge_tasks.sources.read import read_table
 from truegauge_tasks.tracking.archives import zipped
 from truegauge_tasks.tracking.loading import Hosts
-from truegauge_tasks.versions.foreign import ExampleRows, as_predictor, padded_columns
+from truegauge_tasks.versions.foreign import ExampleRows, as_predictor
 
 pytestmark = pytest.mark.slow
 
@@ -39,7 +39,7 @@ def adopted(entry, environment, reference, expect=None):
     settings = Settings.parse(data={"target": entry.target})
     loaded = hosts.get(zipped(folder / entry.name / "model"), python)
     rows = read_table(f"{entry.name}/{reference}", settings.data, folder=folder)
-    examples = ExampleRows(rows, padded=padded_columns(folder / entry.name / reference, rows))
+    examples = ExampleRows(rows, file=folder / entry.name / reference)
     contract = with_hints(contract_of(loaded), Hints(entry.features))
     model = as_predictor(loaded, contract, examples, [rows], settings, expect=expect)
     return Foreign(model.schema, Contract.model_validate_json(model.contract.model_dump_json()), loaded)

@@ -48,18 +48,13 @@ def telling_rows(table: Table, names: Sequence[str]) -> Table:
     return table.take(np.unique(np.concatenate(chosen)))
 
 
-def is_typed(rows: pd.DataFrame) -> bool:
-    """Whether a file has types of its own, as Parquet has. Our readers give a CSV's cells as text."""
-    return bool((rows.dtypes != "str").any())
-
-
 def possibilities(
-    model: Foreign, table: Table, padded: Mapping[str, Padded], data: DataSettings
+    model: Foreign, table: Table, padded: Mapping[str, Padded], data: DataSettings, *, has_types: bool
 ) -> dict[str, Possible]:
     """For each column, less what a person has ruled out."""
     contract, learned = model.contract, model.learned
     typed, found = table.features(model.schema).X, match_columns(table.cells.columns, contract.order)
-    own, has_types = learned.own_names(contract.order), is_typed(table.cells)
+    own = learned.own_names(contract.order)
     stated = match_columns(contract.order, contract.stated)
     for name in contract.stated.keys() - stated:
         raise unknown_column(name, contract.order)

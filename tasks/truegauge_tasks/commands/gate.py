@@ -204,7 +204,7 @@ def _from_mlflow(
     asked: Schema | None,
     hints: Hints,
 ) -> Predictor:
-    from truegauge_tasks.versions.foreign import ExampleRows, as_predictor, padded_columns
+    from truegauge_tasks.versions.foreign import ExampleRows, as_predictor
 
     contract = contract_of(loaded)
     # The hints are for whichever of the two models does not tell.
@@ -212,7 +212,5 @@ def _from_mlflow(
         hints = hints._replace(features=())
     if contract.library:
         hints = hints._replace(probability_column=None)
-    examples = ExampleRows(
-        history=frame, padded=padded_columns(work.project.folder / (settings.data.source or ""), frame)
-    )
+    examples = ExampleRows(history=frame, file=work.project.folder / (settings.data.source or ""))
     return as_predictor(loaded, with_hints(contract, hints), examples, [frame], settings, asked)

@@ -1,8 +1,8 @@
 """Makes a Predictor of somebody's MLflow model, and tries it on the rows at hand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -41,7 +41,7 @@ class ExampleRows:
     reference: pd.DataFrame | None = None
     history: pd.DataFrame | None = None
     production: pd.DataFrame | None = None
-    padded: Mapping[str, Padded] = field(default_factory=dict)  # the columns of the typical rows
+    file: Path | None = None  # where the typical rows may be
 
     @property
     def labelled(self) -> list[pd.DataFrame]:
@@ -52,6 +52,13 @@ class ExampleRows:
         """The rows that best stand for the model's usual input."""
         best_first = self.reference, self.history, self.production
         return next((each for each in best_first if each is not None), None)
+
+    @property
+    def has_types(self) -> bool:
+        """Whether the typical rows came with types. A CSV gives only text, but so may a Parquet file."""
+        if self.file is not None and self.file.suffix.lower() == ".parquet":
+            return True
+        return self.typical is not None and bool((self.typical.dtypes != "str").any())
 
 
 def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> ExampleRows:
@@ -71,12 +78,12 @@ def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> 
         raise empty_reference(reference)
     examples = ExampleRows(labelled, read(data.source, data.query), production_rows(work, columns))
     file = work.project.folder / (reference or data.source or "")
-    return replace(examples, padded=padded_columns(file, examples.typical))
+    return replace(examples, file=file)
 
 
-def padded_columns(file: Path, rows: pd.DataFrame | None) -> dict[str, Padded]:
+def _padded_columns(file: Path | None, rows: pd.DataFrame | None) -> dict[str, Padded]:
     """The columns of a local CSV whose cells start with a space. pandas keeps it, and our reader does not."""
-    if rows is None or not file.is_file():
+    if rows is None or file is None or not file.is_file():
         return {}
     try:
         head = pd.read_csv(file, nrows=_ROWS_LOOKED_AT, dtype="str")
@@ -135,13 +142,13 @@ def as_predictor(
 
     if rows is not None:
         contract = adoption.with_spelling(contract, rows)
-    model = typed(adoption.with_texts(contract, _text_columns(loaded, contract, rows)))
+    model = typed(adoption.with_texts(contract, _text_columns(loaded, contract, examples)))
     adoption.check_coding(model.contract, seen, model.schema, None)
     if rows is None:
         return model
     table = Table.of(rows, model.schema)
     try:
-        contract = _settled(model, table, examples.padded, settings, expect)
+        contract = _settled(model, table, examples, settings, expect)
         # A code that it reads as text is a category to us too.
         codes = [name for name in model.schema.numeric if contract.readings[name].kind in TEXTS]
         model = typed(adoption.with_texts(contract, codes))
@@ -156,13 +163,14 @@ def as_predictor(
     return model
 
 
-def _text_columns(loaded: Loaded, contract: Contract, rows: pd.DataFrame | None) -> list[str]:
+def _text_columns(loaded: Loaded, contract: Contract, examples: ExampleRows) -> list[str]:
     """Those that the model records as categories of text, or that a file with types holds as text."""
+    rows = examples.typical
     columns = {} if rows is None else find_columns(rows, contract.order, contract.order)
     worded = [name for name, cells in columns.items() if parse_numbers(cells[:SAMPLE_ROWS])[1].mean() > 0.5]
     learned = Learned(**loaded.learned(worded, nested=True))
     texts = [name for name, known in learned.encoded.items() if any(isinstance(each, str) for each in known)]
-    if rows is not None and settling.is_typed(rows):
+    if examples.has_types:
         held = [
             name for name, cells in columns.items() if cells.dtype == "str" and not contract.columns[name]
         ]
@@ -171,13 +179,14 @@ def _text_columns(loaded: Loaded, contract: Contract, rows: pd.DataFrame | None)
 
 
 def _settled(
-    model: Foreign, table: Table, padded: Mapping[str, Padded], settings: Settings, expect: str | None
+    model: Foreign, table: Table, examples: ExampleRows, settings: Settings, expect: str | None
 ) -> Contract:
     """The contract, with how each column is read, and what the model's answers add."""
     tried = settling.telling_rows(table, model.contract.order)
     bad = SetAside(most=len(tried) // 10)  # a few bad rows are no fault of the model
     tried = bad.read(tried, lambda part: part.features(model.schema))[1]
-    possible = settling.possibilities(model, tried, padded, settings.data)
+    padded = _padded_columns(examples.file, examples.typical)
+    possible = settling.possibilities(model, tried, padded, settings.data, has_types=examples.has_types)
     readings = settling.ReadingTrial(model, tried, possible).working()
     if readings is None:
         model, tried = _without_failures(model, tried, possible, bad)

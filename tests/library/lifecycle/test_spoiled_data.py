@@ -255,7 +255,14 @@ def test_a_flood_of_one_row_counts_once_in_training():
     project, rows = warmed_up(), windows(1, 2)
     project.feed(pd.concat([rows[:150], rows.iloc[[0] * 50]]))
     assert project.log.fit_to_learn(3 * WINDOW, 4 * WINDOW, {}).sum() == 150
-    assert "copies of one row" in told(project, "warning")[0]
+    assert "copies of other rows" in told(project, "warning")[0]
+
+
+def test_rows_that_a_join_has_doubled_count_once_in_training():
+    project, rows = warmed_up(), windows(1, 2)
+    project.feed(rows.loc[rows.index.repeat(1 + rows.y)][:WINDOW])
+    fit = project.log.fit_to_learn(3 * WINDOW, 4 * WINDOW, {})
+    assert fit.tolist() == (~rows.index.repeat(1 + rows.y).duplicated())[:WINDOW].tolist()
 
 
 def test_a_correction_that_no_sign_had_shown_reopens_the_decision():

@@ -53,7 +53,7 @@ class WildRows:
         cycle, champion = self.cycle, self.production.champion
         fences = cycle.journal.recall(FENCES) or Fences()
         if self.production.state.serving is None:  # nothing is trained here
-            return Fences(commonest_row=1)
+            return Fences(commonest_row=1, repeated=1)
         if fences.version != champion:
             X = cycle.versions.usual_rows(champion)
             tested = LabelledSamples(cycle.log, cycle.versions, self.production).reference(champion)
@@ -71,7 +71,7 @@ def wild_rows_notice(cycle: Cycle, production: Production) -> Iterator[Notice]:
         if not found or window.start < log.first_kept():
             return
         wild, first = log.excluded(window.start, window.stop, "wild"), min(found)
-        seen = ["they are copies of one row"] if any(each.feature == FLOOD for each in found) else []
+        seen = ["they are copies of other rows"] if any(each.feature == FLOOD for each in found) else []
         if example := next((each for each in found if each.feature), None):
             row = log.rows(example.start, example.start + 1, production)
             [value] = row.X.get(example.feature, row.y)

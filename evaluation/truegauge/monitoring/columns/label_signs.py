@@ -178,8 +178,6 @@ def has_fallen(now: LabelSigns, past: Sequence[LabelSigns]) -> bool:
     skills, usual = _skills(past), usual_skill(past)
     if now.skill is None or now.error is None or usual <= 0:
         return False
-    if _crossed(now, usual):
-        return True
     return now.skill < min(_FALLEN * usual, usual - _SURE * now.error, min(skills) - now.error)
 
 

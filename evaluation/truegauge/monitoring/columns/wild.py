@@ -1,4 +1,4 @@
-"""Rows that would decide a fit by themselves: those with a wild number, and floods of one row."""
+"""Rows that would decide a fit by themselves: those with a wild number, and floods of copies."""
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ class Fences(Record):
     version: int = 0  # the latest champion whose rows they take in
     limits: dict[str, tuple[float, float]] = Field(default_factory=dict)
     commonest_row: float = 0.0  # its share
+    repeated: float = 0.0  # the share of rows that are copies of another
 
     def widened(self, X: pd.DataFrame, labels: dict[str, Floats], version: int) -> "Fences":
         """They never narrow: a model of recent rows has not seen the tails that the history had."""
@@ -29,8 +30,14 @@ class Fences(Record):
             if len(values := values[np.isfinite(values)]):
                 both = [*_limits(values), *limits.get(name, ())]
                 limits[name] = min(both), max(both)
-        commonest = float(_rows(X).value_counts(normalize=True).max()) if X.size else 1.0
-        return Fences(version=version, limits=limits, commonest_row=max(commonest, self.commonest_row))
+        copies = _rows(X).value_counts().to_numpy() if X.size else None
+        commonest, repeated = (1, 1) if copies is None else (copies.max() / len(X), 1 - len(copies) / len(X))
+        return Fences(
+            version=version,
+            limits=limits,
+            commonest_row=max(commonest, self.commonest_row),
+            repeated=max(repeated, self.repeated),
+        )
 
     def wild_rows(self, X: pd.DataFrame, labels: dict[str, Floats]) -> dict[str, Array]:
         """A mask over one window's rows for each column that has any."""
@@ -41,14 +48,20 @@ class Fences(Record):
             few = 0 < beyond.sum() <= max(_FEW * np.count_nonzero(~np.isnan(values)), 1)
             if few and not beyond[-_STEP:].all():
                 found[name] = beyond
-        most = max((_MORE_COPIES * self.commonest_row + _FLOODED_SHARE) * len(X), _FEWEST_COPIES)
-        if most < len(X) and X.size:
-            _, first, kind, copies = np.unique(
-                _rows(X).to_numpy(), return_index=True, return_inverse=True, return_counts=True
-            )
-            if copies.max() > most:
-                found[FLOOD] = (copies[kind] > most) & (first[kind] != np.arange(len(X)))
+        if X.size and (flood := self._flood(_rows(X))).any():
+            found[FLOOD] = flood
         return found
+
+    def _flood(self, rows: pd.Series) -> Array:
+        """Further copies: of any row, where far more repeat than usual, or else of one that abounds."""
+
+        def most(usual: float) -> float:
+            return max((_MORE_COPIES * usual + _FLOODED_SHARE) * len(rows), _FEWEST_COPIES)
+
+        further = np.asarray(rows.duplicated())
+        if further.sum() > most(self.repeated):
+            return further
+        return np.asarray(further & (rows.map(rows.value_counts()) > most(self.commonest_row)))
 
 
 def _numbers(X: pd.DataFrame, labels: dict[str, Floats]) -> dict[str, Floats]:

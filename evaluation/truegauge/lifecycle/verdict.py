@@ -256,7 +256,11 @@ def blind_spots(situation: Situation) -> Iterator[Reason]:
         text = f"{figures.metric.label} is undefined in the latest window."
         step = "Check that labels are arriving, and run `truegauge monitor`."
         yield Reason(
-            "warning", "blind", f"{text} {figures.undefined}", step, f"There is no alarm, but {text}"
+            "warning",
+            "blind",
+            f"{text} {figures.undefined[:1].upper()}{figures.undefined[1:]}",
+            step,
+            f"There is no alarm, but {text}",
         )
 
 

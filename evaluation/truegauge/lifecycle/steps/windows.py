@@ -42,7 +42,7 @@ def close_windows(cycle: Cycle) -> None:
             some = list(group)
             if len(some) < len(cuts):
                 cycle.progress("Closing windows", some[0].start, count)
-            judged = watch.judged(_measure(cycle, production, some, number))
+            judged = watch.judge.judged(_measure(cycle, production, some, number))
             for _, alike in groupby(judged, lambda window: window.record.label_fault is None):
                 _close(cycle, watch, list(alike), told_at=cuts[-1].stop)
             number += len(some)
@@ -94,7 +94,7 @@ def _take_corrections(
     log, production = cycle.log, watch.production
     old = {each.record.number: each.record for each in before}
     changed = [each for each in renewed if _differs(old[each.record.number], each.record)]
-    judged = watch.judged(changed) if changed else []
+    judged = watch.judge.judged(changed) if changed else []
     sound = [each for each in judged if each.record.label_fault is None]
     with cycle.transaction():
         log.save_windows([*{each.record.number: each for each in (*renewed, *judged)}.values()])

@@ -10,6 +10,7 @@ import pytest
 
 from support.projects import kinds
 from support.selection import SPANISH, rush_hours, tickets, visits
+from support.streams import stream
 
 pytestmark = pytest.mark.direct
 
@@ -91,7 +92,8 @@ def test_coverage_is_watched_and_a_new_version_renews_the_intervals(project):
 
 
 def test_asking_for_intervals_later_gives_the_champion_some(project):
-    project.train(rows(400), selection={"candidates": ["ridge"]})
+    history = stream(400, task="regression").assign(id=[f"v{number}" for number in range(400)])
+    project.train(history, selection={"candidates": ["ridge"]})
     project.configure(selection={"interval": 0.9})
     assert project.run("evaluate")["champion"] == 2
     project.run("predict", "history.csv", "--output", "scores.csv")

@@ -118,7 +118,8 @@ def test_a_refit_of_an_old_version_does_not_bring_back_its_id(project):
     saved_by_an_older_release(project)
     rows = arrivals(50)
     assert project.feed(rows)["champion"] == 3
-    assert project.feed(rows.assign(a=0.0))["repeated"] == 50
+    again = project.feed(rows.assign(a=0.0))  # without the id, these would be new rows
+    assert again["scored"] == 0 and "An id comes again" in again["problems"][0]
 
 
 @slow

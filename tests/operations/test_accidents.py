@@ -1,6 +1,8 @@
 """Runs at once, bad files, a full disk and a moved folder, each with real processes."""
 
+import os
 import shutil
+import time
 
 import pytest
 
@@ -41,6 +43,7 @@ def test_bad_files_are_reported_once_and_tried_again_when_they_change(trained, p
     trained.write("incoming/1.csv", good)
     file = trained.write("incoming/2-half.csv", half)
     file.write_text(file.read_text().rsplit(",", 3)[0])
+    os.utime(file, (time.time() - 120,) * 2)  # its writer has died, so its last line no longer waits
     (trained.folder / "incoming/3-corrupt.parquet").write_bytes(corrupt.to_parquet()[:-40])
     trained.write("incoming/4-misshapen.csv", misshapen.drop(columns="b"))
     trained.write("incoming/5.csv", last)

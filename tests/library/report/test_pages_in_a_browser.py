@@ -98,7 +98,7 @@ def test_two_classes_with_a_search(visit):  # noqa: F811
         f"By {SCRIPT}",
     ]
     assert header(page)[0] == ("warning" if selection.findings else "good")
-    assert page.locator("tr.strong").inner_text().startswith("logistic")
+    assert page.locator("tr.strong").first.inner_text().startswith("logistic")
 
 
 def test_many_classes_on_a_phone(visit):  # noqa: F811

@@ -392,7 +392,7 @@ def rule_that_tells_none_from_nan(rows, save):
     return pyfunc(save, answer, signature=signature(rows[["fee", "region"]]))
 
 
-# The next ten were written without sight of the adapters, or of the models above.
+# The next sixteen were written without sight of the adapters, or of the models above.
 
 
 def tenure_from_timestamps(rows, save):
@@ -539,6 +539,86 @@ def dictionaries_of_rows(rows, save):
     return lambda new: model.predict(new[columns])
 
 
+def target_encoded_stores(rows, save):
+    from sklearn.ensemble import ExtraTreesRegressor
+    from sklearn.preprocessing import TargetEncoder
+
+    codes = ["store", "postcode", "plan"]
+    columns = [*codes, *NUMBERS]
+    model = encoding(codes, ExtraTreesRegressor(8, random_state=0), TargetEncoder(random_state=0))
+    save("sklearn", model.fit(rows[columns], rows.spend), input_example=rows[columns].head())
+    return lambda new: model.predict(new[columns])
+
+
+def stack_on_ordinal_codes(rows, save):
+    from sklearn.ensemble import StackingClassifier
+    from sklearn.preprocessing import OrdinalEncoder
+    from sklearn.tree import DecisionTreeClassifier
+
+    words = ["country", "plan", "member"]
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    members = [("tree", DecisionTreeClassifier(max_depth=4, random_state=0)), ("linear", logistic())]
+    model = encoding(words, StackingClassifier(members, cv=2), encoder)
+    return classifier(save, "sklearn", model, lambda new: new[[*words, *NUMBERS]], rows)
+
+
+def hashed_crosses(rows, save):
+    from sklearn.feature_extraction import FeatureHasher
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer
+
+    def tokens(frame):
+        return [[f"{row.plan}@{row.store}", f"member={row.member}"] for row in frame.itertuples()]
+
+    model = make_pipeline(FunctionTransformer(tokens), FeatureHasher(64, input_type="string"), logistic())
+    columns = ["plan", "store", "member"]
+    options = {"signature": signature(rows[columns])}
+    return classifier(save, "sklearn", model, lambda new: new[columns], rows, **options)
+
+
+def scorecard_of_bins(rows, save):
+    def bins(frame):
+        income = pd.cut(frame.income, [-np.inf, 25, 30, 35, np.inf], labels=False).fillna(-1)
+        return {"income": income, "quarter": frame.joined.dt.quarter, "region": frame.region.fillna("other")}
+
+    lift = rows.spend - rows.spend.mean()
+    points = {name: lift.groupby(values).mean().to_dict() for name, values in bins(rows).items()}
+
+    def answer(new):
+        return 100 + sum(values.map(points[name]).fillna(0) for name, values in bins(new).items()).to_numpy()
+
+    return pyfunc(save, answer, signature=signature(rows[["income", "joined", "region"]]))
+
+
+def xgboost_on_downcast_numbers(rows, save):
+    from xgboost import XGBClassifier
+
+    kinds = {"fee": "float32", "income": "float32", "visits": "int16", "member": "bool"}
+
+    def prepare(new):
+        return new[list(kinds)].astype(kinds)
+
+    model = XGBClassifier(n_estimators=8, max_depth=3, n_jobs=1).fit(prepare(rows), rows.churned == "yes")
+    save("xgboost", model, signature=signature(prepare(rows)))
+    return lambda new: model.predict_proba(prepare(new))[:, 1]
+
+
+def one_model_per_plan(rows, save):
+    from sklearn.linear_model import Ridge
+
+    numbers = ["fee", "visits", "member"]
+    models = {plan: Ridge().fit(part[numbers], part.spend) for plan, part in rows.groupby("plan")}
+
+    def answer(new):
+        spend = pd.Series(np.nan, index=new.index)
+        for plan, part in new.groupby("plan"):
+            spend.loc[part.index] = models[plan].predict(part[numbers])
+        return spend.to_frame("prediction")
+
+    pyfunc(save, answer, input_example=rows[["plan", *numbers]].head())
+    return lambda new: answer(new).prediction
+
+
 ZOO = [
     Entry(encoder_that_learned_none),
     Entry(pipeline_with_signature),
@@ -584,6 +664,12 @@ ZOO = [
     Entry(booster_of_codes),
     Entry(catboost_with_filled_blanks, "spend", lambda rows: rows.assign(region=rows.region.fillna(""))),
     Entry(dictionaries_of_rows, "spend", unsure_of=("postcode",)),
+    Entry(target_encoded_stores, "spend"),
+    Entry(stack_on_ordinal_codes),
+    Entry(hashed_crosses),
+    Entry(scorecard_of_bins, "spend"),
+    Entry(xgboost_on_downcast_numbers),
+    Entry(one_model_per_plan, "spend"),
 ]
 if chosen := os.environ.get("TRUEGAUGE_ZOO"):
     ZOO = [entry for entry in ZOO if entry.name in chosen.split(",")]

@@ -19,10 +19,12 @@ _SURE = 3  # standard errors
 def unless_skewed(cycle: Cycle, production: Production, cuts: list[slice]) -> list[slice]:
     """Those of the windows that are ready to close which come before the first with skewed labels."""
     for position, cut in enumerate(cuts):
+        if not _lacks_labels(cycle, cut):
+            continue
         # With the rows after it, since a small window alone shows little.
         late = int(cycle.log.excluded(cut.start, cut.stop, "late").sum())
         stop = max(cut.stop, min(cut.start + late + _ROWS_JUDGED, cuts[-1].stop))
-        if _lacks_labels(cycle, cut) and (text := _skewed(cycle, production, cut.start, stop)):
+        if text := _skewed(cycle, production, cut.start, stop):
             cycle.journal.remember(SKEWED_LABELS, text)
             return cuts[:position]
     cycle.journal.remember(SKEWED_LABELS, None)
@@ -49,9 +51,8 @@ def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str 
     known = ~np.isnan(truth)
     for position in range(outputs.shape[1]):
         expected = outputs[:, position]
-        excess = (truth[known] == position if served.probabilities is not None else truth[known]) - expected[
-            known
-        ]
+        actual = truth[known] if served.probabilities is None else truth[known] == position
+        excess = actual - expected[known]
         leaning = rank_skill(expected, known.astype(int), binary=True)
         side = math.copysign(1, leaning.value)
         deviates = side * excess.mean() > _SURE * excess.std() / math.sqrt(len(excess))

@@ -51,9 +51,9 @@ class WildRows:
     @cached_property
     def _fences(self) -> Fences:
         cycle, champion = self.cycle, self.production.champion
-        fences = cycle.journal.recall(FENCES) or Fences()
         if self.production.state.serving is None:  # nothing is trained here
             return Fences(commonest_row=1, repeated=1)
+        fences = cycle.journal.recall(FENCES) or Fences()
         if fences.version != champion:
             X = cycle.versions.usual_rows(champion)
             tested = LabelledSamples(cycle.log, cycle.versions, self.production).reference(champion)

@@ -12,7 +12,8 @@ from truegauge.data.finding import Finding
 from truegauge.data.schema import Schema
 from truegauge.data.spare import LEFT_OUT, left_out
 from truegauge.errors import InputError
-from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.chances import uncertain, weights_by_chance
+from truegauge.metrics.predictions import Predictions, ones_where_absent
 
 _ROLES = ("y", "ids", "times", "groups", "weights", "naive")
 
@@ -33,6 +34,7 @@ class Dataset:
     source_rows: Ints | None = None  # of training rows: where each stands among the rows as they came
     spare: pd.DataFrame | None = None  # of training rows: schema.unused, typed as X is
     naive: Floats | None = None  # the forecast to beat, NaN where blank
+    chances: Floats | None = None  # of being labelled. The weights hold them already: see `by_chance`
 
     def __len__(self) -> int:
         return len(self.y)
@@ -50,15 +52,22 @@ class Dataset:
             groups=pick(self.groups),
             weights=pick(self.weights),
             naive=pick(self.naive),
+            chances=pick(self.chances),
             source_rows=pick(self.source_rows),
             extra=None if self.extra is None else self.extra.iloc[rows].reset_index(drop=True),
             spare=None if self.spare is None else self.spare.iloc[rows].reset_index(drop=True),
         )
 
+    def by_chance(self, chances: Floats | None) -> "Dataset":
+        """These labelled rows, weighted to stand for all the rows that had a chance of a label."""
+        return replace(self, weights=weights_by_chance(self.weights, chances), chances=uncertain(chances))
+
     def with_outputs(self, predicted: Array, probabilities: Floats | None = None) -> Predictions:
         """What a model predicted for these rows, with all that a metric may ask of them."""
         classes = len(self.schema.classes)
-        return Predictions(self.y, predicted, probabilities, self.weights, classes, self.groups, self.naive)
+        return Predictions(
+            self.y, predicted, probabilities, self.weights, classes, self.groups, self.naive, self.chances
+        )
 
     @property
     def plain(self) -> pd.DataFrame:
@@ -134,6 +143,8 @@ def concat(datasets: Sequence[Dataset]) -> Dataset:
     extras = [pd.DataFrame(index=range(len(d))) if d.extra is None else d.extra for d in datasets]
     extra = pd.concat(extras, ignore_index=True)
     spares = [dataset.spare for dataset in datasets]
+    chances = ones_where_absent([dataset.chances for dataset in datasets], datasets)
+    weights = [dataset.weights for dataset in datasets]
     return Dataset(
         schema,
         pd.concat([dataset.X for dataset in datasets], ignore_index=True),
@@ -141,7 +152,8 @@ def concat(datasets: Sequence[Dataset]) -> Dataset:
         ids=join("ids"),
         times=np.arange(len(y)) if schema.time_kind == "row" else join("times"),
         groups=join("groups"),
-        weights=join("weights"),
+        weights=join("weights") if chances is None else ones_where_absent(weights, datasets),
+        chances=chances,
         naive=join("naive"),
         source_rows=join("source_rows"),
         extra=extra if len(extra.columns) else None,

@@ -1,11 +1,12 @@
 """Truth, prediction, weight and group per row. Resamples and production windows both produce it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Sized
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from truegauge.arrays import Array, Floats, pick
+from truegauge.metrics.chances import effective_rows, uncertain, weights_by_chance
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Predictions:
     n_classes: int = 0  # 0 for regression
     groups: Array | None = None  # names or numbers; a blank name is no group
     naive: Floats | None = None  # the forecast to beat, NaN where there is none
+    chances: Floats | None = None  # of being labelled. The weights hold them already: see `by_chance`
 
     def __len__(self) -> int:
         return len(self.truth)
@@ -34,10 +36,11 @@ class Predictions:
 
     @property
     def effective_rows(self) -> float:
-        """Kish's number of unweighted rows that would tell as much."""
-        if self.weights is None or not self.weights.any():
-            return len(self)
-        return float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+        return len(self) if self.weights is None or not self.weights.any() else effective_rows(self.weights)
+
+    def by_chance(self, chances: Floats | None) -> "Predictions":
+        """These labelled rows, weighted to stand for all the rows that had a chance of a label."""
+        return replace(self, weights=weights_by_chance(self.weights, chances), chances=uncertain(chances))
 
     def take(self, rows: Array | slice) -> "Predictions":
         return Predictions(
@@ -48,21 +51,30 @@ class Predictions:
             self.n_classes,
             pick(self.groups, rows),
             pick(self.naive, rows),
+            pick(self.chances, rows),
         )
 
 
 def joined(parts: Sequence[Predictions]) -> Predictions:
     """The parts, end to end."""
     probabilities = [part.probabilities for part in parts if part.probabilities is not None]
-    weights = [part.weights for part in parts if part.weights is not None]
     groups = [part.groups for part in parts if part.groups is not None]
     naive = [part.naive for part in parts if part.naive is not None]
     return Predictions(
         np.concatenate([part.truth for part in parts]),
         np.concatenate([part.predicted for part in parts]),
         np.concatenate(probabilities) if probabilities else None,
-        np.concatenate(weights) if weights else None,
+        ones_where_absent([part.weights for part in parts], parts),
         parts[0].n_classes,
         np.concatenate(groups) if len(groups) == len(parts) else None,
         np.concatenate(naive) if len(naive) == len(parts) else None,
+        ones_where_absent([part.chances for part in parts], parts),
     )
+
+
+def ones_where_absent(values: Sequence[Floats | None], parts: Sequence[Sized]) -> Floats | None:
+    """The weights or chances of several parts, end to end. None if no part has any."""
+    if all(each is None for each in values):
+        return None
+    pairs = zip(values, parts, strict=True)
+    return np.concatenate([np.ones(len(part)) if each is None else each for each, part in pairs])

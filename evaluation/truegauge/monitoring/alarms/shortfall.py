@@ -10,7 +10,7 @@ from truegauge.metrics.metric import Metric
 
 FEWEST_WINDOWS, MOST_WINDOWS = 12, 24
 
-# docs/benchmarks/shortfall.md says how often these warn in vain.
+# docs/benchmarks/alarms.md says how often these warn in vain.
 _LEVEL = 0.005  # of each look
 _MOST_PERSISTENCE = 0.6
 

@@ -70,3 +70,9 @@ def sentence(text: str) -> str:
     """The text with a full stop, unless it has an ending already."""
     text = text.strip()
     return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def byline(actor: str | None, note: str | None) -> str:
+    """Who acted and why, as far as that is on the record."""
+    parts = [f"Recorded by {actor}." if actor else "", f"Note: {note}" if note else ""]
+    return " ".join(parts).strip()

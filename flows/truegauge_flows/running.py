@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, get_run_logger
+from prefect import Flow, get_run_logger, runtime
 from prefect.artifacts import create_markdown_artifact
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.context import FlowRunContext
@@ -82,7 +82,7 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
     project = load_alerts(config)
     try:
         project = load_project(config)
-        work = Workspace(project)
+        work = Workspace(project, deployment=_deployment(name))
         with supervised(project, this_run().id), work.handed_on():
             yield work
     except RetrainError:
@@ -130,6 +130,11 @@ def this_run() -> FlowRun:
     context = FlowRunContext.get()
     assert context is not None and context.flow_run is not None
     return context.flow_run
+
+
+def _deployment(name: str) -> str | None:
+    """The one that started this run, as Prefect's commands name it."""
+    return f"{FLOW_PREFIX}{name}/{runtime.deployment.name}" if this_run().deployment_id else None
 
 
 def _print(name: str, outcome: str) -> None:

@@ -114,7 +114,7 @@ def test_a_lasting_change_is_the_new_normal_until_the_column_returns(trained):
 def test_accept_ends_the_hold(trained):
     assert kinds(trained.feed(in_cents(arrivals(1000)))) == ["broken", "alarm"]
     [accepted] = trained.run("accept", "--note", "Cents from now on.")["actions"]
-    assert "column 'b'" in accepted["reason"] and "Cents from now on." in accepted["reason"]
+    assert "column 'b'" in accepted["reason"] and accepted["note"] == "Cents from now on."
     outcome = trained.run("monitor")
     assert (kinds(outcome), outcome["broken_columns"], outcome["alarm"]) == (
         ["retrain", "promote"],

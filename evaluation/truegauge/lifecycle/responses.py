@@ -22,7 +22,7 @@ from truegauge.wording import counted
 _PRESENT_ROWS = 1000
 
 
-def accept(cycle: Cycle, note: str) -> None:
+def accept(cycle: Cycle) -> None:
     """Make the latest rows and the champion's present level the new normal."""
     log, production = cycle.log, cycle.production()
     state, stop = production.state, log.count()
@@ -41,10 +41,10 @@ def accept(cycle: Cycle, note: str) -> None:
         cycle.journal.remember(
             ACCEPTED_PROFILE, AcceptedProfile(version=production.champion, profile=profile)
         )
-    cycle.tell(Accepted(note=noted(note).strip()))
+    cycle.tell(Accepted())
 
 
-def exclude(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
+def exclude(cycle: Cycle, chosen: Array, what: str) -> int:
     """Keep the chosen rows out of everything. Returns how many were not out already."""
     log, state = cycle.log, cycle.state()
     changed = chosen & ~log.excluded(0, len(chosen), "hand")
@@ -57,12 +57,12 @@ def exclude(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
         reason += f" Version {state.champion.version} may have learned from them."
         if not (cycle.settings.retrain.on_alarm or cycle.settings.retrain.refresh):
             reason += " To train it without them: truegauge evaluate."
-    cycle.record("exclude", reason + noted(note))
+    cycle.record("exclude", reason)
     cycle.tell(Excluded(windows=log.excluded_windows(), first=first if first <= state.window else None))
     return int(changed.sum())
 
 
-def readmit(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
+def readmit(cycle: Cycle, chosen: Array, what: str) -> int:
     """A person's own exclusion is undone first. It takes a second undo to let a break's rows in."""
     log, held = cycle.log, cycle.state().held
     by_hand = chosen & log.excluded(0, len(chosen), "hand")
@@ -86,7 +86,7 @@ def readmit(cycle: Cycle, chosen: Array, what: str, note: str) -> int:
         )
     else:
         return 0
-    cycle.record("exclude", reason + noted(note))
+    cycle.record("exclude", reason)
     cycle.tell(Excluded(windows=log.excluded_windows()))
     return int(changed.sum())
 
@@ -104,7 +104,7 @@ def broken_sources(cycle: Cycle) -> list[str]:
     return list(dict.fromkeys(name for span in spans for name in sources_of_break(log, *span)))
 
 
-def replace_rows(cycle: Cycle, source: str, table: Table, line_of: pd.Series, note: str) -> None:
+def replace_rows(cycle: Cycle, source: str, table: Table, line_of: pd.Series) -> None:
     """Put a source's corrected rows in place of the stored ones. What was predicted for them stays.
 
     `line_of` gives the place in `table` of each stored row, by its position.
@@ -138,7 +138,7 @@ def replace_rows(cycle: Cycle, source: str, table: Table, line_of: pd.Series, no
         f"{len(line_of):,} rows were read again from {source}, and {len(changed):,} of them have "
         "other features now. What was predicted at the time stays on the record."
     )
-    cycle.record("reread", reason + noted(note))
+    cycle.record("reread", reason)
     first = log.window_of(min(changed)) if changed else None
     if changed:
         WildRows(cycle, cycle.production()).look_again(min(changed), max(changed) + 1)
@@ -158,7 +158,3 @@ def _merged(batch: Table, at: Array, new: Table) -> Table:
     spelled = {column: name for name, column in match_columns(new.cells.columns, batch.cells.columns).items()}
     corrected = new.cells.rename(columns=spelled).set_axis(at)
     return replace(batch, cells=pd.concat([batch.cells.drop(index=at), corrected]).sort_index())
-
-
-def noted(note: str) -> str:
-    return f" Note: {note}" if note else ""

@@ -9,7 +9,7 @@ def accept(*, note: Note = "", config: Config = None, json: Json = False) -> Non
 
     Example: `truegauge accept --note "prices are in cents now"`
     """
-    work = workspace(config)
+    work = workspace(config, note)
     from truegauge_tasks.commands import respond
 
-    output.actions(respond.accept(work, note), {}, json=json)
+    output.actions(respond.accept(work), {}, json=json)

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from truegauge_flows.cli import output
-from truegauge_flows.cli.options import Config, ForeignFlags, Json, source_of
+from truegauge_flows.cli.options import Config, ForeignFlags, Json, Note, source_of
 
 
 def adopt(
@@ -18,6 +18,7 @@ def adopt(
     expect: str | None = None,
     challenger: Annotated[bool, Parameter(negative=())] = False,
     foreign: ForeignFlags | None = None,
+    note: Note = "",
     config: Config = None,
     json: Json = False,
 ) -> None:
@@ -37,7 +38,7 @@ def adopt(
     from truegauge_tasks.project import load_project
     from truegauge_tasks.run.workspace import Workspace
 
-    work, foreign = Workspace(load_project(config)), foreign or ForeignFlags()
+    work, foreign = Workspace(load_project(config), note=note), foreign or ForeignFlags()
     from truegauge_tasks.commands.adopt import adopt
     from truegauge_tasks.versions.adopted import Request
 
@@ -61,5 +62,5 @@ def adopt(
     output.actions(
         done.actions, figures, json=json, otherwise=f"That model is version {done.version} already."
     )
-    for note in [] if json else done.notes:
-        output.say(note)
+    for line in [] if json else done.notes:
+        output.say(line)

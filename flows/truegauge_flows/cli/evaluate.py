@@ -12,6 +12,7 @@ from truegauge_flows.cli.options import (
     DataFlags,
     Json,
     ModelFlags,
+    Note,
     NoTrack,
     ReadFlags,
     project_with_flags,
@@ -35,6 +36,7 @@ def evaluate(
     models: ModelFlags | None = None,
     technique: str | None = None,
     reading: ReadFlags | None = None,
+    note: Note = "",
     config: Config = None,
     no_track: NoTrack = False,
     json: Json = False,
@@ -58,7 +60,7 @@ def evaluate(
     from truegauge_tasks.run.workspace import Workspace
     from truegauge_tasks.versions.checks import check_evaluate
 
-    work = Workspace(project)
+    work = Workspace(project, note=note)
     check_evaluate(work, tracked=not no_track)
     if no_track:
         _untracked(work, json=json)

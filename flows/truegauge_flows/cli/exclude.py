@@ -32,11 +32,11 @@ def exclude(
     undo
         Let those rows count again.
     """
-    work = workspace(config)
+    work = workspace(config, note)
     from truegauge_tasks.commands import respond
     from truegauge_tasks.commands.periods import Period
 
     period = Period.parse(from_, to)
-    rows, actions = respond.exclude(work, numbers=windows, source=source, period=period, undo=undo, note=note)
+    rows, actions = respond.exclude(work, numbers=windows, source=source, period=period, undo=undo)
     unchanged = "None of those rows is excluded." if undo else "Those rows are excluded already."
     output.actions(actions, {"rows": rows}, json=json, otherwise=unchanged)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from truegauge_flows.cli import output
-from truegauge_flows.cli.options import Config, Json
+from truegauge_flows.cli.options import Config, Json, Note
 from truegauge_flows.cli.status import estimate_line
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 def monitor(
     *,
     fail_on_alarm: Annotated[bool, Parameter(negative=())] = False,
+    note: Note = "",
     config: Config = None,
     json: Json = False,
 ) -> int:
@@ -34,7 +35,7 @@ def monitor(
 
     work = None
     try:
-        work = Workspace(load_project(config))
+        work = Workspace(load_project(config), note=note)
         check_monitor(work)
 
         from truegauge_flows.local.prefect_server import run_flow

@@ -21,8 +21,8 @@ def mute(duration: str, /, *, note: Note = "", config: Config = None, json: Json
         length = None if duration.lower() == "off" else parse_duration(duration)
     except ValueError as error:
         raise InputError(f"{error} Or write off, to end it.") from None
-    work = workspace(config)
+    work = workspace(config, note)
     from truegauge_tasks.commands import respond
 
-    until, actions = respond.mute(work, length, note)
+    until, actions = respond.mute(work, length)
     output.actions(actions, {"until": until}, json=json)

@@ -144,12 +144,12 @@ class ForeignFlags:
         return self.python and interpreter(self.python, Path.cwd())
 
 
-def workspace(config: Path | None) -> "Workspace":
+def workspace(config: Path | None, note: str = "") -> "Workspace":
     """For commands on what is stored, which flags alone may have made."""
     from truegauge_tasks.project import load_project
     from truegauge_tasks.run.workspace import Workspace
 
-    return Workspace(load_project(config, required=False))
+    return Workspace(load_project(config, required=False), note=note)
 
 
 def source_of(data: str) -> str:

@@ -60,7 +60,7 @@ def actions(entries: "Sequence[Entry]", figures: dict[str, Any], *, json: bool, 
     if json:
         emit(figures | {"actions": [entry.to_dict() for entry in entries]})
     else:
-        for line in [entry.reason for entry in entries] or [otherwise]:
+        for line in [entry.signed if entry.note else entry.reason for entry in entries] or [otherwise]:
             say(line)
 
 

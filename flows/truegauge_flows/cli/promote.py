@@ -1,20 +1,20 @@
 """truegauge promote"""
 
 from truegauge_flows.cli import output
-from truegauge_flows.cli.options import Config, Json, workspace
+from truegauge_flows.cli.options import Config, Json, Note, workspace
 
 
-def promote(version: int, /, *, config: Config = None, json: Json = False) -> None:
+def promote(version: int, /, *, note: Note = "", config: Config = None, json: Json = False) -> None:
     """Make a registered version the champion, on the record.
 
-    Example: `truegauge promote 3`
+    Example: `truegauge promote 3 --note "approved in review"`
 
     Parameters
     ----------
     version
         The version's number in MLflow.
     """
-    work = workspace(config)
+    work = workspace(config, note)
     from truegauge_tasks.commands import promotion
 
     champion, actions = promotion.promote(work, version)

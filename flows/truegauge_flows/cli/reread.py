@@ -14,8 +14,8 @@ def reread(*sources: str, note: Note = "", config: Config = None, json: Json = F
     sources
         The corrected files, or `query`. Default: all that hold rows of a broken column.
     """
-    work = workspace(config)
+    work = workspace(config, note)
     from truegauge_tasks.commands import reread
 
-    rows, actions = reread.reread(work, sources, note)
+    rows, actions = reread.reread(work, sources)
     output.actions(actions, {"rows": rows}, json=json)

@@ -61,15 +61,15 @@ def show(found: dict[str, Any]) -> None:
         _open_windows(found["open_windows"], found["metric"])
     if found["actions"]:
         output.say()
-        output.table(
-            ["when (UTC)", "window", "what", "why"],
-            [
-                [a["at"][:16].replace("T", " "), str(a["window"]), a["kind"], a["reason"]]
-                for a in found["actions"]
-            ],
-        )
+        output.table(["when (UTC)", "window", "what", "who", "why"], map(_action, found["actions"]))
     if found["report"]:
         output.say(f"\nCharts: {found['report']}")
+
+
+def _action(action: dict[str, Any]) -> list[str]:
+    when = action["at"][:16].replace("T", " ")
+    note = f" Note: {action['note']}" if action["note"] else ""
+    return [when, str(action["window"]), action["kind"], action["actor"] or "", action["reason"] + note]
 
 
 def _today(found: dict[str, Any]) -> list[str]:

@@ -67,7 +67,7 @@ def _alert(entry: Entry, verdict: Verdict) -> Alert:
     kind = kind_of(entry.kind, harmless=entry.harmless)
     is_the_news = any(each.kind == entry.kind and each.text in entry.reason for each in verdict.reasons[:1])
     now = "" if is_the_news else f"Now: {verdict.sentence} "
-    body = f"{entry.reason}\n{now}Next: {verdict.next_step.replace('`', '')}"
+    body = f"{entry.signed}\n{now}Next: {verdict.next_step.replace('`', '')}"
     return Alert(
         kind.title, body, entry.at, entry.delivered, kind.severity, entry.kind if kind.incident else None
     )

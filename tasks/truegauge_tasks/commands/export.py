@@ -159,7 +159,8 @@ def _windows(db: Transaction, version_column: str | None) -> tuple[pd.DataFrame,
 def _actions(db: Transaction) -> tuple[pd.DataFrame, Array]:
     entries = decisions.since(db, 0)
     frame = pd.DataFrame(
-        [entry.to_dict() for entry in entries], columns=["at", "window", "kind", "version", "reason"]
+        [entry.to_dict() for entry in entries],
+        columns=["at", "window", "kind", "version", "reason", "actor", "note"],
     )
     return frame.astype({"version": "Int64"}), _moments([entry.at for entry in entries])
 

@@ -16,7 +16,7 @@ from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.versions.catalogue import cycle_of
 
 
-def reread(work: Workspace, sources: Sequence[str], note: str) -> tuple[int, list[Entry]]:
+def reread(work: Workspace, sources: Sequence[str]) -> tuple[int, list[Entry]]:
     """How many stored rows were replaced. The next `monitor` takes the files' labels and any new rows.
 
     With no source given, it takes all that hold rows of a broken column. If one fails, none is replaced.
@@ -26,7 +26,7 @@ def reread(work: Workspace, sources: Sequence[str], note: str) -> tuple[int, lis
         production = cycle.production()
         names = [source_name(work, each) for each in sources] or _broken_sources(work, production)
         with cycle.transaction():
-            replaced = sum(_reread(work, production, name, note) for name in dict.fromkeys(names))
+            replaced = sum(_reread(work, production, name) for name in dict.fromkeys(names))
         inspect_columns(cycle, again=True)
     return replaced, actions
 
@@ -41,13 +41,13 @@ def _broken_sources(work: Workspace, production: Production) -> list[str]:
     return still_there
 
 
-def _reread(work: Workspace, production: Production, name: str, note: str) -> int:
+def _reread(work: Workspace, production: Production, name: str) -> int:
     correction = read_correction(work, production, name)
     with work.store.transaction() as db:
         stored = rows.find(db, "key", correction.stored_keys.tolist())
         line_of = places_by_position(db, correction.stored_keys, stored)
         if line_of.empty:
             raise InputError(f"No row of {correction.name} is stored.", "To score it: truegauge monitor")
-        responses.replace_rows(cycle_of(work), correction.name, correction.table, line_of, note)
+        responses.replace_rows(cycle_of(work), correction.name, correction.table, line_of)
         save_correction(db, production, correction)
     return len(line_of)

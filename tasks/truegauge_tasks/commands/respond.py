@@ -42,7 +42,7 @@ def on_the_record(work: Workspace) -> Iterator[list[Entry]]:
 
 
 def exclude(
-    work: Workspace, *, numbers: str | None, source: str | None, period: Period, undo: bool, note: str
+    work: Workspace, *, numbers: str | None, source: str | None, period: Period, undo: bool
 ) -> tuple[int, list[Entry]]:
     """How many rows were excluded, or taken back in."""
     if [numbers is not None, source is not None, bool(period)].count(True) != 1:
@@ -56,17 +56,17 @@ def exclude(
             chosen, what = _from_source(cycle.log, source_name(work, source)), source
         else:
             chosen, what = _in_period(cycle.log, production, period), "that period"
-        changed = (responses.readmit if undo else responses.exclude)(cycle, chosen, what, note)
+        changed = (responses.readmit if undo else responses.exclude)(cycle, chosen, what)
     return changed, actions
 
 
-def accept(work: Workspace, note: str) -> list[Entry]:
+def accept(work: Workspace) -> list[Entry]:
     with on_the_record(work) as actions, work.store.transaction():
-        responses.accept(cycle_of(work), note)
+        responses.accept(cycle_of(work))
     return actions
 
 
-def mute(work: Workspace, duration: timedelta | None, note: str) -> tuple[str | None, list[Entry]]:
+def mute(work: Workspace, duration: timedelta | None) -> tuple[str | None, list[Entry]]:
     """None ends it. Returns until when alerts are held back."""
     until = None if duration is None else time.time() + duration.total_seconds()
     with on_the_record(work) as actions:
@@ -76,7 +76,7 @@ def mute(work: Workspace, duration: timedelta | None, note: str) -> tuple[str | 
             reason = (
                 f"Alerts are held back until {shown}, and sent then." if shown else "Alerts are sent again."
             )
-            decisions.record(db, "mute", reason + responses.noted(note))
+            decisions.record(db, "mute", reason)
         failures.mute(work.project, until or 0)
     return shown, actions
 

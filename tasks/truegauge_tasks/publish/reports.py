@@ -54,7 +54,9 @@ def refresh(work: Workspace, *also: int) -> Path | None:
 def as_event(entry: Entry) -> Event:
     at = datetime.fromtimestamp(entry.at, UTC)
     kind = "promote" if entry.kind == "adopt" else entry.kind
-    return Event(kind=kind, reason=entry.reason, window=entry.after_window, at=at)
+    return Event(
+        kind=kind, reason=entry.reason, window=entry.after_window, at=at, actor=entry.actor, note=entry.note
+    )
 
 
 def version_report(project: Project, version: int) -> Path:

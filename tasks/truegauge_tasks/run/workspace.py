@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from truegauge.arrays import Progress, silent
 from truegauge_tasks.project import Project
+from truegauge_tasks.store.signature import sign
 
 if TYPE_CHECKING:
     from truegauge.models.predictor import Predictor
@@ -25,17 +26,20 @@ _current: ContextVar["Workspace | None"] = ContextVar("workspace", default=None)
 class Workspace:
     """No dataclass, so that Prefect never looks inside: settings hold secrets."""
 
-    def __init__(self, project: Project, progress: Progress = silent) -> None:
+    def __init__(
+        self, project: Project, progress: Progress = silent, *, note: str = "", deployment: str | None = None
+    ) -> None:
         self.project = project
         self.settings = project.settings
         self.progress = progress
+        self.signature = sign(note, deployment)
         self.predictors: dict[int, Predictor] = {}  # by version, once loaded
 
     @cached_property
     def store(self) -> "Store":
         from truegauge_tasks.store.database import Store
 
-        return Store(self.project)
+        return Store(self.project, self.signature)
 
     @cached_property
     def log(self) -> "SqlLog":

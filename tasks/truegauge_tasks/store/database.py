@@ -15,6 +15,7 @@ from truegauge.errors import InputError
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import detail
+from truegauge_tasks.store.signature import Signature, sign
 
 Transaction = sa.Connection
 
@@ -26,11 +27,12 @@ _SQLITE_WAIT_SECONDS = 300
 class Store:
     """One SQLite file per project, or one PostgreSQL schema."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, signature: Signature | None = None) -> None:
         self._state, self._thread = project.state, threading.local()
         self._name = project.settings.name
         self._url = project.settings.store.url
         self._engine = _postgresql(self._url) if self._url else _sqlite(project.store_file, project.read_only)
+        self._engine.update_execution_options(signature=signature or sign())  # for `decisions.record`
         if self._url:
             self._refuse_transaction_pooling()
         with self.transaction() as db:

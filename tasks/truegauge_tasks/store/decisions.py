@@ -8,8 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from truegauge.lifecycle.policy.state import State
+from truegauge.wording import byline
 from truegauge_tasks.store import facts
 from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.signature import Signature
 from truegauge_tasks.store.tables import actions
 
 MOVES_ALIAS = ("promote", "rollback", "refit")
@@ -29,13 +31,18 @@ class Entry:
     alert_due: bool
     delivered: list[str]  # the receivers that have its alert
     harmless: bool = False
-    actor: str | None = None
+    actor: str | None = None  # unknown before format 0004
     note: str | None = None
+
+    @property
+    def signed(self) -> str:
+        """The reason, with who acted and why."""
+        return f"{self.reason} {byline(self.actor, self.note)}".strip()
 
     def to_dict(self) -> dict[str, Any]:
         at = datetime.fromtimestamp(self.at, UTC).isoformat(timespec="seconds")
         about = {"version": self.version, "window": self.after_window, "at": at}
-        return {"kind": self.kind, "reason": self.reason} | about
+        return {"kind": self.kind, "reason": self.reason} | about | {"actor": self.actor, "note": self.note}
 
 
 def state(db: Transaction) -> State:
@@ -52,6 +59,7 @@ def record(
     harmless: bool = False,
     window: int | None = None,
 ) -> None:
+    signature: Signature = db.get_execution_options()["signature"]
     db.execute(
         actions.insert().values(
             at=time.time(),
@@ -63,6 +71,8 @@ def record(
             alert_due=alert,
             harmless=harmless,
             delivered=[],
+            actor=signature.actor,
+            note=signature.note,
         )
     )
 

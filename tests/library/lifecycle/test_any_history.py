@@ -119,21 +119,21 @@ class Story:
         self._monitor()
 
     def accept(self):
-        self._respond(responses.accept, "")
+        self._respond(responses.accept)
 
     def exclude(self):
-        self._respond(responses.exclude, self._some_rows(), "a file", "")
+        self._respond(responses.exclude, self._some_rows(), "a file")
 
     def undo_exclude(self):
         with suppress(InputError):  # their column is still broken
-            self._respond(responses.readmit, self._some_rows(), "a file", "")
+            self._respond(responses.readmit, self._some_rows(), "a file")
 
     def reread(self, *names):
         cycle = self._project.cycle
         for name in names or responses.broken_sources(cycle):
             start, rows = self._files[name]
             line_of = pd.Series(range(WINDOW), range(start, start + WINDOW))
-            responses.replace_rows(cycle, name, Table(rows.drop(columns="y")), line_of, "")
+            responses.replace_rows(cycle, name, Table(rows.drop(columns="y")), line_of)
         self._respond(lambda cycle: inspect_columns(cycle, again=True))
 
     def promote(self, version=None):

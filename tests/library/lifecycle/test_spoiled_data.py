@@ -187,7 +187,7 @@ def test_a_leak_and_labels_that_teach_nothing_never_become_normal(spoil):
     project.windows(spoil(windows(8, 2)))
     assert project.state.held and project.state.serving == version
 
-    responses.accept(project.cycle, "")
+    responses.accept(project.cycle)
     assert not project.state.held
 
 
@@ -243,7 +243,7 @@ def test_a_person_can_let_wild_rows_in_and_a_correction_does_too():
     project.monitor()
     assert project.log.excluded(0, count, "wild").sum() == 1
 
-    assert responses.readmit(project.cycle, np.ones(count, bool), "window 4", "") == 1
+    assert responses.readmit(project.cycle, np.ones(count, bool), "window 4") == 1
     assert project.log.fit_to_learn(0, count, {}).all()
 
     project.label(3 * WINDOW + 5, rows.y[5:6] + 1)

@@ -51,7 +51,7 @@ def test_a_signal_that_weakens_for_good_stays_open_until_it_is_accepted():
         and "against 0.89" in found.sentence
     )
     assert "`truegauge accept`" in found.next_step
-    responses.accept(project.cycle, "")
+    responses.accept(project.cycle)
     assert not project.verdict.alarms
 
 
@@ -105,12 +105,12 @@ def test_a_break_names_all_its_files_and_rereading_them_leaves_calm():
     assert "`truegauge reread 'a 1.csv' 2.csv`" in project.verdict.next_step
     for name, (start, stop) in parts.items():
         line_of = pd.Series(range(stop - start), range(start, stop))
-        responses.replace_rows(project.cycle, name, Table(rows[start:stop].drop(columns="y")), line_of, "")
+        responses.replace_rows(project.cycle, name, Table(rows[start:stop].drop(columns="y")), line_of)
     inspect_columns(project.cycle, again=True)
     project.review()
     assert project.verdict.condition == "healthy"
     assert project.windows(usual(2, seed=5)) == []
-    responses.accept(project.cycle, "")
+    responses.accept(project.cycle)
     assert project.windows(usual(6, seed=6)) == [] and project.verdict.condition == "healthy"
 
 
@@ -138,7 +138,7 @@ def test_an_accepted_drop_stays_accepted_through_a_rollback():
     project = Watched()
     project.feed(stream(1200, change=0, seed=1))
     card = project.state.champion.card
-    responses.accept(project.cycle, "")
+    responses.accept(project.cycle)
 
     project.cycle.tell(RolledBackByHand())
     assert project.verdict.alarms

@@ -95,7 +95,7 @@ def decide(
             trouble.excluded(decision, evidence)
         case Accepted():
             levels.keep_first_level(decision)
-            trouble.accepted(decision, evidence)
+            trouble.accepted(decision)
         case Estimated():
             levels.review_estimate(decision, evidence)
         # A recovery dilutes the evidence, and retention drops it. What was found then stands.

@@ -54,7 +54,6 @@ class Excluded(Stored):
 
 class Accepted(Stored):
     kind: Literal["accepted"] = "accepted"
-    note: str = ""
 
 
 class Offered(Stored):

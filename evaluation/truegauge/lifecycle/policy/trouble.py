@@ -5,7 +5,7 @@ from shlex import join
 
 from truegauge.lifecycle.policy import levels, undo
 from truegauge.lifecycle.policy.decision import Decision
-from truegauge.lifecycle.policy.evidence import Accepted, ColumnsBroke, ColumnsMended, Excluded, WindowClosed
+from truegauge.lifecycle.policy.evidence import ColumnsBroke, ColumnsMended, Excluded, WindowClosed
 from truegauge.lifecycle.policy.state import BrokenColumn
 from truegauge.monitoring.columns.breaks import sentences
 from truegauge.monitoring.columns.label_signs import NEVER_NORMAL
@@ -120,7 +120,7 @@ def excluded(decision: Decision, evidence: Excluded) -> None:
         undo.withdraw(decision, evidence.first, "excluded or corrected")
 
 
-def accepted(decision: Decision, evidence: Accepted) -> None:
+def accepted(decision: Decision) -> None:
     state, champion = decision.state, decision.state.champion
     standing = [each for each in state.breaks if not each.normal]
     what = [f"the change in {_names(standing)}"] if standing else []
@@ -155,7 +155,7 @@ def accepted(decision: Decision, evidence: Accepted) -> None:
     ends_an_incident = any(
         [standing, state.alarms, state.open_drops, state.drifts, state.shortfall, state.outlook]
     )
-    decision.act("accept", f"{reason} {evidence.note}".strip(), state.serving, alert=ends_an_incident)
+    decision.act("accept", reason, state.serving, alert=ends_an_incident)
 
 
 def _make_normal(decision: Decision, lasting: list[BrokenColumn]) -> None:

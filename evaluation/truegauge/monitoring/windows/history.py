@@ -38,6 +38,8 @@ class Event(Record):
     reason: str
     window: int | None = None  # the number of the latest closed window at the time
     at: datetime | None = None
+    actor: str | None = None
+    note: str | None = None
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from truegauge.report.pages import monitor_today as today
 from truegauge.report.pages import rates
 from truegauge.report.pages.headlines import TONES, in_the_headline, production_headline
 from truegauge.report.pages.rollouts import by_version
-from truegauge.wording import enumerated, number, percent
+from truegauge.wording import byline, enumerated, number, percent
 
 _EVENTS_UNFOLDED = 6
 _MOST_ROWS = 50
@@ -118,9 +118,8 @@ def _events(history: History) -> list[Block]:
     rows = []
     for event in history.events[-_MOST_ROWS:][::-1]:
         moment = [when(event.at), f"after window {event.window}" if event.window else ""]
-        rows.append(
-            [f"{KINDS[event.kind].title.capitalize()}\n{', '.join(filter(None, moment))}", event.reason]
-        )
+        what = f"{KINDS[event.kind].title.capitalize()}\n{', '.join(filter(None, moment))}"
+        rows.append([what, f"{event.reason}\n{byline(event.actor, event.note)}".strip()])
     header = ["Event (UTC)", "Reason, as given then"]
     latest, earlier = rows[:_EVENTS_UNFOLDED], rows[_EVENTS_UNFOLDED:]
     blocks: list[Block] = [TextTable(header, latest)] if latest else []

@@ -1,7 +1,7 @@
 """The signs of a broken target, in one window's labels and beside those of earlier windows.
 
 A real change can be learned about as well as what came before, and leaves the labels' unit and variety
-alone. docs/methods.md gives the limits.
+alone. docs/methods.md explains how they are told apart.
 """
 
 import math

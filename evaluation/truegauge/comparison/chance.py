@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from truegauge.arrays import Array, Floats
+from truegauge.metrics.chances import effective_rows
 from truegauge.metrics.predictions import Predictions
 
 
@@ -36,28 +36,50 @@ def served_loss(predictions: Predictions) -> float:
 def skill(predictions: Predictions) -> Skill:
     """2 AUC - 1 for two classes, Cohen's kappa for more, and Spearman's correlation for numbers."""
     if predictions.n_classes <= 2:
-        return rank_skill(predictions.outputs[:, -1], predictions.truth, binary=predictions.n_classes == 2)
-    rows = len(predictions)
+        return rank_skill(
+            predictions.outputs[:, -1],
+            predictions.truth,
+            binary=predictions.n_classes == 2,
+            weights=predictions.weights,
+        )
+    rows, weights = predictions.effective_rows, _weights(predictions.weights, len(predictions))
     actual, predicted = (
-        np.bincount(each, minlength=predictions.n_classes) / rows
+        np.bincount(each, weights, predictions.n_classes) / weights.sum()
         for each in (predictions.truth, predictions.predicted)
     )
-    if actual.max() == 1:
+    if np.count_nonzero(actual) == 1:
         return Skill(math.nan, math.nan)
-    by_chance, right = float(actual @ predicted), float(np.mean(predictions.truth == predictions.predicted))
+    by_chance, right = (
+        float(actual @ predicted),
+        float(np.average(predictions.truth == predictions.predicted, weights=weights)),
+    )
     return Skill(
         (right - by_chance) / (1 - by_chance), math.sqrt(max(by_chance, 1 / rows) / (1 - by_chance) / rows)
     )
 
 
-def rank_skill(scores: Array, truth: Array, *, binary: bool) -> Skill:
-    rows = len(truth)
-    if rows < 2 or np.ptp(truth) == 0:
+def rank_skill(scores: Array, truth: Array, *, binary: bool, weights: Floats | None = None) -> Skill:
+    weights = _weights(weights, len(truth))
+    if len(truth) < 2 or np.ptp(truth[weights > 0]) == 0:
         return Skill(math.nan, math.nan)
-    ranks = rankdata(scores) - (rows + 1) / 2
+    ranks = _centred_ranks(scores, weights)
     if binary:
-        pairs = int(truth.sum()) * int(rows - truth.sum())
-        return Skill(float(2 * ranks[truth == 1].sum() / pairs), math.sqrt((rows + 1) / (3 * pairs)))
-    actual = rankdata(truth) - (rows + 1) / 2
-    size = math.sqrt(float(ranks @ ranks) * float(actual @ actual))
-    return Skill(float(ranks @ actual) / size if size else 0.0, 1 / math.sqrt(rows - 1))
+        positive, negative = weights[truth == 1], weights[truth != 1]
+        value = 2 * (positive @ ranks[truth == 1]) / (positive.sum() * negative.sum())
+        ones, zeros = effective_rows(positive), effective_rows(negative)
+        return Skill(float(value), math.sqrt((ones + zeros + 1) / (3 * ones * zeros)))
+    actual = _centred_ranks(truth, weights)
+    size = math.sqrt(float(weights @ ranks**2) * float(weights @ actual**2))
+    value = float(weights @ (ranks * actual)) / size if size else 0.0
+    return Skill(value, 1 / math.sqrt(effective_rows(weights) - 1))
+
+
+def _weights(given: Floats | None, rows: int) -> Floats:
+    return given if given is not None and given.any() else np.ones(rows)
+
+
+def _centred_ranks(values: Array, weights: Floats) -> Floats:
+    """Half of the weight below each value, less half of that above it."""
+    places = np.unique(values, return_inverse=True)[1]
+    tied = np.bincount(places, weights)
+    return np.asarray(np.cumsum(tied) - tied / 2 - tied.sum() / 2)[places]

@@ -93,13 +93,16 @@ def _side(metric: Metric, value: float) -> int:
 
 
 def informative_rows(rows: Predictions) -> int:
-    """The number of rows outside the commonest class, or of all rows in a regression."""
+    """The effective rows outside the commonest class, or all of them in a regression."""
+    if rows.chances is not None:
+        rare = rows.truth != np.bincount(rows.truth, rows.weights).argmax() if rows.n_classes else slice(None)
+        return round(rows.take(rare).effective_rows)
     return len(rows) - int(np.bincount(rows.truth).max()) if rows.n_classes else len(rows)
 
 
 def why_too_few(rows: Predictions) -> str | None:
     """Why an error from these rows cannot be trusted, or None if it can."""
-    if len(rows) < _FEWEST_ROWS:
+    if (len(rows) if rows.chances is None else rows.effective_rows) < _FEWEST_ROWS:
         return f"fewer than {_FEWEST_ROWS} rows"
     if informative_rows(rows) < _FEWEST_RARE_ROWS:
         return f"fewer than {_FEWEST_RARE_ROWS} rows outside the commonest class"

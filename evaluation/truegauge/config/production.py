@@ -35,6 +35,7 @@ class ProductionSettings(SettingsSection):
     label_coverage: float = Field(0.95, gt=0, le=1)
     label_deadline: Duration | None = None
     label_default: str | None = None
+    label_chance: str | None = None
     bad_rows: float = Field(0.01, ge=0, le=1)
     metrics: tuple[str, ...] = ()
     model_seconds: float = Field(120, gt=0)

@@ -1,7 +1,7 @@
 """The whole project file, and its [schedule], [alerts] and [store] sections."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Self
 from zoneinfo import available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -98,3 +98,13 @@ class Settings(SettingsSection):
             case {"retrain": {"command": [_, *_]}, "selection": {"candidates": [], **others}}:
                 return values | {"selection": others}
         return values
+
+    @model_validator(mode="after")
+    def _label_chance_has_no_other_role(self) -> Self:
+        column, data = self.production.label_chance, self.data
+        if column in (*data.named_columns, *data.numeric, *data.categorical) and column not in data.segments:
+            raise InputError(
+                f"The column {column!r} is the label chance, and has another role in [data].",
+                "Remove it there: labels are weighted by their chances already.",
+            )
+        return self

@@ -46,13 +46,14 @@ def task_for(
 
 
 def data_settings(frame: pd.DataFrame, settings: Settings, fewest: int = 3) -> DataSettings:
-    """[data], with the task that the deciding metric implies for this table."""
+    """[data], with the task that the deciding metric implies for this table. A label chance is no feature."""
     data = settings.data
+    chance = match_columns(frame.columns, filter(None, [settings.production.label_chance]))
     found = match_columns(frame.columns, [data.target or ""]).values()
     tasks = (
         task_for([settings.selection.metric], frame[name], data.task, data.positive, fewest) for name in found
     )
-    return data.updated(task=next(tasks, None))
+    return data.updated(task=next(tasks, None), ignore=(*data.ignore, *chance))
 
 
 def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequence[str] = ()) -> Dataset:

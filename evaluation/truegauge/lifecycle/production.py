@@ -9,9 +9,11 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array
+from truegauge.arrays import Array, Floats
 from truegauge.config.project import Settings
+from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset
+from truegauge.data.label_chances import read_chances
 from truegauge.data.labels import label_texts
 from truegauge.data.numbers import numbers_or_blank
 from truegauge.data.schema import Schema
@@ -158,8 +160,8 @@ class Production:
     def carried(self) -> list[str]:
         """The columns that alarms and trials need beside the model's own."""
         plan = self.trial_plan()
-        version = filter(None, [self.settings.production.version])
-        return list(dict.fromkeys([*self.business, *(plan.columns if plan else ()), *version]))
+        named = filter(None, [self.settings.production.version, self.settings.production.label_chance])
+        return list(dict.fromkeys([*self.business, *(plan.columns if plan else ()), *named]))
 
     @property
     def expected(self) -> list[str]:
@@ -184,6 +186,17 @@ class Production:
         numeric = [name for name in self.carried if name not in self.carried_text]
         numbers = {name: numbers_or_blank(rows.extra[name], table.notation.decimal) for name in numeric}
         return replace(rows, extra=rows.extra.assign(**numbers))
+
+    def label_chances(self, table: Table) -> Floats | None:
+        """Those that these new rows bring."""
+        column = self.settings.production.label_chance
+        if column and self.state.serving is not None and match_columns(self.schema.features, [column]):
+            raise InputError(
+                f"Version {self.champion} reads {column!r}, which is the label chance and gives away what "
+                "another model predicted.",
+                "Run `truegauge evaluate`, which leaves it out, or adopt a model that does not read it.",
+            )
+        return read_chances(table, column)
 
     def default_label(self) -> str | None:
         given = self.settings.production.label_default

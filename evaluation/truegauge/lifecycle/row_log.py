@@ -14,11 +14,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array
+from truegauge.arrays import Array, Floats
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.data.table import Table
 from truegauge.lifecycle.production import Production
+from truegauge.metrics.chances import uncertain
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.outputs import for_rows
 from truegauge.monitoring.records import Window
@@ -117,17 +118,26 @@ class RowLog(ABC):
         """As text, with None where there is none."""
 
     @abstractmethod
+    def label_chances(self, start: int, stop: int) -> Floats:
+        """Each row's chance of getting a label, with NaN where that is certain or unknown."""
+
+    @abstractmethod
+    def set_chances(self, positions: Array, chances: Floats) -> None:
+        """The closed windows that hold these rows are measured again."""
+
+    @abstractmethod
     def distinct_labels(self, start: int, stop: int) -> Array: ...
 
     @abstractmethod
     def count_labelled(self, start: int = 0, stop: int | None = None) -> int: ...
 
     @abstractmethod
-    def first_unlabelled(self, start: int) -> int | None: ...
+    def first_unlabelled(self, start: int) -> int | None:
+        """Of the rows that were sure of a label."""
 
     @abstractmethod
     def label_the_rest(self, start: int, stop: int, label: str) -> int:
-        """Give the rows that have no label this one. Returns how many they were."""
+        """Give the rows that were sure of a label, and have none, this one. Returns how many they were."""
 
     @abstractmethod
     def unmatched_labels(self) -> tuple[int, str]:
@@ -172,12 +182,25 @@ class RowLog(ABC):
     # Rows as the champion types them.
 
     def rows(self, start: int, stop: int, production: Production) -> Dataset:
-        """With today's labels."""
-        labels = self.labels(start, stop)
+        """With today's labels, each of which is weighted by its chance."""
+        labels, chances = self.outcomes(start, stop)
         schema = with_classes(production.schema, labels)
-        return replace(
-            self.unlabelled_rows(start, stop, production), schema=schema, y=read_labels(labels, schema)
-        )
+        y = read_labels(labels, schema)
+        rows = replace(self.unlabelled_rows(start, stop, production), schema=schema, y=y)
+        return rows if chances is None else rows.by_chance(np.where(np.isnan(y), 1, chances))
+
+    def outcomes(self, start: int, stop: int) -> tuple[Array, Floats | None]:
+        """The labels that count, and the chances unless all are 1. A label that had no chance is none."""
+        labels, chances = self.labels(start, stop), uncertain(self.label_chances(start, stop))
+        if chances is not None:
+            labels[chances == 0] = None
+        return labels, chances
+
+    def note_chances(self, start: int, chances: Floats | None) -> None:
+        """Those that new rows have brought."""
+        if chances is not None:
+            below_one = np.flatnonzero(chances < 1)
+            self.set_chances(start + below_one, chances[below_one])
 
     def unlabelled_rows(self, start: int, stop: int, production: Production) -> Dataset:
         self._forget_other_typing(production)

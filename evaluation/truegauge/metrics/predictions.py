@@ -42,6 +42,12 @@ class Predictions:
         """These labelled rows, weighted to stand for all the rows that had a chance of a label."""
         return replace(self, weights=weights_by_chance(self.weights, chances), chances=uncertain(chances))
 
+    def without_chances(self) -> "Predictions":
+        """The reverse of `by_chance`, for when the rows without a label count too."""
+        if self.chances is None or self.weights is None:
+            return self
+        return replace(self, weights=self.weights * self.chances, chances=None)
+
     def take(self, rows: Array | slice) -> "Predictions":
         return Predictions(
             self.truth[rows],

@@ -136,6 +136,7 @@ class Window(Record):
     last_time: datetime | None = None
     rows: int
     labelled: int
+    effective: Number = None  # the rows that those labels are worth, where they have weights
     late: int = 0  # further rows that came with it, but are of a period long past
     model_version: str | None = None
     metrics: dict[str, Reading]

@@ -52,7 +52,11 @@ class Sample:
             "predicted": predictions.predicted,
             "classes": predictions.n_classes,
         }
-        optional = {"weights": predictions.weights, "naive": predictions.naive}
+        optional = {
+            "weights": predictions.weights,
+            "naive": predictions.naive,
+            "chances": predictions.chances,
+        }
         frame = pd.DataFrame(parts | {name: each for name, each in optional.items() if each is not None})
         chances = pd.DataFrame(predictions.probabilities).add_prefix("p:")
         return pd.concat([frame, chances, self.columns.add_prefix("x:").reset_index(drop=True)], axis=1)
@@ -67,6 +71,7 @@ class Sample:
             frame["weights"].to_numpy() if "weights" in frame else None,
             int(frame["classes"].iloc[0]),
             naive=frame["naive"].to_numpy() if "naive" in frame else None,
+            chances=frame["chances"].to_numpy() if "chances" in frame else None,
         )
         return cls(columns.rename(columns=lambda name: name[2:]), predictions)
 

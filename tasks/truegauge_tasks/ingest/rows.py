@@ -137,6 +137,7 @@ def _read_labels(production: Production, table: Table) -> Array:
     columns = find_columns(table.cells, [*schema.columns, *carried], required=())
     if schema.weight in columns:
         read_weights(columns[schema.weight], schema)
+    production.label_chances(table)
     if schema.naive in columns:
         read_naive(columns[schema.naive], schema)
     for name in filter(columns.__contains__, carried):
@@ -174,6 +175,7 @@ def _store_batch(
     texts = labels.by_key.reindex(keys).to_numpy(object, na_value=None)
     labelled = rows.add(db, start, keys, found.aliases(lines), texts)
     note_arrival(db, labelled)
+    log.note_chances(start, production.label_chances(batch))
     counts = zip(found.delivery.sources, found.delivery.count_by_source(lines), strict=True)
     files = {source.name: count for source, count in counts if count}
     batches.add(db, start, batch, files, production.champion, outputs)

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import pandas as pd
 from pydantic import ConfigDict, TypeAdapter
 
-from truegauge.arrays import Array
+from truegauge.arrays import Array, Floats
 from truegauge.data.table import Table
 from truegauge.lifecycle.journal import Fact, Journal
 from truegauge.lifecycle.policy.actions import Action
@@ -73,6 +73,12 @@ class SqlLog(RowLog):
 
     def labels(self, start: int, stop: int) -> Array:
         return self._run(rows.labels, start, stop)
+
+    def label_chances(self, start: int, stop: int) -> Floats:
+        return self._run(rows.chances, start, stop)
+
+    def set_chances(self, positions: Array, chances: Floats) -> None:
+        self._run(rows.set_chances, positions, chances)
 
     def distinct_labels(self, start: int, stop: int) -> Array:
         return self._run(rows.distinct_labels, start, stop)

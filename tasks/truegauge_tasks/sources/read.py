@@ -14,6 +14,7 @@ from truegauge.data.columns import match_columns
 from truegauge.data.copies import EarlierTables
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.identity import find_rows, row_hashes
+from truegauge.data.label_chances import weighted_history
 from truegauge.data.schema import Schema
 from truegauge.data.table import Notation, Table, conform
 from truegauge.data.text import as_text
@@ -39,8 +40,15 @@ class TrainingTable:
 
 def load_dataset(project: Project) -> Dataset:
     """The training rows that [data] names."""
-    cells = training_cells(project)
-    return build_dataset(cells, data_settings(cells, project.settings))
+    return _typed(training_cells(project), project.settings)
+
+
+def _typed(cells: pd.DataFrame, settings: Settings) -> Dataset:
+    dataset = build_dataset(cells, data_settings(cells, settings))
+    if settings.production.label_chance is None:
+        return dataset
+    table = Table(cells.iloc[dataset.source_rows], Notation.of(dataset.schema))
+    return weighted_history(dataset, table, settings.production.label_chance)
 
 
 def load_history(project: Project) -> TrainingTable:
@@ -48,7 +56,7 @@ def load_history(project: Project) -> TrainingTable:
 
 
 def history_of(cells: pd.DataFrame, settings: Settings) -> TrainingTable:
-    dataset = build_dataset(cells, data_settings(cells, settings))
+    dataset = _typed(cells, settings)
     order = np.arange(len(dataset))
     if len(cells) > len(dataset) or np.any(dataset.source_rows != order):
         cells = cells.iloc[dataset.source_rows].reset_index(drop=True)

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from truegauge.arrays import Array
+from truegauge.arrays import Array, Floats
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import early_labels, rows, windows
 
 KEY_JOIN = "\x1f"  # between the id and the time in a key
 _KEYS_PER_QUERY = 10_000  # below what SQLite and PostgreSQL allow, and a whole number of rows
+_OWED_A_LABEL = rows.c.label.is_(None), sa.func.coalesce(rows.c.label_chance, 1) == 1
 
 
 def count(db: Transaction) -> int:
@@ -45,7 +46,7 @@ def count_early_labels(db: Transaction) -> int:
 
 
 def first_unlabelled(db: Transaction, start: int) -> int | None:
-    waiting = sa.select(rows.c.position).where(rows.c.position >= start, rows.c.label.is_(None))
+    waiting = sa.select(rows.c.position).where(rows.c.position >= start, *_OWED_A_LABEL)
     first: int | None = db.scalar(waiting.order_by(rows.c.position).limit(1))
     return first
 
@@ -99,9 +100,30 @@ def relabel(db: Transaction, found: pd.DataFrame, labels: Array) -> int:
     return int(found["label"][changed].isna().sum())
 
 
+def chances(db: Transaction, start: int, stop: int) -> Floats:
+    """The label chances of a stretch of rows, with NaN where there is none."""
+    stretch = rows.c.position >= start, rows.c.position < stop, rows.c.label_chance.is_not(None)
+    with db.execute(sa.select(rows.c.position, rows.c.label_chance).where(*stretch)) as result:
+        positions, given = np.array(result.cursor.fetchall(), float).reshape(-1, 2).T
+    found = np.full(max(min(stop, count(db)) - start, 0), np.nan)
+    found[positions.astype(np.intp) - start] = given
+    return found
+
+
+def set_chances(db: Transaction, positions: Array, values: Floats) -> None:
+    """NaN empties a row's chance."""
+    change = (
+        rows.update().where(rows.c.position == sa.bindparam("at")).values(label_chance=sa.bindparam("to"))
+    )
+    pairs = zip(positions.tolist(), np.where(np.isnan(values), None, values), strict=True)  # type: ignore[call-overload]
+    if len(positions):
+        db.execute(change, [{"at": at, "to": to} for at, to in pairs])
+        _mark_stale(db, np.sort(positions))
+
+
 def label_the_rest(db: Transaction, start: int, stop: int, label: str) -> int:
-    """Give the rows of a stretch that have no label this one. Returns how many they were."""
-    waiting = rows.c.position >= start, rows.c.position < stop, rows.c.label.is_(None)
+    """Give the rows of a stretch that were sure of a label, and have none, this one. Returns how many."""
+    waiting = rows.c.position >= start, rows.c.position < stop, *_OWED_A_LABEL
     positions = np.array(
         db.scalars(sa.select(rows.c.position).where(*waiting).order_by(rows.c.position)).all()
     )

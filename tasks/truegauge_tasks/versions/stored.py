@@ -7,6 +7,7 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.data.dataset import Dataset
+from truegauge.data.label_chances import weighted_history
 from truegauge.data.labels import read_labels
 from truegauge.data.schema import Schema
 from truegauge.data.table import Notation, Table
@@ -75,6 +76,7 @@ def history(work: Workspace, record: ModelRecord, schema: Schema) -> TrainingTab
     if record.columns.time != schema.time:
         table = replace(table, times=None)
     dataset = table.typed(schema, y.astype(np.intp) if schema.classes else y, spare=True)
+    dataset = weighted_history(dataset, table, work.settings.production.label_chance)
     return TrainingTable(replace(dataset, source_rows=np.arange(len(table))), table)
 
 

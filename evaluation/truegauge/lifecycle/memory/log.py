@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array
+from truegauge.arrays import Array, Floats
 from truegauge.data.table import Table
 from truegauge.lifecycle.row_log import ClosedWindow, Exclusion, RowLog
 from truegauge.monitoring.samples import Sample
@@ -29,6 +29,7 @@ class MemoryLog(RowLog):
         super().__init__()
         self._batches: list[_Batch] = []
         self._labels: Array = np.empty(0, object)
+        self._chances = np.empty(0)
         self._exclusions: list[Exclusion] = []
         self._windows: dict[int, ClosedWindow] = {}
         self._stale: set[int] = set()
@@ -38,10 +39,21 @@ class MemoryLog(RowLog):
         start = self.count()
         self._batches.append(_Batch(start, start + len(table), table, source, arrived, outputs))
         self._labels = np.concatenate([self._labels, np.full(len(table), None)])
+        self._chances = np.concatenate([self._chances, np.full(len(table), np.nan)])
 
     def label(self, positions: Array, labels: Array | str) -> None:
         changed = positions[self._labels[positions] != labels]
         self._labels[positions] = labels
+        self._mark_stale(changed)
+
+    def label_chances(self, start: int, stop: int) -> Floats:
+        return self._chances[start:stop].copy()
+
+    def set_chances(self, positions: Array, chances: Floats) -> None:
+        self._chances[positions] = chances
+        self._mark_stale(positions)
+
+    def _mark_stale(self, changed: Array) -> None:
         numbers = np.searchsorted(self.window_stops(), changed, side="right") + 1
         self._stale |= self._windows.keys() & set(numbers.tolist())
 
@@ -110,13 +122,16 @@ class MemoryLog(RowLog):
         return int(pd.notna(self._labels[start:stop]).sum())
 
     def first_unlabelled(self, start: int) -> int | None:
-        waiting = np.flatnonzero(pd.isna(self._labels[start:]))
-        return start + int(waiting[0]) if len(waiting) else None
+        waiting = self._owed_a_label(start, self.count())
+        return int(waiting[0]) if len(waiting) else None
 
     def label_the_rest(self, start: int, stop: int, label: str) -> int:
-        waiting = start + np.flatnonzero(pd.isna(self._labels[start:stop]))
+        waiting = self._owed_a_label(start, stop)
         self.label(waiting, label)
         return len(waiting)
+
+    def _owed_a_label(self, start: int, stop: int) -> Array:
+        return start + np.flatnonzero(pd.isna(self._labels[start:stop]) & ~(self._chances[start:stop] < 1))
 
     def unmatched_labels(self) -> tuple[int, str]:
         return 0, ""  # labels are given by position

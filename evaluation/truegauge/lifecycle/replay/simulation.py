@@ -40,7 +40,9 @@ _START = 10
 _FEWEST_WINDOWS = 2
 _MOST_WINDOWS = 1000
 # A history holds no logged predictions, and all its labels come.
-_ROWS_AS_THEY_ARE = {"prediction": None, "version": None, "label_deadline": None, "label_default": None}
+_ROWS_AS_THEY_ARE = dict.fromkeys(
+    ["prediction", "version", "label_deadline", "label_default", "label_chance"]
+)
 
 
 def policies(settings: Settings) -> dict[str, Settings]:
@@ -77,6 +79,9 @@ def run_replay(
         promotion={"mode": "automatic"},
         production=settings.production.model_copy(update=_ROWS_AS_THEY_ARE),
     )
+    if dataset.chances is not None:  # its rows without a label are gone, so the others keep their weights
+        schema = dataset.schema.model_copy(update={"weight": dataset.schema.weight or "label weight"})
+        dataset = replace(dataset, schema=schema)
     metric = metric_for(metric_name(settings, dataset), dataset.schema, settings)
     timeline = cut(dataset, settings, start)
     if label_delay >= timeline.windows[-1]:

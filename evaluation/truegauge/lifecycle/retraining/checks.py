@@ -62,7 +62,10 @@ def _follows_its_quantile(metric: Metric, predictions: Predictions) -> bool:
         return False
     constant = np.full(len(predictions), np.quantile(predictions.truth, metric.trains_on))
     gains = _losses(metric, replace(predictions, predicted=constant)) - _losses(metric, predictions)
-    return bool(gains.mean() > _SURE * gains.std() / math.sqrt(len(gains)))
+    return bool(
+        np.average(gains, weights=predictions.weights)
+        > _SURE * gains.std() / math.sqrt(predictions.effective_rows)
+    )
 
 
 def _loses_on_most_rows(metric: Metric, champion: Predictions, tested: Predictions) -> str | None:
@@ -81,7 +84,7 @@ def _loses_calibration(metric: Metric, champion: Predictions, tested: Prediction
     if not only_ranks or champion.probabilities is None or tested.probabilities is None:
         return None
     excess = losses(tested) - _MUCH_WORSE * losses(champion)
-    if np.average(excess, weights=tested.weights) <= _SURE * excess.std() / math.sqrt(len(excess)):
+    if np.average(excess, weights=tested.weights) <= _SURE * excess.std() / math.sqrt(tested.effective_rows):
         return None
     new, old = alike(served_loss(tested), served_loss(champion))
     return f"Its probabilities are much worse: its Brier score is {new}, against the champion's {old}."

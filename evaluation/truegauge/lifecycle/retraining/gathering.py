@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truegauge.arrays import Floats, Ints
+from truegauge.arrays import Floats, Ints, pick
 from truegauge.config.production import RetrainSettings
 from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset, concat
@@ -78,7 +78,8 @@ def _closed_rows(
     unread, why = 0, ""
     for first, table in log.tables(start, stop):
         own = np.arange(first, first + len(table))
-        y = read_labels(log.labels(first, first + len(table)), schema)
+        labels, chances = log.outcomes(first, first + len(table))
+        y = read_labels(labels, schema)
         chosen = np.flatnonzero(~np.isnan(y) & fit[own - start] & sample.holds(own))
         table = _addressed(table.take(chosen), offset + own[chosen])
         if own[-1] >= _start_of_latest(edges, MOST_WINDOWS):
@@ -87,7 +88,8 @@ def _closed_rows(
         unread += len(chosen) - (0 if part is None else len(part))
         why = reason or why
         if part is not None and len(part):
-            parts.append(part)
+            assert part.source_rows is not None
+            parts.append(part.by_chance(pick(chances, part.source_rows - offset - first)))
     findings = [sample.finding] if sample.taken_from else []
     if unread:
         message = f"{unread:,} labelled production rows are left out, as this model cannot read them. {why}"

@@ -8,14 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truegauge.arrays import Array, pick
+from truegauge.arrays import Array, Floats, pick
 from truegauge.config.production import ProductionSettings
 from truegauge.data.future import far_ahead
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.steps.late_rows import usual_lateness
-from truegauge.monitoring.windows.cutting import closed_windows, on_local_clock, on_time, whole_windows
+from truegauge.monitoring.windows.cutting import (
+    closed_windows,
+    has_its_labels,
+    on_local_clock,
+    on_time,
+    whole_windows,
+)
 
 ROWS_AT_ONCE = 500_000
 _UNSURE_ROWS = 5  # the rows after a stretch may move an edge that is this near its end
@@ -27,6 +33,7 @@ class OpenCut(NamedTuple):
     rows: int  # less those that came too late to count
     labelled: int
     complete: bool
+    has_its_labels: bool
 
 
 def ready_cuts(cycle: Cycle, production: Production) -> tuple[list[slice], bool]:
@@ -76,11 +83,19 @@ class _OpenRows:
     settings: ProductionSettings
     classes: int
     groups: Array | None  # where a metric needs them whole
+    chances: Floats | None
 
     def ready(self) -> list[slice]:
         return self._placed(
             closed_windows(
-                self.y, self.times, self.arrived, self.now, self.settings, self.classes, self.groups
+                self.y,
+                self.times,
+                self.arrived,
+                self.now,
+                self.settings,
+                self.classes,
+                self.groups,
+                self.chances,
             )
         )
 
@@ -88,12 +103,16 @@ class _OpenRows:
         if not len(self.y):  # all are late
             return []
         return self._placed(
-            whole_windows(self.y, self.times, self.arrived, self.settings, self.classes, self.groups)
+            whole_windows(
+                self.y, self.times, self.arrived, self.settings, self.classes, self.groups, self.chances
+            )
         )
 
     def counted(self, cut: slice, *, complete: bool) -> OpenCut:
-        y = self.y[slice(*np.searchsorted(self.positions, [cut.start, cut.stop]))]
-        return OpenCut(cut.start, cut.stop, len(y), int(np.count_nonzero(~np.isnan(y))), complete)
+        own = slice(*np.searchsorted(self.positions, [cut.start, cut.stop]))
+        y = self.y[own]
+        all_in = has_its_labels(y, pick(self.chances, own), self.settings)
+        return OpenCut(cut.start, cut.stop, len(y), int(np.count_nonzero(~np.isnan(y))), complete, all_in)
 
     def _placed(self, cuts: list[slice]) -> list[slice]:
         cuts = [cut for cut in cuts if self.last or cut.stop < len(self.y) - _UNSURE_ROWS]
@@ -109,7 +128,7 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
     while stop < count:
         stop = min(start + size, count)
         size *= 2
-        labels, arrived = log.labels(start, stop), log.arrivals(start, stop)
+        (labels, chances), arrived = log.outcomes(start, stop), log.arrivals(start, stop)
         times = _period_times(cycle, production, start, arrived)
         schema = with_classes(production.schema, labels)
         y, positions = read_labels(labels, schema), np.arange(start, stop)
@@ -133,6 +152,7 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
             settings,
             len(schema.classes),
             groups,
+            pick(chances, timely),
         )
 
 

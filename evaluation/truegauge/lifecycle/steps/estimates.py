@@ -114,7 +114,7 @@ class _OpenWindows:
         return dict(deque(enumerate(open_cuts(self.cycle, self.production, start), number), _MOST_WINDOWS))
 
     def _withheld(self, cut: OpenCut) -> str | None:
-        if cut.labelled >= self.production.settings.production.label_coverage * cut.rows:
+        if cut.has_its_labels:
             return LABELLED
         if self.production.record.ranks_only:
             return "The model's scores are no probabilities."
@@ -133,7 +133,7 @@ class _OpenWindows:
         if not timely.all():
             rows, predictions, champions = rows.take(timely), predictions.take(timely), champions[timely]
         local = among_timely(cuts, timely)
-        everything = Sample.of(rows, predictions, production.segments)
+        everything = Sample.of(rows, predictions.without_chances(), production.segments)
         records = measure_windows(
             rows,
             predictions,

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from truegauge.arrays import pick
 from truegauge.comparison.chance import rank_skill
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import SKEWED_LABELS
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
+from truegauge.monitoring.windows.cutting import has_its_labels
 
 _ROWS_JUDGED = 5000
 _SURE = 3  # standard errors
@@ -35,8 +37,11 @@ def _lacks_labels(cycle: Cycle, cut: slice) -> bool:
     settings, log = cycle.settings.production, cycle.log
     if settings.label_deadline is not None or log.count_labelled(cut.start, cut.stop) == cut.stop - cut.start:
         return False
-    known = pd.notna(log.labels(cut.start, cut.stop))[log.timely(cut.start, cut.stop)]
-    return bool(0 < known.sum() < settings.label_coverage * len(known))
+    (labels, chances), timely = log.outcomes(cut.start, cut.stop), log.timely(cut.start, cut.stop)
+    known = pd.notna(labels[timely])
+    return bool(known.any()) and not has_its_labels(
+        np.where(known, 0, np.nan), pick(chances, timely), settings
+    )
 
 
 def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str | None:

@@ -39,10 +39,11 @@ _CROSSED = 0.25  # of the usual skill, which other names for the classes would b
 
 def label_signs(sample: Sample, *, by_group: bool = False) -> LabelSigns | None:
     """Of labelled rows. None where they are too few to judge. `by_group`: each window has its own groups."""
-    if len(sample) < FEWEST_LABELS:
+    predictions, weights = sample.predictions, sample.weights
+    if round(predictions.effective_rows) < FEWEST_LABELS or not weights.any():
         return None
-    predictions = sample.predictions
-    values, counts = np.unique(predictions.truth, return_counts=True)
+    values, places = np.unique(predictions.truth, return_inverse=True)
+    counts = np.bincount(places, weights)
     found = skill(predictions)
     variance, left, left_by_model = _variance_left(sample)
     design_effect = 1.0
@@ -53,9 +54,9 @@ def label_signs(sample: Sample, *, by_group: bool = False) -> LabelSigns | None:
         varies = sample.columns.groupby(codes).nunique(dropna=False).max() > 1
         left = {name: share for name, share in left.items() if varies[name]}
     signs = LabelSigns(
-        rows=len(sample),
+        rows=round(predictions.effective_rows),
         commonest=float(values[counts.argmax()]),
-        variety=1 - counts.max() / len(sample),
+        variety=1 - counts.max() / counts.sum(),
         loss=served_loss(predictions),
         skill=found.value,
         error=found.error * math.sqrt(design_effect),
@@ -69,9 +70,9 @@ def label_signs(sample: Sample, *, by_group: bool = False) -> LabelSigns | None:
     if predictions.n_classes:
         return signs
     truth = predictions.truth
-    low, middle, high = np.quantile(truth, [0.05, 0.5, 0.95]).tolist()
-    sizes = {"size": _size(truth), "predicted_size": _size(predictions.predicted)}
-    return signs.but(low=low, middle=middle, high=high, **sizes)
+    low, middle, high = (_quantile(truth, share, predictions.weights) for share in (0.05, 0.5, 0.95))
+    size, predicted_size = (_size(each, predictions.weights) for each in (truth, predictions.predicted))
+    return signs.but(low=low, middle=middle, high=high, size=size, predicted_size=predicted_size)
 
 
 def _design_effect(truth: Array, codes: Ints) -> float:
@@ -82,9 +83,15 @@ def _design_effect(truth: Array, codes: Ints) -> float:
     return max(float(totals @ totals / (centred @ centred)), 1.0)
 
 
-def _size(values: Floats) -> float:
+def _size(values: Floats, weights: Floats | None) -> float:
     """Of the larger ones, so that many zeros do not decide it."""
-    return float(np.quantile(np.abs(values), 0.8))
+    return _quantile(np.abs(values), 0.8, weights)
+
+
+def _quantile(values: Floats, share: float, weights: Floats | None) -> float:
+    return float(
+        np.quantile(values, share, method="linear" if weights is None else "inverted_cdf", weights=weights)
+    )
 
 
 def _variance_left(sample: Sample) -> tuple[float, dict[str, float], float]:
@@ -110,9 +117,15 @@ def _variance_left(sample: Sample) -> tuple[float, dict[str, float], float]:
 
 def _skill_when_renamed(predictions: Predictions) -> float | None:
     table = np.zeros((predictions.n_classes,) * 2)
-    np.add.at(table, (predictions.truth, predictions.predicted), 1)
+    np.add.at(
+        table,
+        (predictions.truth, predictions.predicted),
+        1 if predictions.weights is None else predictions.weights,
+    )
     _, names = linear_sum_assignment(table, maximize=True)
-    renamed = Predictions(names[predictions.truth], predictions.predicted, None, None, predictions.n_classes)
+    renamed = Predictions(
+        names[predictions.truth], predictions.predicted, None, predictions.weights, predictions.n_classes
+    )
     value = skill(renamed).value
     return None if math.isnan(value) else value
 
@@ -217,11 +230,15 @@ def _learnable(sample: Sample) -> Skill:
     """The skill of a small forest, on the rows that each tree did not see."""
     from sklearn.ensemble import RandomForestRegressor
 
-    truth, classes = sample.predictions.truth, sample.predictions.n_classes
+    truth, classes, weights = (
+        sample.predictions.truth,
+        sample.predictions.n_classes,
+        sample.predictions.weights,
+    )
     X = pd.DataFrame({name: as_floats(column) for name, column in sample.columns.items()}).rank()
     forest = RandomForestRegressor(40, min_samples_leaf=5, max_features=0.5, oob_score=True, random_state=0)
     y: Array = np.eye(classes)[truth] if classes else rankdata(truth)
     guessed = forest.fit(X, y).oob_prediction_
     if not classes:
-        return skill(Predictions(truth, guessed, None, None, 0))
-    return skill(Predictions(truth, guessed.argmax(axis=1), guessed, None, classes))
+        return skill(Predictions(truth, guessed, None, weights, 0))
+    return skill(Predictions(truth, guessed.argmax(axis=1), guessed, weights, classes))

@@ -23,6 +23,7 @@ _MOST_GROWTH = 10  # a window stops waiting for rare rows at this many times its
 _OVERTAKEN_BY = 3  # later windows that labels must have reached before one is given up on
 _LEVELLED_OFF = 0.75  # coverage of newer rows, as a share of that of older rows
 _FEWEST_REFERENCE_ROWS = 50
+_SURE = 3  # standard errors
 _STRAY_ROWS = 2  # so many consecutive rows dated in the future do not end a period
 
 
@@ -34,21 +35,21 @@ def closed_windows(
     settings: ProductionSettings,
     n_classes: int,
     groups: Array | None = None,
+    chances: Floats | None = None,
 ) -> list[slice]:
     """The consecutive windows, from the first open row on, that close now.
 
     `y` is NaN where a row has no label yet. `arrived` (datetime64, UTC) is when each row was
     scored: deadlines count from it, and periods follow it when `times` holds no dates.
-    A window ends between `groups`, where they are given.
+    A window ends between `groups`, where they are given. It waits only for the labels that `chances` promise.
     """
     labelled = np.concatenate([[0], np.cumsum(~np.isnan(y))])
     # Labels have reached as far as the last labelled row.
     reached = int(np.searchsorted(labelled, labelled[-1]))
     dates = times if _are_dates(times) else arrived
     closed = []
-    for rows in _cuts(y, dates, settings, n_classes, groups):
-        size = rows.stop - rows.start
-        if (labelled[rows.stop] - labelled[rows.start]) / size < settings.label_coverage:
+    for rows in _cuts(y, dates, settings, n_classes, groups, chances):
+        if not has_its_labels(y[rows], pick(chances, rows), settings):
             if settings.label_deadline is None:
                 given_up = _labels_moved_on(labelled, rows, reached)
             elif arrived is None or now is None:
@@ -62,6 +63,15 @@ def closed_windows(
     return closed
 
 
+def has_its_labels(y: Floats, chances: Floats | None, settings: ProductionSettings) -> bool:
+    """Whether about as many labels have come as can. Luck decides how many the uncertain rows get."""
+    labelled = np.count_nonzero(~np.isnan(y))
+    if chances is None:
+        return bool(labelled / max(len(y), 1) >= settings.label_coverage)
+    fewest = settings.label_coverage * chances.sum() - _SURE * np.sqrt(chances @ (1 - chances))
+    return bool(labelled >= fewest and (labelled or not chances.any()))
+
+
 def whole_windows(
     y: Floats,
     times: Array | None,
@@ -69,15 +79,16 @@ def whole_windows(
     settings: ProductionSettings,
     n_classes: int,
     groups: Array | None = None,
+    chances: Floats | None = None,
 ) -> list[slice]:
     """The consecutive open windows that have all their rows.
 
     One that lacks labels keeps its usual size, since it is not yet known how far it must grow.
     """
     dates = times if _are_dates(times) else arrived
-    if np.mean(~np.isnan(y)) < settings.label_coverage:
+    if not has_its_labels(y, chances, settings):
         settings = settings.updated(rare_rows=0)
-    return list(_cuts(y, dates, settings, n_classes, groups))
+    return list(_cuts(y, dates, settings, n_classes, groups, chances))
 
 
 def reference_scores(
@@ -120,7 +131,12 @@ def reference_scores(
 
 
 def _cuts(
-    y: Floats, dates: Array | None, settings: ProductionSettings, n_classes: int, groups: Array | None
+    y: Floats,
+    dates: Array | None,
+    settings: ProductionSettings,
+    n_classes: int,
+    groups: Array | None,
+    chances: Floats | None = None,
 ) -> Iterator[slice]:
     """Every window that has all its rows, going by the labels that are in."""
     window = settings.window
@@ -140,15 +156,24 @@ def _cuts(
         if not len(stops):
             return
         first = y[start : stops[0]]
-        if np.isnan(first).all() or _rare_rows(first, n_classes)[-1] >= settings.rare_rows:
+        wanted = settings.rare_rows * (
+            1 if chances is None else _labels_per_effective_row(chances[start : stops[0]])
+        )
+        if np.isnan(first).all() or _rare_rows(first, n_classes)[-1] >= wanted:
             stop = stops[0]
         else:
-            enough = _rare_rows(y[start : stops[-1]], n_classes)[stops - start - 1] >= settings.rare_rows
+            enough = _rare_rows(y[start : stops[-1]], n_classes)[stops - start - 1] >= wanted
             if not enough.any() and not full_grown:
                 return
             stop = stops[enough.argmax() if enough.any() else -1]
         yield slice(start, int(stop))
         start = int(stop)
+
+
+def _labels_per_effective_row(chances: Floats) -> float:
+    """From the chances alone: a window that grew whenever a heavy positive came would be biased."""
+    possible = chances[chances > 0]
+    return round(float(possible.mean() * (1 / possible).mean()), 6) if len(possible) else 1.0
 
 
 def _between_groups(stops: Array, edges: Ints, *, full_grown: bool) -> Array:

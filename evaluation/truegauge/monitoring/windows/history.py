@@ -13,6 +13,7 @@ from truegauge.config.production import AlarmSettings
 from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import numbers_or_blank
 from truegauge.data.schema import Schema
+from truegauge.metrics.chances import effective_rows
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import score_blocks
@@ -98,6 +99,7 @@ def measure_windows(
     scored = replace(scored, truth=truth.astype(np.intp) if scored.n_classes else truth)
     labelled = np.bincount(owner, minlength=len(cuts))
     readings = _readings(metrics, scored, labelled)
+    weights = None if scored.weights is None else np.split(scored.weights, np.cumsum(labelled))
     _undefine_one_sided(readings, scored, owner, labelled < sizes)
 
     extra = pd.DataFrame() if dataset.extra is None else dataset.extra
@@ -123,6 +125,7 @@ def measure_windows(
             last_time=last[at],
             rows=int(sizes[at]),
             labelled=int(labelled[at]),
+            effective=None if weights is None else effective_rows(weights[at]),
             metrics={name: column[at] for name, column in readings.items()},
             business={name: column[at] for name, column in means.items()},
             segments=tuple(parts[at]),

@@ -20,6 +20,8 @@ def group_tallies(
     codes, values = pd.factorize(column.fillna("(missing)"))
     cells, keys = pd.factorize(windows * len(values) + codes, sort=True)
     tallies, sizes = tally(predictions, cells, len(keys)), np.bincount(cells)
+    if predictions.chances is not None:  # the selection rate is known of every row
+        tallies[:, 0] = tally(predictions.without_chances(), cells, len(keys))[:, 0]
     window, code = np.divmod(keys, len(values))
     kept = pd.Series(sizes).groupby(window).rank(method="first", ascending=False) <= MOST_GROUPS
     for at in np.flatnonzero(kept):

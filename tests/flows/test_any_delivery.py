@@ -170,6 +170,9 @@ def test_the_store_holds_the_truth_or_a_problem_names_the_cause(project, tmp_pat
     random = np.random.default_rng(0)
     mixed = [random.choice(mishaps, 2, replace=False).tolist() for _ in range(4)]
 
+    if "labels first" in mishaps:
+        mixed.append(["repeated ids", "labels first"])
+
     for chosen in [[], *([mishap] for mishap in mishaps), *mixed]:
         truth = arrivals(180).round(6).assign(day=np.repeat(["2025-01-15", "2025-02-15", "2025-03-15"], 60))
         if "repeated ids" in chosen:
@@ -197,9 +200,6 @@ def test_the_store_holds_the_truth_or_a_problem_names_the_cause(project, tmp_pat
         if is_clean:
             assert not courier.complaints and (all(on_time) or "renamed" in chosen), chosen
         columns = [name for name in truth if name != "day"]
-        if way == "id" and {"repeated ids", "labels first"} <= set(chosen):
-            columns.remove("y")  # until their rows come, next month's labels are just like corrections
-            assert problems
         if problems:  # then some rows or labels may be missing, but none may be wrong or there twice
             found = found.dropna(subset="y") if found.y.notna().any() else found[:0]
             truth = truth[truth.a.isin(found.a)]

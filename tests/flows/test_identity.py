@@ -137,9 +137,60 @@ def test_rows_that_may_only_be_unchanged_are_not_taken_for_copies(project):
     project.feed(rows)
     later = rows.assign(a=rows.a + rows.index % 2)
     assert "shares 100 rows with incoming/0001.csv" in project.feed(later)["problems"][0]
-    project.write("incoming/0002.csv", later.assign(month=2))
-    assert project.run("monitor")["scored"] == 200
-    assert "with other labels" in project.feed(rows.assign(y=1 - rows.y))["problems"][0]
+    project.write("incoming/0002.csv", later.assign(note="again"))
+    assert "shares 100 rows" in project.run("monitor")["problems"][0]
+    assert "with other labels" in project.feed(rows.assign(y=1 - rows.y))["problems"][1]
+
+
+def test_an_export_that_gains_a_column_counts_once(project):
+    project.train(customers(300).drop(columns="id"), data={"id": None})
+    rows = arrivals(400).drop(columns="id")
+    project.feed(rows[:100])
+    exports = rows[:200].reset_index(), rows[:300].assign(exported_at=1), rows[250:].assign(exported_at=2)
+    assert [project.feed(export)["scored"] for export in exports] == [100] * 3
+
+
+def test_rows_that_come_again_with_another_stamp_are_a_problem(project):
+    project.train(customers(300).drop(columns="id"), data={"id": None})
+    rows = arrivals(200).drop(columns="id")
+    project.write("incoming/0.csv", rows[:100].assign(exported_at=1))
+    assert project.feed(rows.assign(exported_at=2))["scored"] == 100
+    for name, export in (("0001", rows), ("0", rows.assign(exported_at=3))):
+        project.write(f"incoming/{name}.csv", export)
+    outcome = project.run("monitor")
+    assert (outcome["scored"], ["'exported_at'" in each for each in outcome["problems"]]) == (0, [True] * 2)
+
+
+@pytest.mark.parametrize("time", ["at", None])
+def test_a_few_early_labels_are_taken_back_when_their_rows_come(project, time):
+    data = {"time": time, "ignore": ["at"]}
+    project.train(dated(customers(300), "2025"), data=data, production={"labels": "labels/*.csv"})
+    january = dated(arrivals(100), "2026-01")
+    february = dated(arrivals(100, seed=2), "2026-02").assign(id=january.id, y=1 - january.y)
+    project.feed(january)
+    assert project.feed(february[:5][["id", "y"]], "labels")["corrected"] == 5
+    outcome = project.feed(february.drop(columns="y"))
+    assert any(problem.startswith("labels/0002.csv") for problem in outcome["problems"])
+    assert exported(project).label[:100].tolist() == january.y.tolist()
+
+
+def test_rows_correct_the_labels_that_the_source_of_labels_does_not_give(trained):
+    trained.configure(production={"labels": "labels/*.csv"})
+    rows = arrivals(20)
+    trained.feed(rows)
+    trained.feed(rows[:2][["id", "y"]], "labels")
+    assert trained.feed(rows[:5].assign(y=1 - rows.y))["corrected"] == 3
+
+
+def test_an_empty_file_waits_a_minute_for_its_rows(trained):
+    paths = [trained.folder / f"incoming/{name}.csv" for name in ("new", "stale")]
+    for path in paths:
+        path.touch()
+    assert trained.run("monitor")["problems"] == []
+    trained.write("incoming/new.csv", arrivals(20))
+    os.utime(paths[1], (0, 0))
+    outcome = trained.run("monitor")
+    assert (outcome["scored"], outcome["problems"]) == (20, ["Cannot read incoming/stale.csv. It is empty."])
 
 
 def test_half_a_json_line_waits_and_a_whole_one_needs_no_end(trained):

@@ -128,4 +128,6 @@ def test_a_delta_table_that_was_scored_file_by_file_is_not_scored_again(project)
     log.rename("lake/_delta_log")
     write_deltalake("lake", rows[40:].reset_index(drop=True), mode="append")
     done = project.run("monitor")
-    assert done["scored"] == 0 and "file by file" in done["problems"][0]
+    assert (done["scored"], done["problems"]) == (20, [])
+    DeltaTable("lake").optimize.compact()
+    assert (project.run("monitor")["scored"], project.run("status")["scored"]) == (0, 60)

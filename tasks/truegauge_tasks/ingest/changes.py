@@ -18,6 +18,10 @@ from truegauge_tasks.store import batches, rows
 from truegauge_tasks.store.database import Transaction
 
 
+class ReusedIds(InputError):
+    """Too many ids come again with other features for their rows to be set aside."""
+
+
 def set_aside_reused_ids(
     db: Transaction,
     production: Production,
@@ -36,7 +40,7 @@ def set_aside_reused_ids(
     first, bad, remedy = min(reasons), delivery.bad, _remedy(production, delivery)
     if len(bad.reasons) + len(reasons) > bad.most:
         example = rows.shown_key(keys[first])
-        raise InputError(
+        raise ReusedIds(
             f"An id comes again with other features in {counted(len(reasons), 'row')}, such as {example}.",
             remedy,
         )

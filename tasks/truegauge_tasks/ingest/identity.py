@@ -1,6 +1,7 @@
 """What makes a production row the same row when it is read again. Keys are stored: the recipe is fixed."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,7 +32,7 @@ from truegauge_tasks.store.sources import SourceState
 
 _ALIGNED = 0.95  # of rows that stand where they stood
 _ROWS_COMPARED = 2_000_000  # of earlier files, with one that may repeat them
-_ONE_BY_ONE = "These files must be read one by one."
+ONE_BY_ONE = "These files must be read one by one."
 
 
 @dataclass(frozen=True)
@@ -55,19 +56,25 @@ class EarlierFiles:
 
     def __init__(self) -> None:
         self._tables: EarlierTables[SourceState] | None = None
+        self.key_columns: dict[tuple[str, ...], None] = {}  # each choice of them, the latest names' first
 
     def tables(self, db: Transaction) -> EarlierTables[SourceState]:
         if self._tables is None:
             self._tables, states = EarlierTables(), sources.states(db, "rows")
             for name, hashes in sources.rows_seen(db, _ROWS_COMPARED):
-                self._tables.add(states[name], hashes)
+                self._add(self._tables, states[name], hashes)
         return self._tables
 
     def add(self, found: Identified) -> None:
         if self._tables is not None:
             delivery = found.delivery
             for source, hashes in zip(delivery.sources, delivery.split_by_source(found.hashes), strict=True):
-                self._tables.add(source, hashes)
+                self._add(self._tables, source, hashes)
+
+    def _add(self, tables: EarlierTables[SourceState], source: SourceState, hashes: Array) -> None:
+        tables.add(source, hashes)
+        if source.key_columns:
+            self.key_columns[tuple(source.key_columns)] = None
 
 
 def aliases(ids: Array | None, times: Array | None) -> Array | None:
@@ -112,8 +119,11 @@ def identify(
     earlier: EarlierFiles,
 ) -> Identified:
     if ids is None:
-        found = _by_content(db, production, delivery, table)
-        found = _with_copies_known(db, production, found, earlier.tables(db))
+        tables = earlier.tables(db)
+        found = _by_content(
+            db, production, with_key_columns(production, delivery, earlier.key_columns), table
+        )
+        found = _with_copies_known(db, production, found, tables)
         _refuse_mended_copy(db, production, delivery, found)
     else:
         keys = id_keys(ids, table.times)
@@ -124,7 +134,7 @@ def identify(
     if delivery.is_joined:
         has_own_decimal_mark = table.notation.decimal != production.schema.decimal
         if has_own_decimal_mark or len(found.known) or found.keys.duplicated().any():
-            raise InputError(_ONE_BY_ONE)
+            raise InputError(ONE_BY_ONE)
     return found
 
 
@@ -172,18 +182,20 @@ def content_hashes(table: Table, source: SourceState) -> Array:
     return row_hashes(table.cells[list(found.values())], table.notation.decimal)
 
 
-def with_key_columns(production: Production, delivery: Delivery) -> Delivery:
-    """A source keeps the columns that its keys were made of, or a new column would change them all."""
+def with_key_columns(
+    production: Production, delivery: Delivery, earlier: Iterable[Sequence[str]] = ()
+) -> Delivery:
+    """A source keeps the columns of its keys, or takes an earlier one's: a new column changes no key."""
     if delivery.source.key_columns is not None:
         return delivery
     names = delivery.cells.columns
     filled_in_later = match_columns(names, [production.schema.target, *production.carried]).values()
-    columns = [name for name in names if name not in filled_in_later]
+    own = [name for name in names if name not in filled_in_later]
+    columns = next((list(each) for each in earlier if len(match_columns(names, each)) == len(each)), own)
     return replace(delivery, sources=tuple(replace(each, key_columns=columns) for each in delivery.sources))
 
 
 def _by_content(db: Transaction, production: Production, delivery: Delivery, table: Table) -> Identified:
-    delivery = with_key_columns(production, delivery)
     source, seen = delivery.source, delivery.seen
     hashes = pd.Series(content_hashes(table, source), table.cells.index)
     shares = zip(delivery.split_by_source(hashes), delivery.sources, strict=True)
@@ -191,7 +203,10 @@ def _by_content(db: Transaction, production: Production, delivery: Delivery, tab
     known = rows.find(db, "key", keys.tolist() if seen.had_rows or source.key_prefix else [])
     # Of a table in parts, `edition_for` has judged the whole.
     if source.rows and delivery.part is None and not _same_table(hashes.to_numpy(), seen, len(known), source):
-        return _by_content(db, production, replace(delivery, sources=(_next_edition(source),)), table)
+        anew = replace(delivery, sources=(_next_edition(source),))
+        return _by_content(
+            db, production, with_key_columns(production, anew, [source.key_columns or ()]), table
+        )
     return Identified(delivery, table, None, pd.Series(keys, hashes.index, object), hashes, known)
 
 
@@ -203,7 +218,7 @@ def _with_copies_known(
     new = found.hashes[~found.keys.isin(found.known["key"])]
     if delivery.is_joined:
         if new.duplicated().any() or earlier.hold_any(new.to_numpy()):
-            raise InputError(_ONE_BY_ONE)
+            raise InputError(ONE_BY_ONE)
         return found
     for overlap in earlier.overlaps(new.to_numpy()):
         prefix = key_prefix(overlap.table)
@@ -219,7 +234,8 @@ def _with_copies_known(
 def copy_in_doubt(sign: str) -> InputError:
     return InputError(
         f"{sign}, and without an id it cannot be told whether they are the same rows.",
-        "If they are, leave them out of it. If not, add a column that tells them apart, such as their date.",
+        "If they are, leave them out of it. If not, name a column that tells them apart as `id` or `time` in "
+        "[data], and give the project a new `name` so that all is read afresh.",
     )
 
 

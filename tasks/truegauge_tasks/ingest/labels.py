@@ -16,7 +16,7 @@ from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.steps.health import label_overdue_rows
 from truegauge.wording import counted
-from truegauge_tasks.ingest import identity
+from truegauge_tasks.ingest import identity, relabelled
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, label_hashes, save_as_read
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader
@@ -34,6 +34,7 @@ _SECONDS_OF_A_DELIVERY = 3_600  # a large one is stored in several batches
 @service_task("Join labels")
 def ingest_labels(work: Workspace, *, rows_are_unread: bool = False) -> IngestResult:
     production = cycle_of(work).production()
+    relabelled.take_back(work.store)
     reader, result = Reader(work, production, "labels"), IngestResult()
     for delivery in reader:
         try:
@@ -129,6 +130,7 @@ def _join(
                 return _join(work, production, delivery, rows_are_unread=rows_are_unread)
             unchanged = len(labels.by_key) - len(new)
             _refuse_early_labels(work, production, found, changed, keys[is_fresh], unchanged=unchanged)
+            relabelled.remember(db, delivery.source.name, found.loc[changed.index])
         result = relabel(db, found, given, schema)
         early = new[~new.index.isin(found[named_by])]
         rows.keep_early_labels(db, early.index.to_numpy(object), early.to_numpy(object))
@@ -159,8 +161,7 @@ def _waits_for_rows(changed: pd.Series) -> InputError:
 
 def _set_aside_with_rows(db: Transaction, delivery: Delivery, keys: pd.Series, changed: pd.Series) -> bool:
     """Set aside the labels that name both a stored row and one that is set aside. True if there are any."""
-    ids_set_aside = [key.partition(rows.KEY_JOIN)[0] for key in quarantine.row_keys(db, "rows").dropna()]
-    lines = keys.index[keys.isin(changed[changed.isin(ids_set_aside)])].tolist()
+    lines = keys.index[keys.isin(changed[changed.isin(relabelled.ids_set_aside(db))])].tolist()
     if lines:
         reason = "A scored row with this id has another label, and this may belong to one that is set aside."
         delivery.bad.add(BadRows(reason, lines, lambda _: reason))
@@ -192,7 +193,7 @@ def _refuse_early_labels(
     with work.store.transaction() as db:
         ids_repeat, had_one_delivery = rows.any_id_repeats(db), _had_one_delivery(db)
     remedy = f"Add {', '.join(schema.time)} to the labels"
-    if ids_repeat or (are_many and _history_has_other_rows(work, production, found.loc[changed.index])):
+    if ids_repeat or _history_has_other_rows(work, production, found.loc[changed.index]):
         raise _may_be_early(changed, f"{remedy}.")
     if are_many and are_newly_named and had_one_delivery:
         raise _may_be_early(changed, f"{remedy}, or wait: they count once more rows come and no id repeats.")

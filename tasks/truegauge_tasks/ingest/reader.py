@@ -14,7 +14,7 @@ from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import format_0001, identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, SeenHashes
-from truegauge_tasks.ingest.updates import refuse_moved_times, refuse_table_read_by_file, with_one_label_each
+from truegauge_tasks.ingest.updates import join_files_of_table, refuse_moved_times, with_one_label_each
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.sources.feeds import Feed, Role, concat_parts, feeds, numbered, without_totals
@@ -86,7 +86,7 @@ class Reader:
 
     def _read(self, feed: Feed, stored: SourceState | None) -> Iterator[Delivery]:
         if stored is None and not feed.has_order and self._role == "rows" and not self._production.schema.id:
-            refuse_table_read_by_file(self._work.store, feed.name)
+            stored = join_files_of_table(self._work.store, feed.name)
         source = SourceReader(self._work, self._production, self._role, feed, stored)
         for delivery in source.deliveries():
             if self._role == "rows" and stored is None and _is_small_file(delivery):
@@ -195,8 +195,9 @@ class SourceReader:
         if self._feed.last_line.waits:
             self._feed = replace(self._feed, fingerprint=None)  # so that the next run reads it again
             self.notes.append(
-                f"The last line of {self._feed.name} has no line break, so it waits until the file has been "
-                "unchanged for a minute."
+                f"{self._feed.name} does not end with a line break, so its last line waits until the file "
+                "has "
+                "been unchanged for a minute."
             )
         elif self._feed.last_line.lacks_end:
             self._unfinished_line = count - 1

@@ -17,15 +17,16 @@ from truegauge.errors import InputError
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import RowLog
 from truegauge.wording import counted
-from truegauge_tasks.ingest import changes, identity, unfinished
+from truegauge_tasks.ingest import changes, identity, relabelled, unfinished
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, save_as_read
 from truegauge_tasks.ingest.identity import EarlierFiles, Identified
 from truegauge_tasks.ingest.labels import LatestLabels, note_arrival, relabel
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader, list_feeds
+from truegauge_tasks.ingest.restamped import refuse_restamped_copy
 from truegauge_tasks.ingest.scoring import Outputs, Scorer, score_with_all
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import batches, quarantine, rows
+from truegauge_tasks.store import batches, quarantine, rows, sources
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
 from truegauge_tasks.versions.catalogue import cycle_of
@@ -44,6 +45,8 @@ def ingest_rows(work: Workspace) -> IngestResult:
                 result += _ingest(work, production, scorer, earlier, delivery)
             except InputError as error:
                 reader.reject(delivery, error)
+                if isinstance(error, changes.ReusedIds):
+                    relabelled.take_back(work.store, every=True)
     return result + reader.result + IngestResult(notes=scorer.notes)
 
 
@@ -65,7 +68,9 @@ def _ingest(
         is_fresh = delivery.seen.is_new_row(found.hashes.to_numpy())
         _require_inputs(production, found, is_fresh)
         _set_aside_future(db, production, found)
-        if ids is not None:
+        if ids is None:
+            refuse_restamped_copy(db, production, found, earlier)
+        else:
             changes.set_aside_reused_ids(db, production, delivery, table, keys, found.known)
 
     texts, table = delivery.bad.read(table, partial(_read_labels, production))
@@ -188,6 +193,24 @@ def _relabel_known(
     db: Transaction, production: Production, found: Identified, labels: pd.Series
 ) -> IngestResult:
     known, settings = found.known, production.settings.production
-    if settings.labels or settings.labels_query:  # corrections come from there
-        known = known[known["label"].isna()]
-    return relabel(db, known, labels.reindex(known["key"]).to_numpy(object), production.schema)
+    given = labels.reindex(known["key"]).to_numpy(object)
+    if not (settings.labels or settings.labels_query):
+        return relabel(db, known, given, production.schema)
+    # A row that is exported again with its first label must not undo a correction from `labels`.
+    overruled = labels_differ(known["label"].to_numpy(object), given, production.schema)
+    if overruled.any() and not settings.labels_cursor:  # which remembers only its latest labels
+        overruled[overruled] = _named_by_labels(db, known[overruled])
+    result = relabel(db, known[~overruled], given[~overruled], production.schema)
+    note = (
+        f"In {counted(int(overruled.sum()), 'row')} of {found.delivery.source.name}, `labels` overrules the "
+        "label."
+    )
+    return result + IngestResult(notes=(note,) if overruled.any() else ())
+
+
+def _named_by_labels(db: Transaction, known: pd.DataFrame) -> Array:
+    is_named = np.zeros(len(known), bool)
+    hashes = [identity.key_hashes(known[name].fillna("").to_numpy(object)) for name in ("key", "id")]
+    for source in sources.states(db, "labels").values():
+        is_named |= np.isin(hashes, sources.seen(db, source, "rows")).any(axis=0)
+    return is_named

@@ -1,19 +1,24 @@
 """Updates that would be misread: taken for new rows, or undone by the label that they correct."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from truegauge.data.columns import match_columns
+from truegauge.data.identity import copies_before
 from truegauge.data.labels import labels_differ
 from truegauge.data.schema import Schema
 from truegauge.data.table import SetAside
 from truegauge.errors import InputError
 from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import identity
+from truegauge_tasks.ingest.deliveries import SeenHashes
 from truegauge_tasks.store import rows, sources
 from truegauge_tasks.store.database import Store
+from truegauge_tasks.store.sources import SourceState
 
 if TYPE_CHECKING:
     from truegauge_tasks.sources.sql import Query
@@ -66,16 +71,34 @@ def with_one_label_each(schema: Schema, parts: Iterator[pd.DataFrame]) -> Iterat
         yield cells
 
 
-def refuse_table_read_by_file(store: Store, table: str) -> None:
-    """Rows without an id are known by their source's name, which was a file's and is now the table's."""
+def join_files_of_table(store: Store, table: str) -> SourceState | None:
+    """An earlier release read a Delta table file by file. Those rows get keys under the table's name."""
     with store.transaction() as db:
-        names = sources.states(db, "rows")
-    if any(name.startswith(f"{table}/") for name in names):
-        raise InputError(
-            "An earlier release scored this Delta table file by file, with any deleted and copied rows, and "
-            "without an id those cannot be told from new ones.",
-            "Give the project a new `name`, so that all is read afresh.",
+        states = sources.states(db, "rows").values()
+        files = [each for each in states if each.name.startswith(f"{table}/") and each.rows]
+        if not files:
+            return None
+        hashes = [sources.seen(db, file, "rows") for file in files]
+        if not all(map(len, hashes)) or any(file.key_columns != files[0].key_columns for file in files):
+            raise InputError(
+                "An earlier release scored this Delta table file by file, and kept too little to tell those "
+                "rows from new ones.",
+                "Give the project a new `name`, so that all is read afresh.",
+            )
+        joined, every = SourceState("rows", table, key_columns=files[0].key_columns), np.concatenate(hashes)
+        old = [
+            identity.content_keys(each, file, SeenHashes()) for each, file in zip(hashes, files, strict=True)
+        ]
+        rows.rekey(
+            db, np.concatenate(old).tolist(), identity.content_keys(every, joined, SeenHashes()).tolist()
         )
+        # The table holds a row once, however often it has copied it to another file.
+        copies = np.concatenate([copies_before(each) for each in hashes])
+        held = every[~pd.MultiIndex.from_arrays([every, copies]).duplicated()]
+        joined = replace(joined, rows=len(held))
+        sources.remove(db, "rows", [file.name for file in files])
+        sources.save_tables(db, [joined], [held], [held[:0]])
+    return joined
 
 
 def _ids_and_keys(production: Production, cells: pd.DataFrame) -> pd.DataFrame:

@@ -80,7 +80,12 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
         last_line = LastLine()
 
         def parts(ragged: dict[int, str]) -> Iterator[pd.DataFrame]:
-            last_line.may_grow = _may_grow(file)
+            size = _size_if_just_written(file)
+            if size == 0:  # its writer has only just created it
+                last_line.may_grow = last_line.lacks_end = True
+                return iter([pd.DataFrame()])
+            # A compressed file shows its own end.
+            last_line.may_grow = size is not None and not infer_compression(file.path)
             return read_file(
                 file, ReadOptions(data, expect, in_parts=True, ragged=ragged, last_line=last_line)
             )
@@ -97,14 +102,15 @@ def feeds(project: Project, role: Role, expect: Sequence[str], *, had_files: boo
     return [feed(file) for file in files]
 
 
-def _may_grow(file: SourceFile) -> bool:
-    """An object store shows a file only once it is whole, and one that is compressed shows its own end."""
-    if "://" in file.path or infer_compression(file.path):
-        return False
+def _size_if_just_written(file: SourceFile) -> int | None:
+    """An object store shows a file only once it is whole, and so does a Delta table."""
+    if "://" in file.path or file.batches is not None:
+        return None
     try:
-        return abs(time.time() - Path(file.path).stat().st_mtime) < _SECONDS_TO_SETTLE
+        status = Path(file.path).stat()
     except OSError:  # which reading it reports
-        return False
+        return None
+    return status.st_size if abs(time.time() - status.st_mtime) < _SECONDS_TO_SETTLE else None
 
 
 def numbered(parts: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:

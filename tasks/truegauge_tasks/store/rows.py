@@ -51,8 +51,8 @@ def first_unlabelled(db: Transaction, start: int) -> int | None:
     return first
 
 
-def find(db: Transaction, column: str, values: Sequence[str]) -> pd.DataFrame:
-    """The position, key, id and label of the rows whose `key` or `id` is among the values."""
+def find(db: Transaction, column: str, values: Sequence[Any]) -> pd.DataFrame:
+    """The position, key, id and label of the rows whose `position`, `key` or `id` is among the values."""
     # Straight to the driver, and in the index's order, which takes a fraction of the time for many rows.
     select, values = f"SELECT position, key, id, label FROM rows WHERE {rows.c[column].name}", sorted(values)
     found: list[Any] = []

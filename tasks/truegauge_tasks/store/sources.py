@@ -50,11 +50,14 @@ def save_tables(
     db: Transaction, tables: Sequence[SourceState], rows: Sequence[Array], labels: Sequence[Array]
 ) -> None:
     """Sources of one role that were read whole, each with the hashes of its rows and of its labels."""
-    names = [source.name for source in tables]
-    for table in (sources, source_parts):
-        db.execute(table.delete().where(table.c.role == tables[0].role, table.c.name.in_(names)))
+    remove(db, tables[0].role, [source.name for source in tables])
     read = zip(tables, rows, labels, strict=True)
     db.execute(sources.insert(), [vars(source) | _packed(*hashes) for source, *hashes in read])
+
+
+def remove(db: Transaction, role: str, names: Sequence[str]) -> None:
+    for table in (sources, source_parts):
+        db.execute(table.delete().where(table.c.role == role, table.c.name.in_(names)))
 
 
 def save_part(db: Transaction, source: SourceState, part: int, rows: Array, labels: Array) -> None:

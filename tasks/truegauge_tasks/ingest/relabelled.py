@@ -1,0 +1,44 @@
+"""Corrections that name only an id. If the next rows bring that id again, they were early labels."""
+
+import pandas as pd
+
+from truegauge_tasks.store import facts, quarantine, rows, sources
+from truegauge_tasks.store.database import Store, Transaction
+
+_FACT = "relabelled"  # by source: the count of rows at the time, and the former labels by position
+
+
+def remember(db: Transaction, source: str, corrected: pd.DataFrame) -> None:
+    if corrected.empty:
+        return
+    doubts = facts.get(db, _FACT) or {}
+    former = corrected.set_index(corrected["position"].astype(str))["label"].to_dict()
+    earlier = doubts.get(source, {}).get("labels", {})
+    facts.put(db, _FACT, doubts | {source: {"rows": rows.count(db), "labels": former | earlier}})
+
+
+def take_back(store: Store, *, every: bool = False) -> None:
+    """Restores the former labels. Their source is then read afresh, and a problem names the cause."""
+    with store.transaction() as db:
+        doubts = facts.get(db, _FACT) or {}
+        for name, doubt in reversed(list(doubts.items())):
+            found = rows.find(db, "position", list(map(int, doubt["labels"]))).dropna(subset="label")
+            # An earlier source's former labels are the older ones, so they are restored last.
+            if every or _came_again(db, found):
+                rows.relabel(db, found, found["position"].astype(str).map(doubt["labels"]).to_numpy(object))
+                sources.remove(db, "labels", [name])
+            elif doubt["rows"] == rows.count(db):
+                continue
+            del doubts[name]
+            facts.put(db, _FACT, doubts or None)
+
+
+def ids_set_aside(db: Transaction) -> list[str]:
+    return [key.partition(rows.KEY_JOIN)[0] for key in quarantine.row_keys(db, "rows").dropna()]
+
+
+def _came_again(db: Transaction, found: pd.DataFrame) -> bool:
+    ids = found["id"].fillna(found["key"])
+    return bool(
+        ids.isin(ids_set_aside(db)).any() or rows.find(db, "id", ids.tolist())["id"].duplicated().any()
+    )

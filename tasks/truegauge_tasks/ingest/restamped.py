@@ -1,0 +1,46 @@
+"""Rows without an id that come again with another stamp, such as the time of their export."""
+
+import pandas as pd
+
+from truegauge.arrays import Array
+from truegauge.data.columns import match_columns, name_key
+from truegauge.data.copies import EarlierTables
+from truegauge.data.identity import row_hashes
+from truegauge.data.table import Table
+from truegauge.errors import InputError
+from truegauge.lifecycle.production import Production
+from truegauge.wording import listed
+from truegauge_tasks.ingest.identity import ONE_BY_ONE, EarlierFiles, Identified, copy_in_doubt
+from truegauge_tasks.store import batches, rows
+from truegauge_tasks.store.database import Transaction
+
+_ROWS_COMPARED = 5_000  # of the oldest, with which a cumulative export begins, and of the latest
+
+
+def refuse_restamped_copy(
+    db: Transaction, production: Production, found: Identified, earlier: EarlierFiles
+) -> None:
+    """Their keys differ, so new rows are compared with stored ones in the columns that the model reads."""
+    schema, delivery = production.schema, found.delivery
+    read = [*schema.features, *schema.time, *production.record.prediction_columns]
+    in_keys = {name for each in (delivery.source.key_columns or (), *earlier.key_columns) for name in each}
+    stamps = sorted(name for name in in_keys if name_key(name) not in map(name_key, read))
+    is_new = ~found.keys.isin(found.known["key"]).to_numpy()
+    if not stamps or delivery.part or not is_new.any():
+        return
+    hashes = _hashes(found.table.take(is_new), read)
+    if delivery.is_joined and pd.Index(hashes).has_duplicates:
+        raise InputError(ONE_BY_ONE)
+    first, count = batches.first_kept(db), rows.count(db)
+    stored: EarlierTables[int] = EarlierTables()
+    for start in {first, max(first, count - _ROWS_COMPARED)}:
+        for position, table in batches.tables(db, start, min(start + _ROWS_COMPARED, count)):
+            stored.add(position, _hashes(table, read))
+    # Scattered rows may just not have changed, and then such a column does tell them apart.
+    if any(overlap.is_copy or delivery.is_joined for overlap in stored.overlaps(hashes)):
+        raise copy_in_doubt(f"Apart from {listed(stamps)}, it repeats rows that were scored")
+
+
+def _hashes(table: Table, names: list[str]) -> Array:
+    columns = match_columns(table.cells.columns, names).values()
+    return row_hashes(table.cells[list(columns)], table.notation.decimal)

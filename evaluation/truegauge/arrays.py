@@ -1,4 +1,4 @@
-"""Type aliases shared by every layer."""
+"""Type aliases and small array functions that every layer shares."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -22,3 +22,9 @@ def silent(step: str, done: int, total: int) -> None:
 def pick(values: Array | None, rows: Array | slice) -> Array | None:
     """Those rows of an array that may be absent, as weights and groups are."""
     return None if values is None else values[rows]
+
+
+def mean_ranks(values: Array) -> Floats:
+    """From 1 on, with ties averaged. scipy.stats has this too, but takes longer to import than pandas."""
+    _, places, copies = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(copies) - (copies - 1) / 2)[places])

@@ -30,3 +30,7 @@ def safe_copy(error: Exception) -> Exception:
     copy = Unforeseen(f"{type(error).__name__}: {detail(error)}")
     copy.add_note(without_secrets("".join(traceback.format_exception(error))))
     return copy
+
+
+class Outdated(Unloadable):
+    """A model whose file no longer loads, or answers differently. A refit may take its place."""

@@ -21,7 +21,7 @@ from truegauge.lifecycle.retraining.challenge import TrainedModel
 from truegauge.lifecycle.retraining.command import CommandsModel
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
-from truegauge.lifecycle.steps import challenger as challenger_steps
+from truegauge.lifecycle.steps import retrain as retrain_steps
 from truegauge.models.recipe import Recipe
 from truegauge.models.version import Version
 from truegauge.report.pages.evaluation import evaluation_page
@@ -151,7 +151,7 @@ def train_challenger(
 ) -> tuple[TrainedModel | CommandsModel, tuple[str, ...]] | None:
     """With the blobs of the history that it learned from. None if a person has stepped in."""
     work.progress("Training a challenger", 0, 1)
-    start = challenger_steps.prepare_retrain(cycle_of(work), retrain)
+    start = retrain_steps.prepare_retrain(cycle_of(work), retrain)
     if start is None or start.state.serving is None:
         return None
     history = stored.record_of(work, start.state.serving).history
@@ -161,7 +161,7 @@ def train_challenger(
         theirs = by_command.retrain(start.timeline, start.champion, start.state, start.settings, train)
         if not work.settings.selection.candidates:
             return theirs, history
-    ours = challenger_steps.train_candidates(
+    ours = retrain_steps.train_candidates(
         start, lambda schema, compete: _fits(work, schema, start.state) if compete else Fits()
     )
     return theirs if theirs and by_command.beats(theirs, ours, start.settings) else ours, history

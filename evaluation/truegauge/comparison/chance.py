@@ -62,13 +62,13 @@ def rank_skill(scores: Array, truth: Array, *, binary: bool, weights: Floats | N
     weights = _weights(weights, len(truth))
     if len(truth) < 2 or np.ptp(truth[weights > 0]) == 0:
         return Skill(math.nan, math.nan)
-    ranks = _centred_ranks(scores, weights)
+    ranks = centred_ranks(scores, weights)
     if binary:
         positive, negative = weights[truth == 1], weights[truth != 1]
         value = 2 * (positive @ ranks[truth == 1]) / (positive.sum() * negative.sum())
         ones, zeros = effective_rows(positive), effective_rows(negative)
         return Skill(float(value), math.sqrt((ones + zeros + 1) / (3 * ones * zeros)))
-    actual = _centred_ranks(truth, weights)
+    actual = centred_ranks(truth, weights)
     size = math.sqrt(float(weights @ ranks**2) * float(weights @ actual**2))
     value = float(weights @ (ranks * actual)) / size if size else 0.0
     return Skill(value, 1 / math.sqrt(effective_rows(weights) - 1))
@@ -78,7 +78,7 @@ def _weights(given: Floats | None, rows: int) -> Floats:
     return given if given is not None and given.any() else np.ones(rows)
 
 
-def _centred_ranks(values: Array, weights: Floats) -> Floats:
+def centred_ranks(values: Array, weights: Floats | None = None) -> Floats:
     """Half of the weight below each value, less half of that above it."""
     places = np.unique(values, return_inverse=True)[1]
     tied = np.bincount(places, weights)

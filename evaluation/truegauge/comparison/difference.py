@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from truegauge.arrays import Array, Floats
 from truegauge.metrics.metric import Metric
@@ -42,7 +42,7 @@ class Difference:
 
     def reach(self, level: float = 0.025) -> float:
         """The distance by which chance alone overstates the shortfall, with that probability."""
-        return float(stdtrit(self.degrees, 1 - level)) * self.error
+        return float(scipy.special.stdtrit(self.degrees, 1 - level)) * self.error
 
 
 def harm(metric: Metric, value: float, tolerance: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+import scipy
 
 from truegauge.arrays import Floats, Ints
 from truegauge.metrics.groups import group_codes
@@ -81,7 +81,7 @@ def from_tallies(column: str, rows: Mapping[str, int], tallies: Floats) -> Group
     for name, (hits, total, noise) in zip(RATES, tallies.transpose(1, 2, 0), strict=True):
         known = total > 0
         shares, cases = hits[known] / total[known], total[known] ** 2 / noise[known]
-        low, high = wilson(shares, ndtri(_TAIL) ** 2 / cases)
+        low, high = wilson(shares, scipy.special.ndtri(_TAIL) ** 2 / cases)
         estimates = (Estimate(*each) for each in np.c_[shares, low, high].tolist())
         absent = Estimate(math.nan, note="no such rows")
         found.rates[name] = {
@@ -114,7 +114,7 @@ def _gaps(shares: Floats, cases: Floats) -> tuple[Estimate, Estimate]:
 
 def _lower_limits(shares: Floats, cases: Floats, tail: float) -> tuple[Floats, Floats]:
     """Of each group's rate less each other's (Newcombe), and over it (Donner and Zou)."""
-    low, high = wilson(shares, ndtri(tail) ** 2 / cases)
+    low, high = wilson(shares, scipy.special.ndtri(tail) ** 2 / cases)
     first, low = shares[:, None], low[:, None]
     differences = first - shares - np.hypot(first - low, high - shares)
     product, above = first * shares, low * (2 * first - low)

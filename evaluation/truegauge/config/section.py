@@ -15,7 +15,7 @@ _LONGEST = timedelta(days=36_500)
 class SettingsSection(BaseModel):
     """Frozen settings that refuse unknown keys, naming the nearest known one."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

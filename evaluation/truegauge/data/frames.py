@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.sparse import issparse
+import scipy
 
 from truegauge.data.limits import check_size
 from truegauge.errors import InputError
@@ -34,7 +34,9 @@ def as_series(values: Any, name: str, rows: int | None = None) -> pd.Series:
     """One value for each row, also from a table of one column."""
     table = as_frame(values)
     if table is None and not _is_polars(values) and np.ndim(values) == 2:
-        table = pd.DataFrame(values.toarray() if issparse(values) else values).rename(columns={0: None})
+        table = pd.DataFrame(values.toarray() if scipy.sparse.issparse(values) else values).rename(
+            columns={0: None}
+        )
     if table is not None and table.shape[1] == 1:
         values = table.iloc[:, 0].rename(table.columns[0] if isinstance(table.columns[0], str) else None)
     elif isinstance(values, pa.Array | pa.ChunkedArray):
@@ -119,7 +121,7 @@ def _lossless(series: pd.Series) -> pd.Series:
 
 
 def _dense(X: Any) -> Any:
-    if issparse(X):
+    if scipy.sparse.issparse(X):
         check_size(*X.shape)
         if X.shape[0] * X.shape[1] > _MOST_DENSE_CELLS:
             raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, fdtrc
+import scipy
 
 from truegauge.arrays import Ints
 from truegauge.config.experiments import Design
@@ -160,9 +160,9 @@ def _test_interaction(blank: Interaction, contrasts: Sequence[Contrast], rule: S
     df = count - 1
     doubt = float(((1 - shares) ** 2 / dfs).sum()) / (count**2 - 1)
     if doubt:
-        p_value = float(fdtrc(df, 1 / (3 * doubt), q / df / (1 + 2 * (count - 2) * doubt)))
+        p_value = float(scipy.special.fdtrc(df, 1 / (3 * doubt), q / df / (1 + 2 * (count - 2) * doubt)))
     else:
-        p_value = float(chdtrc(df, q))
+        p_value = float(scipy.special.chdtrc(df, q))
     if not isinstance(rule, Fixed):
         p_value = _at_any_look(p_value, df, prior=DEFAULT_EFFECT**2 * float(sizes.mean()))
     return replace(blank, chi_squared=q, df=df, p_value=p_value)
@@ -170,7 +170,7 @@ def _test_interaction(blank: Interaction, contrasts: Sequence[Contrast], rule: S
 
 def _at_any_look(p_value: float, df: int, prior: float) -> float:
     """One over the Bayes factor of a normal mixture, as in the open-ended test of a single effect."""
-    evidence = float(chdtri(df, p_value)) * prior / (1 + prior) - df * math.log1p(prior)
+    evidence = float(scipy.special.chdtri(df, p_value)) * prior / (1 + prior) - df * math.log1p(prior)
     return math.exp(min(-evidence / 2, 0))
 
 

@@ -6,7 +6,7 @@ Tied scores count as the mean over all their orders. A group weighs as much as i
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.metrics.metric import Batch, Measured
@@ -75,7 +75,11 @@ def reciprocal_rank(lists: Lists, depth: float) -> Floats:
 
 
 def _log_choose(count: Array, chosen: Array) -> Floats:
-    return np.asarray(gammaln(count + 1) - gammaln(chosen + 1) - gammaln(count - chosen + 1))
+    return np.asarray(
+        scipy.special.gammaln(count + 1)
+        - scipy.special.gammaln(chosen + 1)
+        - scipy.special.gammaln(count - chosen + 1)
+    )
 
 
 def mean_over_groups(batch: Batch, of_group: Callable[[Lists, float], Floats], depth: float) -> Measured:

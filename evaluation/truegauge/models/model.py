@@ -9,7 +9,6 @@ import numpy as np
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
-from truegauge.estimators import fitting
 from truegauge.estimators.libraries import has_probabilities
 from truegauge.estimators.own_labels import own_labels
 from truegauge.estimators.training import predict_trained
@@ -43,6 +42,8 @@ class Model:
         return self.predict(table.features(self.schema))
 
     def predict(self, dataset: Dataset) -> Predictions:
+        from truegauge.estimators import fitting  # which loads scikit-learn
+
         classes = len(self.schema.classes)
         if not len(dataset):
             nothing = np.empty(0, np.intp if classes else float)

@@ -21,7 +21,7 @@ Number = Annotated[float | None, BeforeValidator(_defined)]  # JSON has no NaN
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)  # a command uses few of them
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

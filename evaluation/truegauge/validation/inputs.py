@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+import scipy
 
 from truegauge.arrays import Array, Floats, Task
 from truegauge.config.data import DataSettings
@@ -38,7 +38,7 @@ class Target:
 
 def readings(X: Any) -> Iterator[Any]:
     """The table as an estimator should get it, and then in other forms, for one that cannot take that."""
-    if issparse(X):
+    if scipy.sparse.issparse(X):
         yield X.tocsr()
         return
     frame = as_frame(X)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+import scipy
 
 from truegauge.arrays import Floats, Ints
 from truegauge.errors import unknown_name
@@ -63,7 +63,7 @@ class Estimate:
 
 
 def critical_value(degrees: float) -> float:
-    return float(stdtrit(degrees, 0.975))
+    return float(scipy.special.stdtrit(degrees, 0.975))
 
 
 def corrected_error(scores: Floats, test_ratio: float) -> float:

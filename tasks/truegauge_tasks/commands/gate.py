@@ -26,6 +26,7 @@ from truegauge.models.foreign import contract_of
 from truegauge.models.logged import Logged
 from truegauge.models.outputs import labelled_rows
 from truegauge.models.predictor import Predictor, gives_only_labels
+from truegauge_tasks.errors import Outdated
 from truegauge_tasks.run.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -155,7 +156,6 @@ def _has_two_chances(predictions: Predictions) -> bool:
 def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str]) -> Predictor:
     from truegauge_tasks.store import models
     from truegauge_tasks.versions import checks, refits, stored
-    from truegauge_tasks.versions.trained import Outdated
 
     checks.check_trained(work)
     with work.store.transaction() as db:

@@ -18,7 +18,6 @@ from truegauge.frozen import with_code
 from truegauge.lifecycle.policy.state import State
 from truegauge.models.outputs import by_name
 from truegauge.models.predictor import Predictor, checked_score
-from truegauge.validation.parallel import connect
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
 
@@ -81,6 +80,8 @@ class Scorer:
 
     @cached_property
     def _client(self) -> Any:
+        from truegauge.validation.parallel import connect
+
         assert self._address is not None
         return connect(self._address, self._stack)
 

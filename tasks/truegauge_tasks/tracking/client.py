@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
 from truegauge.errors import InputError
 from truegauge_tasks import links
@@ -20,9 +19,9 @@ from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import detail, without_secrets
 
-logging.getLogger("mlflow").setLevel(logging.ERROR)
-# It logs a traceback for each database error that it raises, and `Tracker.reachable` reports those.
-logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
 
 # MLflow stores where artifacts lie as absolute paths, in these columns.
 _PATH_COLUMNS = (
@@ -54,6 +53,11 @@ class Tracker:
         return self.project.state / "mlflow.db"
 
     @property
+    def registry_file(self) -> Path | None:
+        """The project's own database, where that is the registry. It may not exist yet."""
+        return self._own_database if self.registry_uri == _sqlite_uri(self._own_database) else None
+
+    @property
     def artifacts(self) -> str:
         return _escaped(self.project.state / "artifacts")
 
@@ -63,13 +67,18 @@ class Tracker:
             yield
         except Exception as error:
             # Before its store is up, MLflow lets the database driver's own errors through.
-            if isinstance(error, MlflowException) or type(error).__module__.startswith("sql"):
+            if type(error).__module__.startswith(("mlflow.", "sql")):
                 message = f"MLflow failed at {without_secrets(self.uri)}: {detail(error)}"
                 raise Unavailable(message) from None
             raise
 
     @cached_property
-    def client(self) -> MlflowClient:
+    def client(self) -> "MlflowClient":
+        from mlflow import MlflowClient  # which is slow to load
+
+        logging.getLogger("mlflow").setLevel(logging.ERROR)
+        # It logs a traceback for each database error that it raises, and `reachable` reports those.
+        logging.getLogger("mlflow.store.db.utils").setLevel(logging.CRITICAL)
         self.project.state.mkdir(parents=True, exist_ok=True)
         # Two processes that create MLflow's tables at once crash each other.
         with FileLock(self.project.state / "mlflow.lock"):
@@ -97,6 +106,8 @@ class Tracker:
         return None if server is None else links.mlflow_runs(server, self.experiment, run_id)
 
     def _prepare_own_database(self) -> None:
+        from mlflow import MlflowClient
+
         if not self._own_database.exists():
             # MLflow's migrations are not one transaction, so a kill would leave half a database.
             for left_by_a_kill in self.project.state.glob("mlflow.*.new*"):

@@ -6,10 +6,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from mlflow.artifacts import download_artifacts
-from mlflow.exceptions import MlflowException
-from mlflow.models import Model
-
 from truegauge.errors import InputError
 from truegauge.wording import sentence
 from truegauge_tasks.secrets import detail, redact
@@ -29,6 +25,8 @@ class Fetched:
 
 
 def fetch(tracker: Tracker, uri: str) -> Fetched:
+    from mlflow.models import Model
+
     with tempfile.TemporaryDirectory() as temporary:
         if re.match(r"\w\w+:/", uri):
             with tracker.reachable():
@@ -46,6 +44,9 @@ def fetch(tracker: Tracker, uri: str) -> Fetched:
 
 
 def _download(tracker: Tracker, uri: str, folder: str) -> tuple[str, registry.Identity | None, Path]:
+    from mlflow.artifacts import download_artifacts
+    from mlflow.exceptions import MlflowException
+
     client, in_place, location = tracker.client, None, uri
     try:
         if found := _REGISTERED.fullmatch(uri):

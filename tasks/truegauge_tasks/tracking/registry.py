@@ -1,30 +1,37 @@
 """The model registry: versions that plain MLflow can load, and the alias `champion`."""
 
 import json
+import sqlite3
 import sys
 import tempfile
 import warnings
+from contextlib import closing
 from importlib.metadata import packages_distributions
 from importlib.metadata import version as installed
 from pathlib import Path
-from typing import NamedTuple
-
-from mlflow.entities.model_registry import ModelVersion
-from mlflow.exceptions import MlflowException
+from typing import TYPE_CHECKING, NamedTuple
 
 from truegauge.frozen import Code
 from truegauge.models.outputs import output_labels, probability_columns
-from truegauge.models.serving import describe
-from truegauge_tasks import freezing
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
 from truegauge_tasks.tracking.archives import requirements, unzip
 from truegauge_tasks.tracking.client import Tracker
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
+
 
 ALIAS = "champion"
 KEY = "truegauge.key"
 NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the second is for a missing alias
 _THEIRS = "mlflow-"
 _ALWAYS_NEEDED = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "scikit-learn", "scipy", "skops")
+_ALIASED = """
+    SELECT version, value, creation_time
+    FROM registered_model_aliases JOIN model_versions USING (name, version)
+    LEFT JOIN (SELECT name, version, value FROM model_version_tags WHERE key = :key) USING (name, version)
+    WHERE name = :name AND alias = :alias
+"""
 
 
 class Identity(NamedTuple):
@@ -50,7 +57,12 @@ def register(tracker: Tracker, record: ModelRecord, file: bytes, code: Code | No
 
 
 def champion(tracker: Tracker) -> Identity | None:
+    """Most commands ask this and no more, so the project's own database is read without loading MLflow."""
     with tracker.reachable():
+        if tracker.registry_file is not None:
+            return _champion_in(tracker.registry_file, tracker.name)
+        from mlflow.exceptions import MlflowException
+
         try:
             found = tracker.client.get_model_version_by_alias(tracker.name, ALIAS)
         except MlflowException as error:
@@ -60,10 +72,21 @@ def champion(tracker: Tracker) -> Identity | None:
     return identify(found)
 
 
-def identify(found: ModelVersion) -> Identity:
+def _champion_in(database: Path, name: str) -> Identity | None:
+    if not database.exists():
+        return None
+    with closing(sqlite3.connect(database, timeout=60)) as db:
+        found = db.execute(_ALIASED, {"name": name, "alias": ALIAS, "key": KEY}).fetchone()
+    return None if found is None else _identity(*found)
+
+
+def identify(found: "ModelVersion") -> Identity:
+    return _identity(int(found.version), found.tags.get(KEY), found.creation_timestamp)
+
+
+def _identity(version: int, key: str | None, created: int) -> Identity:
     """A version of the team's own is never tagged, so it is known by when it was made."""
-    key = found.tags.get(KEY) or f"{_THEIRS}{found.version}-{found.creation_timestamp}"
-    return Identity(int(found.version), key)
+    return Identity(version, key or f"{_THEIRS}{version}-{created}")
 
 
 def is_ours(version: Identity) -> bool:
@@ -71,6 +94,8 @@ def is_ours(version: Identity) -> bool:
 
 
 def key_of(tracker: Tracker, version: int) -> str | None:
+    from mlflow.exceptions import MlflowException
+
     with tracker.reachable():
         try:
             return identify(tracker.client.get_model_version(tracker.name, str(version))).key
@@ -101,6 +126,9 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
     from mlflow.models import ModelSignature
     from mlflow.pyfunc import save_model
     from mlflow.types.schema import AnyType, ColSpec, Schema
+
+    from truegauge.models.serving import describe
+    from truegauge_tasks import freezing
 
     columns, labels, scoring = record.columns, output_labels(record.columns), freezing.scoring_code()
     origin = record.origin
@@ -142,6 +170,8 @@ def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> 
 
 
 def _pinned(types: tuple[str, ...], code: Code | None) -> list[str]:
+    from truegauge_tasks import freezing
+
     packages = {name.partition(".")[0] for name in types}
     if code is not None:
         packages |= freezing.libraries(code)

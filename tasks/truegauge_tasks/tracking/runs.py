@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from mlflow.entities import Metric, Param
-
 from truegauge.metrics.catalogue import FAMILIES
 from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.tracking.client import Tracker
@@ -27,6 +25,8 @@ class Run:
     id: str
 
     def params(self, values: Mapping[str, Any]) -> None:
+        from mlflow.entities import Param
+
         params = [
             Param(safe_name(name), without_secrets(str(value))[:_LONGEST_VALUE])
             for name, value in values.items()
@@ -39,6 +39,8 @@ class Run:
 
     def steps(self, steps: Iterable[tuple[int, float, Mapping[str, float | None]]]) -> None:
         """Log (step, time, values), less the undefined ones. The same point logged twice is kept once."""
+        from mlflow.entities import Metric
+
         metrics = [
             Metric(safe_name(name), float(value), int(at * 1000), step)
             for step, at, values in steps

@@ -20,12 +20,12 @@ from truegauge.models.model import Model
 from truegauge.models.saving import Saved, with_modules_moved
 from truegauge.models.version import Tested
 from truegauge.selection.candidates import BUILT_IN, fit
+from truegauge_tasks.errors import Outdated
 from truegauge_tasks.freezing import top_modules, with_frozen_code
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, models
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
 from truegauge_tasks.versions import trained
-from truegauge_tasks.versions.trained import Outdated
 
 
 def freeze_code(work: Workspace, wanted: int) -> None:

@@ -5,24 +5,22 @@ from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
-import sklearn
 
 from truegauge.errors import InputError
 from truegauge.frozen import installed
 from truegauge.lifecycle.policy.evidence import Refitted
 from truegauge.models.model import Model
-from truegauge.selection.candidates import fit
 from truegauge.wording import number, sentence
-from truegauge_tasks.errors import Unavailable, Unloadable
-from truegauge_tasks.freezing import with_frozen_code
+from truegauge_tasks.errors import Outdated, Unavailable, Unloadable
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.store import decisions, facts, models
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
-from truegauge_tasks.versions import stored, trained
+from truegauge_tasks.tracking import registry
+from truegauge_tasks.tracking.runs import new_run
+from truegauge_tasks.versions import alias, stored
 from truegauge_tasks.versions.builder import probe
 from truegauge_tasks.versions.catalogue import cycle_of
-from truegauge_tasks.versions.trained import Outdated
 
 # As a share of the spread of the original's answers. A forest grown anew differs by less.
 _MOST_DIFFERENCE = 0.1
@@ -63,6 +61,12 @@ def load(work: Workspace, version: int) -> int:
 
 def fit_again(work: Workspace, version: int, problem: str) -> Refit:
     """Raises Unloadable unless the refit answers nearly as the original did. `problem` is the original's."""
+    import sklearn
+
+    from truegauge.selection.candidates import fit
+    from truegauge_tasks.freezing import with_frozen_code
+    from truegauge_tasks.versions import trained
+
     record = stored.record_of(work, version)
     origin = record.origin
     assert isinstance(origin, TrainedOrigin)
@@ -115,10 +119,7 @@ def _key_of_refit(work: Workspace, record: ModelRecord, origin: TrainedOrigin) -
 
 
 def _replace(work: Workspace, original: int, problem: str) -> int:
-    # MLflow is slow to import, and `predict` can often do without it.
-    from truegauge_tasks.tracking import registry
-    from truegauge_tasks.tracking.runs import new_run
-    from truegauge_tasks.versions import alias
+    from truegauge_tasks.versions import trained
 
     try:
         # MLflow gives the number, and no row may be scored without one.

@@ -1,31 +1,36 @@
 """Logs trained models, registers them in MLflow, offers them to the policy, and loads those that serve."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Offered
 from truegauge.lifecycle.policy.state import Notice
-from truegauge.lifecycle.retraining.challenge import TrainedModel
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, models
 from truegauge_tasks.task import service_task, task
 from truegauge_tasks.tracking import registry
-from truegauge_tasks.tracking.selection import log_challenger, log_failed_retrain
-from truegauge_tasks.versions import alias, refits, trained
+from truegauge_tasks.versions import alias, refits
 from truegauge_tasks.versions.catalogue import cycle_of
+
+if TYPE_CHECKING:
+    from truegauge.lifecycle.retraining.challenge import TrainedModel
 
 
 @service_task("Log and store the model")
 def save_challenger(
     work: Workspace,
-    challenger: TrainedModel,
+    challenger: "TrainedModel",
     history: tuple[str, ...] | None = None,
     *,
     inputs: str | None = None,
     context: str | None = None,
 ) -> str:
     """The id of its run. `history` names stored blobs, where it did not learn from the rows of [data] now."""
+    from truegauge_tasks.tracking.selection import log_challenger
+    from truegauge_tasks.versions import trained
+
     work.progress("Logging to MLflow", 0, 1)
     saved = trained.dump(challenger.model)  # first, so that a failure to save leaves no run
     run_id = log_challenger(work.tracker, challenger)
@@ -37,6 +42,8 @@ def save_challenger(
 @task("Log the failure")
 def log_failure(work: Workspace, reason: str) -> str | None:
     """A link to a failed run that gives the reason."""
+    from truegauge_tasks.tracking.selection import log_failed_retrain
+
     try:
         return work.tracker.link(log_failed_retrain(work.tracker, reason))
     except Unavailable:  # the store has the failure on record, and an outage must not hide it

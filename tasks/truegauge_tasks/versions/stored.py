@@ -23,7 +23,6 @@ from truegauge_tasks.secrets import detail
 from truegauge_tasks.sources.read import TrainingTable
 from truegauge_tasks.store import batches, blobs, models
 from truegauge_tasks.store.models import AdoptedOrigin, LoggedOrigin, ModelRecord
-from truegauge_tasks.versions import format_0001, trained
 from truegauge_tasks.versions.builder import LABEL, WINDOW, probe
 
 
@@ -38,7 +37,6 @@ def record_of(work: Workspace, version: int) -> ModelRecord:
 def predictor(work: Workspace, version: int) -> Predictor:
     """The version's own model, and never a refit. Raises Unloadable if its answers have changed."""
     if version not in work.predictors:
-        format_0001.freeze_code(work, version)
         work.predictors[version] = _load(work, version)
     return work.predictors[version]
 
@@ -81,6 +79,8 @@ def history(work: Workspace, record: ModelRecord, schema: Schema) -> TrainingTab
 
 
 def _training(work: Workspace, record: ModelRecord, model: Model) -> Training:
+    from truegauge_tasks.versions import format_0001
+
     with work.store.transaction() as db:
         frame = blobs.frame(db, record.learned)
         tested = Tested.from_frame(blobs.frame(db, record.tested)) if record.tested else None
@@ -97,6 +97,16 @@ def _load(work: Workspace, version: int) -> Predictor:
         return Logged(
             record.columns, origin.prediction, record.probabilities, origin.threshold, origin.ranks_only
         )
+    return _load_file(work, version)
+
+
+def _load_file(work: Workspace, version: int) -> Model | Foreign:
+    from truegauge_tasks.versions import format_0001, trained  # they load scikit-learn
+
+    format_0001.freeze_code(work, version)
+    record = record_of(work, version)
+    origin = record.origin
+    assert not isinstance(origin, LoggedOrigin)
     with work.store.transaction() as db:
         file, code = models.file(db, record.key), models.code(db, record)
     if file is None:

@@ -22,7 +22,7 @@ from truegauge.models.model import Model
 from truegauge.models.saving import Saved
 from truegauge.models.serving import describe
 from truegauge.selection.candidates import BUILT_IN, is_learner
-from truegauge_tasks.errors import Unavailable, Unloadable
+from truegauge_tasks.errors import Outdated, Unavailable
 from truegauge_tasks.freezing import holds_libraries
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
@@ -48,10 +48,6 @@ _WHAT_ESCAPES = (
     "A copy of its code cannot follow importlib.import_module, paths that count from the working folder, "
     "or globals that fitting sets."
 )
-
-
-class Outdated(Unloadable):
-    """A model whose file no longer loads, or answers differently. A refit may take its place."""
 
 
 def dump(model: Model) -> Saved:

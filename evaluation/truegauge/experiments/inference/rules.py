@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+import scipy
 
 from truegauge.config.experiments import Design
 
@@ -23,10 +22,10 @@ class Fixed:
     alpha: float
 
     def critical(self, df: float, prior: float) -> float:
-        return -float(stdtrit(df, self.alpha / 2))
+        return -float(scipy.special.stdtrit(df, self.alpha / 2))
 
     def p_value(self, t: float, df: float, prior: float) -> float:
-        return 2 * float(stdtr(df, -abs(t)))
+        return 2 * float(scipy.special.stdtr(df, -abs(t)))
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,12 @@ class Planned:
         """Equal to alpha on the boundary. Away from it, about the alpha at which this look would stop."""
         z = math.sqrt(df * math.log1p(t * t / df)) * (8 * df + 1) / (8 * df + 3)
         beyond = (z - self.boundary) * math.sqrt(min(self.fraction, 1))
-        return min(max(4 * float(ndtr(-_edge(self.alpha) - beyond)), 2 * float(ndtr(-z))), 1.0)
+        return min(
+            max(
+                4 * float(scipy.special.ndtr(-_edge(self.alpha) - beyond)), 2 * float(scipy.special.ndtr(-z))
+            ),
+            1.0,
+        )
 
 
 StoppingRule = Fixed | OpenEnded | Planned
@@ -89,11 +93,11 @@ def alpha_per_comparison(design: Design, arms: int) -> float:
 
 
 def _edge(alpha: float) -> float:
-    return -float(ndtri(alpha / 4))
+    return -float(scipy.special.ndtri(alpha / 4))
 
 
 def alpha_spent(alpha: float, fraction: float) -> float:
-    return 4 * float(ndtr(-_edge(alpha) / math.sqrt(min(fraction, 1))))
+    return 4 * float(scipy.special.ndtr(-_edge(alpha) / math.sqrt(min(fraction, 1))))
 
 
 def next_boundary(alpha: float, earlier: Sequence[tuple[float, float]], fraction: float) -> float:
@@ -119,6 +123,12 @@ def next_boundary(alpha: float, earlier: Sequence[tuple[float, float]], fraction
         before = reached
 
     def excess(z: float) -> float:
-        return 2 * float(running @ ndtr((grid - z * math.sqrt(fraction)) / math.sqrt(fraction - last))) - due
+        return (
+            2
+            * float(
+                running @ scipy.special.ndtr((grid - z * math.sqrt(fraction)) / math.sqrt(fraction - last))
+            )
+            - due
+        )
 
-    return float(brentq(excess, 0, 2 * edge / math.sqrt(min(fraction, 1))))
+    return float(scipy.optimize.brentq(excess, 0, 2 * edge / math.sqrt(min(fraction, 1))))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc, gammaln, logsumexp
+import scipy
 
 from truegauge.arrays import Floats
 
@@ -34,11 +34,17 @@ def check_sample_ratio(
         return SampleRatio(math.nan, not repeated, expected)
     if repeated:
         prior = _CONCENTRATIONS * shares
-        evidence = (gammaln(prior + counts) - gammaln(prior)).sum(axis=1) - counts @ np.log(shares)
-        evidence += gammaln(prior.sum(axis=1)) - gammaln(prior.sum(axis=1) + total)
-        p_value = math.exp(min(math.log(len(evidence)) - logsumexp(evidence), 0))
+        evidence = (scipy.special.gammaln(prior + counts) - scipy.special.gammaln(prior)).sum(
+            axis=1
+        ) - counts @ np.log(shares)
+        evidence += scipy.special.gammaln(prior.sum(axis=1)) - scipy.special.gammaln(
+            prior.sum(axis=1) + total
+        )
+        p_value = math.exp(min(math.log(len(evidence)) - scipy.special.logsumexp(evidence), 0))
         return SampleRatio(p_value, p_value < LEVEL, expected)
-    p_value = float(chdtrc(len(counts) - 1, np.sum((counts - total * shares) ** 2 / (total * shares))))
+    p_value = float(
+        scipy.special.chdtrc(len(counts) - 1, np.sum((counts - total * shares) ** 2 / (total * shares)))
+    )
     return SampleRatio(p_value, p_value < LEVEL or not counts.all(), expected)
 
 
@@ -83,4 +89,4 @@ def check_association(table: Floats) -> Association | None:
     by_group = ((cells - expected) ** 2 / expected).sum(axis=0)
     chi_squared = float(by_group.sum())
     oddest = np.flatnonzero(large)[by_group[: large.sum()].argmax()]
-    return Association(chi_squared, df, float(chdtrc(df, chi_squared)), int(oddest))
+    return Association(chi_squared, df, float(scipy.special.chdtrc(df, chi_squared)), int(oddest))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from truegauge.arrays import Floats
 from truegauge.config.data import DataSettings
@@ -61,14 +61,14 @@ class Covariates:
         slopes = np.linalg.lstsq(products, predictors.T @ fitted.residuals(fitted.value), rcond=1e-12)[0]
         return replace(sample, covariate=everyone @ slopes)
 
-    def _matrix(self) -> sparse.csr_array:
+    def _matrix(self) -> "scipy.sparse.csr_array":
         count = self.units.count
         scaled = [(values - values.mean()) / (values.std() or 1) for values in self.numeric.values()]
-        blocks = [sparse.csr_array(np.column_stack([np.ones(count), *scaled]))]
+        blocks = [scipy.sparse.csr_array(np.column_stack([np.ones(count), *scaled]))]
         for each in self.categorical.values():
             entries = np.ones(count), each.codes, np.arange(count + 1)
-            blocks.append(sparse.csr_array(entries, shape=(count, len(each.labels))))
-        return sparse.hstack(blocks, format="csr")
+            blocks.append(scipy.sparse.csr_array(entries, shape=(count, len(each.labels))))
+        return scipy.sparse.hstack(blocks, format="csr")
 
     def imbalances(self) -> list[Remark]:
         names = [name for name, values in self.numeric.items() if self._means_differ(values)]

@@ -21,7 +21,7 @@ from truegauge.lifecycle.production import Versions
 from truegauge.lifecycle.retraining.challenge import TrainedModel
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.steps import REVIEW, STEPS
-from truegauge.lifecycle.steps.challenger import train_challenger
+from truegauge.lifecycle.steps.retrain import train_challenger
 from truegauge.models.band import Band
 from truegauge.models.outputs import by_name
 from truegauge.models.predictor import Predictor

@@ -1,6 +1,7 @@
 """The scores that a new champion is held to."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,12 +14,15 @@ from truegauge.metrics.predictions import Predictions, joined
 from truegauge.metrics.score import score
 from truegauge.monitoring.records import Point
 from truegauge.monitoring.windows.cutting import on_local_clock, reference_scores
-from truegauge.selection.outcome import Selection
+
+if TYPE_CHECKING:
+    from truegauge.selection.outcome import Selection
+
 
 _SURE = 2  # standard errors
 
 
-def from_selection(selection: Selection, settings: Settings) -> tuple[Point, ...]:
+def from_selection(selection: "Selection", settings: Settings) -> tuple[Point, ...]:
     times = selection.dataset.times
     tested = None if times is None else times[selection.out_of_sample_rows]
     return points(selection.out_of_sample, tested, selection.metric, settings)

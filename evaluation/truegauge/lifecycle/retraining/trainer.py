@@ -1,6 +1,7 @@
 """A recipe and the span of a timeline that it learns from: all that makes a challenger."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,16 @@ from truegauge.config.validation import ValidationSettings
 from truegauge.errors import InputError
 from truegauge.estimators.resamples import rows_before
 from truegauge.lifecycle.policy.state import Span
-from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Rows, Timeline
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.outputs import by_name
 from truegauge.models.recipe import Recipe
 from truegauge.models.version import Tested
 from truegauge.validation.plan import make_plan
+
+if TYPE_CHECKING:
+    from truegauge.lifecycle.retraining.fits import Fits
+
 
 _FOLDS = 5
 _ROWS_TO_TEST = 2000  # no more folds are fitted once this many rows have been tested
@@ -28,7 +32,7 @@ class Trainer:
     recipe: Recipe
     timeline: Timeline
     settings: Settings
-    fits: Fits
+    fits: "Fits"
     span: Span = "all"
     since: int | None = None  # the first window after the change, where an alarm dates it
 

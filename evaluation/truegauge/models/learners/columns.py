@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.data.times import offsets
@@ -185,12 +185,12 @@ def letter_runs(column: pd.Series) -> tuple[Any, Array]:
             hashed = packed[whole] * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _HASH_BITS)
             cells.append((owner[size - 1 :][whole], hashed.astype(np.intp)))
     rows, columns = np.hstack(cells)
-    runs = sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), (len(texts), 2**_HASH_BITS))
+    runs = scipy.sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), (len(texts), 2**_HASH_BITS))
     return runs[codes], sizes[codes] - 2
 
 
 def _weighted(runs: Any, rarity: Array) -> Any:
-    runs = sparse.csr_array((rarity[runs.indices], runs.indices, runs.indptr), runs.shape)
+    runs = scipy.sparse.csr_array((rarity[runs.indices], runs.indices, runs.indptr), runs.shape)
     runs.data /= np.sqrt(runs.power(2).sum(axis=1) + 1e-9).repeat(np.diff(runs.indptr))
     return runs
 

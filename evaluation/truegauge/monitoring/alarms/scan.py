@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from truegauge.arrays import Array, Floats, Ints
 
@@ -93,7 +93,7 @@ def _first_firing(values: Floats, variances: Floats, rule: DropRule, start: int)
     # A window that happens to hold no errors reports no variance, hence the maximum.
     noise = np.maximum((sampling[ends] - sampling[splits]) / spans, usual[splits]) / spans
     swings = wander(x, usual[splits], splits, ends)
-    z = -ndtri(rule.alpha / _TESTS_A_YEAR)
+    z = -scipy.special.ndtri(rule.alpha / _TESTS_A_YEAR)
 
     def error(count: Ints | int, excused: Floats) -> Floats:
         """The standard error of the gap between each span and the first `count` windows."""

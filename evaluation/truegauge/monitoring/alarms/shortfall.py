@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from truegauge.arrays import Floats
 from truegauge.metrics.metric import Metric
@@ -26,7 +26,7 @@ def falls_short(baseline: Floats, live: Floats, metric: Metric, tolerance: float
     counts = np.array([len(baseline), len(live)])
     variances = parts / counts + 1e-24
     freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
-    margin = stdtrit(freedom, 1 - _LEVEL) * math.sqrt(variances.sum())
+    margin = scipy.special.stdtrit(freedom, 1 - _LEVEL) * math.sqrt(variances.sum())
     return bool(excess(float(live.mean()), float(baseline.mean()), metric, tolerance) > margin)
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
+import scipy
 
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.metrics.metric import Batch, Metric
@@ -249,4 +249,4 @@ def _misfit(given: Ints, outcome: Ints, late: Array) -> float:
     outcomes, periods = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
     expected = outcomes * periods / counts.sum(axis=(1, 2), keepdims=True).clip(1)
     freedom = ((outcomes > 0).sum(axis=(1, 2)) - 1).clip(0) @ ((periods > 0).sum(axis=(1, 2)) - 1).clip(0)
-    return float(2 * xlogy(counts, counts / expected.clip(1e-12)).sum() - freedom)
+    return float(2 * scipy.special.xlogy(counts, counts / expected.clip(1e-12)).sum() - freedom)

@@ -11,11 +11,10 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
-from scipy.stats import rankdata
+import scipy
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.comparison.chance import Skill, served_loss, skill
+from truegauge.comparison.chance import Skill, centred_ranks, served_loss, skill
 from truegauge.metrics.groups import group_codes
 from truegauge.metrics.predictions import Predictions
 from truegauge.monitoring.columns.signs import as_floats
@@ -105,7 +104,7 @@ def _variance_left(sample: Sample) -> tuple[float, dict[str, float], float]:
     if predictions.n_classes:
         variance = 1 - float(((np.bincount(truth) / len(truth)) ** 2).sum())
     else:
-        truth = rankdata(truth) / len(truth)
+        truth = centred_ranks(truth) / len(truth)
         variance = 2 * float(truth.var())
     if np.ptp(truth) == 0:
         return 0.0, {}, 1.0
@@ -122,7 +121,7 @@ def _skill_when_renamed(predictions: Predictions) -> float | None:
         (predictions.truth, predictions.predicted),
         1 if predictions.weights is None else predictions.weights,
     )
-    _, names = linear_sum_assignment(table, maximize=True)
+    _, names = scipy.optimize.linear_sum_assignment(table, maximize=True)
     renamed = Predictions(
         names[predictions.truth], predictions.predicted, None, predictions.weights, predictions.n_classes
     )
@@ -237,7 +236,7 @@ def _learnable(sample: Sample) -> Skill:
     )
     X = pd.DataFrame({name: as_floats(column) for name, column in sample.columns.items()}).rank()
     forest = RandomForestRegressor(40, min_samples_leaf=5, max_features=0.5, oob_score=True, random_state=0)
-    y: Array = np.eye(classes)[truth] if classes else rankdata(truth)
+    y: Array = np.eye(classes)[truth] if classes else centred_ranks(truth)
     guessed = forest.fit(X, y).oob_prediction_
     if not classes:
         return skill(Predictions(truth, guessed, None, weights, 0))

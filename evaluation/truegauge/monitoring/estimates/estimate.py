@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from truegauge.arrays import Array, Floats
 from truegauge.metrics.metric import Batch, Metric
@@ -85,7 +85,7 @@ class Estimator:
         variance = expected.variance * len(rows) / count
         chance = scale.variance(expected.value, variance)
         swing, freedom = _swing(scale, real - modelled, chance, past)
-        reach = stdtrit(freedom, 0.975) * math.sqrt(chance + swing + (_DOUBT * move) ** 2)
+        reach = scipy.special.stdtrit(freedom, 0.975) * math.sqrt(chance + swing + (_DOUBT * move) ** 2)
         return ExpectedScore(
             metric=metric.name,
             value=scale.back(value),

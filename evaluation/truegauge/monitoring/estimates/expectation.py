@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+import scipy
 from threadpoolctl import ThreadpoolController
 
 from truegauge.arrays import Array, Floats
@@ -98,7 +98,7 @@ class Expectation:
         )
 
     def _calibrated(self, rows: Sample) -> Floats:
-        return np.asarray(expit(self._line[0] + self._line[1] * _log_odds(rows)))
+        return np.asarray(scipy.special.expit(self._line[0] + self._line[1] * _log_odds(rows)))
 
     def _matrix(self, rows: Sample) -> Floats:
         columns: list[Array] = [rows.output, rows.predictions.predicted]
@@ -165,14 +165,14 @@ def either_way(rows: Sample, chances: Floats) -> Predictions:
 def _log_odds(rows: Sample) -> Floats:
     if rows.predictions.probabilities is None:
         return 2 * rows.output - 1
-    return np.asarray(logit(rows.output.clip(_SURE, 1 - _SURE)))
+    return np.asarray(scipy.special.logit(rows.output.clip(_SURE, 1 - _SURE)))
 
 
 def _calibration(log_odds: Floats, truth: Array) -> Floats:
     """A logistic regression's intercept and slope. A slight penalty keeps them finite."""
     design, line = np.column_stack([np.ones(len(truth)), log_odds]), np.zeros(2)
     for _ in range(25):
-        chances = expit(design @ line)
+        chances = scipy.special.expit(design @ line)
         curvature = design.T @ (design * (chances * (1 - chances))[:, None]) + 0.1 * np.eye(2)
         step = np.linalg.solve(curvature, design.T @ (truth - chances) - 0.1 * line)
         line += step / max(np.abs(step).max(), 1)

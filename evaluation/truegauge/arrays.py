@@ -1,7 +1,9 @@
 """Type aliases and small array functions that every layer shares."""
 
-from collections.abc import Callable
-from typing import Any, Literal
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,11 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Task = Literal["binary", "multiclass", "regression"]
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_THREADS = 4
 
 # Called with what is being done, the steps finished and the steps in all.
 Progress = Callable[[str, int, int], None]
@@ -28,3 +35,11 @@ def mean_ranks(values: Array) -> Floats:
     """From 1 on, with ties averaged. scipy.stats has this too, but takes longer to import than pandas."""
     _, places, copies = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(copies) - (copies - 1) / 2)[places])
+
+
+def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """The results in order. For work in NumPy or Arrow, which let other threads run meanwhile."""
+    if len(items) < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(min(len(items), os.cpu_count() or 1, _MOST_THREADS)) as threads:
+        return list(threads.map(function, items))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from truegauge.monitoring.columns.signs import (
     Past,
     Signs,
     as_floats,
+    signs_by_block,
     signs_of,
     swap_fit,
 )
@@ -207,9 +209,12 @@ class Inspector:
     def _swaps(self, block: dict[str, Signs]) -> dict[str, str]:
         """Pairs of columns that each look much more like the other did than like themselves."""
         pasts = {name: self.columns[name].past for name in block}
+        suspects = {name for name in block if pasts[name].may_be_swapped(block[name])}
+        if not suspects:
+            return {}
         moved = [name for name in block if pasts[name].has_moved(block[name])]
         pairs = []
-        for one, other in combinations(moved[:_MOST_MOVED], 2):
+        for one, other in filter(suspects.intersection, combinations(moved[:_MOST_MOVED], 2)):
             fit = swap_fit(block[one], block[other], pasts[one], pasts[other])
             if fit is not None:
                 pairs.append((fit, one, other))
@@ -237,8 +242,12 @@ class _Rows:
 
     def signs(self, starts: list[int], length: int) -> list[dict[str, Signs]]:
         local = [start - self.first for start in starts]
-        by_column = {name: signs_of(values, local, length) for name, values in self.values.items()}
-        return [{name: signs[block] for name, signs in by_column.items()} for block in range(len(starts))]
+        blocks = signs_by_block(self._stacked, local, length)
+        return [dict(zip(self.values, signs, strict=True)) for signs in blocks]
+
+    @cached_property
+    def _stacked(self) -> Floats:
+        return np.array(list(self.values.values()))
 
 
 def _fault(column: Column, kind: Kind, rows: _Rows, name: str, start: int, signs: Signs) -> Fault:

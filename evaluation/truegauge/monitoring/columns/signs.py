@@ -8,20 +8,22 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import chain, count, repeat
-from operator import sub
+from itertools import chain
+from operator import lt
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
-from truegauge.arrays import Floats
+from truegauge.arrays import Array, Floats, Ints, in_threads
 
 Kind = Literal["blank", "new_codes", "scale", "out_of_range", "stuck", "swapped"]
 
 BLOCK, SHORT_BLOCK = 250, 60  # rows
 LONGEST_RUN = 500  # of one value; longer ones are not told apart
 _QUANTILES = (np.arange(20) + 0.5) / 20
+_CELLS_AT_ONCE = 200_000  # which fit in the processor's cache
 _MEMORY = 0.9  # from one block to the next
 _FEWEST_FOR_SIZE = 6  # numbers that are not zero
 _MOST_CODES = 2000  # a column with more names its rows, and new values are its nature
@@ -68,35 +70,61 @@ def as_floats(column: pd.Series) -> Floats:
 
 def signs_of(values: Floats, starts: list[int], rows: int) -> list[Signs]:
     """Of the blocks of so many rows that begin at `starts`."""
+    return [signs for [signs] in signs_by_block(values[None], starts, rows)]
+
+
+def signs_by_block(columns: Floats, starts: list[int], rows: int) -> list[list[Signs]]:
+    """For each such block, the signs of every column. `columns` has a line for each."""
     if not starts:
         return []
-    at = np.add.outer(starts, np.arange(rows))
-    runs = _runs(values)[at]
-    ordered = np.sort(values[at], axis=1)  # blanks last
-    filled = np.count_nonzero(~np.isnan(ordered), axis=1)
-    copies = _runs(ordered.ravel(), restart_every=rows).reshape(ordered.shape)
-    block, mode = np.arange(len(starts)), copies.argmax(axis=1)
+    # A run that began before a block counts in it.
+    first, stop = max(starts[0] - LONGEST_RUN, 0), starts[-1] + rows
+    columns, local = columns[:, first:stop], np.subtract(starts, first)
+    at_once = max(_CELLS_AT_ONCE // (stop - first), 1)
+    groups = [columns[at : at + at_once] for at in range(0, len(columns), at_once)]
+    measured = in_threads(lambda group: _measure(group, local, rows), groups)
+    *figures, quantiles = (np.concatenate(each, axis=1).tolist() for each in zip(*measured, strict=True))
+    return [
+        [
+            Signs(rows, *signs, shape if signs[0] < 1 else [])  # type: ignore[call-arg]
+            for *signs, shape in zip(*block, strict=True)
+        ]
+        for block in zip(*figures, quantiles, strict=True)
+    ]
 
-    sizes = np.sort(np.where(ordered == 0, np.nan, np.abs(ordered)), axis=1)
-    counted = np.count_nonzero(~np.isnan(sizes), axis=1)
-    median = np.where(counted < _FEWEST_FOR_SIZE, np.nan, sizes[block, counted // 2 % rows])
+
+def _measure(columns: Floats, starts: Ints, rows: int) -> tuple[Array, ...]:
+    """The fields of `Signs` after `rows`, each by block and column."""
+
+    def in_blocks(values: Array) -> Array:
+        return np.asarray(sliding_window_view(values, rows, axis=1)[:, starts].swapaxes(0, 1))
+
+    def nth(values: Array, places: Ints) -> Array:
+        return np.take_along_axis(values, places[..., None], axis=2)[..., 0]
+
+    runs, ordered = in_blocks(_runs(columns)), np.sort(in_blocks(columns))  # blanks last
+    filled = rows - np.isnan(ordered).sum(axis=2)
+    copies = _runs(ordered)
+    mode = copies.argmax(axis=2)
+
+    sizes = np.abs(ordered)
+    sizes[sizes == 0] = np.nan
+    sizes.sort()
+    counted = rows - np.isnan(sizes).sum(axis=2)
+    median = np.where(counted < _FEWEST_FOR_SIZE, np.nan, nth(sizes, counted // 2 % rows))
+    distances = np.fmax(np.abs(sizes - median[..., None]), 0)  # a blank adds nothing
     with np.errstate(all="ignore"):
-        spread = np.log(np.nansum(np.abs(sizes - median[:, None]), axis=1) / counted)
-    quantiles = ordered[block[:, None], (filled[:, None] * _QUANTILES).astype(np.intp)].tolist()
-    columns = (
-        np.full(len(starts), rows),
+        spread = np.log(distances.sum(axis=2) / counted)
+    return (
         1 - filled / rows,
-        copies[block, mode] / rows,
-        ordered[block, mode],
+        nth(copies, mode) / rows,
+        nth(ordered, mode),
         np.log(median),
         spread,
-        np.minimum(runs.max(axis=1), LONGEST_RUN),
-        (runs == 1).mean(axis=1),
+        np.minimum(runs.max(axis=2), LONGEST_RUN),
+        (runs == 1).sum(axis=2) / rows,
+        np.take_along_axis(ordered, (filled[..., None] * _QUANTILES).astype(np.intp), axis=2),
     )
-    return [
-        Signs(*signs, shape if cells else [])  # type: ignore[call-arg]
-        for *signs, shape, cells in zip(*(each.tolist() for each in columns), quantiles, filled, strict=True)
-    ]
 
 
 def swap_fit(one: Signs, other: Signs, past: "Past", other_past: "Past") -> float | None:
@@ -112,10 +140,7 @@ def swap_fit(one: Signs, other: Signs, past: "Past", other_past: "Past") -> floa
 
     moved, crossed = view(lambda a, b: distance(a.quantiles, b.quantiles))
     paced, cross_paced = view(lambda a, b: abs(a.changes - b.changes))
-    unusual = (
-        distance(one.quantiles, was.quantiles) > past.move
-        or distance(other.quantiles, other_was.quantiles) > other_past.move
-    )
+    unusual = past.is_unusual_move(one) or other_past.is_unusual_move(other)
     traded = moved >= _LEAST_MOVE * rough and crossed <= moved / 2 and cross_paced <= _LEAST_PACE
     by_values = unusual and traded and _lastingly_apart(past, other_past)
     by_pace = paced >= _LEAST_PACE * rough and cross_paced <= paced / 3
@@ -130,26 +155,30 @@ def _lastingly_apart(past: "Past", other_past: "Past") -> bool:
     return distance(*pooled) >= _LEAST_LASTING_GAP
 
 
-def _runs(values: Floats, restart_every: int | None = None) -> np.ndarray:
-    """For each value, how many equal ones in a row end with it."""
-    begins = np.r_[True, values[1:] != values[:-1]]
-    if restart_every:
-        begins[::restart_every] = True
-    positions = np.arange(len(values))
-    return np.asarray(positions - np.maximum.accumulate(np.where(begins, positions, 0)) + 1)
+def _runs(values: Floats) -> Array:
+    """For each value, how many equal ones in a row end with it, along the last axis."""
+    positions = np.arange(values.shape[-1], dtype=np.int32)
+    begins = np.zeros(values.shape, np.int32)
+    np.multiply(values[..., 1:] != values[..., :-1], positions[1:], out=begins[..., 1:])
+    return np.asarray(positions + 1 - np.maximum.accumulate(begins, axis=-1))
 
 
 def distance(first: list[float], second: list[float]) -> float:
     """Kolmogorov's, between two blocks' quantiles."""
-    if not first or not second:
-        return 0.0
-    return max(_lead(first, second), _lead(second, first)) / len(first)
+    steps = 0
+    while _are_apart(first, second, steps + 1):
+        steps += 1
+    return steps / max(len(first), 1)
 
 
-def _lead(first: list[float], second: list[float]) -> int:
-    """The most by which the first has more quantiles up to some value. This runs for every block."""
-    passed = map(bisect_right, repeat(second), first)
-    return int(max(map(sub, count(1), passed)))
+def _are_apart(first: list[float], second: list[float], steps: int) -> bool:
+    """Whether either has so many more quantiles than the other up to some value."""
+    return any(map(lt, first[steps - 1 :], second)) or any(map(lt, second[steps - 1 :], first))
+
+
+def _steps(gap: float) -> int:
+    """A distance as a number of quantiles."""
+    return round(gap * len(_QUANTILES))
 
 
 @dataclass
@@ -207,9 +236,9 @@ class Past:
         self.run = max(self.run, signs.run)
         if signs.quantiles:
             self.low, self.high = min(self.low, signs.quantiles[0]), max(self.high, signs.quantiles[-1])
-            self.move = max(
-                self.move, distance(signs.quantiles, self.latest.quantiles if self.latest else [])
-            )
+            if self.is_unusual_move(signs):
+                assert self.latest is not None
+                self.move = distance(signs.quantiles, self.latest.quantiles)
             self.latest = signs
             self.recent = [*self.recent, signs.quantiles][-_RECENT_BLOCKS:]
 
@@ -258,7 +287,19 @@ class Past:
         if self.latest is None:
             return False
         paced = abs(signs.changes - self.latest.changes) >= _LEAST_PACE
-        return paced or distance(signs.quantiles, self.latest.quantiles) >= _LEAST_MOVE
+        return paced or _are_apart(signs.quantiles, self.latest.quantiles, _steps(_LEAST_MOVE))
+
+    def is_unusual_move(self, signs: Signs) -> bool:
+        """Whether the values are further from the latest block's than those of any two blocks in a row."""
+        if self.latest is None:
+            return False
+        return _are_apart(signs.quantiles, self.latest.quantiles, _steps(self.move) + 1)
+
+    def may_be_swapped(self, signs: Signs) -> bool:
+        """One half of any swap is so. It is rare, which spares most blocks the search among pairs."""
+        if self.latest is None:
+            return False
+        return abs(signs.changes - self.latest.changes) >= _LEAST_PACE or self.is_unusual_move(signs)
 
     def limits(self) -> tuple[float, float]:
         """Numbers beyond these are strangers."""

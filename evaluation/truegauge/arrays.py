@@ -31,12 +31,6 @@ def pick(values: Array | None, rows: Array | slice) -> Array | None:
     return None if values is None else values[rows]
 
 
-def mean_ranks(values: Array) -> Floats:
-    """From 1 on, with ties averaged. scipy.stats has this too, but takes longer to import than pandas."""
-    _, places, copies = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(copies) - (copies - 1) / 2)[places])
-
-
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """The results in order. For work in NumPy or Arrow, which let other threads run meanwhile."""
     if len(items) < 2:

@@ -334,3 +334,11 @@ def test_a_trial_goes_on_to_its_end(project, situation):
     now = pd.read_csv(io.StringIO(probe_scores(project)))
     assert len(then) > 5
     pd.testing.assert_frame_equal(now.loc[then.index], then[now.columns])
+
+
+@pytest.mark.parametrize(("situation", "mode"), [("approval", "manual"), ("split", "split")])
+def test_the_promotion_mode_that_a_release_ran_with_is_remembered(project, situation, mode):
+    restore(project, STORED / f"0003/{situation}.json.xz")
+    file = project.folder / "truegauge.toml"
+    file.write_text(file.read_text().replace(f'mode = "{mode}"', ""))
+    assert f'promotion.mode from "{mode}" to "automatic"' in project.run("status")["warnings"][-1]

@@ -161,11 +161,7 @@ def _prepare_champion(work: Workspace) -> bool:
 
 def _sync_alias(work: Workspace) -> tuple[Notice, ...]:
     try:
-        if work.settings.promotion.follow_alias and work.settings.production.prediction is None:
-            problems = adopted.follow_alias(work)
-            if problems:
-                return problems
-        return register.sync_alias(work)
+        return adopted.follow_alias(work) or register.sync_alias(work)
     except Unavailable as error:
         meanwhile = "Scoring goes on with the last known champion; logging and retraining wait."
         return (Notice(key="mlflow", reason=f"{sentence(str(error))} {meanwhile}"),)

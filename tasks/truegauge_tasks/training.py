@@ -122,7 +122,8 @@ def same_version(work: Workspace, state: State, selection: Selection) -> int | N
 @task("Meet the champion")
 def meet_champion(work: Workspace, rows: TrainingRows, selection: Selection) -> TrainedModel:
     champion = _champion(work, rows.state)
-    found = challenge.from_selection(selection, rows.timeline, champion, rows.state, work.settings)
+    settings = cycle_of(work).settings_in_force()
+    found = challenge.from_selection(selection, rows.timeline, champion, rows.state, settings)
     offer = found.offer.but(new_question=rows.new_question, last_rows=work.settings.production.source is None)
     return replace(found, offer=offer)
 
@@ -213,7 +214,8 @@ def _has_same_inputs(work: Workspace, record: models.ModelRecord, timeline: Time
 
 
 def context_digest(work: Workspace, state: State) -> str:
-    rules = work.settings.retrain, work.settings.alarm.tolerance
+    settings = cycle_of(work).settings_in_force()
+    rules = settings.retrain, settings.alarm.tolerance
     trial = state.on_trial and state.on_trial.stage
     return hashlib.sha256(repr((state.serving, trial, state.revision, rules)).encode()).hexdigest()[:16]
 

@@ -251,6 +251,8 @@ def test_the_teams_alias_is_followed_only_where_a_setting_allows(bare):
     assert (ignored["champion"], bare.alias()) == (1, 2)
     assert "truegauge adopt models:/shop/2" in ignored["problems"][0]
     bare.configure(promotion={"follow_alias": True})
+    assert bare.run("monitor")["champion"] == 1
+    bare.run("accept", "--settings")
     followed = bare.run("monitor")
     assert (followed["champion"], followed["problems"]) == (2, [])
     np.testing.assert_allclose(predicted(bare, clients(50))["probability"], own(clients(50)))

@@ -112,6 +112,7 @@ def test_several_columns_make_one_id(project):
 
     project.configure(promotion={"mode": "split"}, selection={"candidates": ["naive_bayes"]})
     project.configure(alarm={"tolerance": 0.9})
+    project.run("accept", "--settings")
     assert project.run("evaluate")["champion"] == 1
     project.run("predict", "incoming/0001.csv", "--output", "scores.csv")
     split = {"champion": 0.5, "challenger": 0.5}

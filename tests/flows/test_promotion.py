@@ -215,6 +215,8 @@ def test_the_same_model_is_judged_again_only_when_its_judge_has_changed(trained)
     assert kinds(trained.run("evaluate", "--ignore", "a")) == ["reject"]
     assert not trained.run("evaluate", "--ignore", "a")["registered"]
     trained.configure(retrain={"gate": False})
+    assert not trained.run("evaluate", "--ignore", "a")["registered"]
+    trained.run("accept", "--settings")
     assert trained.run("evaluate", "--ignore", "a")["champion"] == 3
     trained.run("rollback")
     assert trained.run("evaluate", "--ignore", "a")["champion"] == 1

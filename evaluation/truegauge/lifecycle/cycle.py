@@ -8,14 +8,22 @@ import numpy as np
 
 from truegauge.arrays import Array, Progress, silent
 from truegauge.config.project import Settings
-from truegauge.lifecycle.journal import ACCEPTED_PROFILE, OUTLOOK, STATE, Journal
+from truegauge.lifecycle.journal import (
+    ACCEPTED_PROFILE,
+    OUTLOOK,
+    REFUSED_SETTINGS,
+    SAFEGUARDS,
+    STATE,
+    Journal,
+)
 from truegauge.lifecycle.labelled import LabelledSamples
 from truegauge.lifecycle.policy.actions import Action
 from truegauge.lifecycle.policy.decide import decide, opens_a_drop
-from truegauge.lifecycle.policy.evidence import Evidence
+from truegauge.lifecycle.policy.evidence import Evidence, Offered
 from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.production import Production, Versions
 from truegauge.lifecycle.row_log import ClosedWindow, RowLog
+from truegauge.lifecycle.safeguards import Safeguards
 from truegauge.models.band import Band
 from truegauge.monitoring.columns.drift import Profile
 from truegauge.monitoring.estimates.outlook import Outlook
@@ -23,7 +31,7 @@ from truegauge.monitoring.estimates.outlook import Outlook
 
 @dataclass(frozen=True)
 class Cycle:
-    settings: Settings
+    settings: Settings  # as the project file has them. See `settings_in_force`.
     log: RowLog
     journal: Journal
     versions: Versions
@@ -36,9 +44,33 @@ class Cycle:
     def state(self) -> State:
         return self.journal.recall(STATE) or State()
 
+    def safeguards(self) -> Safeguards:
+        return Safeguards.of(self.settings, self.journal.recall(SAFEGUARDS))
+
+    def settings_in_force(self) -> Settings:
+        """The project file's, less any loosening of a safeguard that nobody has accepted."""
+        return self.safeguards().applied_to(self.settings)
+
+    def keep_safeguards(self, *, repeat: bool = False) -> Settings:
+        """Remember those in force, and return the settings with them.
+
+        A file that loosens one is put on the record, with an alert. `repeat` records it again, without one.
+        """
+        with self.transaction():
+            safeguards = self.safeguards()
+            self.journal.remember(SAFEGUARDS, safeguards.in_force)
+            if refusal := safeguards.refusal:
+                is_news = refusal != self.journal.recall(REFUSED_SETTINGS)
+                if is_news or repeat:
+                    self.record(
+                        "safeguard", f"{refusal} To do so: truegauge accept --settings", alert=is_news
+                    )
+                    self.journal.remember(REFUSED_SETTINGS, refusal)
+        return safeguards.applied_to(self.settings)
+
     def production(self) -> Production:
         with self.transaction():
-            return Production.of(self.state(), self.versions, self.settings)
+            return Production.of(self.state(), self.versions, self.settings_in_force())
 
     def tell(self, *evidence: Evidence, closing: int = 0) -> list[State]:
         """Decide on each piece in turn, and keep what is decided. Returns the state before and after each.
@@ -46,13 +78,14 @@ class Cycle:
         `closing` is the window that the evidence comes from, if the policy has yet to hear of that.
         """
         with self.transaction():
+            settings = self.keep_safeguards(repeat=any(isinstance(piece, Offered) for piece in evidence))
             states = [self.state()]
             for piece in evidence:
-                after, actions = decide(states[-1], piece, self.settings)
+                after, actions = decide(states[-1], piece, settings)
                 if opens_a_drop(states[-1], after):  # once more with its cause, so that the alert gives it
-                    production = Production.of(after, self.versions, self.settings)
+                    production = Production.of(after, self.versions, settings)
                     cause = LabelledSamples(self.log, self.versions, production).cause()
-                    after, actions = decide(states[-1], piece, self.settings, cause)
+                    after, actions = decide(states[-1], piece, settings, cause)
                 states.append(after)
                 for action in actions:
                     self.journal.record(action, max(after.window, closing))

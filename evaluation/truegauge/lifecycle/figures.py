@@ -41,7 +41,7 @@ class Figures:
             state,
             state.champion,
             get_metric(state.champion.card.metric),
-            cycle.settings.alarm.tolerance,
+            cycle.settings_in_force().alarm.tolerance,
             levels(state, cycle.settings),
             cycle.latest_windows(state, _WINDOWS_SEARCHED if state.displaced else 1),
             log.count() - first_open - log.count_labelled(first_open),

@@ -59,6 +59,8 @@ DRIFT_BASIS = Fact[str]("drift basis", str)  # the rows and profile that drift w
 WATCHING_SINCE = Fact[float]("watching_since", float)
 LAST_LABEL = Fact[float]("last_label", float)  # when it came
 LABELLED_BY_DEFAULT_TO = Fact[int]("labelled by default to", int)
+SAFEGUARDS = Fact[dict[str, Any]]("safeguards", dict[str, Any])  # as they last ran
+REFUSED_SETTINGS = Fact[str]("refused settings", str)  # the latest refusal that was alerted
 UNLOGGED_LOOKS = Fact[list[Look]]("unlogged looks", list[Look])
 
 

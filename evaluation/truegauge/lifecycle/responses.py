@@ -11,7 +11,7 @@ from truegauge.data.identity import changed_cells
 from truegauge.data.table import Table, features_or_blank
 from truegauge.errors import InputError
 from truegauge.lifecycle.cycle import Cycle
-from truegauge.lifecycle.journal import ACCEPTED_PROFILE, AcceptedProfile
+from truegauge.lifecycle.journal import ACCEPTED_PROFILE, REFUSED_SETTINGS, SAFEGUARDS, AcceptedProfile
 from truegauge.lifecycle.policy.evidence import Accepted, Excluded, InputRead
 from truegauge.lifecycle.steps.columns import load_inspector, sources_of_break
 from truegauge.lifecycle.steps.wild_rows import WildRows
@@ -42,6 +42,15 @@ def accept(cycle: Cycle) -> None:
             ACCEPTED_PROFILE, AcceptedProfile(version=production.champion, profile=profile)
         )
     cycle.tell(Accepted())
+
+
+def accept_settings(cycle: Cycle) -> None:
+    """Put the project file's safeguards in force, also where they are looser than those remembered."""
+    safeguards = cycle.safeguards()
+    cycle.journal.remember(SAFEGUARDS, safeguards.asked)
+    if safeguards.loosened:
+        cycle.journal.remember(REFUSED_SETTINGS, None)
+        cycle.record("settings", f"Accepted from the project file: {safeguards.changes}.", alert=True)
 
 
 def exclude(cycle: Cycle, chosen: Array, what: str) -> int:

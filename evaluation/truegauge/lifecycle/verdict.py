@@ -227,6 +227,14 @@ def approval(situation: Situation) -> Iterator[Reason]:
         yield Reason("waiting", "wait", text, f"To serve it anyway, run `truegauge promote {version}`.")
 
 
+def loosened_safeguards(situation: Situation) -> Iterator[Reason]:
+    if refusal := situation.cycle.safeguards().refusal:
+        step = (
+            "Bring the project file up to date. If the change is intended, run `truegauge accept --settings`."
+        )
+        yield Reason("warning", "safeguard", refusal, step)
+
+
 def low_levels(situation: Situation) -> Iterator[Reason]:
     state, figures = situation.state, situation.figures
     if state.shortfall:
@@ -280,6 +288,7 @@ RULES: tuple[Callable[[Situation], Iterator[Reason]], ...] = (
     problems,
     approval,
     low_levels,
+    loosened_safeguards,
     failed_retrain,
     blind_spots,
     warnings,

@@ -60,9 +60,9 @@ def exclude(
     return changed, actions
 
 
-def accept(work: Workspace) -> list[Entry]:
+def accept(work: Workspace, *, settings: bool) -> list[Entry]:
     with on_the_record(work) as actions, work.store.transaction():
-        responses.accept(cycle_of(work))
+        (responses.accept_settings if settings else responses.accept)(cycle_of(work))
     return actions
 
 

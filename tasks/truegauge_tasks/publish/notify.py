@@ -26,6 +26,7 @@ def settle(work: Workspace) -> None:
     """After anything but `monitor` has changed the project: make the verdict true again, and announce it."""
     with work.store.lock("monitor", wait=False) as idle:  # a run that is under way does as much
         cycle = cycle_of(work)
+        cycle.keep_safeguards()
         if idle and cycle.state().champion and cycle.log.count():
             for step in REVIEW:
                 step(cycle)

@@ -124,7 +124,7 @@ def project_status(work: Workspace, verdict: Verdict) -> dict[str, Any]:
         "alarm": bool(verdict.alarms),
         "alarms": verdict.alarms,
         "problems": [problem.reason for problem in state.problems],
-        "warnings": verdict.texts("warning", "drift"),
+        "warnings": verdict.texts("warning", "drift", "safeguard"),
         "notes": [],
         "cause": _cause(state),
         "level": level.present,

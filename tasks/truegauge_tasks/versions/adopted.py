@@ -116,7 +116,10 @@ def champions_python(work: Workspace) -> str | None:
 
 @service_task("Follow the alias")
 def follow_alias(work: Workspace) -> tuple[Notice, ...]:
-    """Adopts a version of the team's own to which they have moved the alias."""
+    """Adopts a version of the team's own to which they have moved the alias, if the settings say so."""
+    settings = cycle_of(work).settings_in_force()
+    if not settings.promotion.follow_alias or settings.production.prediction is not None:
+        return ()
     aliased = registry.champion(work.tracker)
     if aliased is None or registry.is_ours(aliased):
         return ()

@@ -10,6 +10,7 @@ from truegauge_tasks.run.workspace import Workspace
 if TYPE_CHECKING:
     from truegauge.data.schema import Schema
     from truegauge.lifecycle.cycle import Cycle
+    from truegauge.lifecycle.production import Production
 
 QUESTION = ("target", "task", "positive")  # a model answers one; models that differ in it cannot be compared
 _ROLES = (*QUESTION, "id", "time")
@@ -86,11 +87,22 @@ def check_monitor(work: Workspace) -> None:
         if change:
             raise InputError(f"{change}. Train a model with the new setting: truegauge evaluate")
         task = watched.schema.task
-        watched.trial_plan()
+        _check_trial(work, watched)
         watched.default_label()
         watched.check_metrics()
     for name in filter(None, [settings.selection.metric, *production.metrics, *settings.alarm.floors("")]):
         get_metric(name, task)
+
+
+def _check_trial(work: Workspace, watched: "Production") -> None:
+    try:
+        watched.trial_plan()
+    except InputError as error:
+        safeguards = _cycle(work).safeguards()
+        if "promotion.mode" not in safeguards.loosened:
+            raise
+        otherwise = f"{safeguards.refusal} To do that instead: truegauge accept --settings"
+        raise InputError(error.problem, f"{error.remedy} {otherwise}") from None
 
 
 def present_schema(work: Workspace) -> "Schema | None":

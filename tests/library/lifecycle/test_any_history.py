@@ -3,6 +3,7 @@
 import re
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from html import unescape
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from support.memory import WINDOW, Watched
+from support.memory import WINDOW, Watched, settings_with
 from support.streams import stream
 from truegauge import InputError
 from truegauge.data.table import Table
@@ -118,8 +119,8 @@ class Story:
         self._project.now += 2 * 86_400
         self._monitor()
 
-    def accept(self):
-        self._respond(responses.accept)
+    def accept(self, *flags):
+        self._respond(responses.accept_settings if "--settings" in flags else responses.accept)
 
     def exclude(self):
         self._respond(responses.exclude, self._some_rows(), "a file")
@@ -214,10 +215,38 @@ WEIGHTS = np.array(
 )
 
 
-def play(seed, policy, steps=STEPS):
-    story = Story(seed, policy)
+class TwoCheckouts(Story):
+    """Before each step, someone picks one of two project files. Only the strict one asks for approval."""
+
+    def __init__(self, seed, policy):
+        super().__init__(seed, policy)
+        loose = {"retrain": {"refresh": 2, "gate": False, "rollback": False}, "alarm": {"tolerance": 0.5}}
+        self._strict = settings_with(retrain={"refresh": 2}, promotion={"mode": "manual"})
+        self._loose = settings_with(**loose)
+        self._project.cycle = replace(self._project.cycle, settings=self._strict)
+        self._needs_approval = True
+        self._follow_the_record()  # the first model needs none
+
+    def _check(self):
+        project = self._project
+        self._needs_approval |= project.cycle.settings is self._strict
+        for _, action in project.journal.actions[self._actions_seen :]:
+            if action.kind == "settings":
+                self._needs_approval = False
+            if self._needs_approval:
+                assert action.kind != "promote" or "by hand" in action.reason
+                assert "The gate is off" not in action.reason
+        refused = self._needs_approval and project.cycle.settings is self._loose
+        assert bool(project.verdict.texts("safeguard")) == refused
+        super()._check()
+        project.cycle = replace(project.cycle, settings=self._pick([self._strict, self._loose, self._loose]))
+
+
+def play(seed, policy, steps=STEPS, kind=Story):
+    story = kind(seed, policy)
     story.rows()
     for name in story._random.choice(HAPPENINGS, steps, p=WEIGHTS / WEIGHTS.sum()):
+        story._project.cycle.keep_safeguards()  # as every command does
         getattr(story, name)()
         story._check()
     return set(story._project.kinds())
@@ -237,3 +266,8 @@ def test_every_surface_agrees_and_none_is_healthy_over_an_open_drop():
         "hold",
         "trial",
     }
+
+
+def test_no_promotion_skips_an_approval_whichever_project_file_runs():
+    kinds = set().union(*(play(seed, {}, steps=70, kind=TwoCheckouts) for seed in range(3)))
+    assert kinds >= {"safeguard", "settings", "hold", "promote"}

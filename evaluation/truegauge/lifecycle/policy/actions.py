@@ -41,6 +41,8 @@ KINDS = {
     "experiment": ActionKind("experiment concluded"),
     "exclude": ActionKind("excluded rows"),
     "reread": ActionKind("rows read again"),
+    "safeguard": ActionKind("safeguard kept", "warning"),
+    "settings": ActionKind("safeguard loosened", "warning"),
     "mute": ActionKind("mute"),
 }
 

@@ -12,6 +12,9 @@ _LONGEST_WAIT = 4  # windows
 
 
 def offered(decision: Decision, version: int, offer: Offer) -> None:
+    mode = decision.settings.promotion.mode
+    if offer.new_question and not offer.blocked and mode != "automatic":
+        offer = offer.but(blocked=f'{offer.new_question}, and promotion.mode is "{mode}".')
     if offer.new_question and not offer.blocked:
         decision.state = State(offered=decision.state.offered)
         decision.act("baseline", f"{offer.new_question}, so the new model is not compared with the champion.")

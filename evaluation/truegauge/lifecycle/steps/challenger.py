@@ -43,7 +43,7 @@ def _look_at_gate(cycle: Cycle, production: Production, challenger: Challenger) 
 
 def _look_at_trial(cycle: Cycle, production: Production, challenger: Challenger) -> None:
     log, state, plan, version = cycle.log, production.state, production.trial_plan(), challenger.version
-    if plan is None or challenger.stage != cycle.settings.promotion.mode:
+    if plan is None or challenger.stage != production.settings.promotion.mode:
         cycle.tell(TrialEnded(version=version, won=False, reason="promotion.mode was changed"))
         return
     start = log.first_scored_by(version)

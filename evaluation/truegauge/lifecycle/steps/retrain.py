@@ -54,8 +54,8 @@ def prepare_retrain(cycle: Cycle, retrain: int) -> RetrainStart | None:
         timeline = gathering.with_history(cycle.log, state, history, cells, cycle.settings.retrain)
     if state.pending is None or state.pending.number != retrain or state.serving != production.champion:
         return None
-    selection = cycle.settings.selection.model_copy(update={"metric": production.metric})
-    settings = cycle.settings.model_copy(update={"selection": selection})
+    selection = production.settings.selection.model_copy(update={"metric": production.metric})
+    settings = production.settings.model_copy(update={"selection": selection})
     previous = None
     if settings.retrain.refresh == "auto" and state.previous and cycle.versions.loads(state.previous.version):
         previous = cycle.versions.predictor(state.previous.version)

@@ -14,7 +14,7 @@ down_revision = "0003"
 
 _facts = sa.table("facts", sa.column("name", sa.Text), sa.column("value", sa.JSON))
 _actions = sa.table(
-    "actions", sa.column("id", sa.Integer), sa.column("kind", sa.Text), sa.column("reason", sa.Text)
+    "actions", *map(sa.column, ("id", "version")), sa.column("kind", sa.Text), sa.column("reason", sa.Text)
 )
 _sources = sa.table("sources", *map(sa.column, ("role", "name", "rows", "fingerprint")))
 _batches = sa.table("batches", *map(sa.column, ("start", "stop", "source")), sa.column("files", sa.JSON))
@@ -31,6 +31,7 @@ def upgrade() -> None:
 
     db = op.get_bind()
     _read_again_where_rows_were_passed_over(db)
+    _remember_the_promotion_mode(db)
     facts = {fact.name: fact.value for fact in db.execute(sa.select(_facts))}
     changed = {}
     if "inspector" in facts:  # it was JSON inside a JSON text
@@ -41,6 +42,21 @@ def upgrade() -> None:
         changed["policy"] = facts["policy"] | {"failure": latest.reason}
     for name, value in changed.items():
         db.execute(_facts.update().where(_facts.c.name == name).values(value=value))
+
+
+def _remember_the_promotion_mode(db: sa.Connection) -> None:
+    """That of the latest challenger to be held or tried, unless a newer version has been promoted since.
+
+    The record tells nothing sure of the other safeguards, so the first project file to run sets them.
+    """
+    admitted = sa.select(_actions).where(_actions.c.kind.in_(("hold", "trial")))
+    latest = db.execute(admitted.order_by(_actions.c.id.desc()).limit(1)).first()
+    promoted = db.scalar(sa.select(sa.func.max(_actions.c.version)).where(_actions.c.kind == "promote"))
+    if latest is None or latest.version < (promoted or 0):
+        return
+    trial = "split" if "starts a split trial" in latest.reason else "shadow"
+    mode = "manual" if latest.kind == "hold" else trial
+    db.execute(_facts.insert().values(name="safeguards", value={"promotion.mode": mode}))
 
 
 def _read_again_where_rows_were_passed_over(db: sa.Connection) -> None:

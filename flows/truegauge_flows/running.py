@@ -77,7 +77,7 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
             raise
         except Exception as error:  # raised again, as a copy
             raise safe_copy(error) from None
-        failures.deliver(work.project)
+        failures.end_good_run(work.project, name)
         return
     project = load_alerts(config)
     try:
@@ -94,7 +94,7 @@ def opened(name: str, config: str | Path) -> Iterator[Workspace]:
         has_own_alert = name == "monitor" and isinstance(error, Unloadable)
         notify.run_failed(project, work, name, f"A scheduled run failed: {failure}", alert=not has_own_alert)
         raise failure from None
-    failures.deliver(project)
+    failures.end_good_run(project, name)
 
 
 @service_task("Keep the report")

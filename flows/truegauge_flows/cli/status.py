@@ -1,18 +1,31 @@
 """truegauge status"""
 
-from typing import Any
+import sys
+from typing import Annotated, Any
 
+from cyclopts import Parameter
+
+from truegauge.errors import InputError
 from truegauge_flows.cli import output
 from truegauge_flows.cli.options import Config, Json
 
 _OPEN_WINDOWS_SHOWN = 12
 
 
-def status(*, config: Config = None, json: Json = False) -> None:
+def status(
+    *, prometheus: Annotated[bool, Parameter(negative=())] = False, config: Config = None, json: Json = False
+) -> None:
     """Show the champion, the latest windows, what is wrong, and what was done about it.
 
     Example: `truegauge status --json`
+
+    Parameters
+    ----------
+    prometheus
+        Print Prometheus' text format, for your own dashboards and pager.
     """
+    if prometheus and json:
+        raise InputError("--prometheus and --json are two formats.", "Choose one.")
     from truegauge_tasks.project import load_project
 
     project = load_project(config, required=False)
@@ -31,7 +44,12 @@ def status(*, config: Config = None, json: Json = False) -> None:
     verdict = verdict_of(work)
     keep_true(work, verdict)
     found = project_status(work, verdict)
-    if json:
+    if prometheus:
+        from truegauge_tasks.alerts.failures import good_runs
+        from truegauge_tasks.publish.prometheus import exposition
+
+        sys.stdout.buffer.write(exposition(found, good_runs(project)))  # UTF-8, whatever the locale
+    elif json:
         output.emit(found)
     else:
         show(found)

@@ -53,20 +53,22 @@ def worked(project: Project, job: str, *, deliver: bool = True) -> bool:
     return True
 
 
-def deliver(project: Project) -> None:
-    """Send the alerts that wait. This also makes the file while the disk has room."""
-    with _record(project):
-        pass
+def end_good_run(project: Project, job: str) -> None:
+    """Note its time, and send the alerts that wait. This also makes the file while the disk has room."""
+    with _record(project) as record:
+        record["good_runs"][job] = time.time()
 
 
 def standing(project: Project) -> dict[str, str]:
     """A sentence on each job that fails."""
-    try:
-        record = _empty() | json.loads((project.state / _FILE).read_bytes())
-    except (OSError, ValueError):
-        return {}
+    record = _read(project)
     jobs = [*record["failing"], *record["noted"]]
     return {job: sentence(job, record["reasons"].get(job, "Its last run failed.")) for job in jobs}
+
+
+def good_runs(project: Project) -> dict[str, float]:
+    """When each job last worked. That is kept here, since a run with nothing new leaves the store alone."""
+    return dict(_read(project)["good_runs"])
 
 
 def sentence(job: str, reason: str) -> str:
@@ -87,7 +89,14 @@ def _add(record: dict[str, Any], subject: str, body: str, level: Severity, topic
 
 def _empty() -> dict[str, Any]:
     """Jobs are `noted` when they fail, and `failing` once that has been alerted."""
-    return {"noted": [], "failing": [], "reasons": {}, "waiting": [], "pages": {}}
+    return {"noted": [], "failing": [], "reasons": {}, "waiting": [], "pages": {}, "good_runs": {}}
+
+
+def _read(project: Project) -> dict[str, Any]:
+    record = _empty()
+    with suppress(OSError, ValueError):
+        record |= json.loads((project.state / _FILE).read_bytes())
+    return record
 
 
 @contextmanager

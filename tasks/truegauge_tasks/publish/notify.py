@@ -46,5 +46,5 @@ def run_failed(project: Project, work: Workspace | None, job: str, reason: str, 
 
 
 def run_worked(work: Workspace, job: str) -> None:
-    """Call before the page is drawn. Its alert follows with `failures.deliver`."""
+    """Call before the page is drawn. Its alert follows with `failures.end_good_run`."""
     failures.worked(work.project, job, deliver=False)

@@ -1,13 +1,17 @@
 """The flows as deployments."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from threading import Thread
+from time import sleep
 from typing import cast
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from httpx import HTTPError
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import RunnerDeployment
@@ -26,6 +30,7 @@ from truegauge_tasks.project import Project, load_project
 # Ticks that were missed all start at once, and one run does the work of all.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
 _RUNS_AT_ONCE = 5  # for each project, so that one's retrain never holds up another's monitoring
+_SECONDS_BETWEEN_LOOKS = 5
 SERVING = "serving"  # a file in the project's state, made once the deployments are registered
 
 
@@ -83,4 +88,20 @@ def serve(config: str, *others: str) -> None:
         added = [cast(UUID, runner.add_deployment(deployment)) for deployment in deployments(project)]
         close_orphans(project, added)
     (projects[0].state / SERVING).touch()
+    for project in projects:
+        Thread(target=follow_schedule, args=[project], daemon=True).start()
     asyncio.run(runner.start())
+
+
+def follow_schedule(project: Project) -> None:
+    """The deployments keep their ids, so the runner and its runs go on."""
+    while True:
+        sleep(_SECONDS_BETWEEN_LOOKS)
+        # Runs report a fault in the file, `up` restarts its server, and the next look tries again.
+        with suppress(InputError, OSError, HTTPError):
+            edited = load_project(project.file).settings.schedule
+            if edited != project.settings.schedule:
+                changed = replace(project, settings=project.settings.updated(schedule=edited))
+                for deployment in deployments(changed):
+                    deployment.apply()
+                project = changed

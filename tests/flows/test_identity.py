@@ -183,6 +183,16 @@ def test_rows_correct_the_labels_that_the_source_of_labels_does_not_give(trained
     assert trained.feed(rows[:5].assign(y=1 - rows.y))["corrected"] == 3
 
 
+def test_a_corrected_file_without_ids_must_keep_its_order(project):
+    project.train(customers(300).drop(columns="id"), data={"id": None})
+    rows = arrivals(100).drop(columns="id").assign(c=lambda rows: rows.c.round(1))
+    project.feed(rows.assign(a=rows.a + 0.1))
+    project.write("incoming/0001.csv", rows.sort_values("b"))
+    assert "has them in another" in project.cli("reread", "0001.csv").err
+    project.write("incoming/0001.csv", rows)
+    assert project.cli("reread", "0001.csv").status == 0
+
+
 def test_an_empty_file_waits_a_minute_for_its_rows(trained):
     paths = [trained.folder / f"incoming/{name}.csv" for name in ("new", "stale")]
     for path in paths:

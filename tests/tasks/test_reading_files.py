@@ -180,6 +180,11 @@ def test_long_text_with_line_breaks_is_one_cell(read):
     assert read(f'note,y\n"{text}",1\n')["note"].tolist() == [text]
 
 
+def test_dashes_under_the_header_are_no_row_unless_others_are_like_them(read):
+    assert read("a,b,c\n-,-,\n1,2,x\n").a.tolist() == ["1"]
+    assert read("a,b\n-,-\n1,2\n-,-\n").a.tolist() == ["-", "1", "-"]
+
+
 def test_long_ids_stay_exact(read):
     ids = [2**60 + 1, None]
     lines = "\n".join(json.dumps({"id": id}) for id in ids)

@@ -22,6 +22,8 @@ class Spare(BaseModel):
     problem: str | None = None  # why it cannot be read
     # Of a date: the zone whose hour and weekday a model gets, or OWN_CLOCK for each time as it is written.
     clock: str = Field("UTC", exclude_if=lambda clock: clock == "UTC")
+    # Under OWN_CLOCK: the minutes that training's times were ahead of UTC, unless some were in UTC.
+    offsets: tuple[int, ...] = Field((), exclude_if=lambda offsets: not offsets)
 
 
 class Schema(BaseModel):

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from truegauge.arrays import Array
 from truegauge.data.finding import Finding
 from truegauge.data.numbers import as_numbers
 from truegauge.data.schema import OWN_CLOCK, Schema, Spare
-from truegauge.data.text import BadRows, as_text
-from truegauge.data.times import learn_time, names_its_zone, offsets, read_time
+from truegauge.data.text import BadRows, as_text, bad_cell
+from truegauge.data.times import is_in_utc, learn_time, names_its_zone, offsets, read_time
 from truegauge.errors import InputError
 from truegauge.wording import listed
 
@@ -69,6 +70,10 @@ def with_clock(spare: Spare, series: pd.Series, schema: Schema) -> Spare:
         times = read_spare(series, spare, schema).dropna()
         if names_its_zone(series, spare.date_format) or (times != times.dt.normalize()).any():
             clock = schema.timezone
+    minutes = np.unique(offsets(series) // np.timedelta64(1, "m"))
+    local = tuple(minutes[minutes != 0].tolist())
+    if clock == OWN_CLOCK and local and not is_in_utc(series).any():
+        return spare.model_copy(update={"clock": clock, "offsets": local})
     return spare.model_copy(update={"clock": clock})
 
 
@@ -86,7 +91,11 @@ def read_spare(series: pd.Series, spare: Spare, schema: Schema) -> pd.Series:
         return as_text(series, missing=schema.missing).reset_index(drop=True)
     if spare.kind == "date":
         times = pd.Series(read_time([series], "date", spare.date_format, missing=schema.missing))
-        return times + offsets(series) if spare.clock == OWN_CLOCK else _in_zone(times, spare.clock)
+        return (
+            times + _local_offsets(series, spare)
+            if spare.clock == OWN_CLOCK
+            else _in_zone(times, spare.clock)
+        )
     numbers = as_numbers(series, schema.decimal, missing=schema.missing)
     return pd.Series(np.where(np.isinf(numbers), np.nan, numbers))
 
@@ -101,6 +110,23 @@ def read_or_blank(series: pd.Series | None, spare: Spare, schema: Schema, rows: 
         except InputError:
             break
     return _in_zone(pd.Series(index=range(rows), dtype=_BLANK[spare.kind]), spare.clock)
+
+
+def _local_offsets(series: pd.Series, spare: Spare) -> Array:
+    """A model that learned local hours must not get those of UTC."""
+    ahead = offsets(series)
+    if not spare.offsets:
+        return ahead
+    in_utc = is_in_utc(series)
+    if len(spare.offsets) > 1 and in_utc.any():
+        raise bad_cell(
+            series,
+            in_utc,
+            "which is in UTC, but the model learned local hours at several offsets.",
+            "Write each time with its local offset, or set `timezone` in [data] and run `truegauge "
+            "evaluate`.",
+        )
+    return np.where(in_utc, np.timedelta64(spare.offsets[0], "m"), ahead)
 
 
 def _in_zone(times: pd.Series, clock: str) -> pd.Series:

@@ -41,6 +41,7 @@ _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _SECONDS = (3600, 60, 1)
 _PLACE = 10_000  # later parts of a numeric time are digits in this base
 _OFFSET = r":\d\d[\d.]* ?(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?$"
+_IN_UTC = r"(?:Z|UTC|:\d\d[\d.]* ?[+-]00:?(?:00)?)$"
 _SET_FORMAT = "`date_format` (--date-format)"
 
 
@@ -116,6 +117,19 @@ def names_its_zone(series: pd.Series, date_format: str | None) -> bool:
     if isinstance(series.dtype, pd.DatetimeTZDtype) or date_format in ("unix", "unix_ms"):
         return True
     return bool(pc.any(pc.match_substring_regex(cells(series), f"{_OFFSET}|Z$|UTC$")).as_py())
+
+
+def is_in_utc(series: pd.Series) -> Array:
+    """Which times say that they are in UTC. One without an offset does not."""
+    if isinstance(series.dtype, pd.DatetimeTZDtype):
+        return np.asarray(series.notna() & (offsets(series) == np.timedelta64(0)))
+    return np.asarray(pc.match_substring_regex(cells(series), _IN_UTC).fill_null(False))
+
+
+def are_spreadsheet_days(name: str, times: Array) -> bool:
+    """Whether a column that is named as dates holds a spreadsheet's numbers for 1970 to 2099."""
+    is_named = bool(re.search("dat[eua]|day|fecha", name, re.IGNORECASE))
+    return is_named and times.dtype.kind == "f" and bool(((times >= 25_569) & (times < 73_051)).all())
 
 
 def looks_like_dates(series: pd.Series) -> bool:

@@ -64,6 +64,7 @@ def init(
     Example: `truegauge init history.csv --target churned --id customer_id`
     """
     from truegauge.config.project import Settings
+    from truegauge.data.times import are_spreadsheet_days
     from truegauge_tasks.project import FILE_NAME, Project
     from truegauge_tasks.sources.read import load_dataset
 
@@ -76,7 +77,16 @@ def init(
     if "target" not in keys:
         raise InputError("Name the column to predict: --target COLUMN.")
     source = source_of(data)
-    dataset = load_dataset(Project(Settings.parse(data=keys | {"source": source}), file))
+
+    def load() -> "Dataset":
+        return load_dataset(Project(Settings.parse(data=keys | {"source": source}), file))
+
+    dataset = load()
+    time, times = dataset.schema.time, dataset.times
+    if len(time) == 1 and times is not None and are_spreadsheet_days(time[0], times):
+        output.note(f"{time[0]!r} holds a spreadsheet's numbers for dates, so `date_format` is set to excel.")
+        keys["date_format"] = "excel"
+        dataset = load()
 
     written = _portable(data, file.parent)
     try:

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+import pandas as pd
+
 from truegauge.arrays import Array
-from truegauge.data.table import Table
+from truegauge.data.identity import changed_cells
+from truegauge.data.table import Table, features_or_blank
 from truegauge.errors import InputError, unknown_name
 from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
@@ -49,7 +52,33 @@ def read_correction(work: Workspace, production: Production, name: str) -> Corre
             f"{counted(len(before), 'row')} and has {len(table):,}.",
             f"Exclude the old ones instead: truegauge exclude --source {feed.name}",
         )
-    return Correction(delivery, table, identity.content_keys(before, delivery.source, delivery.seen))
+    keys = identity.content_keys(before, delivery.source, delivery.seen)
+    if _is_reordered(work, production, table, keys):
+        raise InputError(
+            f"Rows without an id are matched by their order, but {feed.name} has them in another.",
+            f"Restore it, or exclude the old ones instead: truegauge exclude --source {feed.name}",
+        )
+    return Correction(delivery, table, keys)
+
+
+def _is_reordered(work: Workspace, production: Production, table: Table, keys: Array) -> bool:
+    """Whether no feature is as it was, though one of them has the same values in other rows."""
+    schema = production.schema.features_only()
+    with work.store.transaction() as db:
+        places = identity.places_by_position(db, keys, rows.find(db, "key", keys.tolist()))
+    if places.empty or len(schema.features) < 2:
+        return False
+    first, last = places.index[[0, -1]]
+    stored = pd.concat(
+        [features_or_blank(part, schema) for _, part in work.log.tables(int(first), int(last) + 1)]
+    )
+    old, new = stored.iloc[places.index - first], features_or_blank(table.take(places.to_numpy()), schema)
+    varied = old.columns[old.nunique() > 1]
+    in_place = changed_cells(old[varied], new[varied])
+    in_order = changed_cells(
+        *(each[varied].apply(lambda cells: cells.sort_values().array) for each in (old, new))
+    )
+    return bool(in_place.any().all() and not in_order.any().all())
 
 
 def save_correction(db: Transaction, production: Production, correction: Correction) -> None:

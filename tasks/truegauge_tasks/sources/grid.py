@@ -151,6 +151,10 @@ def is_blank(row: Row) -> bool:
     return not (row and (row[0].strip() or "".join(row).strip()))
 
 
+def _is_dashes(row: Row) -> bool:
+    return not "".join(row).strip("-–— []()")
+
+
 def named(row: Row, expect: Collection[str]) -> int:
     """How many of the expected names, given as keys, the row holds."""
     return len({name_key(cell) for cell in row}.intersection(expect)) if expect else 0
@@ -185,7 +189,9 @@ def to_frames(
     longer = all(len(row) == len(names) + 1 for row in below) and any(row[-1].strip() for row in below)
     if row_names and longer and len({row[0] for row in below}) == len(below):
         names = ["", *names]
-    body = chain(head[start + 1 :], filled)
+    # A row of units that has none, or a rule under the header. Real rows of dashes would not come just once.
+    has_rule = len(names) > 1 and [at for at, row in enumerate(below) if _is_dashes(row)] == [0]
+    body = chain(head[start + 1 + has_rule :], filled)
     for frame in collect(body, names, options, rows[start], compact=compact):
         unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
         empty = [column for column in unnamed if as_text(frame[column]).isna().all()]

@@ -11,6 +11,7 @@ from importlib.metadata import version as installed
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from truegauge.data.table import Notation
 from truegauge.frozen import Code
 from truegauge.models.outputs import output_labels, probability_columns
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
@@ -120,6 +121,15 @@ def run_with_key(tracker: Tracker, key: str) -> str | None:
 def set_champion(tracker: Tracker, version: int) -> None:
     with tracker.reachable():
         tracker.client.set_registered_model_alias(tracker.name, ALIAS, str(version))
+
+
+def set_notation(tracker: Tracker, version: int, notation: Notation) -> None:
+    """Tells a version's copy how cells are written now. The model itself stays as it is."""
+    run_id, path = run_of(tracker, version), "model/artifacts/description.json"
+    with tracker.reachable(), tempfile.TemporaryDirectory() as folder:
+        description = json.loads(Path(tracker.client.download_artifacts(run_id, path, folder)).read_text())
+        description["columns" if "contract" in description else "schema"] |= notation.model_dump(mode="json")
+        tracker.client.log_dict(run_id, description, path)
 
 
 def _save(record: ModelRecord, file: bytes, code: Code | None, folder: Path) -> Path:

@@ -33,6 +33,7 @@ def check_evaluate(work: Workspace, *, tracked: bool = True) -> None:
     if work.has_store:
         _check_same_question(work, dataset.schema)
         check_roles(work, roles_of(dataset.schema))
+        _check_same_keys(work, dataset.schema)
         _check_comparable(work, dataset.schema)
 
 
@@ -45,6 +46,20 @@ def check_adopt(work: Workspace) -> None:
     change = check_roles(work, declared_roles(work))
     if change:
         raise InputError(f"{change}. Restore it, or give the project another `name` to start afresh.")
+
+
+def _check_same_keys(work: Workspace, new: "Schema") -> None:
+    """A time is part of each row's key, so as a date it would make every stored row new again."""
+    from truegauge_tasks.store import rows
+
+    with work.store.transaction() as db:
+        old, stored = present_schema(work), rows.count(db)
+    if stored and old and old.time and (old.time_kind == "number") != (new.time_kind == "number"):
+        then, now = ("numbers", "dates") if old.time_kind == "number" else ("dates", "numbers")
+        raise InputError(
+            f"{old.time[0]!r} now reads as {now}, but {stored:,} production rows are stored with {then}.",
+            "Restore that column and `date_format`, or give the project another `name` to start afresh.",
+        )
 
 
 def _check_comparable(work: Workspace, new: "Schema") -> None:

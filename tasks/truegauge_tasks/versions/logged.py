@@ -34,6 +34,7 @@ from truegauge_tasks.versions.checks import check_roles, declared_roles
 from truegauge_tasks.versions.foreign import empty_reference
 
 _VERSION = 0
+_OF_FEATURES = ("numeric", "boolean", "categorical", "categories", "spare", "order")
 
 
 @service_task("Read the reference")
@@ -52,6 +53,8 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
         known, stored = models.get(db, _VERSION), rows.count(db)
     if known is not None and stored:  # until a row is stored, a wrong setting can simply be corrected
         schema = _with_todays_roles(work, known.columns, stored)
+        if reference is not None and not schema.features:
+            schema = _with_features(work, schema, column, reference, stored)
         model: Logged | None = Logged(
             schema, column, known.probabilities or not schema.classes, ranks_only=known.ranks_only
         )
@@ -81,6 +84,18 @@ def _with_todays_roles(work: Workspace, schema: Schema, stored: int) -> Schema:
     segments = tuple(spelled.get(name, name) for name in data.segments)
     weight = data.weight and spelled.get(data.weight, data.weight)
     return schema.model_copy(update={"segments": segments, "weight": weight})
+
+
+def _with_features(
+    work: Workspace, schema: Schema, column: PredictionColumns, reference: pd.DataFrame, stored: int
+) -> Schema:
+    """A reference that is set late brings those of its columns that the latest row has."""
+    for _, latest in list(work.log.tables(stored - 1, stored)):
+        names = [*latest.cells.columns, *schema.columns]
+        shared = dict.fromkeys(match_columns(reference.columns, names).values())
+        if learned := _learn_features(work.project, schema, column, reference[list(shared)]):
+            return schema.model_copy(update={name: getattr(learned, name) for name in _OF_FEATURES})
+    return schema
 
 
 def _with_threshold(model: Logged, work: Workspace, reference: pd.DataFrame | None) -> Logged:
@@ -138,12 +153,17 @@ def _learn(project: Project, column: PredictionColumns, reference: pd.DataFrame 
     data = data_settings(first, project.settings)
     schema = served_schema(first, data, prediction=column, labels=first_tables(project, "labels"))
     if reference is not None:
-        # Its other columns, if it has any, are features whose drift can be followed.
-        others = [each.column for each in project.settings.alarm.business]
-        others = [
-            name for name in (*others, project.settings.production.version) if name and name in reference
-        ]
-        ignored = [*column_names(column), *others, *data.ignore]
-        with suppress(InputError):
-            schema = build_dataset(reference, data.updated(ignore=ignored, task=schema.task)).schema
+        schema = _learn_features(project, schema, column, reference) or schema
     return Logged.seen_in(first, schema, column)
+
+
+def _learn_features(
+    project: Project, schema: Schema, column: PredictionColumns, reference: pd.DataFrame
+) -> Schema | None:
+    """The reference's other columns, if it has any, are features whose drift can be followed."""
+    data, version = project.settings.data, project.settings.production.version
+    others = [version, *(each.column for each in project.settings.alarm.business), *data.ignore]
+    ignored = [*column_names(column), *match_columns(reference.columns, filter(None, others))]
+    with suppress(InputError):
+        return build_dataset(reference, data.updated(ignore=ignored, task=schema.task)).schema
+    return None

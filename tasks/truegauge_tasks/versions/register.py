@@ -3,12 +3,13 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from truegauge.data.table import Notation
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Offered
 from truegauge.lifecycle.policy.state import Notice
 from truegauge_tasks.errors import Unavailable, Unloadable
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import decisions, models
+from truegauge_tasks.store import decisions, facts, models
 from truegauge_tasks.task import service_task, task
 from truegauge_tasks.tracking import registry
 from truegauge_tasks.versions import alias, refits
@@ -72,7 +73,28 @@ def register_drafts(work: Workspace) -> int | None:
 @service_task("Keep the alias in step")
 def sync_alias(work: Workspace) -> tuple[Notice, ...]:
     trouble = alias.sync(work)
-    return () if trouble is None else (Notice(key="alias", reason=trouble),)
+    if trouble is not None:
+        return (Notice(key="alias", reason=trouble),)
+    _share_notation(work)
+    return ()
+
+
+def _share_notation(work: Workspace) -> None:
+    """`missing` and `decimal` need no retraining, so MLflow's copy of the champion must follow them too."""
+    with work.store.transaction() as db:
+        version, record = decisions.state(db).serving, models.serving(db)
+        shared = facts.get(db, "notations") or {}
+    if not version or record is None:
+        return
+    if record.origin.kind == "adopted" and (record.origin.in_place or record.origin.python):
+        return  # MLflow has the team's own model, unchanged
+    if record.origin.kind == "trained" and record.origin.format == 1:
+        return  # that format's copy has no description to change
+    wanted = Notation.of(record.columns.reading(work.settings.data))
+    if wanted != Notation.model_validate(shared.get(str(version), Notation.of(record.columns))):
+        registry.set_notation(work.tracker, version, wanted)
+        with work.store.transaction() as db:
+            facts.put(db, "notations", shared | {str(version): wanted.model_dump(mode="json")})
 
 
 @service_task("Move the alias")

@@ -90,6 +90,20 @@ def test_a_zone_moves_no_bare_date_and_a_stored_schema_stays_in_utc():
     assert "clock" not in stored.model_dump_json() and "timezone" not in stored.model_dump_json()
 
 
+@pytest.mark.parametrize(
+    "served", ["2024-03-04T06:00Z", "2024-03-04 06:00:00+00:00", pd.Timestamp("2024-03-04T06Z")]
+)
+def test_a_model_of_local_hours_gets_no_hour_of_utc(served):
+    def hour(*learned):
+        rows = build_dataset(pd.DataFrame({"at": learned, "y": [1.5, 2]}), DataSettings(target="y"))
+        return Table(pd.DataFrame({"at": [served]})).features(rows.using(["at"]).schema).X["at"][0].hour
+
+    assert hour("2024-01-01T08:00+02:00", "2024-01-02T09:00+02:00") == 8
+    assert hour("2024-01-01T08:00Z", "2024-07-01T09:00+01:00") == 6
+    with pytest.raises(tg.InputError, match="set `timezone`"):
+        hour("2024-01-01T08:00+01:00", "2024-07-01T09:00+02:00")
+
+
 def test_an_unknown_zone_is_refused():
     with pytest.raises(tg.InputError, match=r"Unknown time zone 'Europe/Berln'.*Europe/Berlin"):
         DataSettings.parse(timezone="Europe/Berln")

@@ -86,14 +86,17 @@ services:
       MLFLOW_TRACKING_URI: http://mlflow:5000
       TRUEGAUGE_MLFLOW_UI: http://127.0.0.1:5000
       PREFECT_UI_URL: http://127.0.0.1:4200
-      PGPASSWORD: *database-password
-      STORE_URL: postgresql://truegauge@postgres:5432/truegauge
+      # Its password is in the service file, which outranks a PGPASSWORD for the team's own database.
+      STORE_URL: postgresql://truegauge@postgres:5432/truegauge?service=store
+      PGSERVICEFILE: /data/pg_service.conf
       ALERT_URL: ${ALERT_URL:?Give an Apprise URL for alerts}
-      DATA_URL: ${DATA_URL:-}
-    # Any other variables that the project file or its sources read.
+    configs: [{source: pg_service, target: /data/pg_service.conf}]
     env_file:
+      - defaults.env
+      # Any other variables that the project file or its sources read, each as it is written.
       - path: ${PROJECT_FOLDER:-../deployments/example}/secrets.env
         required: false
+        format: raw
     volumes:
       - ${PROJECT_FOLDER:-../deployments/example}:/project
       - state:/project/.truegauge
@@ -116,6 +119,12 @@ services:
     volumes: ["../deployments/prefect.yaml:/deployments/prefect.yaml:ro"]
     depends_on:
       worker: {condition: service_healthy}
+
+configs:
+  pg_service:
+    content: |
+      [store]
+      password=${POSTGRES_PASSWORD}
 
 volumes:
   postgres:

@@ -23,7 +23,7 @@ from prefect.types.entrypoint import EntrypointType
 from truegauge.config.project import interval
 from truegauge.errors import InputError
 from truegauge_flows import evaluate_flow, monitor_flow, retrain_flow
-from truegauge_flows.local.supervision import close_orphans
+from truegauge_flows.local.supervision import FLOW_PREFIX, close_orphans
 from truegauge_tasks.addresses import announced
 from truegauge_tasks.project import Project, load_project
 
@@ -79,6 +79,17 @@ def refuse_namesake(project: Project, *, own_server: bool) -> None:
             f"Prefect runs another project named {name!r}, from {other.file}. "
             "Give this one another `name`, or stop that one and pause its deployments."
         )
+
+
+def paused_jobs(project: Project) -> list[str]:
+    """Those whose schedule a person has switched off in Prefect. A restart leaves it off."""
+    paused = []
+    with get_client(sync_client=True) as client:
+        for job in project.settings.schedule.model_dump(exclude={"timezone"}, exclude_none=True):
+            found = client.read_deployment_by_name(f"{FLOW_PREFIX}{job}/{project.settings.name}")
+            if found.paused or not any(schedule.active for schedule in found.schedules):
+                paused.append(job)
+    return paused
 
 
 def serve(config: str, *others: str) -> None:

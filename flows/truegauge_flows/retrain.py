@@ -38,7 +38,7 @@ class Retraining:
 
 @job("retrain")
 def retrain_flow(config: str | Path) -> Retraining:
-    """Train the challenger that monitoring asked for. Does nothing when none is asked for.
+    """Train the challenger that monitoring asked for. After a failed retrain, try that again.
 
     A retrain that fails is put on the record and alerted, and then raises a RuntimeError with its cause.
 
@@ -58,6 +58,7 @@ def retrain_flow(config: str | Path) -> Retraining:
             return Retraining(status.serving(work), [])
         register.register_drafts(work)  # those of a run that was cut short
         register.sync_alias(work)
+        training.retry_failed(work)
         if status.retrain_due(work):
             register.check_experiment(work)
             register.load_champion(work)

@@ -13,7 +13,7 @@ from prefect.context import TaskRunContext
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError
-from truegauge.lifecycle.policy.evidence import RetrainFailed
+from truegauge.lifecycle.policy.evidence import RetrainFailed, RetrainRetried
 from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.retraining import challenge, gathering
 from truegauge.lifecycle.retraining import command as by_command
@@ -126,6 +126,12 @@ def meet_champion(work: Workspace, rows: TrainingRows, selection: Selection) -> 
     found = challenge.from_selection(selection, rows.timeline, champion, rows.state, settings)
     offer = found.offer.but(new_question=rows.new_question, last_rows=work.settings.production.source is None)
     return replace(found, offer=offer)
+
+
+@service_task("Retry after a failure")
+def retry_failed(work: Workspace) -> None:
+    """Monitoring starts no retrain that is not due, so after a failure it is a person who has."""
+    cycle_of(work).tell(RetrainRetried())
 
 
 @service_task("Count the attempt")

@@ -235,3 +235,20 @@ def test_replay_and_the_live_flow_decide_alike(project):
     expected = {window: told(map(dict, actions)) for window, actions in replayed.items() if actions}
     assert {window: actions for window, actions in live.items() if actions} == expected
     assert {"alarm", "retrain", "promote"} <= {action[0] for actions in live.values() for action in actions}
+
+
+@pytest.mark.direct
+def test_a_person_can_start_the_retrain_that_failed(trained):
+    from truegauge_flows.local import prefect_server
+    from truegauge_flows.retrain import retrain_flow
+    from truegauge_tasks.project import load_project
+    from truegauge_tasks.run.workspace import Workspace
+
+    def start():
+        return prefect_server.run_flow(retrain_flow, Workspace(load_project(trained.folder))).to_dict()
+
+    trained.configure(selection={"candidates": ["no_such_module.Model"]})
+    assert kinds(trained.feed(arrivals(1200, change=0)))[-1] == "failed"
+    trained.configure(selection={"candidates": ["logistic"]})
+    assert kinds(start()) == ["retrain", "promote"]
+    assert start() == {"champion": 2, "actions": []}

@@ -57,6 +57,14 @@ def test_packages_reach_the_image_and_variables_the_worker(tmp_path):
     assert [worker["environment"][name] for name in ("DATA_URL", "AWS_REGION")] == ["s3://rows", "eu-west-1"]
 
 
+def test_secrets_reach_the_worker_as_they_are_written(tmp_path):
+    secrets = {"DATA_URL": "postgresql://me@warehouse/rows", "PGPASSWORD": "theirs", "TOKEN": "ab$cd12 #3"}
+    (tmp_path / "secrets.env").write_text("".join(f"{name}={value}\n" for name, value in secrets.items()))
+    worker = json.loads(compose(**SECRETS, PROJECT_FOLDER=str(tmp_path)).stdout)["services"]["worker"]
+    # The command prints a compose file, in which a dollar is doubled.
+    assert {name: worker["environment"][name].replace("$$", "$") for name in secrets} == secrets
+
+
 def test_the_image_copies_what_the_wheel_needs_and_does_not_run_as_root():
     dockerfile = (ROOT / "docker" / "Dockerfile").read_text()
     copied = {
@@ -77,7 +85,8 @@ class Services:
 
     def __init__(self, stack, folder, postgresql, alert_url):
         self._stack, self._folder = stack, folder
-        self._services = json.loads(compose(**SECRETS | {"ALERT_URL": "ALERTS"}).stdout)["services"]
+        whole = json.loads(compose(**SECRETS | {"ALERT_URL": "ALERTS"}).stdout)
+        self._services, self._configs = whole["services"], whole["configs"]
         self._alert_url = alert_url
         self.ports = dict(zip(("4200", "5000", "8080"), free_ports(3), strict=True)) | {
             "5432": postgresql.port
@@ -92,6 +101,8 @@ class Services:
     def start(self, name, **extra):
         service, home = self._services[name], self._folder / name
         home.mkdir(exist_ok=True)
+        for config in service.get("configs", []):
+            Path(self._here(config["target"], name)).write_text(self._configs[config["source"]]["content"])
         settings = {key: self._here(value, name) for key, value in service["environment"].items()}
         command = [self._here(part, name) for part in service["command"]]
         return self._stack.enter_context(
@@ -119,7 +130,7 @@ def test_the_services_run_the_example_from_training_to_a_retrain(tmp_path, recei
         services = Services(stack, tmp_path, postgresql, receiver.url)
         running = [services.start("prefect"), services.start("mlflow")]
         wait_for(lambda: services.healthy("prefect") and services.healthy("mlflow"), *running)
-        running.append(services.start("worker", PREFECT_WORKER_QUERY_SECONDS="2"))
+        running.append(services.start("worker", PREFECT_WORKER_QUERY_SECONDS="2", PGPASSWORD="theirs"))
         wait_for(lambda: services.healthy("worker"), *running)
         services.start("deploy").finish()
 

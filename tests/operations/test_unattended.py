@@ -4,6 +4,7 @@ import json
 import re
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -117,3 +118,41 @@ def test_the_summary_in_prefect_links_to_mlflow_and_keeps_users_text_inert(train
     assert re.search(r"\[Monitoring page\]\(\S+/artifacts/monitor.html", link)
     assert all(line.startswith("    ") for line in lines)
     assert "Rows scored: 100" in lines[0] and "[a](b)" in lines[1]
+
+
+def test_a_killed_run_is_closed_though_filelock_deletes_what_it_unlocks(project, monkeypatch):
+    from truegauge_flows.local import supervision
+
+    class Deleting(supervision.FileLock):  # as its releases 3.21 to 3.29 do
+        def _release(self):
+            Path(self.lock_file).unlink(missing_ok=True)
+            super()._release()
+
+    monkeypatch.setattr(supervision, "FileLock", Deleting)
+    project.configure()
+    for name in ("killed", "also-killed"):
+        project.write(f".truegauge/running/{name}.lock", customers(1))
+    with supervision.supervised(load_project(project.folder), "next"):
+        pass
+    assert not list((project.folder / ".truegauge/running").iterdir())
+
+
+def test_a_schedule_that_is_paused_in_prefect_is_known_after_a_restart(project, prefect_api):
+    from prefect.runner import Runner
+
+    from truegauge_flows import deploy
+
+    def start():
+        for deployment in deploy.deployments(loaded):
+            Runner().add_deployment(deployment)
+
+    project.sections["name"] = "paused"
+    project.configure(schedule={"monitor": "0 6 29 2 *", "evaluate": "0 6 29 2 *"})
+    loaded, prefect = load_project(project.folder), Prefect(prefect_api)
+    start()
+    assert deploy.paused_jobs(loaded) == []
+    found = prefect.deployment("monitor", "paused")
+    schedule = f"deployments/{found['id']}/schedules/{found['schedules'][0]['id']}"
+    prefect.call("PATCH", schedule, active=False)
+    start()
+    assert deploy.paused_jobs(loaded) == ["monitor"]

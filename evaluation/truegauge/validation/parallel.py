@@ -9,6 +9,7 @@ from joblib import Parallel, delayed, parallel_config
 
 from truegauge.errors import InputError
 from truegauge.frozen import with_code
+from truegauge.wording import sentence
 
 T = TypeVar("T")
 _SECONDS_TO_CONNECT = 10
@@ -54,6 +55,11 @@ def connect(address: str, stack: ExitStack) -> Any:
     try:
         client = stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT))
         client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
+    except (TypeError, RuntimeError) as error:  # as at a tls:// address without certificates
+        raise InputError(
+            f"Dask cannot connect to {address.rpartition('@')[2]!r}: {sentence(str(error))}",
+            "Check Dask's own settings, or remove the dask setting.",
+        ) from None
     except (OSError, ValueError):
         raise InputError(
             f"No Dask scheduler with workers answers at {address.rpartition('@')[2]!r}.",

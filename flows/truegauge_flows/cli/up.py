@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Port = Annotated[int, Parameter(validator=validators.Number(gte=1, lte=65535))]
 _SECONDS_BETWEEN_OVERVIEWS = 30
+_PAUSED = ". It is paused, and runs only once you resume it in Prefect."
 
 
 def up(
@@ -124,6 +125,7 @@ def _show(projects: list["Project"], running: "Running", *, json: bool) -> None:
     if json:
         each = [
             {"name": one.name, "mlflow": running.mlflow[one.name], "schedule": one.schedule.model_dump()}
+            | {"paused": running.paused[one.name]}
             for one in (project.settings for project in projects)
         ]
         addresses = {"prefect": running.prefect, "prefect_api": running.prefect_api, "overview": overview}
@@ -138,7 +140,8 @@ def _show(projects: list["Project"], running: "Running", *, json: bool) -> None:
                 output.say(line)
             jobs = schedule.model_dump(exclude={"timezone"}, exclude_none=True)
             for job, when in jobs.items():
-                output.say(f"Schedule of {job}: {when} ({schedule.timezone})")
+                paused = _PAUSED if job in running.paused[name] else ""
+                output.say(f"Schedule of {job}: {when} ({schedule.timezone}){paused}")
             if not jobs:
                 output.say(f'Nothing is scheduled. Set monitor = "15m" in [schedule] of {project.file.name}.')
     sys.stdout.flush()

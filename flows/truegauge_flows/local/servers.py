@@ -74,6 +74,7 @@ class Running:
     prefect_api: str
     mlflow: dict[str, str]  # by the project's name
     services: list[Service]
+    paused: dict[str, list[str]]  # the jobs whose schedule is off, by the project's name
 
 
 @contextmanager
@@ -117,10 +118,12 @@ def running(projects: Sequence[Project], prefect_port: int, mlflow_port: int) ->
                 start(_runner(projects, api))
         for service in services:
             service.wait_until_ready()
+        with prefect_server(first):
+            paused = {each.settings.name: deploy.paused_jobs(each) for each in projects}
         ui = api.removesuffix("/api") if prefect else settings.ui_url or api
         shared = os.environ.get("TRUEGAUGE_MLFLOW_UI") or os.environ.get("MLFLOW_TRACKING_URI", "")
         shown = {each.settings.name: without_secrets(mlflow.get(each.state, shared)) for each in projects}
-        yield Running(without_secrets(ui), without_secrets(api), shown, services)
+        yield Running(without_secrets(ui), without_secrets(api), shown, services, paused)
 
 
 def _mlflow_ports(folders: Sequence[Project], first: int) -> dict[Path, int]:

@@ -34,12 +34,16 @@ def supervised(project: Project, run: str | UUID) -> Iterator[None]:
     with _guard(project):
         _close_dead_runs(project)
         _close_late_tasks()
-        held = FileLock(file).acquire()
-    with held:
+        held = FileLock(file)
+        held.acquire()
+    try:
         yield
         drain(EventsWorker)  # tasks report by events, which a kill would lose
         with _guard(project):
+            held.release()  # Windows cannot delete an open file
             file.unlink(missing_ok=True)
+    finally:
+        held.release()
 
 
 def drain(worker: type[EventsWorker | APILogWorker]) -> None:
@@ -100,9 +104,11 @@ def _close_late_tasks() -> None:
 def _held(file: Path) -> bool:
     try:
         with FileLock(file, blocking=False):
-            return False
+            pass
     except Timeout:
         return True
+    file.touch()  # some releases of filelock delete what they unlock
+    return False
 
 
 def _identified_by(stem: str) -> FlowRunFilter:

@@ -76,9 +76,10 @@ def _open(path: str) -> Iterator[IO[bytes]]:
         return
     # Fetched to disk first, since not every server can seek.
     store, inner = fsspec.url_to_fs(path)
-    with tempfile.NamedTemporaryFile(prefix="truegauge-") as copy:
-        store.get_file(inner, copy.name)
-        with Path(copy.name).open("rb") as file:
+    with tempfile.TemporaryDirectory(prefix="truegauge-") as folder:
+        copy = Path(folder, "copy")
+        store.get_file(inner, str(copy))
+        with copy.open("rb") as file:
             yield file
 
 

@@ -113,7 +113,8 @@ class Tracker:
             for left_by_a_kill in self.project.state.glob("mlflow.*.new*"):
                 left_by_a_kill.unlink()
             draft = self._own_database.with_name(f"mlflow.{os.getpid()}.new")
-            MlflowClient(_sqlite_uri(draft)).search_experiments(max_results=1)
+            store = MlflowClient(_sqlite_uri(draft))._tracking_client.store
+            store.engine.dispose()  # Windows cannot rename an open file
             draft.rename(self._own_database)
         with closing(sqlite3.connect(self._own_database, timeout=60)) as db, db:
             locations = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"

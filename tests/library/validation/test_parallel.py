@@ -71,3 +71,10 @@ def test_a_missing_scheduler_is_an_input_error(monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(tg.InputError, match="No Dask scheduler"):
             tg.validate(ExtraTreeClassifier(), X, Y, dask=f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
+
+
+def test_a_tls_address_without_certificates_is_refused_in_words():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        with pytest.raises(tg.InputError, match=r"Dask cannot connect.*TLS"):
+            tg.validate(ExtraTreeClassifier(), X, Y, dask=f"tls://127.0.0.1:{reserved.getsockname()[1]}")

@@ -32,6 +32,7 @@ from truegauge.lifecycle.policy.evidence import (
     Refitted,
     Remeasured,
     RetrainFailed,
+    RetrainRetried,
     RolledBackByHand,
     RunGoesOn,
     TrialEnded,
@@ -74,6 +75,8 @@ def decide(
             decision.set(pending=None, failure=failure, repair=None)
             decision.pause()
             decision.act("failed", f"{failure} {offers.champion_stays(decision)}", alert=True)
+        case RetrainRetried() if state.failure and not _obstacle(decision, cools_down=False):
+            _retry(decision)
         case TrialEnded() if state.on_trial:
             offers.trial_ended(decision, evidence)
         case PromotedByHand() | AliasMoved():
@@ -199,6 +202,13 @@ def _start_retrain(decision: Decision) -> Action | None:
     if retrain.cause == "alarm":
         decision.set(relearn=None)
     return Action(kind="retrain", reason=reason, version=state.champion.version, retrain=retrain.number)
+
+
+def _retry(decision: Decision) -> None:
+    state, number = decision.state, decision.state.started + 1
+    retrain = Retrain(number=number, cause="alarm" if state.alarms else "refresh", since=state.dropped_since)
+    decision.set(pending=retrain, started=number, refreshed=state.window)
+    decision.act("retrain", "The retrain that failed is tried again.", state.serving)
 
 
 def _what_happens_next(decision: Decision) -> str:

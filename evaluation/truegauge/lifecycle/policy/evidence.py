@@ -76,6 +76,12 @@ class RetrainFailed(Stored):
     reason: str
 
 
+class RetrainRetried(Stored):
+    """A person asks for the retrain that failed once more."""
+
+    kind: Literal["retrain_retried"] = "retrain_retried"
+
+
 class TrialEnded(Stored):
     kind: Literal["trial_ended"] = "trial_ended"
     version: int
@@ -149,6 +155,7 @@ Evidence = Annotated[
     | Offered
     | Compared
     | RetrainFailed
+    | RetrainRetried
     | TrialEnded
     | PromotedByHand
     | RolledBackByHand

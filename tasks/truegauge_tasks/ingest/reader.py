@@ -194,11 +194,8 @@ class SourceReader:
             yield cells
         if self._feed.last_line.waits:
             self._feed = replace(self._feed, fingerprint=None)  # so that the next run reads it again
-            self.notes.append(
-                f"{self._feed.name} does not end with a line break, so its last line waits until the file "
-                "has "
-                "been unchanged for a minute."
-            )
+            what = "its last line, which has no line break," if len(cells.columns) else "while empty it"
+            self.notes.append(f"{self._feed.name} has just changed, so {what} waits for a minute.")
         elif self._feed.last_line.lacks_end:
             self._unfinished_line = count - 1
 

@@ -44,7 +44,7 @@ class Figures:
             cycle.settings_in_force().alarm.tolerance,
             levels(state, cycle.settings),
             cycle.latest_windows(state, _WINDOWS_SEARCHED if state.displaced else 1),
-            log.count() - first_open - log.count_labelled(first_open),
+            log.count_awaited(first_open),
         )
 
     @property
@@ -93,6 +93,10 @@ class Figures:
         elif value is not None and baseline is not None and self.are_the_champions:
             found, usual = alike(value, baseline)
             told.append(f"{self.metric.label} is {found} {where}, against a baseline of {usual}.")
+        if latest.is_partial:
+            told.append(f"That window rests on {latest.evidence}.")
+        if self.state.coverage and self.state.coverage.ground == "stated":
+            told.append(self.state.coverage.sentence)
         if self.unlabelled:
             told.append(f"Labels have yet to come for {counted(self.unlabelled, 'later row')}.")
         return " ".join(told)

@@ -30,12 +30,15 @@ class LabelledSamples:
         return {number: sample for number, sample in found.items() if sample}
 
     def reference(self, version: int) -> Sample | None:
-        """What a version predicted before it served."""
+        """What a version predicted before it served, for the kind of rows that get a label now."""
         record = self.versions.record(version)
         if record is None or record.columns.class_names != self.production.schema.class_names:
             return None
         found = self.versions.reference(version)
-        return None if found is None else self._kept(*found)
+        sample, coverage = found and self._kept(*found), self.production.state.coverage
+        if not sample or coverage is None:
+            return sample or None
+        return sample.take(coverage.draw(sample.output)) or None
 
     def cause(self) -> Diagnosis:
         """Of the drop that stands."""

@@ -31,7 +31,8 @@ from truegauge.monitoring.samples import Sample
 # late:   they came long after their period, and count toward no window.
 # wild:   they would decide a fit by themselves. They are measured, but not learned from.
 # trusted: they look wild, but a person has let them in.
-Ground = Literal["hand", "break", "reread", "late", "wild", "trusted"]
+# declined: their outcome seems never to have become known, so their `label_default` counts as no label.
+Ground = Literal["hand", "break", "reread", "late", "wild", "trusted", "declined"]
 Scores = dict[str, dict[str, tuple[float | None, float | None]]]  # version, metric: value and variance
 
 _MISLEADING: tuple[Ground, ...] = ("hand", "break", "reread")
@@ -166,6 +167,10 @@ class RowLog(ABC):
         """Those whose rows are kept, and have had a label changed since they were measured."""
 
     @abstractmethod
+    def mark_stale(self, positions: Array) -> None:
+        """The closed windows that hold these rows, which are in order."""
+
+    @abstractmethod
     def save_windows(self, closed: Sequence[ClosedWindow]) -> None: ...
 
     @abstractmethod
@@ -191,10 +196,16 @@ class RowLog(ABC):
 
     def outcomes(self, start: int, stop: int) -> tuple[Array, Floats | None]:
         """The labels that count, and the chances unless all are 1. A label that had no chance is none."""
-        labels, chances = self.labels(start, stop), uncertain(self.label_chances(start, stop))
-        if chances is not None:
-            labels[chances == 0] = None
-        return labels, chances
+        labels, chances = self.labels(start, stop), self.label_chances(start, stop)
+        chances[self.excluded(start, start + len(chances), "declined")] = 0
+        labels[chances == 0] = None
+        return labels, uncertain(chances)
+
+    def count_awaited(self, start: int) -> int:
+        """About how many more labels will come, from that row on."""
+        count = self.count()
+        due = count - start - np.nansum(1 - self.label_chances(start, count))
+        return max(round(due) - self.count_labelled(start), 0)
 
     def note_chances(self, start: int, chances: Floats | None) -> None:
         """Those that new rows have brought."""

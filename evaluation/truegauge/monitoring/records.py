@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from truegauge.arrays import Floats
 from truegauge.metrics.score import Score
-from truegauge.wording import number, shown, span
+from truegauge.wording import counted, number, shown, span
 
 
 def _defined(value: Any) -> Any:
@@ -151,6 +151,19 @@ class Window(Record):
     @property
     def coverage(self) -> float:
         return self.labelled / self.rows
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether its labels are worth less than its rows."""
+        return self.labelled < self.rows or round(self.effective or self.rows) < self.rows
+
+    @property
+    def evidence(self) -> str:
+        """How many labels its figures rest on, and what those are worth."""
+        worth = round(self.labelled if self.effective is None else self.effective)
+        return counted(self.labelled, "label") + (
+            f", worth {worth:,} effective rows" if worth != self.labelled else ""
+        )
 
     @property
     def served_by(self) -> list[int]:

@@ -102,11 +102,15 @@ class Sample:
 
     @property
     def output(self) -> Floats:
-        """A number for each row: the prediction, the chance of the positive class, or the confidence."""
-        chances = self.predictions.probabilities
-        if chances is None:
-            return self.predictions.predicted.astype(float)
-        return np.asarray(chances[:, 1] if self.predictions.n_classes == 2 else chances.max(axis=1))
+        return output_of(self.predictions)
+
+
+def output_of(predictions: Predictions) -> Floats:
+    """A number for each row: the prediction, the chance of the positive class, or the confidence."""
+    chances = predictions.probabilities
+    if chances is None:
+        return predictions.predicted.astype(float)
+    return np.asarray(chances[:, 1] if predictions.n_classes == 2 else chances.max(axis=1))
 
 
 def some_of(count: int, most: int) -> Ints:

@@ -131,6 +131,8 @@ def _estimate(estimate: dict[str, float]) -> str:
 
 def _notices(found: dict[str, Any]) -> list[str]:
     lines, cause = [], found["cause"]
+    if found["figures_cover"] and found["figures_cover"] not in found["warnings"]:
+        lines.append(found["figures_cover"])
     if cause and not cause["standing"]:
         kind = cause["kind"].replace("_", " ")
         lines.append(f"The drop from window {cause['since']} has ended. Its cause: {kind}.")
@@ -154,6 +156,13 @@ def _notices(found: dict[str, Any]) -> list[str]:
     return [*lines, *found["notes"], *(f"Experiment {each['name']}: {each['summary']}" for each in running)]
 
 
+def _labelled(window: dict[str, Any]) -> str:
+    labels = window["labelled"]
+    effective = round(window["effective"] or labels)
+    worth = f", worth {effective:,}" if effective < labels else ""
+    return f"{window['coverage']:.0%}" + (f" ({labels:,}{worth})" if effective < window["rows"] else "")
+
+
 def _windows(windows: list[dict[str, Any]], metric: str) -> None:
     from truegauge.wording import number
 
@@ -163,7 +172,7 @@ def _windows(windows: list[dict[str, Any]], metric: str) -> None:
             str(window["number"]),
             (window["first_time"] or "")[:10],
             f"{window['rows']:,}",
-            f"{window['coverage']:.0%}",
+            _labelled(window),
             ", ".join(window["version_names"]),
             number(reading["value"]) + (f" ({reading['reason']})" if reading["value"] is None else ""),
             "warming up" if window["baseline"] is None else number(window["baseline"]),

@@ -126,6 +126,7 @@ def project_status(work: Workspace, verdict: Verdict) -> dict[str, Any]:
         "problems": [problem.reason for problem in state.problems],
         "warnings": verdict.texts("warning", "drift", "safeguard"),
         "notes": [],
+        "figures_cover": state.coverage and state.coverage.sentence,
         "cause": _cause(state),
         "level": level.present,
         "level_windows": level.windows,

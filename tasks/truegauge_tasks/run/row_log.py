@@ -114,6 +114,9 @@ class SqlLog(RowLog):
     def stale_windows(self) -> list[ClosedWindow]:
         return self._run(windows.stale, self.first_kept())
 
+    def mark_stale(self, positions: Array) -> None:
+        self._run(rows.mark_stale, positions)
+
     def save_windows(self, closed: Sequence[ClosedWindow]) -> None:
         self._run(windows.save, closed)
 

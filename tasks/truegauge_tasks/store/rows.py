@@ -96,7 +96,7 @@ def relabel(db: Transaction, found: pd.DataFrame, labels: Array) -> int:
         rows.update().where(rows.c.position == sa.bindparam("at")).values(label=sa.bindparam("to")),
         [{"at": at, "to": to} for at, to in zip(positions.tolist(), labels[changed], strict=True)],
     )
-    _mark_stale(db, np.sort(positions))
+    mark_stale(db, np.sort(positions))
     return int(found["label"][changed].isna().sum())
 
 
@@ -118,7 +118,7 @@ def set_chances(db: Transaction, positions: Array, values: Floats) -> None:
     pairs = zip(positions.tolist(), np.where(np.isnan(values), None, values), strict=True)  # type: ignore[call-overload]
     if len(positions):
         db.execute(change, [{"at": at, "to": to} for at, to in pairs])
-        _mark_stale(db, np.sort(positions))
+        mark_stale(db, np.sort(positions))
 
 
 def label_the_rest(db: Transaction, start: int, stop: int, label: str) -> int:
@@ -129,7 +129,7 @@ def label_the_rest(db: Transaction, start: int, stop: int, label: str) -> int:
     )
     if len(positions):
         db.execute(rows.update().where(*waiting).values(label=label))
-        _mark_stale(db, positions)
+        mark_stale(db, positions)
     return len(positions)
 
 
@@ -150,7 +150,7 @@ def unmatched_labels(db: Transaction) -> str:
     return f"{note} A scored row is {shown_key(row)}. Check that both are written alike."
 
 
-def _mark_stale(db: Transaction, positions: Array) -> None:
+def mark_stale(db: Transaction, positions: Array) -> None:
     """The closed windows that hold any of these rows, which are in order."""
     closed = sa.select(windows.c.number, windows.c.start, windows.c.stop).where(
         windows.c.stop > int(positions[0])
@@ -197,7 +197,7 @@ def rekey(db: Transaction, old: Sequence[str], new: Sequence[str]) -> None:
 def replace(db: Transaction, position: int, key: str, id: str | None) -> None:
     """The row at this place has other cells now."""
     db.execute(rows.update().where(rows.c.position == position).values(key=key, id=id))
-    _mark_stale(db, np.array([position]))
+    mark_stale(db, np.array([position]))
 
 
 def _take_early_labels(db: Transaction, keys: Sequence[str]) -> dict[str, str]:

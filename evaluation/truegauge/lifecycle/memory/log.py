@@ -44,17 +44,17 @@ class MemoryLog(RowLog):
     def label(self, positions: Array, labels: Array | str) -> None:
         changed = positions[self._labels[positions] != labels]
         self._labels[positions] = labels
-        self._mark_stale(changed)
+        self.mark_stale(changed)
 
     def label_chances(self, start: int, stop: int) -> Floats:
         return self._chances[start:stop].copy()
 
     def set_chances(self, positions: Array, chances: Floats) -> None:
         self._chances[positions] = chances
-        self._mark_stale(positions)
+        self.mark_stale(positions)
 
-    def _mark_stale(self, changed: Array) -> None:
-        numbers = np.searchsorted(self.window_stops(), changed, side="right") + 1
+    def mark_stale(self, positions: Array) -> None:
+        numbers = np.searchsorted(self.window_stops(), positions, side="right") + 1
         self._stale |= self._windows.keys() & set(numbers.tolist())
 
     def count(self) -> int:

@@ -21,6 +21,7 @@ from truegauge.lifecycle.policy.evidence import (
     ColumnsBroke,
     ColumnsMended,
     Compared,
+    CoverageChanged,
     Diagnosed,
     Estimated,
     Evidence,
@@ -90,6 +91,8 @@ def decide(
             succession.note_displaced(decision, state.champion)
         case Refitted():
             succession.replace_with_refit(decision, evidence)
+        case CoverageChanged() if evidence.coverage != state.coverage:
+            levels.follow_coverage(decision, evidence)
         case ColumnsBroke():
             trouble.broke(decision, evidence)
         case ColumnsMended():

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from truegauge.lifecycle.policy.state import Card, Gate, Judged, Notice, Offer, Stored
 from truegauge.monitoring.columns.breaks import Break
-from truegauge.monitoring.records import Diagnosis, ExpectedScore, Reading
+from truegauge.monitoring.coverage.record import Coverage
+from truegauge.monitoring.records import Diagnosis, ExpectedScore, Point, Reading
 
 
 class WindowClosed(Judged):
@@ -29,6 +30,14 @@ class Remeasured(Stored):
     kind: Literal["remeasured"] = "remeasured"
     windows: tuple[WindowClosed, ...]
     corrected: int | None = None  # the first that was fit to learn from, and has changed materially
+
+
+class CoverageChanged(Stored):
+    """From the next window on, other kinds of rows have labels."""
+
+    kind: Literal["coverage"] = "coverage"
+    coverage: Coverage | None
+    baseline: tuple[Point, ...]  # the champion's, on such rows
 
 
 class ColumnsBroke(Stored):
@@ -161,6 +170,7 @@ Evidence = Annotated[
     | RolledBackByHand
     | AliasMoved
     | Refitted
+    | CoverageChanged
     | ColumnsBroke
     | ColumnsMended
     | Excluded

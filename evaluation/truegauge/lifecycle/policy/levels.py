@@ -4,12 +4,14 @@ from statistics import fmean
 
 from truegauge.config.project import Settings
 from truegauge.lifecycle.policy.decision import Decision
-from truegauge.lifecycle.policy.evidence import Estimated
+from truegauge.lifecycle.policy.evidence import CoverageChanged, Estimated
 from truegauge.lifecycle.policy.state import Notice, State, Tracked
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms import shortfall
 from truegauge.monitoring.records import Point, ScoreLevels, series
 from truegauge.wording import counted, number
+
+_LEAST_REFERENCE = 5  # windows
 
 
 def levels(state: State, settings: Settings) -> ScoreLevels:
@@ -45,6 +47,27 @@ def keep_first_level(decision: Decision) -> None:
         first = baseline_level(decision.state, decision.settings)
         if first is not None:
             decision.set(champion=champion.but(level=first))
+
+
+def follow_coverage(decision: Decision, evidence: CoverageChanged) -> None:
+    """Like is compared with like, so the champion's record starts again from rows of the new kind."""
+    state, champion, new = decision.state, decision.state.champion, evidence.coverage
+    decision.set(coverage=new)
+    if champion is None or not any(each.narrows for each in (state.coverage, new) if each):
+        return
+    points = evidence.baseline[-decision.settings.alarm.reference :]
+    reference = tuple(point.but(window=0) for point in points)
+    # A drop that stood while labels were as partial is no artefact.
+    still_partial = state.coverage is not None and new is not None
+    since = state.dropped_since if still_partial and reference else None
+    fallen = [point for point in champion.record if since and point.window >= since]
+    level = _mean(list(reference))
+    size = len(reference) if len(reference) >= _LEAST_REFERENCE else None
+    champion = champion.but(record=(*reference, *fallen), reference=size, level=level, at_gate=False)
+    decision.set(champion=champion, covered_from=state.window + 1, shortfall=None)
+    rows = "the kind of rows that get a label" if new else "all rows again"
+    how = f"is {number(level)}" if size else "is formed by the next windows"
+    decision.act("baseline", f"The baseline now covers {rows}, and {how}.", champion.version)
 
 
 def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:

@@ -162,6 +162,9 @@ def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None
     name = _name(version, offer)
     mode = decision.settings.promotion.mode
     alert = _is_news(decision, offer)
+    if _is_unproven(decision, version, offer):
+        mode = "manual"
+        finding += " But some kinds of rows get no label, and nothing shows that it holds up on those."
     if mode == "automatic":
         model = succession.tracked(decision, version, offer.card, offer.gate)
         succession.promote(decision, model, f"{name} is promoted. {finding}", alert=alert)
@@ -172,6 +175,15 @@ def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None
     else:
         decision.set(challenger=Challenger(version=version, offer=offer, stage=mode))
         decision.act("trial", f"{name} starts a {mode} trial. {finding}", version, alert=alert)
+
+
+def _is_unproven(decision: Decision, version: int, offer: Offer) -> bool:
+    """Whether it was trained or judged on production's labels alone, while those leave rows out."""
+    state = decision.state
+    if state.coverage is None or offer.holds_up or not decision.settings.retrain.gate:
+        return False
+    has_served = state.champion is not None and version < state.champion.version
+    return not has_served and bool(offer.card.through or (offer.gate and offer.gate.of_production))
 
 
 def _wait_after_rejection(decision: Decision, offer: Offer) -> None:

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, model_validator
 from truegauge.config.project import Settings
 from truegauge.models.version import Origin
 from truegauge.monitoring.columns.breaks import Break
+from truegauge.monitoring.coverage.record import Coverage
 from truegauge.monitoring.records import Diagnosis, Number, Point, Record
 
 Cause = Literal["alarm", "refresh", "evaluate"]
@@ -138,6 +139,7 @@ class Gate(Stored):
     standard_error: Number = 0.0  # of their difference; None where the rows are too few to tell
     basis: str  # such as "window 12"
     rows: int = 0
+    of_production: bool = False
     failed_check: str | None = None  # what else those rows show against the challenger
 
 
@@ -155,6 +157,7 @@ class Offer(Stored):
     last_rows: bool = False  # no production rows will come to compare them on
     blocked: str | None = None  # why it may not be promoted, except by hand
     failed_check: str | None = None  # it is then rejected, whatever the gate says
+    holds_up: bool = False  # on rows like those that get no label in production
     revision: int = 0  # State.revision when its training began
     recent_lead: float | None = None  # the new State.recent_lead
     fresh_lead: float | None = None  # the share of the loss that each newer window of training rows saved
@@ -214,6 +217,8 @@ class State(Stored):
     calm_from: int = 0  # the first window after the latest alarm or break
     outlook: Notice | None = None  # a warning from the estimate
     cause: Diagnosis | None = None  # of the latest drop
+    coverage: Coverage | None = None  # where the labelled rows do not stand for all,
+    covered_from: int = 1  # and the first window since that last changed
     breaks: tuple[BrokenColumn, ...] = ()
     excluded: tuple[int, ...] = ()  # windows that count toward no alarm, baseline or rollback
     revision: int = 0  # how often rows that were fit to learn from have been excluded

@@ -174,6 +174,10 @@ def _at_the_gate(
         offer = offer.but(failed_check=_failed_check(trainer, model, metric, offer.card.through))
     if champion is None:
         return _against_the_record(offer, serving, metric, trainer.settings)
+    if state.coverage and offer.card.through and not offer.failed_check:
+        offer = offer.but(
+            holds_up=evidence.holds_up(trainer, champion, serving.version, metric, state.coverage)
+        )
     return offer.but(gate=evidence.meet(trainer, champion, serving, metric))
 
 

@@ -26,10 +26,13 @@ from truegauge.metrics.predictions import Predictions, joined
 from truegauge.models.outputs import by_name, for_rows, labelled_rows
 from truegauge.models.predictor import Predictor
 from truegauge.models.version import Training, Version
+from truegauge.monitoring.coverage.record import Coverage
+from truegauge.monitoring.samples import output_of
 
 MOST_WINDOWS = 8
 _REFERENCE = "the reference"
 _ROWS_TO_STAND_ALONE = 200
+_FEWEST_UNSEEN = 20  # rows of the kind that gets no label
 
 
 class Test(NamedTuple):
@@ -54,6 +57,35 @@ def meet(trainer: Trainer, champion: Version, serving: Tracked, metric: Metric) 
         if met is not None:
             return met
     return _on_its_reference(trainer, champion, serving.version, metric)
+
+
+def holds_up(trainer: Trainer, champion: Version, against: int, metric: Metric, coverage: Coverage) -> bool:
+    """Whether it passes the gate on the history too, which has the rows that production leaves unlabelled.
+
+    Both may have learned those, so each is fitted again without the fold that it predicts.
+    """
+    timeline, training = trainer.timeline, champion.training
+    if training is None:
+        met = _on_its_reference(trainer, champion, against, metric)
+    else:
+        found = find_rows(training.rows, timeline.dataset, training.windows, timeline.windows)
+        again, own = replace(trainer, recipe=training.recipe), found[found >= 0]
+        try:
+            tests = [
+                Test(
+                    fold,
+                    again.without(fold, forward=False, by_group=True, among=own),
+                    trainer.without(fold, forward=False, by_group=True),
+                )
+                for fold in trainer.folds(np.arange(timeline.start(1)))
+            ]
+        except ValueError:  # too few rows are left to fit on
+            return False
+        unseen = sum(np.sum(coverage.shares_at(output_of(test.champion)) < 1) for test in tests)
+        if not tests or (coverage.edges and unseen < _FEWEST_UNSEEN):
+            return False
+        met = compare(timeline, tests, metric, against)
+    return met is not None and gate.verdict(met, metric, trainer.settings.alarm.tolerance) == "passed"
 
 
 def meet_on_reference(
@@ -234,7 +266,8 @@ def compare(timeline: Timeline, tests: list[Test], metric: Metric, against: int)
         groups=None if dataset.groups is None else _groups(dataset.groups[rows]),
         ordered=dataset.times is not None or in_windows,
     )
-    return met.but(failed_check=checks.beside_champion(metric, old, new, watched=in_windows))
+    failed_check = checks.beside_champion(metric, old, new, watched=in_windows)
+    return met.but(failed_check=failed_check, of_production=in_windows)
 
 
 def _groups(names: Iterable[str]) -> Ints:

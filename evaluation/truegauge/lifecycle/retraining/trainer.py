@@ -52,8 +52,8 @@ class Trainer:
         test = range(self.timeline.start(first), self.timeline.start((last or first) + 1))
         return self.fits.predict(self.timeline, self.recipe, self.rows(first - 1), test)
 
-    def without(self, test: Ints, *, forward: bool, by_group: bool) -> Predictions:
-        """Some rows, as predicted from those before them, or else from all the others."""
+    def without(self, test: Ints, *, forward: bool, by_group: bool, among: Ints | None = None) -> Predictions:
+        """Some rows, as predicted from those before them, or else from the others of its span or `among`."""
         timeline, window = self.timeline, int(self.timeline.windows[test[0]])
         train: Rows
         if forward and window:
@@ -61,7 +61,7 @@ class Trainer:
         elif forward and timeline.dataset.times is not None:
             train = range(rows_before(timeline.dataset.times, int(test[0]), self.settings.validation.gap))
         else:
-            train = np.setdiff1d(self.rows(int(timeline.windows[-1])), test)
+            train = np.setdiff1d(self.rows(int(timeline.windows[-1])) if among is None else among, test)
             if by_group and timeline.dataset.groups is not None:
                 groups = pd.Series(timeline.dataset.groups)
                 train = train[~groups.iloc[train].isin(groups.iloc[test]).to_numpy()]

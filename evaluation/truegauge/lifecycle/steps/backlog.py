@@ -24,6 +24,7 @@ from truegauge.monitoring.windows.cutting import (
 )
 
 ROWS_AT_ONCE = 500_000
+_WINDOWS_THAT_SHOW = 3
 _UNSURE_ROWS = 5  # the rows after a stretch may move an edge that is this near its end
 
 
@@ -124,11 +125,13 @@ class _OpenRows:
 def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_OpenRows]:
     log, settings = cycle.log, production.settings.production
     count, now = log.count(), datetime.fromtimestamp(cycle.clock(), UTC)
-    stop, size = start, ROWS_AT_ONCE
+    stop, size, usual_share = start, ROWS_AT_ONCE, _usual_share(cycle)
     while stop < count:
         stop = min(start + size, count)
         size *= 2
         (labels, chances), arrived = log.outcomes(start, stop), log.arrivals(start, stop)
+        if chances is None and usual_share:
+            chances = np.full(len(labels), usual_share)
         times = _period_times(cycle, production, start, arrived)
         schema = with_classes(production.schema, labels)
         y, positions = read_labels(labels, schema), np.arange(start, stop)
@@ -154,6 +157,17 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
             groups,
             pick(chances, timely),
         )
+
+
+def _usual_share(cycle: Cycle) -> float | None:
+    """Of rows with a label, where the latest windows show that the others never get one."""
+    settings = cycle.settings.production
+    if settings.label_deadline is not None or settings.label_chance is not None:
+        return None
+    shares = [each.record.coverage for each in cycle.latest_windows(cycle.state(), _WINDOWS_THAT_SHOW)]
+    return (
+        max(shares) if len(shares) == _WINDOWS_THAT_SHOW and max(shares) < settings.label_coverage else None
+    )
 
 
 def _mark_late(cycle: Cycle, start: int, times: Array) -> Array:

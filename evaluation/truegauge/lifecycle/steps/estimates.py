@@ -134,6 +134,7 @@ class _OpenWindows:
             rows, predictions, champions = rows.take(timely), predictions.take(timely), champions[timely]
         local = among_timely(cuts, timely)
         everything = Sample.of(rows, predictions.without_chances(), production.segments)
+        can_be_labelled = self._covered(everything, log.label_chances(start, stop)[timely])
         records = measure_windows(
             rows,
             predictions,
@@ -145,7 +146,8 @@ class _OpenWindows:
         found = []
         for record, cut, place in zip(records, cuts, local, strict=True):
             sample, served = everything.take(place), champions[place]
-            made = self._withheld(cut) or self._estimate(sample, served)
+            covered = slice(None) if can_be_labelled is None else can_be_labelled[place]
+            made = self._withheld(cut) or self._estimate(sample.take(covered), served[covered])
             about = {
                 "metrics": {production.metrics[0].name: _OPEN},
                 "model_version": ", ".join(map(str, np.unique(served))),
@@ -156,8 +158,15 @@ class _OpenWindows:
             found.append(OpenWindow(**dict(record) | about, start=cut.start, stop=cut.stop))
         return found
 
+    def _covered(self, rows: Sample, chances: Array) -> Array | None:
+        """The rows of the kind that the baseline covers, unless all are."""
+        coverage = self.production.state.coverage
+        return None if coverage is None else (chances != 0) & coverage.draw(rows.output)
+
     def _estimate(self, sample: Sample, served: Array) -> ExpectedScore | str:
         """A promotion may fall within a window. Each model's rows are then estimated apart."""
+        if not len(sample):
+            return "None of its rows will get a label."
         versions, counts = np.unique(served, return_counts=True)
         parts = [
             self._estimator(version).estimate(sample.take(served == version).thinned(), count, self._past)

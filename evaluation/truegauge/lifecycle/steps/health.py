@@ -12,8 +12,9 @@ from truegauge.lifecycle.policy.evidence import Health, InputRead, RunGoesOn
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import RowLog
+from truegauge.lifecycle.steps.coverage import coverage_notice
 from truegauge.lifecycle.steps.late_rows import late_rows_notice
-from truegauge.lifecycle.steps.partial_labels import skewed_labels_notice
+from truegauge.lifecycle.steps.partial_labels import labels_at_hand_notice, skewed_labels_notice
 from truegauge.lifecycle.steps.wild_rows import wild_rows_notice
 from truegauge.monitoring.alarms.silence import silences
 from truegauge.monitoring.columns.drift import drift, drift_warning
@@ -64,6 +65,8 @@ def review_input(cycle: Cycle) -> None:
             *wild_rows_notice(cycle, production),
             *late_rows_notice(cycle, production),
             *skewed_labels_notice(cycle),
+            *coverage_notice(production.state.coverage),
+            *labels_at_hand_notice(cycle, production),
         )
         cycle.tell(Health(silences=_silences(cycle), drifts=_drifts(cycle, production), warnings=warnings))
 

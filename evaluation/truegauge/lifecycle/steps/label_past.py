@@ -65,7 +65,7 @@ class LabelPast:
         later_breaks = [each.window for each in state.breaks if each.fault.of_labels and not each.normal]
         accepted = range(since, min([state.window + 1, *later_breaks]) if since else 0)
         excluded = set(state.excluded)
-        for each in range(number - 1, max(number - _WINDOWS_SEARCHED, since - 1, 0), -1):
+        for each in range(number - 1, max(number - _WINDOWS_SEARCHED, since - 1, state.covered_from - 1), -1):
             record = self._window(each).record
             if record.label_signs and (each in accepted or not record.label_fault) and each not in excluded:
                 found.append(self._known[each])

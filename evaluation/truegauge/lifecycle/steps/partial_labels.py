@@ -6,15 +6,26 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import pick
+from truegauge.arrays import Array, Floats, pick
 from truegauge.comparison.chance import rank_skill
+from truegauge.comparison.difference import why_too_few
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import SKEWED_LABELS
+from truegauge.lifecycle.policy.levels import baseline_level
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.steps.coverage import coverage_notice
+from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.score import score
+from truegauge.monitoring.alarms.shortfall import excess
+from truegauge.monitoring.coverage.bands import Labelling, find_coverage
+from truegauge.monitoring.estimates.outlook import LABELLED
+from truegauge.monitoring.samples import Sample, output_of
 from truegauge.monitoring.windows.cutting import has_its_labels
+from truegauge.wording import alike
 
 _ROWS_JUDGED = 5000
+_ROWS_AT_HAND = 50_000
 _SURE = 3  # standard errors
 
 
@@ -51,14 +62,22 @@ def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str 
     the predictions may be a real change.
     """
     _, served = cycle.log.served(start, stop, production)
-    served = served.take(cycle.log.timely(start, stop))
+    chances = np.nan_to_num(cycle.log.label_chances(start, stop), nan=1.0)
+    counted = cycle.log.timely(start, stop) & (chances > 0)
+    served, chances = served.take(counted), chances[counted]
+    # Rows that are declined for their score never get a label, and are no reason to wait.
+    if coverage := find_coverage(Labelling(output_of(served), ~np.isnan(served.truth), chances)):
+        counted = ~coverage.unlabelled_at(output_of(served))
+        served, chances = served.take(counted), chances[counted]
     truth, outputs = served.truth, served.outputs
     known = ~np.isnan(truth)
     for position in range(outputs.shape[1]):
         expected = outputs[:, position]
         actual = truth[known] if served.probabilities is None else truth[known] == position
         excess = actual - expected[known]
-        leaning = rank_skill(expected, known.astype(int), binary=True)
+        leaning = rank_skill(
+            expected, known.astype(int), binary=True, weights=_against_chance(known, chances)
+        )
         side = math.copysign(1, leaning.value)
         deviates = side * excess.mean() > _SURE * excess.std() / math.sqrt(len(excess))
         if deviates and abs(leaning.value) > _SURE * leaning.error:
@@ -69,7 +88,59 @@ def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str 
     return None
 
 
+def _against_chance(known: Array, chances: Floats) -> Floats:
+    """Weights under which labelled and unlabelled rows are alike, if labels follow their chances."""
+    due = np.minimum(chances * known.sum() / chances.sum(), 1)
+    return np.asarray(np.where(known, 1 - due, due))
+
+
+def labels_at_hand_notice(cycle: Cycle, production: Production) -> Iterator[Notice]:
+    """Windows that wait for labels which may never come have some already. What do those show?"""
+    log, state = cycle.log, production.state
+    assert state.champion is not None
+    open_windows = cycle.outlook(state).windows
+    waiting = [each for each in open_windows if each.complete and each.labelled and each.withheld != LABELLED]
+    if not waiting:
+        return
+    stop = waiting[-1].stop
+    start = max(waiting[0].start, stop - _ROWS_AT_HAND, log.first_kept())
+    own = np.isin(log.champions(start, stop), state.champion.line)
+    own &= log.fit_to_measure(start, stop, state.held)
+    rows = Sample.of(*log.served(start, stop, production)).take(own)
+    known = ~np.isnan(rows.predictions.truth)
+    if not known.any() or _skewed(cycle, production, start, stop):
+        return
+    chances = np.nan_to_num(log.label_chances(start, stop), nan=1.0)[own]
+    coverage = None if state.coverage else find_coverage(Labelling(rows.output, known, chances))
+    only_behind = known.sum() >= cycle.settings.production.label_coverage * np.ptp(np.flatnonzero(known))
+    if coverage:
+        yield from coverage_notice(coverage.but(window_rows=waiting[-1].rows))
+    elif not only_behind and not state.metric_is_down:
+        yield from _too_low(cycle, production, rows.labelled().predictions)
+
+
+def _too_low(cycle: Cycle, production: Production, labelled: Predictions) -> Iterator[Notice]:
+    state, metric = production.state, production.metrics[0]
+    baseline = baseline_level(state, cycle.settings)
+    if baseline is None or why_too_few(labelled):
+        return
+    found = score(metric, labelled)
+    standing = any(notice.key == "at hand" for notice in state.warnings)
+    margin = (1 if standing else _SURE) * math.sqrt(found.variance)
+    if excess(found.value, baseline, metric, cycle.settings.alarm.tolerance) > margin:
+        value, usual = alike(found.value, baseline)
+        reason = (
+            f"{metric.label} is {value} on the {len(labelled):,} labels that open windows have so far, "
+            f"against a baseline of {usual}."
+        )
+        step = "If no more will come, lower `label_coverage` in [production], and run `truegauge monitor`."
+        yield Notice(key="at hand", reason=reason, next_step=step, passing=True)
+
+
 def skewed_labels_notice(cycle: Cycle) -> Iterator[Notice]:
     if text := cycle.journal.recall(SKEWED_LABELS):
-        step = "Deliver the other labels. If they will never come, set `label_deadline` and `label_default`."
+        step = (
+            "Deliver the other labels. If they will never come, set `label_deadline`, and also "
+            "`label_default` if only one class is ever reported."
+        )
         yield Notice(key="skewed", reason=text, next_step=step)

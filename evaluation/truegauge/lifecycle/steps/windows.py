@@ -12,6 +12,7 @@ from truegauge.lifecycle.policy.levels import baseline_level
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import ClosedWindow, Scores, predictions_by
 from truegauge.lifecycle.steps.backlog import among_timely, ready_cuts
+from truegauge.lifecycle.steps.coverage import follow_coverage, readmit_reported
 from truegauge.lifecycle.steps.labels import LabelWatch
 from truegauge.lifecycle.steps.partial_labels import unless_skewed
 from truegauge.lifecycle.steps.wild_rows import WildRows
@@ -36,8 +37,14 @@ def close_windows(cycle: Cycle) -> None:
         with cycle.transaction():
             ready, more = ready_cuts(cycle, production)
             cuts = unless_skewed(cycle, production, ready)
-            more = more and cuts == ready
-            count = cycle.log.count()
+            labelled_alike = follow_coverage(cycle, cycle.production(), cuts)
+            more = (more and cuts == ready) or labelled_alike != cuts
+            cuts = labelled_alike
+            count, now = cycle.log.count(), cycle.state()
+        if (now.coverage, now.revision) != (production.state.coverage, production.state.revision):
+            _follow_corrections(cycle, cycle.production())
+            production = cycle.production()
+            watch = LabelWatch(cycle, production)
         for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
             some = list(group)
             if len(some) < len(cuts):
@@ -77,6 +84,7 @@ def _follow_corrections(cycle: Cycle, production: Production) -> None:
     with cycle.transaction():
         stale = cycle.log.stale_windows()
         stops = cycle.log.window_stops() if stale else []
+        readmit_reported(cycle, production, stale)
     for _, group in groupby(stale, lambda window: window.start // _ROWS_AT_ONCE):
         some = list(group)
         first, last = some[0].record.number, some[-1].record.number

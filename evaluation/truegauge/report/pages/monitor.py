@@ -90,6 +90,8 @@ def _facts(history: History) -> dict[str, str]:
     dated = f", up to {when(latest.last_time)}" if latest.last_time else ""
     whose = f", by {served_by(latest)}" if history.untested else ""
     facts[f"Latest {history.metric.label}"] = f"{number(value)}\nwindow {latest.number}{whose}{dated}"
+    if latest.is_partial:
+        facts[f"Latest {history.metric.label}"] += f", from {latest.evidence}"
     facts |= _levels(history)
     if baseline is not None and number(baseline) != number(history.levels.at_promotion):
         facts["Baseline"] = number(baseline)
@@ -254,7 +256,7 @@ def _windows(history: History) -> list[Block]:
                 f"{when(window.first_time)}\n{when(window.last_time)}".strip(),
                 window.model_version or "",
                 f"{window.rows:,}" + (f"\nand {window.late:,} too late to count" if window.late else ""),
-                percent(window.coverage),
+                percent(window.coverage) + (f"\n{window.evidence}" if window.is_partial else ""),
                 f"{number(reading.value)}\n{reading.reason or ''}".strip(),
             ]
         )

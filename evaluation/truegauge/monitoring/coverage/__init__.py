@@ -1,0 +1,1 @@
+"""Which rows get a label, where that depends on what was predicted for them."""

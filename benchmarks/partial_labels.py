@@ -40,8 +40,8 @@ Chances = Callable[[np.ndarray], np.ndarray]  # from the champion's scores
 def load(name: str, data: Path) -> Dataset:
     if name == "mammography":
         [file] = data.glob("tables/mammography.*")
-        frame = pd.read_csv(file)
-        return build_dataset(frame, Settings.parse(data={"target": frame.columns[-1]}).data)
+        frame = pd.read_csv(file, names=[*"abcdef", "calcified"])
+        return build_dataset(frame, Settings.parse(data={"target": "calcified", "positive": "'1'"}).data)
     rows = streams.load(name, data)[0].dataset
     schema = rows.schema.model_copy(update={"id": None, "time": (), "time_kind": None})
     return replace(rows, schema=schema, ids=None, times=None)

@@ -8,8 +8,8 @@ from support.memory import WINDOW, Watched
 from support.streams import stream
 from truegauge.data.table import Table
 from truegauge.lifecycle.policy.levels import baseline_level
-from truegauge.lifecycle.steps.challenger import prepare_retrain
 from truegauge.lifecycle.steps.health import label_overdue_rows
+from truegauge.lifecycle.steps.retrain import prepare_retrain
 from truegauge.monitoring.coverage.bands import Labelling, find_coverage
 from truegauge.monitoring.coverage.cliff import find_cliff
 

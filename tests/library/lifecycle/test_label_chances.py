@@ -11,8 +11,8 @@ from truegauge.comparison.chance import rank_skill
 from truegauge.data.build import build_dataset, data_settings
 from truegauge.data.table import Table
 from truegauge.errors import InputError
-from truegauge.lifecycle.steps.challenger import prepare_retrain
 from truegauge.lifecycle.steps.health import label_overdue_rows
+from truegauge.lifecycle.steps.retrain import prepare_retrain
 
 CHANCES = {"label_chance": "chance"}
 

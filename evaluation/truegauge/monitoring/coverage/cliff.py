@@ -13,6 +13,7 @@ from truegauge.arrays import Array, Floats
 _BY_NEIGHBOURS_ALONE = 1e-5
 _BY_NEIGHBOURS, _BY_MODEL = 0.02, 1e-4
 _STEEP = 0.15  # the rate of reports above the edge, beside that below it
+_BORNE_OUT = 0.4  # of the reports that the model expects of the neighbours, for it to be believed
 _OVERRULED = 0.05  # of declined rows may have been let through by hand
 _MOST_REPORTS = 200  # above an edge
 _FEWEST_NEIGHBOURS = 30
@@ -32,7 +33,8 @@ def find_cliff(scores: Floats, reported: Array, *, are_chances: bool) -> float |
     sure = by_neighbours < _BY_NEIGHBOURS_ALONE
     if are_chances:  # the model expects more of the top rows than of their neighbours
         by_model = bdtr(on_top, on_top + beside, expected[above] / np.maximum(expected[ends], 1e-12))
-        sure |= (by_neighbours < _BY_NEIGHBOURS) & (by_model < _BY_MODEL)
+        borne_out = beside > _BORNE_OUT * (expected[ends] - expected[above])
+        sure |= borne_out & (by_neighbours < _BY_NEIGHBOURS) & (by_model < _BY_MODEL)
     sure &= on_top <= above * np.minimum(_STEEP * beside / (ends - above), _OVERRULED)
     if not sure.any():
         return None

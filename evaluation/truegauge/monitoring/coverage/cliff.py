@@ -15,6 +15,7 @@ _BY_NEIGHBOURS, _BY_MODEL = 0.02, 1e-4
 _STEEP = 0.15  # the rate of reports above the edge, beside that below it
 _BORNE_OUT = 0.4  # of the reports that the model expects of the neighbours, for it to be believed
 _OVERRULED = 0.05  # of declined rows may have been let through by hand
+_MOST_DECLINED = 0.7
 _MOST_REPORTS = 200  # above an edge
 _FEWEST_NEIGHBOURS = 30
 
@@ -36,6 +37,7 @@ def find_cliff(scores: Floats, reported: Array, *, are_chances: bool) -> float |
         borne_out = beside > _BORNE_OUT * (expected[ends] - expected[above])
         sure |= borne_out & (by_neighbours < _BY_NEIGHBOURS) & (by_model < _BY_MODEL)
     sure &= on_top <= above * np.minimum(_STEEP * beside / (ends - above), _OVERRULED)
+    sure &= above <= _MOST_DECLINED * len(scores)
     if not sure.any():
         return None
     best = np.flatnonzero(sure)[by_neighbours[sure].argmin()]

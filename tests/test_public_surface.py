@@ -134,6 +134,7 @@ def test_json_keys(trained, empty_mlflow):
         "status",
         "exclude --windows 1",
         "reread incoming/rows.csv",
+        "forget p1-7",
         "accept",
         "mute 1h",
         "export actions --output actions.csv",

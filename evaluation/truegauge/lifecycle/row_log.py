@@ -31,8 +31,9 @@ from truegauge.monitoring.samples import Sample
 # late:   they came long after their period, and count toward no window.
 # wild:   they would decide a fit by themselves. They are measured, but not learned from.
 # trusted: they look wild, but a person has let them in.
+# erased: only their places are left, blank and without a label. They count toward nothing.
 # declined: their outcome seems never to have become known, so their `label_default` counts as no label.
-Ground = Literal["hand", "break", "reread", "late", "wild", "trusted", "declined"]
+Ground = Literal["hand", "break", "reread", "late", "wild", "trusted", "declined", "erased"]
 Scores = dict[str, dict[str, tuple[float | None, float | None]]]  # version, metric: value and variance
 
 _MISLEADING: tuple[Ground, ...] = ("hand", "break", "reread")
@@ -205,6 +206,7 @@ class RowLog(ABC):
         """About how many more labels will come, from that row on."""
         count = self.count()
         due = count - start - np.nansum(1 - self.label_chances(start, count))
+        due -= np.count_nonzero(self.erased(start, count))
         return max(round(due) - self.count_labelled(start), 0)
 
     def note_chances(self, start: int, chances: Floats | None) -> None:
@@ -271,7 +273,7 @@ class RowLog(ABC):
         """For training and the gate: not wild or excluded by hand, nor from a break and uncorrected since."""
         found = self.exclusions(start, stop)
         found += [Exclusion(first, stop, "break", feature) for feature, first in held.items()]
-        unfit = _marked([each for each in found if each.ground in ("hand", "wild")], start, stop)
+        unfit = _marked([each for each in found if each.ground in ("hand", "wild", "erased")], start, stop)
         for feature in {each.feature for each in found if each.ground == "break"}:
             own = [each for each in found if each.feature == feature]
             broken = _marked([each for each in own if each.ground == "break"], start, stop)
@@ -281,13 +283,25 @@ class RowLog(ABC):
 
     def fit_to_measure(self, start: int, stop: int, held: Mapping[str, int]) -> Array:
         """For drift, estimates and causes: what was predicted for them says how the model is doing."""
-        fit = ~self.excluded(start, stop, *_MISLEADING, "late")
+        fit = ~self.excluded(start, stop, *_MISLEADING, "late", "erased")
         fit[max(min(held.values(), default=stop) - start, 0) :] = False
         return fit
 
     def timely(self, start: int, stop: int) -> Array:
         """The rows that count toward their window."""
-        return ~self.excluded(start, stop, "late")
+        return ~self.excluded(start, stop, "late", "erased")
+
+    def erased(self, start: int, stop: int) -> Array:
+        return self.excluded(start, stop, "erased")
+
+    def stand_ins(self, start: int, stop: int) -> Array:
+        """For work that needs a row in every place: its own, or for an erased one a row shortly before."""
+        places, erased = np.arange(stop - start), self.erased(start, stop)
+        kept, gaps = places[~erased], places[erased]
+        if len(kept):
+            before = np.searchsorted(kept, gaps) - 1
+            places[erased] = kept[(before - (gaps - kept[before])) % len(kept)]
+        return places
 
     def are_excluded(self, edges: Sequence[int]) -> list[bool]:
         """Of the windows between these edges, which say too little to count toward an alarm or baseline."""
@@ -305,7 +319,9 @@ class RowLog(ABC):
     def exclusion_digest(self, start: int, stop: int) -> str:
         """A text that changes when other rows of this stretch are excluded."""
         found = self.exclusions(start, stop)
-        return repr(sorted((each.start, each.stop) for each in found if each.ground in _MISLEADING))
+        return repr(
+            sorted((each.start, each.stop) for each in found if each.ground in (*_MISLEADING, "erased"))
+        )
 
     def exclude(self, start: int, marked: Array, ground: Ground, feature: str | None = None) -> None:
         """`marked` is a mask over the rows from `start` on."""

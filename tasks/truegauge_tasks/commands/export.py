@@ -71,7 +71,7 @@ def _predictions(
     log, stops, parts = cycle.log, cycle.log.window_stops(), []
     for start, table in log.tables(max(positions.start, log.first_kept()), positions.stop):
         stop = start + len(table)
-        wanted = period.holds(row_times(log, production, start, stop))
+        wanted = period.holds(row_times(log, production, start, stop)) & ~log.erased(start, stop)
         if not wanted.any():
             continue
         rows, served = log.served(start, stop, production)

@@ -12,8 +12,10 @@ from truegauge.data.text import BadRows
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
+from truegauge.wording import counted
 from truegauge_tasks.ingest import format_0001, identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, SeenHashes
+from truegauge_tasks.ingest.erased import ErasedLines
 from truegauge_tasks.ingest.updates import join_files_of_table, refuse_moved_times, with_one_label_each
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
@@ -47,6 +49,7 @@ class Reader:
         self._work, self._production, self._role = work, production, role
         expect = production.expected if role == "rows" else work.settings.data.named_columns
         self._feeds, self._problems = list_feeds(work, role, expect)
+        self._erased = ErasedLines(work.store, work.erased, production.schema)
         self._notes: list[str] = []
         self._rejected: Delivery | None = None
         self._small_files: list[Delivery] = []
@@ -87,7 +90,7 @@ class Reader:
     def _read(self, feed: Feed, stored: SourceState | None) -> Iterator[Delivery]:
         if stored is None and not feed.has_order and self._role == "rows" and not self._production.schema.id:
             stored = join_files_of_table(self._work.store, feed.name)
-        source = SourceReader(self._work, self._production, self._role, feed, stored)
+        source = SourceReader(self._work, self._production, self._role, feed, stored, self._erased)
         for delivery in source.deliveries():
             if self._role == "rows" and stored is None and _is_small_file(delivery):
                 if not self._can_join(delivery):
@@ -126,7 +129,9 @@ class Reader:
 
 def _is_small_file(delivery: Delivery) -> bool:
     is_whole_file = delivery.is_file and delivery.part is None and delivery.unfinished_line is None
-    return is_whole_file and delivery.cells.size <= _MOST_CELLS_OF_A_SMALL_FILE and not delivery.bad.reasons
+    return (
+        is_whole_file and 0 < delivery.cells.size <= _MOST_CELLS_OF_A_SMALL_FILE and not delivery.bad.reasons
+    )
 
 
 def _joined(files: list[Delivery]) -> Delivery:
@@ -145,8 +150,15 @@ class SourceReader:
     """Reads one file or query: whole, or in parts where it is large."""
 
     def __init__(
-        self, work: Workspace, production: Production, role: Role, feed: Feed, stored: SourceState | None
+        self,
+        work: Workspace,
+        production: Production,
+        role: Role,
+        feed: Feed,
+        stored: SourceState | None,
+        erased: ErasedLines,
     ) -> None:
+        self._erased, self._left_out = erased, 0
         self._work, self._production, self._feed = work, production, feed
         self._source = replace(stored or SourceState(role, feed.name), address=feed.address)
         self._seen = SeenHashes()
@@ -161,6 +173,20 @@ class SourceReader:
 
     def deliveries(self, *, whole: bool = False) -> Iterator[Delivery]:
         """With `whole`, all of the source is one delivery, whatever its size and its cursor."""
+        yield from map(self._without_erased, self._deliveries(whole=whole))
+        if self._left_out:
+            self.notes.append(f"Left out of {self._feed.name}, as erased: {counted(self._left_out, 'row')}.")
+
+    def _without_erased(self, delivery: Delivery) -> Delivery:
+        marked = self._erased.among(delivery.cells, self._source.role)
+        if not marked.any():
+            return delivery
+        self._left_out += int(marked.sum())
+        for line in delivery.cells.index[marked].intersection(list(delivery.bad.reasons)):
+            del delivery.bad.reasons[line]
+        return replace(delivery, cells=delivery.cells[~marked])
+
+    def _deliveries(self, *, whole: bool) -> Iterator[Delivery]:
         frames = self._feed.parts(self._ragged) if whole else self._resume()
         if self._source.role == "labels" and not self._feed.has_order:
             frames = with_one_label_each(self._production.schema, frames)
@@ -270,7 +296,8 @@ class SourceReader:
         hashes = []
         for cells in parts:
             spool.add(cells, "hashed")
-            _, table = identity.read_keys(self._production, cells, self._bad_rows(cells))
+            kept = cells[~self._erased.among(cells, "rows")]
+            _, table = identity.read_keys(self._production, kept, self._bad_rows(kept))
             hashes.append(identity.content_hashes(table, self._source))
         self._source = identity.edition_for(np.concatenate(hashes), self._seen, self._source)
         return spool.frames("hashed")

@@ -33,6 +33,13 @@ def take_back(store: Store, *, every: bool = False) -> None:
             facts.put(db, _FACT, doubts or None)
 
 
+def erase(db: Transaction, positions: list[int]) -> None:
+    doubts, gone = facts.get(db, _FACT) or {}, set(map(str, positions))
+    for doubt in doubts.values():
+        doubt["labels"] = {at: label for at, label in doubt["labels"].items() if at not in gone}
+    facts.put(db, _FACT, doubts or None)
+
+
 def ids_set_aside(db: Transaction) -> list[str]:
     return [key.partition(rows.KEY_JOIN)[0] for key in quarantine.row_keys(db, "rows").dropna()]
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from truegauge_tasks.run.row_log import SqlLog
     from truegauge_tasks.sources.read import TrainingTable
     from truegauge_tasks.store.database import Store
+    from truegauge_tasks.store.erased import Erased
     from truegauge_tasks.tracking.client import Tracker
     from truegauge_tasks.tracking.loading import Hosts
 
@@ -61,9 +62,19 @@ class Workspace:
 
     @cached_property
     def history(self) -> "TrainingTable":
-        from truegauge_tasks.sources.read import load_history
+        from truegauge_tasks.sources.read import history_of, training_cells
 
-        return load_history(self.project)
+        return history_of(self.erased.removed_from(training_cells(self.project)), self.settings)
+
+    @property
+    def erased(self) -> "Erased":
+        """The rows that no table may bring back."""
+        from truegauge_tasks.store.erased import Erased
+
+        if not self.has_store:
+            return Erased()
+        with self.store.transaction() as db:
+            return Erased.of(db)
 
     @property
     def has_store(self) -> bool:

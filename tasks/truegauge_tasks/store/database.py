@@ -16,6 +16,7 @@ from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import detail
 from truegauge_tasks.store.signature import Signature, sign
+from truegauge_tasks.store.tables import metadata
 
 Transaction = sa.Connection
 
@@ -78,6 +79,25 @@ class Store:
         finally:
             lock.release()
 
+    def compact(self) -> None:
+        """Rewrite the store, so that no free page holds what was deleted."""
+        with _reachable(), self._engine.connect() as db:
+            if not self._url:
+                db.execution_options(begin="SELECT 1")  # it cannot run within a transaction
+                db.exec_driver_sql("VACUUM")
+                db.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                return
+            db.execution_options(isolation_level="AUTOCOMMIT")
+            for table in metadata.sorted_tables:
+                name = f"{_schema(self._name)}.{table.name}"
+                # Statistics hold sample values, and ANALYZE leaves those of an empty table. This drops them.
+                texts = [
+                    f'ALTER "{each.name}" TYPE text' for each in table.c if isinstance(each.type, sa.Text)
+                ]
+                if texts:
+                    db.exec_driver_sql(f"ALTER TABLE {name} {', '.join(texts)}")
+                db.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {name}")
+
     def _refuse_transaction_pooling(self) -> None:
         """There two clients may share one session, and so its locks."""
         with _reachable(), self._engine.connect() as one, self._engine.connect() as other:
@@ -134,8 +154,9 @@ def _sqlite(file: Path, read_only: bool) -> sa.Engine:
         poolclass=sa.NullPool,
     )
     # Left to itself the driver begins only at the first write, and never before a schema change.
+    begin = "BEGIN" if read_only else "BEGIN IMMEDIATE"
     sa.event.listen(
-        engine, "begin", lambda db: db.exec_driver_sql("BEGIN" if read_only else "BEGIN IMMEDIATE")
+        engine, "begin", lambda db: db.exec_driver_sql(db.get_execution_options().get("begin", begin))
     )
     return engine
 

@@ -67,6 +67,7 @@ class ModelRecord(Record):
     probabilities: bool = True  # False for a classifier from elsewhere that gives only labels
     profile: Profile | None = None
     probe: list[list[float]] = Field(default_factory=list)  # its outputs for some of the `learned` rows
+    probe_at: tuple[int, ...] | None = None  # their positions, once an erasure has upset their even steps
     inputs: str | None = None  # a digest of what `evaluate` or `adopt` was given
     run_id: str = ""
 
@@ -125,6 +126,12 @@ def drafts(db: Transaction) -> list[ModelRecord]:
     """Models that were trained, but not yet registered and judged."""
     found = db.scalars(sa.select(models.c.record).where(models.c.version.is_(None)))
     return [ModelRecord.model_validate(record) for record in found]
+
+
+def everything(db: Transaction) -> dict[str, tuple[int | None, ModelRecord]]:
+    """Each model's version and record, by its key. A draft has no version."""
+    found = db.execute(sa.select(models.c.key, models.c.version, models.c.record).order_by(models.c.version))
+    return {key: (version, ModelRecord.model_validate(record)) for key, version, record in found}
 
 
 def update(db: Transaction, record: ModelRecord, **values: Any) -> None:

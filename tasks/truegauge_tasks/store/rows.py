@@ -13,8 +13,10 @@ from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import early_labels, rows, windows
 
 KEY_JOIN = "\x1f"  # between the id and the time in a key
+_ERASED = 2 * KEY_JOIN  # and its position make the key of a row that was erased
+_IS_KEPT = rows.c.key.not_like(f"{_ERASED}%")
 _KEYS_PER_QUERY = 10_000  # below what SQLite and PostgreSQL allow, and a whole number of rows
-_OWED_A_LABEL = rows.c.label.is_(None), sa.func.coalesce(rows.c.label_chance, 1) == 1
+_OWED_A_LABEL = rows.c.label.is_(None), sa.func.coalesce(rows.c.label_chance, 1) == 1, _IS_KEPT
 
 
 def count(db: Transaction) -> int:
@@ -64,13 +66,32 @@ def find(db: Transaction, column: str, values: Sequence[Any]) -> pd.DataFrame:
     return pd.DataFrame(found, columns=["position", "key", "id", "label"], dtype=object)
 
 
+def find_at(db: Transaction, positions: Sequence[int]) -> pd.DataFrame:
+    """As `find`, less the rows that were erased."""
+    wanted = sa.select(rows.c.position, rows.c.key, rows.c.id, rows.c.label).where(_IS_KEPT)
+    found = [row for part in _parts(positions) for row in db.execute(wanted.where(rows.c.position.in_(part)))]
+    return pd.DataFrame(found, columns=list(wanted.selected_columns.keys()), dtype=object)
+
+
+def erase(db: Transaction, positions: Sequence[int]) -> None:
+    """Their windows keep their figures, so none turns stale."""
+    blank = {
+        "key": _ERASED + sa.cast(rows.c.position, sa.Text),
+        "id": None,
+        "label": None,
+        "label_chance": None,
+    }
+    for part in _parts(positions):
+        db.execute(rows.update().where(rows.c.position.in_(part)).values(blank))
+
+
 def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Array) -> int:
     """Add new rows, joining any labels that came before them. Returns how many have a label."""
     if db.scalar(sa.select(early_labels.c.key).limit(1)) is not None:
         labels = labels.copy()
         for named in (keys,) if ids is None else (ids, keys):
             names_one_row = ~pd.Index(named, dtype=object).duplicated(keep=False)
-            early = _take_early_labels(db, named[names_one_row].tolist())
+            early = take_early_labels(db, named[names_one_row].tolist())
             labels[:] = [early.pop(name, label) for name, label in zip(named, labels, strict=True)]
     names = [None] * len(keys) if ids is None else ids.tolist()
     columns = list(range(start, start + len(keys))), keys.tolist(), names, labels.tolist()
@@ -144,7 +165,7 @@ def unmatched_labels(db: Transaction) -> str:
     label = db.scalars(sa.select(early_labels.c.key).limit(1)).first() or ""
     note = f"Labels that match no scored row yet: {count_early_labels(db):,}, such as {shown_key(label)}."
     latest = sa.select(sa.func.coalesce(rows.c.id, rows.c.key)).order_by(rows.c.position.desc())
-    row = db.scalar(latest.limit(1))
+    row = db.scalar(latest.where(_IS_KEPT).limit(1))
     if row is None:
         return note
     return f"{note} A scored row is {shown_key(row)}. Check that both are written alike."
@@ -163,7 +184,7 @@ def mark_stale(db: Transaction, positions: Array) -> None:
 
 def keep_early_labels(db: Transaction, keys: Array, labels: Array) -> None:
     if len(keys):
-        _take_early_labels(db, keys.tolist())
+        take_early_labels(db, keys.tolist())
         db.execute(early_labels.insert(), [{"key": k, "label": v} for k, v in zip(keys, labels, strict=True)])
 
 
@@ -200,7 +221,7 @@ def replace(db: Transaction, position: int, key: str, id: str | None) -> None:
     mark_stale(db, np.array([position]))
 
 
-def _take_early_labels(db: Transaction, keys: Sequence[str]) -> dict[str, str]:
+def take_early_labels(db: Transaction, keys: Sequence[str]) -> dict[str, str]:
     take = early_labels.delete().returning(early_labels.c.key, early_labels.c.label)
     taken = (row for part in _parts(keys) for row in db.execute(take.where(early_labels.c.key.in_(part))))
     return {row.key: row.label for row in taken}

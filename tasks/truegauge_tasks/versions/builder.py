@@ -1,11 +1,12 @@
 """Builds the record of a version from what its model predicts, whatever its origin."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Floats
+from truegauge.arrays import Floats, Ints
 from truegauge.config.project import Settings
 from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset
@@ -72,9 +73,13 @@ class VersionBuilder:
 
 
 def probe_rows(rows: Dataset) -> Dataset:
-    step = math.ceil(len(rows) / _PROBE_ROWS)
-    return rows.take(slice(None, None, step))
+    return rows.take(probe_positions(len(rows)))
 
 
-def probe(model: Model | Foreign, rows: Dataset) -> Floats:
-    return np.asarray(model.predict(probe_rows(rows)).outputs, float)
+def probe_positions(count: int, at: Sequence[int] | None = None) -> Ints:
+    """`at` is a record's `probe_at`."""
+    return np.arange(0, count, math.ceil(count / _PROBE_ROWS)) if at is None else np.array(at, np.intp)
+
+
+def probe(model: Model | Foreign, rows: Dataset, at: Sequence[int] | None = None) -> Floats:
+    return np.asarray(model.predict(rows.take(probe_positions(len(rows), at))).outputs, float)

@@ -89,7 +89,7 @@ def fit_again(work: Workspace, version: int, problem: str) -> Refit:
     try:
         model = fit(recipe, rows)
         saved = trained.dump(model)
-        before, now = np.array(record.probe), probe(model, rows)
+        before, now = np.array(record.probe), probe(model, rows, record.probe_at)
     except Exception as error:  # a user's estimator may fail in any way
         raise Unloadable(f"{problem} Fitting it again failed ({detail(error)}). {remedy}") from None
     difference = float(np.abs(now - before).mean())

@@ -145,7 +145,7 @@ def load_adopted(
 
 def _answers_again(work: Workspace, record: ModelRecord, model: Foreign) -> Array:
     if not record.probed:
-        return probe(model, learned_rows(work, record))
+        return probe(model, learned_rows(work, record), record.probe_at)
     with work.store.transaction() as db:
         cells = blobs.frame(db, record.probed)
     return model.score(Table.of(cells, model.schema)).outputs

@@ -127,7 +127,7 @@ def load(work: Workspace, version: int, record: ModelRecord, origin: TrainedOrig
                 return model
             with work.store.transaction() as db:
                 rows = models.learned_rows(db, record)
-            if np.allclose(probe(model, rows), record.probe):
+            if np.allclose(probe(model, rows, record.probe_at), record.probe):
                 return model
         why = "its answers have changed"
     except Unavailable:

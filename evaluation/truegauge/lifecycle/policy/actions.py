@@ -43,6 +43,7 @@ KINDS = {
     "reread": ActionKind("rows read again"),
     "safeguard": ActionKind("safeguard kept", "warning"),
     "settings": ActionKind("safeguard loosened", "warning"),
+    "forget": ActionKind("rows erased"),
     "mute": ActionKind("mute"),
 }
 

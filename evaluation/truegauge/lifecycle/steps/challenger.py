@@ -87,7 +87,7 @@ def _look_at_split(
     rows = log.rows(start, stop, production)
     units = rows.extra[unit].to_numpy(object) if unit and rows.extra is not None else rows.ids
     assert units is not None  # `trial_plan` has checked
-    arms = production.arms(units, challenger)
+    arms = production.arms(np.where(log.erased(start, stop), "erased", units), challenger)
     served_by = np.where(arms == "challenger", challenger, production.champion)
     served = predictions_by(served_by, log.outputs(start, stop), rows)
     fit = log.fit_to_learn(start, stop, production.state.held)

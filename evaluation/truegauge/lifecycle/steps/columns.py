@@ -15,6 +15,7 @@ from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import RowLog
 from truegauge.monitoring.columns.breaks import SAMPLE_ROWS, Break, describe, logged_shift
 from truegauge.monitoring.columns.inspection import Broke, Inspector, Mended, together, watched
+from truegauge.monitoring.columns.signs import SHORT_BLOCK
 
 _ROWS_AT_ONCE = 100_000
 _DATING_ERROR = 20  # rows: a change may be dated to the last few of the file before
@@ -34,6 +35,14 @@ def inspect_columns(cycle: Cycle, *, again: bool = False) -> None:
         first = max(inspector.needs_rows_from, first_kept)
         with cycle.transaction():
             rows = log.rows(first, min(inspector.seen_to + _ROWS_AT_ONCE, count), production)
+            stop = first + len(rows)
+            erased, stand_ins = log.erased(first, stop), log.stand_ins(first, stop)
+        if erased.any() and np.count_nonzero(~erased) < SHORT_BLOCK:  # too few are left to judge
+            inspector.blocks_to = inspector.seen_to = stop
+            again = False
+            continue
+        if erased.any():  # or their blanks would look like a break
+            rows = rows.take(stand_ins)
         X, labels = rows.X, None if production.schema.classes else rows.y
         seen = watched(X, production.schema)
         if unknown := inspector.unknown(seen):

@@ -130,6 +130,7 @@ class _OpenWindows:
         log = self.cycle.log
         rows, predictions = log.served(start, stop, production)
         champions, timely = log.champions(start, stop), log.timely(start, stop)
+        late = log.excluded(start, stop, "late")
         if not timely.all():
             rows, predictions, champions = rows.take(timely), predictions.take(timely), champions[timely]
         local = among_timely(cuts, timely)
@@ -151,7 +152,7 @@ class _OpenWindows:
             about = {
                 "metrics": {production.metrics[0].name: _OPEN},
                 "model_version": ", ".join(map(str, np.unique(served))),
-                "late": cut.stop - cut.start - record.rows,
+                "late": int(late[cut.start - start : cut.stop - start].sum()),
                 "predictions": predicted(sample.predictions, rows.schema),
                 "withheld" if isinstance(made, str) else "estimate": made,
             }

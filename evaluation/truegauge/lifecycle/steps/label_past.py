@@ -52,7 +52,10 @@ class LabelPast:
             return None
         model, rows = versions.predictor(version), log.rows(window.start, window.stop, self.production)
         try:
-            scored = [model.score(table) for _, table in log.tables(window.start, window.stop)]
+            tables = list(log.tables(window.start, window.stop))
+            scored = [
+                model.score(table.take(log.stand_ins(first, first + len(table)))) for first, table in tables
+            ]
         except InputError:  # they lack one of its columns
             return None
         sample = Sample.of(rows, for_rows(by_name(joined(scored), model.schema), rows))

@@ -29,10 +29,15 @@ class WildRows:
         log, start, wild = self.cycle.log, cuts[0].start, np.zeros(len(rows), bool)
         log.readmit(~wild, "wild", start=start)
         trusted = log.excluded(start, start + len(rows), "trusted")
+        erased = log.erased(start, start + len(rows))
         for cut in cuts:
             own = slice(cut.start - start, cut.stop - start)
-            for column, marked in self._fences.wild_rows(rows.X[own], self._labels(rows.y[own])).items():
-                marked = marked & ~trusted[own]
+            X, y, kept = rows.X[own], rows.y[own], ~erased[own]
+            if not kept.all():  # or their blanks would look like a flood of copies
+                X, y = X[kept], y[kept]
+            for column, found in self._fences.wild_rows(X, self._labels(y)).items():
+                marked = kept.copy()
+                marked[kept] = found & ~trusted[own][kept]
                 log.exclude(cut.start, marked, "wild", column)
                 wild[own] |= marked
         return wild
@@ -68,6 +73,7 @@ def wild_rows_notice(cycle: Cycle, production: Production) -> Iterator[Notice]:
     log = cycle.log
     for window in cycle.latest_windows(production.state, 1):
         found = [each for each in log.exclusions(window.start, window.stop) if each.ground == "wild"]
+        found = [each for each in found if not log.erased(each.start, each.start + 1).all()]
         if not found or window.start < log.first_kept():
             return
         wild, first = log.excluded(window.start, window.stop, "wild"), min(found)

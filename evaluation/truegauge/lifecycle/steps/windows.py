@@ -1,6 +1,7 @@
 """Closes windows, measures them and hands them to the policy."""
 
 import math
+from bisect import bisect
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -85,7 +86,11 @@ def _follow_corrections(cycle: Cycle, production: Production) -> None:
         stale = cycle.log.stale_windows()
         stops = cycle.log.window_stops() if stale else []
         readmit_reported(cycle, production, stale)
-    for _, group in groupby(stale, lambda window: window.start // _ROWS_AT_ONCE):
+        emptied = _emptied(cycle, stops)
+    stale = [each for each in stale if each.record.number not in emptied]
+    for _, group in groupby(
+        stale, lambda each: (each.start // _ROWS_AT_ONCE, bisect(emptied, each.record.number))
+    ):
         some = list(group)
         first, last = some[0].record.number, some[-1].record.number
         # With the windows between them, so that each stored batch is read once.
@@ -93,6 +98,14 @@ def _follow_corrections(cycle: Cycle, production: Production) -> None:
         again = _measure(cycle, production, cuts, first)
         renewed = [_renewed(window, again[window.record.number - first]) for window in some]
         _take_corrections(cycle, LabelWatch(cycle, cycle.production()), some, renewed)
+
+
+def _emptied(cycle: Cycle, stops: list[int]) -> list[int]:
+    """The numbers of the windows whose rows were all erased. They keep their figures."""
+    timely = cycle.log.timely(0, stops[-1]) if stops else np.empty(0, bool)
+    return [
+        number for number, edges in enumerate(pairwise([0, *stops]), 1) if not timely[slice(*edges)].any()
+    ]
 
 
 def _take_corrections(
@@ -140,6 +153,7 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
     with cycle.transaction():
         everything, outputs = log.rows(start, stop, production), log.outputs(start, stop)
         champions, timely = log.champions(start, stop), log.timely(start, stop)
+        late = log.excluded(start, stop, "late")
         profile, bands = cycle.profile(production), cycle.bands(champions)
         tame = ~WildRows(cycle, production).set_aside(cuts, everything)
     counted = slice(None) if timely.all() else timely
@@ -179,7 +193,9 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
         if bands:
             record = with_coverage(record, served.take(place), champions[place], bands)
         served_by = ", ".join(map(str, np.unique(champions[place])))
-        record = record.but(model_version=served_by, late=cut.stop - cut.start - record.rows)
+        record = record.but(
+            model_version=served_by, late=int(late[cut.start - start : cut.stop - start].sum())
+        )
         judged = sample.take(place).take(tame[place]).labelled().thinned()
         record = record.but(label_signs=label_signs(judged, by_group=production.keeps_groups_whole))
         closed.append(ClosedWindow(record, cut.start, cut.stop, cycle.clock(), by_version))

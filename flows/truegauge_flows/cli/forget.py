@@ -1,0 +1,85 @@
+"""truegauge forget"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from truegauge.wording import listed
+from truegauge_flows.cli import output
+from truegauge_flows.cli.options import Config, Json, Note, workspace
+
+if TYPE_CHECKING:
+    from truegauge_tasks.commands.forget import Outcome
+
+
+def forget(
+    *ids: str,
+    file: Path | None = None,
+    where: Annotated[list[str] | None, Parameter(negative=())] = None,
+    dry_run: Annotated[bool, Parameter(negative=())] = False,
+    yes: Annotated[bool, Parameter(negative=())] = False,
+    note: Note = "",
+    config: Config = None,
+    json: Json = False,
+) -> int:
+    """Erase rows wherever the project keeps them, and keep them out from now on.
+
+    Example: `truegauge forget C-1042 --note "request 17"`
+
+    Parameters
+    ----------
+    ids
+        The rows' ids. The parts of an id of several columns are joined by |.
+    file
+        A list of ids, or a table with the id's columns.
+    where
+        COLUMN=VALUE, in place of ids. If it is given again, a row must meet each.
+    dry_run
+        Only show what would go.
+    yes
+        Do not ask first, even at a terminal.
+    """
+    work = workspace(config, note)
+    from truegauge_tasks.commands import forget as erasing
+    from truegauge_tasks.commands.naming import Request
+
+    request = Request(ids, file, where or ())
+    if dry_run:
+        _show(erasing.preview(work, request), "Would erase", json=json)
+        return 0
+    if sys.stdin.isatty() and not yes:
+        for line in _lines(erasing.preview(work, request), "This would erase"):
+            output.note(line)
+        output.note("It cannot be undone, and such rows stay out from now on. Go on? [y/N]")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            output.note("Nothing was erased.")
+            return 1
+    _show(erasing.forget(work, request), "Erased", json=json)
+    return 0
+
+
+def _lines(outcome: "Outcome", verb: str) -> list[str]:
+    lines = [f"{verb} {outcome.erasure.what}.", *outcome.erasure.consequences]
+    if outcome.unmatched:
+        lines.append(f"No stored row has {listed(outcome.unmatched)}. Any that comes later stays out.")
+    return lines
+
+
+def _show(outcome: "Outcome", verb: str, *, json: bool) -> None:
+    erasure = outcome.erasure
+    if not json:
+        for line in [*_lines(outcome, verb), "Out of reach:", *(f"  {each}" for each in erasure.unreached)]:
+            output.say(line)
+        return
+    counts = {f"{noun.replace(' ', '_')}s": count for noun, count in erasure.counts.items()}
+    figures = {
+        "rows": sum(counts.values()) - counts["waiting_labels"],
+        "erased": counts,
+        "unmatched": len(outcome.unmatched),
+        "versions": sorted([*erasure.learners, *erasure.possible_learners]),
+        "sources": erasure.sources,
+        "unreached": erasure.unreached,
+    }
+    output.actions(outcome.actions, figures, json=True)

@@ -1,0 +1,48 @@
+"""Keeps erased rows, and labels for them, out of a source that is read again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Array
+from truegauge.data.schema import Schema
+from truegauge.data.table import SetAside, Table, label_ids_and_times
+from truegauge_tasks.ingest import identity
+from truegauge_tasks.store import rows
+from truegauge_tasks.store.database import Store
+from truegauge_tasks.store.erased import ROW_NAMES, Erased, keep_labels_out
+
+
+@dataclass(frozen=True)
+class ErasedLines:
+    store: Store
+    erased: Erased
+    schema: Schema
+
+    def among(self, cells: pd.DataFrame, role: str) -> Array:
+        marked = self.erased.among(cells)
+        # Rows that were erased by another column than their id are known to their labels only by that id.
+        by_other_columns = any(tuple(each) != self.schema.id_columns for each in self.erased.named_by)
+        if not by_other_columns or not self.schema.key_columns:
+            return marked
+        with self.store.transaction() as db:
+            if role == "rows" and marked.any():
+                _, ids, times = self._named(cells[marked])
+                aliases = identity.aliases(ids, times)
+                keep_labels_out(db, [*identity.id_keys(ids, times), *(() if aliases is None else aliases)])
+            if role == "labels" or self.schema.id:
+                lines, ids, times = self._named(cells)
+                names = pd.Series(identity.id_keys(ids, times), lines, object)
+                names = names[self.erased.holds(ROW_NAMES, names.to_numpy())]
+                of_others = rows.find(db, "id", names.tolist())["id"]  # as where an id repeats
+                marked |= cells.index.isin(names.index[~names.isin(of_others)])
+        return np.asarray(marked)
+
+    def _named(self, cells: pd.DataFrame) -> tuple[pd.Index, Array | None, Array | None]:
+        """The lines whose id and time can be read, with those. A row need not have its label yet."""
+        table = Table.of(cells, self.schema)
+        schema = table.reading(self.schema)
+        schema = schema.model_copy(update={"target": schema.key_columns[0]})
+        (ids, times), table = SetAside().read(table, lambda part: label_ids_and_times(part.cells, schema))
+        return table.cells.index, ids, times

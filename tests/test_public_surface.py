@@ -132,6 +132,7 @@ def test_json_keys(trained, empty_mlflow):
         "promote 2",
         "rollback",
         "status",
+        "card",
         "exclude --windows 1",
         "reread incoming/rows.csv",
         "forget p1-7",

@@ -342,3 +342,9 @@ def test_the_promotion_mode_that_a_release_ran_with_is_remembered(project, situa
     file = project.folder / "truegauge.toml"
     file.write_text(file.read_text().replace(f'mode = "{mode}"', ""))
     assert f'promotion.mode from "{mode}" to "automatic"' in project.run("status")["warnings"][-1]
+
+
+def test_the_card_of_a_releases_version_says_what_was_not_stored(project):
+    restore(project, STORED / "0003/approval.json.xz")
+    page = Path(project.run("card")["report"]).read_text()
+    assert "did not store how" in page and "a release that recorded none" in page and "In production" in page

@@ -80,7 +80,7 @@ def test_alerts_wait_in_order_for_the_receiver_that_is_away_and_for_no_other(tmp
         outbox.deliver(store, project, calm)
     assert away.titles == receiver.titles == ["alarm", "resolved"]
     assert re.fullmatch(
-        r"From \d{4}-\d\d-\d\d \d\d:\d\d UTC: Why\. Recorded by \S+\.\nNow: All is well\. Next: Nothing\.",
+        r"From \d{4}-\d\d-\d\d \d\d:\d\d UTC: Why\.\nRecorded by \S+\.\nNow: All is well\. Next: Nothing\.",
         away.alerts[0]["message"],
     )
     with store.transaction() as db:

@@ -1,4 +1,4 @@
-"""The whole project file, and its [schedule], [alerts] and [store] sections."""
+"""The whole project file, and its [schedule], [alerts], [store] and [card] sections."""
 
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -75,6 +75,12 @@ class StoreSettings(SettingsSection):
     keep_rows: int | None = Field(None, ge=1)
 
 
+class CardSettings(SettingsSection):
+    purpose: str | None = None
+    owner: str | None = None
+    limits: str | None = None
+
+
 class Settings(SettingsSection):
     name: str = Field("model", pattern=r"^\w[\w. -]{0,99}$")
     data: DataSettings = DataSettings()
@@ -90,6 +96,7 @@ class Settings(SettingsSection):
     schedule: ScheduleSettings = ScheduleSettings()
     alerts: AlertSettings = AlertSettings()
     store: StoreSettings = StoreSettings()
+    card: CardSettings = CardSettings()
 
     @model_validator(mode="before")
     @classmethod

@@ -86,7 +86,7 @@ def show(found: dict[str, Any]) -> None:
 
 def _action(action: dict[str, Any]) -> list[str]:
     when = action["at"][:16].replace("T", " ")
-    note = f" Note: {action['note']}" if action["note"] else ""
+    note = f"\nNote: {action['note']}" if action["note"] else ""
     return [when, str(action["window"]), action["kind"], action["actor"] or "", action["reason"] + note]
 
 

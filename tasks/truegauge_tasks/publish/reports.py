@@ -12,7 +12,7 @@ from truegauge_tasks.store import decisions
 from truegauge_tasks.store.decisions import Entry
 
 REPORT = "evaluation.html"
-_VERDICTS = ("promote", "adopt", "reject", "wait", "hold", "trial")
+VERDICTS = ("promote", "adopt", "reject", "wait", "hold", "trial")
 _RECENT_ACTIONS = 100
 
 
@@ -33,7 +33,7 @@ def refresh(work: Workspace, *also: int) -> Path | None:
             versions = {*also, *state.in_use, *(entry.version for entry in recent if entry.version)}
             lineage = (state.champion.version, *state.champion.lineage) if state.champion else ()
             kept = [each for each in {*versions, *lineage} if version_report(work.project, each).is_file()]
-            latest = {each: decisions.latest_about(db, each, _VERDICTS) for each in kept}
+            latest = {each: decisions.latest_about(db, each, VERDICTS) for each in kept}
         shown = _text(shared)
         for version, entry in latest.items():
             file = version_report(work.project, version)

@@ -37,7 +37,7 @@ class Entry:
     @property
     def signed(self) -> str:
         """The reason, with who acted and why."""
-        return f"{self.reason} {byline(self.actor, self.note)}".strip()
+        return f"{self.reason}\n{byline(self.actor, self.note)}".strip()
 
     def to_dict(self) -> dict[str, Any]:
         at = datetime.fromtimestamp(self.at, UTC).isoformat(timespec="seconds")

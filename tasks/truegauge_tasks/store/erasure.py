@@ -154,6 +154,10 @@ def reword(db: Transaction, change: Callable[[str], str], change_note: Callable[
     for name, value in db.execute(facts.select()).all():
         if (changed := with_leaves(value, str, change)) != value:
             db.execute(facts.update().where(facts.c.name == name).values(value=changed))
+    for key, record in db.execute(sa.select(models.c.key, models.c.record)).all():
+        if choice := record.get("origin", {}).get("choice"):  # its findings may quote a cell
+            choice["findings"] = with_leaves(choice["findings"], str, change)
+            db.execute(models.update().where(models.c.key == key).values(record=record))
 
 
 def with_leaves(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:

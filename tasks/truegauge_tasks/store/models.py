@@ -13,6 +13,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.frozen import Code
 from truegauge.lifecycle.policy.state import Offer
+from truegauge.lifecycle.retraining.choice import Choice
 from truegauge.models.band import Band
 from truegauge.models.foreign import Contract
 from truegauge.models.recipe import Recipe
@@ -37,6 +38,7 @@ class TrainedOrigin(Record):
     context: str | None = None  # a digest of the champion and rules that it was judged by
     offered_columns: tuple[str, ...] = ()  # the dates and texts that the candidates could learn from
     refit_of: int | None = None  # the version that no longer loaded, and whose place it took
+    choice: Choice | None = None  # None for a refresh, and before format 0004
     format: int = 2  # of the store that it was trained in
 
 

@@ -17,6 +17,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.frozen import Code, installed
 from truegauge.lifecycle.retraining.challenge import TrainedModel
+from truegauge.lifecycle.retraining.choice import Choice
 from truegauge.models import saving
 from truegauge.models.model import Model
 from truegauge.models.saving import Saved
@@ -92,6 +93,7 @@ def save_draft(
         pickled=saved.pickled,
         context=context,
         offered_columns=_offered_columns(challenger),
+        choice=Choice.of(challenger.selection) if challenger.selection else None,
     )
     builder = VersionBuilder(
         ModelRecord(

@@ -5,7 +5,14 @@ from scipy.stats import norm
 
 from support.selection import ENGLISH, SPANISH, tickets
 from truegauge.metrics.predictions import Predictions
-from truegauge.monitoring.columns.drift import Profile, drift, drift_blocks, drift_warning, make_profile
+from truegauge.monitoring.columns.drift import (
+    Profile,
+    drift,
+    drift_blocks,
+    drift_warning,
+    make_profile,
+    stability,
+)
 
 
 def sample(rows, seed, columns=4):
@@ -95,3 +102,15 @@ def test_a_text_that_is_all_blank_has_a_profile():
     blank, said = pd.DataFrame({"text": [None] * 300}, dtype="str"), Predictions(np.zeros(300), np.zeros(300))
     assert drift(make_profile(blank[[]], said, blank), blank, said).features == ()
     assert drift(make_profile(blank[[]], said, tickets(300)[["text"]]), blank, said).features[0].sure
+
+
+def test_psi_is_the_textbook_figure_and_stands_beside_the_effect():
+    before, after = (
+        pd.DataFrame({"plan": np.repeat(["a", "b"], sizes)}) for sizes in ([500, 500], [800, 200])
+    )
+    predictions = Predictions(np.zeros(1000), np.zeros(1000))
+    profile = make_profile(before, predictions)
+    plan, predicted = stability(profile, after, predictions)
+    assert plan.psi == pytest.approx(0.3 * np.log(0.8 / 0.5) - 0.3 * np.log(0.2 / 0.5))
+    assert plan.moved == pytest.approx(drift(profile, after, predictions).features[0].size, abs=1e-4)
+    assert predicted == ("", 0, 0)

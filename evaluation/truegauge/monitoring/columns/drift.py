@@ -6,6 +6,8 @@ gives. That is one scale, from 0 to 1, for numbers and categories alike. A text 
 length, and by how much of its spelling was common in training.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -23,6 +25,7 @@ _CHANCE = 0.001  # that any column of a healthy window counts as moved beyond do
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 _TEXTS_AT_ONCE = 10_000
 _COMMON_SHARE, _COMMON_TEXTS = 0.03, 10  # a run of letters is common if so many texts have it
+_EMPTY_BIN = 1e-4  # the share that PSI gives one, as its logarithm needs some
 _SENTENCE = 20  # characters
 
 
@@ -68,8 +71,7 @@ def drift_blocks(profile: Profile, X: pd.DataFrame, predictions: Predictions, st
     """The drift of each block of consecutive rows."""
     sizes = np.diff(starts, append=len(predictions))
     block = np.repeat(np.arange(len(starts)), sizes)
-    columns = [(name, bins, X[name], profile.rows) for name, bins in profile.features.items() if name in X]
-    columns.append(("", profile.prediction, _output(predictions), profile.predicted_rows))
+    columns = _compared(profile, X, predictions)
 
     effects = np.empty((len(columns), len(starts)))
     sure = np.empty(effects.shape, dtype=bool)
@@ -98,6 +100,33 @@ def drift_blocks(profile: Profile, X: pd.DataFrame, predictions: Predictions, st
         )
         for at, rows in enumerate(ranked)
     ]
+
+
+class Stability(NamedTuple):
+    column: str  # empty for the predictions
+    moved: float  # its effect
+    psi: float  # the population stability index, which reviewers know
+
+
+def stability(profile: Profile, X: pd.DataFrame, predictions: Predictions) -> list[Stability]:
+    """Of every column that the profile knows from more than one row."""
+    found = []
+    for name, bins, values, trained_on in _compared(profile, X, predictions):
+        if trained_on > 1:
+            expected = np.array(bins.shares)
+            seen = np.bincount(_sort_into(bins, values)[0], minlength=len(expected)) / len(values)
+            moved = _effect(seen[None], expected, np.array([1 / len(values) + 1 / trained_on]))[0]
+            seen, expected = seen.clip(_EMPTY_BIN), expected.clip(_EMPTY_BIN)
+            found.append(Stability(name, float(moved), float((seen - expected) @ np.log(seen / expected))))
+    return found
+
+
+def _compared(
+    profile: Profile, X: pd.DataFrame, predictions: Predictions
+) -> list[tuple[str, Bins, pd.Series, int]]:
+    """Each column's name, bins and values, and how many rows those bins were learned from."""
+    columns = [(name, bins, X[name], profile.rows) for name, bins in profile.features.items() if name in X]
+    return [*columns, ("", profile.prediction, _output(predictions), profile.predicted_rows)]
 
 
 def drift_warning(found: Drift, threshold: float) -> str | None:

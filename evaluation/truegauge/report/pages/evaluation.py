@@ -25,7 +25,7 @@ _DROPPED = (
     "suppose that it would have lost by as much on the others."
 )
 _SHUFFLED = "The rows have dates but were shuffled for the test, which may flatter the score for later rows."
-_NO_FINDINGS = "The checks for leaks, overfitting, poor calibration and too little data found nothing."
+NO_FINDINGS = "The checks for leaks, overfitting, poor calibration and too little data found nothing."
 
 
 def evaluation_page(
@@ -37,7 +37,7 @@ def evaluation_page(
     version: int | None = None,
 ) -> str:
     """The page of a registered `version` leaves its lead to the gate: see `page.with_verdict`."""
-    findings = Section("Findings", finding_notes(selection.findings) or [_NO_FINDINGS])
+    findings = Section("Findings", finding_notes(selection.findings) or [NO_FINDINGS])
     leaderboard = Section("Leaderboard", _leaderboard(selection))
     sections = [
         *([findings, leaderboard] if selection.findings else [leaderboard, findings]),
@@ -118,13 +118,13 @@ def _facts(selection: Selection) -> dict[str, str]:
     return facts
 
 
-def _cell(estimate: Estimate) -> str:
+def estimate_cell(estimate: Estimate) -> str:
     if not math.isfinite(estimate.low):
         return number(estimate.value)
     return "{}\n{} to {}".format(*alike(estimate.value, estimate.low, estimate.high))
 
 
-def _settings(params: dict[str, object]) -> str:
+def settings_in_words(params: dict[str, object]) -> str:
     if params.keys() == {"weights"} and isinstance(shares := params["weights"], dict):
         return " + ".join(f"{share / sum(shares.values()):.0%} {name}" for name, share in shares.items())
     return ", ".join(f"{key}={number(v) if isinstance(v, float) else v}" for key, v in params.items())
@@ -139,7 +139,7 @@ def _remarks(candidate: Candidate, winner: Candidate) -> str:
     elif candidate.tied_with_winner:
         remarks.append("tied")
     if candidate.params:
-        remarks.append(_settings(candidate.params))
+        remarks.append(settings_in_words(candidate.params))
     if candidate.failed:
         remarks.append(f"{candidate.failed:,} fits failed")
     return "; ".join(remarks)
@@ -148,7 +148,7 @@ def _remarks(candidate: Candidate, winner: Candidate) -> str:
 def _leaderboard(selection: Selection) -> list[Block]:
     def row(candidate: Candidate) -> list[str]:
         name = f"{candidate.name}\n{_remarks(candidate, selection.winner)}"
-        return [name, *map(_cell, candidate.metrics.values())]
+        return [name, *map(estimate_cell, candidate.metrics.values())]
 
     candidates, names = selection.candidates, list(selection.winner.metrics)
     labels = {name: label_of(name) for name in names}
@@ -259,7 +259,7 @@ def _search(selection: Selection) -> list[Block]:
     rows = [
         [
             trial.candidate,
-            _settings(trial.params) or "defaults",
+            settings_in_words(trial.params) or "defaults",
             number(trial.value),
             f"{trial.resamples:,}{', then dropped' if trial.dropped else ''}",
         ]
@@ -291,7 +291,7 @@ def _features(selection: Selection, explanation: Explanation) -> list[Block]:
             f" Of {total:,} features, the {MOST_FEATURES} that move most with the predictions were tried."
         )
     largest = dict(list(features.items())[:_FEATURES_DRAWN])
-    rows = [[feature, _cell(estimate)] for feature, estimate in features.items()]
+    rows = [[feature, estimate_cell(estimate)] for feature, estimate in features.items()]
     return [
         Picture(charts.importance(largest, selection.metric), "Permutation importance", caption),
         TextTable(["Feature", "Importance"], rows, folded="As a table"),

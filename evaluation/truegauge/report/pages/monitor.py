@@ -11,7 +11,7 @@ from truegauge.lifecycle.policy.actions import KINDS
 from truegauge.lifecycle.verdict import Verdict
 from truegauge.metrics.registry import label_of
 from truegauge.monitoring.records import Reading, Segment, Window
-from truegauge.monitoring.windows.history import History
+from truegauge.monitoring.windows.history import Event, History
 from truegauge.monitoring.windows.rates import MOST_GROUPS, pooled_rates
 from truegauge.report.charts import monitor_charts as charts
 from truegauge.report.charts.layers import direction
@@ -22,6 +22,7 @@ from truegauge.report.pages.headlines import TONES, in_the_headline, production_
 from truegauge.report.pages.rollouts import by_version
 from truegauge.wording import byline, enumerated, number, percent
 
+EVENT_HEADER = ("Event (UTC)", "Reason, as given then")
 _EVENTS_UNFOLDED = 6
 _MOST_ROWS = 50
 _RECENT, _EARLIER = 4, 50  # windows that segments are compared over
@@ -116,17 +117,18 @@ def _over_time(history: History) -> list[Block]:
     return [Picture(charts.timeline(history), f"{history.metric.label} by window", caption)]
 
 
+def event_row(event: Event) -> list[str]:
+    moment = [when(event.at), f"after window {event.window}" if event.window else ""]
+    what = f"{KINDS[event.kind].title.capitalize()}\n{', '.join(filter(None, moment))}"
+    return [what, f"{event.reason}\n{byline(event.actor, event.note)}".strip()]
+
+
 def _events(history: History) -> list[Block]:
-    rows = []
-    for event in history.events[-_MOST_ROWS:][::-1]:
-        moment = [when(event.at), f"after window {event.window}" if event.window else ""]
-        what = f"{KINDS[event.kind].title.capitalize()}\n{', '.join(filter(None, moment))}"
-        rows.append([what, f"{event.reason}\n{byline(event.actor, event.note)}".strip()])
-    header = ["Event (UTC)", "Reason, as given then"]
+    rows = [event_row(event) for event in history.events[-_MOST_ROWS:][::-1]]
     latest, earlier = rows[:_EVENTS_UNFOLDED], rows[_EVENTS_UNFOLDED:]
-    blocks: list[Block] = [TextTable(header, latest)] if latest else []
+    blocks: list[Block] = [TextTable(EVENT_HEADER, latest)] if latest else []
     if earlier:
-        blocks.append(TextTable(header, earlier, folded="Earlier events"))
+        blocks.append(TextTable(EVENT_HEADER, earlier, folded="Earlier events"))
     if len(history.events) > len(rows):
         blocks.append(f"These are the latest {len(rows)} of {len(history.events):,} events.")
     return blocks

@@ -1,0 +1,245 @@
+"""Gathers a version's model card from the store. No model is loaded, and no source is read."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from truegauge.data.dataset import Dataset
+from truegauge.data.text import as_text
+from truegauge.errors import InputError
+from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.journal import trial_of
+from truegauge.lifecycle.policy.state import State, Tracked
+from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.retraining.choice import Choice
+from truegauge.metrics.predictions import Predictions
+from truegauge.models.outputs import for_rows
+from truegauge.models.version import Tested
+from truegauge.monitoring.columns.drift import stability
+from truegauge.monitoring.samples import Sample
+from truegauge.monitoring.windows.history import Event, History
+from truegauge.report.page import Headline, Note
+from truegauge.report.pages.card import ModelCard, Service, card_page
+from truegauge.report.pages.card_scores import VALIDATION, Scored
+from truegauge.report.pages.headlines import TONES, version_headline
+from truegauge.wording import counted
+from truegauge_tasks.project import write_whole
+from truegauge_tasks.publish import reports, status
+from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.store import blobs, decisions, models
+from truegauge_tasks.store.database import Transaction
+from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
+from truegauge_tasks.versions import stored
+from truegauge_tasks.versions.catalogue import cycle_of
+
+_LATEST_ROWS = 50_000
+_LATEST_WINDOWS = 1000
+_LATEST_EVENTS = 100  # beside the decisions on the version itself
+
+
+def write_card(work: Workspace, version: int | None, file: Path | None) -> tuple[int, Path]:
+    """By default the champion's, among the project's reports."""
+    if not work.has_store:
+        raise InputError("This project has no model yet.", "Run truegauge evaluate or truegauge adopt first.")
+    if file and file.is_dir():
+        raise InputError(f"--report names the folder {file}.", "Name a file, such as card.html.")
+    with work.store.transaction() as db:
+        card = _gather(work, db, _known_version(db, version))
+    file = file or work.project.report(f"card-v{card.version}.html")
+    return card.version, write_whole(file.absolute(), card_page(card, datetime.now(UTC)))
+
+
+def _known_version(db: Transaction, version: int | None) -> int:
+    champion, known = decisions.state(db).champion, sorted(models.numbers(db))
+    if version is None and champion:
+        return champion.version
+    if version is not None and version in known:
+        return version
+    problem = "No model serves yet." if version is None else f"This project has no version {version}."
+    raise InputError(
+        problem, f"Name one of: {', '.join(map(str, known))}." if known else "See: truegauge status"
+    )
+
+
+def _gather(work: Workspace, db: Transaction, version: int) -> ModelCard:
+    cycle, record = cycle_of(work), stored.record_of(work, version)
+    state, origin = cycle.state(), record.origin
+    production = _as_champion(cycle, version, record)
+    is_kept = blobs.has(db, record.blobs)  # retention drops the rows of retired versions
+    data = _data(work, record) if is_kept else None
+    before = _before_it_served(db, record, data) if data else None
+
+    own = _entries_about(db, version, record)
+    shown = [each for each in own[:-_LATEST_EVENTS] if each.version == version] + own[-_LATEST_EVENTS:]
+    events = [reports.as_event(each) for each in shown]
+    service, since = _in_production(cycle, production, record, events)
+
+    chosen_for, choice = _choice(work, version)
+    trial = cycle.journal.recall(trial_of(version))
+    return ModelCard(
+        settings=work.settings,
+        version=version,
+        headline=_headline(db, version, record, state),
+        standing=_standing(work) if state.champion and state.champion.version == version else None,
+        schema=record.columns,
+        offer=record.offer,
+        metrics=production.metrics,
+        ranks_only=record.ranks_only,
+        threshold=origin.recipe.threshold if isinstance(origin, TrainedOrigin) else origin.threshold,
+        recipe=origin.recipe if isinstance(origin, TrainedOrigin) else None,
+        choice=choice,
+        chosen_for=chosen_for,
+        data=data,
+        data_note=_data_note(record, data, is_kept=is_kept),
+        scored=[each for each in (before, since) if each and len(each.rows)],
+        service=service,
+        trial=trial.summary if trial else "",
+        events=events,
+        events_left_out=len(own) - len(shown),
+        safeguards=cycle.safeguards().in_force,
+    )
+
+
+def _as_champion(cycle: Cycle, version: int, record: ModelRecord) -> Production:
+    """Production rows are typed and measured as they were for that version."""
+    card, settings = record.offer.card, cycle.settings
+    selection = settings.selection.model_copy(update={"metric": card.metric})
+    state = cycle.state().but(champion=Tracked(version=version, card=card))
+    return Production.of(state, cycle.versions, settings.model_copy(update={"selection": selection}))
+
+
+def _headline(db: Transaction, version: int, record: ModelRecord, state: State) -> Headline:
+    if record.origin.kind == "logged":
+        return Headline("This model is served elsewhere.", "`truegauge monitor` watches what it predicts.")
+    latest = decisions.latest_about(db, version, reports.VERDICTS)
+    return version_headline(version, state, reports.as_event(latest) if latest else None)
+
+
+def _standing(work: Workspace) -> Note:
+    verdict = status.verdict_of(work)
+    text = " ".join(reason.text for reason in verdict.reasons) or verdict.sentence
+    return Note("How it is doing", text, tone=TONES[verdict.condition] if verdict.reasons else "plain")
+
+
+def _choice(work: Workspace, version: int) -> tuple[int, Choice | None]:
+    """A refresh has no selection of its own, and rests on that of the version that it refits."""
+    record = stored.record_of(work, version)
+    while earlier := record.offer.card.refreshes:
+        version, record = earlier, stored.record_of(work, earlier)
+    return version, record.origin.choice if isinstance(record.origin, TrainedOrigin) else None
+
+
+def _data(work: Workspace, record: ModelRecord) -> Dataset | None:
+    """The rows that it learned from, or else its reference rows."""
+    if record.origin.kind != "adopted":
+        return stored.learned_rows(work, record) if record.learned else None
+    if not record.reference:
+        return None
+    return stored.history(work, record.but(history=record.reference), record.columns).dataset
+
+
+def _data_note(record: ModelRecord, data: Dataset | None, *, is_kept: bool) -> str:
+    if not is_kept:
+        return "Its rows are no longer stored, as keep_rows in [store] drops those of retired versions."
+    if record.origin.kind != "trained":
+        unknown = "The rows that it learned from are not known here."
+        return unknown if data else f"{unknown} It was given no labelled reference rows."
+    erased = record.profile.rows - len(data) if record.profile and data else 0
+    return f"It also learned from {counted(erased, 'row')} that have since been erased." if erased > 0 else ""
+
+
+def _before_it_served(db: Transaction, record: ModelRecord, data: Dataset) -> Scored | None:
+    if record.tested:
+        tested = Tested.from_frame(blobs.frame(db, record.tested))
+        rows = data.take(tested.rows)
+        fitted_on = "earlier rows alone" if tested.forward else "the other rows"
+        source = (
+            f"some of its training rows, each predicted by the same recipe fitted on {fitted_on}. "
+            "They may have helped to choose that recipe, which flatters it."
+        )
+        return Scored(VALIDATION, source, rows, for_rows(tested.predictions, rows))
+    if not record.sample:
+        return None
+    sample = Sample.from_frame(blobs.frame(db, record.sample)).labelled()
+    segments = tuple(name for name in record.columns.segments if name in sample.columns)
+    schema = record.columns.model_copy(update={"segments": segments})
+    extra = sample.columns[list(segments)].apply(as_text)
+    source = "all of them" if len(sample) == len(data) else "a random sample of them"
+    source += ". That it did not learn from them is the word of whoever gave them."
+    if schema.group:
+        source += " Their groups are not stored, so these intervals may be too narrow."
+    rows = Dataset(schema, sample.columns, sample.predictions.truth, extra=extra)
+    return Scored("On reference rows", source, rows, sample.predictions)
+
+
+def _in_production(
+    cycle: Cycle, production: Production, record: ModelRecord, events: list[Event]
+) -> tuple[Service, Scored | None]:
+    log, version, state = cycle.log, production.champion, production.state
+    windows = [each for each in log.windows(1, state.window) if version in (each.record.served_by or [0])]
+    windows = windows[-_LATEST_WINDOWS:]
+    history = History(
+        production.metrics[0],
+        [each.record for each in windows],
+        [each.baseline for each in windows],
+        events,
+        cycle.settings.alarm,
+        excluded=set(state.excluded),
+        version_column=cycle.settings.production.version,
+    )
+    first, count = log.first_kept(), log.count()
+    served = first + np.flatnonzero(log.champions(first, count) == version if first < count else [])
+    if not len(served):
+        return Service(history, (), "No production row that it served is stored."), None
+
+    stop = int(served[-1]) + 1
+    start = max(int(served[0]), stop - _LATEST_ROWS)
+    rows, predictions = log.served(start, stop, production)
+    own = np.isin(np.arange(start, stop), served)
+    fit = own & log.fit_to_measure(start, stop, state.held)
+    which = (
+        f"the {'latest ' if start > served[0] or first else ''}{counted(int(own.sum()), 'row')} that it "
+        "served"
+    )
+    if left_out := int((own & ~fit).sum()):
+        which += f", less {left_out:,} that are excluded, erased, late or of a broken column"
+
+    # The first labels of an open window may not be typical of it.
+    counts = fit & ~np.isnan(rows.y) & (np.arange(start, stop) < log.open_from())
+    source = f"of {which}, those that have a label and are in a closed window."
+    scored = Scored("In production", source, rows.take(counts), _with_classes(predictions.take(counts)))
+    if record.profile is None or not fit.any():
+        return Service(history, (), "There are no rows to measure drift on, or none to compare with."), scored
+    basis = "training rows" if record.origin.kind == "trained" else "rows from before it served"
+    found = stability(record.profile, rows.X[fit], predictions.take(fit))
+    return Service(history, found, f"Drift from {record.profile.rows:,} {basis} to {which}."), scored
+
+
+def _with_classes(predictions: Predictions) -> Predictions:
+    """Production rows hold their labels as floats, so that some can be missing."""
+    return (
+        replace(predictions, truth=predictions.truth.astype(np.intp))
+        if predictions.n_classes
+        else predictions
+    )
+
+
+def _entries_about(db: Transaction, version: int, record: ModelRecord) -> list[Entry]:
+    """Those that name it, and all from the time that it served, with the one that ended that."""
+    found, serving = [], 0 if record.origin.kind == "logged" else None
+    for entry in decisions.since(db, 0):
+        if version in (entry.version, serving):
+            found.append(entry)
+        if entry.kind in ("promote", "adopt", "rollback") or (
+            entry.kind == "refit" and entry.version and _refits(db, entry.version) == serving
+        ):
+            serving = entry.version
+    return found
+
+
+def _refits(db: Transaction, version: int) -> int | None:
+    record = models.get(db, version)
+    return record.origin.refit_of if record and isinstance(record.origin, TrainedOrigin) else None

@@ -1,0 +1,83 @@
+"""`card`, for each origin of a model."""
+
+import re
+from html import unescape
+from pathlib import Path
+
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+
+from support import foreign
+from support.projects import arrivals, customers
+
+pytestmark = pytest.mark.direct
+
+
+def card_text(project, *arguments):
+    page = Path(project.run("card", *arguments)["report"]).read_text()
+    assert "<details" not in page and "<script" not in page
+    return " ".join(unescape(re.sub(r"(?s)<style.*?</style>|<[^>]+>", " ", page)).split())
+
+
+def with_regions(rows):
+    return rows.assign(region=["north", "south"] * (len(rows) // 2))
+
+
+def test_a_refresh_has_its_own_scores_and_record_and_the_choice_of_its_recipe(project, monkeypatch):
+    sections = {"retrain": {"refresh": 2}, "promotion": {"mode": "manual"}, "data": {"segments": ["region"]}}
+    chosen = project.train(with_regions(customers(1000)), card={"owner": "<script>Risk"}, **sections)
+    project.feed(with_regions(arrivals(600)))
+    waiting = card_text(project, 2)
+    assert "Version 2 does not serve yet" in waiting and "In production" not in waiting
+
+    monkeypatch.setenv("TRUEGAUGE_ACTOR", "Zoë")
+    project.run("promote", 2, "--note", "Review 114")
+    window = project.feed(with_regions(arrivals(200, seed=2))) and project.run("status")["latest_windows"][-1]
+    text = card_text(project)
+    assert f"AUC, in production {window['metrics']['roc_auc']['value']:.4f}" in text
+    for part in (
+        "Owner <script>Risk",
+        "Not stated. Set purpose in [card].",
+        "chosen for version 1",
+        f"Expect AUC {chosen['estimate']['value']:.3f}",
+        "Calibration, in production",
+        "region, in production Rows AUC north 100",
+        "Rows moved PSI",
+        "Version 1, the champion then",
+        "Recorded by Zoë. Note: Review 114",
+    ):
+        assert part in text
+    assert "In production 600 rows" in card_text(project, 1, "--report", "first.html")
+    project.run("forget", "c1", "c2", "p1-0")
+    erased = card_text(project, 1)
+    assert "also learned from 2 rows" in erased and "In production 599 rows" in erased
+    assert "Name one of: 1, 2." in project.cli("card", 7).err
+
+
+@pytest.mark.parametrize("origin", ["adopted", "logged"])
+def test_a_model_from_elsewhere_is_scored_on_its_reference_rows(project, origin):
+    features, history = ["a", "b"], customers(300)
+    model = LogisticRegression().fit(history[features], history.y)
+
+    def scored(rows):
+        return with_regions(rows).assign(p=model.predict_proba(rows[features])[:, 1])
+
+    reference = scored(arrivals(400, seed=5))
+    project.write("reference.csv", reference)
+    project.configure(data={"source": None, "segments": ["region"]})
+    if origin == "adopted":
+        foreign.save("sklearn", model, "theirs", **foreign.PICKLED)
+        project.run("adopt", "theirs", "--reference", "reference.csv")
+    else:
+        project.configure(production={"prediction": "p", "reference": "reference.csv"})
+    project.feed(scored(arrivals(200)))
+    text = card_text(project)
+    assert f"AUC, on reference rows {roc_auc_score(reference.y, reference.p):.4f}" in text
+    for part in (
+        "Reference rows 400",
+        "is not known here",
+        "region, on reference rows",
+        "In production 200 rows",
+    ):
+        assert part in text

@@ -12,12 +12,14 @@ from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import blobs
 
 _CELLS_PER_PART = 500_000
+# Giving up early on a dictionary of a column's values halves the time for measurements, and takes no more room.
+_PARQUET = {"compression": "zstd", "dictionary_pagesize_limit": 32_768, "write_statistics": False}
 
 
 def pack(frame: pd.DataFrame) -> bytes:
     # Parquet has no type for a column of arbitrary objects, and every model reads one as text.
     objects = {name: as_text(column) for name, column in frame.items() if column.dtype == object}
-    return bytes(frame.assign(**objects).to_parquet(index=False, compression="zstd"))
+    return bytes(frame.assign(**objects).to_parquet(index=False, **_PARQUET))
 
 
 def unpack(content: bytes, columns: list[str] | None = None) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The key and label of every production row."""
 
+import json
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from truegauge_tasks.store.tables import early_labels, rows, windows
 KEY_JOIN = "\x1f"  # between the id and the time in a key
 _ERASED = 2 * KEY_JOIN  # and its position make the key of a row that was erased
 _IS_KEPT = rows.c.key.not_like(f"{_ERASED}%")
-_KEYS_PER_QUERY = 10_000  # below what SQLite and PostgreSQL allow, and a whole number of rows
+_KEYS_PER_QUERY = 12_000  # below what SQLite and PostgreSQL allow, and a whole number of rows
 _OWED_A_LABEL = rows.c.label.is_(None), sa.func.coalesce(rows.c.label_chance, 1) == 1, _IS_KEPT
 
 
@@ -25,10 +25,10 @@ def count(db: Transaction) -> int:
 
 
 def count_labelled(db: Transaction, start: int = 0, stop: int | None = None) -> int:
-    before_stop = () if stop is None else (rows.c.position < stop,)
-    return (
-        db.scalar(sa.select(sa.func.count(rows.c.label)).where(rows.c.position >= start, *before_stop)) or 0
-    )
+    """By way of the others, which have an index."""
+    stop = count(db) if stop is None else min(stop, count(db))
+    unlabelled = rows.c.position >= start, rows.c.position < stop, rows.c.label.is_(None)
+    return max(stop - start, 0) - db.execute(sa.select(sa.func.count()).where(*unlabelled)).scalar_one()
 
 
 def any_labelled(db: Transaction, start: int) -> bool:
@@ -57,12 +57,12 @@ def find(db: Transaction, column: str, values: Sequence[Any]) -> pd.DataFrame:
     """The position, key, id and label of the rows whose `position`, `key` or `id` is among the values."""
     # Straight to the driver, and in the index's order, which takes a fraction of the time for many rows.
     select, values = f"SELECT position, key, id, label FROM rows WHERE {rows.c[column].name}", sorted(values)
-    found: list[Any] = []
-    for part in _parts(values):
-        if db.dialect.name == "sqlite":
-            found += db.exec_driver_sql(f"{select} IN ({','.join('?' * len(part))})", tuple(part))
-        else:
-            found += db.exec_driver_sql(f"{select} = ANY(%s)", (part,))
+    if db.dialect.name == "sqlite":
+        given = db.exec_driver_sql(f"{select} IN (SELECT value FROM json_each(?))", (json.dumps(values),))
+    else:
+        given = db.exec_driver_sql(f"{select} = ANY(%s)", (values,))
+    with given:
+        found = given.cursor.fetchall()
     return pd.DataFrame(found, columns=["position", "key", "id", "label"], dtype=object)
 
 
@@ -93,18 +93,24 @@ def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Arr
             names_one_row = ~pd.Index(named, dtype=object).duplicated(keep=False)
             early = take_early_labels(db, named[names_one_row].tolist())
             labels[:] = [early.pop(name, label) for name, label in zip(named, labels, strict=True)]
-    names = [None] * len(keys) if ids is None else ids.tolist()
-    columns = list(range(start, start + len(keys))), keys.tolist(), names, labels.tolist()
-    insert = "INSERT INTO rows (position, key, id, label)"
+    columns = {"position": np.arange(start, start + len(keys)), "key": keys, "id": ids, "label": labels}
+    _insert(db, {name: values for name, values in columns.items() if values is not None})
+    return int(pd.notna(labels).sum())
+
+
+def _insert(db: Transaction, columns: dict[str, Array]) -> None:
+    insert = f"INSERT INTO rows ({', '.join(columns)})"
     if db.dialect.name == "sqlite":
         # Many rows to a statement take half the time of one statement for each.
-        for cells in _parts(list(chain.from_iterable(zip(*columns, strict=True)))):
-            places = ", ".join(["(?, ?, ?, ?)"] * (len(cells) // len(columns)))
+        one_row = f"({', '.join('?' * len(columns))})"
+        for cells in _parts(np.column_stack([*columns.values()]).ravel().tolist()):
+            places = ", ".join([one_row] * (len(cells) // len(columns)))
             db.exec_driver_sql(f"{insert} VALUES {places}", tuple(cells))
     else:
-        lists = "%b::bigint[], %s::text[], %s::text[], %s::text[]"
-        db.exec_driver_sql(f"{insert} SELECT * FROM unnest({lists})", columns)
-    return int(pd.notna(labels).sum())
+        lists = ", ".join("%b::bigint[]" if name == "position" else "%s::text[]" for name in columns)
+        db.exec_driver_sql(
+            f"{insert} SELECT * FROM unnest({lists})", tuple(each.tolist() for each in columns.values())
+        )
 
 
 def relabel(db: Transaction, found: pd.DataFrame, labels: Array) -> int:
@@ -204,9 +210,10 @@ def any_id_repeats(db: Transaction) -> bool:
 def labels(db: Transaction, start: int, stop: int) -> Array:
     """Of a stretch of rows, with None where there is none."""
     stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
-    with db.execute(stretch.order_by(rows.c.position)) as result:
-        # The driver's own cursor is several times as fast as SQLAlchemy's rows.
-        return np.array([label for (label,) in result.cursor.fetchall()], object)
+    # As one JSON array, which is several times as fast as a row for each.
+    gathered = sa.func.json_group_array if db.dialect.name == "sqlite" else sa.func.json_agg
+    ordered = stretch.order_by(rows.c.position).subquery()
+    return np.array(db.scalar(sa.select(gathered(ordered.c.label, type_=sa.JSON))) or [], object)
 
 
 def rekey(db: Transaction, old: Sequence[str], new: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from sqlalchemy import (
     Boolean,
     Column,
     Double,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -64,10 +65,17 @@ rows = Table(
     metadata,
     Column("position", Position, primary_key=True, autoincrement=False),
     Column("key", Text, nullable=False, unique=True),
-    Column("id", Text, index=True),  # what a label may name, where that is not the whole key
+    Column("id", Text),  # what a label may name, where that is not the whole key
     Column("label", Text),  # as it came
     Column("label_chance", Double),  # that it would get one; empty where that is certain or unknown
 )
+# Each of these holds only the rows that it is asked for, so most rows cost it nothing.
+for _name, _column, _wanted in (
+    ("ix_rows_id", rows.c.id, rows.c.id.is_not(None)),
+    ("ix_rows_unlabelled", rows.c.position, rows.c.label.is_(None)),
+    ("ix_rows_by_chance", rows.c.position, rows.c.label_chance.is_not(None)),
+):
+    Index(_name, _column, sqlite_where=_wanted, postgresql_where=_wanted)
 
 # A keyed digest of each id that was erased, so that its rows are not taken in again.
 erased = Table("erased", metadata, Column("digest", Text, primary_key=True))

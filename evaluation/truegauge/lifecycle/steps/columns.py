@@ -34,7 +34,8 @@ def inspect_columns(cycle: Cycle, *, again: bool = False) -> None:
     while again or inspector.seen_to < count:
         first = max(inspector.needs_rows_from, first_kept)
         with cycle.transaction():
-            rows = log.rows(first, min(inspector.seen_to + _ROWS_AT_ONCE, count), production)
+            read = log.unlabelled_rows if production.schema.classes else log.rows
+            rows = read(first, min(inspector.seen_to + _ROWS_AT_ONCE, count), production)
             stop = first + len(rows)
             erased, stand_ins = log.erased(first, stop), log.stand_ins(first, stop)
         if erased.any() and np.count_nonzero(~erased) < SHORT_BLOCK:  # too few are left to judge

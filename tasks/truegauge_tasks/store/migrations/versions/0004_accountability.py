@@ -28,6 +28,13 @@ def upgrade() -> None:
     op.add_column("rows", sa.Column("label_chance", sa.Double))
     op.add_column("sources", sa.Column("unfinished", sa.JSON))
     op.create_table("erased", sa.Column("digest", sa.Text, primary_key=True, nullable=False))
+    op.drop_index("ix_rows_id", "rows")
+    for name, column, wanted in (
+        ("ix_rows_id", "id", sa.text("id IS NOT NULL")),
+        ("ix_rows_unlabelled", "position", sa.text("label IS NULL")),
+        ("ix_rows_by_chance", "position", sa.text("label_chance IS NOT NULL")),
+    ):
+        op.create_index(name, "rows", [column], sqlite_where=wanted, postgresql_where=wanted)
 
     db = op.get_bind()
     _read_again_where_rows_were_passed_over(db)

@@ -84,6 +84,8 @@ def changes_since_stored(
     db: Transaction, production: Production, table: Table, keys: Array, known: pd.DataFrame
 ) -> pd.DataFrame:
     """Which features differ from the stored ones, by line, for the rows that are known and still kept."""
+    if known.empty:
+        return pd.DataFrame()
     positions = known.set_index("key")["position"].astype(float).reindex(keys).to_numpy()
     places = np.flatnonzero(positions >= batches.first_kept(db))
     if not len(places):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,15 @@ class Identified:
     keys: pd.Series
     hashes: pd.Series  # to tell next time which rows the source held already
     known: pd.DataFrame  # the stored rows that have one of the keys
+
+    @cached_property
+    def is_new(self) -> Array:
+        """For each row, whether no stored one has its key."""
+        return ~self.keys.isin(self.known["key"]).to_numpy()
+
+    @cached_property
+    def is_first_copy(self) -> Array:
+        return ~self.keys.duplicated().to_numpy()
 
     def aliases(self, lines: pd.Index) -> Array | None:
         at = self.keys.index.get_indexer(lines)
@@ -127,13 +137,13 @@ def identify(
         _refuse_mended_copy(db, production, delivery, found)
     else:
         keys = id_keys(ids, table.times)
-        known = rows.find(db, "key", list(dict.fromkeys(keys)))
+        known = rows.find(db, "key", keys.tolist())
         lines = table.cells.index
         hashes = pd.Series(key_hashes(keys), lines)
         found = Identified(delivery, table, ids, pd.Series(keys, lines, object), hashes, known)
     if delivery.is_joined:
         has_own_decimal_mark = table.notation.decimal != production.schema.decimal
-        if has_own_decimal_mark or len(found.known) or found.keys.duplicated().any():
+        if has_own_decimal_mark or len(found.known) or not found.is_first_copy.all():
             raise InputError(ONE_BY_ONE)
     return found
 
@@ -215,7 +225,7 @@ def _with_copies_known(
 ) -> Identified:
     """A file that repeats another, as a cumulative export does, goes on with that one's keys."""
     delivery, source = found.delivery, found.delivery.source
-    new = found.hashes[~found.keys.isin(found.known["key"])]
+    new = found.hashes[found.is_new]
     if delivery.is_joined:
         if new.duplicated().any() or earlier.hold_any(new.to_numpy()):
             raise InputError(ONE_BY_ONE)
@@ -294,7 +304,7 @@ def _refuse_mended_copy(
     db: Transaction, production: Production, delivery: Delivery, found: Identified
 ) -> None:
     """Without an id, a file in which a broken column was corrected would be scored once more."""
-    broken, is_new = exclusions.broken_features(db), ~found.keys.isin(found.known["key"]).to_numpy()
+    broken, is_new = exclusions.broken_features(db), found.is_new
     if not broken or not is_new.any():
         return
     table, seen = found.table, delivery.seen

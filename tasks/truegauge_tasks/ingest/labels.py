@@ -62,23 +62,31 @@ class LatestLabels:
     """
 
     def __init__(self, table: Table, key_of_line: pd.Series, texts: Array, cursor: str | None) -> None:
-        keys = pd.Index(key_of_line[table.cells.index], dtype=object).rename(None)
+        numbers, keys = pd.factorize(key_of_line.to_numpy())  # numbers are much quicker to compare
+        self._row_of_line = pd.Series(numbers, key_of_line.index)
+        row_of = pd.Index(self._row_of_line[table.cells.index])
         is_dated = np.ones(len(table), bool)
         if cursor is not None:
             is_dated = table.cells[find_column(table.cells, cursor)].notna().to_numpy()
 
         def last_among(chosen: Array) -> Array:
             places = np.flatnonzero(chosen & pd.notna(texts))
-            return np.asarray(places[~keys[places].duplicated(keep="last")])
+            return np.asarray(places[~row_of[places].duplicated(keep="last")])
 
         places = np.concatenate([last_among(~is_dated), last_among(is_dated)])
-        labels = pd.Series(texts[places], keys[places], object)
+        labels = pd.Series(texts[places], pd.Index(keys[row_of[places]], dtype=object), object)
         hashes = label_hashes(labels)
         # Inverted where undated, so that a return to the same label at a later time is still new.
         self.hashes = pd.Series(np.where(is_dated[places], hashes, ~hashes), table.cells.index[places])
-        self._counts = ~labels.index.duplicated(keep="last")
+        self._counts = ~row_of[places].duplicated(keep="last")
         self.by_key = labels[self._counts]
         self._has_cursor_value = is_dated[places][self._counts] & (cursor is not None)
+        self._by_row = np.full(len(keys), None)
+        self._by_row[row_of[places][self._counts]] = self.by_key.to_numpy()
+
+    def of(self, lines: pd.Index) -> Array:
+        """The labels of these lines' rows, with None where there is none."""
+        return np.asarray(self._by_row[self._row_of_line[lines]])
 
     def new_to(self, delivery: Delivery, fresh_keys: pd.Series) -> pd.Series:
         """The labels that the source did not hold when last read. The others must not undo corrections."""

@@ -25,7 +25,7 @@ def refuse_restamped_copy(
     read = [*schema.features, *schema.time, *production.record.prediction_columns]
     in_keys = {name for each in (delivery.source.key_columns or (), *earlier.key_columns) for name in each}
     stamps = sorted(name for name in in_keys if name_key(name) not in map(name_key, read))
-    is_new = ~found.keys.isin(found.known["key"]).to_numpy()
+    is_new = found.is_new
     if not stamps or delivery.part or not is_new.any():
         return
     hashes = _hashes(found.table.take(is_new), read)

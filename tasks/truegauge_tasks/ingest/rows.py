@@ -1,6 +1,7 @@
 """Identifies, scores and stores the production rows that are new."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -24,7 +25,7 @@ from truegauge_tasks.ingest.labels import LatestLabels, note_arrival, relabel
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader, list_feeds
 from truegauge_tasks.ingest.restamped import refuse_restamped_copy
-from truegauge_tasks.ingest.scoring import Outputs, Scorer, score_with_all
+from truegauge_tasks.ingest.scoring import Scorer, score_with_all
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import batches, quarantine, rows, sources
 from truegauge_tasks.store.database import Transaction
@@ -81,13 +82,15 @@ def _ingest(
 
     result = IngestResult()
     is_scored = np.zeros(len(keys), bool)
-    with work.store.transaction() as db:
-        for batch, outputs in scored:
-            result += _store_batch(db, work.log, production, found, labels, batch, outputs)
-            is_scored |= keys.index.isin(batch.cells.index)
-        result += _relabel_known(db, production, found, labels.new_to(delivery, keys[is_fresh]))
+    # Another thread packs each batch while this one stores the last.
+    with work.store.transaction() as db, ThreadPoolExecutor(1) as packer:
+        for batch in packer.map(lambda pair: batches.Packed.of(*pair), scored):
+            result += _store_batch(db, work.log, production, found, labels, batch)
+            is_scored |= keys.index.isin(batch.table.cells.index)
+        if len(found.known):
+            result += _relabel_known(db, production, found, labels.new_to(delivery, keys[is_fresh]))
         result += update_quarantine(db, delivery, keys, keys.index, is_fresh)
-        was_stored = keys.isin(found.known["key"]) & ~keys.duplicated()
+        was_stored = ~found.is_new & found.is_first_copy
         stored_lines = keys.index[is_scored | was_stored]
         save_as_read(db, delivery, stored_lines, found.hashes, labels.hashes, keyed_by_content=ids is None)
     earlier.add(found)
@@ -100,13 +103,12 @@ def _ingest(
 
 def _require_inputs(production: Production, found: Identified, is_fresh: Array) -> None:
     """An old file need not have a newer model's columns. Any rows that were set aside from it stay so."""
-    is_new = ~found.keys.isin(found.known["key"]).to_numpy()
     try:
         identity.require_inputs(production, found.table.cells)
     except InputError as error:
-        if (is_new & is_fresh).any() or found.known.empty:
+        if (found.is_new & is_fresh).any() or found.known.empty:
             raise
-        found.delivery.bad.reasons |= dict.fromkeys(found.keys.index[is_new], str(error))
+        found.delivery.bad.reasons |= dict.fromkeys(found.keys.index[found.is_new], str(error))
 
 
 def _set_aside_future(db: Transaction, production: Production, found: Identified) -> None:
@@ -116,7 +118,7 @@ def _set_aside_future(db: Transaction, production: Production, found: Identified
         return
     latest = batches.times(db, count - 1, count) if count > batches.first_kept(db) else times[:0]
     is_stray = far_ahead(np.r_[times, latest], time.time())[: len(times)]
-    is_stray &= ~found.keys.isin(found.known["key"]).to_numpy()
+    is_stray &= found.is_new
     if not is_stray.any():
         return
     if not found.delivery.is_joined:  # a few say nothing of the other rows
@@ -128,7 +130,7 @@ def _set_aside_future(db: Transaction, production: Production, found: Identified
 def _refuse_relabelling_copy(production: Production, found: Identified, labels: pd.Series) -> None:
     """Rows that are like another file's in all but their labels may well be other rows."""
     delivery, known = found.delivery, found.known
-    if found.ids is not None or delivery.seen.had_rows:
+    if found.ids is not None or delivery.seen.had_rows or known.empty:
         return
     old, new = known["label"].to_numpy(object), labels.reindex(known["key"]).to_numpy(object)
     count = int(labels_differ(old, new, production.schema).sum())
@@ -159,11 +161,14 @@ def _read_labels(production: Production, table: Table) -> Array:
 
 def _new_rows(found: Identified, table: Table) -> Table:
     """The first copy of each row that is not stored yet: source by source, and in time order within each."""
-    keys = found.keys[table.cells.index]
-    new = np.flatnonzero(~keys.duplicated() & ~keys.isin(found.known["key"]))
+    lines = table.cells.index
+    is_first_copy = found.is_first_copy
+    if len(lines) < len(found.keys):  # the first may have been set aside
+        is_first_copy = ~found.keys[lines].duplicated().to_numpy()
+    new = np.flatnonzero(is_first_copy & found.is_new[found.keys.index.get_indexer(lines)])
     if table.times is not None:
-        new = new[np.lexsort([table.times[new], found.delivery.source_numbers(keys.index[new])])]
-    return table.take(new)
+        new = new[np.lexsort([table.times[new], found.delivery.source_numbers(lines[new])])]
+    return table if np.array_equal(new, np.arange(len(table))) else table.take(new)
 
 
 def _store_batch(
@@ -172,21 +177,20 @@ def _store_batch(
     production: Production,
     found: Identified,
     labels: LatestLabels,
-    batch: Table,
-    outputs: Outputs,
+    batch: batches.Packed,
 ) -> IngestResult:
-    start, lines = rows.count(db), batch.cells.index
+    table = batch.table
+    start, lines = rows.count(db), table.cells.index
     keys = found.keys[lines].to_numpy()
-    texts = labels.by_key.reindex(keys).to_numpy(object, na_value=None)
-    labelled = rows.add(db, start, keys, found.aliases(lines), texts)
+    labelled = rows.add(db, start, keys, found.aliases(lines), labels.of(lines))
     note_arrival(db, labelled)
-    log.note_chances(start, production.label_chances(batch))
+    log.note_chances(start, production.label_chances(table))
     counts = zip(found.delivery.sources, found.delivery.count_by_source(lines), strict=True)
     files = {source.name: count for source, count in counts if count}
-    batches.add(db, start, batch, files, production.champion, outputs)
-    log.note_scored(start, batch, production)
+    batches.add(db, start, batch, files, production.champion)
+    log.note_scored(start, table, production)
     quarantine.release_scored(db, start)
-    return IngestResult(scored=len(batch), labelled=labelled)
+    return IngestResult(scored=len(table), labelled=labelled)
 
 
 def _relabel_known(

@@ -3,7 +3,7 @@
 import io
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,29 +31,40 @@ def from_frame(frame: pd.DataFrame, notation: Notation) -> Table:
     return Table(frame, notation, times)
 
 
+class Packed(NamedTuple):
+    """A batch that is ready to be stored."""
+
+    table: Table
+    cells: bytes
+    outputs: dict[int, bytes]  # by version
+
+    @classmethod
+    def of(cls, table: Table, outputs: Mapping[int, pd.DataFrame]) -> "Packed":
+        return cls(table, pack(to_frame(table)), {version: pack(frame) for version, frame in outputs.items()})
+
+
 def add(
     db: Transaction,
     start: int,
-    table: Table,
+    batch: Packed,
     sources: Mapping[str, int],
     champion: int,
-    by_version: Mapping[int, pd.DataFrame],
 ) -> None:
     """`sources` says how many of the rows came from each, in their order."""
     db.execute(
         batches.insert().values(
             start=start,
-            stop=start + len(table),
+            stop=start + len(batch.table),
             arrived=time.time(),
             champion=champion,
-            content=pack(to_frame(table)),
+            content=batch.cells,
             source=next(iter(sources)),
             files=list(sources.items()) if len(sources) > 1 else None,
-            notation=table.notation.model_dump(mode="json"),
+            notation=batch.table.notation.model_dump(mode="json"),
         )
     )
-    for version, frame in by_version.items():
-        db.execute(predictions.insert().values(start=start, version=version, content=pack(frame)))
+    for version, content in batch.outputs.items():
+        db.execute(predictions.insert().values(start=start, version=version, content=content))
 
 
 def first_kept(db: Transaction) -> int:

@@ -12,7 +12,7 @@ from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import blobs
 
 _CELLS_PER_PART = 500_000
-# Giving up early on a dictionary of a column's values halves the time for measurements, and takes no more room.
+# Giving up early on a dictionary of a column's values halves the time, and takes no more room.
 _PARQUET = {"compression": "zstd", "dictionary_pagesize_limit": 32_768, "write_statistics": False}
 
 

@@ -23,7 +23,7 @@ Transaction = sa.Connection
 # The newest file in migrations/versions. Comparing with it spares most runs the loading of alembic.
 REVISION = "0004"
 _SQLITE_WAIT_SECONDS = 300
-# Random ids reach all over their index. These store them in a quarter of the time. The cache is 64 MB at most.
+# Random ids reach all over their index. Larger pages and a cache of 64 MB store them in half the time.
 _SQLITE_SETTINGS = "PRAGMA page_size = 16384; PRAGMA cache_size = -64000"
 
 

@@ -55,12 +55,14 @@ def first_unlabelled(db: Transaction, start: int) -> int | None:
 
 def find(db: Transaction, column: str, values: Sequence[Any]) -> pd.DataFrame:
     """The position, key, id and label of the rows whose `position`, `key` or `id` is among the values."""
-    # Straight to the driver, and in the index's order, which takes a fraction of the time for many rows.
-    select, values = f"SELECT position, key, id, label FROM rows WHERE {rows.c[column].name}", sorted(values)
+    # Straight to the driver, which takes a fraction of the time for many rows.
+    select = f"SELECT position, key, id, label FROM rows WHERE {rows.c[column].name}"
     if db.dialect.name == "sqlite":
-        given = db.exec_driver_sql(f"{select} IN (SELECT value FROM json_each(?))", (json.dumps(values),))
+        given = db.exec_driver_sql(
+            f"{select} IN (SELECT value FROM json_each(?))", (json.dumps(list(values)),)
+        )
     else:
-        given = db.exec_driver_sql(f"{select} = ANY(%s)", (values,))
+        given = db.exec_driver_sql(f"{select} = ANY(%s)", (sorted(values),))
     with given:
         found = given.cursor.fetchall()
     return pd.DataFrame(found, columns=["position", "key", "id", "label"], dtype=object)

@@ -28,6 +28,8 @@ class WildRows:
         """Judge these consecutive windows anew. Returns which of their rows are wild."""
         log, start, wild = self.cycle.log, cuts[0].start, np.zeros(len(rows), bool)
         log.readmit(~wild, "wild", start=start)
+        if self.production.state.serving is None:  # nothing is trained here
+            return wild
         trusted = log.excluded(start, start + len(rows), "trusted")
         erased = log.erased(start, start + len(rows))
         for cut in cuts:
@@ -56,8 +58,6 @@ class WildRows:
     @cached_property
     def _fences(self) -> Fences:
         cycle, champion = self.cycle, self.production.champion
-        if self.production.state.serving is None:  # nothing is trained here
-            return Fences(commonest_row=1, repeated=1)
         fences = cycle.journal.recall(FENCES) or Fences()
         if fences.version != champion:
             X = cycle.versions.usual_rows(champion)

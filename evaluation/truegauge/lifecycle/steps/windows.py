@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from truegauge.arrays import Array, in_threads
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.policy.evidence import Excluded, Remeasured, WindowClosed
 from truegauge.lifecycle.policy.levels import baseline_level
@@ -18,8 +19,8 @@ from truegauge.lifecycle.steps.labels import LabelWatch
 from truegauge.lifecycle.steps.partial_labels import unless_skewed
 from truegauge.lifecycle.steps.wild_rows import WildRows
 from truegauge.monitoring.columns.label_signs import NEVER_NORMAL, label_signs
-from truegauge.monitoring.records import Reading, Window
-from truegauge.monitoring.samples import Sample
+from truegauge.monitoring.records import LabelSigns, Reading, Window
+from truegauge.monitoring.samples import MOST_ROWS, Sample, some_of
 from truegauge.monitoring.windows.bands import with_coverage
 from truegauge.monitoring.windows.history import measure_windows
 
@@ -188,18 +189,29 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
                     name: (each.value, each.variance) for name, each in readings.items()
                 }
 
-    closed, sample, tame = [], Sample.of(rows, served), tame[counted]
-    for record, cut, place, by_version in zip(records, cuts, local, scores, strict=True):
+    closed, signs = [], _label_signs(production, Sample.of(rows, served), tame[counted], local)
+    for record, cut, place, by_version, own_signs in zip(records, cuts, local, scores, signs, strict=True):
         if bands:
             record = with_coverage(record, served.take(place), champions[place], bands)
         served_by = ", ".join(map(str, np.unique(champions[place])))
-        record = record.but(
-            model_version=served_by, late=int(late[cut.start - start : cut.stop - start].sum())
-        )
-        judged = sample.take(place).take(tame[place]).labelled().thinned()
-        record = record.but(label_signs=label_signs(judged, by_group=production.keeps_groups_whole))
+        own_late = int(late[cut.start - start : cut.stop - start].sum())
+        record = record.but(model_version=served_by, late=own_late, label_signs=own_signs)
         closed.append(ClosedWindow(record, cut.start, cut.stop, cycle.clock(), by_version))
     return closed
+
+
+def _label_signs(
+    production: Production, sample: Sample, tame: Array, cuts: list[slice]
+) -> list[LabelSigns | None]:
+    is_judged, by_group = tame & ~np.isnan(sample.predictions.truth), production.keeps_groups_whole
+
+    def signs(cut: slice) -> LabelSigns | None:
+        judged = cut.start + np.flatnonzero(is_judged[cut])
+        if len(judged) > MOST_ROWS:
+            judged = judged[some_of(len(judged), MOST_ROWS)]
+        return label_signs(sample.take(judged).labelled(), by_group=by_group)
+
+    return in_threads(signs, cuts)
 
 
 def _evidence(production: Production, window: ClosedWindow) -> WindowClosed:

@@ -59,7 +59,7 @@ class Fences(Record):
             return max((_MORE_COPIES * usual + _FLOODED_SHARE) * len(rows), _FEWEST_COPIES)
 
         further = np.asarray(rows.duplicated())
-        if further.sum() > most(self.repeated):
+        if not further.any() or further.sum() > most(self.repeated):
             return further
         return np.asarray(further & (rows.map(rows.value_counts()) > most(self.commonest_row)))
 

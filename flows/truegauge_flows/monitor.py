@@ -137,18 +137,23 @@ def _take_in_production(work: Workspace) -> tuple[IngestResult, bool]:
     problems = _sync_alias(work)
     try:
         watching = _prepare_champion(work)
-        if watching:
-            register.load_models(work)
-            taken = rows.ingest_rows(work)
+        taken = _ingest(work) if watching else rows.check_source(work)
     except Unloadable as error:
         steps.note_problems(work, (*problems, Notice(key="model", reason=str(error))))
         raise
-    if watching:
-        taken += labels.ingest_labels(work, rows_are_unread=bool(taken.problems))
-    else:
-        taken = rows.check_source(work)
     steps.note_problems(work, problems + taken.problems)
     return taken, watching
+
+
+def _ingest(work: Workspace) -> IngestResult:
+    """Models are loaded for new rows, for new labels, and to see whether a failure is over."""
+    if failures.standing(work.project) or status.has_problems(work):
+        register.load_models(work)
+    taken = rows.ingest_rows(work)
+    taken += labels.ingest_labels(work, rows_are_unread=bool(taken.problems))
+    if taken.labelled or taken.corrected:
+        register.load_models(work)
+    return taken
 
 
 def _prepare_champion(work: Workspace) -> bool:

@@ -63,6 +63,11 @@ METRICS = PLAIN | {
 }
 
 
+def is_import_path(name: str) -> bool:
+    """Whether a metric's name stands for the user's own code."""
+    return "(" not in name and ("." in name or ":" in name)
+
+
 def get_metric(name: str | Callable[..., float], task: Task | None = None) -> Metric:
     """A metric by name, by import path or from a function, checked against the task.
 
@@ -72,7 +77,7 @@ def get_metric(name: str | Callable[..., float], task: Task | None = None) -> Me
         metric = custom_metric(name, getattr(name, "__name__", repr(name)))
     elif is_built_in(name):
         metric = _built_in(name)
-    elif "(" not in name and ("." in name or ":" in name):
+    elif is_import_path(name):
         metric = custom_metric(import_object(name, "metric"), name)
     else:
         raise unknown_name("metric", name, METRICS)

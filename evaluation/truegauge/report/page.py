@@ -158,6 +158,11 @@ def with_headline(html: str, verdict: Headline) -> str:
     return re.sub(r'(?s)<div class="verdict .*?</div>', lambda _: str(_verdict(verdict)), html, count=1)
 
 
+def with_time(html: str, now: datetime) -> str:
+    """A page that was written earlier, and holds as of now too."""
+    return re.sub(r"(?<=<time>As of ).*?(?= UTC</time>)", when(now), html, count=1)
+
+
 def without_links(html: str) -> str:
     """The page without its links, which lead nowhere in the viewer of MLflow."""
     return re.sub(r'(?s)<p class="links">.*?</p>', "", html, count=1)

@@ -50,11 +50,11 @@ class Identified:
     @cached_property
     def is_new(self) -> Array:
         """For each row, whether no stored one has its key."""
-        return ~self.keys.isin(self.known["key"]).to_numpy()
+        return np.asarray(~self.keys.isin(self.known["key"]))
 
     @cached_property
     def is_first_copy(self) -> Array:
-        return ~self.keys.duplicated().to_numpy()
+        return np.asarray(~self.keys.duplicated())
 
     def aliases(self, lines: pd.Index) -> Array | None:
         at = self.keys.index.get_indexer(lines)

@@ -3,6 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import batches, quarantine, rows, sources
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
+from truegauge_tasks.versions import register
 from truegauge_tasks.versions.catalogue import cycle_of
 
 _FEW_STRAY_DATES = 10
@@ -37,11 +39,15 @@ _FEW_STRAY_DATES = 10
 
 @service_task("Score new rows")
 def ingest_rows(work: Workspace) -> IngestResult:
-    production = cycle_of(work).production()
-    reader, result = Reader(work, production, "rows"), IngestResult()
-    earlier = EarlierFiles()
+    reader, result = Reader(work, cycle_of(work).production(), "rows"), IngestResult()
+    deliveries = iter(reader)
+    first = next(deliveries, None)
+    if first is None:  # and no model need be loaded
+        return reader.result
+    register.load_models.fn(work)
+    production, earlier = cycle_of(work).production(), EarlierFiles()  # a refit may be the champion now
     with Scorer(work, production.state.scoring) as scorer:
-        for delivery in reader:
+        for delivery in chain([first], deliveries):
             try:
                 result += _ingest(work, production, scorer, earlier, delivery)
             except InputError as error:

@@ -1,5 +1,6 @@
 """Brings the pages and MLflow up to date with the store."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,7 @@ from truegauge.lifecycle.verdict import Verdict, failing_runs
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.records import Window
 from truegauge.monitoring.windows.history import History
-from truegauge.report.page import Link, with_headline, without_links
+from truegauge.report.page import Link, with_headline, with_time, without_links
 from truegauge.report.pages import monitor
 from truegauge.report.pages.headlines import production_headline
 from truegauge_tasks import links
@@ -35,16 +36,17 @@ from truegauge_tasks.versions.catalogue import cycle_of
 W = TypeVar("W", bound=Window)
 
 _WINDOWS_SHOWN = 1000
+_DRAWN_FROM, _LOGGED_FROM = "page drawn from", "page logged from"  # facts: digests of what it shows
 
 
-def publish(work: Workspace) -> None:
+def publish(work: Workspace, *, to_mlflow: bool = True) -> None:
     """Draws the page. Whatever MLflow misses while it is away, it gets from a later call."""
     cycle = cycle_of(work)
     with work.store.lock("publishing"):
         verdict = status.verdict_of(work)
         page = draw_page(work, verdict)
         with cycle.transaction():
-            if any(problem.key == "mlflow" for problem in cycle.state().problems):
+            if not to_mlflow or any(problem.key == "mlflow" for problem in cycle.state().problems):
                 return
             monitored = cycle.journal.recall(WATCHING_SINCE) is not None
             looks = cycle.journal.recall(UNLOGGED_LOOKS) or []
@@ -61,6 +63,10 @@ def publish(work: Workspace) -> None:
 
 def _log_production(work: Workspace, page: str, verdict: Verdict) -> None:
     store, tracker = work.store, work.tracker
+    with store.transaction() as db:
+        basis = _digest(facts.get(db, _DRAWN_FROM), tracker.uri)
+        if facts.get(db, _LOGGED_FROM) == basis:
+            return
     with lasting_run(tracker, "production", "production") as run:
         run.text(MONITOR_PAGE, without_links(page))
         tags = {"condition": verdict.condition, "verdict": verdict.sentence, "next_step": verdict.next_step}
@@ -79,20 +85,30 @@ def _log_production(work: Workspace, page: str, verdict: Verdict) -> None:
             with store.transaction() as db:
                 windows.mark_logged(db, unlogged)
                 unlogged = windows.unlogged(db)
+    with store.transaction() as db:
+        facts.put(db, _LOGGED_FROM, basis)
 
 
 def draw_page(work: Workspace, verdict: Verdict) -> str | None:
-    """None until a model serves."""
-    champions_report, cycle = reports.refresh(work), cycle_of(work)
+    """None until a model serves. While all that it shows is the same, it only gets a new time."""
+    champions_report, cycle, now = reports.refresh(work), cycle_of(work), datetime.now(UTC)
+    file, history = work.project.report(MONITOR_PAGE), None
     with work.store.transaction() as db:
         state, run = cycle.state(), facts.get(db, PRODUCTION_RUN)
         if state.champion is None:
             return None
-        history = _history(db, cycle, state, state.champion.card.metric)
-        history = replace(history, notes=status.notes(work, state))
-    found = _links(work.project, champions_report, run)
-    page = monitor.monitor_page(history, verdict, name=work.settings.name, now=datetime.now(UTC), links=found)
+        notes, found = status.notes(work, state), _links(work.project, champions_report, run)
+        basis = _digest(verdict, notes, found, *_what_history_shows(db, cycle, state))
+        if facts.get(db, _DRAWN_FROM) != basis or not file.is_file():
+            history = replace(_history(db, cycle, state, state.champion.card.metric), notes=notes)
+            facts.put(db, _DRAWN_FROM, None)
+    if history is None:  # a failed run may have changed its headline
+        page = with_time(with_headline(file.read_text(encoding="utf-8"), production_headline(verdict)), now)
+    else:
+        page = monitor.monitor_page(history, verdict, name=work.settings.name, now=now, links=found)
     work.project.write_report(MONITOR_PAGE, page)
+    with work.store.transaction() as db:
+        facts.put(db, _DRAWN_FROM, basis)
     return page
 
 
@@ -132,6 +148,24 @@ def _links(project: Project, champions_report: Path | None, run: list[str] | Non
     if prefect := links.prefect_ui(project):
         found.append(Link("Runs in Prefect", f"{prefect}/runs"))
     return found
+
+
+def _what_history_shows(db: Transaction, cycle: Cycle, state: State) -> tuple[object, ...]:
+    """Whatever changes `_history` changes one of these."""
+    log, settings = cycle.log, cycle.settings
+    stored = state, cycle.outlook(state), decisions.latest_id(db), windows.last_measured(db)
+    return (
+        *stored,
+        log.count(),
+        log.count_labelled(),
+        settings.name,
+        settings.alarm,
+        settings.production.version,
+    )
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _history(db: Transaction, cycle: Cycle, state: State, metric: str) -> History:

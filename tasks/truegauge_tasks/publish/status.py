@@ -51,6 +51,10 @@ def serving(work: Workspace) -> int | None:
     return cycle_of(work).state().serving
 
 
+def has_problems(work: Workspace) -> bool:
+    return bool(cycle_of(work).state().problems)
+
+
 def retrain_due(work: Workspace) -> bool:
     """Also if a run was cut short before it had registered its model."""
     with work.store.transaction() as db:

@@ -142,7 +142,7 @@ windows = Table(
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("start", BigInteger, nullable=False),
     Column("stop", BigInteger, nullable=False, index=True),
-    Column("measured", Double, nullable=False),
+    Column("measured", Double, nullable=False, index=True),
     Column("stale", Boolean, nullable=False, index=True),  # a label has changed since
     Column("logged", Boolean, nullable=False, index=True),  # MLflow has it
     Column("baseline", Double),

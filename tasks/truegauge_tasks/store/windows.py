@@ -41,6 +41,11 @@ def open_from(db: Transaction) -> int:
     return db.scalar(sa.select(sa.func.max(windows.c.stop))) or 0
 
 
+def last_measured(db: Transaction) -> float | None:
+    moment: float | None = db.scalar(sa.select(sa.func.max(windows.c.measured)))
+    return moment
+
+
 def stops(db: Transaction) -> list[int]:
     return list(db.scalars(sa.select(windows.c.stop).order_by(windows.c.number)))
 

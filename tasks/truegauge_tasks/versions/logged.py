@@ -1,7 +1,9 @@
 """Puts a model that is served elsewhere on the record, as version 0."""
 
+import hashlib
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -16,7 +18,7 @@ from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Offered
 from truegauge.lifecycle.policy.state import Card, Offer
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import metric_for
+from truegauge.metrics.registry import is_import_path, metric_for
 from truegauge.metrics.thresholds import choose_threshold
 from truegauge.models.adoption import usual_metric
 from truegauge.models.logged import Logged
@@ -24,6 +26,7 @@ from truegauge.models.outputs import labelled_rows
 from truegauge_tasks.project import Project
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import first_tables
+from truegauge_tasks.sources.files import list_files
 from truegauge_tasks.sources.read import read_table
 from truegauge_tasks.store import models, rows
 from truegauge_tasks.store.models import LoggedOrigin, ModelRecord
@@ -34,13 +37,18 @@ from truegauge_tasks.versions.checks import check_roles, declared_roles
 from truegauge_tasks.versions.foreign import empty_reference
 
 _VERSION = 0
+_ADDRESSES: Any = {"alerts": True, "store": True, "experiments": True, "production": {"source", "labels"}}
 _OF_FEATURES = ("numeric", "boolean", "categorical", "categories", "spare", "order")
 
 
 @service_task("Read the reference")
 def register_logged(work: Workspace, column: PredictionColumns) -> bool:
     """False until there are rows to learn the columns from."""
-    settings, reference = work.settings, None
+    settings, reference, inputs = work.settings, None, _inputs(work)
+    with work.store.transaction() as db:
+        known, stored = models.get(db, _VERSION), rows.count(db)
+    if known is not None and stored and inputs is not None and known.inputs == inputs:
+        return True
     if settings.production.reference is not None:
         expect = [*settings.data.named_columns, *column_names(column)]
         reference = read_table(
@@ -50,8 +58,6 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
         if reference.empty:
             raise empty_reference(settings.production.reference)
     check_roles(work, declared_roles(work))
-    with work.store.transaction() as db:
-        known, stored = models.get(db, _VERSION), rows.count(db)
     if known is not None and stored:  # until a row is stored, a wrong setting can simply be corrected
         schema = _with_todays_roles(work, known.columns, stored)
         if reference is not None and not schema.features:
@@ -65,13 +71,25 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
         return False
     builder = _build(work, _with_threshold(model, work, reference), reference)
     with work.store.transaction() as db:
-        record = builder.store(db)
+        record = builder.store(db).but(inputs=inputs)
         if known is None:
             models.add(db, record, file=None, version=_VERSION)
         elif record != known:
             models.update(db, record)
         cycle_of(work).tell(Offered(version=_VERSION, offer=record.offer))
     return True
+
+
+def _inputs(work: Workspace) -> str | None:
+    """A digest of the settings and the reference's files. None where a change might not show in it."""
+    settings, reference = work.settings, work.settings.production.reference
+    try:
+        files = [] if reference is None else list_files(reference, work.project.folder)
+    except InputError:  # reading it says why
+        return None
+    if is_import_path(settings.selection.metric or "") or any(file.fingerprint is None for file in files):
+        return None
+    return hashlib.sha256(repr((settings.model_dump(exclude=_ADDRESSES), files)).encode()).hexdigest()[:16]
 
 
 def _with_todays_roles(work: Workspace, schema: Schema, stored: int) -> Schema:

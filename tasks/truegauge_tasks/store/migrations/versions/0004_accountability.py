@@ -28,6 +28,7 @@ def upgrade() -> None:
     op.add_column("rows", sa.Column("label_chance", sa.Double))
     op.add_column("sources", sa.Column("unfinished", sa.JSON))
     op.create_table("erased", sa.Column("digest", sa.Text, primary_key=True, nullable=False))
+    op.create_index("ix_windows_measured", "windows", ["measured"])
     op.drop_index("ix_rows_id", "rows")
     for name, column, wanted in (
         ("ix_rows_id", "id", sa.text("id IS NOT NULL")),

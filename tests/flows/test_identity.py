@@ -319,6 +319,8 @@ def test_the_upgrade_finds_rows_that_were_taken_for_repeats(trained, monkeypatch
             "rows": ("label_chance",),
             "sources": ("unfinished",),
         }
+        for index in ("ix_rows_by_chance", "ix_rows_unlabelled", "ix_windows_measured"):
+            db.execute(f"DROP INDEX {index}")
         drops = [f"ALTER TABLE {table} DROP {name};" for table, names in added.items() for name in names]
         db.executescript("".join(drops) + "DROP TABLE erased; DELETE FROM facts WHERE name = 'inspector';")
         db.executescript("UPDATE alembic_version SET version_num = '0003'")

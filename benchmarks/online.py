@@ -1,4 +1,4 @@
-"""What `monitor` and `evaluate` cost as whole commands: fixed cost, growth with the store, and memory.
+"""What `monitor` and `evaluate` cost as whole commands: fixed cost, and growth with the store.
 
 python benchmarks/online.py [--only fixed,growth]
 """
@@ -14,6 +14,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -23,7 +24,8 @@ import pandas as pd
 import truegauge_tasks  # noqa: F401  (turns telemetry off for the commands below)
 
 PROGRAMS = Path(sys.executable).parent
-REPEATS = 3
+REPEATS = 5
+ROWS_AN_HOUR = 200
 PROJECT = """\
 name = "{name}"
 [data]
@@ -145,20 +147,44 @@ def wait_for(url: str) -> None:
     sys.exit(f"{url} does not answer")
 
 
-def growth(root: Path) -> None:
-    small, large = new_project(root, "small"), new_project(root, "large")
-    monitor(small, 10_000)
-    # Written by another process, since a child starts with its parent's peak memory on its account.
-    write = (
-        f"import runpy; runpy.run_path({__file__!r})['rows'](1_000_000).to_csv('incoming/0.csv', index=False)"
+def hourly_project(root: Path, name: str, hours: int) -> tuple[Path, Callable[[], tuple[float, float]]]:
+    """One that has had a file and a window for each hour, and a job that monitors 1,000 more rows."""
+    folder, clock = root / name, pd.Timestamp.now("UTC").floor("h") - pd.Timedelta(days=400)
+    hour = count(1)
+
+    def deliver(size: int) -> None:
+        number = next(hour)
+        at = clock + pd.Timedelta(hours=number) + pd.to_timedelta(np.arange(size), "s")
+        rows(size).assign(at=at).to_parquet(folder / "incoming" / f"{number}.parquet")
+
+    def job() -> tuple[float, float]:
+        deliver(1000)
+        return run(folder, "truegauge", "monitor")
+
+    (folder / "incoming").mkdir(parents=True)
+    settings = PROJECT.format(name=name).replace('id = "id"', 'id = "id"\ntime = "at"')
+    (folder / "truegauge.toml").write_text(f'{settings}window = "hour"\n[retrain]\non_alarm = false\n')
+    rows(5000).assign(at=pd.date_range(end=clock, periods=5000, freq="18s")).to_csv(
+        folder / "history.csv", index=False
     )
-    run(large, "python", "-c", write)
-    seconds, memory = run(large, "truegauge", "monitor")
-    print(f"\nA first `monitor` over 1,000,000 rows: {seconds:.0f} s, {memory:.2f} GB at the peak.\n")
-    taken = medians({"10,000": lambda: monitor(small, 1000), "1,000,000": lambda: monitor(large, 1000)})
-    print("| Rows stored | `monitor` with 1,000 new rows, s | Ratio |\n| --- | --- | --- |")
-    for stored, seconds in taken.items():
-        print(f"| {stored} | {seconds:.1f} | {seconds / taken['10,000']:.2f} |")
+    run(folder, "truegauge", "evaluate")
+    for _ in range(hours):
+        deliver(ROWS_AN_HOUR)
+    run(folder, "truegauge", "monitor")
+    return folder, job
+
+
+def growth(root: Path) -> None:
+    jobs = {"import pandas": partial(run, root, "python", "-c", "import pandas")}
+    for name, hours in (("week", 7 * 24), ("year", 365 * 24)):
+        folder, new_rows = hourly_project(root, name, hours)
+        jobs[f"`monitor`, 1,000 new rows, after a {name}"] = new_rows
+        jobs[f"`monitor`, nothing new, after a {name}"] = partial(run, folder, "truegauge", "monitor")
+        jobs[f"`status`, after a {name}"] = partial(run, folder, "truegauge", "status")
+    taken = medians(jobs)
+    print("\n| Command | Seconds | Against importing pandas |\n| --- | --- | --- |")
+    for job, seconds in taken.items():
+        print(f"| {job} | {seconds:.2f} | {seconds / taken['import pandas']:.1f} |")
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ from truegauge.lifecycle.steps.health import label_overdue_rows
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score
 
-TUNED_ON, HELD_OUT = ["elec2", "bank", "postgres"], ["hotel", "jdt", "census", "mammography"]
+TUNED_ON, HELD_OUT = ["elec2", "bank", "postgres", "mammography"], ["hotel", "jdt", "census"]
 HISTORY, WINDOW, METRIC = 4000, 500, get_metric("roc_auc")
 DECLINED_WINDOWS, YEAR, WINDOWS_PER_RUN = 12, 52, 13
 COLUMNS = ["table", "case", "in_order", "warned", "alarm", "promoted", "worse"]

@@ -5,15 +5,17 @@ about as many as elsewhere. Only a decline leaves none, right above rows that ha
 """
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, pdtr
 
 from truegauge.arrays import Array, Floats
+from truegauge.comparison.chance import rank_skill
 
 # Chances of so few reports. docs/benchmarks/labels.md says how often these find something in vain.
-_BY_NEIGHBOURS_ALONE = 1e-5
-_BY_NEIGHBOURS, _BY_MODEL = 0.02, 1e-4
+_BY_NEIGHBOURS_ALONE, _BY_MODEL_ALONE = 1e-5, 1e-12
+_BY_NEIGHBOURS, _BY_MODEL = 0.02, 1e-5
+_SURE = 2  # standard errors
 _STEEP = 0.15  # the rate of reports above the edge, beside that below it
-_BORNE_OUT = 0.4  # of the reports that the model expects of the neighbours, for it to be believed
+_BORNE_OUT = 2  # the model is believed if the other rows' reports are within this factor of its forecast
 _OVERRULED = 0.05  # of declined rows may have been let through by hand
 _MOST_DECLINED = 0.7
 _MOST_REPORTS = 200  # above an edge
@@ -32,17 +34,19 @@ def find_cliff(scores: Floats, reported: Array, *, are_chances: bool) -> float |
 
     by_neighbours = bdtr(on_top, on_top + beside, above / ends)
     sure = by_neighbours < _BY_NEIGHBOURS_ALONE
-    if are_chances:  # the model expects more of the top rows than of their neighbours
-        by_model = bdtr(on_top, on_top + beside, expected[above] / np.maximum(expected[ends], 1e-12))
-        borne_out = beside > _BORNE_OUT * (expected[ends] - expected[above])
-        sure |= borne_out & (by_neighbours < _BY_NEIGHBOURS) & (by_model < _BY_MODEL)
+    if are_chances:  # where reports are rare, few are left beside the top, and the model must bear witness
+        below, due_below = reports[-1] - on_top, expected[-1] - expected[above]
+        borne_out = (below < _BORNE_OUT * due_below) & (due_below < _BORNE_OUT * below)
+        by_model = pdtr(on_top, expected[above])
+        both = (by_model < _BY_MODEL) & (by_neighbours < _BY_NEIGHBOURS)
+        sure |= borne_out & (both | (by_model < _BY_MODEL_ALONE))
     sure &= on_top <= above * np.minimum(_STEEP * beside / (ends - above), _OVERRULED)
     sure &= above <= _MOST_DECLINED * len(scores)
     if not sure.any():
         return None
     best = np.flatnonzero(sure)[by_neighbours[sure].argmin()]
-    rest = slice(above[best], None)
-    is_reversed = np.median(scores[rest][reported[rest]]) < np.median(scores[rest])
+    rest = rank_skill(scores[above[best] :], reported[above[best] :].astype(int), binary=True)
+    is_reversed = rest.value < -_SURE * rest.error
     return None if is_reversed else float(edges[best])
 
 

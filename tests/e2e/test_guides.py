@@ -53,6 +53,15 @@ def test_watch_your_model(follow, project, their_mlflow):
     assert project.run(*gate, "--challenger", f"runs:/{run.run_id}/model")["effect"] == 0
 
 
+def test_measure_a_model_that_declines_rows(follow, project):
+    guide = follow("declined-rows", until="## 2.")
+    status = project.run("status")
+    assert status["warnings"] == [status["figures_cover"]]
+    guide.follow()
+    status = project.run("status")
+    assert (status["warnings"], status["figures_cover"], status["alarm"]) == ([], None, False)
+
+
 def test_be_on_call(follow, project):
     follow("on-call")
     status = project.run("status")

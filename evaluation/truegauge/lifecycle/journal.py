@@ -54,6 +54,7 @@ INSPECTOR = Fact[Inspector]("inspector", Inspector)
 FENCES = Fact[Fences]("fences", Fences)
 LATENESS = Fact[Lateness]("lateness", Lateness)
 SKEWED_LABELS = Fact[str]("skewed labels", str)  # why windows wait for more
+LABELS_CATCH_UP = Fact[int]("labels catch up", int)  # in how many windows those that seemed lost came
 ACCEPTED_PROFILE = Fact[AcceptedProfile]("accepted profile", AcceptedProfile)
 DRIFT_BASIS = Fact[str]("drift basis", str)  # the rows and profile that drift was last measured on
 WATCHING_SINCE = Fact[float]("watching_since", float)

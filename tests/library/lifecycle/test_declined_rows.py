@@ -8,6 +8,7 @@ from support.memory import WINDOW, Watched
 from support.streams import stream
 from truegauge.data.table import Table
 from truegauge.lifecycle.policy.levels import baseline_level
+from truegauge.lifecycle.steps import challenger
 from truegauge.lifecycle.steps.health import label_overdue_rows
 from truegauge.lifecycle.steps.retrain import prepare_retrain
 from truegauge.monitoring.coverage.bands import Labelling, find_coverage
@@ -96,6 +97,37 @@ def test_rows_count_again_when_their_reports_come_after_all():
     project.label(0, rows.y)
     project.monitor()
     assert project.log.windows(1, 1)[0].record.labelled == WINDOW
+
+
+def test_a_chance_of_1_says_that_a_row_was_not_declined():
+    project, rows = Watched(production=BY_DEFAULT | CHANCES), stream(WINDOW, seed=1)
+    run(project, rows.assign(chance=1), (signal(rows) < 2) & (rows.y == 1).to_numpy())
+    assert (project.log.windows(1, 1)[0].record.labelled, project.state.coverage) == (WINDOW, None)
+
+
+def test_labels_of_top_scores_that_are_only_slow_end_the_warning_for_good():
+    project, rows = Watched(production={"window": 500}), stream(6000, seed=1)
+    before, slow, kinds = baseline(project), signal(rows) > 4.3, []
+    for start in range(0, len(rows), 500):
+        project.label(0, rows.y[: max(start - 500, 0)])
+        kinds += run(project, rows[start : start + 500], ~slow[start : start + 500], 500)
+    assert kinds == ["baseline", "warning", "baseline", "resolved"]
+    assert baseline(project) == before
+
+
+def test_a_split_trial_weights_its_labels(monkeypatch):
+    seen = []
+    monkeypatch.setattr(challenger, "look_at_split", lambda state, *_, **rows: seen.append(rows) or state)
+    settings = {"promotion": {"mode": "split"}, "trial": {"unit": "user"}, "retrain": {"refresh": 2}}
+    project, rows = Watched(production=CHANCES, **settings), stream(7 * WINDOW, seed=1)
+    chance = np.where(signal(rows) > 1.5, 0.5, 1)
+    run(
+        project,
+        rows.assign(chance=chance, user=rows.index),
+        np.random.default_rng(0).random(len(rows)) < chance,
+    )
+    served = seen[-1]["predictions"]
+    assert set(served.weights[~np.isnan(served.truth)]) == {1, 2}
 
 
 def test_a_model_that_is_right_about_its_top_scores_is_not_held():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from truegauge.arrays import Array, Floats
 from truegauge.data.labels import read_labels
 from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.journal import LABELS_CATCH_UP
 from truegauge.lifecycle.labelled import LabelledSamples
 from truegauge.lifecycle.policy.evidence import CoverageChanged, Excluded
 from truegauge.lifecycle.policy.state import Notice
@@ -20,7 +22,7 @@ from truegauge.monitoring.coverage.bands import Labelling, find_coverage, has_ch
 from truegauge.monitoring.coverage.cliff import find_cliff, look_declined
 from truegauge.monitoring.coverage.record import Coverage
 from truegauge.monitoring.records import Point
-from truegauge.monitoring.samples import Sample
+from truegauge.monitoring.samples import output_of
 
 _POOLED = (1, 2, 4, 8, 16)  # windows: a narrow band takes several to show
 _ROWS_POOLED = 50_000  # beside those of the window itself
@@ -97,7 +99,10 @@ class _Rows:
         edges = np.array([*closed, *(cut.start for cut in cuts), cuts[-1].stop])
         self.start, self.stop, self.closed = int(edges[0]), int(edges[-1]), len(closed)
         self.windows = [slice(*pair) for pair in pairwise((edges - self.start).tolist())]
-        self.scores = Sample.of(*log.served(self.start, self.stop, production)).output
+        rows, served = log.served(self.start, self.stop, production)
+        self.scores, self.declined = output_of(served), log.excluded(self.start, self.stop, "declined")
+        column = production.settings.production.label_chance
+        self.stated = rows.extra[column].notna().to_numpy() if column and rows.extra is not None else False
         self.timely = log.timely(self.start, self.stop)
         versions = log.champions(self.start, self.stop)
         self.models = np.where(np.isin(versions, state.champion.line), state.champion.version, versions)
@@ -117,18 +122,18 @@ class _Rows:
             0
         ]
         scores = 1 - self.scores if default_is_positive else self.scores
-        before = log.excluded(*span, "declined")
-        declined, sure_of_a_label = before.copy(), self.timely & ~(log.label_chances(*span) < 1)
+        before, declined = self.declined.copy(), self.declined
+        unexplained = self.timely & ~(self.stated | (log.label_chances(*span) < 1))
         for last in range(self.closed, len(self.windows)):
-            own = self._pool(last, 1, sure_of_a_label)
+            own = self._pool(last, 1, unexplained)
             edges = [
-                *self._cliffs(last, scores, reported, sure_of_a_label),
+                *self._cliffs(last, scores, reported, unexplained),
                 *self._earlier_edge(last, scores, declined),
             ]
             edge = next((each for each in edges if look_declined(reported[own][scores[own] > each])), None)
             if edge is None:
                 continue
-            pool = self._pool(last, _POOLED[-1], sure_of_a_label)
+            pool = self._pool(last, _POOLED[-1], unexplained)
             starts = [window.start for window in self.windows[max(last - _POOLED[-1], 0) : last + 1]]
             for rows in np.split(pool, np.searchsorted(pool, starts)):
                 top = rows[scores[rows] > edge]
@@ -152,29 +157,53 @@ class _Rows:
         share = declined[self.windows[last - 1]].mean() if last else 0
         return [float(np.quantile(scores[self.windows[last]], 1 - share))] if share else []
 
+    @cached_property
+    def _labelling(self) -> Labelling:
+        labels, chances = self.cycle.log.outcomes(self.start, self.stop)
+        return Labelling(self.scores, pd.notna(labels), np.ones(len(labels)) if chances is None else chances)
+
     def changes(self) -> Iterator[tuple[int, Coverage | None]]:
         """The windows whose coverage is not the one that stands, each by its place among the open ones."""
-        log, state, champion = self.cycle.log, self.production.state, self.production.champion
-        labels, chances = log.outcomes(self.start, self.stop)
-        rows = Labelling(self.scores, pd.notna(labels), np.ones(len(labels)) if chances is None else chances)
-        declined = log.excluded(self.start, self.stop, "declined")
-        for position, last in enumerate(range(self.closed, len(self.windows))):
-            window = self.windows[last]
+        state, champion = self.production.state, self.production.champion
+        if self._have_caught_up():
+            yield 0, None
+        for position, window in enumerate(self.windows[self.closed :]):
             if self.models[window.stop - 1] != champion:  # it counts toward no alarm
                 continue
-            alike = state.window + position + 2 - state.covered_from
-            found = state.coverage
-            for count in (1, min(alike, _POOLED[-1])):
-                pool = self._pool(last, count, self.timely)
-                new = find_coverage(rows.take(pool))
-                if new and declined[pool].any():
-                    new = new.but(ground="default")
-                changed = has_changed(state.coverage, new, rows.take(pool))
-                if changed or (new and self._is_of_another_model()):
-                    found = new
-                    break
+            found = self._coverage(self.closed + position, state.window + position + 2 - state.covered_from)
             if found is not state.coverage or self._is_of_another_model():
                 yield position, found and found.but(version=champion, window_rows=window.stop - window.start)
+
+    def _coverage(self, last: int, since_change: int) -> Coverage | None:
+        """The one that stands, unless that window shows another, alone or with those since it changed."""
+        standing = self.production.state.coverage
+        if self._labelling.chances[self.windows[last]].all():
+            last -= self._lag
+        for count in (1, min(since_change, _POOLED[-1])) if last >= 0 else ():
+            pool = self._pool(last, count, self.timely)
+            rows = self._labelling.take(pool)
+            new = find_coverage(rows)
+            if new and self.declined[pool].any():
+                new = new.but(ground="default")
+            if has_changed(standing, new, rows) or (new and self._is_of_another_model()):
+                return new
+        return standing
+
+    @cached_property
+    def _lag(self) -> int:
+        return self.cycle.journal.recall(LABELS_CATCH_UP) or 0
+
+    def _have_caught_up(self) -> bool:
+        """Whether the labels that seemed lost were only slow. Windows are then judged that much later."""
+        state = self.production.state
+        age = state.window + 1 - state.covered_from + self._lag
+        if state.coverage is None or state.coverage.no_chance or not 0 < age <= self.closed:
+            return False
+        rows = self._labelling.take(self._pool(self.closed - age, 1, self.timely))
+        if not len(rows.scores) or find_coverage(rows) or not has_changed(state.coverage, None, rows):
+            return False
+        self.cycle.journal.remember(LABELS_CATCH_UP, min(age + 1, _POOLED[-1]))
+        return True
 
     def _is_of_another_model(self) -> bool:
         state = self.production.state

@@ -10,7 +10,7 @@ from truegauge.arrays import Array, Floats, pick
 from truegauge.comparison.chance import rank_skill
 from truegauge.comparison.difference import why_too_few
 from truegauge.lifecycle.cycle import Cycle
-from truegauge.lifecycle.journal import SKEWED_LABELS
+from truegauge.lifecycle.journal import LABELS_CATCH_UP, SKEWED_LABELS
 from truegauge.lifecycle.policy.levels import baseline_level
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
@@ -114,7 +114,8 @@ def labels_at_hand_notice(cycle: Cycle, production: Production) -> Iterator[Noti
     coverage = None if state.coverage else find_coverage(Labelling(rows.output, known, chances))
     only_behind = known.sum() >= cycle.settings.production.label_coverage * np.ptp(np.flatnonzero(known))
     if coverage:
-        yield from coverage_notice(coverage.but(window_rows=waiting[-1].rows))
+        if not cycle.journal.recall(LABELS_CATCH_UP):
+            yield from coverage_notice(coverage.but(window_rows=waiting[-1].rows))
     elif not only_behind and not state.metric_is_down:
         yield from _too_low(cycle, production, rows.labelled().predictions)
 

@@ -63,10 +63,12 @@ class Coverage(Record):
         band = int(np.argmin(self.shares))
         rows = f"the {percent(self.sizes[band], 0)} of rows with {self._range(band)}"
         if self.ground == "stated":
-            mostly = f", above all of {rows}" if self.edges else ""
+            mostly = (
+                f" Most of those have {self._range(band)}." if self.edges and self.follows_prediction else ""
+            )
             return (
                 f"The figures cover the {percent(1 - self.no_chance, 0)} of rows whose label chance is above "
-                f"0. They say nothing of the others{mostly}, whose labels do not count."
+                f"0. They say nothing of the others, whose labels do not count.{mostly}"
             )
         if self.ground == "default":
             return (

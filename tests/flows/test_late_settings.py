@@ -52,7 +52,7 @@ def test_a_spreadsheets_dates_are_dates_unless_rows_are_stored_with_numbers(proj
     project.train(history, data={"time": "order_date"})
     project.feed(arrivals(20).assign(order_date=45_400))
     project.configure(data={"date_format": "excel"})
-    assert "20 production rows are stored with numbers" in project.cli("evaluate").err
+    assert "was read as numbers, and is now read as dates" in project.cli("evaluate").err
 
 
 def test_deployments_follow_an_edited_schedule(tmp_path, monkeypatch):

@@ -72,9 +72,8 @@ def with_clock(spare: Spare, series: pd.Series, schema: Schema) -> Spare:
             clock = schema.timezone
     minutes = np.unique(offsets(series) // np.timedelta64(1, "m"))
     local = tuple(minutes[minutes != 0].tolist())
-    if clock == OWN_CLOCK and local and not is_in_utc(series).any():
-        return spare.model_copy(update={"clock": clock, "offsets": local})
-    return spare.model_copy(update={"clock": clock})
+    is_local = clock == OWN_CLOCK and local and not is_in_utc(series).any()
+    return spare.model_copy(update={"clock": clock, "offsets": local if is_local else ()})
 
 
 def taken_for_utc(spare: Sequence[Spare], frame: pd.DataFrame) -> list[Finding]:
@@ -119,13 +118,9 @@ def _local_offsets(series: pd.Series, spare: Spare) -> Array:
         return ahead
     in_utc = is_in_utc(series)
     if len(spare.offsets) > 1 and in_utc.any():
-        raise bad_cell(
-            series,
-            in_utc,
-            "which is in UTC, but the model learned local hours at several offsets.",
-            "Write each time with its local offset, or set `timezone` in [data] and run `truegauge "
-            "evaluate`.",
-        )
+        problem = "which is in UTC, but the model learned local hours at several offsets."
+        remedy = "Write each time with its offset, or set `timezone` in [data] and run `truegauge evaluate`."
+        raise bad_cell(series, in_utc, problem, remedy)
     return np.where(in_utc, np.timedelta64(spare.offsets[0], "m"), ahead)
 
 

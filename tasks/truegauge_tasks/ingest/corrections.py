@@ -48,19 +48,17 @@ def read_correction(work: Workspace, production: Production, name: str) -> Corre
         keys = identity.id_keys(ids, table.times)
         return Correction(delivery, readable, keys[table.cells.index.isin(readable.cells.index)])
     before = delivery.seen.rows
-    if len(before) != len(table):
-        raise InputError(
-            f"Rows without an id are matched by their order, but {feed.name} had "
-            f"{counted(len(before), 'row')} and has {len(table):,}.",
-            f"Exclude the old ones instead: truegauge exclude --source {feed.name}",
-        )
     keys = identity.content_keys(before, delivery.source, delivery.seen)
-    if _is_reordered(work, production, table, keys):
-        raise InputError(
-            f"Rows without an id are matched by their order, but {feed.name} has them in another.",
-            f"Restore it, or exclude the old ones instead: truegauge exclude --source {feed.name}",
-        )
-    return Correction(delivery, table, keys)
+    if len(before) != len(table):
+        fault = f"had {counted(len(before), 'row')} and has {len(table):,}"
+    elif _is_reordered(work, production, table, keys):
+        fault = "has them in another"
+    else:
+        return Correction(delivery, table, keys)
+    raise InputError(
+        f"Rows without an id are matched by their order, but {feed.name} {fault}.",
+        f"Exclude the old ones instead: truegauge exclude --source {feed.name}",
+    )
 
 
 def _is_reordered(work: Workspace, production: Production, table: Table, keys: Array) -> bool:
@@ -70,17 +68,12 @@ def _is_reordered(work: Workspace, production: Production, table: Table, keys: A
         places = identity.places_by_position(db, keys, rows.find(db, "key", keys.tolist()))
     if places.empty or len(schema.features) < 2:
         return False
-    first, last = places.index[[0, -1]]
-    stored = pd.concat(
-        [features_or_blank(part, schema) for _, part in work.log.tables(int(first), int(last) + 1)]
-    )
+    first, stop = int(places.index[0]), int(places.index[-1]) + 1
+    stored = pd.concat([features_or_blank(part, schema) for _, part in work.log.tables(first, stop)])
     old, new = stored.iloc[places.index - first], features_or_blank(table.take(places.to_numpy()), schema)
-    varied = old.columns[old.nunique() > 1]
-    in_place = changed_cells(old[varied], new[varied])
-    in_order = changed_cells(
-        *(each[varied].apply(lambda cells: cells.sort_values().array) for each in (old, new))
-    )
-    return bool(in_place.any().all() and not in_order.any().all())
+    old = old.loc[:, old.nunique() > 1]
+    in_order = (each.apply(lambda cells: cells.sort_values().array) for each in (old, new))
+    return bool(changed_cells(old, new).any().all() and not changed_cells(*in_order).any().all())
 
 
 def save_correction(db: Transaction, production: Production, correction: Correction) -> None:

@@ -130,9 +130,8 @@ def identify(
 ) -> Identified:
     if ids is None:
         tables = earlier.tables(db)
-        found = _by_content(
-            db, production, with_key_columns(production, delivery, earlier.key_columns), table
-        )
+        delivery = with_key_columns(production, delivery, earlier.key_columns)
+        found = _by_content(db, production, delivery, table)
         found = _with_copies_known(db, production, found, tables)
         _refuse_mended_copy(db, production, delivery, found)
     else:
@@ -213,10 +212,7 @@ def _by_content(db: Transaction, production: Production, delivery: Delivery, tab
     known = rows.find(db, "key", keys.tolist() if seen.had_rows or source.key_prefix else [])
     # Of a table in parts, `edition_for` has judged the whole.
     if source.rows and delivery.part is None and not _same_table(hashes.to_numpy(), seen, len(known), source):
-        anew = replace(delivery, sources=(_next_edition(source),))
-        return _by_content(
-            db, production, with_key_columns(production, anew, [source.key_columns or ()]), table
-        )
+        return _by_content(db, production, replace(delivery, sources=(_next_edition(source),)), table)
     return Identified(delivery, table, None, pd.Series(keys, hashes.index, object), hashes, known)
 
 
@@ -255,9 +251,8 @@ def edition_for(hashes: Array, seen: SeenHashes, source: SourceState) -> SourceS
 
 
 def _next_edition(source: SourceState) -> SourceState:
-    return SourceState(
-        source.role, source.name, source.fingerprint, edition=source.edition + 1, address=source.address
-    )
+    kept = {name: getattr(source, name) for name in ("fingerprint", "address", "key_columns")}
+    return SourceState(source.role, source.name, edition=source.edition + 1, **kept)
 
 
 def _same_table(now: Array, seen: SeenHashes, known: int, source: SourceState) -> bool:

@@ -209,18 +209,9 @@ def _relabel_known(
     # A row that is exported again with its first label must not undo a correction from `labels`.
     overruled = labels_differ(known["label"].to_numpy(object), given, production.schema)
     if overruled.any() and not settings.labels_cursor:  # which remembers only its latest labels
-        overruled[overruled] = _named_by_labels(db, known[overruled])
+        named = [sources.seen(db, source, "rows") for source in sources.states(db, "labels").values()]
+        names = [identity.key_hashes(known[name].fillna("").to_numpy(object)) for name in ("key", "id")]
+        overruled &= np.isin(names, np.concatenate([names[0][:0], *named])).any(axis=0)
+    note = f"Labels in {found.delivery.source.name} that `labels` overrules: {overruled.sum():,}."
     result = relabel(db, known[~overruled], given[~overruled], production.schema)
-    note = (
-        f"In {counted(int(overruled.sum()), 'row')} of {found.delivery.source.name}, `labels` overrules the "
-        "label."
-    )
     return result + IngestResult(notes=(note,) if overruled.any() else ())
-
-
-def _named_by_labels(db: Transaction, known: pd.DataFrame) -> Array:
-    is_named = np.zeros(len(known), bool)
-    hashes = [identity.key_hashes(known[name].fillna("").to_numpy(object)) for name in ("key", "id")]
-    for source in sources.states(db, "labels").values():
-        is_named |= np.isin(hashes, sources.seen(db, source, "rows")).any(axis=0)
-    return is_named

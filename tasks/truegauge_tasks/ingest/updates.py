@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -86,12 +87,9 @@ def join_files_of_table(store: Store, table: str) -> SourceState | None:
                 "Give the project a new `name`, so that all is read afresh.",
             )
         joined, every = SourceState("rows", table, key_columns=files[0].key_columns), np.concatenate(hashes)
-        old = [
-            identity.content_keys(each, file, SeenHashes()) for each, file in zip(hashes, files, strict=True)
-        ]
-        rows.rekey(
-            db, np.concatenate(old).tolist(), identity.content_keys(every, joined, SeenHashes()).tolist()
-        )
+        keys_of = partial(identity.content_keys, seen=SeenHashes())
+        old = np.concatenate(list(map(keys_of, hashes, files)))
+        rows.rekey(db, old.tolist(), keys_of(every, joined).tolist())
         # The table holds a row once, however often it has copied it to another file.
         copies = np.concatenate([copies_before(each) for each in hashes])
         held = every[~pd.MultiIndex.from_arrays([every, copies]).duplicated()]

@@ -32,8 +32,7 @@ def check_evaluate(work: Workspace, *, tracked: bool = True) -> None:
     services.check(settings.alerts.urls)
     if work.has_store:
         _check_same_question(work, dataset.schema)
-        check_roles(work, roles_of(dataset.schema))
-        _check_same_keys(work, dataset.schema)
+        check_roles(work, roles_of(dataset.schema, (*_ROLES, "time_kind")))
         _check_comparable(work, dataset.schema)
 
 
@@ -46,20 +45,6 @@ def check_adopt(work: Workspace) -> None:
     change = check_roles(work, declared_roles(work))
     if change:
         raise InputError(f"{change}. Restore it, or give the project another `name` to start afresh.")
-
-
-def _check_same_keys(work: Workspace, new: "Schema") -> None:
-    """A time is part of each row's key, so as a date it would make every stored row new again."""
-    from truegauge_tasks.store import rows
-
-    with work.store.transaction() as db:
-        old, stored = present_schema(work), rows.count(db)
-    if stored and old and old.time and (old.time_kind == "number") != (new.time_kind == "number"):
-        then, now = ("numbers", "dates") if old.time_kind == "number" else ("dates", "numbers")
-        raise InputError(
-            f"{old.time[0]!r} now reads as {now}, but {stored:,} production rows are stored with {then}.",
-            "Restore that column and `date_format`, or give the project another `name` to start afresh.",
-        )
 
 
 def _check_comparable(work: Workspace, new: "Schema") -> None:
@@ -174,7 +159,10 @@ def check_roles(work: Workspace, roles: dict[str, Any]) -> str | None:
 
 def differing_role(roles: dict[str, Any], schema: "Schema") -> str | None:
     for role, value in roles.items():
-        if not _unchanged(role, value, schema):
+        # A time is part of each row's key, so as a date it would make every stored row new again.
+        if role == "time_kind" and (value == "number") != (schema.time_kind == "number"):
+            return f"The time was read as {schema.time_kind}s, and is now read as {value}s (`date_format`)"
+        if role != "time_kind" and not _unchanged(role, value, schema):
             return f"`{role}` in [data] was {_shown(getattr(schema, role))} and is now {_shown(value)}"
     return None
 

@@ -109,12 +109,10 @@ def _with_features(
     work: Workspace, schema: Schema, column: PredictionColumns, reference: pd.DataFrame, stored: int
 ) -> Schema:
     """A reference that is set late brings those of its columns that the latest row has."""
-    for _, latest in list(work.log.tables(stored - 1, stored)):
-        names = [*latest.cells.columns, *schema.columns]
-        shared = dict.fromkeys(match_columns(reference.columns, names).values())
-        if learned := _learn_features(work.project, schema, column, reference[list(shared)]):
-            return schema.model_copy(update={name: getattr(learned, name) for name in _OF_FEATURES})
-    return schema
+    latest = [name for _, row in work.log.tables(stored - 1, stored) for name in row.cells]
+    shared = dict.fromkeys(match_columns(reference.columns, [*latest, *schema.columns]).values())
+    learned = _learn_features(work.project, schema, column, reference[list(shared)])
+    return schema.model_copy(update={name: getattr(learned, name) for name in _OF_FEATURES})
 
 
 def _with_threshold(model: Logged, work: Workspace, reference: pd.DataFrame | None) -> Logged:
@@ -172,17 +170,17 @@ def _learn(project: Project, column: PredictionColumns, reference: pd.DataFrame 
     data = data_settings(first, project.settings)
     schema = served_schema(first, data, prediction=column, labels=first_tables(project, "labels"))
     if reference is not None:
-        schema = _learn_features(project, schema, column, reference) or schema
+        schema = _learn_features(project, schema, column, reference)
     return Logged.seen_in(first, schema, column)
 
 
 def _learn_features(
     project: Project, schema: Schema, column: PredictionColumns, reference: pd.DataFrame
-) -> Schema | None:
+) -> Schema:
     """The reference's other columns, if it has any, are features whose drift can be followed."""
     data, version = project.settings.data, project.settings.production.version
     others = [version, *(each.column for each in project.settings.alarm.business), *data.ignore]
     ignored = [*column_names(column), *match_columns(reference.columns, filter(None, others))]
     with suppress(InputError):
         return build_dataset(reference, data.updated(ignore=ignored, task=schema.task)).schema
-    return None
+    return schema

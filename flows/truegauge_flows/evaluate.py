@@ -7,9 +7,10 @@ from typing import Any
 from truegauge.selection.outcome import Selection
 from truegauge_flows.running import job, keep_report, opened, settle, summarise
 from truegauge_tasks import links, training
-from truegauge_tasks.publish import notify, reports, status
+from truegauge_tasks.publish import notify, status
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.task import whole
+from truegauge_tasks.tracking.stories import REPORT
 from truegauge_tasks.versions import register
 
 
@@ -78,6 +79,6 @@ def evaluate_flow(config: str | Path) -> Evaluation:
         settle(work)  # the monitoring page now links to the report
         actions = status.actions_since(work, start)
         lines = [selection.summary, *(action.reason for action in actions), f"Report: {report}"]
-        in_mlflow = {"Open in MLflow": link, "Report": link and links.artifact(link, reports.REPORT)}
+        in_mlflow = {"Open in MLflow": link, "Report": link and links.artifact(link, REPORT)}
         summarise(work, "evaluate", lines, in_mlflow)
         return Evaluation(selection, report, version, is_new, run_id, link, status.serving(work), actions)

@@ -5,19 +5,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from prefect import Flow, get_run_logger
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.states import Completed
+
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.verdict import Verdict
 from truegauge.wording import sentence
 from truegauge_flows.handover import hand_over
 from truegauge_flows.running import RetrainError, announce, job, opened, summarise
 from truegauge_tasks.alerts import failures
-from truegauge_tasks.errors import Unavailable, Unloadable
+from truegauge_tasks.errors import MlflowDown, Unavailable, Unloadable
 from truegauge_tasks.ingest import labels, rows
 from truegauge_tasks.ingest.deliveries import IngestResult
 from truegauge_tasks.monitor import experiments, steps
 from truegauge_tasks.publish import events, notify, pages, status
 from truegauge_tasks.run.workspace import Workspace
+from truegauge_tasks.secrets import printable, without_secrets
 from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.task import service_task
 from truegauge_tasks.versions import adopted, checks, logged, register
 
 _MOST_SECONDS = 6 * 3600  # a run that hangs would have every later tick cancelled
@@ -90,7 +97,18 @@ class Monitoring:
         }
 
 
-@job("monitor", timeout_seconds=_MOST_SECONDS)
+def _mark_problems(flow: Flow[Any, Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """A run that could not read its input has done its work, but must not look like any other."""
+    problems = state.result(_sync=True).status["problems"]  # type: ignore[call-overload]
+    for problem in problems:
+        get_run_logger().warning("%s", printable(without_secrets(problem)))
+    if problems:
+        marked: State[Any] = Completed(name="Problem", message=printable(without_secrets(problems[0])))
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_state(flow_run.id, marked, force=True)
+
+
+@job("monitor", timeout_seconds=_MOST_SECONDS, on_completion=[_mark_problems])
 def monitor_flow(config: str | Path) -> Monitoring:
     """Score new production rows, join labels, alert, and start a retrain when the model has decayed.
 
@@ -118,8 +136,15 @@ def monitor_flow(config: str | Path) -> Monitoring:
             register.carry_out_moves(work)
             events.send_events(work)
         notify.run_worked(work, "monitor")
-        announce(work)
-        _retrain_if_due(work, config)
+        try:
+            announce(work)
+            _retrain_if_due(work, config)
+        except MlflowDown as error:  # it answered at the start, but may refuse every upload
+            if not work.settings.production.source:
+                raise
+            others = [problem for problem in status.problems(work) if problem.key != "mlflow"]
+            steps.note_problems(work, (*others, _outage(error)))
+            announce(work)
         steps.prune(work)
 
         now, verdict = status.bookmark(work), status.verdict_of(work)
@@ -147,7 +172,7 @@ def _take_in_production(work: Workspace) -> tuple[IngestResult, bool]:
 
 def _ingest(work: Workspace) -> IngestResult:
     """Models are loaded for new rows, for new labels, and to see whether a failure is over."""
-    if failures.standing(work.project) or status.has_problems(work):
+    if failures.standing(work.project) or status.problems(work):
         register.load_models(work)
     taken = rows.ingest_rows(work)
     taken += labels.ingest_labels(work, rows_are_unread=bool(taken.problems))
@@ -166,10 +191,27 @@ def _prepare_champion(work: Workspace) -> bool:
 
 def _sync_alias(work: Workspace) -> tuple[Notice, ...]:
     try:
-        return adopted.follow_alias(work) or register.sync_alias(work)
+        problems = adopted.follow_alias(work) or register.sync_alias(work)
+        if any(problem.key == "mlflow" for problem in status.problems(work)):
+            _catch_up(work)
     except Unavailable as error:
-        meanwhile = "Scoring goes on with the last known champion; logging and retraining wait."
-        return (Notice(key="mlflow", reason=f"{sentence(str(error))} {meanwhile}"),)
+        return (_outage(error),)
+    return problems
+
+
+@service_task("Catch up with MLflow")
+def _catch_up(work: Workspace) -> None:
+    """An outage is over only once MLflow has taken what it missed."""
+    work.tracker.check_uploads()
+    pages.publish(work, retry=True)
+    with work.store.lock("training", wait=False) as locked:
+        if locked:
+            register.upload_drafts(work)
+
+
+def _outage(error: Unavailable) -> Notice:
+    meanwhile = "Scoring goes on with the last known champion; logging and retraining wait."
+    return Notice(key="mlflow", reason=f"{sentence(str(error))} {meanwhile}")
 
 
 def _retrain_if_due(work: Workspace, config: str | Path) -> None:

@@ -63,26 +63,29 @@ def retrain_flow(config: str | Path) -> Retraining:
             register.check_experiment(work)
             register.load_champion(work)
         retrain = training.start_retrain(work)
-        if retrain is not None:
-            _train(work, retrain)
+        version = None if retrain is None else _train(work, retrain)
         notify.run_worked(work, "retrain")
         settle(work)
         actions = status.actions_since(work, start)
         lines = [action.reason for action in actions] or ["No retrain is due."]
         failures = [without_secrets(action.reason) for action in actions if action.kind == "failed"]
-        failed_run = register.log_failure(work, failures[0]) if failures else None
-        summarise(work, "retrain", lines, pages.links_in_mlflow(work) | {"Open in MLflow": failed_run})
+        in_mlflow = pages.links_in_mlflow(work)
+        if failures:
+            in_mlflow["Open in MLflow"] = register.log_failure(work, failures[0])
+        elif version is not None:
+            _, in_mlflow["Open in MLflow"] = register.run_of(work, version)
+        summarise(work, "retrain", lines, in_mlflow)
         if failures:
             raise RetrainError(failures[0])
         return Retraining(status.serving(work), actions)
 
 
-def _train(work: Workspace, retrain: int) -> None:
-    """A fault in the data or the code ends the retrain. After an outage it stays due, for the next run."""
+def _train(work: Workspace, retrain: int) -> int | None:
+    """The new version. A fault in the data or the code ends the retrain; after an outage it stays due."""
     try:
         trained = training.train_challenger(work, retrain)
         if trained is None:
-            return
+            return None
         challenger, history = trained
         if isinstance(challenger, CommandsModel):
             selection, run_id = None, command.save(work, whole(challenger), history)
@@ -93,10 +96,11 @@ def _train(work: Workspace, retrain: int) -> None:
             )
     except (InputError, Unforeseen) as error:
         training.record_failure(work, retrain, str(error))
-        return
+        return None
     version = register.register_drafts(work)
     register.sync_alias(work)
     if selection is not None and version is not None:
         settle(work)  # the report takes a while
         page = training.write_report(work, whole(selection), version)
         keep_report(work, version, page, run_id)
+    return version

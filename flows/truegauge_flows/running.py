@@ -16,7 +16,6 @@ from prefect.context import FlowRunContext
 
 from truegauge.errors import InputError
 from truegauge_flows.local.supervision import FLOW_PREFIX, supervised
-from truegauge_tasks import links
 from truegauge_tasks.alerts import failures
 from truegauge_tasks.errors import Unavailable, Unloadable, safe_copy
 from truegauge_tasks.project import load_alerts, load_project
@@ -24,7 +23,9 @@ from truegauge_tasks.publish import notify, reports
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import printable, without_secrets
 from truegauge_tasks.task import service_task
+from truegauge_tasks.tracking.descriptions import code_block
 from truegauge_tasks.tracking.runs import Run
+from truegauge_tasks.tracking.stories import REPORT
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -103,11 +104,7 @@ def keep_report(work: Workspace, version: int, page: str, run_id: str | None) ->
     file = reports.keep(work, version, page)
     if run_id is not None:
         with work.tracker.reachable():
-            run = Run(work.tracker, run_id)
-            run.text(reports.REPORT, file.read_text(encoding="utf-8"))
-            prefect, context = links.prefect_ui(work.project), FlowRunContext.get()
-            if prefect and context and context.flow_run:
-                run.tag("prefect", f"{prefect}/runs/flow-run/{context.flow_run.id}")
+            Run(work.tracker, run_id).text(REPORT, reports.as_evaluated(work, version, page))
     return file
 
 
@@ -117,7 +114,7 @@ def summarise(work: Workspace, name: str, lines: Iterable[str], in_mlflow: Mappi
     known = {text: link for text, link in in_mlflow.items() if link}
     for line in [*lines, *(f"{text}: {link}" for text, link in known.items())]:
         get_run_logger().info("%s", printable(line))
-    parts = [f"    {line}" for line in lines]  # in a code block, users' text is inert
+    parts = [code_block(lines)]
     if known:
         parts.insert(0, " · ".join(f"[{text}]({link})" for text, link in known.items()))
     key = re.sub(r"[^a-z0-9]", "-", f"{FLOW_PREFIX}{name}-{work.settings.name}".lower())

@@ -10,6 +10,10 @@ class Unavailable(RuntimeError):
     """A database or server cannot do its part now. The same command will work once it can."""
 
 
+class MlflowDown(Unavailable):
+    """MLflow, or the place for its artifacts, fails."""
+
+
 class Unloadable(Unavailable):
     """A stored model that can neither answer nor be made again."""
 
@@ -24,7 +28,7 @@ def safe_copy(error: Exception) -> Exception:
         return error
     if isinstance(error, ModelDown):
         return Unloadable(without_secrets(str(error)))
-    for kind in (InputError, Unloadable, Unavailable, OSError):
+    for kind in (InputError, Unloadable, MlflowDown, Unavailable, OSError):
         if isinstance(error, kind):
             return kind(without_secrets(str(error)))
     copy = Unforeseen(f"{type(error).__name__}: {detail(error)}")

@@ -186,11 +186,11 @@ def test_a_key_that_the_champion_does_not_have_is_refused_until_evaluate_has_run
 
 
 def test_a_model_served_elsewhere_gets_past_a_bad_start_and_an_outage(project, monkeypatch):
-    from truegauge_tasks.errors import Unavailable
+    from truegauge_tasks.errors import MlflowDown
     from truegauge_tasks.tracking.client import Tracker
 
     def away(_):
-        raise Unavailable("MLflow is away.")
+        raise MlflowDown("MLflow is away.")
 
     for number in range(10):
         project.write(f"incoming/0-{number}.csv", arrivals(0).assign(guess=0, score=0.5))

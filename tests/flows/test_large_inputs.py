@@ -122,7 +122,8 @@ def test_a_retrain_on_too_many_rows_says_that_it_took_a_sample(trained):
     trained.configure(retrain={"most_rows": 1000, "refresh": 15, "history": "all"})
     done = trained.feed(arrivals(3000))
     assert any("a sample of the 3,000 from production" in each["reason"] for each in done["actions"])
-    assert "a sample of the 3,000" in trained.mlflow.get_model_version("shop", "2").description
+    description = trained.mlflow.get_model_version("shop", "2").description
+    assert "a sample of the 3,000" in " ".join(description.split())
     evaluated = trained.run("evaluate")
     assert "sampled_rows" in [each["code"] for each in evaluated["findings"]]
     assert evaluated["rows"] == pytest.approx(2000 + 1000, abs=100)

@@ -44,7 +44,8 @@ def test_promotion_can_wait_for_a_person_while_the_alarm_fails_the_command(train
     assert trained.cli("monitor", "--fail-on-alarm").status == 0
 
 
-def test_a_retrain_that_fails_says_why_and_the_champion_stays(trained, prefect_api):
+def test_a_retrain_that_fails_says_why_and_the_champion_stays(trained, prefect_api, monkeypatch):
+    monkeypatch.setenv("PREFECT_UI_URL", "http://prefect.example.com")
     trained.configure(selection={"candidates": ["no_such_module.Model"]})
     outcome = trained.feed(arrivals(1200, change=0))
     assert (kinds(outcome), outcome["champion"]) == (["alarm", "retrain", "failed"], 1)
@@ -57,6 +58,7 @@ def test_a_retrain_that_fails_says_why_and_the_champion_stays(trained, prefect_a
     prefect, retrains = Prefect(prefect_api), {"name": {"any_": ["truegauge-retrain"]}}
     latest = max(prefect.find("flow_runs", flows=retrains), key=lambda run: run["created"])
     assert latest["state_type"] == "FAILED"
+    assert in_mlflow.data.tags["prefect"] == f"http://prefect.example.com/runs/flow-run/{latest['id']}"
 
     def log():
         return "\n".join(entry["message"] for entry in prefect.of_run("logs", latest["id"]))

@@ -73,12 +73,14 @@ def test_a_rejected_model_keeps_the_champions_report_until_it_is_promoted(projec
     project.feed(arrivals(400))
     second = project.run("evaluate", "--candidates", "baseline")
     assert Path(second["report"]).name == "evaluation-v2.html"
-    for html in (
-        written(project, "evaluation-v2.html"),
-        in_mlflow(project, second["run_id"], "evaluation.html"),
-    ):
-        tone, text = verdict(html)
-        assert tone == "bad" and text.startswith("Version 2 was not promoted. Version 1 is the champion.")
+    tone, text = verdict(written(project, "evaluation-v2.html"))
+    assert tone == "bad" and text.startswith("Version 2 was not promoted. Version 1 is the champion.")
+    _, text = verdict(in_mlflow(project, second["run_id"], "evaluation.html"))
+    assert text.startswith("This is version 2 as it was evaluated.") and "is rejected" in text
+
+    # As an earlier release left it.
+    project.mlflow.log_text(first["run_id"], written(project, "evaluation.html"), "evaluation.html")
+    project.mlflow.delete_tag(first["run_id"], "status")
     assert "Challenger not promoted" in written(project)
     project.run("evaluate", "--no-track")
     assert "Report 1" in written(project, "evaluation.html")
@@ -88,6 +90,7 @@ def test_a_rejected_model_keeps_the_champions_report_until_it_is_promoted(projec
     assert "Report 2" in written(project, "evaluation.html")
     assert verdict(written(project, "evaluation.html"))[1].startswith("Version 2 is the champion.")
     assert verdict(written(project, "evaluation-v1.html"))[1].startswith("Version 1 does not serve now.")
+    assert "is the champion" not in in_mlflow(project, first["run_id"], "evaluation.html")
 
 
 @pytest.mark.direct

@@ -7,10 +7,12 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from prefect.logging.handlers import APILogWorker
 
 from support.projects import customers
 from support.recovery import decayed
 from support.servers import PATIENCE, Prefect, wait_for
+from truegauge_flows.local.supervision import drain
 from truegauge_tasks.project import load_project
 
 pytestmark = pytest.mark.slow
@@ -117,7 +119,14 @@ def test_the_summary_in_prefect_links_to_mlflow_and_keeps_users_text_inert(train
     assert link.startswith("[Open in MLflow](http://mlflow.example.com/#/experiments/")
     assert re.search(r"\[Monitoring page\]\(\S+/artifacts/monitor.html", link)
     assert all(line.startswith("    ") for line in lines)
-    assert "Rows scored: 100" in lines[0] and "[a](b)" in lines[1]
+    assert "Rows scored: 100" in lines[0] and "[a](b)" in summary["data"]
+    assert all(len(line) < 100 for line in lines if " " in line.strip())
+
+    # The file that cannot be read must not pass for a run like any other.
+    prefect = Prefect(prefect_api)
+    assert (prefect.state(run)["type"], prefect.state(run)["name"]) == ("COMPLETED", "Problem")
+    drain(APILogWorker)
+    assert any(log["level"] == 30 and "[a](b)" in log["message"] for log in prefect.of_run("logs", run))
 
 
 def test_a_killed_run_is_closed_though_filelock_deletes_what_it_unlocks(project, monkeypatch):

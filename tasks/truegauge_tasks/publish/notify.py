@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 from truegauge.lifecycle.steps import REVIEW
+from truegauge.lifecycle.verdict import Verdict, failing_runs
 from truegauge_tasks.alerts import failures, outbox
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import Project
-from truegauge_tasks.publish import pages
+from truegauge_tasks.publish import pages, production_run
 from truegauge_tasks.publish.status import verdict_of
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.versions.catalogue import cycle_of
@@ -37,12 +38,17 @@ def settle(work: Workspace, *, to_mlflow: bool = True) -> None:
 def run_failed(project: Project, work: Workspace | None, job: str, reason: str, *, alert: bool) -> None:
     """Turns the page red, however little still works. `work` is None if the project file cannot be read."""
     failures.note(project, job, reason)
+    failing, announced = failures.standing(project), False
     with suppress(Exception):  # nothing here may hide the failure that is being reported
-        pages.show_failure(project, failures.standing(project))
+        pages.show_failure(project, failing)
         if work is not None and work.has_store:
             announce(work)
+            announced = True
     if alert:
         failures.failed(project, job, reason)
+    if not announced:
+        with suppress(Exception):
+            production_run.show_failure(project, Verdict.of(failing_runs(failing)))
 
 
 def run_worked(work: Workspace, job: str) -> None:

@@ -8,26 +8,23 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from truegauge.config.project import Settings
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import UNLOGGED_LOOKS, WATCHING_SINCE
 from truegauge.lifecycle.policy.levels import levels
 from truegauge.lifecycle.policy.state import State
-from truegauge.lifecycle.row_log import ClosedWindow
 from truegauge.lifecycle.verdict import Verdict, failing_runs
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.records import Window
 from truegauge.monitoring.windows.history import History
-from truegauge.report.page import Link, with_headline, with_time, without_links
+from truegauge.report.page import Link, with_headline, with_time
 from truegauge.report.pages import monitor
 from truegauge.report.pages.headlines import production_headline
 from truegauge_tasks import links
 from truegauge_tasks.alerts.outbox import PRODUCTION_RUN, page_link
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.project import MONITOR_PAGE, Project
-from truegauge_tasks.publish import reports, status
+from truegauge_tasks.publish import production_run, reports, status, stories
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.secrets import without_secrets
 from truegauge_tasks.store import batches, decisions, facts, windows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.tracking.runs import lasting_run
@@ -36,57 +33,31 @@ from truegauge_tasks.versions.catalogue import cycle_of
 W = TypeVar("W", bound=Window)
 
 _WINDOWS_SHOWN = 1000
-_DRAWN_FROM, _LOGGED_FROM = "page drawn from", "page logged from"  # facts: digests of what it shows
+_DRAWN_FROM = "page drawn from"  # a fact: the digest of what it shows
 
 
-def publish(work: Workspace, *, to_mlflow: bool = True) -> None:
-    """Draws the page. Whatever MLflow misses while it is away, it gets from a later call."""
+def publish(work: Workspace, *, to_mlflow: bool = True, retry: bool = False) -> None:
+    """Draws the page. Whatever MLflow misses while it is away, it gets from a later call, or a `retry`."""
     cycle = cycle_of(work)
     with work.store.lock("publishing"):
         verdict = status.verdict_of(work)
         page = draw_page(work, verdict)
         with cycle.transaction():
-            if not to_mlflow or any(problem.key == "mlflow" for problem in cycle.state().problems):
+            is_away = any(problem.key == "mlflow" for problem in cycle.state().problems)
+            if not to_mlflow or (is_away and not retry):
                 return
             monitored = cycle.journal.recall(WATCHING_SINCE) is not None
             looks = cycle.journal.recall(UNLOGGED_LOOKS) or []
         if page and monitored:
-            _log_production(work, page, verdict)
+            production_run.log(work, page, verdict)
+        stories.tell(work)
         for look in looks:
             with lasting_run(work.tracker, look.run, "experiment") as run:
                 run.steps([(look.step, look.at, look.figures)])
-                run.tag("verdict", look.summary)
+                run.tags({"verdict": look.summary})
             with cycle.transaction():
                 left = [each for each in cycle.journal.recall(UNLOGGED_LOOKS) or () if each != look]
                 cycle.journal.remember(UNLOGGED_LOOKS, left or None)
-
-
-def _log_production(work: Workspace, page: str, verdict: Verdict) -> None:
-    store, tracker = work.store, work.tracker
-    with store.transaction() as db:
-        basis = _digest(facts.get(db, _DRAWN_FROM), tracker.uri)
-        if facts.get(db, _LOGGED_FROM) == basis:
-            return
-    with lasting_run(tracker, "production", "production") as run:
-        run.text(MONITOR_PAGE, without_links(page))
-        tags = {"condition": verdict.condition, "verdict": verdict.sentence, "next_step": verdict.next_step}
-        if prefect := links.prefect_ui(work.project):  # every time, as `up` may start later
-            tags["prefect"] = f"{prefect}/runs"
-        for name, value in tags.items():
-            run.tag(name, without_secrets(value))
-        with store.transaction() as db:
-            facts.put(db, PRODUCTION_RUN, [tracker.experiment, run.id])
-            unlogged = windows.unlogged(db)
-        while unlogged:
-            run.steps(
-                (window.record.number, window.measured, _figures(window, work.settings))
-                for window in unlogged
-            )
-            with store.transaction() as db:
-                windows.mark_logged(db, unlogged)
-                unlogged = windows.unlogged(db)
-    with store.transaction() as db:
-        facts.put(db, _LOGGED_FROM, basis)
 
 
 def draw_page(work: Workspace, verdict: Verdict) -> str | None:
@@ -209,25 +180,3 @@ def _dated(db: Transaction, undated: Sequence[W], spans: Sequence[tuple[int, int
         window.but(first_time=first, last_time=last)
         for window, first, last in zip(undated, times[::2], times[1::2], strict=True)
     ]
-
-
-def _figures(window: ClosedWindow, settings: Settings) -> dict[str, float | None]:
-    record = window.record
-    figures = {name: reading.value for name, reading in record.metrics.items()}
-    figures |= {f"business/{name}": reading.value for name, reading in record.business.items()}
-    named = (each for each in record.segments if each.column == settings.production.version)
-    figures |= {f"version/{each.value}": each.score.value for each in named}
-    if record.drift is not None:
-        figures["drift/largest_feature"] = max(
-            (effect.size for effect in record.drift.features), default=None
-        )
-        figures["drift/prediction"] = record.drift.prediction.size if record.drift.prediction else None
-        figures["drift/unseen_categories"] = record.drift.unseen_share
-    return figures | {
-        "baseline": window.baseline,
-        "estimate": record.estimate.value if record.estimate else None,
-        "alarm": window.alarm,
-        "label_coverage": record.coverage,
-        "rows": record.rows,
-        "model_version": max(int(version) for version in (record.model_version or "0").split(",")),
-    }

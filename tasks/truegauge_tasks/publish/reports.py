@@ -4,14 +4,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from truegauge.monitoring.windows.history import Event
-from truegauge.report.page import with_headline
+from truegauge.report.page import Headline, when, with_headline
 from truegauge.report.pages.headlines import version_headline
+from truegauge.wording import byline, sentence
 from truegauge_tasks.project import Project, write_whole
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.decisions import Entry
+from truegauge_tasks.tracking.stories import REPORT
 
-REPORT = "evaluation.html"
 VERDICTS = ("promote", "adopt", "reject", "wait", "hold", "trial")
 _RECENT_ACTIONS = 100
 
@@ -49,6 +50,20 @@ def refresh(work: Workspace, *also: int) -> Path | None:
         if champions is not None and _text(champions) != _text(shared):
             write_whole(shared, _text(champions))
     return champions
+
+
+def as_evaluated(work: Workspace, version: int, page: str) -> str:
+    """The report under a headline that stays true, for the copy in MLflow."""
+    with work.store.transaction() as db:
+        first = [entry for entry in decisions.of_kinds(db, *VERDICTS) if entry.version == version][:1]
+    step = "Whether it serves now is in the description of this run, and of the version in the registry."
+    lead = f"This is version {version} as it was evaluated."
+    return with_headline(page, Headline(lead, step, detail="".join(map(dated, first))))
+
+
+def dated(entry: Entry) -> str:
+    at = when(datetime.fromtimestamp(entry.at, UTC))
+    return f"{at} UTC: {sentence(entry.reason)} {byline(entry.actor, entry.note)}".strip()
 
 
 def as_event(entry: Entry) -> Event:

@@ -9,7 +9,7 @@ from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import problem_of, state_of, trial_of
 from truegauge.lifecycle.policy.levels import levels
 from truegauge.lifecycle.policy.pace import next_refresh
-from truegauge.lifecycle.policy.state import State
+from truegauge.lifecycle.policy.state import Notice, State
 from truegauge.lifecycle.verdict import Verdict, failing_runs, no_model_yet, verdict
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.columns.breaks import sentences
@@ -51,8 +51,8 @@ def serving(work: Workspace) -> int | None:
     return cycle_of(work).state().serving
 
 
-def has_problems(work: Workspace) -> bool:
-    return bool(cycle_of(work).state().problems)
+def problems(work: Workspace) -> tuple[Notice, ...]:
+    return cycle_of(work).state().problems
 
 
 def retrain_due(work: Workspace) -> bool:

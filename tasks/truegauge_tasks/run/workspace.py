@@ -52,7 +52,7 @@ class Workspace:
     def tracker(self) -> "Tracker":
         from truegauge_tasks.tracking.client import Tracker
 
-        return Tracker(self.project)
+        return Tracker(self.project, actor=self.signature.actor)
 
     @cached_property
     def hosts(self) -> "Hosts":

@@ -95,6 +95,10 @@ def since_window(db: Transaction, window: int) -> list[Entry]:
     return _entries(db, actions.c.after_window >= window)
 
 
+def of_kinds(db: Transaction, *kinds: str) -> list[Entry]:
+    return _entries(db, actions.c.kind.in_(kinds))
+
+
 def latest_about(db: Transaction, version: int, kinds: tuple[str, ...]) -> Entry | None:
     found = _entries(db, actions.c.version == version, actions.c.kind.in_(kinds))
     return found[-1] if found else None

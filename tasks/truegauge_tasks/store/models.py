@@ -183,6 +183,11 @@ def refit_of(db: Transaction, original: int, *, after: int) -> int | None:
     return found
 
 
+def original_of(db: Transaction, refit: int) -> int | None:
+    found: int | None = db.scalar(sa.select(_REFIT_OF).where(models.c.version == refit))
+    return found
+
+
 def numbers(db: Transaction) -> list[int]:
     return list(db.scalars(sa.select(models.c.version).where(models.c.version.is_not(None))))
 

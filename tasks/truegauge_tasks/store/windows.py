@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from truegauge.lifecycle.row_log import ClosedWindow
+from truegauge.lifecycle.row_log import ClosedWindow, Scores
 from truegauge.monitoring.records import Window
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import windows
@@ -48,6 +48,17 @@ def last_measured(db: Transaction) -> float | None:
 
 def stops(db: Transaction) -> list[int]:
     return list(db.scalars(sa.select(windows.c.stop).order_by(windows.c.number)))
+
+
+def served(db: Transaction) -> list[tuple[int, list[int], Scores]]:
+    """Each window's number, the versions that served it, and the scores of all that scored it."""
+    found = db.execute(
+        sa.select(windows.c.number, windows.c.record["model_version"].as_string(), windows.c.scores)
+    )
+    return [
+        (number, [int(each) for each in (by or "").split(",") if each], scores)
+        for number, by, scores in found
+    ]
 
 
 def stale(db: Transaction, start: int) -> list[ClosedWindow]:

@@ -14,7 +14,7 @@ def log_audit(run: Run, found: Audit, report: Path) -> None:
         {column: ", ".join(map(str, results[column].dropna().unique())) or None for column in varied}
         | {"source": data.source, "target": data.target, "seed": project.settings.selection.seed}
     )
-    run.tag("recommended", found.recommended)
+    run.tags({"recommended": found.recommended})
     run.metrics(
         {
             # MLflow takes no brackets in a name.

@@ -1,9 +1,11 @@
 """Finding the project's MLflow: a server, a database, or a SQLite file of its own."""
 
+import hashlib
 import logging
 import os
 import re
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -15,7 +17,7 @@ from filelock import FileLock
 
 from truegauge.errors import InputError
 from truegauge_tasks import links
-from truegauge_tasks.errors import Unavailable
+from truegauge_tasks.errors import MlflowDown, Unavailable
 from truegauge_tasks.project import Project
 from truegauge_tasks.secrets import detail, without_secrets
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 
+# MLflow lets through the errors of its database's driver, and of those that upload its artifacts.
+_MLFLOWS_LIBRARIES = ("mlflow.", "sql", "requests.", "urllib3.", "boto", "google.", "azure.")
 # MLflow stores where artifacts lie as absolute paths, in these columns.
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -35,8 +39,8 @@ _PATH_COLUMNS = (
 class Tracker:
     """Use `client` and `experiment` inside `with tracker.reachable()`."""
 
-    def __init__(self, project: Project, uri: str | None = None) -> None:
-        self.project = project
+    def __init__(self, project: Project, uri: str | None = None, *, actor: str | None = None) -> None:
+        self.project, self._actor = project, actor
         self.name = project.settings.name
         self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or _sqlite_uri(self._own_database)
         self.registry_uri = uri or os.environ.get("MLFLOW_REGISTRY_URI") or self.uri
@@ -66,10 +70,11 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            # Before its store is up, MLflow lets the database driver's own errors through.
-            if type(error).__module__.startswith(("mlflow.", "sql")):
-                message = f"MLflow failed at {without_secrets(self.uri)}: {detail(error)}"
-                raise Unavailable(message) from None
+            message = f"MLflow failed at {without_secrets(self.uri)}: {detail(error)}"
+            if isinstance(error, ModuleNotFoundError):
+                raise MlflowDown(f"{message}. Install it: MLflow's database or artifacts need it.") from None
+            if type(error).__module__.startswith(_MLFLOWS_LIBRARIES):
+                raise MlflowDown(message) from None
             raise
 
     @cached_property
@@ -99,6 +104,33 @@ class Tracker:
         if found.lifecycle_stage != "active":
             raise Unavailable(f"The MLflow experiment {self.name!r} was deleted. Restore it in MLflow.")
         return str(found.experiment_id)
+
+    @cached_property
+    def origin(self) -> dict[str, str]:
+        """The tags that say who made a run, and from which commit of the project's folder."""
+        from mlflow.utils.git_utils import get_git_commit
+
+        tags = {
+            "mlflow.user": self._actor,
+            "mlflow.source.name": self.project.file.name,
+            "mlflow.source.git.commit": get_git_commit(str(self.project.folder)),
+        }
+        return {name: value for name, value in tags.items() if value}
+
+    def check_uploads(self) -> None:
+        """A model that could not be uploaded would be trained in vain."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        with self.reachable(), tempfile.TemporaryDirectory() as folder:
+            location = self.client.get_experiment(self.experiment).artifact_location
+            probe = Path(folder, "truegauge-probe.txt")
+            probe.write_text("truegauge writes this before it trains, to see that it can.")
+            repository = get_artifact_repository(location, tracking_uri=self.uri)
+            repository.log_artifact(str(probe))  # type: ignore[no-untyped-call]
+
+    def digest(self, content: object) -> str:
+        """Stands for something that was sent to this MLflow. Another one has yet to get it."""
+        return hashlib.sha256(repr((without_secrets(self.uri), content)).encode()).hexdigest()[:16]
 
     def link(self, run_id: str | None = None) -> str | None:
         """The address of a run, or of the experiment, when there is a server to show it."""

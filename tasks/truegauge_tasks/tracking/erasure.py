@@ -9,6 +9,7 @@ from truegauge_tasks.errors import Unavailable
 
 _SENTENCES = {
     "tags": "value",
+    "experiment_tags": "value",
     "model_version_tags": "value",
     "model_versions": "description",
     "registered_models": "description",

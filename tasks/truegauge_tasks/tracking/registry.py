@@ -5,11 +5,12 @@ import sqlite3
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
 from contextlib import closing
 from importlib.metadata import packages_distributions
 from importlib.metadata import version as installed
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from truegauge.data.table import Notation
 from truegauge.frozen import Code
@@ -21,6 +22,8 @@ from truegauge_tasks.tracking.client import Tracker
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
+
+T = TypeVar("T")
 
 ALIAS = "champion"
 KEY = "truegauge.key"
@@ -62,15 +65,20 @@ def champion(tracker: Tracker) -> Identity | None:
     with tracker.reachable():
         if tracker.registry_file is not None:
             return _champion_in(tracker.registry_file, tracker.name)
-        from mlflow.exceptions import MlflowException
+        found = find(tracker.client.get_model_version_by_alias, tracker.name, ALIAS)
+    return None if found is None else identify(found)
 
-        try:
-            found = tracker.client.get_model_version_by_alias(tracker.name, ALIAS)
-        except MlflowException as error:
-            if error.error_code in NOT_FOUND:
-                return None
-            raise
-    return identify(found)
+
+def find(get: Callable[..., T], *arguments: str) -> T | None:
+    """What one of the client's methods gets, or None where MLflow has no such thing."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        return get(*arguments)
+    except MlflowException as error:
+        if error.error_code in NOT_FOUND:
+            return None
+        raise
 
 
 def _champion_in(database: Path, name: str) -> Identity | None:
@@ -95,15 +103,9 @@ def is_ours(version: Identity) -> bool:
 
 
 def key_of(tracker: Tracker, version: int) -> str | None:
-    from mlflow.exceptions import MlflowException
-
     with tracker.reachable():
-        try:
-            return identify(tracker.client.get_model_version(tracker.name, str(version))).key
-        except MlflowException as error:
-            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                return None
-            raise
+        found = find(tracker.client.get_model_version, tracker.name, str(version))
+    return None if found is None else identify(found).key
 
 
 def run_of(tracker: Tracker, version: int) -> str:

@@ -1,5 +1,6 @@
 """A selection in MLflow: a run, a child for each candidate, and a grandchild for each trial."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,10 +9,9 @@ from mlflow.entities import Dataset, DatasetInput
 from truegauge.config.project import Settings
 from truegauge.lifecycle.retraining.challenge import TrainedModel
 from truegauge.selection.outcome import Selection
-from truegauge.validation.intervals import Estimate
-from truegauge_tasks.secrets import printable
 from truegauge_tasks.tracking.client import Tracker
-from truegauge_tasks.tracking.runs import Run, failed_run, new_run
+from truegauge_tasks.tracking.descriptions import code_block
+from truegauge_tasks.tracking.runs import NOTE, Run, failed_run, new_run, with_bounds
 
 _RUN_KINDS = {"evaluate": "evaluate", "alarm": "retrain", "refresh": "refresh"}
 _LOGGED_SETTINGS: Any = {"data": True, "validation": True, "selection": True, "search": True}
@@ -37,9 +37,10 @@ def log_selection(run: Run, selection: Selection, settings: Settings) -> None:
     }
     chosen = {"winner": selection.winner.name, "threshold": selection.model.threshold}
     run.params(shared | chosen | flat)
-    run.metrics(_figures(selection.winner.metrics | {"estimate": selection.estimate}))
-    run.tag("mlflow.note.content", _as_code_block(selection.summary))
-    run.tag("findings", ", ".join(finding.code for finding in selection.findings))
+    run.metrics(with_bounds({"estimate": selection.estimate}))
+    findings = ", ".join(finding.code for finding in selection.findings)
+    # The line that is no code keeps it apart from the version's story, which comes above it.
+    run.tags({NOTE: f"The selection:\n\n{code_block([selection.summary])}", "findings": findings})
     source = Dataset(settings.name, digest, "truegauge", "{}")
     run.tracker.client.log_inputs(run.id, [DatasetInput(source)])
 
@@ -48,8 +49,12 @@ def log_selection(run: Run, selection: Selection, settings: Settings) -> None:
         with new_run(run.tracker, candidate.name, "candidate", run) as child:
             child.params(shared | {"candidate": candidate.name} | _model_params(candidate.params))
             training = {f"training_{selection.metric.name}": candidate.training}
-            child.metrics(_figures(candidate.metrics) | training | {"failed_fits": candidate.failed})
-            child.tag("winner", candidate is selection.winner)
+            child.metrics(with_bounds(candidate.metrics) | training | {"failed_fits": candidate.failed})
+            child.tags({"winner": candidate is selection.winner})
+        if candidate.failed and math.isnan(candidate.metrics[selection.metric.name].value):
+            cause = candidate.metrics[selection.metric.name].note
+            child.tags({NOTE: code_block([f"It has no score: {cause}"])})
+            run.tracker.client.set_terminated(child.id, "FAILED")
         trials = [trial for trial in selection.trials if searched and trial.candidate == candidate.name]
         for number, trial in enumerate(trials, 1):
             with new_run(run.tracker, f"{candidate.name} trial {number}", "trial", child) as leaf:
@@ -69,6 +74,9 @@ def log_challenger(tracker: Tracker, challenger: TrainedModel) -> str:
         else:
             learned = {"rows": len(rows), "data_digest": rows.digest()}
             run.params({"winner": recipe.candidate, "seed": recipe.seed} | learned)
+        # One that learned from production is scored on its latest windows, as `versions.scores` finds them.
+        if (selection := challenger.selection) and not offer.card.through:
+            run.metrics(with_bounds(selection.winner.metrics | {selection.metric.name: selection.estimate}))
         if offer.gate is not None:
             run.metrics({"gate_champion": offer.gate.champion, "gate_challenger": offer.gate.challenger})
     return run.id
@@ -78,23 +86,9 @@ def log_failed_retrain(tracker: Tracker, reason: str) -> str:
     """The id of its run."""
     with tracker.reachable():
         run = failed_run(tracker, "retrain: failed", "retrain")
-        run.tag("mlflow.note.content", _as_code_block(reason))
+        run.tags({NOTE: code_block([reason])})
     return run.id
-
-
-def _figures(estimates: Mapping[str, Estimate]) -> dict[str, float]:
-    return {
-        name + suffix: getattr(estimate, part)
-        for name, estimate in estimates.items()
-        for suffix, part in (("", "value"), ("_low", "low"), ("_high", "high"))
-    }
 
 
 def _model_params(params: Mapping[str, Any]) -> dict[str, str]:
     return {f"model.{name}": str(value) for name, value in params.items()}
-
-
-def _as_code_block(text: str) -> str:
-    """MLflow shows a note as Markdown, and this one quotes users' labels."""
-    lines = text.replace(". ", ".\n").splitlines()
-    return "\n\n".join(f"    {printable(' '.join(line.split()))}" for line in lines)

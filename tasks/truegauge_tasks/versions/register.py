@@ -58,16 +58,23 @@ def register_drafts(work: Workspace) -> int | None:
     Returns the version of the last.
     """
     version = None
-    with work.store.transaction() as db:
-        drafts = [(draft, models.file(db, draft.key), models.code(db, draft)) for draft in models.drafts(db)]
-    for record, file, code in drafts:
-        assert file is not None
-        in_place = record.origin.in_place if record.origin.kind == "adopted" else None
-        version = in_place or registry.register(work.tracker, record, file, code)
+    for record, version in upload_drafts(work):
         with work.store.transaction() as db:
             models.update(db, record, version=version)
             cycle_of(work).tell(Offered(version=version, offer=record.offer))
     return version
+
+
+def upload_drafts(work: Workspace) -> list[tuple[models.ModelRecord, int]]:
+    """Each draft with its version in MLflow, which it gets only once. Hold the training lock."""
+    with work.store.transaction() as db:
+        drafts = [(draft, models.file(db, draft.key), models.code(db, draft)) for draft in models.drafts(db)]
+    uploaded = []
+    for record, file, code in drafts:
+        assert file is not None
+        in_place = record.origin.in_place if record.origin.kind == "adopted" else None
+        uploaded.append((record, in_place or registry.register(work.tracker, record, file, code)))
+    return uploaded
 
 
 @service_task("Keep the alias in step")
@@ -109,8 +116,7 @@ def carry_out_moves(work: Workspace) -> None:
 
 @service_task("Check the experiment")
 def check_experiment(work: Workspace) -> None:
-    with work.tracker.reachable():
-        _ = work.tracker.experiment
+    work.tracker.check_uploads()
 
 
 @service_task("Check the alias")

@@ -76,6 +76,7 @@ def test_a_retrain_is_queued_once_and_again_only_after_it_has_ended(trained, pre
         assert (first["id"] == same["id"] != second["id"], trained.alias()) == (True, 1)
         monkeypatch.setattr("truegauge_flows.handover._LONGEST_WAIT", timedelta(0))
         assert (len(tick()), trained.alias()) == (1, 2)
+    assert trained.run("status")["actions"][-1]["actor"] == "truegauge-monitor/shop"
 
 
 def test_without_a_retrain_deployment_the_retrain_runs_inside_the_monitoring(trained):

@@ -186,7 +186,7 @@ def record_failure(work: Workspace, retrain: int, reason: str) -> None:
 @task("Write the report")
 def write_report(work: Workspace, selection: Selection, version: int) -> str:
     explanation, now = explain(selection, work.progress), datetime.now(UTC)
-    return evaluation_page(selection, explanation, name=work.settings.name, now=now, version=version)
+    return evaluation_page(selection, explanation, name=work.settings.subject, now=now, version=version)
 
 
 def inputs_digest(work: Workspace, selection: Selection) -> str:

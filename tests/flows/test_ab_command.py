@@ -157,6 +157,6 @@ def test_the_page_shows_names_as_text(cli, log, tmp_path, visit):  # noqa: F811
     flags = ["--unit", "user", "--time", "day", "--segments", "os", "--report", "r.html"]
     assert cli("ab", "os.csv", *FLAGS, *flags).status == 0
     page = visit((tmp_path / "r.html").read_text(encoding="utf-8"), width=390)
-    assert page.title() == "bought: A/B test"
+    assert page.title() == "A/B test of bought"
     assert "<i>$os$</i>" in page.text_content("body")
     assert "<b>$new$</b> is better than old" in page.inner_text("body")

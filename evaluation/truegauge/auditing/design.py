@@ -21,6 +21,7 @@ from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import build_estimator, default_recipes
 from truegauge.selection.sizing import sized
 from truegauge.validation.engine import fitter_for
+from truegauge.validation.plan import IN_TIME_ORDER
 
 FEWEST_ROWS = 20  # in a sample, and unseen
 FEWEST_UNSEEN_EVENTS = 10
@@ -186,8 +187,10 @@ def make_design(
     """Raises InputError for whatever cannot be run. `recipes` replace the candidates of `selection`."""
     schema = dataset.schema
     named = selection.updated(candidates=selection.candidates or _CANDIDATES[schema.task])
-    timed = ("rolling",) if dataset.times is not None else ()
-    techniques = tuple(dict.fromkeys(map(_label, settings.techniques or TWELVE + timed)))
+    timed = dataset.times is not None
+    techniques = tuple(dict.fromkeys(map(_label, settings.techniques or TWELVE)))
+    if timed and not (settings.techniques and any(map(keeps_time_order, techniques))):
+        techniques += (_label("rolling"),)
     metrics = tuple(
         metric_for(each, schema, Settings(selection=selection))
         for each in dict.fromkeys(settings.metrics or _METRICS[schema.task])
@@ -196,7 +199,7 @@ def make_design(
     if timed:
         notes.append(
             "Samples are short stretches of time, which hide slow drift. On the whole history, a technique "
-            "that shuffles rows may flatter a model more than it does here; rolling does not."
+            "that shuffles rows may flatter a model more than it does here, so none such is recommended."
         )
     notes += [finding.message for finding in dataset.findings]
     spread = dataset.take(slice(None, None, len(dataset) // sizes[0].rows))
@@ -212,6 +215,10 @@ def make_design(
             for size in sizes
         ]
     return AuditDesign(tuple(cases), tuple(notes))
+
+
+def keeps_time_order(label: str) -> bool:
+    return label.partition("(")[0] in IN_TIME_ORDER
 
 
 def _label(technique: str) -> str:

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from truegauge.auditing.design import AuditDesign
+from truegauge.auditing.design import AuditDesign, keeps_time_order
 from truegauge.auditing.repetitions import Finished
 from truegauge.auditing.tally import overall, tally
 from truegauge.result import Result
-from truegauge.wording import enumerated, percent
+from truegauge.wording import counted, enumerated, percent
 
 RANKING_HEADER = (
     "Technique", "Bias rank", "Bias", "Variance rank", "Variance", "Coverage", "Fits", "Undefined",
@@ -17,6 +17,7 @@ RANKING_HEADER = (
 _AS_GOOD = 1.05  # of the least bias
 _LEAST_SHARE_RANKED = 0.75
 _ENOUGH_REPETITIONS = 20
+_LEAST_COVERAGE = 0.8
 _SCORE_TRAINING_ROWS = ("bootstrap_ordinary", "bootstrap_optimism", "bootstrap_632", "jackknife")
 
 
@@ -28,15 +29,22 @@ class Audit(Result):
     ranking: pd.DataFrame  # a row for each technique, over all of those
     recommended: str | None  # a label for `technique`; None when nothing could be ranked
     notes: tuple[str, ...]
+    _timed: bool = False  # then only techniques that test on later rows are recommended
 
     @property
     def summary(self) -> str:
         if self.recommended is None:
             return f"No technique can be recommended: {self.results['reason'].mode()[0].rstrip('.')}."
-        best = self.ranking.loc[self.recommended]
+        eligible = _eligible(self.ranking, self._timed)
+        best = eligible.loc[self.recommended]
+        tied = int((eligible["bias_rank"] == best["bias_rank"]).sum()) - 1
         merit = "it comes closest to the truth"
-        if best["relative_bias"] > 1:
+        if best["relative_bias"] > eligible["relative_bias"].min():
             merit = "it is the steadiest of the techniques that come closest to the truth"
+        elif tied:
+            merit += f", though {counted(tied, 'other technique')} cannot be told from it"
+        if self._timed:
+            merit = f"among those that test on later rows, {merit}"
         tables = self.results["dataset"].nunique()
         data = "this data" if tables == 1 else f"these {tables} data sets"
         candidates = enumerated(self.results["candidate"].unique())
@@ -82,7 +90,10 @@ class Audit(Result):
 def conclude(design: AuditDesign, finished: Finished) -> Audit:
     results = pd.concat([tally(case, finished[case]) for case in design.cases], ignore_index=True)
     ranking = overall(results)
-    recommended, notes = _recommend(results, ranking), list(design.notes)
+    timed = any(case.dataset.times is not None for case in design.cases)
+    recommended, notes = _recommend(results, _eligible(ranking, timed)), []
+    if recommended and (coverage := ranking.loc[recommended, "coverage"]) < _LEAST_COVERAGE:
+        notes.append(f"The 95% intervals of {recommended} held the truth in only {coverage:.0%} of samples.")
     if recommended and recommended.startswith(_SCORE_TRAINING_ROWS):
         notes.append(
             f"{recommended} partly scores a model on its own training rows, which flatters one that can "
@@ -95,15 +106,19 @@ def conclude(design: AuditDesign, finished: Finished) -> Audit:
         notes.append(f"{unranked:,} of {len(results):,} results were mostly undefined, and are not ranked.")
     if failed := int(results["failed_fits"].max()):
         notes.append(f"Fits failed, up to {failed:,} for one technique. Its estimates use the other fits.")
-    return Audit(results, ranking, recommended, tuple(notes))
+    return Audit(results, ranking, recommended, (*notes, *design.notes), timed)
+
+
+def _eligible(ranking: pd.DataFrame, timed: bool) -> pd.DataFrame:
+    return ranking.loc[list(filter(keeps_time_order, ranking.index))] if timed else ranking
 
 
 def _recommend(results: pd.DataFrame, ranking: pd.DataFrame) -> str | None:
     """The steadiest of the least biased. Steadiness alone is no merit: a constant is steady."""
-    ranked = results.groupby("technique")["bias_rank"].count()
+    ranked = results.groupby("technique")["bias_rank"].count()[ranking.index]
     if not ranked.any():
         return None
-    usable = ranking[ranked[ranking.index] >= _LEAST_SHARE_RANKED * ranked.max()]
+    usable = ranking[ranked >= _LEAST_SHARE_RANKED * ranked.max()]
     top = usable[usable["bias_rank"] == usable["bias_rank"].min()]
     close = top[top["relative_bias"] <= _AS_GOOD * top["relative_bias"].min()]
     return str(close.sort_values(["relative_variance", "fits"]).index[0])

@@ -98,6 +98,12 @@ class Settings(SettingsSection):
     store: StoreSettings = StoreSettings()
     card: CardSettings = CardSettings()
 
+    @property
+    def subject(self) -> str:
+        """What a page calls the project. The default name says nothing, so the target stands in."""
+        is_default = self.name == Settings.model_fields["name"].default
+        return self.data.target if is_default and self.data.target else self.name
+
     @model_validator(mode="before")
     @classmethod
     def _command_needs_no_candidates(cls, values: Any) -> Any:

@@ -67,6 +67,17 @@ class ABTest(Result):
         return memo.decision(self.results, self.control, finished=self.finished, warnings=self.warnings)
 
     @property
+    def next_step(self) -> str:
+        if self.srm.failed:
+            return "Find the fault in assignment or logging, and run the test again."
+        step = memo.next_step(
+            self.results, self.control, finished=self.finished, units=sum(self.units.values())
+        )
+        if self.warnings and self.outcome == "won":
+            return "Look into the warnings before you roll it out."
+        return f"Read the warnings first. {step}" if self.warnings else step
+
+    @property
     def findings(self) -> list[str]:
         """The sentences that the decision rests on: the effects, the guardrails and the segments."""
         if self.srm.failed:
@@ -146,6 +157,7 @@ class ABTest(Result):
         return {
             "summary": self.summary,
             "decision": self.decision,
+            "next_step": self.next_step,
             "outcome": self.outcome,
             "finished": self.finished,
             "design": self.design,
@@ -200,6 +212,7 @@ def analyse(log: Log, design: Design, rule: StoppingRule, progress: Progress = s
             Remark("The plan is complete, so this result is final: a later look would not be valid.")
         )
     warnings = [remark for remark in remarks if remark.kind]
+    warnings.sort(key=lambda remark: remark.kind != "segment_harm")
     others = [remark for remark in remarks if not remark.kind]
     return ABTest(
         control=design.control,

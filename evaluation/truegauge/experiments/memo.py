@@ -1,5 +1,6 @@
 """The note that an analyst would send: the decision, its size, the guardrails, for whom, and any doubt."""
 
+import math
 from collections.abc import Sequence
 
 from truegauge.experiments import phrases
@@ -24,38 +25,108 @@ def decision(
     outcome, arms = overall_outcome(effects), by_arm(effects)
     if outcome == "invalid":
         return "Do not use this result: the sample ratio check failed."
+    doubts = enumerated(list(dict.fromkeys(DOUBTS[str(each.kind)] for each in warnings))) if warnings else ""
     if outcome == "won":
-        winners = [arm for arm, own in arms.items() if arm_outcome(own) == "won"]
-        better = all(any(e.verdict == "better" for e in arms[arm] if not e.guardrail) for arm in winners)
-        claim = f"beats {control}" if better else f"is no worse than {control}, within the margin"
-        names, subject = enumerated(winners, "or"), inflected(len(winners), "it", "each")
-        if warnings:
-            doubts = enumerated(list(dict.fromkeys(DOUBTS[str(each.kind)] for each in warnings)))
-            return f"Look closer before you ship {names}: {subject} {claim}, but {doubts}."
-        return f"Ship {names}: {subject} {claim}."
+        best, *others = winners(effects)
+        claim = _claim(arms[best], control)
+        if doubts:
+            return f"Look closer before you ship {best}: it {claim}, but {doubts}."
+        also = f" {enumerated(others)} also won." if others else ""
+        return f"Ship {best}: it {claim}.{also}"
 
-    shortfalls = {arm: _shortfall(own, control) for arm, own in arms.items()}
-    why = "; ".join(f"{arm} {shortfall}" for arm, shortfall in shortfalls.items())
-    if len(arms) > 1 and not any(map(reached_goal, arms.values())):
-        why = "no other arm has been shown to reach the goal"
+    # Of many arms, those that did nothing go unnamed.
+    telling = [arm for arm, own in arms.items() if arm_outcome(own) != "inconclusive" or reached_goal(own)]
+    named = telling if len(arms) > 1 else list(arms)
+    reasons = [f"{arm} {_shortfall(arms[arm], control)}" for arm in named[:_MOST_NAMED]]
+    if len(reasons) < len(arms):
+        reasons.append("no other arm has been shown to win")
+    if any(each.kind == "segment_harm" for each in warnings):
+        reasons.append(DOUBTS["segment_harm"])
+    why = "; ".join(reasons)
     if outcome != "inconclusive":
         return f"Keep {control}: {why}."
     return f"Keep {control} for now: {why}." if finished else f"Do not decide yet: {why}."
 
 
+def winners(effects: Sequence[ArmEffect]) -> list[str]:
+    """The arms that win, the best first: by the first metric on which one of them is better."""
+    won = [arm for arm, own in by_arm(effects).items() if arm_outcome(own) == "won"]
+    goals = [each for each in effects if each.arm in won and not each.guardrail and not each.reason]
+    deciding = sorted(goals, key=lambda each: each.verdict != "better")[:1]
+    gains = {each.arm: each.seen_gain for each in goals if each.metric == deciding[0].metric}
+    return sorted(won, key=lambda arm: -gains.get(arm, -math.inf))
+
+
+def _metrics(own: Sequence[ArmEffect], verdict: str) -> str:
+    """The goals on which an arm has this verdict."""
+    names = [each.metric for each in own if each.verdict == verdict and not each.guardrail]
+    return enumerated(names) if names else ""
+
+
+def _guardrails(own: Sequence[ArmEffect], state: str) -> str:
+    names = [each.metric for each in own if each.guardrail == state]
+    return f"the {inflected(len(names), 'guardrail')} {enumerated(names)}"
+
+
+def _claim(own: Sequence[ArmEffect], control: str) -> str:
+    better = _metrics(own, "better")
+    if not better:
+        return f"is no worse than {control}, within the margin"
+    return f"beats {control} on {better}" if len(own) > 1 else f"beats {control}"
+
+
 def _shortfall(own: Sequence[ArmEffect], control: str) -> str:
-    outcome = arm_outcome(own)
+    outcome, better = arm_outcome(own), _metrics(own, "better")
+    though = f", though it is better on {better}" if better else ""
     if outcome == "guardrail":
-        return "breaks a guardrail"
+        return f"breaks {_guardrails(own, 'broken')}{though}"
     if outcome == "lost":
-        return f"is worse than {control}"
+        return f"is worse than {control} on {_metrics(own, 'worse')}{though}"
     if reached_goal(own):
-        return "reaches the goal, but a guardrail is not yet known to hold"
+        return f"reaches the goal, but is not yet known to hold {_guardrails(own, 'undecided')}"
     if all(effect.reason for effect in own):
         return "cannot be tested"
     goal = f"beat {control}" if own[0].margin is None else "stay within the margin"
-    harmed = any(effect.guardrail == "undecided" and effect.verdict == "worse" for effect in own)
-    return f"has not been shown to {goal}{', and is worse on a guardrail' if harmed else ''}"
+    harmed = [each.metric for each in own if each.guardrail == "undecided" and each.verdict == "worse"]
+    return f"has not been shown to {goal}" + (f", and is worse on {enumerated(harmed)}" if harmed else "")
+
+
+def next_step(effects: Sequence[ArmEffect], control: str, *, finished: bool, units: int) -> str:
+    """For a valid test without warnings."""
+    outcome = overall_outcome(effects)
+    if not finished:
+        return "Let the test run, and analyse it again when more units have come."
+    if outcome == "won":
+        return f"End the test, and roll {winners(effects)[0]} out."
+    if outcome != "inconclusive":
+        return f"End the test, and move every unit back to {control}."
+    for own in by_arm(effects).values():
+        if reached_goal(own) and arm_outcome(own) == "inconclusive":
+            # Adding units to a test that has had its last look would spoil its error rate.
+            more = max(each.more_units or 0 for each in own if each.guardrail)
+            size = (
+                f"a new test with about {float(f'{units + more:.2g}'):,.0f} units"
+                if more
+                else "a larger test"
+            )
+            return (
+                f"To settle {_guardrails(own, 'undecided')}, run {size}. Or ship {own[0].arm}, if you can "
+                "bear the worst loss that the interval allows."
+            )
+    return "End the test. `truegauge power` says how many units a smaller effect would need."
+
+
+def worst_first(effects: Sequence[ArmEffect]) -> list[ArmEffect]:
+    """Losses, then open guardrails, then gains, and the rest as they were."""
+    return sorted(
+        effects,
+        key=lambda each: (
+            each.guardrail != "broken",
+            each.verdict != "worse",
+            each.guardrail != "undecided",
+            each.verdict != "better",
+        ),
+    )
 
 
 def advice(finished: bool) -> str:
@@ -68,10 +139,9 @@ def deciding_sentences(effects: Sequence[ArmEffect], control: str) -> list[str]:
     for arm, own in by_arm(effects).items():
         goals = [effect for effect in own if effect.guardrail is None]
         deciding = [e for e in goals if e.verdict != "inconclusive" or e.margin is not None] or goals[:1]
-        broken = [effect for effect in own if effect.guardrail == "broken"]
         quiet = [effect for effect in own if _holds_quietly(effect)]
-        others = [effect for effect in own if effect.guardrail and effect not in broken + quiet]
-        sentences += [phrases.sentence(effect, control) for effect in (*broken, *deciding, *others)]
+        guarding = [effect for effect in own if effect.guardrail and effect not in quiet]
+        sentences += [phrases.sentence(effect, control) for effect in worst_first(deciding + guarding)]
         names = [phrases.with_margin(effect) for effect in quiet]
         if names:
             guardrails, hold = inflected(len(names), "guardrail"), inflected(len(names), "holds", "hold")
@@ -91,12 +161,11 @@ def _holds_quietly(effect: ArmEffect) -> bool:
 
 
 def best_of_winners(effects: Sequence[ArmEffect]) -> list[str]:
-    """A sentence on the arm that did best on the first metric, if several win."""
-    firsts = [own[0] for own in by_arm(effects).values() if arm_outcome(own) == "won" and not own[0].reason]
-    if len(firsts) < 2:
+    """A sentence on the arm that did best, if several win."""
+    won = winners(effects)
+    if len(won) < 2:
         return []
-    best = max(firsts, key=lambda effect: effect.seen_gain)
-    return [f"{best.arm} did best on {best.metric}, though the arms are tested only against the control."]
+    return [f"{won[0]} did best, though the arms are tested only against the control."]
 
 
 def for_whom(segments: Sequence[SegmentEffect], interactions: Sequence[Interaction]) -> list[str]:

@@ -98,7 +98,14 @@ def _guardrail_sentence(effect: ArmEffect) -> str:
         share = f" or {abs(effect.relative):,.1%}" if math.isfinite(effect.relative) else ""
         old, new = level(effect, effect.control_value), level(effect, effect.arm_value)
         evidence = f"it {moved} ({interval(effect)}){share}, from {old} to {new}"
-    return f"The guardrail {with_margin(effect)} {state} for {effect.arm}: {evidence}, {_p_value(effect)}."
+    claimed = f"The guardrail {with_margin(effect)} {state} for {effect.arm}: {evidence}, {_p_value(effect)}."
+    return claimed + _to_settle(effect)
+
+
+def _to_settle(effect: ArmEffect) -> str:
+    if not (effect.more_units and effect.detectable):
+        return _needed(effect)
+    return f" Settling it would take about {effect.more_units:,} more units."
 
 
 def _margin_sentence(effect: ArmEffect, control: str) -> str:
@@ -114,9 +121,7 @@ def _margin_sentence(effect: ArmEffect, control: str) -> str:
     )
     if effect.verdict != "worse" and effect.gain[1] < 0:
         claimed += " The interval does show some loss."
-    if effect.more_units and effect.detectable:
-        return f"{claimed} Settling it would take about {effect.more_units:,} more units."
-    return claimed + _needed(effect)
+    return claimed + _to_settle(effect)
 
 
 def _ruled_out(effect: ArmEffect) -> str:

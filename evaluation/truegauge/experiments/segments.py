@@ -11,6 +11,7 @@ import scipy
 from truegauge.arrays import Ints
 from truegauge.config.experiments import Design
 from truegauge.data.columns import find_column
+from truegauge.data.segments import MOST_VALUES, segments_in
 from truegauge.errors import InputError
 from truegauge.experiments.inference.contrast import Contrast, contrast
 from truegauge.experiments.inference.effects import (
@@ -23,12 +24,10 @@ from truegauge.experiments.inference.effects import (
 )
 from truegauge.experiments.inference.rules import Fixed, StoppingRule
 from truegauge.experiments.inference.sample_ratio import SampleRatio, check_part
-from truegauge.experiments.logs.columns import read_categories
+from truegauge.experiments.logs.columns import decimal_of
 from truegauge.experiments.logs.log import Log
 from truegauge.experiments.logs.outcomes import LogMetric, columns_of
 from truegauge.experiments.logs.remarks import Remark
-
-_MOST_VALUES = 30
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,8 @@ def _refuse_outcome(log: Log, design: Design, column: str) -> None:
 def _groups(log: Log, column: str) -> tuple[dict[str, dict[str, Ints]], list[Remark]]:
     """For each value of the column, each arm's units that have it."""
     units, remarks = log.units, []
-    by_row = read_categories(log.frame, column, log.reading, most=_MOST_VALUES)
+    cells = log.frame[find_column(log.frame, column)]
+    by_row = segments_in(cells, decimal_of(log.frame, log.reading), log.reading.missing)
     # The arm may have changed a unit's later values, but not its first.
     by_unit = replace(by_row, codes=units.first(by_row.codes, log.frame_times))
     if units.of_row is not None:
@@ -105,7 +105,7 @@ def _groups(log: Log, column: str) -> tuple[dict[str, dict[str, Ints]], list[Rem
             remarks.append(
                 Remark(f"Units with several values of {column} count under their first: {count:,}.")
             )
-    pooled = by_unit.pooled(most=_MOST_VALUES, weights=units.weights)
+    pooled = by_unit.pooled(most=MOST_VALUES, weights=units.weights)
     groups: dict[str, dict[str, Ints]] = {label: {} for label in pooled.labels}
     for arm, members in units.arms.items():
         codes = pooled.codes[members]

@@ -59,6 +59,15 @@ def calibration_curve(predictions: Predictions, positive: int = 1, bins: int = 1
     return CalibrationCurve(predicted[filled] / total, observed[filled] / total, total)
 
 
+def as_two_classes(predictions: Predictions) -> Predictions:
+    """The predictions as a yes or no. With several classes, the event is that the likeliest is right."""
+    if predictions.n_classes == 2 or predictions.probabilities is None:
+        return predictions
+    stated = predictions.probabilities.max(axis=1)
+    right = (predictions.probabilities.argmax(axis=1) == predictions.truth) * 1
+    return Predictions(right, right, np.c_[1 - stated, stated], predictions.weights, 2)
+
+
 def confusion_matrix(predictions: Predictions) -> Floats:
     """Weights of rows, by true class down and predicted class across."""
     classes = predictions.n_classes

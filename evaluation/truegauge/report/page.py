@@ -16,6 +16,8 @@ from truegauge.report.charts.layers import Chart
 
 Tone = Literal["plain", "good", "warning", "bad"]
 
+_LONGEST_WORD = 14  # letters, in a third of a phone's width
+
 # Any other code reads well enough with spaces in it.
 _TITLES = {
     "below_minimum": "Below the minimum score",
@@ -36,6 +38,7 @@ _TITLES = {
     "shuffled_dates": "Shuffled dates may flatter the score",
     "single_holdout": "One small test set decided",
     "underfitting": "Not clearly better than a guess",
+    "weak_segment": "The winner fails in a segment",
     "windows_grew": "Windows were made larger",
 }
 
@@ -182,6 +185,21 @@ def _with_code(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
+def _breakable(text: str) -> Markup:
+    """A cell breaks between words. A name too long for that breaks at its joints, or else anywhere."""
+
+    def piece(word: str) -> Markup:
+        if len(word) <= _LONGEST_WORD:
+            return escape(word)
+        joints = re.split(r"(?<=[_/])|(?=\()", word)
+        return Markup("<wbr>").join(
+            Markup('<span class="long">{}</span>').format(each) if len(each) > _LONGEST_WORD else each
+            for each in joints
+        )
+
+    return Markup(" ").join(map(piece, text.split(" ")))
+
+
 @cache
 def _templates() -> Environment:
     templates = Environment(
@@ -193,6 +211,7 @@ def _templates() -> Environment:
     )
     templates.filters["kind"] = lambda block: type(block).__name__
     templates.filters["prose"] = _with_code
+    templates.filters["breakable"] = _breakable
     templates.filters["pc"] = lambda place: f"{place:.4g}%"
     return templates
 

@@ -81,6 +81,8 @@ class _Heats:
             "params": {"weights": {each.candidate: weight for each, weight in kept}},
         }
         validation = from_held_out(contest.plan, contest.dataset.y, held_out, contest.metrics)
+        if len(kept) == 1:  # it is that member, and must not beat it by luck
+            validation = next(found for each, found in usable if each is kept[0][0])
         return recipe.model_copy(update=settled), validation
 
     def _run(self, recipe: Recipe) -> tuple[Recipe, Validation]:

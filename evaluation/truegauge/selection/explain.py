@@ -52,8 +52,12 @@ class Explanation:
 @dataclass(frozen=True)
 class SegmentScore:
     value: str
-    rows: int
+    positions: Ints  # among the out-of-sample predictions
     estimate: Estimate
+
+    @property
+    def rows(self) -> int:
+        return len(self.positions)
 
 
 def explain(selection: Selection, progress: Progress = silent) -> Explanation:
@@ -169,13 +173,13 @@ def _likeliest_features(model: Model, test: Ints, dataset: Dataset) -> list[str]
 
 
 def segments(selection: Selection, column: str) -> list[SegmentScore]:
-    """The winner's out-of-sample score for a column's commonest values, or for each quarter of a number."""
+    """The winner's out-of-sample score in each of a column's segments."""
     dataset, rows = selection.dataset, selection.out_of_sample_rows
 
     def segment(name: str, positions: Ints) -> SegmentScore:
         groups = None if dataset.groups is None else pd.factorize(dataset.groups[rows[positions]])[0]
         predictions = selection.out_of_sample.take(positions)
         estimate = on_test_set(selection.metric, predictions, groups, selection.model.recipe.seed)
-        return SegmentScore(name, len(positions), estimate)
+        return SegmentScore(name, positions, estimate)
 
     return [segment(*each) for each in members_of(dataset, rows, column)]

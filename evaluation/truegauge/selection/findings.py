@@ -1,4 +1,4 @@
-"""What a careful reviewer would point out about a selection and its rows. Healthy data gives nothing."""
+"""What a careful reviewer would point out about a selection. Healthy data gives nothing."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -6,30 +6,29 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-import pandas as pd
 from scipy.special import chdtrc
 
 from truegauge.comparison.api import compare_validations
-from truegauge.comparison.difference import by_row
+from truegauge.comparison.difference import by_row, why_too_few
 from truegauge.config.selection import Threshold
-from truegauge.data.dataset import Dataset
 from truegauge.data.finding import Finding
-from truegauge.data.times import looks_like_dates
-from truegauge.metrics.curves import calibration_curve
+from truegauge.metrics.curves import as_two_classes, calibration_curve
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
+from truegauge.metrics.score import no_information
 from truegauge.models.learners.boosting import lightgbm_trouble
 from truegauge.models.recipe import Recipe
 from truegauge.selection.candidates import BASELINE, BLEND, NAIVE, is_learner, label_doubts
+from truegauge.selection.data_findings import data_findings
+from truegauge.selection.explain import segments
 from truegauge.selection.leaks import leaks
-from truegauge.selection.outcome import Selection
+from truegauge.selection.outcome import FLATTERING, Selection
 from truegauge.selection.sizing import dates_and_texts
 from truegauge.selection.trends import lagging
 from truegauge.selection.trials import Contest
 from truegauge.selection.ungrouped import ungrouped
 from truegauge.validation.outcome import LOW_AUC, Validation
-from truegauge.validation.plan import Plan
 from truegauge.wording import listed, number
 
 SEPARABLE_AUC = 0.99
@@ -37,26 +36,19 @@ SEPARABLE_AUC = 0.99
 # reproduces its training rows by design, and is none the worse for it.
 _LEAST_KEPT, _LEAST_KEPT_BY_FOREST = 0.5, 0.25
 _LARGE_GAIN = 1 / 3  # of the way from a constant guess to the ideal
-_CALIBRATION_BINS = 10
+_LEAST_KEPT_IN_SEGMENT = 0.25
+CALIBRATION_BINS = 10
 _MOST_CALIBRATION_ERROR = 0.07
 _CALIBRATION_LEVEL = 0.001
 _IN_SAMPLE = ("bootstrap_ordinary", "jackknife")
 _ROWS_FOR_ISOTONIC = 1000
 _LONG_SEARCH, _ROWS_FOR_LONG_SEARCH = 50, 1000
 
-_LEAST_EVENTS_PER_VARIABLE = 10
-_RARE_ROWS = 20
-_RARE_SHARE = 0.01
-_MOST_CLASSES_NAMED = 5
-_MOST_REPEATS = 0.1  # the share of rows, beyond those that repeat by chance
-_LEAST_TEST_ROWS = 1000
-_LEAST_TEST_EVENTS = 100
-
 
 def findings(
     selection: Selection, contest: Contest, served: Collection[str] | None = None
 ) -> tuple[Finding, ...]:
-    """Every finding, those that block promotion first. `served` are the champion's columns."""
+    """Every finding, the gravest first. `served` are the champion's columns."""
     dataset = selection.dataset
     separable = dataset.schema.task == "binary" and selection.winner.metrics["roc_auc"].value > SEPARABLE_AUC
     ran = contest.leaders.get(BASELINE)
@@ -66,6 +58,7 @@ def findings(
         _minimum(selection, contest.settings.selection.minimum_score),
         _underfitting(selection, contest, baseline),
         _naive(selection),
+        _weak_segments(selection),
         _overfitting(selection, baseline),
         lagging(selection, contest.leaders[selection.winner.name][1]),
         ungrouped(selection, contest, baseline[selection.metric.name].value),
@@ -81,7 +74,12 @@ def findings(
         data_findings(dataset, selection.plan),
         dataset.findings,
     )
-    return tuple(sorted(found, key=lambda finding: not finding.blocks_promotion))
+    return tuple(sorted(found, key=_gravity))
+
+
+def _gravity(finding: Finding) -> tuple[bool, ...]:
+    useless = finding.code in ("underfitting", "naive_not_beaten")
+    return not finding.blocks_promotion, not useless, finding.code not in FLATTERING
 
 
 def misses_minimum(metric: Metric, value: float, minimum: float | None) -> str | None:
@@ -138,6 +136,37 @@ def _naive(selection: Selection) -> Iterator[Finding]:
             f"No model clearly beats the naive forecast, {dataset.schema.naive!r}. {evidence}",
             "Keep the naive forecast, or add features that tell what it misses.",
         )
+
+
+def _weak_segments(selection: Selection) -> Iterator[Finding]:
+    """Segments in which even the better end of the interval keeps little of the winner's gain over chance."""
+    metric, tested = selection.metric, selection.out_of_sample
+    columns = selection.dataset.schema.segments
+    if not columns or metric.better == "closer" or metric.custom or not len(tested):
+        return
+
+    def gain(value: float, rows: Predictions) -> float:
+        """The share of the way from chance to the ideal."""
+        chance = metric.distance(no_information(metric, rows))
+        return float(1 - metric.distance(value) / chance) if chance > 0 else math.nan
+
+    least = _LEAST_KEPT_IN_SEGMENT * gain(selection.estimate.value, tested)
+    for column in columns:
+        weak = []
+        for each in segments(selection, column):
+            rows = tested.take(each.positions)
+            best = each.estimate.high if metric.better == "higher" else each.estimate.low
+            if not why_too_few(rows) and gain(best, rows) < least:
+                weak.append(each)
+        if weak:
+            worst = max(weak, key=lambda each: metric.distance(each.estimate.value))
+            names = listed([each.value for each in weak], most=5)
+            yield Finding(
+                "weak_segment",
+                f"Among the rows where {column} is {names}, the winner is little better than chance. On the "
+                f"{worst.rows:,} rows of {worst.value!r} its {metric.label} is {worst.estimate}.",
+                "Do not rely on it to tell those rows apart, or find features that do.",
+            )
 
 
 def _overfitting(selection: Selection, baseline: Validation) -> Iterator[Finding]:
@@ -246,8 +275,8 @@ def _failures(selection: Selection, contest: Contest) -> Iterator[Finding]:
 def _calibration(selection: Selection) -> Iterator[Finding]:
     if not selection.model.gives_probabilities:
         return
-    predictions = _as_two_classes(selection.out_of_sample)
-    predicted, observed, weight = calibration_curve(predictions, bins=_CALIBRATION_BINS)
+    predictions = as_two_classes(selection.out_of_sample)
+    predicted, observed, weight = calibration_curve(predictions, bins=CALIBRATION_BINS)
     own = np.ones(1) if predictions.weights is None else predictions.weights
     middle, rows = (
         (predicted + observed) / 2,
@@ -275,15 +304,6 @@ def _thin_calibration(selection: Selection) -> Iterator[Finding]:
         yield Finding("thin_calibration", message, 'Set calibration = "sigmoid" in [selection].')
 
 
-def _as_two_classes(predictions: Predictions) -> Predictions:
-    """The predictions as a yes or no. With several classes, the event is that the likeliest is right."""
-    if predictions.n_classes == 2 or predictions.probabilities is None:
-        return predictions
-    stated = predictions.probabilities.max(axis=1)
-    right = (predictions.probabilities.argmax(axis=1) == predictions.truth) * 1
-    return Predictions(right, right, np.c_[1 - stated, stated], predictions.weights, 2)
-
-
 def _threshold(selection: Selection, contest: Contest) -> Iterator[Finding]:
     goal = contest.settings.selection.threshold
     if not isinstance(goal, Threshold):
@@ -293,110 +313,3 @@ def _threshold(selection: Selection, contest: Contest) -> Iterator[Finding]:
         if least and not (reached.value >= least or reached.high >= least):
             message = f"No threshold gives a {name} of {least:g} on new rows: it reaches {reached}."
             yield Finding("threshold_goal_missed", message, f"Lower `least_{name}`, or improve the model.")
-
-
-def data_findings(dataset: Dataset, plan: Plan) -> Iterator[Finding]:
-    yield from _few_events(dataset)
-    yield from _rare_classes(dataset)
-    if dataset.times is None:  # a row that comes again later will also come again in production
-        yield from _repeated_rows(dataset)
-        yield from _shuffled_dates(dataset)
-    elif plan.technique not in ("rolling", "holdout"):
-        yield Finding(
-            "shuffled_time",
-            f"The rows are in time order, but {plan.label} shuffles them. So models learn from later rows "
-            "than they are tested on, and future rows may score far worse.",
-            "Use rolling, or the technique auto.",
-        )
-    yield from _dates_as_text(dataset)
-    yield from _single_holdout(dataset, plan)
-
-
-def _events(dataset: Dataset) -> int:
-    """The rows outside the largest class, or all of them for a numeric target."""
-    return len(dataset) - (int(np.bincount(dataset.y).max()) if dataset.schema.classes else 0)
-
-
-def _few_events(dataset: Dataset) -> Iterator[Finding]:
-    events, features = _events(dataset), len(dataset.schema.features)
-    if events < _LEAST_EVENTS_PER_VARIABLE * features:
-        what = {"binary": "rows of the rarer class", "multiclass": "rows outside the largest class"}
-        yield Finding(
-            "few_events",
-            f"There are {events / features:.2g} events per variable: {events:,} "
-            f"{what.get(dataset.schema.task, 'rows')} for {features:,} features. "
-            "Below 10, results are unstable.",
-            "Collect more rows or leave out features, and prefer a simple model.",
-        )
-
-
-def _rare_classes(dataset: Dataset) -> Iterator[Finding]:
-    classes = dataset.schema.classes
-    if not classes:
-        return
-    counts = np.bincount(dataset.y, minlength=len(classes))
-    least = max(_RARE_ROWS, _RARE_SHARE * len(dataset) * 2 / len(classes))
-    if rare := [position for position in counts.argsort(kind="stable") if counts[position] < least]:
-        named = ", ".join(f"{classes[each]!r} has {counts[each]:,}" for each in rare[:_MOST_CLASSES_NAMED])
-        more = f", and {len(rare) - _MOST_CLASSES_NAMED} more are rare" if rare[_MOST_CLASSES_NAMED:] else ""
-        yield Finding(
-            "rare_class",
-            f"Of {len(dataset):,} rows, class {named}{more}. A rare class is hard to learn and to score.",
-            "Collect more of its rows or merge it with another, and do not judge by accuracy.",
-        )
-
-
-def _repeated_rows(dataset: Dataset) -> Iterator[Finding]:
-    """Features with few values repeat by chance, so the same columns, shuffled, give the share to expect."""
-    columns = [pd.factorize(dataset.X[name])[0] for name in dataset.schema.features]
-    columns.append(pd.factorize(dataset.y)[0])
-
-    def repeats(shuffle: bool) -> int:
-        rng, keys = np.random.default_rng(0), np.zeros(len(dataset), np.uint64)
-        for codes in columns:
-            keys = pd.util.hash_array(keys + (rng.permutation(codes) if shuffle else codes).astype(np.uint64))
-        if dataset.groups is not None:  # copies inside one group never straddle a split
-            keys = pd.DataFrame({"key": keys, "group": dataset.groups}).drop_duplicates()["key"].to_numpy()
-        return len(keys) - len(pd.unique(keys))
-
-    least = _MOST_REPEATS * len(dataset)
-    seen = repeats(shuffle=False)
-    if seen > least and seen > least + 2 * repeats(shuffle=True):
-        yield Finding(
-            "repeated_rows",
-            f"{seen:,} of {len(dataset):,} rows ({seen / len(dataset):.0%}) repeat another row, so a "
-            "model is tested on rows that it was fitted on. That flatters models that memorise.",
-            "Remove the copies, name what they share as `group` (--group), or set `time` (--time).",
-        )
-
-
-def _shuffled_dates(dataset: Dataset) -> Iterator[Finding]:
-    schema = dataset.schema
-    if dates := [each.name for each in schema.spare if each.kind == "date" and each.name in schema.used]:
-        yield Finding(
-            "shuffled_dates",
-            f"The winner learns from the dates in {listed(dates)}, and was tested on shuffled rows. So the "
-            "estimate holds for rows of the same period, and may flatter it for later ones.",
-            "If it is to predict later rows, name their date with `time` (--time).",
-        )
-
-
-def _dates_as_text(dataset: Dataset) -> Iterator[Finding]:
-    if names := [name for name in dataset.schema.categorical if looks_like_dates(dataset.X[name])]:
-        yield Finding(
-            "dates_as_text",
-            f"The dates in {listed(names)} are given as text, so a model may take them for categories.",
-            "Convert them with pandas.to_datetime, or take them out of `categorical`.",
-        )
-
-
-def _single_holdout(dataset: Dataset, plan: Plan) -> Iterator[Finding]:
-    if len(plan.resamples) > 1:
-        return
-    rows = len(plan.resamples[0].test)
-    if rows < _LEAST_TEST_ROWS or _events(dataset) * rows / plan.resamples.rows < _LEAST_TEST_EVENTS:
-        yield Finding(
-            "single_holdout",
-            f"Every score rests on one split with {rows:,} test rows. Another seed may give another winner.",
-            "Use the technique auto, or another that resamples.",
-        )

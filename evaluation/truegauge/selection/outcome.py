@@ -28,6 +28,9 @@ from truegauge.wording import number
 
 EstimateMethod = Literal["bbc", "test", "nested"]
 
+# The findings under which the estimate is no promise for new rows.
+FLATTERING = ("leak", "shuffled_dates", "in_sample_technique", "repeated_rows", "ungrouped", "steered_search")
+
 _HOW: dict[EstimateMethod, str] = {
     "bbc": "corrected for selection bias",
     "test": "measured on test rows that had no part in the choice",
@@ -53,6 +56,12 @@ class Candidate:
     @property
     def params(self) -> dict[str, Any]:
         return self.recipe.params
+
+    @property
+    def sole_member(self) -> str | None:
+        """The candidate that has all of a blend's weight, if one has."""
+        members = self.recipe.members
+        return members[0].candidate if len(members) == 1 else None
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -92,6 +101,10 @@ class Selection(Result):
         return " ".join(finding.message for finding in self.findings if finding.blocks_promotion) or None
 
     @property
+    def _flattery(self) -> Finding | None:
+        return next((finding for finding in self.findings if finding.code in FLATTERING), None)
+
+    @property
     def _rates(self) -> list[GroupRates]:
         return rates_of(self.dataset, self.out_of_sample_rows, self.out_of_sample)
 
@@ -107,10 +120,11 @@ class Selection(Result):
 
     @property
     def summary(self) -> str:
-        sentences = [
-            f"{self.winner.name} wins.",
-            f"Expect {self.metric.label} {self.estimate} on new rows, {self.estimate_note}.",
-        ]
+        figure = f"{self.metric.label} {self.estimate}"
+        promise = f"Expect {figure} on new rows, {self.estimate_note}."
+        if self._flattery:
+            promise = f"It scored {figure}, {self.estimate_note}, but new rows may score worse."
+        sentences = [f"{self.winner.name} wins.", promise]
         if self._interval_note:
             sentences.append(self._interval_note)
         if tied := [candidate.name for candidate in self.candidates if candidate.tied_with_winner]:

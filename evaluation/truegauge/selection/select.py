@@ -233,7 +233,8 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
     usable = [
         trial.candidate
         for trial, validation in ranked
-        if validation is winning or (math.isfinite(trial.value) and not (validation.failed or trial.dropped))
+        if trial.candidate == winner.candidate
+        or (math.isfinite(trial.value) and not (validation.failed or trial.dropped))
     ]
     progress("Refitting", 0, 1)
     fitted = fit_all([recipes[name] for name in usable], data, contest.settings.validation.n_jobs)
@@ -249,7 +250,8 @@ def _leaderboard(contest: Contest, winner: Recipe, progress: Progress) -> tuple[
     for trial, validation in ranked:
         name, tied = trial.candidate, False
         training = score(metric, models[name].predict(seen)).value if name in models else math.nan
-        if validation is not winning and math.isfinite(trial.value) and not trial.dropped:
+        is_copy = len(trial.recipe.members) == 1 and trial.recipe.members[0].candidate in recipes
+        if name != winner.candidate and math.isfinite(trial.value) and not (trial.dropped or is_copy):
             tied = compare_validations(validation, winning, metric).verdict == "inconclusive"
         estimates = {each.name: validation[each.name] for each in contest.metrics}
         candidates.append(

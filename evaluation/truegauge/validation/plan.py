@@ -14,6 +14,7 @@ from truegauge.errors import InputError
 from truegauge.estimators.resamples import Resamples, bootstraps, forward, holdouts, kfolds
 
 MOST_CELLS = 2_000_000_000  # resamples times rows; a byte each
+IN_TIME_ORDER = ("rolling", "holdout")  # the techniques that test on later rows, where rows have a time
 
 # Up to this many rows, `auto` takes this technique. Larger tables vary less from split to split.
 _AUTO = (
@@ -88,7 +89,7 @@ def make_plan(
     name = settings.technique
     numbers = settings.numbers
     folds, repeats = int(numbers.get("folds", 1)), int(numbers.get("repeats", 1))
-    in_order = name == "rolling" or (name == "holdout" and times is not None)
+    in_order = name in IN_TIME_ORDER if times is not None else name == "rolling"
     if settings.gap and not in_order:
         raise InputError(
             f"A gap applies to splits in time order, not to {name}.", "Remove it, or use rolling."

@@ -169,3 +169,4 @@ def show(test: "ABTest") -> None:
         output.say(note, style="dim")
     if test.design != "fixed" and not test.srm.failed:
         output.say(memo.advice(test.finished), style="bold")
+    output.say(f"Next: {test.next_step}")

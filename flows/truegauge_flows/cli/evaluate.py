@@ -104,7 +104,7 @@ def _untracked(work: "Workspace", *, json: bool) -> None:
             dataset, settings, recipes=recipes, out_of_time=work.search_deadline(), progress=progress
         )
         explanation = explain(selection, progress)
-    page = evaluation_page(selection, explanation, name=settings.name, now=datetime.now(UTC))
+    page = evaluation_page(selection, explanation, name=settings.subject, now=datetime.now(UTC))
     # Once a project has a store, evaluation.html is its champion's report.
     report = project.write_report("evaluation-untracked.html" if work.has_store else "evaluation.html", page)
     if json:

@@ -94,6 +94,7 @@ def gate(
     if json:
         output.emit(result.to_dict() | {"report": page, "markdown": markdown})
     else:
-        for line in (result.summary, *result.notes, f"Report: {page}", f"For a pull request: {markdown}"):
+        files = f"Report: {page}", f"For a pull request: {markdown}"
+        for line in (result.summary, *result._other_notes, f"Next: {result._next_step}", *files):
             output.say(line)
     return 0 if result.passed else _WORSE

@@ -12,7 +12,6 @@ from truegauge.auditing.design import AuditDesign, AuditSettings, Case, make_des
 from truegauge.auditing.outcome import Audit, conclude
 from truegauge.auditing.repetitions import Finished, missing, rehearse, run_missing
 from truegauge.config.data import DataSettings
-from truegauge.config.project import Settings
 from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings
 from truegauge.data.build import build_dataset
@@ -93,8 +92,8 @@ def run_audit(
 def write_page(project: Project, audit: Audit, name: str) -> Path:
     from truegauge.report.pages.audit import audit_page
 
-    if name == Settings().name:  # the default says nothing of the table
-        name = project.settings.data.target or name
+    if name == project.settings.name:  # and not a study's
+        name = project.settings.subject
     return project.write_report("audit.html", audit_page(audit, name=name, now=datetime.now(UTC)))
 
 

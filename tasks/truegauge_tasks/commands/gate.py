@@ -81,10 +81,15 @@ def compare_models(
     # The first to be made sets the question, and a version of the project knows it best.
     names = sorted({champion, challenger}, key=lambda name: (not name.isdigit(), name != champion))
     predictors: dict[str, Predictor] = {}
+    learned: dict[str, str] = {}
     asked: Schema | None = None
     for name in names:
         if name.isdigit():
-            predictors[name] = _version(work, int(name), frame, notes)
+            predictors[name], seen = _version(work, int(name), frame, notes)
+            if seen > len(frame) / 20:
+                learned[name] = (
+                    f"{seen:,} rows look like rows that version {name} learned from, which flatters it."
+                )
         elif name.startswith(COLUMN):
             predictors[name] = _column(frame, name.removeprefix(COLUMN), settings, asked)
         else:
@@ -128,8 +133,12 @@ def compare_models(
         )
     groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
     segments = None if rows.extra is None else rows.extra[list(asked.segments)]
-    result = run_gate(metric, old, new, segments=segments, groups=groups, margin=margin)
-    return replace(result, notes=tuple(notes))
+    if segments is not None:
+        segments = segments.astype({name: "category" for name in segments if name in data.categorical})
+    result = run_gate(
+        metric, old, new, segments=segments, groups=groups, margin=margin, decimal=asked.decimal
+    )
+    return replace(result, notes=(*learned.values(), *notes), flattery=learned.get(challenger, ""))
 
 
 def _column(frame: pd.DataFrame, name: str, settings: Settings, asked: Schema | None) -> Logged:
@@ -153,7 +162,8 @@ def _has_two_chances(predictions: Predictions) -> bool:
     return predictions.n_classes == 2 and predictions.probabilities is not None
 
 
-def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str]) -> Predictor:
+def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str]) -> tuple[Predictor, int]:
+    """The version's model, and how many of the rows it seems to have learned from."""
     from truegauge_tasks.store import models
     from truegauge_tasks.versions import checks, refits, stored
 
@@ -173,19 +183,13 @@ def _version(work: Workspace, version: int, frame: pd.DataFrame, notes: list[str
     except Outdated as outdated:
         model = refits.fit_again(work, version, str(outdated)).model
         notes.append(f"{outdated} A refit from its recipe and rows is tested in its place.")
-    if record.origin.kind == "trained":
-        # By their features alone, since a test set may lack the id and time.
-        learned = replace(stored.learned_rows(work, record), ids=None, times=None)
-        learned = replace(learned, y=np.zeros(len(learned)))
-        rows = typed_or_blank(
-            Table.of(frame, model.schema), model.schema.features_only(), np.zeros(len(frame))
-        )
-        seen = np.count_nonzero(find_rows(rows, learned) >= 0)
-        if seen > len(frame) / 20:
-            notes.append(
-                f"{seen:,} rows look like rows that version {version} learned from, which flatters it."
-            )
-    return model
+    if record.origin.kind != "trained":
+        return model, 0
+    # By their features alone, since a test set may lack the id and time.
+    learned = replace(stored.learned_rows(work, record), ids=None, times=None)
+    learned = replace(learned, y=np.zeros(len(learned)))
+    rows = typed_or_blank(Table.of(frame, model.schema), model.schema.features_only(), np.zeros(len(frame)))
+    return model, int(np.count_nonzero(find_rows(rows, learned) >= 0))
 
 
 def _load(work: Workspace, uri: str, python: str | None, ignore: bool, notes: list[str]) -> "Loaded":

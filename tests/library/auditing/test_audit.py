@@ -169,7 +169,7 @@ def test_too_few_rows_get_the_range_that_is_possible():
     assert set(tg.audit(X, y, epv=most, **QUICK).results["epv"]) == {most}
     by_default = tg.audit(X, y, **QUICK)
     assert set(by_default.results["epv"]) == {3}
-    assert "EPV 10 with 4 features" in by_default.notes[0]
+    assert "EPV 10 with 4 features" in by_default.notes[-1]
 
 
 def test_failed_fits_are_counted_and_nothing_is_recommended():

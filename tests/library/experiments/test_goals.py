@@ -63,7 +63,7 @@ def test_a_cap_does_not_hide_a_broken_guardrail():
     test = run(log, cap=0.99, guardrails={"latency": "10%"}, lower_is_better="latency")
     assert (test.outcome, test.results[1].guardrail) == ("guardrail", "broken")
     assert test.results[1].relative == pytest.approx(log.latency[1::2].mean() / log.latency[::2].mean() - 1)
-    assert test.decision == "Keep old: new breaks a guardrail."
+    assert test.decision == "Keep old: new breaks the guardrail latency, though it is better on y."
 
 
 def test_cookie_cats_summary_has_the_guardrail_and_the_outlier(real_data):

@@ -110,7 +110,7 @@ def test_blanks_spellings_and_many_values():
     log["town"] = [f"town {at // 2 % 40}" for at in range(4000)]
     found = pd.DataFrame(run(log, segments=["os", "age", "town"]).to_dict()["segments"])
     values = found.groupby("column").value.agg(list)
-    assert values["os"] == ["iOS", "Web", "(blank)"]
+    assert values["os"] == ["iOS", "Web", "(missing)"]
     assert values["age"] == ["up to 24", "over 24 to 49", "over 49 to 74", "over 74"]
     assert (len(values["town"]), values["town"][-1]) == (31, "(other)")
 

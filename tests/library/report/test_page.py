@@ -48,7 +48,7 @@ def test_all_text_is_escaped():
     )
     html = page(SCRIPT, verdict, sections, facts={SCRIPT: SCRIPT}, links=[Link(SCRIPT, SCRIPT)])
     assert "<script" not in html and "`" not in html
-    assert html.count("&lt;script&gt;") == 41
+    assert html.count("&lt;script&gt;") == 43
     assert "Empty" not in html
 
 

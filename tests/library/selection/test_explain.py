@@ -63,7 +63,7 @@ def test_a_wide_table_is_screened_without_losing_what_matters():
 
 def test_segments_equal_scikit_learn_and_cover_every_row():
     X, y = linear(400)
-    shop = ["north" if row < 100 else f"shop {row % 20}" for row in range(400)]
+    shop = ["north" if row < 100 else f"shop {row % 40}" for row in range(400)]
     frame = X.assign(y=y, shop=shop, spend=np.where(np.arange(400) < 360, np.arange(400), np.nan))
     settings = Settings.parse(
         data={"target": "y", "segments": ["shop", "spend"]},
@@ -74,10 +74,10 @@ def test_segments_equal_scikit_learn_and_cover_every_row():
     shops, spends = segments(selection, "shop"), segments(selection, "spend")
     assert (shops[0].value, shops[-1].value, sum(each.rows for each in shops)) == (
         "north",
-        "(all others)",
+        "(other)",
         400,
     )
     north = mean_squared_error(y[:100], selection.out_of_sample.predicted[:100])
     assert shops[0].estimate.value == pytest.approx(north)
-    quarters = [(f"{start} to {start + 89}", 90) for start in (0, 90, 180, 270)]
+    quarters = [(name, 90) for name in ("up to 89", "over 89 to 179", "over 179 to 269", "over 269")]
     assert [(each.value, each.rows) for each in spends] == [*quarters, ("(missing)", 40)]

@@ -227,7 +227,7 @@ def test_a_gap_as_a_duration(zone):
 @pytest.mark.parametrize(
     ("options", "code"),
     [
-        ({"times": np.arange(60), "technique": "kfold(3)"}, "shuffled_time"),
+        ({"times": np.arange(60), "technique": "kfold(3)"}, "shuffled_dates"),
         ({"calibration": "isotonic", "technique": "kfold(3)"}, "thin_calibration"),
         ({"technique": "leave_one_out"}, "leave_one_out_auc"),
         ({"search": "smart", "trials": 50, "technique": "kfold(3)"}, "steered_search"),

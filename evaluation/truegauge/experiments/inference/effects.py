@@ -183,7 +183,7 @@ def judge(
 ) -> tuple[ArmEffect, ...]:
     """Metrics are corrected as one family, and guardrails as another.
 
-    Given the `units` so far, an inconclusive effect says how many more it needs.
+    Given the `units` so far, an inconclusive effect or an undecided guardrail says how many more it needs.
     """
     effects = [measure(question, rule) for question in questions]
     goals = [at for at, question in enumerate(questions) if not question.guardrail]
@@ -204,6 +204,9 @@ def judge(
         if units and effects[at].verdict == "inconclusive" and not effects[at].reason:
             strictest = replace(rule, alpha=alpha if correction == "none" else alpha / len(goals))
             effects[at] = _with_units_needed(effects[at], questions[at], strictest, units)
+    for at in guardrails:
+        if units and effects[at].guardrail == "undecided" and not effects[at].reason:
+            effects[at] = _with_units_needed(effects[at], questions[at], rule, units)
     return tuple(effects)
 
 

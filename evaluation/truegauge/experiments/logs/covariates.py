@@ -11,17 +11,12 @@ import scipy
 from truegauge.arrays import Floats
 from truegauge.config.data import DataSettings
 from truegauge.data.columns import find_column
+from truegauge.data.segments import Categories, categories_in
 from truegauge.errors import InputError
 from truegauge.experiments.inference.contrast import UnitSample, contrast
 from truegauge.experiments.inference.rules import Fixed
 from truegauge.experiments.inference.sample_ratio import LEVEL, check_association
-from truegauge.experiments.logs.columns import (
-    Categories,
-    holds_numbers,
-    holds_truths,
-    read_categories,
-    read_numbers,
-)
+from truegauge.experiments.logs.columns import holds_numbers, holds_truths, read_numbers
 from truegauge.experiments.logs.remarks import Remark
 from truegauge.experiments.logs.units import Units
 
@@ -110,7 +105,7 @@ def read_covariates(
         if holds_numbers(column, reading) or holds_truths(column, reading):
             numeric[name] = _filled(units.mean(read_numbers(frame, name, reading)))
         else:
-            rows = read_categories(frame, name, reading, most=len(frame))
+            rows = categories_in(column, reading.missing)
             each = replace(rows, codes=units.first(rows.codes, times))
             categorical[name] = each.pooled(most=_MOST_CATEGORIES, fewest=_FEWEST_IN_CATEGORY)
     return Covariates(units, numeric, categorical)

@@ -144,12 +144,13 @@ class Replay(Result):
         }
         against = " and ".join(text for other, text in others.items() if other != name)
         retrains = counted(chosen.retrains, "retrain")
-        doubt = ""
+        headline, doubt = f"{advice} ({name}).", ""
         if not self.conclusive:
+            headline = f"This history does not settle it. The best guess: {advice.lower()} ({name})."
             lead, _, margin = self._lead("refresh", "on_drop")
             doubt = (
-                " This history does not settle it: the gain of refresh over on_drop may be anything from "
-                f"{span(lead - margin, lead + margin)}."
+                "The gain of refresh over on_drop may be anything from "
+                f"{span(lead - margin, lead + margin)}. "
             )
         loss = ""
         if name != "never" and never.loss > 0:
@@ -157,13 +158,15 @@ class Replay(Result):
                 f" The {self._loss} that it serves is {chosen.loss / never.loss:.2f} times that of never "
                 "retraining."
             )
+        if self._gain_may_be_chance:
+            loss += " Its gain over never retraining may be chance."
         held = ""
         if chosen.held and name != "never":
             held = f" Retraining waited for broken columns or labels in {counted(chosen.held, 'window')}."
         return (
-            f"{advice} ({name}).",
-            f"Over {self.windows} windows that gives {self._metric.label} "
-            f"{number(chosen.value)} with {retrains}, against {against}.{loss}{held}{doubt}",
+            headline,
+            f"{doubt}Over {self.windows} windows that gives {self._metric.label} "
+            f"{number(chosen.value)} with {retrains}, against {against}.{loss}{held}",
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -213,6 +216,11 @@ class Replay(Result):
             "summary": self.summary,
             "findings": [{"code": finding.code, "message": finding.message} for finding in self.findings],
         }
+
+    @property
+    def _gain_may_be_chance(self) -> bool:
+        gain, _, margin = self._lead(self.recommended, "never")
+        return 0 < gain <= margin
 
     @property
     def _scored(self) -> int:

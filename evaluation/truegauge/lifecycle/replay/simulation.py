@@ -1,5 +1,6 @@
 """Plays a history through the monitoring cycle. All that it supplies is the order of arrivals."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -273,7 +274,7 @@ class _Run:
         cycle = self.project.cycle
         actions: dict[int, tuple[Action, ...]] = {}
         for window, action in self.project.journal.actions:
-            actions[window] = (*actions.get(window, ()), action)
+            actions[window] = (*actions.get(window, ()), _without_commands(action))
         values, retrains = np.array(self.values), cycle.state().retrains
         return Outcome(
             values,
@@ -286,3 +287,9 @@ class _Run:
             np.array(self.losses),
             self.held,
         )
+
+
+def _without_commands(action: Action) -> Action:
+    """A replay's versions exist nowhere else, so a command in its reasons would act on the real project."""
+    sentences = re.split(r"(?<=\.) (?=[A-Z])", action.reason)
+    return action.but(reason=" ".join(each for each in sentences if "truegauge " not in each))

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 
 from truegauge.comparison.api import Comparison
+from truegauge.comparison.difference import harm
 from truegauge.metrics.metric import Metric
+from truegauge.metrics.score import score
 from truegauge.report.charts.layers import (
     BLUE,
     COLOURS,
@@ -64,6 +67,7 @@ def training_against_validation(selection: Selection) -> Chart:
         Strokes((training, validation), (rows, rows), GREY, width=1),
         Dots(training, rows, ORANGE, "Training", size=12),
         Dots(validation, rows, BLUE, "Validation", size=7),
+        Rule(x=_guess(selection), label="A constant guess", dash="dashed"),
     ]
     hints = [
         Hint(f"{name}\ntraining {number(training[at])}, validation {number(validation[at])}", y=at)
@@ -72,7 +76,28 @@ def training_against_validation(selection: Selection) -> Chart:
     return Chart(metric_axis(selection.metric), Axis(rows=names), layers, hints)
 
 
-def learning_curve(steps: Sequence[Step], metric: Metric) -> Chart:
+def _guess(selection: Selection) -> float:
+    """The score of always giving the mean, or the classes' shares. A gap is measured against it."""
+    tested = selection.out_of_sample
+    if not len(tested):
+        return math.nan
+    predicted, chances = np.full(len(tested), tested.truth.mean()), None
+    if tested.n_classes:
+        chances = np.tile(
+            np.bincount(tested.truth, minlength=tested.n_classes) / len(tested), (len(tested), 1)
+        )
+        predicted = chances.argmax(axis=1)
+    return score(selection.metric, replace(tested, predicted=predicted, probabilities=chances)).value
+
+
+def _score_axis(selection: Selection) -> Axis:
+    """At least as long as the estimate's interval, and as a loss that matters."""
+    metric, estimate = selection.metric, selection.estimate
+    ends = estimate.value + harm(metric, estimate.value, 0) * np.array([-0.5, 0.5])
+    return Axis(metric.label, holds=(estimate.low, estimate.high, *ends.clip(*metric.bounds)))
+
+
+def learning_curve(steps: Sequence[Step], selection: Selection) -> Chart:
     rows = [step.rows for step in steps]
     layers = [
         Line(rows, [step.training for step in steps], ORANGE, "Training", dotted_points=True),
@@ -85,7 +110,7 @@ def learning_curve(steps: Sequence[Step], metric: Metric) -> Chart:
         )
         for step in steps
     ]
-    return Chart(Axis("Rows fitted on", "log", ticks=rows), Axis(metric.label), layers, hints, height=200)
+    return Chart(Axis("Rows fitted on", "log", ticks=rows), _score_axis(selection), layers, hints, height=200)
 
 
 def search_history(selection: Selection) -> Chart:
@@ -109,7 +134,7 @@ def search_history(selection: Selection) -> Chart:
             layers.append(Line(corners, np.repeat(values[full][best], 2), colour, width=1))
         for at in np.flatnonzero(own)[some(int(own.sum()))]:
             hints.append(Hint(f"Trial {at + 1}, {name}\n{number(values[at])}", at + 1, values[at]))
-    return Chart(Axis("Trial", "whole"), Axis(metric.label), layers, hints)
+    return Chart(Axis("Trial", "whole"), _score_axis(selection), layers, hints)
 
 
 def importance(features: Mapping[str, Estimate], metric: Metric) -> Chart:

@@ -21,6 +21,7 @@ from truegauge.report.charts.layers import (
     GREY,
     INK,
     ORANGE,
+    PURPLE,
     RED,
     Axis,
     Chart,
@@ -31,6 +32,7 @@ from truegauge.report.charts.layers import (
     Ribbon,
     Row,
     Rule,
+    Shape,
     intervals,
     short,
     some,
@@ -46,7 +48,12 @@ COURSE_TITLES: dict[CourseName, str] = {
 }
 _COLOURS = {"better": GREEN, "non_inferior": GREEN, "worse": RED}
 _GUARDRAIL_COLOURS = {"held": GREEN, "undecided": ORANGE, "broken": RED}
-_FINDING_COLOURS = {"gain": GREEN, "harm": RED, None: GREY}
+_SEGMENT_LOOKS: dict[str | None, tuple[str, str, Shape]] = {
+    "harm": (RED, "harmed", "down"),
+    "gain": (GREEN, "helped", "up"),
+    "split": (PURPLE, "split is off", "cross"),
+    None: (GREY, "no finding", "circle"),
+}
 _SMALL_SEGMENT = 0.01  # of the units
 _MOST_BANDS = 3  # more would hide each other
 
@@ -80,12 +87,11 @@ def forest_chart(test: ABTest, found: Interaction) -> Chart:
     whole, scale = next(effect for effect in effects if effect.arm == found.arm), _scale(effects)
     rows = [_row("(all units)", whole, scale, BLUE)]
     for each in segments:
-        rows.append(
-            _row(each.value, each, scale, ORANGE if each.srm.failed else _FINDING_COLOURS[each.finding])
-        )
+        colour, label, shape = _SEGMENT_LOOKS["split" if each.srm.failed else each.finding]
+        rows.append(replace(_row(each.value, each, scale, colour), label=label, shape=shape))
     fewest = _SMALL_SEGMENT * sum(test.units.values())
-    large: list[EffectFigures] = [whole, *(each for each in segments if sum(each.units.values()) >= fewest)]
-    limits = _limits(np.array([(each.low, each.high) for each in large]) * scale)
+    telling = [each for each in segments if each.finding or sum(each.units.values()) >= fewest]
+    limits = _limits(np.array([(each.low, each.high) for each in (whole, *telling)]) * scale)
     rules = [Rule(x=0, colour=INK), Rule(x=whole.effect * scale, colour=BLUE, dash="dotted")]
     title = f"{short(found.arm)} on {short(found.metric)}, by {short(found.column)}"
     return intervals(rows, replace(_change_axis(test, whole, scale), limits=limits), rules, title)

@@ -1,8 +1,10 @@
 """What a chart shows. `inline.py` draws it into a page, and `figures.py` with matplotlib."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import Literal
 
 import numpy as np
@@ -27,6 +29,7 @@ class Axis:
     label: str = ""
     kind: Literal["number", "whole", "percent", "log", "date"] = "number"  # a date is in days since 1970
     limits: tuple[float, float] | None = None  # by default, those that hold every layer
+    holds: Sequence[float] = ()  # values that it reaches in any case, so that a trifle looks like one
     rows: Sequence[str] = ()  # names for 0, 1, 2 and so on, from the top down; each may have a second line
     ticks: Sequence[float] | None = None
     beneath: Mapping[int, str] = field(default_factory=dict)  # further lines for whole ticks
@@ -150,6 +153,8 @@ class Row:
     low: float = math.nan
     high: float = math.nan
     colour: str = BLUE
+    label: str = ""  # what the legend calls rows of this kind
+    shape: Shape = "circle"
 
     @property
     def readout(self) -> str:
@@ -160,10 +165,12 @@ class Row:
 
 def intervals(rows: Sequence[Row], x: Axis, beneath: Sequence[Layer] = (), title: str = "") -> Chart:
     """A dot and its interval for each row, over the layers `beneath`. Undefined values say so."""
-    layers = list(beneath)
+    layers, in_legend = list(beneath), set()
     for at, row in enumerate(rows):
         if math.isfinite(row.value):
-            layers += [Strokes((row.low, row.high), (at, at), row.colour), Dots(row.value, at, row.colour)]
+            dot = Dots(row.value, at, row.colour, "" if row.label in in_legend else row.label, row.shape)
+            layers += [Strokes((row.low, row.high), (at, at), row.colour), dot]
+            in_legend.add(row.label)
         else:
             layers.append(Annotation("undefined", y=at))
     hints = [Hint(row.readout, y=at) for at, row in enumerate(rows)]
@@ -190,3 +197,19 @@ def short(label: object, longest: int = 32) -> str:
     """A user's label, cut to fit beside an axis."""
     text = str(label)
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def short_apart(labels: Sequence[str], longest: int = 32) -> list[str]:
+    """The labels, cut to fit. Those that would be cut alike lose the part that they share instead."""
+    cuts = [short(label, longest) for label in labels]
+
+    def apart(label: str, cut: str) -> str:
+        twins = {other for other, its_cut in zip(labels, cuts, strict=True) if its_cut == cut}
+        if len(twins) == 1:
+            return cut
+        start, room = label[: longest // 4], longest - longest // 4 - 1
+        shared = max(len(commonprefix([label, other])) for other in twins - {label})  # noqa: RUF071 (no paths)
+        word = len(re.sub(r"[^\W_]{0,8}$", "", label[:shared]))  # where the word that differs begins
+        return f"{start}…{short(label[min(word, len(label) - room) :], room)}"
+
+    return list(map(apart, labels, cuts))

@@ -20,7 +20,7 @@ from truegauge.report.charts.layers import (
     Layer,
     Line,
     Rule,
-    short,
+    short_apart,
     some,
 )
 from truegauge.report.page import Cell, Heatmap
@@ -40,7 +40,7 @@ def roc(predictions: Predictions, classes: Sequence[str]) -> Chart:
     for each, colour in _curve_classes(predictions):
         curve = curves.roc_curve(predictions, each)
         points = _thinned(curve.false_positive_rate, curve.true_positive_rate)
-        lines.append(Line(*points, colour, short(classes[each], 20)))
+        lines.append(Line(*points, colour, short_apart(classes, 20)[each]))
     decisions = []
     if predictions.n_classes == 2:
         (rejected, false), (missed, true) = curves.confusion_matrix(predictions)
@@ -54,7 +54,7 @@ def precision_recall(predictions: Predictions, classes: Sequence[str]) -> Chart:
         curve = curves.precision_recall_curve(predictions, each)
         recall, precision = _thinned(np.r_[0, curve.recall], np.r_[curve.precision[0], curve.precision])
         steps = np.repeat(recall, 2)[:-1], np.repeat(precision, 2)[1:]
-        shown.append(Line(*steps, colour, short(classes[each], 20)))
+        shown.append(Line(*steps, colour, short_apart(classes, 20)[each]))
     guess = []
     if predictions.n_classes == 2:
         (rejected, false), (missed, true) = curves.confusion_matrix(predictions)
@@ -64,14 +64,18 @@ def precision_recall(predictions: Predictions, classes: Sequence[str]) -> Chart:
     return _of_shares("Recall", "Precision", guess, shown)
 
 
-def calibration(predictions: Predictions, classes: Sequence[str]) -> Chart:
-    bins, highest = int(np.clip(len(predictions) // 50, 3, 10)), 0.01
-    lines = []
-    for each, colour in _curve_classes(predictions):
-        curve = curves.calibration_curve(predictions, each, bins)
-        lines.append(
-            Line(curve.predicted, curve.observed, colour, short(classes[each], 20), dotted_points=True)
-        )
+def calibration(predictions: Predictions, classes: Sequence[str], bins: int | None = None) -> Chart:
+    """With several classes, the finding is about the likeliest, so that curve is always drawn."""
+    bins, drawn = bins or int(np.clip(len(predictions) // 50, 3, 10)), []
+    if predictions.n_classes <= MOST_CURVES:
+        names = short_apart(classes, 20)
+        drawn = [(predictions, each, colour, names[each]) for each, colour in _curve_classes(predictions)]
+    if predictions.n_classes > 2:
+        drawn.append((curves.as_two_classes(predictions), 1, INK, "The likeliest class"))
+    lines, highest = [], 0.01
+    for rows, positive, colour, label in drawn:
+        curve = curves.calibration_curve(rows, positive, bins)
+        lines.append(Line(curve.predicted, curve.observed, colour, label, dotted_points=True))
         highest = max(highest, curve.predicted.max(), curve.observed.max())
     return _of_shares("Predicted probability", "Observed share", [_diagonal(0, highest)], lines, highest)
 
@@ -90,7 +94,7 @@ def confusion(predictions: Predictions, classes: Sequence[str]) -> Heatmap:
         roomy = len(shown) <= _MOST_CLASSES_WITH_SHARES
         return Cell(f"{text}\n{share:.0%}" if roomy and total else text, hint, share)
 
-    names = [short(classes[each], 16) for each in shown]
+    names = short_apart([classes[each] for each in shown], 16)
     cells = [[cell(actual, predicted) for predicted in shown] for actual in shown]
     return Heatmap(names, names, cells, BLUE, down="Actual", across="Predicted")
 

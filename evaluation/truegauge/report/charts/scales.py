@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from truegauge.arrays import Floats
-from truegauge.report.charts.layers import Axis, Chart, short
+from truegauge.report.charts.layers import Axis, Chart, short, short_apart
 
 _MARGIN = 0.05  # of the layers' range, on each side
+_LONGEST_NAME = 40  # of a row; it fits a phone's width
 _SECONDS_A_DAY = 86_400
 _DAYS_BETWEEN_TICKS = (*(minutes / 1440 for minutes in (1, 5, 15, 60, 180, 360, 720)), 1, 2, 7, 14, 28)
 
@@ -30,8 +31,9 @@ class Scale:
     def ticks(self, most: int) -> dict[float, str]:
         axis = self.axis
         if axis.rows:
-            names = ("\n".join(map(short, name.split("\n")[:2])) for name in axis.rows)
-            return dict(enumerate(names))
+            lines = [name.split("\n")[:2] for name in axis.rows]
+            firsts = short_apart([first for first, *_ in lines], _LONGEST_NAME)
+            return {at: "\n".join([first, *map(short, lines[at][1:])]) for at, first in enumerate(firsts)}
         if axis.ticks is not None:
             return dict(zip(axis.ticks, _written(axis, list(axis.ticks)), strict=True))
         if axis.kind == "date":
@@ -49,7 +51,8 @@ def scale(chart: Chart, side: Literal["x", "y"]) -> Scale:
         return Scale(axis, len(axis.rows) - 0.5, -0.5)
     if axis.limits is not None:
         return Scale(axis, *axis.limits)
-    values = np.concatenate([[math.nan], *(np.hstack([*_parts(getattr(m, side))]) for m in chart.layers)])
+    drawn = (np.hstack(_parts(getattr(layer, side))) for layer in chart.layers)
+    values = np.concatenate([[math.nan, *axis.holds], *drawn])
     values = _straightened(axis, values)
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)

@@ -25,7 +25,7 @@ from truegauge.report.charts.layers import (
     Layer,
     Shape,
     Strokes,
-    short,
+    short_apart,
 )
 from truegauge.report.page import Block, Cell, Headline, Heatmap, Picture, Section, Snippet, TextTable, page
 from truegauge.wording import number, percent
@@ -60,7 +60,9 @@ def audit_page(audit: Audit, *, name: str, now: datetime | None = None) -> str:
         Section("Undefined and failed", _undefined(audit.results)),
         Section("All results", _details(audit.results)),
     ]
-    return page(f"{name}: audit", _verdict(audit), sections, now=now, facts=_facts(audit.results))
+    return page(
+        f"Audit of validation for {name}", _verdict(audit), sections, now=now, facts=_facts(audit.results)
+    )
 
 
 def _verdict(audit: Audit) -> Headline:
@@ -102,7 +104,8 @@ def _ranks(audit: Audit) -> list[Block]:
         Picture(
             bias_against_variance(audit),
             "Bias against variance",
-            "Lower left is best. The ring marks the recommendation.",
+            "Lower left is best. The ring marks the recommendation."
+            + (" Only holdout and rolling respect time." if audit._timed else ""),
         ),
         Picture(
             tree(by_bias),
@@ -202,7 +205,8 @@ def bias_against_variance(audit: Audit) -> Chart:
         hints.append(Hint(f"{technique}\nbias {bias:.2f}, variance {variance:.2f}", bias, variance))
         if technique == audit.recommended:
             layers.append(Dots(bias, variance, INK, size=22, hollow=True))
-    across, up = Axis("Bias, as a multiple of the least"), Axis("Variance, as a multiple of the least", "log")
+    across = Axis("Bias, as a multiple of the least", holds=(1, 1.5))
+    up = Axis("Variance, as a multiple of the least", "log", holds=(1, 2))
     return Chart(across, up, layers, hints, height=320)
 
 
@@ -251,4 +255,4 @@ def multiples(table: pd.DataFrame) -> Heatmap:
         return Cell(f"{value:.2f}", f"{technique}, {column}\n{value:.2f} times the least", min(value - 1, 1))
 
     cells = [[cell(technique, column) for column in table.columns] for technique in table.index]
-    return Heatmap(list(table.index), [short(name, 20) for name in table.columns], cells, RED)
+    return Heatmap(list(table.index), short_apart(list(table.columns), 20), cells, RED)

@@ -13,6 +13,7 @@ from truegauge.report.page import Block, Headline, Note, Picture, Section, TextT
 from truegauge.report.pages import rates
 from truegauge.selection.candidates import BASELINE
 from truegauge.selection.explain import MOST_FEATURES, Explanation, segments
+from truegauge.selection.findings import CALIBRATION_BINS
 from truegauge.selection.outcome import Candidate, Selection
 from truegauge.validation.intervals import Estimate
 from truegauge.wording import alike, inflected, number
@@ -24,7 +25,6 @@ _DROPPED = (
     "A candidate that was dropped early lost clearly to boosted_trees on the first resamples. Its figures "
     "suppose that it would have lost by as much on the others."
 )
-_SHUFFLED = "The rows have dates but were shuffled for the test, which may flatter the score for later rows."
 NO_FINDINGS = "The checks for leaks, overfitting, poor calibration and too little data found nothing."
 
 
@@ -51,7 +51,11 @@ def evaluation_page(
     facts = _facts(selection)
     if version is None:
         return page(
-            f"{name}: evaluation", _verdict(selection, "Use {}: expect"), sections, now=now, facts=facts
+            f"Evaluation of models for {name}",
+            _verdict(selection, "Use {}: expect"),
+            sections,
+            now=now,
+            facts=facts,
         )
     found = _verdict(selection, "{} is the best candidate of this run: expect")
     note = Note(found.lead, found.detail, found.next_step, found.tone)
@@ -59,40 +63,39 @@ def evaluation_page(
         note = Note(found.lead, found.detail, tone="plain")
     registered = Headline(f"Version {version} is registered.", "Run `truegauge status` to see what serves.")
     return page(
-        f"{name}: evaluation of version {version}", registered, sections, now=now, facts=facts, note=note
+        f"Evaluation of {name}, version {version}", registered, sections, now=now, facts=facts, note=note
     )
 
 
 def _verdict(selection: Selection, praise: str) -> Headline:
+    """The findings come gravest first, and the first shapes the headline."""
     winner, expected = selection.winner.name, f"{selection.metric.label} {selection.estimate}"
-    if blocking := [finding for finding in selection.findings if finding.blocks_promotion]:
-        lead = f"Do not use {winner} yet, although it wins. {blocking[0].message}"
-        return Headline(lead, blocking[0].next_step, "bad")
-    detail = _caveats(selection)
+    promise, detail = f"{praise.format(winner)} {expected} on new rows.", selection._interval_note
     more = "Add features that bear on the target, or more rows."
+    worst = next(iter(selection.findings), None)
+    if worst and worst.blocks_promotion:
+        return Headline(f"Do not use {winner} yet, although it wins. {worst.message}", worst.next_step, "bad")
+    flattery = selection._flattery
+    if flattery:
+        detail = f"{flattery.message} {detail}".strip()
     if winner == BASELINE and len(selection.candidates) > 1:
         lead = f"No model beats the baseline, which ignores the features and has {expected}."
         return Headline(lead, more, "bad", detail)
-    for finding in selection.findings:
-        if finding.code == "naive_not_beaten":
-            return Headline(
-                f"{winner} wins with {expected}. {finding.message}", finding.next_step, "warning", detail
-            )
-    if any(finding.code == "underfitting" for finding in selection.findings):
+    if worst is None:
+        step = "Run `truegauge evaluate` without `--no-track` to register it."
+        return Headline(promise, step, "good", detail)
+    by_code = {finding.code: finding for finding in selection.findings}
+    if naive := by_code.get("naive_not_beaten"):
+        return Headline(f"{winner} wins with {expected}. {naive.message}", naive.next_step, "warning", detail)
+    if "underfitting" in by_code:
         lead = f"{winner} wins with {expected}, but is not clearly better than a guess."
         return Headline(lead, more, "warning", detail)
-    lead = f"{praise.format(winner)} {expected} on new rows."
-    if count := len(selection.findings):
-        step = f"Read the {inflected(count, 'finding', f'{count} findings')} below before you rely on this."
-        return Headline(lead, step, "warning", detail)
-    return Headline(lead, "Run `truegauge evaluate` without `--no-track` to register it.", "good", detail)
-
-
-def _caveats(selection: Selection) -> str:
-    """What a reader must know to quote the headline figure."""
-    dated = any(finding.code in ("date_column", "shuffled_dates") for finding in selection.findings)
-    shuffled = _SHUFFLED if dated and selection.dataset.times is None else ""
-    return f"{selection._interval_note} {shuffled}".strip()
+    if flattery:
+        lead = f"{winner} wins, but new rows may score worse than its {expected}."
+        return Headline(lead, flattery.next_step, "warning", detail)
+    count = len(selection.findings)
+    step = f"Read the {inflected(count, 'finding', f'{count} findings')} below before you rely on this."
+    return Headline(promise, step, "warning", f"{worst.message} {detail}".strip())
 
 
 def _facts(selection: Selection) -> dict[str, str]:
@@ -138,7 +141,9 @@ def _remarks(candidate: Candidate, winner: Candidate) -> str:
         remarks.append("winner")
     elif candidate.tied_with_winner:
         remarks.append("tied")
-    if candidate.params:
+    if candidate.sole_member:
+        remarks.append(f"only {candidate.sole_member}, as mixing did not help")
+    elif candidate.params:
         remarks.append(settings_in_words(candidate.params))
     if candidate.failed:
         remarks.append(f"{candidate.failed:,} fits failed")
@@ -216,13 +221,12 @@ def _predictions(selection: Selection) -> list[Block]:
             (prediction_charts.roc, "ROC curve", guess),
             (prediction_charts.precision_recall, "Precision and recall", guess),
         ]
-        if selection.model.gives_probabilities:
-            honest = "On the dashed line, probabilities mean what they say."
-            curves.append((prediction_charts.calibration, "Calibration", honest))
         blocks += [
             Picture(draw(predictions, classes), title, text + which, half=True)
             for draw, title, text in curves
         ]
+        if selection.model.gives_probabilities:
+            blocks.append(_calibration(selection, classes))
     counted = "Rows" if predictions.weights is None else "Weights"
     caption = (
         f"{counted}, shaded by their share of the actual class.{of_classes(prediction_charts.MOST_CLASSES)}"
@@ -233,10 +237,20 @@ def _predictions(selection: Selection) -> list[Block]:
     ]
 
 
+def _calibration(selection: Selection, classes: list[str]) -> Picture:
+    predictions = selection.out_of_sample
+    is_poor = any(finding.code == "poor_calibration" for finding in selection.findings)
+    bins = CALIBRATION_BINS if is_poor else None  # so that the point that the finding names is drawn
+    caption = "On the dashed line, probabilities mean what they say."
+    return Picture(
+        prediction_charts.calibration(predictions, classes, bins), "Calibration", caption, half=True
+    )
+
+
 def _learning(selection: Selection, explanation: Explanation) -> list[Block]:
     return [
         Picture(
-            charts.learning_curve(explanation.learning_curve, selection.metric),
+            charts.learning_curve(explanation.learning_curve, selection),
             f"Learning curve of {selection.winner.name}",
             "If the held-out score is still improving, more rows would help.",
             half=True,
@@ -244,7 +258,7 @@ def _learning(selection: Selection, explanation: Explanation) -> list[Block]:
         Picture(
             charts.training_against_validation(selection),
             "Training against validation",
-            "A wide gap means that a model has learned noise.",
+            "A gap that is wide beside the gain over a guess means that a model has learned noise.",
             half=True,
         ),
     ]

@@ -5,12 +5,13 @@ from datetime import datetime
 
 from truegauge.experiments import memo, phrases
 from truegauge.experiments.analysis import ABTest
-from truegauge.experiments.logs.remarks import DOUBTS
+from truegauge.experiments.inference.effects import ArmEffect
+from truegauge.experiments.logs.remarks import DOUBTS, Remark
 from truegauge.report.charts import experiment_charts as charts
 from truegauge.report.page import Block, Headline, Note, Picture, Section, TextTable, Tone, page
 
 _TONES: dict[str, Tone] = {"won": "good", "lost": "bad", "guardrail": "bad", "invalid": "warning"}
-_MOST_HEADLINE_ARMS = 3
+_MOST_HEADLINE_EFFECTS = 3
 _COURSES: dict[charts.CourseName, str] = {
     "timeline": "The effect on all rows up to each time.",
     "by_date": "The effect on each period's rows alone.",
@@ -26,32 +27,20 @@ def experiment_page(test: ABTest, *, name: str, now: datetime | None = None) -> 
         Section("Over time", _courses(test)),
         Section("Notes", test.other_notes),
     ]
-    return page(f"{name}: A/B test", _verdict(test), sections, now=now, facts=_facts(test))
+    gravest = _warning(test.warnings[0]) if test.warnings else None
+    return page(f"A/B test of {name}", _verdict(test), sections, now=now, facts=_facts(test), note=gravest)
 
 
 def _verdict(test: ABTest) -> Headline:
     tone = _TONES.get(test.outcome, "plain")
     if test.warnings and tone != "bad":
         tone = "warning"
-    if test.srm.failed:
-        step = "Find the fault in assignment or logging, and run the test again."
-    elif test.warnings:
-        step = "Read the warnings below before you act."
-    elif not test.finished:
-        step = "Let the test run, and analyse it again when more units have come."
-    elif test.outcome == "won":
-        step = "End the test, and roll the winner out."
-    elif test.outcome == "inconclusive":
-        step = "End the test. `truegauge power` says how many units a smaller effect would need."
-    else:
-        step = f"End the test, and move every unit back to {test.control}."
-    return Headline(test.decision, step, tone)
+    return Headline(test.decision, test.next_step, tone)
 
 
 def _facts(test: ABTest) -> dict[str, str]:
     facts = {}
-    first = [effect for effect in test.results if effect.metric == test.results[0].metric]
-    for effect in first if len(first) <= _MOST_HEADLINE_ARMS and not test.srm.failed else ():
+    for effect in _headline_effects(test):
         figure = phrases.amount(effect, effect.effect, "+")
         if math.isfinite(effect.relative):
             figure += f" ({phrases.relative(effect.relative)})"
@@ -66,11 +55,31 @@ def _facts(test: ABTest) -> dict[str, str]:
     return facts
 
 
+def _headline_effects(test: ABTest) -> list[ArmEffect]:
+    """The effects that the decision rests on: the best arm's if one wins, and the worst first."""
+    if test.srm.failed:
+        return []
+    arms = memo.winners(test.results)
+    effects = [each for arm in arms for each in test.results if each.arm == arm] or list(test.results)
+    telling = [
+        each
+        for each in effects
+        if each.verdict in ("worse", "better") or each.guardrail in ("broken", "undecided")
+    ]
+    first = [each for each in effects if each.metric == effects[0].metric and each not in telling]
+    return memo.worst_first(telling + first)[:_MOST_HEADLINE_EFFECTS]
+
+
+def _warning(remark: Remark) -> Note:
+    tone: Tone = "bad" if remark.kind == "segment_harm" else "warning"
+    return Note(DOUBTS[str(remark.kind)].capitalize(), remark.sentence, tone=tone)
+
+
 def _in_short(test: ABTest) -> list[Block]:
-    blocks: list[Block] = [*test.findings]
+    blocks: list[Block] = [*map(_warning, test.warnings[1:]), *test.findings]
     if test.design != "fixed" and not test.srm.failed:
         blocks.append(memo.advice(test.finished))
-    return blocks + [Note(DOUBTS[str(each.kind)].capitalize(), each.sentence) for each in test.warnings]
+    return blocks
 
 
 def _effects(test: ABTest) -> list[Block]:
@@ -99,11 +108,14 @@ def _segments(test: ABTest) -> list[Block]:
         return []
     guide = (
         "The dotted line is the effect on all units. Among many segments, some intervals miss it or leave "
-        "out 0 by chance, so only findings that stand after a correction for their number are coloured "
-        "green or red. Orange marks a segment whose split is off. No segment can make an arm win."
+        "out 0 by chance, so a segment counts as harmed or helped only if that stands after a correction "
+        "for their number. No segment can make an arm win."
     )
     pictures, tables = [], []
-    for found in test.interactions:
+    harmed = {(each.arm, each.metric, each.column) for each in test.segments if each.finding == "harm"}
+    for found in sorted(
+        test.interactions, key=lambda each: (each.arm, each.metric, each.column) not in harmed
+    ):
         title = f"{found.arm} on {found.metric}, by {found.column}"
         pictures.append(
             Picture(charts.forest_chart(test, found), title, memo.interaction_sentence(found), half=True)

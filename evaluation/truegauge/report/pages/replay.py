@@ -67,8 +67,13 @@ def score_against_cost(replay: Replay) -> Chart:
         readout = f"{name}: {number(row.gain)} ({span(row.gain_low, row.gain_high)})"
         readouts.setdefault(row.retrains, [f"Retrains: {row.retrains:.0f}"]).append(readout)
     hints = [Hint("\n".join(lines), retrains) for retrains, lines in readouts.items()]
-    up = Axis(f"Improvement in {short(replay._metric.label)} over never")
+    up = Axis(f"Improvement in {short(replay._metric.label)} over never", holds=[_notable(replay)])
     return Chart(Axis("Retrains", "whole"), up, layers, hints)
+
+
+def _notable(replay: Replay) -> float:
+    """A change of the score that deserves the height of a chart."""
+    return 10 * replay._negligible
 
 
 def over_time(replay: Replay) -> list[Chart]:
@@ -85,7 +90,8 @@ def over_time(replay: Replay) -> list[Chart]:
         scores = (f"{name}: {number(value)}" for name, value in values.iloc[at].items())
         hints.append(Hint("\n".join([f"Window {at + 1}", *scores]), at + 1))
     label = short(replay._metric.label)
-    up = Axis(f"{label}, mean of {smoothing} windows" if smoothing > 1 else label)
+    around = replay.policies["never"].value + _notable(replay) * np.array([-0.5, 0.5])
+    up = Axis(f"{label}, mean of {smoothing} windows" if smoothing > 1 else label, holds=around.tolist())
     across = Axis("Window", "whole", (0, replay.windows + 1))
     return [Chart(across, up, lines, hints), _decisions_chart(replay, across)]
 
@@ -134,6 +140,7 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
     ]
     gain = "Higher is better. The lines are 95% intervals."
     sections = [
+        Section("Findings", finding_notes(replay.findings)),
         Section(
             "Score against cost",
             [
@@ -145,7 +152,6 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
         Section("For the project file", [] if replay._too_short else [Snippet(replay.settings)]),
         Section("Over time", [Picture(over_time(replay), "The serving model's score, and each decision")]),
         Section("Before the labels came", _estimates(replay)),
-        Section("Findings", finding_notes(replay.findings)),
         Section("Every decision", decisions),
     ]
     facts = {
@@ -154,7 +160,7 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
         "Rows for the first model": f"{replay.history_rows:,}",
         "Label delay in windows": str(replay.label_delay),
     }
-    return page(f"{name}: retraining replay", _verdict(replay), sections, now=now, facts=facts)
+    return page(f"Retraining replay for {name}", _verdict(replay), sections, now=now, facts=facts)
 
 
 def _verdict(replay: Replay) -> Headline:
@@ -162,4 +168,5 @@ def _verdict(replay: Replay) -> Headline:
     if replay._too_short:
         return Headline(lead, "Leave the project file as it is.", "warning", evidence)
     step = "Copy the lines under “For the project file” in place of its `[retrain]` section."
-    return Headline(lead, step, "good" if replay.conclusive else "plain", evidence)
+    is_sure = replay.conclusive and not replay._gain_may_be_chance
+    return Headline(lead, step, "good" if is_sure else "plain", evidence)

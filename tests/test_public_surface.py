@@ -116,6 +116,7 @@ def test_json_keys(trained, empty_mlflow):
     trained.write("incoming/rows.csv", arrivals(200))
     trained.write("small.csv", customers(300).assign(blank=None))
     trained.write("incoming/torn.csv", arrivals(100, seed=2).assign(a=None))
+    trained.write("incoming/unlabelled.csv", arrivals(20, seed=3).assign(y=None))
     foreign.save(
         "sklearn",
         LogisticRegression().fit(customers(300)[["a"]], customers(300)["y"]),
@@ -138,6 +139,7 @@ def test_json_keys(trained, empty_mlflow):
         "forget p1-7",
         "accept",
         "mute 1h",
+        "sample --rows 5 --output sheet.csv",
         "export actions --output actions.csv",
         "gate test.csv --champion column:flat --challenger 1 --segments half",
         "adopt theirs",

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from truegauge.monitoring.alarms.drop import detect_drop
     from truegauge.selection.api import select
     from truegauge.validation.api import validate
+    from truegauge.validation.sampling import sample
     from truegauge.validation.scored import score
 
 # Loaded on first use, so that `import truegauge` and `--help` do not wait for scikit-learn.
@@ -31,6 +32,7 @@ _HOMES = {
     "detect_drop": "monitoring.alarms.drop",
     "power": "experiments.planning",
     "replay": "lifecycle.replay.api",
+    "sample": "validation.sampling",
     "score": "validation.scored",
     "select": "selection.api",
     "validate": "validation.api",
@@ -46,6 +48,7 @@ __all__ = [
     "detect_drop",
     "power",
     "replay",
+    "sample",
     "score",
     "select",
     "validate",

@@ -8,9 +8,9 @@ import numpy as np
 import scipy
 
 from truegauge.arrays import Array, Floats
-from truegauge.metrics.metric import Metric
+from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.score import influence
+from truegauge.metrics.score import influence, unseen_variance
 from truegauge.validation.intervals import corrected_error, summed_error
 
 # With fewer rows than these, a small standard error only means that no hard row has come yet.
@@ -76,6 +76,8 @@ def by_row(
     if cautious:
         blocks = np.arange(rows) * _BLOCKS // rows if ordered else None
         error = float(np.max([error, summed_error(terms, None)[0], summed_error(terms, blocks)[0]]))
+    if champion.chances is not None:
+        error = math.sqrt(error**2 + unseen_variance(metric, Batch.of(champion), Batch.of(challenger))[0])
     return replace(found, error=error, degrees=degrees)
 
 

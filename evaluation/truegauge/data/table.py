@@ -200,7 +200,10 @@ def label_ids_and_times(frame: pd.DataFrame, schema: Schema) -> tuple[Array | No
     """The ids and times of labels that come apart from their rows. Without an id, the time joins them."""
     joined_by = schema.id_columns or schema.time
     if not joined_by:
-        raise InputError("Labels that come apart from their rows need an id.", "Set `id` in [data].")
+        raise InputError(
+            "Labels that come apart from their rows need an id.",
+            "Set `id` in [data], or a `time` that no two rows share.",
+        )
     required = [*joined_by, schema.target]
     return _complete_ids_and_times(find_columns(frame, [*required, *schema.time], required), schema)
 

@@ -145,6 +145,10 @@ def _average_precision(batch: Batch, position: int) -> Measured:
     found, flagged = ranking.above(positive)[1], ranking.above(weights)[1]
     flagged = np.where(flagged > 0, flagged, 1)
     precision = found / flagged
+    if batch.chances is not None:
+        # The rows that a label stands for do not share its rank. Counted there, they would flatter it.
+        others = positive * (1 - ranking.sort(batch.chances))
+        precision = (found - others) / (flagged - others)
     value = np.vecdot(positive, precision) / found[:, -1]
 
     def at_or_below(terms: Floats) -> Floats:

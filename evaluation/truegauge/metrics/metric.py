@@ -27,6 +27,7 @@ class Batch:
     n_classes: int
     groups: Array | None = None
     naive: Floats | None = None
+    chances: Floats | None = None
 
     @classmethod
     def of(cls, predictions: Predictions, weightings: Array | None = None) -> "Batch":
@@ -41,6 +42,7 @@ class Batch:
             predictions.n_classes,
             None if predictions.groups is None else predictions.groups[None],
             None if predictions.naive is None else predictions.naive[None],
+            None if predictions.chances is None else predictions.chances[None],
         )
 
     @cached_property

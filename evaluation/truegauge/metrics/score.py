@@ -12,6 +12,12 @@ from truegauge.metrics.predictions import Predictions
 
 _CACHED_CELLS = 2**16  # arrays of this size stay in the processor's cache
 _MOST_PAIRS = 2_000_000
+_DOUBT = 0.2
+
+PART_OF_A_GROUP = (
+    "the rows of a group differ in their chance of a label, and no weight makes up for a gap in a ranking; "
+    "label whole groups"
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ def score_blocks(
         batch = _padded(whole, first[blocks], sizes[blocks])
         for index, metric in enumerate(metrics):
             value, terms = _terms(metric, batch)
-            found[index][:, blocks] = value, np.vecdot(terms, terms)
+            found[index][:, blocks] = value, np.vecdot(terms, terms) + unseen_variance(metric, batch)
 
     def describe(metric: Metric, block: int, value: float, variance: float) -> Score:
         if math.isfinite(value):
@@ -76,6 +82,48 @@ def influence(metric: Metric, predictions: Predictions) -> tuple[float, Floats]:
     """
     value, terms = _terms(metric, Batch.of(predictions))
     return float(value[0]), terms[0]
+
+
+def unseen_variance(metric: Metric, batch: Batch, rival: Batch | None = None) -> Floats:
+    """For each set, what one more surprising label would add to the variance, or to that of the lead.
+
+    Where a label stands for many rows, a sample often holds none of the rare outcomes that matter most, and
+    then seems surest just when it is furthest off. The surprise is as large as is typical of that variance.
+    """
+    if batch.chances is None or batch.n_classes != 2 or metric.custom or metric.by_group:
+        return np.zeros(len(batch.weights))
+    if _lacks_input(metric, batch) or (rival is not None and _lacks_input(metric, rival)):
+        return np.zeros(len(batch.weights))
+    with np.errstate(all="ignore"):
+        swings = _swings(metric, batch) - (0 if rival is None else _swings(metric, rival))
+        jumps = (swings * batch.weights) ** 2 * (1 - batch.chances)
+        stated = batch.predicted if batch.probabilities is None else batch.probability(1)
+        positive = with_doubt(stated.clip(0, 1), batch.weights)
+        shares = jumps * positive * (1 - positive)
+        return np.asarray(np.nan_to_num(np.vecdot(shares, jumps) / shares.sum(axis=1)))
+
+
+def with_doubt(positive: Array, weights: Floats) -> Floats:
+    """Probabilities of the positive class, moved toward their mean, since no model is as sure as it says."""
+    mean = np.vecdot(positive, weights) / weights.sum(axis=-1)
+    return np.asarray((1 - _DOUBT) * positive + _DOUBT * mean[..., None])
+
+
+def _swings(metric: Metric, batch: Batch) -> Floats:
+    """How each row's influence would change with the other of two classes as its label."""
+
+    def twice(values: Array) -> Array:
+        return np.concatenate([values, values], axis=-1)
+
+    both = Batch(
+        np.concatenate([batch.truth, 1 - batch.truth], axis=1),
+        twice(batch.predicted),
+        None if batch.probabilities is None else twice(batch.probabilities),
+        np.concatenate([batch.weights, np.zeros_like(batch.weights)], axis=1),
+        batch.n_classes,
+    )
+    seen, other = np.split(metric.measure(both).influence(), 2, axis=1)
+    return np.asarray(other - seen)
 
 
 def why_undefined(metric: Metric, predictions: Predictions) -> str:
@@ -133,7 +181,18 @@ def _lacks_input(metric: Metric, batch: Batch) -> str | None:
         return "the rows have no group"
     if "naive" in metric.requires and batch.naive is None:
         return "the rows have no naive forecast"
+    if metric.by_group and _splits_groups(batch):
+        return PART_OF_A_GROUP
     return None
+
+
+def _splits_groups(batch: Batch) -> bool:
+    if batch.chances is None or batch.groups is None:
+        return False
+    codes, chances = batch.group_codes.ravel(), batch.chances.ravel()
+    some_row = np.zeros(codes.max() + 2)
+    some_row[codes] = chances
+    return bool((some_row[codes] != chances).any())
 
 
 def _terms(metric: Metric, batch: Batch) -> tuple[Floats, Floats]:
@@ -167,4 +226,5 @@ def _padded(whole: Batch, first: Array, sizes: Array) -> Batch:
         whole.n_classes,
         None if whole.groups is None else whole.groups[0, rows],
         None if whole.naive is None else whole.naive[0, rows],
+        None if whole.chances is None else whole.chances[0, rows],
     )

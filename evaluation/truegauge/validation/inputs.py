@@ -17,6 +17,9 @@ from truegauge.data.labels import learn_target
 from truegauge.data.text import truth_spellings
 from truegauge.errors import InputError, unknown_name
 from truegauge.metrics.registry import Metric, default_metrics, get_metric, supplied
+from truegauge.wording import counted
+
+_SURE = 5  # standard errors
 
 MetricChoice = str | Callable[..., float]
 
@@ -137,6 +140,25 @@ def weights_of(values: Any, rows: int) -> Floats | None:
             f"The least weight is {weights.min():g}.", "None may be negative, and some must be above 0."
         )
     return weights
+
+
+def chances_of(values: Any, labelled: Array) -> Floats:
+    """A blank is 1. Raises InputError if the labels cannot have come at these chances."""
+    series = as_series(values, "label_chance", len(labelled)).fillna(1)
+    chances = numbers(np.asarray(series), "label_chance", "Give a probability for each row.")
+    if (outside := abs(chances - 0.5) > 0.5).any():
+        raise InputError(f"label_chance holds {chances[outside][0]:g}.", "A chance lies between 0 and 1.")
+    if impossible := np.count_nonzero(labelled & (chances == 0)):
+        raise InputError(
+            f"y has a label in {counted(int(impossible), 'row')} whose label_chance is 0.",
+            "Make y NaN there, or correct the chances.",
+        )
+    if labelled.sum() > chances.sum() + _SURE * np.sqrt(chances @ (1 - chances)) + 1:
+        raise InputError(
+            f"y has {labelled.sum():,} labels, where label_chance allows for about {chances.sum():,.0f}.",
+            "Pass every row, with NaN as the y of those that were not drawn.",
+        )
+    return chances
 
 
 def times_of(values: Any, rows: int) -> Array | None:

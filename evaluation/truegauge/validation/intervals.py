@@ -14,10 +14,11 @@ import scipy
 from truegauge.arrays import Floats, Ints
 from truegauge.errors import unknown_name
 from truegauge.estimators.resamples import bootstrap_counts
-from truegauge.metrics.metric import Metric
+from truegauge.metrics.metric import Batch, Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.score import influence, score_weighted, why_undefined
+from truegauge.metrics.score import influence, score_weighted, unseen_variance, why_undefined
 from truegauge.result import Result
+from truegauge.validation.spread import shared_by_neighbours
 from truegauge.wording import alike, number
 
 _CUSTOM_ROUNDS = 200
@@ -98,11 +99,13 @@ def interval(metric: Metric, value: float, reach: float, rows: Predictions) -> t
     """About value ± reach, bent so as to respect the metric's bounds and skew."""
     normal, is_share = critical_value(math.inf), metric.bounds == (0, 1)
     at_an_end = value == metric.ideal == 1 or (metric.cases is not None and min(value, 1 - value) < _NOTHING)
+    at_an_end |= value == 0 and metric.needs == "labels" and rows.chances is not None
     if is_share and at_an_end and (reach < _NOTHING or metric.cases):
         # No mistake was seen, or no success, which shows only that they are rare.
         low, high = wilson(value, normal**2 / _cases(metric, rows))
         return float(low), float(high)
-    if is_share and (metric.cases or metric.needs == "labels") and 0 < value < 1:
+    rests_on_few = metric.name == "average_precision" and rows.chances is not None
+    if is_share and (metric.cases or metric.needs == "labels" or rests_on_few) and 0 < value < 1:
         # Wilson's interval, at the number of rows that this variance implies.
         low, high = wilson(value, reach**2 / (value * (1 - value)))
         flattery = _FLATTERY * (reach / normal) ** (4 / 3) if metric.is_maximum else 0
@@ -119,11 +122,18 @@ def interval(metric: Metric, value: float, reach: float, rows: Predictions) -> t
 
 
 def on_test_set(
-    metric: Metric, predictions: Predictions, groups: Ints | None, seed: int, *, heavy_tails: bool = False
+    metric: Metric,
+    predictions: Predictions,
+    groups: Ints | None,
+    seed: int,
+    *,
+    heavy_tails: bool = False,
+    evenness: float = 0,
 ) -> Estimate:
     """The estimate from one prediction per row. For AUC this is DeLong's interval.
 
     With `heavy_tails`, a variance that rests on a few rows gets Satterthwaite's degrees of freedom.
+    `evenness` is that of the labels' `Spread`.
     """
     value, terms = influence(metric, predictions)
     if not math.isfinite(value):
@@ -133,6 +143,9 @@ def on_test_set(
         return Estimate(value, note="too few test rows or groups for an interval")
     if metric.custom:
         return Estimate(value, *bootstrap_interval(metric, predictions, _CUSTOM_ROUNDS, seed, groups))
+    if predictions.chances is not None:
+        avoided = evenness * shared_by_neighbours(predictions, terms) if groups is None else 0
+        error = math.sqrt(error**2 - avoided + unseen_variance(metric, Batch.of(predictions))[0])
     if heavy_tails and terms.any():
         degrees = min(degrees, 2 / np.sum((terms**2 / (terms @ terms)) ** 2))
     # The interval allows for one more rare loss than was seen, in the heaviest row.

@@ -1,5 +1,7 @@
 """`truegauge.score`: the predictions of a model that is already fitted."""
 
+import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Ints
+from truegauge.arrays import Array, Floats, Ints
 from truegauge.config.selection import Threshold
 from truegauge.data.build import task_for
-from truegauge.data.frames import as_frame, plain_frame
+from truegauge.data.frames import as_frame, as_series, plain_frame
 from truegauge.data.served import class_columns
 from truegauge.errors import InputError
 from truegauge.estimators.libraries import Answers, both_classes
@@ -18,13 +20,25 @@ from truegauge.estimators.own_labels import in_positions, places_of
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import ranks_groups
+from truegauge.metrics.score import PART_OF_A_GROUP
 from truegauge.metrics.thresholds import flagged_by
 from truegauge.validation import inputs
 from truegauge.validation.inputs import MetricChoice, Target
 from truegauge.validation.intervals import Estimate, Estimates, on_test_set
-from truegauge.wording import listed
+from truegauge.validation.spread import spread_of
+from truegauge.wording import counted, listed
 
 _ROUNDING = 0.02  # by which a row's probabilities may miss 1
+
+
+@dataclass(frozen=True)
+class SomeLabels:
+    """Where only some rows have a label."""
+
+    rows: int  # that had a chance of one
+    out_of_reach: int  # that had none
+    evenness: float
+    splits_groups: bool
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,11 +49,21 @@ class Scored(Estimates):
     metrics: tuple[Metric, ...]
     groups: Ints | None
     positive: Any
+    labels: SomeLabels | None = None
 
     @property
     def summary(self) -> str:
-        first = self.metrics[0]
-        return f"On {len(self.predictions):,} rows, {first.label} is {self[first.name]}.{self._positive_note}"
+        first, labels = self.metrics[0], self.labels
+        figure = f"{first.label} is {self[first.name]}."
+        if labels is None:
+            return f"On {len(self.predictions):,} rows, {figure}{self._positive_note}"
+        basis = (
+            f"That rests on {counted(len(self.predictions), 'label')}, or "
+            f"{self.predictions.effective_rows:,.0f} effective rows."
+        )
+        if labels.out_of_reach:
+            basis += f" It leaves out {counted(labels.out_of_reach, 'row')} with no chance of a label."
+        return f"On {labels.rows:,} rows, {figure} {basis}{self._positive_note}"
 
     def to_dict(self) -> dict[str, Any]:
         """The number of rows and every metric's estimate as plain values, ready for JSON.
@@ -50,12 +74,17 @@ class Scored(Estimates):
             >>> scored.to_dict()["rows"]
             100
         """
-        return {"rows": len(self.predictions), **super().to_dict()}
+        counts = {"rows": len(self.predictions)}
+        if self.labels:
+            effective = round(self.predictions.effective_rows)
+            counts = {"rows": self.labels.rows, "labels": len(self.predictions), "effective_rows": effective}
+        return counts | super().to_dict()
 
     def _estimate(self, metric: Metric) -> Estimate:
-        return on_test_set(
-            metric, self.predictions, self.groups, seed=0, heavy_tails=not self.predictions.n_classes
-        )
+        if metric.by_group and self.labels and self.labels.splits_groups:
+            return Estimate(math.nan, note=PART_OF_A_GROUP)
+        rows, evenness = self.predictions, self.labels.evenness if self.labels else 0
+        return on_test_set(metric, rows, self.groups, 0, heavy_tails=not rows.n_classes, evenness=evenness)
 
 
 def score(
@@ -69,6 +98,7 @@ def score(
     groups: Any = None,
     weights: Any = None,
     naive: Any = None,
+    label_chance: Any = None,
 ) -> Scored:
     """A fitted model's metrics on rows that it did not learn from, with 95% intervals.
 
@@ -84,6 +114,8 @@ def score(
         groups: Each row's group, where the rows of a group share their errors or are ranked together.
         weights: Each row's weight.
         naive: Each row's naive forecast, for `relative_mae`.
+        label_chance: Each row's probability of getting a label, where `y` is NaN for those that got none.
+            The estimates are then for all the rows that had a chance.
 
     Example:
         >>> import truegauge as tg
@@ -91,7 +123,7 @@ def score(
         >>> print(scored["roc_auc"])
         0.7500 (95% interval 0.6510 to 0.8490)
     """
-    truth = inputs.column(y, "y", None)
+    truth, labelled = (inputs.column(y, "y", None), None) if label_chance is None else _with_gaps_filled(y)
     table, asked = as_frame(predictions), inputs.listed_metrics(metrics)
     if np.ndim(predictions if table is None else table) == 2 and np.shape(predictions)[1] > 1:
         target, raw = _from_table(truth, predictions, positive)
@@ -118,7 +150,39 @@ def score(
     chosen = inputs.chosen_metrics(
         asked, target.task, lacking, why, groups=groups is not None, naive=naive is not None, threshold=goal
     )
-    return Scored(rows, tuple(chosen), codes, target.positive)
+    if labelled is None:
+        return Scored(rows, tuple(chosen), codes, target.positive)
+    chances = inputs.chances_of(label_chance, labelled)
+    labels = _some_labels(rows, labelled, chances)
+    rows = rows.take(labelled).by_chance(chances[labelled])
+    return Scored(rows, tuple(chosen), rows.groups, target.positive, labels)
+
+
+def _with_gaps_filled(y: Any) -> tuple[Array, Array]:
+    """A truth that can be typed like any other, and the rows in which it is real."""
+    series = as_series(y, "y")
+    labelled = series.notna().to_numpy()
+    if not labelled.any():
+        raise InputError("y has no label yet.", "Fill it in for the rows that were chosen.")
+    given = inputs.column(series[labelled].convert_dtypes().tolist(), "y", None)
+    truth = np.resize(given, len(series))
+    truth[labelled] = given
+    return truth, labelled
+
+
+def _some_labels(rows: Predictions, labelled: Array, chances: Floats) -> SomeLabels:
+    # The labels of a group may come together, which would look like a pattern.
+    units = np.arange(len(rows)) if rows.groups is None else np.unique(rows.groups, return_index=True)[1]
+    spread = spread_of(rows.take(units), labelled[units], chances[units])
+    if spread.is_lopsided:
+        warnings.warn(
+            "Rows with some predictions have fewer labels than label_chance leads one to expect, so the "
+            "estimates may be biased. Label the rest of the chosen rows, or correct the chances.",
+            stacklevel=3,
+        )
+    splits = rows.groups is not None and bool(np.isin(rows.groups[~labelled], rows.groups[labelled]).any())
+    within_reach = int(np.count_nonzero(chances))
+    return SomeLabels(within_reach, len(rows) - within_reach, spread.evenness, splits)
 
 
 def _from_table(truth: Array, predictions: Any, positive: object) -> tuple[Target, Answers]:

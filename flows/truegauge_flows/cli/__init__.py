@@ -26,7 +26,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 # Each command is the function of that name in the module of that name.
 COMMANDS = (
     "demo", "init", "evaluate", "adopt", "gate", "predict", "monitor", "status", "promote", "rollback",
-    "exclude", "accept", "mute", "reread", "forget", "export", "card",
+    "exclude", "accept", "mute", "reread", "forget", "sample", "export", "card",
     "ab", "power", "audit", "replay", "up", "overview", "alert", "move",
 )  # fmt: skip
 

@@ -26,6 +26,7 @@ from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
 from truegauge_tasks.ingest.changes import changes_since_stored
 from truegauge_tasks.ingest.deliveries import Delivery, SeenHashes
+from truegauge_tasks.ingest.sheets import tickets_of
 from truegauge_tasks.store import batches, exclusions, rows, sources
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.rows import KEY_JOIN
@@ -281,8 +282,10 @@ def read_labels_apart(schema: Schema, cells: pd.DataFrame, bad: SetAside) -> tup
     """Of a table of labels: the key that each line names, the lines that can be read, and their labels."""
     table = Table.of(cells, schema.without_features())
     schema = table.reading(schema)
-    (ids, times), table = bad.read(table, lambda part: label_ids_and_times(part.cells, schema))
-    key_of_line = pd.Series(id_keys(ids, times), table.cells.index, object)
+    key_of_line = tickets_of(cells)
+    if key_of_line is None:
+        (ids, times), table = bad.read(table, lambda part: label_ids_and_times(part.cells, schema))
+        key_of_line = pd.Series(id_keys(ids, times), table.cells.index, object)
     target = find_column(cells, schema.target)
     texts, table = bad.read(table, lambda part: label_texts(part.cells[target], schema))
     return key_of_line, table, texts

@@ -16,12 +16,12 @@ from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.steps.health import label_overdue_rows
 from truegauge.wording import counted
-from truegauge_tasks.ingest import identity, relabelled
+from truegauge_tasks.ingest import identity, relabelled, sheets
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, label_hashes, save_as_read
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import batches, facts, quarantine, rows
+from truegauge_tasks.store import batches, draws, facts, quarantine, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.task import service_task
 from truegauge_tasks.versions.catalogue import cycle_of
@@ -48,6 +48,7 @@ def ingest_labels(work: Workspace, *, rows_are_unread: bool = False) -> IngestRe
             result += IngestResult(problems=(problem,))
         if result.unmatched and rows.count_early_labels(db):
             result += IngestResult(notes=(rows.unmatched_labels(db),))
+        result += IngestResult(notes=sheets.settle(db))
         # While labels cannot be read, the lack of one says nothing.
         if not result.problems:
             result += IngestResult(labelled=label_overdue_rows(cycle_of(work)))
@@ -113,7 +114,9 @@ def note_arrival(db: Transaction, labelled: int) -> None:
 def _join(
     work: Workspace, production: Production, delivery: Delivery, *, rows_are_unread: bool
 ) -> IngestResult:
-    schema = production.schema
+    schema, tickets = production.schema, sheets.tickets_of(delivery.cells)
+    if tickets is not None:
+        sheets.set_aside_unknown(work.store, tickets, delivery.bad)
     key_of_line, table, texts = identity.read_labels_apart(schema, delivery.cells, delivery.bad)
     labels = LatestLabels(table, key_of_line, texts, work.settings.production.labels_cursor)
 
@@ -126,11 +129,17 @@ def _join(
     has_times = set(match_columns(table.cells.columns, schema.time)) == set(schema.time)
     named_by = "key" if schema.id and has_times else "id"
     with work.store.transaction() as db:
-        found = rows.find(db, named_by, new.index.tolist())
+        if tickets is None:
+            found = rows.find(db, named_by, new.index.tolist())
+        else:
+            asked, named_by = draws.asked_for(db), "ticket"
+            kept = rows.find_at(db, asked["position"][asked["ticket"].isin(new.index)].tolist())
+            found = asked[asked["position"].isin(kept["position"])]
+            new = new[found["ticket"]]  # the others were erased
         names, given = found[named_by], new[found[named_by]].to_numpy(object)
         if names.duplicated().any():
             raise _ambiguous(names[names.duplicated()].iloc[0], schema)
-        if schema.id and not (schema.time and has_times):
+        if tickets is None and schema.id and not (schema.time and has_times):
             changed = names[labels_differ(found["label"].to_numpy(object), given, schema)]
             if rows_are_unread and len(changed):
                 raise _waits_for_rows(changed)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from glob import escape, has_magic
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,13 @@ def list_files(source: str, folder: Path, *, delta_by_file: bool = False) -> lis
         raise
     except (OSError, ValueError) as error:  # no access, or no valid pattern
         raise InputError(f"Cannot list {source}: {error}.") from None
+
+
+def would_list(source: str, folder: Path, file: Path) -> bool:
+    """Whether a file at that resolved path would belong to the source."""
+    pattern = str((folder / Path(source).expanduser()).resolve())
+    in_any_folder = any(fnmatchcase(str(file), each) for each in (pattern, pattern.replace("**/", "")))
+    return file.is_relative_to(pattern) or (file.match(pattern) if "**" not in pattern else in_any_folder)
 
 
 def no_files(source: str, folder: Path) -> InputError:

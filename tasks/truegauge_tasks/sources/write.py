@@ -41,7 +41,7 @@ def refuse_overwriting_input(path: Path, project: Project) -> None:
         raise InputError(f"--output is {path}, which the project reads.", "Name another file.")
 
 
-def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
+def write_table(parts: Iterable[pd.DataFrame], path: Path, *, for_spreadsheet: bool = False) -> int:
     """Writes the file whole or not at all, a part at a time. Returns the number of rows."""
     suffix, partial = table_format(path), path.with_name(f".{path.name}")
     try:
@@ -64,7 +64,9 @@ def write_table(parts: Iterable[pd.DataFrame], path: Path) -> int:
             if suffix == ".parquet":
                 _write_parquet(alike, partial)
             else:
-                _write_text(alike, partial, suffix)
+                # Without a byte order mark, Excel reads UTF-8 as the local code page.
+                marked = for_spreadsheet and suffix != ".jsonl"
+                _write_text(alike, partial, suffix, "utf-8-sig" if marked else "utf-8")
         partial.replace(path)
     except OSError as error:
         if partial.is_file():
@@ -81,9 +83,9 @@ def _write_parquet(parts: Iterator[pd.DataFrame], path: Path) -> None:
             writer.write_table(table)
 
 
-def _write_text(parts: Iterator[pd.DataFrame], path: Path, suffix: str) -> None:
+def _write_text(parts: Iterator[pd.DataFrame], path: Path, suffix: str, encoding: str) -> None:
     opened: Any = _COMPRESSIONS.get(path.suffix.lower(), open)
-    with opened(path, "wt", encoding="utf-8", newline="") as file:
+    with opened(path, "wt", encoding=encoding, newline="") as file:
         for number, part in enumerate(parts):
             if suffix == ".jsonl":
                 if len(part):

@@ -10,13 +10,15 @@ import sqlalchemy as sa
 
 from truegauge.arrays import Array, Floats
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.tables import early_labels, rows, windows
+from truegauge_tasks.store.tables import draws, early_labels, rows, windows
 
 KEY_JOIN = "\x1f"  # between the id and the time in a key
 _ERASED = 2 * KEY_JOIN  # and its position make the key of a row that was erased
 _IS_KEPT = rows.c.key.not_like(f"{_ERASED}%")
 _KEYS_PER_QUERY = 12_000  # below what SQLite and PostgreSQL allow, and a whole number of rows
 _OWED_A_LABEL = rows.c.label.is_(None), sa.func.coalesce(rows.c.label_chance, 1) == 1, _IS_KEPT
+# A sample stands for the rows that it passed over, so a label of theirs would count them twice.
+_COUNTED_LABEL = sa.case((rows.c.asked.is_(False), None), else_=rows.c.label)
 
 
 def count(db: Transaction) -> int:
@@ -28,7 +30,15 @@ def count_labelled(db: Transaction, start: int = 0, stop: int | None = None) -> 
     """By way of the others, which have an index."""
     stop = count(db) if stop is None else min(stop, count(db))
     unlabelled = rows.c.position >= start, rows.c.position < stop, rows.c.label.is_(None)
-    return max(stop - start, 0) - db.execute(sa.select(sa.func.count()).where(*unlabelled)).scalar_one()
+    lacking = db.execute(sa.select(sa.func.count()).where(*unlabelled)).scalar_one()
+    return max(stop - start, 0) - lacking - count_held_labels(db, start, stop)
+
+
+def count_held_labels(db: Transaction, start: int, stop: int) -> int:
+    """Those of rows that `sample` passed over, which are found by the index of chances."""
+    by_chance = rows.c.position >= start, rows.c.position < stop, rows.c.label_chance.is_not(None)
+    passed_over = *by_chance, rows.c.asked.is_(False)
+    return db.execute(sa.select(sa.func.count(rows.c.label)).where(*passed_over)).scalar_one()
 
 
 def any_labelled(db: Transaction, start: int) -> bool:
@@ -82,9 +92,11 @@ def erase(db: Transaction, positions: Sequence[int]) -> None:
         "id": None,
         "label": None,
         "label_chance": None,
+        "asked": None,
     }
     for part in _parts(positions):
         db.execute(rows.update().where(rows.c.position.in_(part)).values(blank))
+        db.execute(draws.update().where(draws.c.position.in_(part)).values(share=None))
 
 
 def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Array) -> int:
@@ -210,8 +222,8 @@ def any_id_repeats(db: Transaction) -> bool:
 
 
 def labels(db: Transaction, start: int, stop: int) -> Array:
-    """Of a stretch of rows, with None where there is none."""
-    stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
+    """Of a stretch of rows, with None where there is none that counts."""
+    stretch = sa.select(_COUNTED_LABEL.label("label")).where(rows.c.position >= start, rows.c.position < stop)
     # As one JSON array, which is several times as fast as a row for each.
     gathered = sa.func.json_group_array if db.dialect.name == "sqlite" else sa.func.json_agg
     ordered = stretch.order_by(rows.c.position).subquery()

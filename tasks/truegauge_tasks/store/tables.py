@@ -68,6 +68,7 @@ rows = Table(
     Column("id", Text),  # what a label may name, where that is not the whole key
     Column("label", Text),  # as it came
     Column("label_chance", Double),  # that it would get one; empty where that is certain or unknown
+    Column("asked", Boolean),  # by `sample`; empty if no draw stands for it
 )
 # Each of these holds only the rows that it is asked for, so most rows cost it nothing.
 for _name, _column, _wanted in (
@@ -76,6 +77,17 @@ for _name, _column, _wanted in (
     ("ix_rows_by_chance", rows.c.position, rows.c.label_chance.is_not(None)),
 ):
     Index(_name, _column, sqlite_where=_wanted, postgresql_where=_wanted)
+
+# Each round of `sample`, for every row that it could have chosen.
+draws = Table(
+    "draws",
+    metadata,
+    Column("position", BigInteger, primary_key=True),
+    Column("draw", Integer, primary_key=True),
+    Column("share", Double),  # what it added to the chance of being asked for; empty once all are labelled
+    Column("own_chance", Double, nullable=False),  # that the row came with
+    Column("ticket", Text, index=True),  # its name on the sheet, if it was chosen
+)
 
 # A keyed digest of each id that was erased, so that its rows are not taken in again.
 erased = Table("erased", metadata, Column("digest", Text, primary_key=True))

@@ -67,12 +67,6 @@ def check_monitor(work: Workspace) -> None:
         raise InputError(
             f"There is nothing to monitor. Set `source` in [production] of {work.project.file.name}."
         )
-    labels_come_apart = production.labels or production.labels_query
-    if labels_come_apart and not (settings.data.id or settings.data.time_columns):
-        raise InputError(
-            "Labels that come apart from their rows need an id. Set `id` in [data], or a `time` that no "
-            "two rows share."
-        )
     if (production.cursor or production.labels_cursor) and not settings.data.id:
         raise InputError("A cursor reads some rows twice, and tells them by their id. Set `id` in [data].")
     services.check(settings.alerts.urls)

@@ -44,6 +44,7 @@ KINDS = {
     "safeguard": ActionKind("safeguard kept", "warning"),
     "settings": ActionKind("safeguard loosened", "warning"),
     "forget": ActionKind("rows erased"),
+    "sample": ActionKind("rows chosen for labelling"),
     "mute": ActionKind("mute"),
 }
 

@@ -26,6 +26,15 @@ def upgrade() -> None:
     op.add_column("actions", sa.Column("note", sa.Text))
     op.add_column("actions", sa.Column("harmless", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("rows", sa.Column("label_chance", sa.Double))
+    op.add_column("rows", sa.Column("asked", sa.Boolean))
+    op.create_table(
+        "draws",
+        sa.Column("position", sa.BigInteger, primary_key=True),
+        sa.Column("draw", sa.Integer, primary_key=True),
+        sa.Column("share", sa.Double),
+        sa.Column("own_chance", sa.Double, nullable=False),
+        sa.Column("ticket", sa.Text, index=True),
+    )
     op.add_column("sources", sa.Column("unfinished", sa.JSON))
     op.create_table("erased", sa.Column("digest", sa.Text, primary_key=True, nullable=False))
     op.create_index("ix_windows_measured", "windows", ["measured"])

@@ -1,0 +1,103 @@
+"""`sample` writes a sheet, a person fills it in, and `monitor` measures all rows by it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+
+from support.projects import arrivals
+
+pytestmark = pytest.mark.direct
+
+
+class Team:
+    """Logged predictions for one window of 2,000 rows, whose labels only a person can give."""
+
+    def __init__(self, project, id="id"):
+        self.project = project
+        rows = arrivals(2000).assign(id=[f"{number:05}" for number in range(2000)], text="=1+1 é")
+        self.rows = rows.assign(p=1 / (1 + np.exp(2 - 2 * rows["a"] - rows["b"])), line=range(2000))
+        project.configure(
+            data={"source": None, "id": id, "task": "binary"},
+            selection={"metric": "f1"},
+            production={"prediction": "p", "labels": "labels", "window": 2000},
+        )
+        project.feed(self.rows.assign(y=None))
+
+    def sample(self, name, rows=300):
+        return self.project.run("sample", "--rows", str(rows), "--output", f"labels/{name}")
+
+    def label(self, name, first=None):
+        """As a spreadsheet does it, which takes the zeros off the ids."""
+        sheet = pd.read_csv(f"labels/{name}")
+        sheet["y"] = self.rows["y"].iloc[sheet["line"]].reset_index(drop=True)[:first]
+        sheet.to_csv(f"labels/{name}", index=False, sep=";")
+        return self.project.cli("monitor").out
+
+    def window(self):
+        self.project.run("export", "windows", "--output", "windows.csv")
+        return pd.read_csv("windows.csv").iloc[-1]
+
+    @property
+    def f1(self):
+        return f1_score(self.rows["y"], self.rows["p"] >= 0.5)
+
+
+@pytest.mark.parametrize("id", ["id", None])
+def test_a_sheet_comes_back_from_a_spreadsheet_and_stands_for_all_rows(project, id):
+    team = Team(project, id)
+    done = team.sample("one.csv")
+    sheet = pd.read_csv("labels/one.csv", dtype=str)
+    assert done["rows"] == len(sheet) == 300
+    assert "p" not in sheet and sheet["y"].isna().all() and set(sheet["text"]) == {"'=1+1 é"}
+    assert project.run("monitor")["windows"] == 0
+
+    team.label("one.csv")
+    assert team.window()["labelled"] == 300
+    assert team.window()["f1"] == pytest.approx(team.f1, abs=2 * done["margin"])
+
+    assert "exists already" in project.cli("sample", "--rows", "9", "--output", "labels/one.csv").err
+    assert "read as rows" in project.cli("sample", "--rows", "9", "--output", "incoming/two.csv").err
+
+
+def test_rounds_and_labels_that_come_by_another_way_leave_the_figure_fair(project):
+    team = Team(project)
+    team.sample("one.csv")
+    assert "50% labelled" in team.label("one.csv", first=150)
+    first = team.window()
+    assert first["labelled"] == 150
+
+    team.sample("two.csv", rows=900)
+    on_sheets = pd.concat([pd.read_csv("labels/one.csv", sep=";"), pd.read_csv("labels/two.csv")])["line"]
+    assert on_sheets.is_unique
+    complaints = team.rows[(team.rows["y"] == 1) & ~team.rows["line"].isin(on_sheets)]
+    project.write("labels/complaints.csv", complaints[["id", "y"]])
+    assert "passed over" in project.cli("monitor").out
+    assert team.window()["f1"] == pytest.approx(first["f1"])
+
+    team.label("two.csv")
+    assert team.window()["labelled"] == 1050
+    assert team.window()["f1"] == pytest.approx(team.f1, abs=0.04)
+
+    project.feed(team.rows[["id", "y"]], into="labels")
+    assert team.window()["labelled"] == 2000
+    assert team.window()["f1"] == pytest.approx(team.f1)
+
+
+def test_a_sheet_brings_back_no_label_for_a_row_that_was_erased(project):
+    team = Team(project)
+    team.sample("one.csv")
+    project.run("forget", pd.read_csv("labels/one.csv", dtype=str)["id"][0])
+    assert "Labels joined: 299." in team.label("one.csv")
+    assert project.run("status")["problems"] == []
+
+
+def test_a_draw_whose_sheet_was_not_written_is_written_next_time(project):
+    team = Team(project)
+    (project.folder / "blocked").write_text("a file, not a folder")
+    assert "Cannot write" in project.cli("sample", "--rows", "50", "--output", "blocked/one.csv").err
+    assert team.sample("one.csv")["rows"] == 50
+
+    sheet = pd.read_csv("labels/one.csv").assign(y=1, truegauge_row="sheet1-0000000000")
+    project.write("labels/other.csv", sheet)
+    assert "no sheet of this project" in project.cli("monitor").out

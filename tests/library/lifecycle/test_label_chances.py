@@ -9,8 +9,11 @@ from support.memory import WINDOW, Watched, settings_with
 from support.streams import stream
 from truegauge.comparison.chance import rank_skill
 from truegauge.data.build import build_dataset, data_settings
+from truegauge.data.label_chances import weighted_history
 from truegauge.data.table import Table
 from truegauge.errors import InputError
+from truegauge.lifecycle.memory.project import MemoryProject
+from truegauge.lifecycle.replay import simulation
 from truegauge.lifecycle.steps.health import label_overdue_rows
 from truegauge.lifecycle.steps.retrain import prepare_retrain
 
@@ -86,6 +89,20 @@ def test_the_chance_column_is_never_a_feature():
         feed(Watched(production={"label_chance": "a"}), stream(2), [])
     with pytest.raises(InputError, match="another role"):
         settings_with(production=CHANCES, data={"weight": "chance"})
+
+
+def test_replay_weights_a_history_that_has_chances(monkeypatch):
+    rows, known = let_through(stream(1600, seed=1))
+    rows, settings = rows[known].reset_index(drop=True), settings_with(production=CHANCES)
+    history = weighted_history(build_dataset(rows, data_settings(rows, settings)), Table(rows), "chance")
+    projects = []
+    monkeypatch.setattr(
+        simulation, "MemoryProject", lambda *parts: projects.append(MemoryProject(*parts)) or projects[-1]
+    )
+    simulation.run_replay(history, settings, start=4)
+    [first] = projects[0].log.windows(1, 1)
+    weights = 1 / rows.chance[4 * WINDOW :][: first.stop]
+    assert first.record.effective == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
 
 
 @pytest.mark.parametrize("binary", [True, False])

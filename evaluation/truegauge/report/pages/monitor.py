@@ -91,8 +91,6 @@ def _facts(history: History) -> dict[str, str]:
     dated = f", up to {when(latest.last_time)}" if latest.last_time else ""
     whose = f", by {served_by(latest)}" if history.untested else ""
     facts[f"Latest {history.metric.label}"] = f"{number(value)}\nwindow {latest.number}{whose}{dated}"
-    if latest.is_partial:
-        facts[f"Latest {history.metric.label}"] += f", from {latest.evidence}"
     facts |= _levels(history)
     if baseline is not None and number(baseline) != number(history.levels.at_promotion):
         facts["Baseline"] = number(baseline)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
+from truegauge.data.columns import match_columns
 from truegauge.data.schema import Schema
 from truegauge.data.table import SetAside, Table, label_ids_and_times
 from truegauge_tasks.ingest import identity
@@ -24,7 +25,8 @@ class ErasedLines:
         marked = self.erased.among(cells)
         # Rows that were erased by another column than their id are known to their labels only by that id.
         by_other_columns = any(tuple(each) != self.schema.id_columns for each in self.erased.named_by)
-        if not by_other_columns or not self.schema.key_columns:
+        naming = self.schema.id_columns or self.schema.time  # which a sheet of `sample` may come back without
+        if not by_other_columns or not match_columns(cells.columns, naming):
             return marked
         with self.store.transaction() as db:
             if role == "rows" and marked.any():

@@ -24,6 +24,8 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score_batch
 from truegauge.metrics.thresholds import choose_threshold, flagged_by
+from truegauge.validation.drawing import draw_evenly
+from truegauge.validation.spread import line_up
 
 TUNED_ON, HELD_OUT = ["elec2", "bank", "postgres", "bugzilla"], ["hotel", "jdt", "census"]
 METRICS = ["accuracy", "precision", "recall", "f1", "roc_auc", "average_precision", "brier", "log_loss"]
@@ -90,21 +92,34 @@ def prediction_powered(pool: Pool, labelled: Array) -> tuple[float, float]:
 
 def worth(pool: Pool, runs: int) -> dict[str, float]:
     """The mean squared error of a random sample, over that of as many chosen labels."""
-    random, count = np.random.default_rng(0), len(pool.rows)
-    theirs, ours = [], []
-    for seed in range(runs):
-        labelled = random.permutation(count) < LABELS
-        theirs.append([pool.value("f1", labelled), *prediction_powered(pool, labelled)])
-        ours.append([_from_chosen(pool, metric, seed) for metric in ("f1", "accuracy", "recall")])
-    truth = [pool.value(metric) for metric in ("f1", "accuracy", "recall")]
-    their_error, our_error = (np.nanmean((np.array(each) - truth) ** 2, axis=0) for each in (theirs, ours))
-    return dict(zip(["F1", "Accuracy, ppi_py", "Recall, ppi_py"], their_error / our_error, strict=True))
+    random, halved = np.random.default_rng(0), replace(pool, rows=flagged_by(pool.rows, 0.5), threshold=0.5)
+    theirs = []
+    for _ in range(runs):
+        labelled = np.zeros(len(pool.rows), bool)
+        labelled[random.choice(len(labelled), LABELS, replace=False)] = True
+        f1 = (each.value("f1", np.flatnonzero(labelled)) for each in (pool, halved))
+        theirs.append([*f1, *prediction_powered(pool, labelled)])
+    cases = {
+        "F1": (pool, "f1"),
+        "F1 at 0.5": (halved, "f1"),
+        "Accuracy, ppi_py": (pool, "accuracy"),
+        "Recall, ppi_py": (pool, "recall"),
+    }
+    found = {}
+    for (title, (each, metric)), rival in zip(cases.items(), np.transpose(theirs), strict=True):
+        errors = np.array([rival, _from_chosen(each, metric, runs)]) - each.value(metric)
+        their_error, our_error = np.nanmean(errors**2, axis=1)
+        found[title] = their_error / our_error
+    return found
 
 
-def _from_chosen(pool: Pool, metric: str, seed: int) -> float:
-    positive = pool.rows.probabilities[:, 1]
-    plan = tg.sample(positive, rows=LABELS, metric=metric, threshold=pool.threshold, seed=seed)
-    return pool.value(metric, plan["chosen"].to_numpy(), plan["label_chance"].to_numpy())
+def _from_chosen(pool: Pool, metric: str, runs: int) -> list[float]:
+    """The chances are the same in every run, so only the draw is repeated."""
+    plan = tg.sample(pool.rows.probabilities[:, 1], rows=LABELS, metric=metric, threshold=pool.threshold)
+    chances, random = plan["label_chance"].to_numpy(), np.random.default_rng(1)
+    order = line_up(pool.rows, random)
+    draws = (np.flatnonzero(draw_evenly(chances, order, random)) for _ in range(runs))
+    return [pool.value(metric, chosen, chances) for chosen in draws]
 
 
 def intervals(pool: Pool, runs: int) -> Iterator[dict[str, object]]:

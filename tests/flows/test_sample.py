@@ -101,3 +101,17 @@ def test_a_draw_whose_sheet_was_not_written_is_written_next_time(project):
     sheet = pd.read_csv("labels/one.csv").assign(y=1, truegauge_row="sheet1-0000000000")
     project.write("labels/other.csv", sheet)
     assert "no sheet of this project" in project.cli("monitor").out
+
+
+def test_a_ranking_is_measured_from_whole_groups_and_not_from_thinned_ones(project):
+    rows = arrivals(2020).assign(query=np.arange(2020) // 10, chance=0.5)
+    rows["p"] = 1 / (1 + np.exp(-rows["a"]))
+    project.configure(
+        data={"source": None, "group": "query", "task": "binary"},
+        selection={"metric": "ndcg(5)"},
+        production={"prediction": "p", "label_chance": "chance", "window": 1000},
+    )
+    drawn = np.where(rows.index < 1000, rows["query"], rows.index) % 2 == 0
+    project.feed(rows.assign(y=rows["y"].where(drawn)))
+    project.run("export", "windows", "--output", "windows.csv")
+    assert pd.read_csv("windows.csv")["ndcg(5)"].notna().tolist() == [True, False]

@@ -15,8 +15,7 @@ _MOST_PAIRS = 2_000_000
 _DOUBT = 0.2
 
 PART_OF_A_GROUP = (
-    "the rows of a group differ in their chance of a label, and no weight makes up for a gap in a ranking; "
-    "label whole groups"
+    "only some rows of a group get a label, and no weight makes up for a gap in a ranking; label whole groups"
 )
 
 

@@ -126,10 +126,10 @@ def _top_up(earlier: Draw, worth: Floats, count: int, order: Ints, random: np.ra
         return np.divide(gain, 1 - earlier.chances, out=np.zeros(len(worth)), where=left & (gain > 0))
 
     scale = brentq(lambda scale: this_round(scale).sum() - count, 0, 2 / worth.min())
-    return Draw(earlier.asked | _evenly(this_round(scale), order, random), in_all(scale))
+    return Draw(earlier.asked | draw_evenly(this_round(scale), order, random), in_all(scale))
 
 
-def _evenly(chances: Floats, order: Ints, random: np.random.Generator) -> Array:
+def draw_evenly(chances: Floats, order: Ints, random: np.random.Generator) -> Array:
     """A systematic sample along the predictions, so that no stretch of them gets more than its share."""
     # Shuffled within each step, since a fixed order allows only a few different samples.
     steps = np.floor(chances[order].cumsum())

@@ -16,7 +16,7 @@ from truegauge.data.schema import Schema
 from truegauge.metrics.chances import effective_rows
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric
-from truegauge.metrics.score import score_blocks
+from truegauge.metrics.score import PART_OF_A_GROUP, Score, score_blocks
 from truegauge.monitoring.columns.drift import Profile, drift_blocks
 from truegauge.monitoring.estimates.outlook import Outlook
 from truegauge.monitoring.records import (
@@ -32,6 +32,8 @@ from truegauge.monitoring.records import (
 from truegauge.monitoring.windows.cutting import are_bare_dates
 from truegauge.monitoring.windows.rates import group_tallies
 from truegauge.monitoring.windows.segments import segment_scores
+
+_FEW_THINNED = 0.1  # of the labelled groups, as where a person stopped halfway through one
 
 
 class Event(Record):
@@ -101,6 +103,7 @@ def measure_windows(
     readings = _readings(metrics, scored, labelled)
     weights = None if scored.weights is None else np.split(scored.weights, np.cumsum(labelled))
     _undefine_one_sided(readings, scored, owner, labelled < sizes)
+    _undefine_thinned_groups(readings, metrics, predictions, known, window)
 
     extra = pd.DataFrame() if dataset.extra is None else dataset.extra
     means = {name: _means(extra.get(name), dataset.schema, window, len(cuts)) for name in business}
@@ -145,6 +148,24 @@ def _readings(metrics: Sequence[Metric], scored: Predictions, labelled: Ints) ->
             for at, score in zip(filled.tolist(), scores, strict=True):
                 readings[name][at] = Reading.of(score)
     return readings
+
+
+def _undefine_thinned_groups(
+    readings: dict[str, list[Reading]],
+    metrics: Sequence[Metric],
+    rows: Predictions,
+    known: Array,
+    window: Ints,
+) -> None:
+    """Equal chances show nothing amiss, if it was each row and not each group that was drawn."""
+    names = [metric.name for metric in metrics if metric.by_group]
+    if not names or rows.chances is None or rows.groups is None:
+        return
+    shares = pd.Series(known).groupby([window, rows.groups]).mean()
+    thinned = (shares[shares > 0] < 1).groupby(level=0).mean()
+    for at in thinned.index[thinned > _FEW_THINNED]:
+        for name in names:
+            readings[name][at] = Reading.of(Score(np.nan, reason=PART_OF_A_GROUP))
 
 
 def _undefine_one_sided(

@@ -72,8 +72,10 @@ def _stand_in_truth(predictions: Any, metric: MetricChoice) -> tuple[Array, str 
     way_out = "Give probabilities, or 0 and 1 for two classes."
     values = inputs.numbers(inputs.column(predictions, "predictions", None), "predictions", way_out)
     tasks = get_metric(metric).tasks
-    if "regression" not in tasks or ("binary" in tasks and (abs(values - 0.5) <= 0.5).all()):
+    if "binary" in tasks and (abs(values - 0.5) <= 0.5).all():
         return np.arange(len(values)) % 2, "binary"
+    if "regression" not in tasks:
+        raise InputError("This metric is about classes, and the predictions are not from 0 to 1.", way_out)
     return values, "regression"
 
 

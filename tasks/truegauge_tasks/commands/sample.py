@@ -117,7 +117,7 @@ def _candidates(
     wanted &= log.timely(start, stop) & ~log.excluded(start, stop, "hand")
     if period:
         wanted &= period.holds(row_times(log, production, start, stop))
-    elif np.count_nonzero(wanted & ~was_drawn) >= count:
+    elif np.count_nonzero(wanted & ~was_drawn) >= max(count, 1):
         wanted &= ~was_drawn
     if not (wanted & ~asked).any():
         which = "No row of that period" if period else "No row"

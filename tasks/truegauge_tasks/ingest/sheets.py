@@ -10,6 +10,7 @@ from truegauge_tasks.store import draws, facts, rows
 from truegauge_tasks.store.database import Store, Transaction
 
 TICKET = "truegauge_row"
+_ALL_BUT_A_FEW = 0.99
 _HELD = "held labels"
 
 
@@ -36,7 +37,7 @@ def settle(db: Transaction) -> tuple[str, ...]:
         f"{sheet.output} is {percent(sheet.returned, 0)} labelled. The figures take the other rows to be "
         "like those, which is wrong if the hard ones were skipped."
         for sheet in draws.follow_returns(db)
-        if sheet.returned < 1
+        if sheet.returned < _ALL_BUT_A_FEW
     ]
     held = rows.count_held_labels(db, 0, rows.count(db))
     if held > (facts.get(db, _HELD) or 0):

@@ -92,22 +92,15 @@ def prediction_powered(pool: Pool, labelled: Array) -> tuple[float, float]:
 
 def worth(pool: Pool, runs: int) -> dict[str, float]:
     """The mean squared error of a random sample, over that of as many chosen labels."""
-    random, halved = np.random.default_rng(0), replace(pool, rows=flagged_by(pool.rows, 0.5), threshold=0.5)
-    theirs = []
+    random, theirs = np.random.default_rng(0), []
     for _ in range(runs):
         labelled = np.zeros(len(pool.rows), bool)
         labelled[random.choice(len(labelled), LABELS, replace=False)] = True
-        f1 = (each.value("f1", np.flatnonzero(labelled)) for each in (pool, halved))
-        theirs.append([*f1, *prediction_powered(pool, labelled)])
-    cases = {
-        "F1": (pool, "f1"),
-        "F1 at 0.5": (halved, "f1"),
-        "Accuracy, ppi_py": (pool, "accuracy"),
-        "Recall, ppi_py": (pool, "recall"),
-    }
+        theirs.append([pool.value("f1", np.flatnonzero(labelled)), *prediction_powered(pool, labelled)])
+    cases = {"F1": "f1", "Accuracy, ppi_py": "accuracy", "Recall, ppi_py": "recall"}
     found = {}
-    for (title, (each, metric)), rival in zip(cases.items(), np.transpose(theirs), strict=True):
-        errors = np.array([rival, _from_chosen(each, metric, runs)]) - each.value(metric)
+    for (title, metric), rival in zip(cases.items(), np.transpose(theirs), strict=True):
+        errors = np.array([rival, _from_chosen(pool, metric, runs)]) - pool.value(metric)
         their_error, our_error = np.nanmean(errors**2, axis=1)
         found[title] = their_error / our_error
     return found

@@ -93,9 +93,8 @@ def _draw(
     told += f", beside {earlier.asked.sum():,} that were chosen before." if earlier.asked.any() else "."
     margin = expected_margin(metric, rows, drawn.chances * own, _reference(cycle, production))
     if margin is not None:
-        told += (
-            f" Over those rows together, expect a 95% interval of about ±{number(float(f'{margin:.2g}'))}."
-        )
+        about = number(float(f"{margin:.2g}"))
+        told += f" Together they should give a 95% interval of ±{about}, or more if the model has got worse."
     if earlier.asked.any() and (out := [each.output for each in before if not each.is_back]):
         told += f" The labels of {out[-1]} are still needed."
     return draw, margin, told

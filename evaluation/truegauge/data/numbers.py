@@ -145,8 +145,10 @@ def ends_with_totals(frame: pd.DataFrame, *, whole: bool = True) -> bool:
     """
     if len(frame) < 3:
         return False
-    says_total = frame.columns[as_text(frame.iloc[-1]).str.fullmatch(_TOTALS)]
-    if not any(as_text(frame[name]).str.fullmatch(_TOTALS).sum() == 1 for name in says_total):
+    last_row = zip(frame.columns, frame.iloc[-1].tolist(), strict=True)
+    says_total = [name for name, cell in last_row if isinstance(cell, str) and re.search(_TOTALS, cell)]
+    marks = (as_text(frame[name]).str.fullmatch(_TOTALS) for name in says_total)
+    if not any(each.iloc[-1] and each.sum() == 1 for each in marks):
         return False
     decimal = decimal_mark(series for _, series in frame.items()) or "."
     columns = [parse_numbers(series, decimal)[0] for _, series in frame.items()]

@@ -19,6 +19,7 @@ from truegauge_tasks.tracking.descriptions import rewritten
 from truegauge_tasks.tracking.runs import NOTE, Run, lasting_run, safe_name
 
 _MOST_CORRECTIONS = 20
+_CORRECTIONS = "corrections in mlflow"  # a fact: of which chart, the sentence, and up to which window
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)  # a page that differs only in its time is nothing new
 
 
@@ -36,13 +37,18 @@ def log(work: Workspace, page: str, verdict: Verdict) -> None:
     with lasting_run(tracker, "production", "production", known) as run:
         with store.transaction() as db:
             facts.put(db, PRODUCTION_RUN, [tracker.experiment, run.id])
+            _, _, charted_to = facts.get(db, _CORRECTIONS) or (None, None, 0)
+            if unlogged and unlogged[0].record.number <= charted_to:
+                facts.put(db, _CORRECTIONS, None)
         tags = {"prefect": f"{prefect}/runs"} if prefect else {}
         while unlogged:
             run.steps((each.record.number, each.measured, _figures(each, work.settings)) for each in unlogged)
             with store.transaction() as db:
                 windows.mark_logged(db, unlogged)
                 unlogged = windows.unlogged(db)
-        _show(run, page, verdict, tags, _corrections(run, champion.card.metric) if champion else "")
+        _show(
+            run, page, verdict, tags, _kept_corrections(work, run, champion.card.metric) if champion else ""
+        )
     write_whole(receipt, f"{run.id} {digest}")
 
 
@@ -73,6 +79,17 @@ def _show(run: Run, page: str, verdict: Verdict, tags: dict[str, str], correctio
     told = {"condition": verdict.condition, "verdict": verdict.sentence, "next_step": verdict.next_step}
     run.tags(tags | told | {NOTE: note})
     run.text(MONITOR_PAGE, page)
+
+
+def _kept_corrections(work: Workspace, run: Run, metric: str) -> str:
+    """The chart's history is slow to read, so that is done again only when a window was charted again."""
+    with work.store.transaction() as db:
+        chart, sentence, _ = facts.get(db, _CORRECTIONS) or (None, "", 0)
+    if chart != [run.id, metric]:
+        sentence = _corrections(run, metric)
+    with work.store.transaction() as db:
+        facts.put(db, _CORRECTIONS, [[run.id, metric], sentence, windows.last_logged(db)])
+    return str(sentence)
 
 
 def _corrections(run: Run, metric: str) -> str:

@@ -1,12 +1,14 @@
 """The files that a source names, here or on a remote store."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from functools import cache
 from glob import escape, has_magic
 from pathlib import Path
 from typing import Any
@@ -164,8 +166,8 @@ def is_data(name: str) -> bool:
 
 
 def _is_empty_share(path: str, size: int | None) -> bool:
-    file = Path(path)
-    return size == _EMPTY_SIZES.get(file.suffix, 0) and bool(_SHARE.match(file.name))
+    name = posixpath.basename(path)
+    return bool(_SHARE.match(name)) and size == _EMPTY_SIZES.get(Path(name).suffix, 0)
 
 
 def _delta_files(address: str, name: Callable[[str], str], by_file: bool) -> list[SourceFile]:
@@ -177,23 +179,30 @@ def _delta_files(address: str, name: Callable[[str], str], by_file: bool) -> lis
 
 
 def _local_files(path: Path, name: Callable[[str], str]) -> Iterator[SourceFile]:
+    """Little is done for each file, since every run lists a folder that may gain one each hour."""
     if path.is_file():
-        root, paths = path.parent, [path]
+        root, inner_paths = path.parent, [path.name]
     else:
         # Brackets in the name of a folder that exists are no pattern.
         root = next(parent for parent in (path, *path.parents) if parent.is_dir())
         pattern = "**/*" if root == path else str(path.relative_to(root))
-        found = root.glob(pattern + "/*" if pattern.endswith("**") else pattern)
-        paths = [p for p in found if all(map(is_data, p.relative_to(root).parts)) and p.is_file()]
-        lakes.refuse_lake_files(_DISK, root.as_posix(), [file.as_posix() for file in paths])
-    for file in paths:
+        found, depth = root.glob(pattern + "/*" if pattern.endswith("**") else pattern), len(root.parts)
+        inner_paths = [
+            "/".join(p.parts[depth:]) for p in found if all(map(is_data, p.parts[depth:])) and p.is_file()
+        ]
+        top = root.as_posix()
+        lakes.refuse_lake_files(_DISK, top, [posixpath.join(top, inner) for inner in inner_paths])
+    name_of_folder = cache(name)
+    for inner in inner_paths:
+        file = root / inner
         try:
             status = file.stat()
         except FileNotFoundError:
             continue  # moved away since it was listed
-        if not _is_empty_share(file.name, status.st_size):
-            fingerprint = f"{status.st_size}:{status.st_mtime_ns}"
-            yield SourceFile(str(file), name(str(file)), fingerprint, file.relative_to(root).as_posix())
+        folder, own_name = os.path.split(file)
+        if not _is_empty_share(own_name, status.st_size):
+            shown = posixpath.join(name_of_folder(folder), own_name).removeprefix("./")
+            yield SourceFile(str(file), shown, f"{status.st_size}:{status.st_mtime_ns}", inner)
 
 
 def _remote_files(url: str, store: Any, path: str) -> list[SourceFile]:

@@ -36,7 +36,8 @@ def refuse_lake_files(store: Any, root: str, paths: Iterable[str]) -> None:
     top = PurePosixPath(root)
     while "=" in top.name or top.name == "data":
         top = top.parent
-    folders = {above for path in paths if path.endswith(_COLUMNAR) for above in PurePosixPath(path).parents}
+    nearest = {path.rpartition("/")[0] for path in paths if path.endswith(_COLUMNAR)}
+    folders = {above for folder in map(PurePosixPath, nearest) for above in (folder, *folder.parents)}
     for folder in sorted(each for each in folders if each.is_relative_to(top) and "=" not in each.name):
         with suppress(PermissionError):  # access may be given to the root alone
             _refuse_table(store, str(folder), folder.name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from itertools import starmap
 from typing import Any, Literal
 
 import numpy as np
@@ -34,7 +35,7 @@ def states(db: Transaction, role: str, name: str | None = None) -> dict[str, Sou
     wanted = sa.select(*(sources.c[each.name] for each in fields(SourceState))).where(sources.c.role == role)
     if name is not None:
         wanted = wanted.where(sources.c.name == name)
-    return {row["name"]: SourceState(**row) for row in db.execute(wanted).mappings()}
+    return {state.name: state for state in starmap(SourceState, db.execute(wanted).all())}
 
 
 def any_read(db: Transaction, role: str) -> bool:

@@ -71,6 +71,10 @@ def unlogged(db: Transaction) -> list[ClosedWindow]:
     return _closed(db, waiting.order_by(windows.c.number).limit(_AT_ONCE))
 
 
+def last_logged(db: Transaction) -> int:
+    return db.scalar(sa.select(sa.func.max(windows.c.number)).where(windows.c.logged == sa.true())) or 0
+
+
 def mark_logged(db: Transaction, closed: list[ClosedWindow]) -> None:
     """Unless a window has been measured again since."""
     same = windows.c.number == sa.bindparam("which"), windows.c.measured == sa.bindparam("when")

@@ -31,8 +31,9 @@ _SURE = 3  # standard errors
 
 def unless_skewed(cycle: Cycle, production: Production, cuts: list[slice]) -> list[slice]:
     """Those of the windows that are ready to close which come before the first with skewed labels."""
+    any_lack = bool(cuts) and not _fully_labelled(cycle, slice(cuts[0].start, cuts[-1].stop))
     for position, cut in enumerate(cuts):
-        if not _lacks_labels(cycle, cut):
+        if not (any_lack and _lacks_labels(cycle, cut)):
             continue
         # With the rows after it, since a small window alone shows little.
         late = int(cycle.log.excluded(cut.start, cut.stop, "late").sum())
@@ -44,9 +45,13 @@ def unless_skewed(cycle: Cycle, production: Production, cuts: list[slice]) -> li
     return cuts
 
 
+def _fully_labelled(cycle: Cycle, rows: slice) -> bool:
+    return bool(cycle.log.count_labelled(rows.start, rows.stop) == rows.stop - rows.start)
+
+
 def _lacks_labels(cycle: Cycle, cut: slice) -> bool:
     settings, log = cycle.settings.production, cycle.log
-    if settings.label_deadline is not None or log.count_labelled(cut.start, cut.stop) == cut.stop - cut.start:
+    if settings.label_deadline is not None or _fully_labelled(cycle, cut):
         return False
     (labels, chances), timely = log.outcomes(cut.start, cut.stop), log.timely(cut.start, cut.stop)
     known = pd.notna(labels[timely])

@@ -14,6 +14,7 @@ from truegauge.lifecycle.journal import FENCES
 from truegauge.lifecycle.labelled import LabelledSamples
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.steps.backlog import among_timely
 from truegauge.lifecycle.steps.columns import sources_of_break
 from truegauge.monitoring.columns.wild import FLOOD, Fences
 from truegauge.wording import counted, listed, number
@@ -31,17 +32,15 @@ class WildRows:
         if self.production.state.serving is None:  # nothing is trained here
             return wild
         trusted = log.excluded(start, start + len(rows), "trusted")
-        erased = log.erased(start, start + len(rows))
-        for cut in cuts:
-            own = slice(cut.start - start, cut.stop - start)
-            X, y, kept = rows.X[own], rows.y[own], ~erased[own]
-            if not kept.all():  # or their blanks would look like a flood of copies
-                X, y = X[kept], y[kept]
-            for column, found in self._fences.wild_rows(X, self._labels(y)).items():
-                marked = kept.copy()
-                marked[kept] = found & ~trusted[own][kept]
-                log.exclude(cut.start, marked, "wild", column)
-                wild[own] |= marked
+        kept = ~log.erased(start, start + len(rows))
+        if not kept.all():  # or their blanks would look like a flood of copies
+            rows = rows.take(kept)
+        by_column = self._fences.wild_rows(rows.X, self._labels(rows.y), among_timely(cuts, kept))
+        for column, found in by_column.items():
+            marked = kept.copy()
+            marked[kept] = found & ~trusted[kept]
+            log.exclude(start, marked, "wild", column)
+            wild |= marked
         return wild
 
     def look_again(self, start: int, stop: int) -> None:
@@ -79,7 +78,8 @@ def wild_rows_notice(cycle: Cycle, production: Production) -> Iterator[Notice]:
         wild, first = log.excluded(window.start, window.stop, "wild"), min(found)
         seen = ["they are copies of other rows"] if any(each.feature == FLOOD for each in found) else []
         if example := next((each for each in found if each.feature), None):
-            row = log.rows(example.start, example.start + 1, production)
+            position = max(example.start, window.start)
+            row = log.rows(position, position + 1, production)
             [value] = row.X.get(example.feature, row.y)
             columns = listed(list(dict.fromkeys(each.feature for each in found if each.feature)))
             seen.append(f"{columns} held a number far outside all training rows, such as {number(value)}")

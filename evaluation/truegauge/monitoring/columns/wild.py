@@ -1,5 +1,7 @@
 """Rows that would decide a fit by themselves: those with a wild number, and floods of copies."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from pydantic import Field
@@ -39,18 +41,21 @@ class Fences(Record):
             repeated=max(repeated, self.repeated),
         )
 
-    def wild_rows(self, X: pd.DataFrame, labels: dict[str, Floats]) -> dict[str, Array]:
-        """A mask over one window's rows for each column that has any."""
+    def wild_rows(
+        self, X: pd.DataFrame, labels: dict[str, Floats], windows: Sequence[slice]
+    ) -> dict[str, Array]:
+        """A mask over the rows for each column that has any. Each window is judged by itself."""
         found = {}
         for name, values in _numbers(X, labels).items():
             low, high = self.limits.get(name, (-np.inf, np.inf))
             beyond = (values < low) | (values > high)
-            few = 0 < beyond.sum() <= max(_FEW * np.count_nonzero(~np.isnan(values)), 1)
-            if few and not beyond[-_STEP:].all():
-                found[name] = beyond
-        if X.size and (flood := self._flood(_rows(X))).any():
-            found[FLOOD] = flood
-        return found
+            for window in windows if beyond.any() else ():
+                few = beyond[window].sum() <= max(_FEW * np.count_nonzero(~np.isnan(values[window])), 1)
+                beyond[window] &= few and not beyond[window][-_STEP:].all()
+            found[name] = beyond
+        if X.size and (rows := _rows(X)).duplicated().any():
+            found[FLOOD] = np.concatenate([self._flood(rows.iloc[window]) for window in windows])
+        return {name: marked for name, marked in found.items() if marked.any()}
 
     def _flood(self, rows: pd.Series) -> Array:
         """Further copies: of any row, where far more repeat than usual, or else of one that abounds."""

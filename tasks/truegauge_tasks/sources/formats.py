@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain, islice
 from typing import IO, Any
@@ -44,12 +45,20 @@ def read_parquet(stream: IO[bytes], options: ReadOptions) -> Iterator[pd.DataFra
         check_size(0 if in_parts else file.metadata.num_rows, len(names))
         if in_parts and file.metadata.num_rows > part_rows(len(names)):
             batches = file.iter_batches(part_rows(len(names)), columns=names, use_threads=False)
-            tables: Iterable[pa.Table] = (pa.Table.from_batches([batch]) for batch in batches)
+            yield from _read_ahead(_frame(pa.Table.from_batches([batch])) for batch in batches)
         else:
-            tables = [file.read(names)]
-        yield from map(_frame, tables)
+            yield _frame(file.read(names))
     except pa.ArrowException as error:
         raise InputError(f"It is not a whole Parquet file ({error}).") from None
+
+
+def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Another thread reads each while the last is worked on."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, frames, None)
+        while (frame := coming.result()) is not None:
+            coming = reader.submit(next, frames, None)
+            yield frame
 
 
 def read_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pd.DataFrame]:

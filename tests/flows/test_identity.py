@@ -132,6 +132,20 @@ def test_cumulative_exports_without_ids_count_once_however_alike_their_rows(proj
     assert project.feed(coarse(arrivals(150, seed=2)))["scored"] == 150
 
 
+@pytest.mark.parametrize("kinds", [1, 60])
+def test_an_overlap_that_would_swallow_new_rows_like_old_ones_is_a_problem(project, kinds):
+    project.train(customers(300).drop(columns="id"), data={"id": None})
+    places = np.arange(300)
+    common = (places % 5 == 2) | (kinds > 1)
+    places[common] = np.random.default_rng(0).integers(kinds, size=common.sum())
+    rows = arrivals(300).drop(columns="id").iloc[places]
+    project.write("incoming/0.csv", rows[:200])
+    outcome = project.feed(rows[100:])
+    assert (outcome["scored"], "with incoming/0.csv" in outcome["problems"][0]) == (200, True)
+    project.write("incoming/0001.csv", rows)
+    assert project.run("monitor")["scored"] == 100
+
+
 def test_rows_that_may_only_be_unchanged_are_not_taken_for_copies(project):
     project.train(customers(300).drop(columns="id"), data={"id": None})
     rows = arrivals(200).drop(columns="id")
@@ -173,6 +187,28 @@ def test_a_few_early_labels_are_taken_back_when_their_rows_come(project, time):
     outcome = project.feed(february.drop(columns="y"))
     assert any(problem.startswith("labels/0002.csv") for problem in outcome["problems"])
     assert exported(project).label[:100].tolist() == january.y.tolist()
+
+
+def test_a_doubt_lasts_while_ids_come_again_unless_a_time_settles_it(project):
+    project.train(dated(customers(300), "2025"), data={"time": "at"}, production={"labels": "labels/*.csv"})
+    january = dated(arrivals(100), "2026-01")
+    changed, february = january.assign(y=1 - january.y), dated(january, "2026-02").drop(columns="y")
+    project.feed(january)
+    project.feed(changed[94:][["id", "y"]], "labels")
+    project.feed(changed[97:][["id", "at", "y"]], "labels")
+    project.feed(february[:50])
+    project.write("incoming/rest.csv", february[50:])
+    outcome = project.cli("monitor")
+    assert "takes back 3 corrections" in " ".join((outcome.out + outcome.err).split())
+    assert exported(project).label[:100].tolist() == [*january.y[:97], *changed.y[97:]]
+
+
+def test_shuffled_rows_with_their_times_and_another_stamp_are_a_problem(project):
+    project.train(dated(customers(300), "2025").drop(columns="id"), data={"id": None, "time": "at"})
+    rows = dated(arrivals(300), "2026").drop(columns="id")
+    project.feed(rows[:200].assign(exported_at=1))
+    outcome = project.feed(rows[100:].assign(exported_at=2).sort_values("a"))
+    assert (outcome["scored"], "'exported_at'" in outcome["problems"][0]) == (0, True)
 
 
 def test_rows_correct_the_labels_that_the_source_of_labels_does_not_give(trained):

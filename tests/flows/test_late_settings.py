@@ -27,6 +27,17 @@ def test_a_late_reference_brings_drift(project):
     drift = project.run("status")["latest_windows"][-1]["drift"]
     assert [each["column"] for each in drift["features"] if each["sure"]] == ["c"]
 
+    rows = scored(arrivals(200, seed=3)).drop(columns="b")
+    assert "list it in `ignore`" in project.feed(rows)["problems"][0]
+    project.configure(data={"ignore": ["b"]})
+    assert project.run("monitor")["scored"] == 200
+    project.write("reference.csv", scored(customers(1000)).drop(columns="c"))
+    outcome = project.feed(scored(arrivals(200, seed=4)))
+    assert (outcome["scored"], outcome["problems"]) == (200, [])
+    assert [each["column"] for each in project.run("status")["latest_windows"][-1]["drift"]["features"]] == [
+        "a"
+    ]
+
 
 @pytest.mark.direct
 def test_the_copy_in_mlflow_follows_missing(trained):

@@ -70,6 +70,10 @@ def with_clock(spare: Spare, series: pd.Series, schema: Schema) -> Spare:
         times = read_spare(series, spare, schema).dropna()
         if names_its_zone(series, spare.date_format) or (times != times.dt.normalize()).any():
             clock = schema.timezone
+    elif (in_utc := is_in_utc(series)).any() and in_utc.sum() == as_text(
+        series, missing=schema.missing
+    ).count():
+        clock = "UTC"  # it learns no local hour
     minutes = np.unique(offsets(series) // np.timedelta64(1, "m"))
     local = tuple(minutes[minutes != 0].tolist())
     is_local = clock == OWN_CLOCK and local and not is_in_utc(series).any()

@@ -111,13 +111,15 @@ def require_inputs(production: Production, cells: pd.DataFrame) -> None:
         find_columns(cells, production.expected, [*features, *production.carried])
     except InputError as error:
         present = match_columns(cells.columns, features)
-        if not 0 < len(present) < len(features) or production.record.prediction_columns:
+        if not 0 < len(present) < len(features):
             raise
         way_out = (
             "To do without a column that is gone for good, list it in `ignore` in [data] and run `truegauge "
             "evaluate`, or adopt a model that does not read it. If the gate holds that version back, "
             "promote it."
         )
+        if production.record.prediction_columns:
+            way_out = "To do without a column of the `reference`, list it in `ignore` in [data]."
         raise InputError(error.problem, f"{error.remedy} {way_out}") from None
 
 
@@ -231,11 +233,23 @@ def _with_copies_known(
         prefix = key_prefix(overlap.table)
         if overlap.table.name == source.name or prefix == key_prefix(source):
             continue
+        doubt = copy_in_doubt(f"It shares {counted(overlap.rows, 'row')} with {overlap.table.name}")
         if source.rows or source.key_prefix or not overlap.is_copy:
-            raise copy_in_doubt(f"It shares {counted(overlap.rows, 'row')} with {overlap.table.name}")
-        sequel = replace(delivery, sources=(replace(source, key_prefix=prefix),))
-        return _with_copies_known(db, production, _by_content(db, production, sequel, found.table), earlier)
+            raise doubt
+        continued = replace(delivery, sources=(replace(source, key_prefix=prefix),))
+        sequel = _by_content(db, production, continued, found.table)
+        is_cumulative = len(sequel.known) >= overlap.length
+        if not is_cumulative and (overlap.by_order_alone or _has_stray_twins(sequel)):
+            raise doubt
+        return _with_copies_known(db, production, sequel, earlier)
     return found
+
+
+def _has_stray_twins(found: Identified) -> bool:
+    """Whether a common row that stands among new ones, and so is new too, has a stored row's key."""
+    is_new = found.is_new
+    is_stray = ~is_new[1:-1] & is_new[:-2] & is_new[2:]
+    return bool((is_stray & found.hashes.duplicated(keep=False).to_numpy()[1:-1]).any())
 
 
 def copy_in_doubt(sign: str) -> InputError:

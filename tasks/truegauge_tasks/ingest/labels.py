@@ -34,8 +34,8 @@ _SECONDS_OF_A_DELIVERY = 3_600  # a large one is stored in several batches
 @service_task("Join labels")
 def ingest_labels(work: Workspace, *, rows_are_unread: bool = False) -> IngestResult:
     production = cycle_of(work).production()
-    relabelled.take_back(work.store)
-    reader, result = Reader(work, production, "labels"), IngestResult()
+    result = relabelled.take_back(work.store)
+    reader = Reader(work, production, "labels")
     for delivery in reader:
         try:
             result += _join(work, production, delivery, rows_are_unread=rows_are_unread)
@@ -148,6 +148,8 @@ def _join(
             unchanged = len(labels.by_key) - len(new)
             _refuse_early_labels(work, production, found, changed, keys[is_fresh], unchanged=unchanged)
             relabelled.remember(db, delivery.source.name, found.loc[changed.index])
+        else:  # a label that names its row in full settles any doubt
+            relabelled.erase(db, found["position"].tolist())
         result = relabel(db, found, given, schema)
         early = new[~new.index.isin(found[named_by])]
         rows.keep_early_labels(db, early.index.to_numpy(object), early.to_numpy(object))

@@ -36,8 +36,8 @@ def refuse_restamped_copy(
     for start in {first, max(first, count - _ROWS_COMPARED)}:
         for position, table in batches.tables(db, start, min(start + _ROWS_COMPARED, count)):
             stored.add(position, _hashes(table, read))
-    # Scattered rows may just not have changed, and then such a column does tell them apart.
-    if any(overlap.is_copy or delivery.is_joined for overlap in stored.overlaps(hashes)):
+    # Without a time, scattered rows may just not have changed, and then such a column does tell them apart.
+    if any(overlap.is_copy or schema.time or delivery.is_joined for overlap in stored.overlaps(hashes)):
         raise copy_in_doubt(f"Apart from {listed(stamps)}, it repeats rows that were scored")
 
 

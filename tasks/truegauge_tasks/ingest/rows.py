@@ -53,7 +53,7 @@ def ingest_rows(work: Workspace) -> IngestResult:
             except InputError as error:
                 reader.reject(delivery, error)
                 if isinstance(error, changes.ReusedIds):
-                    relabelled.take_back(work.store, every=True)
+                    result += relabelled.take_back(work.store, every=True)
     return result + reader.result + IngestResult(notes=scorer.notes)
 
 

@@ -60,7 +60,7 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
     check_roles(work, declared_roles(work))
     if known is not None and stored:  # until a row is stored, a wrong setting can simply be corrected
         schema = _with_todays_roles(work, known.columns, stored)
-        if reference is not None and not schema.features:
+        if reference is not None and not _features_stand(work, schema, reference):
             schema = _with_features(work, schema, column, reference, stored)
         model: Logged | None = Logged(
             schema, column, known.probabilities or not schema.classes, ranks_only=known.ranks_only
@@ -105,10 +105,16 @@ def _with_todays_roles(work: Workspace, schema: Schema, stored: int) -> Schema:
     return schema.model_copy(update={"segments": segments, "weight": weight})
 
 
+def _features_stand(work: Workspace, schema: Schema, reference: pd.DataFrame) -> bool:
+    """Whether there are any, and none has since been ignored or left out of the reference."""
+    is_whole = len(match_columns(reference.columns, schema.features)) == len(schema.features) > 0
+    return is_whole and not match_columns(schema.features, work.settings.data.ignore)
+
+
 def _with_features(
     work: Workspace, schema: Schema, column: PredictionColumns, reference: pd.DataFrame, stored: int
 ) -> Schema:
-    """A reference that is set late brings those of its columns that the latest row has."""
+    """A reference that is set or cut late brings those of its columns that the latest row has."""
     latest = [name for _, row in work.log.tables(stored - 1, stored) for name in row.cells]
     shared = dict.fromkeys(match_columns(reference.columns, [*latest, *schema.columns]).values())
     learned = _learn_features(work.project, schema, column, reference[list(shared)])

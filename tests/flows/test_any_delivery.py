@@ -60,7 +60,7 @@ def test_the_same_rows_are_stored(project, tmp_path_factory, monkeypatch, keyed)
     history = shaped(customers(300)).drop(columns=dropped)
     project.train(history, data={"id": "id" if keyed else None}, production={"source": "incoming"})
     rows = shaped(arrivals(ROWS)).drop(columns=dropped)
-    monkeypatch.setattr("truegauge_tasks.publish.pages.publish", lambda *_: None)
+    monkeypatch.setattr("truegauge_tasks.publish.pages.publish", lambda *_, **__: None)
 
     @seed(0)
     @LIMITS
@@ -166,7 +166,7 @@ def test_the_store_holds_the_truth_or_a_problem_names_the_cause(project, tmp_pat
     dropped = [name for name, role in (("id", "id" in roles), ("day", "time" not in roles)) if role]
     days = pd.date_range("2024", periods=300).strftime("%Y-%m-%d")
     project.train(customers(300).assign(day=days).drop(columns=dropped), data=roles)
-    monkeypatch.setattr("truegauge_tasks.publish.pages.publish", lambda *_: None)
+    monkeypatch.setattr("truegauge_tasks.publish.pages.publish", lambda *_, **__: None)
     random = np.random.default_rng(0)
     mixed = [random.choice(mishaps, 2, replace=False).tolist() for _ in range(4)]
 

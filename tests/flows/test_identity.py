@@ -352,7 +352,7 @@ def test_the_upgrade_finds_rows_that_were_taken_for_repeats(trained, monkeypatch
     with closing(sqlite3.connect(".truegauge/shop.store.db")) as db:
         added = {
             "actions": ("actor", "note", "harmless"),
-            "rows": ("label_chance",),
+            "rows": ("label_chance", "asked"),
             "sources": ("unfinished",),
         }
         for index in ("ix_rows_by_chance", "ix_rows_unlabelled", "ix_windows_measured"):

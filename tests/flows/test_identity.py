@@ -359,7 +359,7 @@ def test_the_upgrade_finds_rows_that_were_taken_for_repeats(trained, monkeypatch
             db.execute(f"DROP INDEX {index}")
         drops = [f"ALTER TABLE {table} DROP {name};" for table, names in added.items() for name in names]
         db.executescript("".join(drops) + "DROP TABLE erased; DELETE FROM facts WHERE name = 'inspector';")
-        db.executescript("UPDATE alembic_version SET version_num = '0003'")
+        db.executescript("DROP TABLE draws; UPDATE alembic_version SET version_num = '0003'")
     assert "0002.csv: An id comes again" in trained.run("monitor")["problems"][0]
 
 

@@ -10,7 +10,7 @@ from truegauge.data.finding import Finding
 from truegauge.data.numbers import as_numbers
 from truegauge.data.schema import OWN_CLOCK, Schema, Spare
 from truegauge.data.text import BadRows, as_text, bad_cell
-from truegauge.data.times import is_in_utc, learn_time, names_its_zone, offsets, read_time
+from truegauge.data.times import all_name_utc, is_in_utc, learn_time, names_its_zone, offsets, read_time
 from truegauge.errors import InputError
 from truegauge.wording import listed
 
@@ -70,9 +70,7 @@ def with_clock(spare: Spare, series: pd.Series, schema: Schema) -> Spare:
         times = read_spare(series, spare, schema).dropna()
         if names_its_zone(series, spare.date_format) or (times != times.dt.normalize()).any():
             clock = schema.timezone
-    elif (in_utc := is_in_utc(series)).any() and in_utc.sum() == as_text(
-        series, missing=schema.missing
-    ).count():
+    elif all_name_utc(series, schema.missing):
         clock = "UTC"  # it learns no local hour
     minutes = np.unique(offsets(series) // np.timedelta64(1, "m"))
     local = tuple(minutes[minutes != 0].tolist())

@@ -126,6 +126,13 @@ def is_in_utc(series: pd.Series) -> Array:
     return np.asarray(pc.match_substring_regex(cells(series), _IN_UTC).fill_null(False))
 
 
+def all_name_utc(series: pd.Series, missing: Sequence[str]) -> bool:
+    """An offset of +00:00 does not: it may be London's in winter."""
+    if isinstance(series.dtype, pd.DatetimeTZDtype):
+        return str(series.dtype.tz) == "UTC"
+    return bool(pc.all(pc.match_substring_regex(cells(series, missing), "Z$|UTC$")).as_py())
+
+
 def are_spreadsheet_days(name: str, times: Array) -> bool:
     """Whether a column that is named as dates holds a spreadsheet's numbers for 1970 to 2099."""
     is_named = bool(re.search("dat[eua]|day|fecha", name, re.IGNORECASE))

@@ -104,10 +104,12 @@ def test_a_model_of_local_hours_gets_no_hour_of_utc(served):
         hour("2024-01-01T08:00+01:00", "2024-07-01T09:00+02:00")
 
 
-def test_a_model_of_hours_in_utc_gets_no_local_hour():
-    learned = pd.DataFrame({"at": ["2024-01-01T08:00Z", None, "2024-01-02T09:00Z"], "y": [1.5, 2, 3.5]})
+@pytest.mark.parametrize(("zone", "hour"), [("Z", 7), ("+00:00", 8)])
+def test_a_model_of_utc_gets_no_local_hour_but_one_of_londons_winter_does(zone, hour):
+    times = [f"2024-01-01T08:00{zone}", None, f"2024-01-02T09:00{zone}"]
+    learned = pd.DataFrame({"at": times, "y": [1.5, 2, 3.5]})
     schema = build_dataset(learned, DataSettings(target="y")).using(["at"]).schema
-    assert Table(pd.DataFrame({"at": ["2024-03-04T08:00+02:00"]})).features(schema).X["at"][0].hour == 6
+    assert Table(pd.DataFrame({"at": ["2024-07-04T08:00+01:00"]})).features(schema).X["at"][0].hour == hour
 
 
 def test_an_unknown_zone_is_refused():

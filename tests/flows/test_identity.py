@@ -211,6 +211,16 @@ def test_shuffled_rows_with_their_times_and_another_stamp_are_a_problem(project)
     assert (outcome["scored"], "'exported_at'" in outcome["problems"][0]) == (0, True)
 
 
+def test_a_large_rolling_export_with_another_stamp_is_a_problem(project, monkeypatch):
+    monkeypatch.setattr("truegauge.data.limits.PART_ROWS", 100)
+    monkeypatch.setattr("truegauge_tasks.ingest.restamped._ROWS_COMPARED", 50)
+    project.train(customers(300).drop(columns="id"), data={"id": None})
+    rows = arrivals(600).drop(columns="id")
+    assert project.feed(rows[:400].assign(exported_at=1))["scored"] == 400
+    outcome = project.feed(rows[200:].assign(exported_at=2))
+    assert (outcome["scored"], "'exported_at'" in outcome["problems"][0]) == (0, True)
+
+
 def test_rows_correct_the_labels_that_the_source_of_labels_does_not_give(trained):
     trained.configure(production={"labels": "labels/*.csv"})
     rows = arrivals(20)

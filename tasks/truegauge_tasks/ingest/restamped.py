@@ -15,6 +15,7 @@ from truegauge_tasks.store import batches, rows
 from truegauge_tasks.store.database import Transaction
 
 _ROWS_COMPARED = 5_000  # of the oldest, with which a cumulative export begins, and of the latest
+_LATEST_FOR_A_LARGE_TABLE = 2_000_000  # only its first part is compared, which may overlap rows far back
 
 
 def refuse_restamped_copy(
@@ -33,8 +34,10 @@ def refuse_restamped_copy(
         raise InputError(ONE_BY_ONE)
     first, count = batches.first_kept(db), rows.count(db)
     stored: EarlierTables[int] = EarlierTables()
-    for start in {first, max(first, count - _ROWS_COMPARED)}:
-        for position, table in batches.tables(db, start, min(start + _ROWS_COMPARED, count)):
+    latest = _ROWS_COMPARED if delivery.part is None else _LATEST_FOR_A_LARGE_TABLE
+    spans = {first: min(first + _ROWS_COMPARED, count)} | {max(first, count - latest): count}
+    for start, stop in spans.items():
+        for position, table in batches.tables(db, start, stop):
             stored.add(position, _hashes(table, read))
     # Without a time, scattered rows may just not have changed, and then such a column does tell them apart.
     if any(overlap.is_copy or schema.time or delivery.is_joined for overlap in stored.overlaps(hashes)):

@@ -14,11 +14,9 @@ from truegauge.wording import enumerated
 
 Values = dict[str, Any]  # by key in the project file
 
-# Whether a change from the old value to the new one tightens.
+# Whether a change tightens. Neither a trial nor an approval implies the other.
 _TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
-    "promotion.mode": lambda old, new: (
-        old == "automatic"
-    ),  # neither a trial nor an approval implies the other
+    "promotion.mode": lambda old, new: old == "automatic",
     "promotion.follow_alias": lambda old, new: not new,
     "retrain.gate": lambda old, new: new,
     "retrain.rollback": lambda old, new: new,

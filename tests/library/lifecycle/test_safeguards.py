@@ -5,7 +5,8 @@ from operator import attrgetter
 
 import pytest
 
-from support.memory import Watched, settings_with
+from support.memory import WINDOW, Watched, settings_with
+from support.streams import stream
 from truegauge.lifecycle import responses
 from truegauge.lifecycle.policy.evidence import Offered
 
@@ -39,6 +40,17 @@ def test_a_looser_value_waits_for_a_person(key, strict, loose):
     responses.accept_settings(project.cycle)
     assert run_with(project, key, loose) == loose
     assert project.kinds(2) == ["settings"] and not project.verdict.texts("safeguard")
+
+
+def test_a_trials_winner_waits_for_the_approval_that_the_running_file_asks_for():
+    project = Watched(promotion={"mode": "shadow"})
+    rows = stream(14 * WINDOW, change=0, seed=1)
+    assert "trial" in project.windows(rows[: 4 * WINDOW])
+    project.cycle = replace(project.cycle, settings=settings_with(promotion={"mode": "manual"}))
+    project.stop_retraining()
+    assert "promote" not in project.windows(rows[4 * WINDOW :])
+    assert (project.state.serving, project.state.challenger.stage) == (1, "approval")
+    assert any("It won its trial" in action.reason for _, action in project.journal.actions)
 
 
 def test_a_model_of_another_target_does_not_skip_the_approval():

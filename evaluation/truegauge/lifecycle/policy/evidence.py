@@ -96,6 +96,7 @@ class TrialEnded(Stored):
     version: int
     won: bool
     reason: str
+    needs_approval: bool = False  # the project file asks for one, though the store remembers a trial
 
 
 class PromotedByHand(Stored):

@@ -89,6 +89,9 @@ def trial_ended(decision: Decision, result: TrialEnded) -> None:
     if challenger is None or challenger.version != result.version:
         return
     reason = sentence(result.reason)
+    if result.won and result.needs_approval:
+        _hold(decision, result.version, challenger.offer, f"It won its trial. {reason}")
+        return
     if result.won:
         won = f"Version {result.version} won its trial and is promoted. {reason}"
         model = succession.tracked(decision, challenger.version, challenger.card, challenger.offer.gate)
@@ -169,12 +172,16 @@ def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None
         model = succession.tracked(decision, version, offer.card, offer.gate)
         succession.promote(decision, model, f"{name} is promoted. {finding}", alert=alert)
     elif mode == "manual":
-        decision.set(challenger=Challenger(version=version, offer=offer, stage="approval"))
-        reason = f"{name} waits for your approval. {finding} To serve it: truegauge promote {version}"
-        decision.act("hold", reason, version, alert=True)
+        _hold(decision, version, offer, finding)
     else:
         decision.set(challenger=Challenger(version=version, offer=offer, stage=mode))
         decision.act("trial", f"{name} starts a {mode} trial. {finding}", version, alert=alert)
+
+
+def _hold(decision: Decision, version: int, offer: Offer, finding: str) -> None:
+    decision.set(challenger=Challenger(version=version, offer=offer, stage="approval"))
+    reason = f"{_name(version, offer)} waits for your approval. {finding}"
+    decision.act("hold", f"{reason} To serve it: truegauge promote {version}", version, alert=True)
 
 
 def _is_unproven(decision: Decision, version: int, offer: Offer) -> bool:

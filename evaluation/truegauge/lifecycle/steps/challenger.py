@@ -71,7 +71,8 @@ def _look_at_trial(cycle: Cycle, production: Production, challenger: Challenger)
         Look(run=run, step=after.look, summary=after.summary, figures=after.figures, at=cycle.clock())
     )
     if after.concluded:
-        cycle.tell(TrialEnded(version=version, won=after.outcome == "won", reason=after.summary))
+        ended = TrialEnded(version=version, won=after.outcome == "won", reason=after.summary)
+        cycle.tell(ended.but(needs_approval=cycle.settings.promotion.mode == "manual"))
 
 
 def _look_at_split(

@@ -147,6 +147,23 @@ def test_a_killed_run_is_closed_though_filelock_deletes_what_it_unlocks(project,
     assert not list((project.folder / ".truegauge/running").iterdir())
 
 
+def test_the_task_of_a_run_that_failed_is_not_said_to_have_died(project, prefect_api):
+    from truegauge_flows.local import supervision
+
+    project.configure()
+    prefect = Prefect(prefect_api)
+    flow = prefect.call("POST", "flows/", name="truegauge-monitor")
+    run = prefect.call("POST", "flow_runs/", flow_id=flow["id"], state={"type": "FAILED"})["id"]
+    # Prefect has yet to record the event of the task's failure.
+    prefect.call(
+        "POST", "task_runs/", flow_run_id=run, task_key="a", dynamic_key="0", state={"type": "RUNNING"}
+    )
+    project.write(f".truegauge/running/{run}.lock", customers(1))
+    with supervision.supervised(load_project(project.folder), "next"):
+        pass
+    assert [task["state_type"] for task in prefect.of_run("task_runs", run)] == ["RUNNING"]
+
+
 def test_a_schedule_that_is_paused_in_prefect_is_known_after_a_restart(project, prefect_api):
     from prefect.runner import Runner
 

@@ -119,6 +119,8 @@ def _identified_by(stem: str) -> FlowRunFilter:
 
 
 def _close(client: SyncPrefectClient, project: Project, run: FlowRun) -> None:
+    if run.state and run.state.is_failed():  # it did not die, and its tasks' last events may be on their way
+        return
     subflows = FlowRunFilter.model_validate(_UNDER_WAY | {"parent_flow_run_id": {"any_": [run.id]}})
     for subflow in client.read_flow_runs(flow_run_filter=subflows):
         _close(client, project, subflow)

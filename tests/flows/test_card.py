@@ -20,6 +20,21 @@ def card_text(project, *arguments):
     return " ".join(unescape(re.sub(r"(?s)<style.*?</style>|<[^>]+>", " ", page)).split())
 
 
+def assert_as_in_mlflow(project, version):
+    run = project.mlflow.get_run(project.mlflow.get_model_version("shop", str(version)).run_id).data
+    text = card_text(project, version)
+    assert f"Their digest {run.params['data_digest']}" in text
+    assert f"In validation: {run.tags['scored_on']}." in text
+    for name, start in (
+        ("roc_auc", "AUC, in validation"),
+        ("roc_auc", "Metric In validation(?: In production)? AUC"),
+        ("brier", "Brier score"),
+    ):
+        shown = re.search(rf"{start} ([\d.]+) ([\d.]+) to ([\d.]+)", text).groups()
+        logged = [run.metrics[name + end] for end in ("", "_low", "_high")]
+        assert list(map(float, shown)) == pytest.approx(logged, abs=6e-5)
+
+
 def with_regions(rows):
     return rows.assign(region=["north", "south"] * (len(rows) // 2))
 
@@ -48,11 +63,22 @@ def test_a_refresh_has_its_own_scores_and_record_and_the_choice_of_its_recipe(pr
         "Recorded by Zoë. Note: Review 114",
     ):
         assert part in text
-    assert "In production 600 rows" in card_text(project, 1, "--report", "first.html")
+    assert "In production: 600 labelled rows" in card_text(project, 1, "--report", "first.html")
+    for version in (1, 2):  # a selection's winner and a refresh
+        assert_as_in_mlflow(project, version)
+    project.run("rollback")
+    assert re.search(r"Version 1 is the champion\. [^A-Z]+ UTC: Version 1 serves again", card_text(project))
+    assert "Nothing has to be done" not in card_text(project, 2)  # the verdict may say to bring it back
     project.run("forget", "c1", "c2", "p1-0")
     erased = card_text(project, 1)
-    assert "also learned from 2 rows" in erased and "In production 599 rows" in erased
+    assert "also learned from 2 rows" in erased and "In production: 599 labelled" in erased
     assert "Name one of: 1, 2." in project.cli("card", 7).err
+
+
+def test_the_card_of_a_retrain_agrees_with_mlflow(project):
+    project.train(customers(1000), retrain={"history": "recent"})
+    assert project.feed(arrivals(1200, change=0))["champion"] == 2
+    assert_as_in_mlflow(project, 2)
 
 
 @pytest.mark.parametrize("origin", ["adopted", "logged"])
@@ -70,6 +96,7 @@ def test_a_model_from_elsewhere_is_scored_on_its_reference_rows(project, origin)
         foreign.save("sklearn", model, "theirs", **foreign.PICKLED)
         project.run("adopt", "theirs", "--reference", "reference.csv")
     else:
+        project.sections["name"] = "model"  # the default, which says nothing
         project.configure(production={"prediction": "p", "reference": "reference.csv"})
     project.feed(scored(arrivals(200)))
     text = card_text(project)
@@ -78,6 +105,12 @@ def test_a_model_from_elsewhere_is_scored_on_its_reference_rows(project, origin)
         "Reference rows 400",
         "is not known here",
         "region, on reference rows",
-        "In production 200 rows",
+        "In production: 200 labelled rows",
     ):
         assert part in text
+    if origin == "adopted":
+        project.run("forget", *reference.id)
+        assert "on reference rows" not in card_text(project)
+    else:
+        assert "Model card of y" in text
+        assert "<title>y: monitoring" in Path(project.run("status")["report"]).read_text()

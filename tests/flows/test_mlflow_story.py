@@ -1,5 +1,6 @@
 """What MLflow says of each version, and of production."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def test_versions_compare_and_say_what_became_of_them(trained, monkeypatch):
     assert refreshed.data.metrics["roc_auc"] == pytest.approx(refreshed.data.metrics["gate_challenger"])
     assert first.tags["scored_on"] == "2,000 rows, by kfold(5)"
     assert second.tags["scored_on"] == "200 rows of window 2, before it learned them"
-    assert first.tags["served"].endswith("over 2 windows")
+    assert re.search(r", mean [\d.]+ over 2 windows$", first.tags["served"])
     assert (refreshed.info.user_id, first.tags["decided_by"], second.tags["decided_by"]) == (
         "ann",
         "ann",

@@ -270,6 +270,8 @@ def test_the_command_retrains_without_the_latest_window(scripted, caplog):
     assert "token ${STORE_TOKEN}" in caplog.messages
     said = predicted(project, "incoming/0001.csv")["probability"]
     np.testing.assert_allclose(said, model.predict_proba(rows[["b", "a"]])[:, 1])
+    card = Path(project.run("card", 2)["report"]).read_text()
+    assert "200 rows of window 2, kept back" in card and "no labelled reference rows" not in card
 
 
 def test_the_commands_model_gets_the_projects_threshold(scripted):

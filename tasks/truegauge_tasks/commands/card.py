@@ -1,29 +1,24 @@
 """Gathers a version's model card from the store. No model is loaded, and no source is read."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
 from truegauge.data.dataset import Dataset
-from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import trial_of
 from truegauge.lifecycle.policy.state import State, Tracked
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.retraining.choice import Choice
-from truegauge.metrics.predictions import Predictions
-from truegauge.models.outputs import for_rows
-from truegauge.models.version import Tested
 from truegauge.monitoring.columns.drift import stability
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.history import Event, History
 from truegauge.report.page import Headline, Note
 from truegauge.report.pages.card import ModelCard, Service, card_page
-from truegauge.report.pages.card_scores import VALIDATION, Scored
 from truegauge.report.pages.headlines import TONES, version_headline
+from truegauge.validation.scored_rows import ScoredRows
 from truegauge.wording import counted
 from truegauge_tasks.project import write_whole
 from truegauge_tasks.publish import reports, status
@@ -32,7 +27,7 @@ from truegauge_tasks.store import blobs, decisions, models
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
-from truegauge_tasks.versions import stored
+from truegauge_tasks.versions import scores, stored
 from truegauge_tasks.versions.catalogue import cycle_of
 
 _LATEST_ROWS = 50_000
@@ -70,7 +65,6 @@ def _gather(work: Workspace, db: Transaction, version: int) -> ModelCard:
     production = _as_champion(cycle, version, record)
     is_kept = blobs.has(db, record.blobs)  # retention drops the rows of retired versions
     data = _data(work, record) if is_kept else None
-    before = _before_it_served(db, record, data) if data else None
 
     own = _entries_about(db, version, record)
     shown = [each for each in own[:-_LATEST_EVENTS] if each.version == version] + own[-_LATEST_EVENTS:]
@@ -94,7 +88,7 @@ def _gather(work: Workspace, db: Transaction, version: int) -> ModelCard:
         chosen_for=chosen_for,
         data=data,
         data_note=_data_note(record, data, is_kept=is_kept),
-        scored=[each for each in (before, since) if each and len(each.rows)],
+        scored=[each for each in (scores.held_out(db, record), since) if each and len(each.rows)],
         service=service,
         trial=trial.summary if trial else "",
         events=events,
@@ -144,6 +138,8 @@ def _data(work: Workspace, record: ModelRecord) -> Dataset | None:
 def _data_note(record: ModelRecord, data: Dataset | None, *, is_kept: bool) -> str:
     if not is_kept:
         return "Its rows are no longer stored, as keep_rows in [store] drops those of retired versions."
+    if record.origin.kind == "adopted" and record.offer.retrain is not None:
+        return "Your training command was given the history and labelled production rows."
     if record.origin.kind != "trained":
         unknown = "The rows that it learned from are not known here."
         return unknown if data else f"{unknown} It was given no labelled reference rows."
@@ -151,33 +147,9 @@ def _data_note(record: ModelRecord, data: Dataset | None, *, is_kept: bool) -> s
     return f"It also learned from {counted(erased, 'row')} that have since been erased." if erased > 0 else ""
 
 
-def _before_it_served(db: Transaction, record: ModelRecord, data: Dataset) -> Scored | None:
-    if record.tested:
-        tested = Tested.from_frame(blobs.frame(db, record.tested))
-        rows = data.take(tested.rows)
-        fitted_on = "earlier rows alone" if tested.forward else "the other rows"
-        source = (
-            f"some of its training rows, each predicted by the same recipe fitted on {fitted_on}. "
-            "They may have helped to choose that recipe, which flatters it."
-        )
-        return Scored(VALIDATION, source, rows, for_rows(tested.predictions, rows))
-    if not record.sample:
-        return None
-    sample = Sample.from_frame(blobs.frame(db, record.sample)).labelled()
-    segments = tuple(name for name in record.columns.segments if name in sample.columns)
-    schema = record.columns.model_copy(update={"segments": segments})
-    extra = sample.columns[list(segments)].apply(as_text)
-    source = "all of them" if len(sample) == len(data) else "a random sample of them"
-    source += ". That it did not learn from them is the word of whoever gave them."
-    if schema.group:
-        source += " Their groups are not stored, so these intervals may be too narrow."
-    rows = Dataset(schema, sample.columns, sample.predictions.truth, extra=extra)
-    return Scored("On reference rows", source, rows, sample.predictions)
-
-
 def _in_production(
     cycle: Cycle, production: Production, record: ModelRecord, events: list[Event]
-) -> tuple[Service, Scored | None]:
+) -> tuple[Service, ScoredRows | None]:
     log, version, state = cycle.log, production.champion, production.state
     windows = [each for each in log.windows(1, state.window) if version in (each.record.served_by or [0])]
     windows = windows[-_LATEST_WINDOWS:]
@@ -209,22 +181,15 @@ def _in_production(
 
     # The first labels of an open window may not be typical of it.
     counts = fit & ~np.isnan(rows.y) & (np.arange(start, stop) < log.open_from())
-    source = f"of {which}, those that have a label and are in a closed window."
-    scored = Scored("In production", source, rows.take(counts), _with_classes(predictions.take(counts)))
+    labelled = Sample(rows.X, predictions).take(counts).labelled()
+    source = f"{counted(len(labelled), 'labelled row')} in closed windows, of {which}"
+    remark = "They are scored together, which can differ from the mean of their windows."
+    scored = ScoredRows("In production", source, rows.take(counts), labelled.predictions, remark)
     if record.profile is None or not fit.any():
         return Service(history, (), "There are no rows to measure drift on, or none to compare with."), scored
     basis = "training rows" if record.origin.kind == "trained" else "rows from before it served"
     found = stability(record.profile, rows.X[fit], predictions.take(fit))
     return Service(history, found, f"Drift from {record.profile.rows:,} {basis} to {which}."), scored
-
-
-def _with_classes(predictions: Predictions) -> Predictions:
-    """Production rows hold their labels as floats, so that some can be missing."""
-    return (
-        replace(predictions, truth=predictions.truth.astype(np.intp))
-        if predictions.n_classes
-        else predictions
-    )
 
 
 def _entries_about(db: Transaction, version: int, record: ModelRecord) -> list[Entry]:
@@ -234,12 +199,7 @@ def _entries_about(db: Transaction, version: int, record: ModelRecord) -> list[E
         if version in (entry.version, serving):
             found.append(entry)
         if entry.kind in ("promote", "adopt", "rollback") or (
-            entry.kind == "refit" and entry.version and _refits(db, entry.version) == serving
+            entry.kind == "refit" and entry.version and models.original_of(db, entry.version) == serving
         ):
             serving = entry.version
     return found
-
-
-def _refits(db: Transaction, version: int) -> int | None:
-    record = models.get(db, version)
-    return record.origin.refit_of if record and isinstance(record.origin, TrainedOrigin) else None

@@ -76,7 +76,7 @@ def draw_page(work: Workspace, verdict: Verdict) -> str | None:
     if history is None:  # a failed run may have changed its headline
         page = with_time(with_headline(file.read_text(encoding="utf-8"), production_headline(verdict)), now)
     else:
-        page = monitor.monitor_page(history, verdict, name=work.settings.name, now=now, links=found)
+        page = monitor.monitor_page(history, verdict, name=work.settings.subject, now=now, links=found)
     work.project.write_report(MONITOR_PAGE, page)
     with work.store.transaction() as db:
         facts.put(db, _DRAWN_FROM, basis)
@@ -129,7 +129,7 @@ def _what_history_shows(db: Transaction, cycle: Cycle, state: State) -> tuple[ob
         *stored,
         log.count(),
         log.count_labelled(),
-        settings.name,
+        settings.subject,
         settings.alarm,
         settings.production.version,
     )

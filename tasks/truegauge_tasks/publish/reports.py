@@ -13,7 +13,7 @@ from truegauge_tasks.store import decisions
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.tracking.stories import REPORT
 
-VERDICTS = ("promote", "adopt", "reject", "wait", "hold", "trial")
+VERDICTS = ("promote", "adopt", "rollback", "reject", "wait", "hold", "trial")
 _RECENT_ACTIONS = 100
 
 

@@ -108,7 +108,7 @@ def _in_words(metric: str, by_window: dict[int, float]) -> str:
     latest = f"{label_of(metric)} {number(by_window[last])} in window {last}"
     if len(by_window) == 1:
         return latest
-    return f"{latest}, {number(fmean(by_window.values()))} over {counted(len(by_window), 'window')}"
+    return f"{latest}, mean {number(fmean(by_window.values()))} over {counted(len(by_window), 'window')}"
 
 
 def _overview(stories: list[Story]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from truegauge_tasks.secrets import printable, without_secrets
 
-_WIDTH = 90  # a code block does not wrap by itself
+_WIDTH = 72  # a code block does not wrap by itself, and MLflow's panels are narrow
 _INDENT = "    "
 _LAST_LINE = "(truegauge rewrites the lines above, and keeps what you add below.)"
 _QUOTED = re.compile(r"""(?<!\w)(['"]).+?\1(?!\w)""")

@@ -8,6 +8,7 @@ from mlflow.entities import Dataset, DatasetInput
 
 from truegauge.config.project import Settings
 from truegauge.lifecycle.retraining.challenge import TrainedModel
+from truegauge.lifecycle.retraining.choice import estimates_of
 from truegauge.selection.outcome import Selection
 from truegauge_tasks.tracking.client import Tracker
 from truegauge_tasks.tracking.descriptions import code_block
@@ -17,15 +18,15 @@ _RUN_KINDS = {"evaluate": "evaluate", "alarm": "retrain", "refresh": "refresh"}
 _LOGGED_SETTINGS: Any = {"data": True, "validation": True, "selection": True, "search": True}
 
 
-def log_selection(run: Run, selection: Selection, settings: Settings) -> None:
-    digest = selection.dataset.digest()
+def log_selection(run: Run, selection: Selection, settings: Settings, digest: str) -> None:
+    """`digest` is of the rows that the version learned, as on its card. A retrain selects on others."""
     shared = {
         "technique": selection.plan.label,
         "metric": selection.metric.name,
         "seed": settings.selection.seed,
         "rows": len(selection.dataset),
         "features": len(selection.dataset.schema.features),
-        "data_digest": digest,
+        "data_digest": selection.dataset.digest(),
     }
     # A query may have had a secret put into it from the environment.
     given = settings.model_dump(include=_LOGGED_SETTINGS, exclude={"data": {"query"}}, mode="json")
@@ -36,7 +37,7 @@ def log_selection(run: Run, selection: Selection, settings: Settings) -> None:
         if value not in ([], {})
     }
     chosen = {"winner": selection.winner.name, "threshold": selection.model.threshold}
-    run.params(shared | chosen | flat)
+    run.params(shared | chosen | flat | {"data_digest": digest})
     run.metrics(with_bounds({"estimate": selection.estimate}))
     findings = ", ".join(finding.code for finding in selection.findings)
     # The line that is no code keeps it apart from the version's story, which comes above it.
@@ -70,13 +71,13 @@ def log_challenger(tracker: Tracker, challenger: TrainedModel) -> str:
     kind, recipe = _RUN_KINDS[offer.cause], challenger.model.recipe
     with new_run(tracker, f"{kind}: {recipe.candidate}", kind) as run:
         if challenger.selection is not None:
-            log_selection(run, challenger.selection, tracker.project.settings)
+            log_selection(run, challenger.selection, tracker.project.settings, rows.digest())
         else:
             learned = {"rows": len(rows), "data_digest": rows.digest()}
             run.params({"winner": recipe.candidate, "seed": recipe.seed} | learned)
         # One that learned from production is scored on its latest windows, as `versions.scores` finds them.
         if (selection := challenger.selection) and not offer.card.through:
-            run.metrics(with_bounds(selection.winner.metrics | {selection.metric.name: selection.estimate}))
+            run.metrics(with_bounds(estimates_of(selection)))
         if offer.gate is not None:
             run.metrics({"gate_champion": offer.gate.champion, "gate_challenger": offer.gate.challenger})
     return run.id

@@ -29,7 +29,7 @@ class Choice(Record):
     rows: int
     trials: int
     winner: str
-    estimate: Figures  # for new rows, free of selection bias
+    estimates: dict[str, Figures]  # the winner's, by metric
     contenders: tuple[Contender, ...]
     findings: tuple[Finding, ...]
 
@@ -52,10 +52,15 @@ class Choice(Record):
             rows=len(selection.dataset),
             trials=len(selection.trials),
             winner=selection.winner.name,
-            estimate=_figures(selection.estimate),
+            estimates={name: _figures(each) for name, each in estimates_of(selection).items()},
             contenders=tuple(contenders),
             findings=selection.findings,
         )
+
+
+def estimates_of(selection: "Selection") -> dict[str, "Estimate"]:
+    """The winner's, with the deciding metric's corrected for selection bias."""
+    return selection.winner.metrics | {selection.metric.name: selection.estimate}
 
 
 def _figures(estimate: "Estimate") -> Figures:

@@ -11,7 +11,7 @@ from truegauge.config.project import Settings
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.lifecycle.policy.state import Offer
-from truegauge.lifecycle.retraining.choice import Choice, Contender, Figures
+from truegauge.lifecycle.retraining.choice import Choice, Contender
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.registry import label_of
 from truegauge.models.recipe import Recipe
@@ -20,11 +20,11 @@ from truegauge.monitoring.windows.history import Event, History
 from truegauge.report.charts import monitor_charts
 from truegauge.report.page import Block, Headline, Note, Picture, Section, TextTable, finding_notes, page
 from truegauge.report.pages import card_scores
-from truegauge.report.pages.card_scores import Scored
 from truegauge.report.pages.evaluation import NO_FINDINGS, estimate_cell, settings_in_words
 from truegauge.report.pages.monitor import EVENT_HEADER, event_row
 from truegauge.report.pages.rollouts import by_version
 from truegauge.validation.intervals import Estimate
+from truegauge.validation.scored_rows import ScoredRows
 from truegauge.wording import counted, listed, number, percent
 
 _MOST_NAMES = 60
@@ -56,7 +56,7 @@ class ModelCard:
     chosen_for: int  # the version for which the recipe was chosen
     data: Dataset | None  # what it learned from, or else its reference rows
     data_note: str  # why those rows are not whole
-    scored: Sequence[Scored]
+    scored: Sequence[ScoredRows]
     service: Service
     trial: str
     events: Sequence[Event]  # oldest first
@@ -80,23 +80,15 @@ def card_page(card: ModelCard, now: datetime) -> str:
         Section("Who did what", _record(card)),
     ]
     which = "" if card.offer.card.origin == "logged" else f", version {card.version}"
-    title = f"Model card of {card.settings.name}{which}"
+    title = f"Model card of {card.settings.subject}{which}"
     return page(title, card.headline, sections, now=now, facts=_facts(card), note=card.standing)
 
 
 def _facts(card: ModelCard) -> dict[str, str]:
-    """Where the version won a selection, that one's estimate stands for its validation."""
-    metric, scored, facts = card.metrics[0], card.scored, {}
-    if card.choice and card.chosen_for == card.version:
-        facts[f"{card.choice.metric}, as estimated when chosen"] = _cell(card.choice.estimate)
-        scored = [each for each in scored if each.title != card_scores.VALIDATION]
-    for each in scored:
-        facts[f"{metric.label}, {each.title.lower()}"] = estimate_cell(each.estimate(metric))
-    return facts
-
-
-def _cell(figures: Figures) -> str:
-    return estimate_cell(Estimate(*np.array(figures, float).tolist()))
+    metric = card.metrics[0]
+    return {
+        f"{metric.label}, {each.title.lower()}": estimate_cell(each.estimate(metric)) for each in card.scored
+    }
 
 
 def _stated(card: ModelCard, key: str) -> str:
@@ -164,7 +156,7 @@ def _choice(card: ModelCard) -> list[Block]:
 def _contender(each: Contender, choice: Choice) -> list[str]:
     remarks = {"winner": each.name == choice.winner, "tied": each.tied, "dropped early": each.dropped}
     remark = "; ".join(text for text, holds in remarks.items() if holds)
-    return [f"{each.name}\n{remark}", _cell(each.score)]
+    return [f"{each.name}\n{remark}", estimate_cell(Estimate(*np.array(each.score, float).tolist()))]
 
 
 def _stability(card: ModelCard) -> list[Block]:

@@ -2,25 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from truegauge.arrays import Ints
-from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
-from truegauge.metrics.predictions import Predictions
 from truegauge.monitoring.columns.drift import Stability
 from truegauge.report.charts import prediction_charts as charts
 from truegauge.report.page import Block, Picture, TextTable
 from truegauge.report.pages import rates
 from truegauge.report.pages.evaluation import estimate_cell
 from truegauge.selection.segments import members_of, rates_of
-from truegauge.validation.intervals import Estimate, on_test_set
-from truegauge.wording import counted, percent
+from truegauge.validation.intervals import Estimate
+from truegauge.validation.scored_rows import ScoredRows
+from truegauge.wording import percent
 
-VALIDATION = "In validation"
 _MOST_COLUMNS = 30
 _PSI = (
     "Both figures compare the same bins, which for a number are its deciles. Ours is the share of rows that "
@@ -30,29 +26,15 @@ _PSI = (
 )
 
 
-@dataclass(frozen=True)
-class Scored:
-    """Labelled rows, and what the version predicted for them without having learned them."""
-
-    title: str
-    source: str  # a sentence on which rows they are
-    rows: Dataset
-    predictions: Predictions
-
-    def estimate(self, metric: Metric, positions: Ints | slice = slice(None)) -> Estimate:
-        groups = None if self.rows.groups is None else pd.factorize(self.rows.groups[positions])[0]
-        return on_test_set(metric, self.predictions.take(positions), groups, seed=0)
-
-
-def scores(parts: Sequence[Scored], metrics: Sequence[Metric], *, ranks_only: bool) -> list[Block]:
+def scores(parts: Sequence[ScoredRows], metrics: Sequence[Metric], *, ranks_only: bool) -> list[Block]:
     if not parts:
         return ["No labelled rows with its predictions are stored, so nothing can be measured."]
-    header = ["Metric", *(f"{each.title}\n{counted(len(each.rows), 'row')}" for each in parts)]
     rows = [[metric.label, *(_cell(each.estimate(metric)) for each in parts)] for metric in metrics]
     blocks: list[Block] = [
-        *(f"{each.title}: {each.source}" for each in parts),
-        TextTable(header, rows, strong=[0]),
-        "Intervals are 95%, and allow for sampling error alone. The first metric decides.",
+        *(f"{each.title}: {each.source}. {each.remark}" for each in parts),
+        TextTable(["Metric", *(each.title for each in parts)], rows, strong=[0]),
+        "The first metric decides. Intervals are 95%, and, except a selection's, allow for sampling error "
+        "alone.",
     ]
     if ranks_only:
         return [*blocks, "Its predictions are scores and no probabilities, so they have no calibration."]
@@ -64,7 +46,7 @@ def _cell(estimate: Estimate) -> str:
     return f"undefined\n{estimate.note}" if math.isnan(estimate.value) else estimate_cell(estimate)
 
 
-def _pictures(part: Scored) -> list[Picture]:
+def _pictures(part: ScoredRows) -> list[Picture]:
     predictions, classes, which = part.predictions, list(part.rows.schema.class_names), part.title.lower()
     if not classes:
         chart = charts.actual_against_predicted(predictions)
@@ -81,14 +63,14 @@ def _pictures(part: Scored) -> list[Picture]:
     return found
 
 
-def by_group(parts: Sequence[Scored], metric: Metric, *, ranks_only: bool) -> list[Block]:
+def by_group(parts: Sequence[ScoredRows], metric: Metric, *, ranks_only: bool) -> list[Block]:
     blocks: list[Block] = []
     has_rates = False
     for part in parts:
         everyone, which = np.arange(len(part.rows)), part.title.lower()
         for column in part.rows.schema.segments:
             rows = [
-                [value, f"{len(positions):,}", _cell(part.estimate(metric, positions))]
+                [value, f"{len(positions):,}", _cell(part.among(positions, metric))]
                 for value, positions in members_of(part.rows, everyone, column)
             ]
             blocks.append(TextTable([f"{column}, {which}", "Rows", metric.label], rows))

@@ -49,5 +49,5 @@ def version_headline(version: int, state: State, latest: Event | None) -> Headli
             "Nothing has to be done." if serving else "Read the findings, and run `truegauge evaluate` again."
         )
         return Headline(f"Version {version} was not promoted.{serving}", step, "bad", detail)
-    step = f"Nothing has to be done. `truegauge promote {version}` makes it serve."
+    step = f"`truegauge promote {version}` makes it serve."
     return Headline(f"Version {version} does not serve now.{serving}", step)

@@ -19,8 +19,8 @@ import pandas as pd
 from online import REPEATS, new_project, run
 from scale import write_parquet
 from streams import table
-from truegauge_tasks.commands.forget import forget
-from truegauge_tasks.commands.naming import Request
+from truegauge_tasks.commands.erasure.forget import forget
+from truegauge_tasks.commands.erasure.request import Request
 from truegauge_tasks.project import load_project
 from truegauge_tasks.run.workspace import Workspace
 

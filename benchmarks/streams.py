@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from data_folder import DATA
 from truegauge.config.project import Settings
 from truegauge_tasks.project import Project
-from truegauge_tasks.sources.read import TrainingTable, load_history
+from truegauge_tasks.sources.read import TrainingTable, history_of, training_cells
 
 COMMITS = {"target": "bug", "time": "commitdate", "id": "transactionid"}
 BIKE = {"target": "cnt", "time": ["dteday", "hr"], "id": "instant", "ignore": ["casual", "registered"]}
@@ -55,7 +55,9 @@ def load(name: str, data: Path, candidate: str = "gradient_boosting") -> tuple[T
         validation={"n_jobs": 1},
         production={"window": stream.window},
     )
-    return load_history(Project(settings, data / "streams" / "truegauge.toml")), settings
+    return history_of(
+        training_cells(Project(settings, data / "streams" / "truegauge.toml")), settings
+    ), settings
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -63,6 +63,8 @@ def evaluate_flow(config: str | Path) -> Evaluation:
     with opened("evaluate", config) as work:
         training.read_history(work)
         with work.store.lock("training"):
+            if work.erasures_seen < work.suppressed.requests:  # `forget` had the lock first
+                del work.history
             register.claim_alias(work)  # before any training, since it also fails if MLflow is away
             register.register_drafts(work)  # those of a run that was cut short
             start = status.bookmark(work)

@@ -99,7 +99,7 @@ def select_model(table: Any, config: str | Path = "truegauge.toml") -> ProjectSe
         'logistic'
     """
     work = Workspace(load_project(config))
-    work.history = read.history_of(plain_frame(table).reset_index(drop=True), work.settings)
+    work.history = work.history_from(plain_frame(table).reset_index(drop=True))
     checks.check_evaluate(work)
     rows = training.gather_rows.fn(work)
     selection = training.select_model.fn(work, rows)
@@ -125,6 +125,8 @@ def register_model(selection: ProjectSelection) -> Registration:
         raise InputError("register_model takes the result of the task select_model.")
     work = selection._work
     with work.store.lock("training"):
+        if work.erasures_seen < work.suppressed.requests:
+            raise InputError("Rows were erased since this model was selected.", "Run select_model again.")
         register.claim_alias.fn(work)
         register.register_drafts.fn(work)
         start = status.bookmark(work)

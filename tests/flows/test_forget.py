@@ -16,6 +16,10 @@ from support.projects import arrivals, customers, kinds
 from support.servers import PostgreSQL
 from support.situations import with_scores
 from test_stored_projects import STORED, restore
+from truegauge.errors import InputError
+from truegauge_flows.cli import run
+from truegauge_tasks import register_model, select_model, training
+from truegauge_tasks.commands.erasure.redaction import Redaction
 from truegauge_tasks.store.database import Store
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
@@ -93,11 +97,13 @@ def test_nothing_is_left_and_nothing_comes_back(project):
     assert project.run("forget", *ids, "--dry-run")["rows"] == 4
     assert traces(project) == before
 
-    outcome = project.run("forget", *ids, "--note", f"{ids[0]} asked")
+    outcome = project.run("forget", *ids, "--note", f"{ids[0]} asked, as {CELL}")
     assert list(outcome["erased"].values()) == [2, 1, 0, 1, 2]
     assert outcome["versions"] == [1, 2]
     assert outcome["sources"] == ["history.csv", "incoming/0001.csv", "labels/1.csv"]
-    assert [(each["kind"], each["note"]) for each in outcome["actions"]] == [("forget", "[erased] asked")]
+    assert [(each["kind"], each["note"]) for each in outcome["actions"]] == [
+        ("forget", "[erased] asked, as [erased]")
+    ]
     assert traces(project) == []
     assert exported(project, "windows").equals(windows)
     assert len(exported(project, "predictions")) == 447
@@ -114,7 +120,7 @@ def test_nothing_is_left_and_nothing_comes_back(project):
 
 
 @pytest.mark.parametrize(
-    "step", ["truegauge_tasks.tracking.erasure.reword", f"{Store.__module__}.Store.compact"]
+    "step", [f"{Redaction.__module__}.Redaction._apply_to_mlflow", f"{Store.__module__}.Store.compact"]
 )
 def test_a_killed_run_is_repeated(project, monkeypatch, step):
     """Before the store's transaction is committed, and after."""
@@ -191,7 +197,11 @@ def test_every_row_of_a_repeated_id_of_two_columns_goes(project):
 
 def test_a_spreadsheets_ids_and_the_question_at_a_terminal(trained, monkeypatch):
     trained.feed(arrivals(250).assign(id=[f"{number:03}" for number in range(250)]))
-    for text, problem in {"id\n7\n": "but one has '007'", "1.23457E+11\n": "lost digits"}.items():
+    for text, problem in {
+        "id\n7\n": "but one has '007'",
+        "1.23457E+11\n": "lost digits",
+        "Email\nann@example.org\n": "seems to list 'Email'",
+    }.items():
         (trained.folder / "ids.csv").write_text(text)
         assert problem in trained.cli("forget", "--file", "ids.csv").err
     (trained.folder / "ids.csv").write_text("101\r\n102.0\r\n999\r\n")
@@ -201,7 +211,76 @@ def test_a_spreadsheets_ids_and_the_question_at_a_terminal(trained, monkeypatch)
         asked = trained.cli("forget", "--file", "ids.csv")
         assert asked.status == status
         assert "would erase 2 production rows" in asked.err and "No stored row has '999'" in asked.err
+        assert "Later rows with the same 'id' stay out" in asked.err
         assert len(exported(trained, "predictions")) == left
+
+
+def test_a_common_value_is_not_erased_unasked(trained):
+    trained.feed(arrivals(250).assign(country=np.resize(["DE", "FR"], 250)))
+    refused = trained.cli("forget", "--where", "country=DE")
+    assert "125 production rows, which may be many people's" in refused.err
+    assert trained.run("forget", "--where", "country=DE", "--dry-run")["rows"] == 125
+    assert trained.feed(arrivals(10, seed=2).assign(country="DE"))["scored"] == 10
+    assert trained.run("forget", "--where", "country=DE", "--yes")["rows"] == 135
+
+
+def test_a_history_that_was_read_before_the_erasure_is_not_stored(project, monkeypatch):
+    history = marked(customers(300), 4, id=ID)
+    project.train(history, data={"ignore": ["remark"]}, **QUICK)
+    selection = select_model(history[:250])
+    read_history = training.read_history
+
+    def overtaken(work):
+        read_history(work)
+        assert run(["forget", ID]) == 0
+
+    monkeypatch.setattr(training, "read_history", overtaken)
+    project.write("history.csv", history[:280])
+    assert "logistic on all 279 rows" in project.cli("evaluate").out
+    with pytest.raises(InputError, match="Rows were erased since"):
+        register_model(selection)
+    assert register_model(select_model(history[:250])).registered
+    assert traces(project) == []
+
+
+def test_the_history_is_read_without_them_and_keeps_its_row_numbers(project):
+    history = customers(300)
+    project.train(history, data={"numeric": ["a"]}, **QUICK)
+    project.run("forget", "c0", "c1")
+    findings = project.run("evaluate", "--no-track")["findings"]
+    assert "Left out as erased: 2 rows." in [each["message"] for each in findings]
+
+    spoiled = history.astype({"a": object})
+    spoiled.loc[[0, 9], "a"] = "oops"
+    project.write("history.csv", spoiled)
+    for command in (["evaluate"], ["replay"], ["audit"]):
+        assert "'oops' in row 10," in project.cli(*command).err
+    assert "'oops' in row 1 " in project.cli("replay", "history.csv").err
+
+
+def test_a_finding_that_quotes_a_cell_is_redacted_on_the_card(project):
+    history = customers(300).assign(since=pd.date_range("2020-01-01", periods=300).strftime("%Y-%m-%d"))
+    cell = "1987-02-31"
+    history.loc[4, ["id", "since"]] = ID, cell
+    project.train(history, **QUICK)
+    card = project.folder / "card.html"
+    project.run("card", "--report", card)
+    assert cell in card.read_text()
+    assert "stays in its file" in " ".join(project.run("forget", ID)["unreached"])
+    project.run("card", "--report", card)
+    assert "[erased]" in card.read_text() and cell not in card.read_text()
+    assert traces(project, [cell]) == ["description.json"]
+
+
+def test_a_window_keeps_its_figures_when_its_neighbours_labels_change(trained):
+    rows = arrivals(600)
+    trained.feed(rows)
+    before = exported(trained, "windows")
+    trained.run("forget", *rows.id[250:300])
+    rows.loc[[0, 400], "y"] = 1 - rows.y[[0, 400]]
+    trained.write("incoming/0001.csv", rows)
+    trained.run("monitor")
+    assert list(exported(trained, "windows").roc_auc == before.roc_auc) == [False, True, False]
 
 
 def test_whole_windows_can_go(trained):
@@ -272,7 +351,7 @@ def test_a_logged_models_reference_is_read_without_them(project, named):
 def test_it_names_the_file_of_a_model_that_learned_the_value(project):
     history = customers(600).assign(owner=np.resize([CELL, "other", "third"], 600))
     project.train(history, **QUICK)
-    unreached = " ".join(project.run("forget", "--where", f"owner={CELL}")["unreached"])
+    unreached = " ".join(project.run("forget", "--where", f"owner={CELL}", "--yes")["unreached"])
     assert "description.json" in traces(project)
     assert all(name in unreached for name in traces(project) if name != "shop.store.db")
     assert "the record of a version" in unreached

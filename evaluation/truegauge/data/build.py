@@ -61,7 +61,7 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
     check_size(*frame.shape)
     if frame.empty:
         raise InputError("The table has no rows.", "Check the export, or the query.")
-    frame = frame.set_axis(unique_names(frame.columns), axis=1).reset_index(drop=True)
+    frame = frame.set_axis(unique_names(frame.columns), axis=1)
     findings = []
     if ends_with_totals(frame):
         frame = frame.iloc[:-1]

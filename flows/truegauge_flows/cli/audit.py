@@ -93,6 +93,7 @@ def audit(
 
     from truegauge.auditing.design import AuditSettings, make_design
     from truegauge_tasks.commands import audit
+    from truegauge_tasks.run.workspace import Workspace
     from truegauge_tasks.sources.read import load_dataset
 
     selection = project.settings.selection
@@ -108,7 +109,8 @@ def audit(
             name = study.resolve().name
             design = audit.design_study(study, settings, selection, only=split(only), progress=progress)
         else:
-            name, design = project.settings.name, make_design(load_dataset(project), settings, selection)
+            dataset = load_dataset(project) if data else Workspace(project).history.dataset
+            name, design = project.settings.name, make_design(dataset, settings, selection)
         if no_track:
             found = audit.run_audit(project, design, tell=output.note, progress=progress)
             report, run_id = audit.write_page(project, found, name), None
@@ -116,7 +118,6 @@ def audit(
             progress("Starting Prefect and MLflow", 0, 1)
             from truegauge_flows.audit import audit_flow
             from truegauge_flows.local.prefect_server import run_flow
-            from truegauge_tasks.run.workspace import Workspace
             from truegauge_tasks.task import whole
 
             work = Workspace(project, progress)

@@ -11,7 +11,8 @@ from truegauge_flows.cli import output
 from truegauge_flows.cli.options import Config, Json, Note, workspace
 
 if TYPE_CHECKING:
-    from truegauge_tasks.commands.forget import Outcome
+    from truegauge_tasks.commands.erasure.forget import Erasure
+    from truegauge_tasks.store.decisions import Entry
 
 
 def forget(
@@ -39,47 +40,49 @@ def forget(
     dry_run
         Only show what would go.
     yes
-        Do not ask first, even at a terminal.
+        Do not ask first. Without a terminal, a --where that names over 100 rows needs it.
     """
     work = workspace(config, note)
-    from truegauge_tasks.commands import forget as erasing
-    from truegauge_tasks.commands.naming import Request
+    from truegauge_tasks.commands.erasure import forget as erasing
+    from truegauge_tasks.commands.erasure.request import Request
 
-    request = Request(ids, file, where or ())
+    is_asked = sys.stdin.isatty() and not yes
+    request = Request(ids, file, where or (), is_confirmed=yes or is_asked)
     if dry_run:
-        _show(erasing.preview(work, request), "Would erase", json=json)
+        _show(erasing.preview(work, request), [], "Would erase", json=json)
         return 0
-    if sys.stdin.isatty() and not yes:
+    if is_asked:
         for line in _lines(erasing.preview(work, request), "This would erase"):
             output.note(line)
-        output.note("It cannot be undone, and such rows stay out from now on. Go on? [y/N]")
+        output.note("It cannot be undone. Go on? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             output.note("Nothing was erased.")
             return 1
-    _show(erasing.forget(work, request), "Erased", json=json)
+    _show(*erasing.forget(work, request), "Erased", json=json)
     return 0
 
 
-def _lines(outcome: "Outcome", verb: str) -> list[str]:
-    lines = [f"{verb} {outcome.erasure.what}.", *outcome.erasure.consequences]
-    if outcome.unmatched:
-        lines.append(f"No stored row has {listed(outcome.unmatched)}. Any that comes later stays out.")
-    return lines
+def _lines(erasure: "Erasure", verb: str) -> list[str]:
+    lines = [f"{verb} {erasure.what}.", *erasure.consequences]
+    if erasure.unmatched:
+        lines.append(f"No stored row has {listed(erasure.unmatched)}.")
+    return [
+        *lines,
+        f"Later rows with the same {listed(erasure.columns)} stay out for good, even other people's.",
+    ]
 
 
-def _show(outcome: "Outcome", verb: str, *, json: bool) -> None:
-    erasure = outcome.erasure
+def _show(erasure: "Erasure", actions: list["Entry"], verb: str, *, json: bool) -> None:
     if not json:
-        for line in [*_lines(outcome, verb), "Out of reach:", *(f"  {each}" for each in erasure.unreached)]:
+        for line in [*_lines(erasure, verb), "Out of reach:", *(f"  {each}" for each in erasure.unreached)]:
             output.say(line)
         return
-    counts = {f"{noun.replace(' ', '_')}s": count for noun, count in erasure.counts.items()}
     figures = {
-        "rows": sum(counts.values()) - counts["waiting_labels"],
-        "erased": counts,
-        "unmatched": len(outcome.unmatched),
+        "rows": erasure.rows,
+        "erased": {f"{noun.replace(' ', '_')}s": count for noun, count in erasure.counts.items()},
+        "unmatched": len(erasure.unmatched),
         "versions": sorted([*erasure.learners, *erasure.possible_learners]),
         "sources": erasure.sources,
         "unreached": erasure.unreached,
     }
-    output.actions(outcome.actions, figures, json=True)
+    output.actions(actions, figures, json=True)

@@ -54,9 +54,10 @@ def replay(
         raise InputError(f"Cannot write the report to {report}. Name a file in a folder that exists.")
     path = report or project.state / "reports" / "replay.html"
 
+    from truegauge_tasks.run.workspace import Workspace
     from truegauge_tasks.sources.read import load_dataset
 
-    dataset = load_dataset(project)
+    dataset = load_dataset(project) if data else Workspace(project).history.dataset  # less erased rows
 
     from truegauge.lifecycle.replay.simulation import run_replay
     from truegauge.monitoring.estimates.track_record import track_record

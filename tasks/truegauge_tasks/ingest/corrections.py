@@ -12,8 +12,8 @@ from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery
-from truegauge_tasks.ingest.erased import ErasedLines
 from truegauge_tasks.ingest.reader import SourceReader
+from truegauge_tasks.ingest.suppressed_lines import SuppressedLines
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import Feed, feeds
 from truegauge_tasks.store import rows, sources
@@ -36,8 +36,8 @@ def read_correction(work: Workspace, production: Production, name: str) -> Corre
     feed = _find_feed(work, production, name)
     with work.store.transaction() as db:
         stored = sources.states(db, "rows", feed.name).get(feed.name)
-    erased = ErasedLines(work.store, work.erased, production.schema)
-    whole = list(SourceReader(work, production, "rows", feed, stored, erased).deliveries(whole=True))
+    suppressed = SuppressedLines(work.store, work.suppressed, production.schema)
+    whole = list(SourceReader(work, production, "rows", feed, stored, suppressed).deliveries(whole=True))
     if not whole:
         raise InputError(f"{feed.name} has no rows.")
     [delivery] = whole

@@ -15,7 +15,7 @@ from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
 from truegauge_tasks.ingest import format_0001, identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, SeenHashes
-from truegauge_tasks.ingest.erased import ErasedLines
+from truegauge_tasks.ingest.suppressed_lines import SuppressedLines
 from truegauge_tasks.ingest.updates import join_files_of_table, refuse_moved_times, with_one_label_each
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import without_secrets
@@ -49,7 +49,7 @@ class Reader:
         self._work, self._production, self._role = work, production, role
         expect = production.expected if role == "rows" else work.settings.data.named_columns
         self._feeds, self._problems = list_feeds(work, role, expect)
-        self._erased = ErasedLines(work.store, work.erased, production.schema)
+        self._suppressed = SuppressedLines(work.store, work.suppressed, production.schema)
         self._notes: list[str] = []
         self._rejected: Delivery | None = None
         self._small_files: list[Delivery] = []
@@ -90,7 +90,7 @@ class Reader:
     def _read(self, feed: Feed, stored: SourceState | None) -> Iterator[Delivery]:
         if stored is None and not feed.has_order and self._role == "rows" and not self._production.schema.id:
             stored = join_files_of_table(self._work.store, feed.name)
-        source = SourceReader(self._work, self._production, self._role, feed, stored, self._erased)
+        source = SourceReader(self._work, self._production, self._role, feed, stored, self._suppressed)
         for delivery in source.deliveries():
             if self._role == "rows" and stored is None and _is_small_file(delivery):
                 if not self._can_join(delivery):
@@ -156,9 +156,9 @@ class SourceReader:
         role: Role,
         feed: Feed,
         stored: SourceState | None,
-        erased: ErasedLines,
+        suppressed: SuppressedLines,
     ) -> None:
-        self._erased, self._left_out = erased, 0
+        self._suppressed, self._left_out = suppressed, 0
         self._work, self._production, self._feed = work, production, feed
         self._source = replace(stored or SourceState(role, feed.name), address=feed.address)
         self._seen = SeenHashes()
@@ -178,7 +178,7 @@ class SourceReader:
             self.notes.append(f"Left out of {self._feed.name}, as erased: {counted(self._left_out, 'row')}.")
 
     def _without_erased(self, delivery: Delivery) -> Delivery:
-        marked = self._erased.among(delivery.cells, self._source.role)
+        marked = self._suppressed.among(delivery.cells, self._source.role)
         if not marked.any():
             return delivery
         self._left_out += int(marked.sum())
@@ -296,7 +296,7 @@ class SourceReader:
         hashes = []
         for cells in parts:
             spool.add(cells, "hashed")
-            kept = cells[~self._erased.among(cells, "rows")]
+            kept = cells[~self._suppressed.among(cells, "rows")]
             _, table = identity.read_keys(self._production, kept, self._bad_rows(kept))
             hashes.append(identity.content_hashes(table, self._source))
         self._source = identity.edition_for(np.concatenate(hashes), self._seen, self._source)

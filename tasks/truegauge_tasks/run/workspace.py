@@ -13,11 +13,13 @@ from truegauge_tasks.project import Project
 from truegauge_tasks.store.signature import sign
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from truegauge.models.predictor import Predictor
     from truegauge_tasks.run.row_log import SqlLog
     from truegauge_tasks.sources.read import TrainingTable
     from truegauge_tasks.store.database import Store
-    from truegauge_tasks.store.erased import Erased
+    from truegauge_tasks.store.suppression import SuppressionList
     from truegauge_tasks.tracking.client import Tracker
     from truegauge_tasks.tracking.loading import Hosts
 
@@ -35,6 +37,7 @@ class Workspace:
         self.progress = progress
         self.signature = sign(note, deployment)
         self.predictors: dict[int, Predictor] = {}  # by version, once loaded
+        self.erasures_seen = 0  # how often `forget` had run when the history was read
 
     @cached_property
     def store(self) -> "Store":
@@ -62,19 +65,26 @@ class Workspace:
 
     @cached_property
     def history(self) -> "TrainingTable":
-        from truegauge_tasks.sources.read import history_of, training_cells
+        from truegauge_tasks.sources.read import training_cells
 
-        return history_of(self.erased.removed_from(training_cells(self.project)), self.settings)
+        return self.history_from(training_cells(self.project))
+
+    def history_from(self, cells: "pd.DataFrame") -> "TrainingTable":
+        from truegauge_tasks.sources.read import history_of
+
+        suppressed = self.suppressed
+        kept, self.erasures_seen = suppressed.removed_from(cells), suppressed.requests
+        return history_of(kept, self.settings, erased=len(cells) - len(kept))
 
     @property
-    def erased(self) -> "Erased":
+    def suppressed(self) -> "SuppressionList":
         """The rows that no table may bring back."""
-        from truegauge_tasks.store.erased import Erased
+        from truegauge_tasks.store.suppression import SuppressionList
 
         if not self.has_store:
-            return Erased()
+            return SuppressionList()
         with self.store.transaction() as db:
-            return Erased.of(db)
+            return SuppressionList.of(db)
 
     @property
     def has_store(self) -> bool:

@@ -13,6 +13,7 @@ from truegauge.data.build import build_dataset, data_settings
 from truegauge.data.columns import match_columns
 from truegauge.data.copies import EarlierTables
 from truegauge.data.dataset import Dataset, concat
+from truegauge.data.finding import Finding
 from truegauge.data.identity import find_rows, row_hashes
 from truegauge.data.label_chances import weighted_history
 from truegauge.data.schema import Schema
@@ -51,18 +52,18 @@ def _typed(cells: pd.DataFrame, settings: Settings) -> Dataset:
     return weighted_history(dataset, table, settings.production.label_chance)
 
 
-def load_history(project: Project) -> TrainingTable:
-    return history_of(training_cells(project), project.settings)
-
-
-def history_of(cells: pd.DataFrame, settings: Settings) -> TrainingTable:
+def history_of(cells: pd.DataFrame, settings: Settings, erased: int = 0) -> TrainingTable:
+    """`erased` counts the rows that were taken out of the cells."""
     dataset = _typed(cells, settings)
     order = np.arange(len(dataset))
     if len(cells) > len(dataset) or np.any(dataset.source_rows != order):
-        cells = cells.iloc[dataset.source_rows].reset_index(drop=True)
-    return TrainingTable(
-        replace(dataset, source_rows=order), Table(cells, Notation.of(dataset.schema), dataset.times)
-    )
+        cells = cells.iloc[dataset.source_rows]
+    if erased:
+        message = f"Left out as erased: {counted(erased, 'row')}."
+        left_out = Finding("erased_rows", message, "Delete them at the source.")
+        dataset = replace(dataset, findings=(*dataset.findings, left_out))
+    table = Table(cells.reset_index(drop=True), Notation.of(dataset.schema), dataset.times)
+    return TrainingTable(replace(dataset, source_rows=order), table)
 
 
 def labelled_history(frames: Sequence[pd.DataFrame], schema: Schema) -> TrainingTable:

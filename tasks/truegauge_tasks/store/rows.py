@@ -80,9 +80,8 @@ def find(db: Transaction, column: str, values: Sequence[Any]) -> pd.DataFrame:
 
 def find_at(db: Transaction, positions: Sequence[int]) -> pd.DataFrame:
     """As `find`, less the rows that were erased."""
-    wanted = sa.select(rows.c.position, rows.c.key, rows.c.id, rows.c.label).where(_IS_KEPT)
-    found = [row for part in _parts(positions) for row in db.execute(wanted.where(rows.c.position.in_(part)))]
-    return pd.DataFrame(found, columns=list(wanted.selected_columns.keys()), dtype=object)
+    found = find(db, "position", positions)
+    return found[~found["key"].str.startswith(_ERASED)].reset_index(drop=True)
 
 
 def erase(db: Transaction, positions: Sequence[int]) -> None:

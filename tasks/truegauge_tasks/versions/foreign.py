@@ -70,7 +70,7 @@ def gather(work: Workspace, reference: str | None, columns: tuple[str, ...]) -> 
         expect = [*data.named_columns, *columns]
         frame = read_table(source, data, folder=work.project.folder, query=query, expect=expect)
         _check_columns(frame, [*columns, data.target or ""], source)
-        frame = work.erased.removed_from(frame)
+        frame = work.suppressed.removed_from(frame).reset_index(drop=True)
         return frame if len(frame) else None
 
     reference = reference or work.settings.production.reference
@@ -107,10 +107,9 @@ def production_rows(work: Workspace, columns: tuple[str, ...]) -> pd.DataFrame |
         count = rows.count(db)
         latest = list(batches.tables(db, max(count - SAMPLE_ROWS, 0), count))
         stored = [table.cells[~work.log.erased(start, start + len(table))] for start, table in latest]
-    frames = [each.reset_index(drop=True) for each in stored if len(each)][-1:]
-    frames = frames or [
-        *filter(len, map(work.erased.removed_from, first_tables(work.project, "rows", columns)))
-    ]
+    stored = [each for each in stored if len(each)][-1:]
+    found = stored or map(work.suppressed.removed_from, first_tables(work.project, "rows", columns))
+    frames = [each.reset_index(drop=True) for each in found if len(each)]
     if not frames:
         return None
     _check_columns(frames[-1], list(columns), "the production rows")

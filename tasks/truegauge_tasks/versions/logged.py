@@ -54,7 +54,7 @@ def register_logged(work: Workspace, column: PredictionColumns) -> bool:
         reference = read_table(
             settings.production.reference, settings.data, folder=work.project.folder, expect=expect
         )
-        reference = work.erased.removed_from(reference)
+        reference = work.suppressed.removed_from(reference).reset_index(drop=True)
         if reference.empty:
             raise empty_reference(settings.production.reference)
     check_roles(work, declared_roles(work))

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,10 @@ import sqlalchemy as sa
 from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
 from truegauge.data.table import Notation
-from truegauge_tasks.store import rows
+from truegauge_tasks.store import rows, samples
 from truegauge_tasks.store.batches import TIME
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.erased import Named
+from truegauge_tasks.store.suppression import Subjects
 from truegauge_tasks.store.tables import (
     actions,
     batches,
@@ -36,22 +36,22 @@ ERASED = "[erased]"
 _HASH = np.dtype("<u8")
 
 
-def positions_by_cells(db: Transaction, named: Named) -> list[int] | None:
+def positions_by_cells(db: Transaction, subjects: Subjects) -> list[int] | None:
     """None if no batch has those columns."""
     found = []
     for start, content in db.execute(sa.select(batches.c.start, batches.c.content)).yield_per(1):
         file = pq.ParquetFile(io.BytesIO(content))
-        columns = list(match_columns(file.schema_arrow.names, named.columns).values())
-        if len(columns) == len(named.columns):
-            found.append(start + np.flatnonzero(named.among(file.read(columns).to_pandas())))
+        columns = list(match_columns(file.schema_arrow.names, subjects.columns).values())
+        if len(columns) == len(subjects.columns):
+            found.append(start + np.flatnonzero(subjects.among(file.read(columns).to_pandas())))
     return np.concatenate(found).tolist() if found else None
 
 
 def blank_batches(db: Transaction, positions: Array) -> Iterator[tuple[Notation, pd.DataFrame]]:
     """Blanks these rows' cells and predictions, and yields the cells. The positions are in order."""
-    for start, stop, notation in db.execute(
-        sa.select(batches.c.start, batches.c.stop, batches.c.notation)
-    ).all():
+    samples.keep_only(db, ())  # they are made again from the batches
+    spans = db.execute(sa.select(batches.c.start, batches.c.stop, batches.c.notation)).all()
+    for start, stop, notation in spans:
         own = positions[slice(*np.searchsorted(positions, [start, stop]))]
         if not len(own):
             continue
@@ -66,9 +66,8 @@ def blank_batches(db: Transaction, positions: Array) -> Iterator[tuple[Notation,
 
 def _blank(db: Transaction, table: sa.Table, marked: Array, *which: sa.ColumnElement[bool]) -> pa.Table:
     """Returns the rows that were blanked."""
-    before = pq.ParquetFile(
-        io.BytesIO(db.execute(sa.select(table.c.content).where(*which)).scalar_one())
-    ).read()
+    content = db.execute(sa.select(table.c.content).where(*which)).scalar_one()
+    before = pq.ParquetFile(io.BytesIO(content)).read()
     columns = [_blanked(name, before[name], marked) for name in before.column_names]
     file = io.BytesIO()
     after = pa.table(columns, names=before.column_names, metadata=before.schema.metadata)
@@ -98,27 +97,25 @@ def take_waiting_labels(db: Transaction, ids: Collection[str]) -> list[str]:
     return list(rows.take_early_labels(db, own.tolist()))
 
 
-def take_quarantined(db: Transaction, named: Named) -> pd.DataFrame:
+def take_quarantined(db: Transaction, subjects: Subjects) -> pd.DataFrame:
     """Removes the entries of those rows, and returns them."""
     found = db.execute(quarantine.select())
     entries = pd.DataFrame(found.all(), columns=list(found.keys()))
     marked = np.zeros(len(entries), bool)
     for _, alike in entries["cells"].groupby(entries["cells"].map(tuple).factorize()[0]):
-        marked[alike.index] = named.among(pd.DataFrame(alike.tolist(), dtype="str"))
+        marked[alike.index] = subjects.among(pd.DataFrame(alike.tolist(), dtype="str"))
     for entry in entries[marked].to_dict("records"):
         db.execute(quarantine.delete().where(*(each == entry[each.name] for each in quarantine.primary_key)))
     return entries[marked]
 
 
-def unsee(db: Transaction, row_hashes: Array, label_hashes: Array) -> set[str]:
+def drop_seen_hashes(db: Transaction, row_hashes: Array, label_hashes: Array) -> set[str]:
     """Sources were last read as if without these rows, as they will be from now on. Returns their names."""
     holders = set()
     for table in (sources, source_parts):
         for seen in db.execute(table.select()).mappings().all():
-            kept_rows, kept_labels = (
-                _without(seen["rows_seen"], row_hashes),
-                _without(seen["labels_seen"], label_hashes),
-            )
+            kept_rows = _without(seen["rows_seen"], row_hashes)
+            kept_labels = _without(seen["labels_seen"], label_hashes)
             count = (len(seen["rows_seen"] or b"") - len(kept_rows)) // _HASH.itemsize
             if not count:
                 continue
@@ -145,7 +142,7 @@ def drop_unfinished(db: Transaction, keys: Collection[str]) -> None:
             db.execute(sources.update().where(sources.c.name == name).values(unfinished=None))
 
 
-def reword(db: Transaction, change: Callable[[str], str], change_note: Callable[[str], str]) -> None:
+def redact(db: Transaction, change: Callable[[str], str], change_note: Callable[[str], str]) -> None:
     """Changes the sentences of the record, and of all that stands."""
     for action in db.execute(sa.select(actions.c.id, actions.c.reason, actions.c.note)).all():
         reason, note = change(action.reason), action.note and change_note(action.note)
@@ -155,8 +152,10 @@ def reword(db: Transaction, change: Callable[[str], str], change_note: Callable[
         if (changed := with_leaves(value, str, change)) != value:
             db.execute(facts.update().where(facts.c.name == name).values(value=changed))
     for key, record in db.execute(sa.select(models.c.key, models.c.record)).all():
-        if choice := record.get("origin", {}).get("choice"):  # its findings may quote a cell
+        # Its findings may quote a cell, and so may the reason why a column could not be read.
+        if choice := record.get("origin", {}).get("choice"):
             choice["findings"] = with_leaves(choice["findings"], str, change)
+            record["columns"]["spare"] = with_leaves(record["columns"]["spare"], str, change)
             db.execute(models.update().where(models.c.key == key).values(record=record))
 
 
@@ -169,27 +168,26 @@ def with_leaves(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     return change(value) if isinstance(value, kind) else value
 
 
-def unname_groups(db: Transaction, named: Named) -> None:
+def redact_segments(db: Transaction, subjects: Subjects) -> None:
     """Where windows have figures by that column, the group keeps them without its name."""
     for number, record in db.execute(sa.select(windows.c.number, windows.c.record)).all():
         groups = [*record.get("segments", ()), *record.get("tallies", ())]
-        own = [each for each in groups if each["value"] in named.values]
-        own = [each for each in own if match_columns([each["column"]], named.columns)]
+        own = [each for each in groups if each["value"] in subjects.values]
+        own = [each for each in own if match_columns([each["column"]], subjects.columns)]
         for group in own:
             group["value"] = ERASED
         if own:
             db.execute(windows.update().where(windows.c.number == number).values(record=record))
 
 
-def other_texts(db: Transaction) -> Iterator[tuple[str, bytes]]:
+def remaining_texts(db: Transaction) -> Iterator[tuple[str, bytes]]:
     """What may hold a cell that no erasure can take out, each with its name."""
-    places: dict[str, Sequence[Any]] = {
-        "the record of a version": db.scalars(sa.select(models.c.record)).all(),
-        "the cursor of a query": db.scalars(sa.select(sources.c.cursor)).all(),
-        "another row in the quarantine": db.scalars(sa.select(quarantine.c.cells)).all(),
-        "the name of a source": db.scalars(sa.select(sources.c.name)).all(),
-        "the reason or note of an action": [
-            *map(tuple, db.execute(sa.select(actions.c.reason, actions.c.note)))
-        ],
+    places = {
+        "the record of a version": models.c.record,
+        "the cursor of a query": sources.c.cursor,
+        "another row in the quarantine": quarantine.c.cells,
+        "the name of a source": sources.c.name,
+        "the reason or note of an action": actions.c.reason + " " + sa.func.coalesce(actions.c.note, ""),
     }
-    return ((name, json.dumps(values, ensure_ascii=False).encode()) for name, values in places.items())
+    for name, column in places.items():
+        yield name, json.dumps(db.scalars(sa.select(column)).all(), ensure_ascii=False).encode()

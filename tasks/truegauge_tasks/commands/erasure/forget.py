@@ -4,8 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -19,9 +18,10 @@ from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.lifecycle.journal import INSPECTOR
 from truegauge.wording import counted, enumerated, inflected, listed
-from truegauge_tasks.commands import quotes
-from truegauge_tasks.commands.naming import Request, named_rows, refuse_lost_digits
-from truegauge_tasks.commands.quotes import Quotes
+from truegauge_tasks.commands.erasure import redaction
+from truegauge_tasks.commands.erasure.redaction import Redaction
+from truegauge_tasks.commands.erasure.request import Request, refuse_lost_digits, subjects_of
+from truegauge_tasks.commands.erasure.version_rows import VersionErasure
 from truegauge_tasks.commands.respond import on_the_record
 from truegauge_tasks.ingest import relabelled
 from truegauge_tasks.ingest.deliveries import label_hashes
@@ -29,91 +29,91 @@ from truegauge_tasks.ingest.identity import key_hashes
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.read import read_table
-from truegauge_tasks.store import batches, decisions, erased, erasure, facts, models, rows, samples, sources
+from truegauge_tasks.store import batches, blanking, decisions, facts, models, rows, sources, suppression
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.decisions import Entry
-from truegauge_tasks.store.erased import Erased, Named
+from truegauge_tasks.store.signature import sign
+from truegauge_tasks.store.suppression import Subjects, SuppressionList
 from truegauge_tasks.versions.catalogue import StoredVersions
-from truegauge_tasks.versions.erasure import VersionErasure
 
 _UNFINISHED = "unfinished erasure"
+_MOST_ROWS_UNASKED = 100  # a value that more rows have is seldom one person's
 _CONTENT_KEY = re.compile(r"[0-9a-f]{12}:([0-9a-f]+):\d+")
 
 
 @dataclass(frozen=True)
 class Erasure:
-    """It holds no id, since it is stored until the erasure is complete."""
+    """It is stored until the erasure is complete, less the values."""
 
+    columns: Sequence[str]  # that named the rows
     counts: dict[str, int]  # by what was erased
     learners: list[int]
     possible_learners: list[int]
     sources: list[str]
-    unreached: list[str] = field(default_factory=list)
+    unmatched: list[str]  # the values that named nothing
+    unreached: Sequence[str] = ()
+
+    @property
+    def rows(self) -> int:
+        return sum(self.counts.values()) - self.counts["waiting label"]
 
     @property
     def what(self) -> str:
-        return enumerated(
-            [counted(count, noun) for noun, count in self.counts.items() if count] or ["no row"]
-        )
+        parts = [counted(count, noun) for noun, count in self.counts.items() if count]
+        return enumerated(parts or ["no row"])
 
     @property
     def consequences(self) -> list[str]:
         lines = []
         for versions, verb in ((self.learners, "learned"), (self.possible_learners, "may have learned")):
             if versions:
-                lines.append(
-                    f"{inflected(len(versions), 'Version')} {enumerated(map(str, versions))} {verb} from "
-                    "them."
-                )
+                which = f"{inflected(len(versions), 'Version')} {enumerated(map(str, versions))}"
+                lines.append(f"{which} {verb} from them.")
         if self.sources:
             lines.append(f"When last read, they were still in {listed(self.sources)}.")
         return lines
 
 
-@dataclass(frozen=True)
-class Outcome:
-    erasure: Erasure
-    unmatched: list[str]  # the values that named nothing
-    actions: list[Entry] = field(default_factory=list)
-
-
-class _OnlyLooked(Exception):
-    """Undoes the transaction."""
-
-
-def preview(work: Workspace, request: Request) -> Outcome:
+def preview(work: Workspace, request: Request) -> Erasure:
     """What would go. Nothing is changed."""
     schema = _schema(work)
-    named = named_rows(schema, request)
-    with suppress(_OnlyLooked), work.store.transaction() as db:
-        outcome, _ = _erase(work, db, schema, named)
-        raise _OnlyLooked
-    return outcome
+    subjects = subjects_of(schema, request)
+    with work.store.transaction() as db:
+        erasure, _ = _erase(work, db, schema, subjects)
+        db.rollback()
+    return erasure
 
 
-def forget(work: Workspace, request: Request) -> Outcome:
+def forget(work: Workspace, request: Request) -> tuple[Erasure, list[Entry]]:
     schema = _schema(work)
-    named = named_rows(schema, request)
-    work = Workspace(work.project, note=quotes.without_words(work.signature.note or "", named.values))
+    subjects = subjects_of(schema, request)
+    note, work = work.signature.note or "", Workspace(work.project)  # no action gets the note as it was typed
     with on_the_record(work) as actions, work.store.lock("training"):
         with work.store.transaction() as db:
-            outcome, quoted = _erase(work, db, schema, named)
+            erasure, words = _erase(work, db, schema, subjects)
+            is_broad = subjects.columns != schema.id_columns and erasure.rows > _MOST_ROWS_UNASKED
+            if is_broad and not request.is_confirmed:
+                raise InputError(
+                    f"--where names {erasure.what}, which may be many people's, so nothing was erased.",
+                    "If you mean them all, and every such row that comes later, add --yes.",
+                )
             # Before the commit: a run that is killed after it no longer knows the cells.
-            quoted.remove_from_files(work.project)
-            done, unfinished = outcome.erasure, facts.get(db, _UNFINISHED)
-            if unfinished and not any(done.counts.values()):
-                outcome = Outcome(Erasure(**unfinished), [])
+            Redaction(words).apply_to_files(work.project)
+            if (unfinished := facts.get(db, _UNFINISHED)) and not any(erasure.counts.values()):
+                erasure = Erasure(**unfinished)
             else:
-                reason = f"Erased {done.what}, named by {listed(named.columns)}."
-                decisions.record(db, "forget", " ".join([reason, *done.consequences]))
-                facts.put(db, _UNFINISHED, asdict(done))
+                reason = f"Erased {erasure.what}, named by {listed(subjects.columns)}."
+                note = redaction.without_words(note, [*subjects.values, *redaction.searchable(words)])
+                db.execution_options(signature=sign(note))
+                decisions.record(db, "forget", " ".join([reason, *erasure.consequences]))
+                facts.put(db, _UNFINISHED, asdict(replace(erasure, unmatched=[])))
         work.store.compact()
     with work.store.transaction() as db:
         facts.put(db, _UNFINISHED, None)
-        texts = list(erasure.other_texts(db))
-    found = quotes.holders(named.values, chain(texts, quotes.own_files(work.project)))
-    unreached = [*(f"One of the values is still in {place}." for place in found), *outcome.erasure.unreached]
-    return replace(outcome, erasure=replace(outcome.erasure, unreached=unreached), actions=actions)
+        texts = list(blanking.remaining_texts(db))
+    found = redaction.search(subjects.values, chain(texts, redaction.own_files(work.project)))
+    remains = [f"One of the values is still in {place}." for place in found]
+    return replace(erasure, unreached=[*remains, *erasure.unreached]), actions
 
 
 def _schema(work: Workspace) -> Schema:
@@ -126,47 +126,46 @@ def _schema(work: Workspace) -> Schema:
     raise InputError("This project has stored no row yet, so there is nothing to erase.")
 
 
-def _erase(work: Workspace, db: Transaction, schema: Schema, named: Named) -> tuple[Outcome, Quotes]:
-    """All that changes in the store. The quotations are those of the erased cells."""
-    is_by_id, values = named.columns == schema.id_columns, pd.Index(named.values, object)
-    were_erased = Erased.of(db).holds(named.columns, values.to_numpy())
-    erased.keep_out(db, named)
+def _erase(work: Workspace, db: Transaction, schema: Schema, subjects: Subjects) -> tuple[Erasure, set[str]]:
+    """All that changes in the store. With it come the erased cells that a message may quote."""
+    is_by_id, values = subjects.columns == schema.id_columns, pd.Index(subjects.values, object)
+    were_erased = SuppressionList.of(db).holds(subjects.columns, values.to_numpy())
+    suppression.suppress(db, subjects)
 
-    by_cells = None if is_by_id else erasure.positions_by_cells(db, named)
+    by_cells = None if is_by_id else blanking.positions_by_cells(db, subjects)
     if is_by_id:
-        found = rows.find(db, "id" if schema.time else "key", named.values)
+        found = rows.find(db, "id" if schema.time else "key", subjects.values)
     else:
         found = rows.find_at(db, by_cells or [])
     positions = np.sort(found["position"].to_numpy(np.int64))
-    gone = [*_erase_production(work, db, positions), *_in_reference(work, schema, named)]
-    set_aside = erasure.take_quarantined(db, named)
-    waiting = erasure.take_waiting_labels(db, named.values) if is_by_id else []
+    erased = [*_erase_production(work, db, positions), *_in_reference(work, schema, subjects)]
+    set_aside = blanking.take_quarantined(db, subjects)
+    waiting = blanking.take_waiting_labels(db, subjects.values) if is_by_id else []
 
     keys = [*found["key"], *set_aside["row_key"].dropna(), *waiting]
     ids = [*(key.partition(rows.KEY_JOIN)[0] for key in keys), *found["id"].dropna()]
     names = [name for name in {*keys, *ids} if name]  # all that a label may call them
     if not is_by_id and schema.key_columns:
-        erased.keep_labels_out(db, names)
-    holders = {*_unsee(db, found, names), *set_aside["source"]}
+        suppression.suppress_labels(db, names)
+    holders = {*_drop_from_sources(db, found, names), *set_aside["source"]}
 
-    versions = VersionErasure(db, named, gone)
+    versions = VersionErasure(db, subjects, erased)
     versions.run(work.log.window_of(positions[0]) if len(positions) else math.inf)
-    if not (is_by_id or by_cells is not None or gone or versions.has_columns or len(set_aside)):
-        raise InputError(f"No stored row has {listed(named.columns)}.", "Check the column's name.")
+    if not (is_by_id or by_cells is not None or erased or versions.has_columns or len(set_aside)):
+        raise InputError(f"No stored row has {listed(subjects.columns)}.", "Check the column's name.")
 
-    tables = [*(each.cells for each in gone), *(pd.DataFrame([each]) for each in set_aside["cells"])]
-    matched = [erased.values_in(cells, named.columns) for cells in tables]
+    tables = [*(each.cells for each in erased), *(pd.DataFrame([each]) for each in set_aside["cells"])]
+    matched = [suppression.values_in(cells, subjects.columns) for cells in tables]
     known = {*(ids if is_by_id else ()), *chain.from_iterable(each for each in matched if each is not None)}
     unmatched = list(values[~were_erased & ~values.isin(known | versions.ids)])
     if is_by_id:
         refuse_lost_digits(db, schema, unmatched)
 
-    quoted = Quotes({*named.values, *names, *_own_words(db, tables)})
-    erasure.reword(
-        db, quoted.removed_from, partial(quotes.without_words, values=quotes.telling(named.values))
-    )
-    erasure.unname_groups(db, named)
-    _round_extremes(db, gone)
+    words = {*subjects.values, *names, *_own_words(db, tables)}
+    in_notes = redaction.searchable([*subjects.values, *names])
+    blanking.redact(db, Redaction(words).apply, partial(redaction.without_words, values=in_notes))
+    blanking.redact_segments(db, subjects)
+    _round_extremes(db, erased)
 
     counts = {
         "production row": len(found),
@@ -179,39 +178,37 @@ def _erase(work: Workspace, db: Transaction, schema: Schema, named: Named) -> tu
         holders.add(redact(work.settings.data.source or "the history"))
     if versions.reference_rows:
         holders.add(redact(work.settings.production.reference or "the reference"))
-    done = Erasure(counts, versions.learners, versions.unknown, sorted(holders))
-    return Outcome(replace(done, unreached=_unreached(work, db, done, is_by_id=is_by_id)), unmatched), quoted
+    learners = versions.learners, versions.possible_learners
+    done = Erasure(subjects.columns, counts, *learners, sorted(holders), unmatched)
+    return replace(done, unreached=_unreached(work, db, done, is_by_id=is_by_id)), words
 
 
 def _erase_production(work: Workspace, db: Transaction, positions: Array) -> list[Table]:
     """Returns their cells, in as few tables as their batches allow."""
     alike = defaultdict(list)
-    for notation, cells in erasure.blank_batches(db, positions):
+    for notation, cells in blanking.blank_batches(db, positions):
         alike[notation, *cells.columns].append(cells)
     marked = np.zeros(rows.count(db), bool)
     marked[positions] = True
     work.log.exclude(0, marked, "erased")
     rows.erase(db, positions.tolist())
     relabelled.erase(db, positions.tolist())
-    samples.keep_only(db, ())
     return [batches.from_frame(pd.concat(each, ignore_index=True), key[0]) for key, each in alike.items()]
 
 
-def _in_reference(work: Workspace, schema: Schema, named: Named) -> list[Table]:
+def _in_reference(work: Workspace, schema: Schema, subjects: Subjects) -> list[Table]:
     """Of a logged model's reference only the features are kept, so its file must say which rows they are."""
-    settings = work.settings.production
-    if not settings.prediction or not settings.reference or named.columns == schema.id_columns:
+    is_logged, reference = work.settings.production.prediction, work.settings.production.reference
+    if not is_logged or not reference or subjects.columns == schema.id_columns:
         return []
-    cells = read_table(
-        settings.reference, work.settings.data, folder=work.project.folder, expect=named.columns
-    )
-    marked = named.among(cells)
+    cells = read_table(reference, work.settings.data, folder=work.project.folder, expect=subjects.columns)
+    marked = subjects.among(cells)
     return [Table.of(cells, schema).take(marked)] if marked.any() else []
 
 
-def _unsee(db: Transaction, found: pd.DataFrame, keys: list[str]) -> set[str]:
+def _drop_from_sources(db: Transaction, found: pd.DataFrame, keys: list[str]) -> set[str]:
     """Drops the hashes by which sources know these rows. Returns the names of those that held any."""
-    erasure.drop_unfinished(db, set(keys))
+    blanking.drop_unfinished(db, set(keys))
     of_cells = [int(key[1], 16) for key in map(_CONTENT_KEY.fullmatch, keys) if key]
     row_hashes = np.r_[key_hashes(np.array(keys, object)), np.array(of_cells, np.uint64)]
     labels = (
@@ -219,7 +216,7 @@ def _unsee(db: Transaction, found: pd.DataFrame, keys: list[str]) -> set[str]:
         for name in ("key", "id")
     )
     of_labels = np.concatenate([label_hashes(each) for each in labels])
-    holders = erasure.unsee(db, row_hashes, np.r_[of_labels, ~of_labels])
+    holders = blanking.drop_seen_hashes(db, row_hashes, np.r_[of_labels, ~of_labels])
     # These remember only their latest rows, or none.
     unsure = {name for name, each in sources.states(db, "rows").items() if each.cursor or each.format_0001}
     return holders | (unsure if len(found) else set())
@@ -229,23 +226,21 @@ def _own_words(db: Transaction, tables: Sequence[pd.DataFrame]) -> set[str]:
     """The cells that a message may quote. A column's name, a class or a known category is no row's own."""
     words: set[str] = set()
     for cells in tables:
-        words.update(
-            *(column.dropna().str.strip().unique() for _, column in cells.select_dtypes("str").items())
-        )
+        for _, column in cells.select_dtypes("str").items():
+            words.update(column.dropna().str.strip().unique())
     for _, record in models.everything(db).values():
         schema = record.columns
         words.difference_update(schema.columns, schema.classes, *schema.categories.values())
     return words
 
 
-def _round_extremes(db: Transaction, gone: Sequence[Table]) -> None:
+def _round_extremes(db: Transaction, erased: Sequence[Table]) -> None:
     """The column checks remember single numbers, such as the greatest. Those of erased rows lose digits."""
     inspector = facts.get(db, INSPECTOR.name)
     numbers: set[float] = set()
-    for table in gone if inspector else ():
-        numbers.update(
-            *(numbers_or_blank(column, table.notation.decimal) for _, column in table.cells.items())
-        )
+    for table in erased if inspector else ():
+        for _, cells in table.cells.items():
+            numbers.update(numbers_or_blank(cells, table.notation.decimal))
 
     def rounded(value: float) -> float:
         return float(f"{value:.3g}") if value in numbers else value
@@ -254,7 +249,7 @@ def _round_extremes(db: Transaction, gone: Sequence[Table]) -> None:
         faults = filter(None, [column.get("fault"), column.get("lasting")])
         for past in (column["past"], *(fault["other"] for fault in faults)):
             # Not its codes, nor the limits of a break, which are compared exactly.
-            past |= erasure.with_leaves({key: past[key] for key in past.keys() - {"codes"}}, float, rounded)
+            past |= blanking.with_leaves({key: past[key] for key in past.keys() - {"codes"}}, float, rounded)
     facts.put(db, INSPECTOR.name, inspector)
 
 
@@ -269,18 +264,13 @@ def _unreached(work: Workspace, db: Transaction, done: Erasure, *, is_by_id: boo
         lines.append(
             f"The first {counted(dropped, 'row')} keep only their id and label, so only an id finds them."
         )
-    others = [
-        file
-        for file in project.state.glob("*.store.db*")
-        if not file.name.startswith(project.store_file.name)
-    ]
+    others = [file.name for file in project.state.glob("*.store.db*")]
     if project.settings.store.url:
         lines.append("PostgreSQL's write-ahead log, replicas and backups keep old rows until they expire.")
-        others = list(project.state.glob("*.store.db*"))
+    else:
+        others = [name for name in others if not name.startswith(project.store_file.name)]
     if others:
-        lines.append(
-            f"Other stores in this folder were not changed: {listed([file.name for file in others])}."
-        )
+        lines.append(f"Other stores in this folder were not changed: {listed(others)}.")
     return [
         *lines,
         "Alerts that were sent, Prefect's logs and a shared MLflow may quote a cell. Exports and backups "

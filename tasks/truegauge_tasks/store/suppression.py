@@ -1,4 +1,4 @@
-"""Which rows were erased, so that they stay out. Digests are stored: their recipe is fixed."""
+"""The suppression list, which keeps erased rows out. Its digests are stored, so their recipe is fixed."""
 
 import base64
 import hashlib
@@ -22,7 +22,7 @@ _FACT = "erased"
 
 
 @dataclass(frozen=True)
-class Named:
+class Subjects:
     """The rows that have one of these values in these columns, joined as the parts of an id are."""
 
     columns: tuple[str, ...]
@@ -34,21 +34,18 @@ class Named:
 
 
 @dataclass(frozen=True)
-class Erased:
+class SuppressionList:
     secret: str = ""
     named_by: list[list[str]] = field(default_factory=list)  # the columns of each kind of digest
+    requests: int = 0  # how often `forget` has run
     digests: Sequence[int] = ()
 
     @classmethod
-    def of(cls, db: Transaction) -> "Erased":
+    def of(cls, db: Transaction) -> "SuppressionList":
         known = facts.get(db, _FACT)
         if known is None:
             return cls()
         return cls(**known, digests=[int(each, 16) for each in db.scalars(sa.select(erased.c.digest))])
-
-    @property
-    def has_row_names(self) -> bool:
-        return list(ROW_NAMES) in self.named_by
 
     def among(self, cells: pd.DataFrame) -> Array:
         marked = np.zeros(len(cells), bool)
@@ -58,8 +55,9 @@ class Erased:
         return marked
 
     def removed_from(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """The others keep their index, by which messages number them."""
         marked = self.among(cells)
-        return cells[~marked].reset_index(drop=True) if marked.any() else cells
+        return cells[~marked] if marked.any() else cells
 
     def holds(self, columns: Sequence[str], values: Array) -> Array:
         return np.asarray(pd.Index(self.digest(columns, values)).isin(np.array(self.digests, np.uint64)))
@@ -77,20 +75,21 @@ def values_in(cells: pd.DataFrame, columns: Sequence[str]) -> Array | None:
     return joined_ids([cells[found[name]] for name in columns]) if len(found) == len(columns) else None
 
 
-def keep_out(db: Transaction, named: Named) -> None:
-    known = Erased.of(db)
+def suppress(db: Transaction, subjects: Subjects) -> None:
+    known = SuppressionList.of(db)
     secret, named_by = known.secret or secrets.token_hex(16), known.named_by
-    if list(named.columns) not in named_by:
-        named_by = [*named_by, list(named.columns)]
-    facts.put(db, _FACT, {"secret": secret, "named_by": named_by})
-    digests = Erased(secret).digest(named.columns, np.array(named.values, object))
+    if list(subjects.columns) not in named_by:
+        named_by = [*named_by, list(subjects.columns)]
+    requests = known.requests + (subjects.columns != ROW_NAMES)
+    facts.put(db, _FACT, {"secret": secret, "named_by": named_by, "requests": requests})
+    digests = SuppressionList(secret).digest(subjects.columns, np.array(subjects.values, object))
     if new := set(digests.tolist()).difference(known.digests):
         db.execute(erased.insert(), [{"digest": f"{each:016x}"} for each in new])
 
 
-def keep_labels_out(db: Transaction, names: Sequence[str]) -> None:
+def suppress_labels(db: Transaction, names: Sequence[str]) -> None:
     """Of rows that were erased by a column which their labels need not have. Those that wait go too."""
     if names:
-        keep_out(db, Named(ROW_NAMES, names))
+        suppress(db, Subjects(ROW_NAMES, names))
         rows.take_early_labels(db, names)
         quarantine.release_labels(db, pd.Index(names, object))

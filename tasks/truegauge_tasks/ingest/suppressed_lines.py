@@ -12,19 +12,19 @@ from truegauge.data.table import SetAside, Table, label_ids_and_times
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.store import rows
 from truegauge_tasks.store.database import Store
-from truegauge_tasks.store.erased import ROW_NAMES, Erased, keep_labels_out
+from truegauge_tasks.store.suppression import ROW_NAMES, SuppressionList, suppress_labels
 
 
 @dataclass(frozen=True)
-class ErasedLines:
+class SuppressedLines:
     store: Store
-    erased: Erased
+    suppressed: SuppressionList
     schema: Schema
 
     def among(self, cells: pd.DataFrame, role: str) -> Array:
-        marked = self.erased.among(cells)
+        marked = self.suppressed.among(cells)
         # Rows that were erased by another column than their id are known to their labels only by that id.
-        by_other_columns = any(tuple(each) != self.schema.id_columns for each in self.erased.named_by)
+        by_other_columns = any(tuple(each) != self.schema.id_columns for each in self.suppressed.named_by)
         naming = self.schema.id_columns or self.schema.time  # which a sheet of `sample` may come back without
         if not by_other_columns or not match_columns(cells.columns, naming):
             return marked
@@ -32,11 +32,11 @@ class ErasedLines:
             if role == "rows" and marked.any():
                 _, ids, times = self._named(cells[marked])
                 aliases = identity.aliases(ids, times)
-                keep_labels_out(db, [*identity.id_keys(ids, times), *(() if aliases is None else aliases)])
+                suppress_labels(db, [*identity.id_keys(ids, times), *(() if aliases is None else aliases)])
             if role == "labels" or self.schema.id:
                 lines, ids, times = self._named(cells)
                 names = pd.Series(identity.id_keys(ids, times), lines, object)
-                names = names[self.erased.holds(ROW_NAMES, names.to_numpy())]
+                names = names[self.suppressed.holds(ROW_NAMES, names.to_numpy())]
                 of_others = rows.find(db, "id", names.tolist())["id"]  # as where an id repeats
                 marked |= cells.index.isin(names.index[~names.isin(of_others)])
         return np.asarray(marked)

@@ -16,9 +16,10 @@ from truegauge.wording import listed, shown
 from truegauge_tasks.sources.read import read_table
 from truegauge_tasks.store import rows
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.erased import Named, values_in
+from truegauge_tasks.store.suppression import Subjects, values_in
 
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?E\+\d\d")
+_HEADING = re.compile(r"[^\W\d]+( [^\W\d]+)*")  # words, with no digit or sign
 _LONGEST_PADDED = 20
 
 
@@ -27,13 +28,12 @@ class Request:
     ids: Sequence[str] = ()
     file: Path | None = None
     where: Sequence[str] = ()  # each as COLUMN=VALUE; a row must meet them all
+    is_confirmed: bool = False
 
 
-def named_rows(schema: Schema, request: Request) -> Named:
+def subjects_of(schema: Schema, request: Request) -> Subjects:
     if bool(request.ids or request.file) == bool(request.where):
-        raise InputError(
-            "Name the rows in one way: by their ids or a --file of them, or --where COLUMN=VALUE."
-        )
+        raise InputError("Name the rows in one way: by ids, a --file of them, or --where COLUMN=VALUE.")
     if request.where:
         return _where(schema, request.where)
     columns = schema.id_columns
@@ -47,10 +47,10 @@ def named_rows(schema: Schema, request: Request) -> Named:
         ids += _ids_in(request.file, columns)
     if not any(ids):
         raise InputError("No id was given, so nothing was erased.")
-    return Named(columns, list(dict.fromkeys(filter(None, ids))))
+    return Subjects(columns, list(dict.fromkeys(filter(None, ids))))
 
 
-def _where(schema: Schema, conditions: Sequence[str]) -> Named:
+def _where(schema: Schema, conditions: Sequence[str]) -> Subjects:
     parts = [each.partition("=") for each in conditions]
     cells = pd.DataFrame({name.strip(): [value] for name, _, value in parts}, dtype="str")
     if not all(name.strip() and value.strip() for name, _, value in parts):
@@ -63,7 +63,7 @@ def _where(schema: Schema, conditions: Sequence[str]) -> Named:
     columns = schema.id_columns if is_id else tuple(cells.columns)
     values = values_in(cells, columns)
     assert values is not None
-    return Named(columns, list(values))
+    return Subjects(columns, list(values))
 
 
 def _ids_in(file: Path, columns: tuple[str, ...]) -> list[str]:
@@ -74,7 +74,10 @@ def _ids_in(file: Path, columns: tuple[str, ...]) -> list[str]:
         return list(ids)
     if len(columns) > 1 or cells.shape[1] > 1:
         raise InputError(f"{file} lacks {listed(columns)}.", "Name its columns as in the rows.")
-    return [*joined_ids([pd.Series(cells.columns, dtype="str")]), *joined_ids([cells.iloc[:, 0]])]
+    [first], others = joined_ids([pd.Series(cells.columns, dtype="str")]), joined_ids([cells.iloc[:, 0]])
+    if len(others) and _HEADING.fullmatch(first) and not any(map(_HEADING.fullmatch, others)):
+        raise InputError(f"{file} seems to list {shown(first)}, not ids.", f"Head it {listed(columns)}.")
+    return [first, *others]
 
 
 def refuse_lost_digits(db: Transaction, schema: Schema, unmatched: Sequence[str]) -> None:
@@ -85,7 +88,5 @@ def refuse_lost_digits(db: Transaction, schema: Schema, unmatched: Sequence[str]
     numbers = [id for id in unmatched if id.isdigit()]
     padded = [id.zfill(width) for id in numbers for width in range(len(id) + 1, _LONGEST_PADDED + 1)]
     column = "id" if schema.time else "key"
-    for stored in rows.find(db, column, padded)[column][:1]:
-        raise InputError(
-            f"No row has the id {shown(stored.lstrip('0'))}, but one has {shown(stored)}.", remedy
-        )
+    for id in rows.find(db, column, padded)[column][:1]:
+        raise InputError(f"No row has the id {shown(id.lstrip('0'))}, but one has {shown(id)}.", remedy)

@@ -13,8 +13,8 @@ from truegauge.data.table import Notation, Table, features_or_blank, typed_or_bl
 from truegauge.errors import InputError
 from truegauge_tasks.store import batches, blobs, models
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.erased import Named, values_in
 from truegauge_tasks.store.models import ModelRecord
+from truegauge_tasks.store.suppression import Subjects, values_in
 from truegauge_tasks.versions.builder import probe_positions
 
 Digests = tuple[str, ...]
@@ -23,14 +23,14 @@ Digests = tuple[str, ...]
 @dataclass
 class VersionErasure:
     db: Transaction
-    named: Named
-    gone: list[Table]  # the erased rows as they came, to which it adds those of histories and references
+    subjects: Subjects
+    erased: list[Table]  # the erased rows as they came, to which it adds those of histories and references
     has_columns: bool = False  # some of those tables have the columns that name the rows
     history_rows: int = 0
     reference_rows: int = 0
     ids: set[str] = field(default_factory=set)  # the named ones that some version had
     learners: list[int] = field(default_factory=list)
-    unknown: list[int] = field(default_factory=list)  # versions that may have learned from them
+    possible_learners: list[int] = field(default_factory=list)  # those that may have learned from them
     _cleaned: dict[Digests, tuple[Digests, int]] = field(default_factory=lambda: {(): ((), 0)})
 
     def run(self, first_window: float) -> None:
@@ -50,7 +50,7 @@ class VersionErasure:
                 if cleaned[key].learned != record.learned:
                     self.learners.append(version)
             elif record.offer.card.through >= first_window or (record.history and self.history_rows):
-                self.unknown.append(version)
+                self.possible_learners.append(version)
         blobs.keep_only(db, {blob for record in cleaned.values() for blob in record.blobs})
 
     def _without_raw_rows(self, record: ModelRecord) -> ModelRecord:
@@ -64,12 +64,12 @@ class VersionErasure:
         """What remains of a table that versions may share, and how many rows went."""
         if digests not in self._cleaned:
             frame = blobs.frame(self.db, digests)
-            self.has_columns |= values_in(frame[:0], self.named.columns) is not None
-            marked = self.named.among(frame)
+            self.has_columns |= values_in(frame[:0], self.subjects.columns) is not None
+            marked = self.subjects.among(frame)
             self._cleaned[digests] = digests, 0
             if marked.any():
                 self._cleaned[digests] = self._stored(frame[~marked]), int(marked.sum())
-                self.gone.append(batches.from_frame(frame[marked].copy(), Notation.of(schema)))
+                self.erased.append(batches.from_frame(frame[marked].copy(), Notation.of(schema)))
         return self._cleaned[digests]
 
     def _without_typed_rows(self, version: int | None, record: ModelRecord) -> ModelRecord:
@@ -81,13 +81,13 @@ class VersionErasure:
             return record
         if record.origin.kind == "logged":
             self.reference_rows = int((~kept).sum())
-        erased = self._typed(schema) if record.reference else [frame[~kept]]
+        removed = self._typed(schema) if record.reference else [frame[~kept]]
         if record.sample:
             sample = blobs.frame(self.db, record.sample)
-            record = record.but(sample=self._stored(sample[~_twins(sample, erased)]))
+            record = record.but(sample=self._stored(sample[~_matching(sample, removed)]))
         if record.probed:
             cells = blobs.frame(self.db, record.probed)
-            stays = ~_twins(features_or_blank(Table.of(cells, schema), schema).add_prefix("x:"), erased)
+            stays = ~_matching(features_or_blank(Table.of(cells, schema), schema).add_prefix("x:"), removed)
             answers = np.array(record.probe)[stays].tolist()
             record = record.but(probed=self._stored(cells[stays]), probe=answers)
         return self._having_learned(version, record, frame, kept)
@@ -106,10 +106,8 @@ class VersionErasure:
                 f"Those are all the rows that version {version} is checked on, so nothing was erased.",
                 "Check what you named. If it is right, start the project anew without them.",
             )
-        if (
-            not record.probe and record.origin.kind == "adopted"
-        ):  # it takes the next rows, as when adopted early
-            return record.but(learned=(), probe_at=None)
+        if not record.probe and record.origin.kind == "adopted":
+            return record.but(learned=(), probe_at=None)  # it takes the next rows, as when adopted early
         if record.tested:
             tested = blobs.frame(self.db, record.tested)
             at = tested["row"].to_numpy()
@@ -118,34 +116,33 @@ class VersionErasure:
 
     def _among(self, typed: pd.DataFrame, schema: Schema) -> Array:
         """`typed` is a frame as `Dataset.to_frame` makes it, or a part of one."""
-        if "ids" in typed and schema.id_columns == self.named.columns:
-            marked = np.asarray(typed["ids"].isin(self.named.values))
+        if "ids" in typed and schema.id_columns == self.subjects.columns:
+            marked = np.asarray(typed["ids"].isin(self.subjects.values))
             self.ids.update(typed["ids"][marked])
             return marked
         own = {name: name.partition(":")[2] for name in typed if name.startswith(("x:", "extra:"))}
         cells = typed[list(own)].rename(columns=own)
         if schema.group and "groups" in typed:
             cells[schema.group] = typed["groups"]
-        return np.asarray(
-            self.named.among(cells.loc[:, ~cells.columns.duplicated()]) | _twins(typed, self._typed(schema))
-        )
+        by_cells = self.subjects.among(cells.loc[:, ~cells.columns.duplicated()])
+        return np.asarray(by_cells | _matching(typed, self._typed(schema)))
 
     def _typed(self, schema: Schema) -> list[pd.DataFrame]:
-        return [typed_or_blank(table, schema, np.full(len(table), np.nan)).to_frame() for table in self.gone]
+        return [
+            typed_or_blank(table, schema, np.full(len(table), np.nan)).to_frame() for table in self.erased
+        ]
 
     def _stored(self, frame: pd.DataFrame) -> Digests:
         # A column of categories would keep those of the erased rows.
-        used = {
-            name: each.cat.remove_unused_categories()
-            for name, each in frame.select_dtypes("category").items()
-        }
+        categorical = frame.select_dtypes("category")
+        used = {name: each.cat.remove_unused_categories() for name, each in categorical.items()}
         return blobs.put(self.db, blobs.parts(frame.assign(**used)))
 
 
-def _twins(typed: pd.DataFrame, erased: Sequence[pd.DataFrame]) -> Array:
+def _matching(typed: pd.DataFrame, erased: Sequence[pd.DataFrame]) -> Array:
     """For each erased row, one with the same features, time and id, as far as the frame has those."""
-    telling = [name for name in typed if name.startswith("x:") or name in ("ids", "times")]
-    shared = [name for name in telling if all(name in each for each in erased)]
+    identifying = [name for name in typed if name.startswith("x:") or name in ("ids", "times")]
+    shared = [name for name in identifying if all(name in each for each in erased)]
     if not erased or not shared:
         return np.zeros(len(typed), bool)
     hashes = row_hashes(typed[shared])

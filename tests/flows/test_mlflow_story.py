@@ -68,6 +68,11 @@ def test_versions_compare_and_say_what_became_of_them(trained, monkeypatch):
     assert third.description.endswith("Our own words") and third.description.count("Version 3: ") == 1
     assert trained.mlflow.get_registered_model("shop").description.startswith("    Version 2: champion.")
 
+    trained.mlflow.set_registered_model_alias("shop", "champion", "1")
+    trained.run("status")
+    moved = versions(trained)[0][0].tags
+    assert (moved["status"], moved["decided_by"]) == ("champion", "not recorded")
+
 
 def test_a_run_with_nothing_new_leaves_mlflow_alone(trained, monkeypatch):
     trained.feed(arrivals(400))

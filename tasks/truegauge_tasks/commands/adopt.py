@@ -94,7 +94,7 @@ def _notes(record: ModelRecord) -> list[str]:
     scores = [point.value for point in record.offer.card.baseline if point.value is not None]
     if scores:
         metric = get_metric(record.offer.card.metric, schema.task)
-        notes.append(f"On the reference rows, its {metric.label} is about {number(fmean(scores))}.")
+        notes.append(f"Its mean {metric.label} over parts of the reference rows is {number(fmean(scores))}.")
     else:
         notes.append(
             "Without labelled --reference rows, its first windows form its baseline, "

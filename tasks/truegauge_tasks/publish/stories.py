@@ -56,7 +56,8 @@ def _stories(db: Transaction) -> list[Story]:
     for version in sorted(filter(None, models.numbers(db)), reverse=True):
         status, own = outcomes.get(version, "not serving"), entries[version]
         decided = [entry for entry in own if entry.kind != "alarm"]
-        actor = decided[-1].actor if decided else None
+        # Whoever noticed that the alias was moved need not have moved it.
+        actor = decided[-1].actor if decided and decided[-1].kind != "adopt" else None
         record = served.get(version, "no closed window")
         # Its first entry has the gate's sentence, so that one always stays.
         shown = [*own[:1], *own[1:][-_MOST_ENTRIES:]]

@@ -56,6 +56,12 @@ class Action(Stored):
     alert: bool = False
     harmless: bool = False  # it is only news, whatever its kind
     retrain: int | None = None  # the number of the retrain to start
+    advice: str = ""  # the end of the reason, which may hold a command
+
+    @property
+    def finding(self) -> str:
+        """The reason without its advice. In a replay, a command would act on the real project."""
+        return self.reason.removesuffix(self.advice).rstrip()
 
 
 def kind_of(kind: str, *, harmless: bool = False) -> ActionKind:

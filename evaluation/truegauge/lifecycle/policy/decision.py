@@ -23,10 +23,15 @@ class Decision:
         reason: str,
         version: int | None = None,
         *,
+        advice: str = "",
         alert: bool = False,
         harmless: bool = False,
     ) -> None:
-        self.actions.append(Action(kind=kind, reason=reason, version=version, alert=alert, harmless=harmless))
+        if advice:
+            reason += f" {advice}"
+        self.actions.append(
+            Action(kind=kind, reason=reason, advice=advice, version=version, alert=alert, harmless=harmless)
+        )
 
     def reference(self, model: Tracked) -> int:
         """How many of the first windows in a model's record are its baseline."""

@@ -82,7 +82,7 @@ def announce(decision: Decision, opened: list[Alarm], what_next: str) -> None:
         known.add(_incident(alarm))
         cause = decision.state.cause if alarm.of_the_metric else None
         news = f"{alarm.reason} {cause.sentence}" if cause else alarm.reason
-        decision.act("alarm", f"{news} {what_next}", champion.version, alert=new)
+        decision.act("alarm", news, champion.version, advice=what_next, alert=new)
         if new and champion.card.origin == "logged":
             decision.act("event", news, champion.version)
 
@@ -210,7 +210,7 @@ def _compare(
         decision.act("resolved", f"Resolved: {_together(ended)}", alert=True)
     if opened:
         steps = "".join(f" {notice.next_step.replace('`', '')}" for notice in opened if notice.next_step)
-        decision.act(kind, _together(opened) + then + steps, alert=True)
+        decision.act(kind, _together(opened), advice=(then + steps).strip(), alert=True)
 
 
 def _together(notices: list[Notice], most: int = 5) -> str:

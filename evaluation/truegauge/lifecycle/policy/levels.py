@@ -101,7 +101,7 @@ def review_shortfall(decision: Decision, earlier: Tracked | None) -> None:
         if state.shortfall is None:
             way_out = "your own retraining" if champion.card.origin == "logged" else "truegauge evaluate"
             then = f"A new model may close the gap: {way_out}. To accept this level: truegauge accept"
-            decision.act("warning", f"{reason} {then}", champion.version, alert=True)
+            decision.act("warning", reason, champion.version, advice=then, alert=True)
     elif state.shortfall is not None:
         now = _mean(live[-shortfall.FEWEST_WINDOWS :])
         how = f"it is back at {number(now)}" if live else "its windows no longer count"

@@ -39,13 +39,13 @@ def offered(decision: Decision, version: int, offer: Offer) -> None:
     name = _name(version, offer)
     overtaken = _overtaken(state, offer, awaited)
     if overtaken:
-        reason = f"{name} is not promoted: {overtaken}. {_serve_anyway(version)}"
-        decision.act("reject", reason, version, alert=_is_news(decision, offer))
+        reason = f"{name} is not promoted: {overtaken}."
+        _reject(decision, version, reason, alert=_is_news(decision, offer))
     elif offer.blocked:
         if awaited:
             decision.pause()
         reason = f"{name} is registered but does not serve: {sentence(offer.blocked)}"
-        decision.act("reject", f"{reason} {_serve_anyway(version)}", version, alert=True)
+        _reject(decision, version, reason, alert=True)
     elif first:
         model = succession.tracked(decision, version, offer.card)
         succession.promote(decision, model, f"{name} is the first champion.", alert=False)
@@ -79,9 +79,9 @@ def compared(decision: Decision, evidence: Compared) -> None:
         reason = (
             f"{_name(version, offer)} is rejected: after {counted(_LONGEST_WAIT, 'window')} more, it could "
             "still be "
-            f"worse. {_finding(offer, scores)} {champion_stays(decision)} {_serve_anyway(version)}"
+            f"worse. {_finding(offer, scores)} {champion_stays(decision)}"
         )
-        decision.act("reject", reason, version, alert=_is_news(decision, offer))
+        _reject(decision, version, reason, alert=_is_news(decision, offer))
 
 
 def trial_ended(decision: Decision, result: TrialEnded) -> None:
@@ -147,17 +147,17 @@ def _judge(decision: Decision, version: int, offer: Offer, scores: Gate | None) 
     elif verdict == "failed":
         if offer.retrain is not None:
             _wait_after_rejection(decision, offer)
-        reason = f"{name} is rejected. {finding} {champion_stays(decision)} {_serve_anyway(version)}"
-        decision.act("reject", reason, version, alert=alert)
+        reason = f"{name} is rejected. {finding} {champion_stays(decision)}"
+        _reject(decision, version, reason, alert=alert)
     else:
         now = decision.state.window
         decision.set(challenger=Challenger(version=version, offer=offer, stage="gate", since=now, looked=now))
         doubt = f"{finding} It could still be worse than the champion." if scores else finding
         if offer.last_rows:
-            then = f"[production] names no source, so no more rows will come. {_serve_anyway(version)}"
+            then, advice = "[production] names no source, so no more rows will come.", _serve_anyway(version)
         else:
-            then = "It is compared with the champion again when the next window closes."
-        decision.act("wait", f"{name} waits at the gate. {doubt} {then}", version, alert=alert)
+            then, advice = "It is compared with the champion again when the next window closes.", ""
+        decision.act("wait", f"{name} waits at the gate. {doubt} {then}", version, advice=advice, alert=alert)
 
 
 def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None:
@@ -181,7 +181,7 @@ def _admit(decision: Decision, version: int, offer: Offer, finding: str) -> None
 def _hold(decision: Decision, version: int, offer: Offer, finding: str) -> None:
     decision.set(challenger=Challenger(version=version, offer=offer, stage="approval"))
     reason = f"{_name(version, offer)} waits for your approval. {finding}"
-    decision.act("hold", f"{reason} To serve it: truegauge promote {version}", version, alert=True)
+    decision.act("hold", reason, version, advice=f"To serve it: truegauge promote {version}", alert=True)
 
 
 def _is_unproven(decision: Decision, version: int, offer: Offer) -> bool:
@@ -216,6 +216,10 @@ def _finding(offer: Offer, scores: Gate | None) -> str:
     if scores is None:
         return "There are no usable rows yet that both models can read and neither was trained on."
     return gate.finding(scores, get_metric(offer.card.metric))
+
+
+def _reject(decision: Decision, version: int, reason: str, *, alert: bool) -> None:
+    decision.act("reject", reason, version, advice=_serve_anyway(version), alert=alert)
 
 
 def _serve_anyway(version: int) -> str:

@@ -36,16 +36,16 @@ def broke(decision: Decision, evidence: ColumnsBroke) -> None:
         "truegauge accept"
     )
     harmless = not any(fault.matters for fault in evidence.breaks)
+    held = []
     if not harmless and state.serving is not None:
         wait = (
             "for as long as this lasts"
             if labels and labels.kind in NEVER_NORMAL
             else f"up to {counted(hold, 'window')}"
         )
-        then = f"The rows are scored but not used for training, and retraining waits {wait}. {then}"
-    decision.act(
-        "broken", " ".join([*told[:_MOST_TOLD], *more, then]), state.serving, alert=True, harmless=harmless
-    )
+        held = [f"The rows are scored but not used for training, and retraining waits {wait}."]
+    reason = " ".join([*told[:_MOST_TOLD], *more, *held])
+    decision.act("broken", reason, state.serving, advice=then, alert=True, harmless=harmless)
 
 
 def count_window(decision: Decision, window: WindowClosed) -> None:
@@ -87,11 +87,12 @@ def mended(decision: Decision, evidence: ColumnsMended) -> None:
         return
     harmful = [each for each in over if each.fault.matters]
     reason = f"Back to normal: {_names(over)}, since {evidence.origin}."
+    advice = ""
     if harmful and evidence.sources:
         reason += (
-            " Rows that still hold broken values are not used for training, model comparisons or baselines. "
-            f"Correct their source, and run: {reread_command(evidence.sources)}"
+            " Rows that still hold broken values are not used for training, model comparisons or baselines."
         )
+        advice = f"Correct their source, and run: {reread_command(evidence.sources)}"
     if evidence.windows:
         first, last = evidence.windows[0], evidence.windows[-1]
         which = (
@@ -100,7 +101,7 @@ def mended(decision: Decision, evidence: ColumnsMended) -> None:
         reason += f" {which} out of training, model comparisons and baselines until the labels are corrected."
     if not any(each.normal and each.fault.matters for each in decision.state.breaks):
         decision.set(relearn=None)
-    decision.act("mended", reason, state.serving, alert=True)
+    decision.act("mended", reason, state.serving, advice=advice, alert=True)
     learned = [each for each in harmful if each.normal]
     if learned:
         oldest = min(learned, key=lambda each: each.window)

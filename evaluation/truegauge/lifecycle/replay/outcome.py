@@ -197,7 +197,7 @@ class Replay(Result):
 
         def details(outcome: Outcome) -> dict[str, Any]:
             actions = [
-                {"window": window, "kind": action.kind, "version": action.version, "reason": action.reason}
+                {"window": window, "kind": action.kind, "version": action.version, "reason": action.finding}
                 for window, taken in outcome.actions.items()
                 for action in taken
             ]

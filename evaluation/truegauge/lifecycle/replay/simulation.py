@@ -1,6 +1,5 @@
 """Plays a history through the monitoring cycle. All that it supplies is the order of arrivals."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -274,7 +273,7 @@ class _Run:
         cycle = self.project.cycle
         actions: dict[int, tuple[Action, ...]] = {}
         for window, action in self.project.journal.actions:
-            actions[window] = (*actions.get(window, ()), _without_commands(action))
+            actions[window] = (*actions.get(window, ()), action)
         values, retrains = np.array(self.values), cycle.state().retrains
         return Outcome(
             values,
@@ -287,9 +286,3 @@ class _Run:
             np.array(self.losses),
             self.held,
         )
-
-
-def _without_commands(action: Action) -> Action:
-    """A replay's versions exist nowhere else, so a command in its reasons would act on the real project."""
-    sentences = re.split(r"(?<=\.) (?=[A-Z])", action.reason)
-    return action.but(reason=" ".join(each for each in sentences if "truegauge " not in each))

@@ -56,7 +56,7 @@ def coverage_warning(windows: Sequence[Window], level: float, *, standing: bool)
     return (
         f"The {level * 100:g}% prediction intervals held only {held:.0%} "
         f"of the latest {rows.sum():,} labels. "
-        "A refresh or a retrain renews them, and so does: truegauge evaluate"
+        "A refresh or a retrain renews them."
     )
 
 

@@ -130,7 +130,7 @@ def replay_page(replay: Replay, *, name: str, now: datetime | None = None) -> st
         TextTable(
             ("Decision", "Why"),
             [
-                (f"{KINDS[action.kind].title.capitalize()}\nwindow {w}", action.reason)
+                (f"{KINDS[action.kind].title.capitalize()}\nwindow {w}", action.finding)
                 for w, taken in outcome.actions.items()
                 for action in taken
             ],

@@ -274,6 +274,18 @@ def test_the_command_retrains_without_the_latest_window(scripted, caplog):
     assert "200 rows of window 2, kept back" in card and "no labelled reference rows" not in card
 
 
+def test_the_command_must_take_weights_where_labels_have_chances(scripted):
+    project, rows = scripted
+    project.configure(production={"label_chance": "chance"})
+    make_ready(rows[:200], rows["y"][:200])
+    rows = rows.assign(chance=np.where(rows.index < 3, 0.5, 1))
+    assert "Add the argument {weights}" in project.feed(rows)["actions"][-1]["reason"]
+
+    project.configure(retrain={"command": [sys.executable, "train.py", "{weights}", "{model}"]})
+    project.feed(arrivals(800, seed=2).assign(chance=1))
+    assert pd.read_parquet("given.parquet")["weight"].tolist() == [1] * 600 + [2] * 3 + [1] * 997
+
+
 def test_the_commands_model_gets_the_projects_threshold(scripted):
     project, rows = scripted
     project.configure(selection={"threshold": {"top": 0.1}})

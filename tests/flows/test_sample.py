@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from support.projects import arrivals
+from support.projects import arrivals, customers
 
 pytestmark = pytest.mark.direct
 
@@ -29,7 +29,7 @@ class Team:
 
     def label(self, name, first=None):
         """As a spreadsheet does it, which takes the zeros off the ids."""
-        sheet = pd.read_csv(f"labels/{name}")
+        sheet = pd.read_csv(f"labels/{name}", sep=None, engine="python")
         sheet["y"] = self.rows["y"].iloc[sheet["line"]].reset_index(drop=True)[:first]
         sheet.to_csv(f"labels/{name}", index=False, sep=";")
         return self.project.cli("monitor").out
@@ -55,6 +55,8 @@ def test_a_sheet_comes_back_from_a_spreadsheet_and_stands_for_all_rows(project, 
     team.label("one.csv")
     assert team.window()["labelled"] == 300
     assert team.window()["f1"] == pytest.approx(team.f1, abs=2 * done["margin"])
+    variance = project.run("status")["latest_windows"][0]["metrics"]["f1"]["variance"]
+    assert 1.96 * variance**0.5 == pytest.approx(done["margin"], rel=0.2)
 
     assert "exists already" in project.cli("sample", "--rows", "9", "--output", "labels/one.csv").err
     assert "read as rows" in project.cli("sample", "--rows", "9", "--output", "incoming/two.csv").err
@@ -63,6 +65,7 @@ def test_a_sheet_comes_back_from_a_spreadsheet_and_stands_for_all_rows(project, 
 def test_rounds_and_labels_that_come_by_another_way_leave_the_figure_fair(project):
     team = Team(project)
     team.sample("one.csv")
+    assert "wait for at least a fifth" in team.label("one.csv", first=30)
     assert "50% labelled" in team.label("one.csv", first=150)
     first = team.window()
     assert first["labelled"] == 150
@@ -103,6 +106,33 @@ def test_a_draw_whose_sheet_was_not_written_is_written_next_time(project):
     assert "no sheet of this project" in project.cli("monitor").out
 
 
+def test_rows_that_came_with_a_chance_are_not_drawn_and_reread_corrects_only_theirs(project):
+    rows = arrivals(2000)
+    rows["p"] = 1 / (1 + np.exp(2 - 2 * rows["a"] - rows["b"]))
+    declined = rows["p"] > 0.5
+    rows = rows.assign(
+        chance=np.where(declined, 0.25, 1), y=rows["y"].where(declined & (rows.index % 4 == 0))
+    )
+    project.configure(
+        data={"source": None, "task": "binary"},
+        production={"prediction": "p", "label_chance": "chance", "labels": "labels", "window": 2000},
+    )
+    project.feed(rows.assign(chance=rows["chance"].replace(0.25, 0.5)))
+    project.run("sample", "--rows", "200", "--output", "labels/one.csv")
+    sheet = pd.read_csv("labels/one.csv")
+    assert not sheet["id"].isin(rows["id"][declined]).any()
+
+    project.write("incoming/0001.csv", rows)
+    assert f"corrected in {declined.sum()} rows" in project.cli("reread", "0001.csv").out
+    truth = arrivals(2000).set_index("id")["y"]
+    project.write("labels/one.csv", sheet.assign(y=truth[sheet["id"]].to_numpy()))
+    project.run("monitor")
+    recall = project.run("status")["latest_windows"][0]["metrics"]["recall"]["value"]
+    assert recall == pytest.approx(declined[truth.to_numpy() == 1].mean(), abs=0.08)
+    project.run("card", "--report", "card.html")
+    assert "effective rows" in (project.folder / "card.html").read_text()
+
+
 def test_a_ranking_is_measured_from_whole_groups_and_not_from_thinned_ones(project):
     rows = arrivals(2020).assign(query=np.arange(2020) // 10, chance=0.5)
     rows["p"] = 1 / (1 + np.exp(-rows["a"]))
@@ -115,3 +145,18 @@ def test_a_ranking_is_measured_from_whole_groups_and_not_from_thinned_ones(proje
     project.feed(rows.assign(y=rows["y"].where(drawn)))
     project.run("export", "windows", "--output", "windows.csv")
     assert pd.read_csv("windows.csv")["ndcg(5)"].notna().tolist() == [True, False]
+
+
+def test_no_challenger_is_judged_on_thinned_groups(project):
+    project.train(
+        customers(600).assign(query=np.arange(600) // 10),
+        data={"group": "query"},
+        selection={"metric": "ndcg(5)"},
+        validation={"technique": "kfold(3)"},
+        production={"label_chance": "chance", "window": 400},
+        retrain={"refresh": 2},
+    )
+    rows = arrivals(820).assign(query=100 + np.arange(820) // 10, chance=0.5)
+    done = project.feed(rows.assign(y=rows["y"].where(rows.index % 2 == 0)))
+    assert (done["champion"], done["actions"][-1]["kind"]) == (1, "failed")
+    assert "label whole groups" in " ".join(done["reasons"])

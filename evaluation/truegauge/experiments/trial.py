@@ -23,9 +23,10 @@ from truegauge.experiments.logs.covariates import read_covariates
 from truegauge.experiments.logs.outcomes import Outcomes, columns_of
 from truegauge.experiments.logs.units import Units, find_units
 from truegauge.metrics.catalogue import FAMILIES
+from truegauge.metrics.chances import are_thinned
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import METRICS, Metric, get_metric, is_built_in
-from truegauge.metrics.score import influence, score, score_weighted
+from truegauge.metrics.score import PART_OF_A_GROUP, influence, score, score_weighted
 
 TrialOutcome = Literal["running", "won", "lost", "guardrail", "invalid", "deadline"]
 
@@ -223,6 +224,8 @@ def split_contrast(metric: Metric, predictions: Predictions, units: Units) -> Co
     by_group = metric.by_group and predictions.groups is not None
     if by_group and pd.Series(of_row).groupby(predictions.groups).nunique().max() > 1:
         return Contrast(math.nan, math.nan, reason="a group has rows of several units")
+    if by_group and predictions.chances is not None and are_thinned(np.asarray(predictions.groups), labelled):
+        return Contrast(math.nan, math.nan, reason=PART_OF_A_GROUP)
     samples, counts = [], []
     for arm, members in units.arms.items():
         rows = np.flatnonzero(labelled & np.isin(of_row, members))

@@ -42,22 +42,16 @@ class _Stakes(NamedTuple):
 
 
 def draw_rows(
-    metric: Metric,
-    rows: Predictions,
-    count: int,
-    random: np.random.Generator,
-    earlier: Draw,
-    answerable: Floats | float = 1.0,
+    metric: Metric, rows: Predictions, count: int, random: np.random.Generator, earlier: Draw
 ) -> Draw:
-    """Ask for `count` more rows. `answerable` is the chance that a row which is asked for has an outcome."""
+    """Ask for `count` more rows."""
     if count < 1:
         raise InputError(f"The number of rows to label is {count}.", "It must be at least 1.")
     if metric.custom and not metric.by_group:  # raises now if it takes no weights, before anyone labels
         score(metric, replace(rows, truth=rows.predicted).by_chance(np.full(len(rows), 0.3)))
     if metric.by_group:
         return _whole_groups(rows, count, random, earlier)
-    worth = _worth(metric, rows) / np.sqrt(answerable)
-    return _top_up(earlier, worth, count, line_up(rows, random), random)
+    return _top_up(earlier, _worth(metric, rows), count, line_up(rows, random), random)
 
 
 def _whole_groups(rows: Predictions, count: int, random: np.random.Generator, earlier: Draw) -> Draw:
@@ -141,18 +135,19 @@ def draw_evenly(chances: Floats, order: Ints, random: np.random.Generator) -> Ar
 
 
 def expected_margin(
-    metric: Metric, rows: Predictions, chances: Floats, labelled: Predictions | None = None
+    metric: Metric, rows: Predictions, chances: Floats, labelled: Predictions | None = None, *, even: bool
 ) -> float | None:
     """Half the width of the 95% interval that labels at these chances will give. None if it is unknown.
 
     It rests on the model's probabilities, or else on how the metric varies in other, `labelled` rows.
+    `even` is whether that interval allows for a systematic sample, as `score` does and a window does not.
     """
     stakes = None if rows.probabilities is None else _stakes(metric, rows)
     if stakes is not None:
         noise = stakes.likeliest * (1 - stakes.likeliest) * stakes.swing**2 / chances
         jumps = (stakes.swing / chances) ** 2 * (1 - chances)
         surprise = np.average(jumps, weights=noise) if noise.any() else 0
-        variance = noise.sum() + stakes.mean @ stakes.mean + surprise
+        variance = noise.sum() + np.sum(stakes.mean**2 / (1 if even else chances)) + surprise
     elif labelled is not None:
         variance = score(metric, labelled).variance * len(labelled) * np.mean(1 / chances) / len(rows)
     else:

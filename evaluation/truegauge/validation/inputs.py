@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -140,6 +141,17 @@ def weights_of(values: Any, rows: int) -> Floats | None:
             f"The least weight is {weights.min():g}.", "None may be negative, and some must be above 0."
         )
     return weights
+
+
+def require_one_order(**given: Any) -> None:
+    """Rows are paired by position. Labels that were merged back in by index may have left that order."""
+    indexes = {name: each.index for name, each in given.items() if isinstance(each, pd.Series | pd.DataFrame)}
+    for (name, index), (other, others) in combinations(indexes.items(), 2):
+        if len(index) == len(others) and not index.equals(others) and index.isin(others).all():
+            raise InputError(
+                f"{name} and {other} have the same index in another order, and rows are paired by position.",
+                "Put them in one order with .loc, or pass .to_numpy() if the positions are right.",
+            )
 
 
 def chances_of(values: Any, labelled: Array) -> Floats:

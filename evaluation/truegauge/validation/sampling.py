@@ -31,7 +31,7 @@ def sample(
 
     The frame says whether each row is `chosen`, and its `label_chance`, which `score` needs.
     `attrs["margin"]` is half the width that the 95% interval will have if the probabilities are right,
-    and None if there are none.
+    and None if there are none. For a model that has drifted, the interval can be twice as wide.
 
     Args:
         predictions: Numbers, the positive class's probabilities, or a column of probabilities for each class.
@@ -49,6 +49,7 @@ def sample(
         >>> int(plan.chosen.sum()), plan.label_chance[:4].round(2).tolist()
         (100, [0.03, 0.03, 0.04, 0.1])
     """
+    inputs.require_one_order(predictions=predictions, earlier=earlier, groups=groups, weights=weights)
     truth, task = _stand_in_truth(predictions, metric)
     options = {"threshold": threshold, "groups": groups, "weights": weights}
     naive = np.zeros(len(truth)) if task == "regression" else None
@@ -59,7 +60,7 @@ def sample(
     drawn = draw_rows(scored.metrics[0], scored.predictions, rows, random, before)
     index = predictions.index if isinstance(predictions, pd.Series | pd.DataFrame) else None
     plan = pd.DataFrame({"chosen": drawn.asked, "label_chance": drawn.chances}, index)
-    plan.attrs["margin"] = expected_margin(scored.metrics[0], scored.predictions, drawn.chances)
+    plan.attrs["margin"] = expected_margin(scored.metrics[0], scored.predictions, drawn.chances, even=True)
     return plan
 
 

@@ -123,6 +123,8 @@ def score(
         >>> print(scored["roc_auc"])
         0.7500 (95% interval 0.6510 to 0.8490)
     """
+    if label_chance is not None:
+        inputs.require_one_order(y=y, predictions=predictions, label_chance=label_chance)
     truth, labelled = (inputs.column(y, "y", None), None) if label_chance is None else _with_gaps_filled(y)
     table, asked = as_frame(predictions), inputs.listed_metrics(metrics)
     if np.ndim(predictions if table is None else table) == 2 and np.shape(predictions)[1] > 1:

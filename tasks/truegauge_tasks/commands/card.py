@@ -184,6 +184,11 @@ def _in_production(
     labelled = Sample(rows.X, predictions).take(counts).labelled()
     source = f"{counted(len(labelled), 'labelled row')} in closed windows, of {which}"
     remark = "They are scored together, which can differ from the mean of their windows."
+    if predictions.chances is not None:
+        worth = counted(round(labelled.predictions.effective_rows), "effective row")
+        remark += f" Each weighs 1 / its label chance, which makes them worth {worth}."
+    if state.coverage:
+        remark += f" {state.coverage.sentence}"
     scored = ScoredRows("In production", source, rows.take(counts), labelled.predictions, remark)
     if record.profile is None or not fit.any():
         return Service(history, (), "There are no rows to measure drift on, or none to compare with."), scored

@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+import pandas as pd
+
+from truegauge.arrays import Floats
 from truegauge.errors import InputError
 from truegauge.lifecycle import responses
+from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.steps.columns import inspect_columns
+from truegauge.wording import counted
 from truegauge_tasks.commands.respond import on_the_record, source_name
 from truegauge_tasks.ingest.corrections import read_correction, save_correction
 from truegauge_tasks.ingest.identity import places_by_position
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.feeds import feeds
-from truegauge_tasks.store import rows
+from truegauge_tasks.store import draws, rows
+from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.versions.catalogue import cycle_of
 
@@ -49,5 +56,20 @@ def _reread(work: Workspace, production: Production, name: str) -> int:
         if line_of.empty:
             raise InputError(f"No row of {correction.name} is stored.", "To score it: truegauge monitor")
         responses.replace_rows(cycle_of(work), correction.name, correction.table, line_of)
+        _correct_chances(db, cycle_of(work), production.label_chances(correction.table), line_of)
         save_correction(db, production, correction)
     return len(line_of)
+
+
+def _correct_chances(db: Transaction, cycle: Cycle, given: Floats | None, line_of: pd.Series) -> None:
+    """Rows that `sample` drew among keep the chances of that draw."""
+    if given is None:
+        return
+    start, stop = int(line_of.index.min()), int(line_of.index.max()) + 1
+    line_of = line_of[~line_of.index.isin(draws.so_far(db, start, stop).index)]
+    positions, new = line_of.index.to_numpy(), given[line_of.to_numpy()]
+    old = cycle.log.label_chances(start, stop)[positions - start]
+    differs = np.nan_to_num(old, nan=1) != np.nan_to_num(new, nan=1)
+    if differs.any():
+        cycle.log.set_chances(positions[differs], np.where(new < 1, new, np.nan)[differs])
+        cycle.record("reread", f"The label chance was corrected in {counted(int(differs.sum()), 'row')}.")

@@ -78,41 +78,45 @@ def _draw(
 ) -> tuple[int, float | None, str]:
     """The number of the new draw, the margin that it will give, and a sentence on it."""
     log, metric = cycle.log, production.metrics[0]
-    positions, earlier, own = _candidates(db, cycle, production, count, period)
+    positions, earlier = _candidates(db, cycle, production, count, period)
     _, served = log.served(int(positions[0]), int(positions[-1]) + 1, production)
     rows = served.without_chances().take(positions - positions[0])
     if production.record.ranks_only:
         rows = replace(rows, probabilities=None)
     before = draws.sheets(db)
     random = np.random.default_rng([len(before), log.count()])
-    drawn = draw_rows(metric, rows, count, random, earlier, own)
+    drawn = draw_rows(metric, rows, count, random, earlier)
     asked = drawn.asked & ~earlier.asked
-    draw = draws.add(db, str(output), positions, drawn.chances - earlier.chances, own, asked)
+    draw = draws.add(db, str(output), positions, drawn.chances - earlier.chances, asked)
 
     told = f"Chose {asked.sum():,} of {counted(len(positions), 'row')} for {metric.label}"
     told += f", beside {earlier.asked.sum():,} that were chosen before." if earlier.asked.any() else "."
-    margin = expected_margin(metric, rows, drawn.chances * own, _reference(cycle, production))
+    margin = expected_margin(metric, rows, drawn.chances, _reference(cycle, production), even=False)
     if margin is not None:
         about = number(float(f"{margin:.2g}"))
-        told += f" Together they should give a 95% interval of ±{about}, or more if the model has got worse."
-    if earlier.asked.any() and (out := [each.output for each in before if not each.is_back]):
+        told += (
+            f" Together they should give a 95% interval of ±{about}, or twice that if the model has drifted."
+        )
+    out = [each.output for each in before if not each.is_back]
+    if out and (earlier.asked.any() or not before[-1].is_back):
         told += f" The labels of {out[-1]} are still needed."
     return draw, margin, told
 
 
 def _candidates(
     db: Transaction, cycle: Cycle, production: Production, count: int, period: Period
-) -> tuple[Array, Draw, Array]:
-    """The positions to draw among, the earlier rounds on them, and the chances that they came with."""
+) -> tuple[Array, Draw]:
+    """The positions to draw among, and the earlier rounds on them."""
     log = cycle.log
     start, stop = log.first_kept(), log.count()
     if start == stop:
         raise InputError("No production row has been scored yet.", "Run truegauge monitor first.")
     so_far = draws.so_far(db, start, stop).reindex(range(start, stop))
     was_drawn, asked = so_far["share"].notna().to_numpy(), (so_far["asked"] > 0).to_numpy()
-    own = np.where(was_drawn, so_far["own_chance"], np.nan_to_num(log.label_chances(start, stop), nan=1))
+    # A row that came with a chance is in a sample already: those like it that were let through stand for it.
+    in_a_sample = log.label_chances(start, stop) < 1
     # Rows that an earlier round has labelled stay in, since their chances rise with their neighbours'.
-    wanted = (pd.isna(log.labels(start, stop)) | was_drawn) & (own > 0)
+    wanted = (pd.isna(log.labels(start, stop)) & ~in_a_sample) | was_drawn
     wanted &= log.timely(start, stop) & ~log.excluded(start, stop, "hand")
     if period:
         wanted &= period.holds(row_times(log, production, start, stop))
@@ -120,9 +124,12 @@ def _candidates(
         wanted &= ~was_drawn
     if not (wanted & ~asked).any():
         which = "No row of that period" if period else "No row"
-        raise InputError(f"{which} is left to choose: each has a label, is on a sheet, or cannot get one.")
+        raise InputError(
+            f"{which} is left to choose: each has a label, is on a sheet, is excluded, or came with a label "
+            "chance below 1."
+        )
     earlier = Draw(asked[wanted], so_far["share"].fillna(0).round(12).clip(upper=1).to_numpy()[wanted])
-    return start + np.flatnonzero(wanted), earlier, own[wanted]
+    return start + np.flatnonzero(wanted), earlier
 
 
 def _reference(cycle: Cycle, production: Production) -> Predictions | None:

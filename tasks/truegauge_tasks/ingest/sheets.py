@@ -33,12 +33,7 @@ def settle(db: Transaction) -> tuple[str, ...]:
     if not draws.sheets(db):
         return ()
     draws.release_labelled(db)
-    notes = [
-        f"{sheet.output} is {percent(sheet.returned, 0)} labelled. The figures take the other rows to be "
-        "like those, which is wrong if the hard ones were skipped."
-        for sheet in draws.follow_returns(db)
-        if sheet.returned < _ALL_BUT_A_FEW
-    ]
+    notes = [_partly_back(sheet) for sheet in draws.follow_returns(db) if sheet.returned < _ALL_BUT_A_FEW]
     held = rows.count_held_labels(db, 0, rows.count(db))
     if held > (facts.get(db, _HELD) or 0):
         notes.append(
@@ -47,3 +42,13 @@ def settle(db: Transaction) -> tuple[str, ...]:
         )
     facts.put(db, _HELD, held or None)
     return tuple(notes)
+
+
+def _partly_back(sheet: draws.Sheet) -> str:
+    so_far = f"{sheet.output} is {percent(sheet.returned, 0)} labelled."
+    if not sheet.is_back:
+        return f"{so_far} Its windows, and those after them, wait for at least a fifth of it."
+    return (
+        f"{so_far} The figures take the other rows to be like those, which is wrong if the hard ones were "
+        "skipped."
+    )

@@ -23,7 +23,7 @@ _WITH_ROWS = draws.join(row_table, draws.c.position == row_table.c.position)
 class Sheet(NamedTuple):
     output: str
     written: bool = False
-    returned: float = 0  # its labels, as a share of those that could come
+    returned: float = 0  # the share of its rows that have a label
 
     @property
     def is_back(self) -> bool:
@@ -42,15 +42,15 @@ def save_sheet(db: Transaction, number: int, sheet: Sheet) -> None:
 
 
 def so_far(db: Transaction, start: int, stop: int) -> pd.DataFrame:
-    """By position: a row's `share` of all draws, its `own_chance`, and whether it was `asked` for."""
-    sums = sa.func.sum(draws.c.share), sa.func.max(draws.c.own_chance), sa.func.count(draws.c.ticket)
+    """By position: a row's `share` of all draws, and whether it was `asked` for."""
+    sums = sa.func.sum(draws.c.share), sa.func.count(draws.c.ticket)
     stretch = sa.select(draws.c.position, *sums).where(_STANDS, draws.c.position.between(start, stop - 1))
     found = db.execute(stretch.group_by(draws.c.position)).all()
-    frame = pd.DataFrame(found, columns=["position", "share", "own_chance", "asked"], dtype=float)
+    frame = pd.DataFrame(found, columns=["position", "share", "asked"], dtype=float)
     return frame.astype({"position": np.intp}).set_index("position")
 
 
-def add(db: Transaction, output: str, positions: Array, shares: Floats, own: Floats, asked: Array) -> int:
+def add(db: Transaction, output: str, positions: Array, shares: Floats, asked: Array) -> int:
     """Record a draw among these rows. Returns its number."""
     number = len(sheets(db)) + 1
     save_sheet(db, number, Sheet(output))
@@ -58,7 +58,7 @@ def add(db: Transaction, output: str, positions: Array, shares: Floats, own: Flo
     codes = np.random.default_rng().choice(16**10, asked.sum(), replace=False)
     tickets = np.full(len(positions), None, object)
     tickets[asked] = np.char.mod(f"sheet{number}-%010x", codes).tolist()
-    entries = {"draw": number, "position": positions, "share": shares, "own_chance": own}
+    entries = {"draw": number, "position": positions, "share": shares}
     frame = pd.DataFrame(entries).assign(ticket=pd.Series(tickets, dtype=object))
     db.execute(draws.insert(), frame[(shares > 0) | asked].to_dict("records"))
 
@@ -81,11 +81,11 @@ def asked_for(db: Transaction, number: int | None = None) -> pd.DataFrame:
 
 def follow_returns(db: Transaction) -> list[Sheet]:
     """Lower the chances of each draw to the share of it that came back. Returns the sheets that changed."""
-    counts = sa.select(draws.c.draw, sa.func.count(row_table.c.label), sa.func.sum(draws.c.own_chance))
+    counts = sa.select(draws.c.draw, sa.func.count(row_table.c.label), sa.func.count())
     counts = counts.select_from(_WITH_ROWS).where(draws.c.ticket.is_not(None), _STANDS)
     before, changed = sheets(db), {}
-    for number, labelled, possible in db.execute(counts.group_by(draws.c.draw)).all():
-        if (returned := min(labelled / possible, 1)) != before[number - 1].returned:
+    for number, labelled, asked in db.execute(counts.group_by(draws.c.draw)).all():
+        if (returned := labelled / asked) != before[number - 1].returned:
             changed[number] = before[number - 1]._replace(returned=returned)
             save_sheet(db, number, changed[number])
     if changed:
@@ -96,15 +96,13 @@ def follow_returns(db: Transaction) -> list[Sheet]:
 def _renew_chances(db: Transaction, numbers: list[int]) -> None:
     """Of the rows of these draws. Until a sheet for a row is back, windows wait for all that was asked."""
     touched = sa.select(draws.c.position).where(draws.c.draw.in_(numbers)).correlate(None)
-    columns = ["position", "draw", "share", "own_chance"]
-    wanted = sa.select(*(draws.c[name] for name in columns)).where(_STANDS, draws.c.position.in_(touched))
-    found = pd.DataFrame(db.execute(wanted).all(), columns=columns)
+    wanted = sa.select(draws.c.position, draws.c.draw, draws.c.share)
+    entries = db.execute(wanted.where(_STANDS, draws.c.position.in_(touched))).all()
+    found = pd.DataFrame(entries, columns=["position", "draw", "share"])
     returned = np.array([sheet.returned for sheet in sheets(db)])[found["draw"] - 1]
     found = found.assign(back=found["share"] * returned, is_back=returned >= _IS_BACK)
-    each = found.groupby("position").agg(
-        {"share": "sum", "back": "sum", "is_back": "any", "own_chance": "max"}
-    )
-    chances = each["back"].where(each["is_back"], each["share"]).round(12).clip(upper=1) * each["own_chance"]
+    each = found.groupby("position").agg({"share": "sum", "back": "sum", "is_back": "any"})
+    chances = each["back"].where(each["is_back"], each["share"]).round(12).clip(upper=1)
     positions = each.index.to_numpy()
     stored = rows.chances(db, int(positions[0]), int(positions[-1]) + 1)[positions - positions[0]]
     differs = chances.to_numpy() != stored
@@ -118,11 +116,10 @@ def release_labelled(db: Transaction) -> None:
     complete = passed_over.having(sa.func.count(row_table.c.label) >= _NEARLY_ALL * sa.func.count())
     freed = sa.select(row_table.c.position).where(row_table.c.asked.is_not(None), block.in_(complete))
     in_freed = draws.c.position.in_(freed.correlate(None))
-    found = db.execute(sa.select(draws.c.position, draws.c.own_chance).where(_STANDS, in_freed)).all()
-    if not found:
+    positions = db.scalars(sa.select(draws.c.position).where(_STANDS, in_freed)).all()
+    if not positions:
         return
-    positions, own = np.array(found, float).T
-    rows.set_chances(db, positions.astype(np.intp), np.where(own < 1, own, np.nan))
+    rows.set_chances(db, np.array(positions), np.full(len(positions), np.nan))
     db.execute(draws.delete().where(in_freed, draws.c.ticket.is_(None)))
     db.execute(draws.update().where(in_freed).values(share=None))
     db.execute(row_table.update().where(block.in_(complete)).values(asked=None))

@@ -85,7 +85,6 @@ draws = Table(
     Column("position", BigInteger, primary_key=True),
     Column("draw", Integer, primary_key=True),
     Column("share", Double),  # what it added to the chance of being asked for; empty once all are labelled
-    Column("own_chance", Double, nullable=False),  # that the row came with
     Column("ticket", Text, index=True),  # its name on the sheet, if it was chosen
 )
 

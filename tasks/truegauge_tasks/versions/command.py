@@ -9,6 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+import numpy as np
+import pandas as pd
+
 from truegauge.config.section import write_duration
 from truegauge.data.columns import match_columns
 from truegauge.data.dataset import Dataset
@@ -43,16 +46,26 @@ _ROWS_TRIED = 500
 
 def train(work: Workspace, log: Callable[[str], None], rows: Dataset) -> Foreign:
     """Raises InputError where the command fails, or saves no model that answers."""
+    if rows.chances is not None and not any(
+        "{weights}" in part for part in work.settings.retrain.command or ()
+    ):
+        raise InputError(
+            "Only some rows had their chance of a label, so without weights the command would learn a bias.",
+            "Add the argument {weights} to it: a Parquet file with the `weight` of each row in {rows}.",
+        )
     schema, named = rows.schema, work.settings.retrain.python
     python = processes.interpreter(named, work.project.folder) if named else champions_python(work)
     X = rows.X[[name for name in dict.fromkeys([*schema.order, *rows.X]) if name in rows.X]]
     labels = own_labels(schema)
     with tempfile.TemporaryDirectory(prefix="truegauge-retrain-") as folder:
-        file, saved = Path(folder, "rows.parquet"), Path(folder, "model")
+        file, weights, saved = (Path(folder, name) for name in ("rows.parquet", "weights.parquet", "model"))
         X.assign(**{schema.target: rows.y if labels is None else labels[rows.y]}).to_parquet(
             file, index=False
         )
-        _run(work, file, saved, log)
+        pd.DataFrame({"weight": np.ones(len(X)) if rows.weights is None else rows.weights}).to_parquet(
+            weights
+        )
+        _run(work, {"{rows}": file, "{weights}": weights, "{model}": saved}, log)
         if not (saved / "MLmodel").is_file():
             raise InputError(
                 "The training command saved no MLflow model at {model}.", "End it with save_model."
@@ -89,11 +102,11 @@ def save(work: Workspace, made: CommandsModel, history: tuple[str, ...]) -> str:
     return run.id
 
 
-def _run(work: Workspace, rows: Path, model: Path, log: Callable[[str], None]) -> None:
+def _run(work: Workspace, paths: dict[str, Path], log: Callable[[str], None]) -> None:
     settings = work.settings.retrain
-    command = [
-        part.replace("{rows}", str(rows)).replace("{model}", str(model)) for part in settings.command or ()
-    ]
+    command = list(settings.command or ())
+    for name, path in paths.items():
+        command = [part.replace(name, str(path)) for part in command]
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
             [sys.executable, "-P", lifeline.__file__, *command],

@@ -204,3 +204,12 @@ def test_a_model_that_is_right_or_plainly_wrong_shows_no_cliff(rate):
     scores = random.random((100, 2000))
     found = [find_cliff(each, random.random(2000) < rate(each), are_chances=True) for each in scores]
     assert sum(edge is not None for edge in found) <= 2
+
+
+def test_a_floor_that_only_the_labelled_rows_miss_says_so_and_starts_no_retrain():
+    project, rows = Watched(production=CHANCES, alarm={"floor": 0.85}), stream(5 * WINDOW, seed=1)
+    accepted = signal(rows) < 1
+    assert roc_auc_score(rows.y, signal(rows)) > 0.85
+    kinds = run(project, rows.assign(chance=1.0 * accepted), accepted)
+    assert "only the kinds of rows that get a label" in project.state.alarms[0].reason
+    assert "retrain" not in kinds

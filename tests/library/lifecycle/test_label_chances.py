@@ -115,3 +115,17 @@ def test_weighted_skill_is_that_of_repeated_rows_but_less_sure(binary):
         rank_skill(repeated.a.values, repeated.y.values, binary=binary).value
     )
     assert weighted.error > rank_skill(rows.a.to_numpy(), rows.y.to_numpy(), binary=binary).error
+
+
+def test_a_window_whose_sampled_labels_never_came_gets_no_score_and_teaches_nothing():
+    project = Watched(production=CHANCES | {"window": 1000, "label_deadline": "1h"}, retrain={"refresh": 2})
+    rows = stream(2600, seed=1)
+    rows["chance"] = np.where((rows.y == 1) & (rows.index % 4 == 0), 1, 0.2)  # complaints, and a sample
+    sampled = (rows.index % 5 == 0) & (rows.index >= 900)
+    feed(project, rows, (rows.chance == 1) | sampled)
+    project.now += 7200
+    project.monitor()
+    lost, whole = (each.record.metrics["roc_auc"] for each in project.log.windows(1, 2))
+    assert (lost.value, whole.reason) == (None, None)
+    assert "labels of the sampled rows are missing" in lost.reason
+    assert set(prepare_retrain(project.cycle, 1).timeline.windows) == {0, 2}

@@ -7,6 +7,9 @@ from sklearn.metrics import average_precision_score, recall_score, roc_auc_score
 
 import truegauge as tg
 from truegauge.comparison.difference import by_row
+from truegauge.errors import InputError
+from truegauge.experiments.logs.units import find_units
+from truegauge.experiments.trial import split_contrast
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score, score_blocks
@@ -132,3 +135,24 @@ def test_labels_that_do_not_fit_their_chances_are_noticed():
     accepted = positive < 0.8
     left_out = tg.score(np.where(accepted, y, np.nan), positive, label_chance=accepted)
     assert f"leaves out {np.sum(~accepted)} rows" in left_out.summary
+
+
+def test_labels_that_came_back_in_another_order_are_refused():
+    y, positive = (pd.Series(each).sample(frac=1, random_state=0) for each in population(2000, shift=-1))
+    plan = tg.sample(positive, rows=200, metric="f1")
+    y = y.where(plan.chosen)
+    assert tg.score(y, positive, label_chance=plan.label_chance).to_dict()["labels"] == 200
+    with pytest.raises(InputError, match="y and predictions have the same index in another order"):
+        tg.score(y.sort_index(), positive, label_chance=plan.label_chance)
+    with pytest.raises(InputError, match="predictions and earlier"):
+        tg.sample(positive, rows=50, metric="f1", earlier=plan.sort_index())
+
+
+def test_a_split_trial_gives_no_ranking_for_thinned_groups():
+    y, positive = population(2000, shift=0)
+    rows, groups = np.arange(2000), np.arange(2000) // 10
+    truth = np.where(rows % 2, y, np.nan)
+    served = Predictions(truth, y, np.c_[1 - positive, positive], None, 2, groups)
+    units = find_units(pd.Series(np.where(groups % 2, "new", "old")), pd.Series(groups), "old", None)
+    found = split_contrast(get_metric("ndcg(5)"), served.by_chance(np.where(rows % 2, 0.5, 1)), units)
+    assert "label whole groups" in found.reason

@@ -188,7 +188,7 @@ def _start_retrain(decision: Decision) -> Action | None:
     elif selects and state.relearn is not None and state.window > state.relearn:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.relearn)
         reason = f"The data has changed since window {state.relearn}, so {runs} again."
-    elif selects and state.alarms and seen:
+    elif selects and state.calls_for_retrain and seen:
         retrain = Retrain(number=state.started + 1, cause="alarm", since=state.dropped_since)
         reason = f"An alarm is active, so {runs} again with the labelled production rows."
     elif every and age >= every:
@@ -220,4 +220,6 @@ def _what_happens_next(decision: Decision) -> str:
         if settings.refresh:
             return "Alarms start no retrain (retrain.on_alarm); the periodic refresh goes on."
         return "Alarms start no retrain (retrain.on_alarm). To train a challenger: truegauge evaluate"
+    if not decision.state.calls_for_retrain:
+        return "It starts no retrain, unless the score also falls below its baseline."
     return _obstacle(decision) or "Retraining starts once a window of the champion has its labels."

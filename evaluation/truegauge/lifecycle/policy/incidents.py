@@ -154,6 +154,10 @@ def _floor_alarm(decision: Decision, champion: Tracked, name: str, floor: float)
         f"{metric.label} was {number(latest[-1].value)} in {_when(latest[-1])}{earlier}, "
         f"which is worse than the floor of {number(floor)}."
     )
+    if decision.state.leaves_rows_out:
+        reason += (
+            " That is on only the kinds of rows that get a label, which a floor for all rows does not fit."
+        )
     return Alarm(
         kind="floor",
         subject=metric.name,

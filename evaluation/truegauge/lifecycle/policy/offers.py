@@ -106,7 +106,7 @@ def trial_ended(decision: Decision, result: TrialEnded) -> None:
 def champion_stays(decision: Decision) -> str:
     state = decision.state
     stays = f"Version {state.champion.version} keeps serving" if state.champion else "No model serves"
-    if state.alarms and decision.settings.retrain.on_alarm:
+    if state.calls_for_retrain and decision.settings.retrain.on_alarm:
         wait = max(state.cooldown - state.window, 1)
         return (
             f"{stays}; if the alarm is still active in {counted(wait, 'window')}, retraining is tried again."

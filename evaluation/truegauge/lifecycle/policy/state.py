@@ -254,6 +254,16 @@ class State(Stored):
         return bool(self.alarms) or any(drop.is_alarm for drop in self.open_drops)
 
     @property
+    def leaves_rows_out(self) -> bool:
+        """Whether the figures are those of only some kinds of rows."""
+        return self.coverage is not None and self.coverage.narrows
+
+    @property
+    def calls_for_retrain(self) -> bool:
+        """A floor that was set for all rows may be out of any model's reach on those that get a label."""
+        return any(alarm.kind != "floor" or not self.leaves_rows_out for alarm in self.alarms)
+
+    @property
     def metric_is_down(self) -> bool:
         own = any(alarm.of_the_metric for alarm in self.alarms)
         return own or any(drop.kind == "drop" for drop in self.open_drops)

@@ -119,7 +119,8 @@ def retrain(
     timeline = timeline.until(state.window)
     if not numbers:
         raise InputError(
-            "There is nothing new to learn from: no closed window holds labels, or they are all of one class."
+            "There is nothing new to learn from: no closed window holds labels that can be used, or they are "
+            "all of one class."
         )
     name, latest = metric_name(settings, timeline.dataset), numbers[-1]
     metric = metric_for(name, timeline.dataset.schema, settings)

@@ -19,7 +19,9 @@ from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.retraining.evidence import MOST_WINDOWS
 from truegauge.lifecycle.retraining.sampling import RowSample
 from truegauge.lifecycle.retraining.timeline import Timeline
-from truegauge.lifecycle.row_log import RowLog
+from truegauge.lifecycle.row_log import ClosedWindow, RowLog
+from truegauge.metrics.chances import LABELS_LOST
+from truegauge.metrics.score import PART_OF_A_GROUP
 from truegauge.wording import listed
 
 
@@ -74,6 +76,9 @@ def _closed_rows(
     if schema.task == "multiclass":
         schema = with_classes(schema, log.distinct_labels(start, stop))
     fit = log.fit_to_learn(start, stop, state.held)
+    if (log.label_chances(start, stop) < 1).any():
+        for window in filter(_is_unfair, log.windows(after + 1, state.window)):
+            fit[max(window.start - start, 0) : max(window.stop - start, 0)] = False
     parts, raw = [], []
     unread, why = 0, ""
     for first, table in log.tables(start, stop):
@@ -106,6 +111,12 @@ def _closed_rows(
     if 0 in numbers:
         production = production.take(order)
     return _Gathered(production, numbers[order], raw, findings, sample.taken_from)
+
+
+def _is_unfair(window: ClosedWindow) -> bool:
+    """Whether no weight makes its labels stand for its rows. Without the other rows, that would not show."""
+    deciding = next(iter(window.record.metrics.values()))
+    return deciding.reason in (LABELS_LOST, PART_OF_A_GROUP)
 
 
 def _without_stale(closed: _Gathered, history: Dataset) -> _Gathered:

@@ -81,11 +81,14 @@ def _baseline(cycle: Cycle, production: Production, coverage: Coverage | None) -
     return baseline.points(tested.predictions, order, production.metrics[0], production.settings)
 
 
+def _default(production: Production) -> float:
+    return float(read_labels(np.array([production.default_label()], object), production.schema)[0])
+
+
 def _reported(cycle: Cycle, production: Production, start: int, stop: int) -> Array:
     """The rows that have another label than the default."""
-    default = np.array([production.default_label()], object)
     y = read_labels(cycle.log.labels(start, stop), production.schema)
-    return np.asarray(~np.isnan(y) & (y != read_labels(default, production.schema)))
+    return np.asarray(~np.isnan(y) & (y != _default(production)))
 
 
 class _Rows:
@@ -118,10 +121,7 @@ class _Rows:
         """In closed windows too, since it may have taken several to tell."""
         cycle, production, span = self.cycle, self.production, (self.start, self.stop)
         log, reported = cycle.log, _reported(cycle, production, *span)
-        default_is_positive = read_labels(np.array([production.default_label()], object), production.schema)[
-            0
-        ]
-        scores = 1 - self.scores if default_is_positive else self.scores
+        scores = 1 - self.scores if _default(production) else self.scores
         before, declined = self.declined.copy(), self.declined
         unexplained = self.timely & ~(self.stated | (log.label_chances(*span) < 1))
         for last in range(self.closed, len(self.windows)):

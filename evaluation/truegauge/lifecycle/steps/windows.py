@@ -18,6 +18,7 @@ from truegauge.lifecycle.steps.coverage import follow_coverage, readmit_reported
 from truegauge.lifecycle.steps.labels import LabelWatch
 from truegauge.lifecycle.steps.partial_labels import unless_skewed
 from truegauge.lifecycle.steps.wild_rows import WildRows
+from truegauge.metrics.chances import uncertain
 from truegauge.monitoring.columns.label_signs import NEVER_NORMAL, label_signs
 from truegauge.monitoring.records import LabelSigns, Reading, Window
 from truegauge.monitoring.samples import MOST_ROWS, Sample, some_of
@@ -154,7 +155,7 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
     with cycle.transaction():
         everything, outputs = log.rows(start, stop, production), log.outputs(start, stop)
         champions, timely = log.champions(start, stop), log.timely(start, stop)
-        late = log.excluded(start, stop, "late")
+        late, chances = log.excluded(start, stop, "late"), uncertain(log.label_chances(start, stop)[timely])
         profile, bands = cycle.profile(production), cycle.bands(champions)
         tame = ~WildRows(cycle, production).set_aside(cuts, everything)
     counted = slice(None) if timely.all() else timely
@@ -169,6 +170,7 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
         business=production.business,
         segments=production.segments,
         profile=profile,
+        chances=chances,
     )
 
     plan = production.trial_plan()
@@ -180,7 +182,7 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
         own = records
         if plan or (champions != version).any():
             predicted = predictions_by(version, outputs, everything).take(counted)
-            own = measure_windows(rows, predicted, local, metrics=[*deciding.values()])
+            own = measure_windows(rows, predicted, local, metrics=[*deciding.values()], chances=chances)
         scored = np.isin(np.arange(len(everything)), output.index)[counted]
         for by_version, cut, record in zip(scores, local, own, strict=True):
             if scored[cut].all():

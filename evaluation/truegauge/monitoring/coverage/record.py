@@ -96,8 +96,7 @@ class Coverage(Record):
         if self.ground == "misfit":
             return (
                 "Give every row the chance of its kind, also where it was not let through. Deliver the "
-                "labels "
-                "of all that were, of every class, and run `truegauge monitor`."
+                "labels of all that were, of every class, and run `truegauge monitor`."
             )
         rows = _WINDOWS * self.window_rows * self.sizes[int(np.argmin(self.shares))]
         share = min(math.ceil(100 * _LABELS_WANTED / rows) / 100, _MOST_LET_THROUGH)

@@ -3,17 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import product
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Ints
+from truegauge.arrays import Array, Floats, Ints, pick
 from truegauge.config.production import AlarmSettings
 from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import numbers_or_blank
 from truegauge.data.schema import Schema
-from truegauge.metrics.chances import effective_rows
+from truegauge.metrics.chances import LABELS_LOST, are_lost, are_thinned, effective_rows
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import PART_OF_A_GROUP, Score, score_blocks
@@ -32,8 +33,6 @@ from truegauge.monitoring.records import (
 from truegauge.monitoring.windows.cutting import are_bare_dates
 from truegauge.monitoring.windows.rates import group_tallies
 from truegauge.monitoring.windows.segments import segment_scores
-
-_FEW_THINNED = 0.1  # of the labelled groups, as where a person stopped halfway through one
 
 
 class Event(Record):
@@ -79,11 +78,13 @@ def measure_windows(
     business: Sequence[str] = (),
     segments: Sequence[str] = (),
     profile: Profile | None = None,
+    chances: Floats | None = None,
 ) -> list[Window]:
     """Records for consecutive windows of production rows and the predictions logged for them.
 
     The truth is `dataset.y`, and only labelled rows are scored. The first metric is the deciding
     one, which segments use. `business` and `segments` name columns of `dataset.extra`.
+    `chances` are those of all rows, with a label or without.
     """
     if not cuts:
         return []
@@ -103,7 +104,11 @@ def measure_windows(
     readings = _readings(metrics, scored, labelled)
     weights = None if scored.weights is None else np.split(scored.weights, np.cumsum(labelled))
     _undefine_one_sided(readings, scored, owner, labelled < sizes)
-    _undefine_thinned_groups(readings, metrics, predictions, known, window)
+    if chances is not None:
+        for (at, cut), metric in product(enumerate(cuts), metrics):
+            own = slice(starts[at], starts[at] + sizes[at])
+            if reason := _why_unfair(metric, chances[cut], known[own], pick(predictions.groups, own)):
+                readings[metric.name][at] = Reading.of(Score(np.nan, reason=reason))
 
     extra = pd.DataFrame() if dataset.extra is None else dataset.extra
     means = {name: _means(extra.get(name), dataset.schema, window, len(cuts)) for name in business}
@@ -150,22 +155,11 @@ def _readings(metrics: Sequence[Metric], scored: Predictions, labelled: Ints) ->
     return readings
 
 
-def _undefine_thinned_groups(
-    readings: dict[str, list[Reading]],
-    metrics: Sequence[Metric],
-    rows: Predictions,
-    known: Array,
-    window: Ints,
-) -> None:
-    """Equal chances show nothing amiss, if it was each row and not each group that was drawn."""
-    names = [metric.name for metric in metrics if metric.by_group]
-    if not names or rows.chances is None or rows.groups is None:
-        return
-    shares = pd.Series(known).groupby([window, rows.groups]).mean()
-    thinned = (shares[shares > 0] < 1).groupby(level=0).mean()
-    for at in thinned.index[thinned > _FEW_THINNED]:
-        for name in names:
-            readings[name][at] = Reading.of(Score(np.nan, reason=PART_OF_A_GROUP))
+def _why_unfair(metric: Metric, chances: Floats, known: Array, groups: Array | None) -> str | None:
+    """Why no weight makes a window's labels stand for its rows."""
+    if metric.by_group and groups is not None and (chances < 1).any() and are_thinned(groups, known):
+        return PART_OF_A_GROUP
+    return LABELS_LOST if are_lost(chances, known) else None
 
 
 def _undefine_one_sided(

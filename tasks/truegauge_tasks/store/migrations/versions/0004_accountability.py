@@ -32,7 +32,6 @@ def upgrade() -> None:
         sa.Column("position", sa.BigInteger, primary_key=True),
         sa.Column("draw", sa.Integer, primary_key=True),
         sa.Column("share", sa.Double),
-        sa.Column("own_chance", sa.Double, nullable=False),
         sa.Column("ticket", sa.Text, index=True),
     )
     op.add_column("sources", sa.Column("unfinished", sa.JSON))

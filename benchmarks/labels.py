@@ -1,6 +1,6 @@
 """Scores from some of the labels, on real predictions whose labels are all known and then hidden.
 
-python benchmarks/labels.py [worth] [coverage] [--data FOLDER] [--cache FOLDER] [--runs N] [--tuned-on]
+python benchmarks/labels.py [worth] [coverage] [others] [--cache FOLDER] [--runs N] [--tuned-on]
 """
 
 import warnings
@@ -149,13 +149,34 @@ def intervals(pool: Pool, runs: int) -> Iterator[dict[str, object]]:
                     }
 
 
+def other_tasks(name: str, rows: Predictions, runs: int) -> Iterator[dict[str, object]]:
+    """Coverage for a regression or several classes. The tenth of the highest or surest is declined."""
+    random, task = np.random.default_rng(0), "multiclass" if rows.n_classes else "regression"
+    predictions = pd.DataFrame(rows.outputs) if rows.n_classes else pd.Series(rows.predicted)
+    for metric in ["accuracy", "f1_macro", "log_loss"] if rows.n_classes else ["rmse", "mae", "r2"]:
+        truth = tg.score(rows.truth, predictions, metrics=metric, task=task)[metric].value
+        for seed in range(runs):
+            taken = random.integers(len(rows), size=ROWS)
+            said, top = predictions.iloc[taken].reset_index(drop=True), rows.outputs[taken].max(axis=1)
+            plan = tg.sample(said, rows=LABELS, metric=metric, seed=seed)
+            let_through = np.where(top > np.quantile(top, 0.9), 0.1, 1)
+            for design, labelled, chances in [
+                ("chosen", plan["chosen"], plan["label_chance"]),
+                ("declined", random.random(ROWS) < let_through, let_through),
+            ]:
+                y = np.where(labelled, rows.truth[taken], np.nan)
+                found = tg.score(y, said, metrics=metric, task=task, label_chance=chances)[metric]
+                covers = 100 * (found.low <= truth <= found.high)
+                yield {"metric": f"{name}, {metric}", "case": design, "covers": covers}
+
+
 def show(title: str, frame: pd.DataFrame, digits: int) -> None:
     table(title, ["", *frame.columns], frame.round(digits).reset_index().to_numpy().tolist())
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["worth", "coverage"])
+    parser.add_argument("parts", nargs="*", default=["worth", "coverage", "others"])
     parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--cache", type=Path)
     parser.add_argument("--runs", type=int, default=300)
@@ -176,6 +197,14 @@ def main() -> None:
         show("Bias with the top tenth declined, and one in ten of those let through", bias, 4)
         show("Real over forecast width, median", found.pivot_table("width", "metric", "case", "median"), 2)
         print(f"\nWarned of lopsided labels: {found['warned'].mean():.2%}")
+    if "others" in options.parts:
+        models = {name: frozen(name, options.data, options.cache) for name in ["bike", "metro", "outdoor"]}
+        lines = [
+            line
+            for name, each in models.items()
+            for line in other_tasks(name, each.predictions, options.runs)
+        ]
+        show("Coverage beyond two classes", pd.DataFrame(lines).pivot_table("covers", "metric", "case"), 1)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from truegauge.arrays import Array, Floats
 
 _FEW_THINNED = 0.1  # of the labelled groups, as where a person stopped halfway through one
 _ENOUGH_DUE = 36  # labels, for half of them to be three standard errors
-
 LABELS_LOST = "most labels of the sampled rows are missing, so the others would mislead; deliver those"
 
 

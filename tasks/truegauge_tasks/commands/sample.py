@@ -144,7 +144,6 @@ def _sheet(cycle: Cycle, production: Production, asked: pd.DataFrame) -> pd.Data
     tickets = tickets[~cycle.log.erased(0, cycle.log.count())[tickets.index]]
     schema, parts = production.schema, []
     hidden = [TICKET, schema.target, *production.record.prediction_columns]
-    hidden += filter(None, [production.settings.production.label_chance])
     for first, table in cycle.log.tables(int(asked["position"].min()), int(asked["position"].max()) + 1):
         cells = table.cells.set_axis(range(first, first + len(table)))
         shown = cells.drop(columns=list(match_columns(cells.columns, hidden).values()))

@@ -55,9 +55,8 @@ def _lacks_labels(cycle: Cycle, cut: slice) -> bool:
         return False
     (labels, chances), timely = log.outcomes(cut.start, cut.stop), log.timely(cut.start, cut.stop)
     known = pd.notna(labels[timely])
-    return bool(known.any()) and not has_its_labels(
-        np.where(known, 0, np.nan), pick(chances, timely), settings
-    )
+    y = np.where(known, 0, np.nan)
+    return bool(known.any()) and not has_its_labels(y, pick(chances, timely), settings)
 
 
 def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str | None:

@@ -95,6 +95,21 @@ def test_a_sheet_brings_back_no_label_for_a_row_that_was_erased(project):
     assert project.run("status")["problems"] == []
 
 
+def test_a_sheet_that_a_later_one_has_overtaken_is_named(project):
+    team = Team(project)
+    team.sample("one.csv")
+    more = team.rows.assign(id="next" + team.rows["id"], line=team.rows["line"] + 2000)
+    team.rows = pd.concat([team.rows, more], ignore_index=True)
+    assert "one.csv" not in str(project.feed(more.assign(y=None))["reasons"])
+    team.sample("two.csv")
+    team.label("two.csv")
+    status = project.run("status")
+    assert (status["condition"], "one.csv" in str(status["reasons"])) == ("warning", True)
+    team.label("one.csv")
+    status = project.run("status")
+    assert (status["windows"], "one.csv" in str(status["reasons"])) == (2, False)
+
+
 def test_a_draw_whose_sheet_was_not_written_is_written_next_time(project):
     team = Team(project)
     (project.folder / "blocked").write_text("a file, not a folder")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from truegauge.experiments.live import ExperimentState
 from truegauge.experiments.trial import TrialState
@@ -48,12 +48,29 @@ class Look(Record):
     at: float
 
 
+SHARE_THAT_IS_BACK = 0.2  # of a sheet. Fewer labels may have come by another way.
+
+
+class Sheet(NamedTuple):
+    """The rows that one `sample` chose."""
+
+    output: str
+    stop: int  # they were drawn among rows before this one
+    written: bool = False
+    returned: float = 0  # the share of its rows that have a label
+
+    @property
+    def is_back(self) -> bool:
+        return self.returned >= SHARE_THAT_IS_BACK
+
+
 STATE = Fact[State]("policy", State)
 OUTLOOK = Fact[Outlook]("outlook", Outlook)
 INSPECTOR = Fact[Inspector]("inspector", Inspector)
 FENCES = Fact[Fences]("fences", Fences)
 LATENESS = Fact[Lateness]("lateness", Lateness)
 SKEWED_LABELS = Fact[str]("skewed labels", str)  # why windows wait for more
+SHEETS = Fact[list[Sheet]]("sheets", list[Sheet])
 LABELS_CATCH_UP = Fact[int]("labels catch up", int)  # in how many windows those that seemed lost came
 ACCEPTED_PROFILE = Fact[AcceptedProfile]("accepted profile", AcceptedProfile)
 DRIFT_BASIS = Fact[str]("drift basis", str)  # the rows and profile that drift was last measured on

@@ -10,6 +10,7 @@ from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
 from truegauge.errors import InputError
 from truegauge.lifecycle.cycle import Cycle
+from truegauge.lifecycle.journal import Sheet
 from truegauge.lifecycle.production import Production
 from truegauge.metrics.predictions import Predictions
 from truegauge.validation.drawing import Draw, draw_rows, expected_margin
@@ -45,15 +46,16 @@ def sample(work: Workspace, count: int, output: Path, period: Period) -> Sampled
             else:
                 draw, margin, told = _draw(db, cycle, production, count, output, period)
                 decisions.record(db, "sample", told)
-            draws.save_sheet(db, draw, draws.Sheet(str(output)))
+            drawn = draws.sheets(db)[draw - 1]._replace(output=str(output))
+            draws.save_sheet(db, draw, drawn)
             sheet = _sheet(cycle, production, draws.asked_for(db, draw))
         write_table([sheet], output, for_spreadsheet=True)
         with work.store.transaction() as db:
-            draws.save_sheet(db, draw, draws.Sheet(str(output), written=True))
+            draws.save_sheet(db, draw, draws.sheets(db)[draw - 1]._replace(written=True))
     return Sampled(len(sheet), margin, [told, _next_step(work, production, output)])
 
 
-def _is_lost(sheet: draws.Sheet) -> bool:
+def _is_lost(sheet: Sheet) -> bool:
     return not (sheet.written or sheet.returned or Path(sheet.output).exists())
 
 

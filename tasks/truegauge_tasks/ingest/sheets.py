@@ -5,6 +5,7 @@ import pandas as pd
 from truegauge.data.columns import match_columns
 from truegauge.data.table import SetAside
 from truegauge.data.text import as_text, bad_cell
+from truegauge.lifecycle.journal import Sheet
 from truegauge.wording import counted, percent
 from truegauge_tasks.store import draws, facts, rows
 from truegauge_tasks.store.database import Store, Transaction
@@ -44,7 +45,7 @@ def settle(db: Transaction) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _partly_back(sheet: draws.Sheet) -> str:
+def _partly_back(sheet: Sheet) -> str:
     so_far = f"{sheet.output} is {percent(sheet.returned, 0)} labelled."
     if not sheet.is_back:
         return f"{so_far} Its windows, and those after them, wait for at least a fifth of it."

@@ -1,44 +1,31 @@
 """What `sample` drew, and the label chances that follow from how much of each sheet has come back."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
 from truegauge.arrays import Array, Floats
+from truegauge.lifecycle.journal import SHARE_THAT_IS_BACK, SHEETS, Sheet
 from truegauge_tasks.store import facts, rows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import draws
 from truegauge_tasks.store.tables import rows as row_table
 
-_SHEETS = "sheets"
-_IS_BACK = 0.2  # of a sheet. Fewer labels may have come by another way.
 _NEARLY_ALL = 0.95
 _BLOCK_ROWS = 200
 _STANDS = draws.c.share.is_not(None)
 _WITH_ROWS = draws.join(row_table, draws.c.position == row_table.c.position)
 
 
-class Sheet(NamedTuple):
-    output: str
-    written: bool = False
-    returned: float = 0  # the share of its rows that have a label
-
-    @property
-    def is_back(self) -> bool:
-        return self.returned >= _IS_BACK
-
-
 def sheets(db: Transaction) -> list[Sheet]:
     """One for each draw. These are numbered from 1."""
-    return [Sheet(*each) for each in facts.get(db, _SHEETS) or []]
+    return [Sheet(*each) for each in facts.get(db, SHEETS.name) or []]
 
 
 def save_sheet(db: Transaction, number: int, sheet: Sheet) -> None:
     every = sheets(db)
     every[number - 1 : number] = [sheet]
-    facts.put(db, _SHEETS, list(map(list, every)))
+    facts.put(db, SHEETS.name, list(map(list, every)))
 
 
 def so_far(db: Transaction, start: int, stop: int) -> pd.DataFrame:
@@ -53,7 +40,7 @@ def so_far(db: Transaction, start: int, stop: int) -> pd.DataFrame:
 def add(db: Transaction, output: str, positions: Array, shares: Floats, asked: Array) -> int:
     """Record a draw among these rows. Returns its number."""
     number = len(sheets(db)) + 1
-    save_sheet(db, number, Sheet(output))
+    save_sheet(db, number, Sheet(output, int(positions.max()) + 1))
     # Not from the project's seed: no other project's sheet may name a row of this one.
     codes = np.random.default_rng().choice(16**10, asked.sum(), replace=False)
     tickets = np.full(len(positions), None, object)
@@ -100,7 +87,7 @@ def _renew_chances(db: Transaction, numbers: list[int]) -> None:
     entries = db.execute(wanted.where(_STANDS, draws.c.position.in_(touched))).all()
     found = pd.DataFrame(entries, columns=["position", "draw", "share"])
     returned = np.array([sheet.returned for sheet in sheets(db)])[found["draw"] - 1]
-    found = found.assign(back=found["share"] * returned, is_back=returned >= _IS_BACK)
+    found = found.assign(back=found["share"] * returned, is_back=returned >= SHARE_THAT_IS_BACK)
     each = found.groupby("position").agg({"share": "sum", "back": "sum", "is_back": "any"})
     chances = each["back"].where(each["is_back"], each["share"]).round(12).clip(upper=1)
     positions = each.index.to_numpy()

@@ -14,7 +14,11 @@ from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import RowLog
 from truegauge.lifecycle.steps.coverage import coverage_notice
 from truegauge.lifecycle.steps.late_rows import late_rows_notice
-from truegauge.lifecycle.steps.partial_labels import labels_at_hand_notice, skewed_labels_notice
+from truegauge.lifecycle.steps.partial_labels import (
+    labels_at_hand_notice,
+    missing_sheet_notice,
+    skewed_labels_notice,
+)
 from truegauge.lifecycle.steps.wild_rows import wild_rows_notice
 from truegauge.monitoring.alarms.silence import silences
 from truegauge.monitoring.columns.drift import drift, drift_warning
@@ -65,6 +69,7 @@ def review_input(cycle: Cycle) -> None:
             *wild_rows_notice(cycle, production),
             *late_rows_notice(cycle, production),
             *skewed_labels_notice(cycle),
+            *missing_sheet_notice(cycle),
             *coverage_notice(production.state.coverage),
             *labels_at_hand_notice(cycle, production),
         )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from truegauge.arrays import Array, Floats, pick
 from truegauge.comparison.chance import rank_skill
 from truegauge.comparison.difference import why_too_few
 from truegauge.lifecycle.cycle import Cycle
-from truegauge.lifecycle.journal import LABELS_CATCH_UP, SKEWED_LABELS
+from truegauge.lifecycle.journal import LABELS_CATCH_UP, SHEETS, SKEWED_LABELS
 from truegauge.lifecycle.policy.levels import baseline_level
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
@@ -22,7 +23,7 @@ from truegauge.monitoring.coverage.bands import Labelling, find_coverage
 from truegauge.monitoring.estimates.outlook import LABELLED
 from truegauge.monitoring.samples import Sample, output_of
 from truegauge.monitoring.windows.cutting import has_its_labels
-from truegauge.wording import alike
+from truegauge.wording import alike, listed
 
 _ROWS_JUDGED = 5000
 _ROWS_AT_HAND = 50_000
@@ -149,3 +150,21 @@ def skewed_labels_notice(cycle: Cycle) -> Iterator[Notice]:
             "`label_default` if only one class is ever reported."
         )
         yield Notice(key="skewed", reason=text, next_step=step)
+
+
+def missing_sheet_notice(cycle: Cycle) -> Iterator[Notice]:
+    """A sheet that a later one has overtaken may well be forgotten."""
+    sheets, first_open = cycle.journal.recall(SHEETS) or [], cycle.log.open_from()
+    latest_back = max((number for number, sheet in enumerate(sheets) if sheet.is_back), default=0)
+    missing = [
+        PurePath(sheet.output).name
+        for sheet in sheets[:latest_back]
+        if not sheet.is_back and sheet.stop > first_open
+    ]
+    if missing:
+        reason = f"Windows wait for the labels of {listed(missing)}, though a later sheet is back."
+        step = (
+            "Deliver those labels, and run `truegauge monitor`. If they will never come, set "
+            "`label_deadline`."
+        )
+        yield Notice(key="sheet", reason=reason, next_step=step)

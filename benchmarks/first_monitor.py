@@ -64,7 +64,8 @@ for calculator in (
     nannyml.UnivariateDriftCalculator(column_names=features, chunk_size=window),
     nannyml.MissingValuesCalculator(column_names=features, chunk_size=window),
 ):
-    assert len(calculator.fit(reference).calculate(rows).to_df()) == len(rows) // window
+    found = calculator.fit(reference).calculate(rows).to_df()
+    assert len(found) == (len(reference) + len(rows)) // window
 """
 
 

@@ -40,11 +40,13 @@ def test_a_late_reference_brings_drift(project):
 
 
 @pytest.mark.direct
-def test_the_copy_in_mlflow_follows_missing(trained):
-    trained.configure(data={"missing": ["-999"]})
-    trained.feed(arrivals(20).assign(a=lambda rows: rows.a.mask(rows.index < 3, -999)))
-    trained.run("predict", "incoming/0001.csv", "--output", "scores.csv")
-    mlflow.set_tracking_uri(trained.mlflow_uri)
+def test_the_copy_in_mlflow_follows_missing(project):
+    # Not a copied project: within one process, MLflow remembers where a run's files were.
+    project.train(customers(300))
+    project.configure(data={"missing": ["-999"]})
+    project.feed(arrivals(20).assign(a=lambda rows: rows.a.mask(rows.index < 3, -999)))
+    project.run("predict", "incoming/0001.csv", "--output", "scores.csv")
+    mlflow.set_tracking_uri(project.mlflow_uri)
     try:
         copy = mlflow.pyfunc.load_model("models:/shop@champion")
     finally:

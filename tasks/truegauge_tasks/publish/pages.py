@@ -33,7 +33,6 @@ from truegauge_tasks.versions.catalogue import cycle_of
 W = TypeVar("W", bound=Window)
 
 _WINDOWS_SHOWN = 1000
-_DRAWN_FROM = "page drawn from"  # a fact: the digest of what it shows
 
 
 def publish(work: Workspace, *, to_mlflow: bool = True, retry: bool = False) -> None:
@@ -63,23 +62,23 @@ def publish(work: Workspace, *, to_mlflow: bool = True, retry: bool = False) -> 
 def draw_page(work: Workspace, verdict: Verdict) -> str | None:
     """None until a model serves. While all that it shows is the same, it only gets a new time."""
     champions_report, cycle, now = reports.refresh(work), cycle_of(work), datetime.now(UTC)
-    file, history = work.project.report(MONITOR_PAGE), None
+    file = work.project.report(MONITOR_PAGE)
+    earlier, history = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else "", None
     with work.store.transaction() as db:
         state, run = cycle.state(), facts.get(db, PRODUCTION_RUN)
         if state.champion is None:
             return None
         notes, found = status.notes(work, state), _links(work.project, champions_report, run)
-        basis = _digest(verdict, notes, found, *_what_history_shows(db, cycle, state))
-        if facts.get(db, _DRAWN_FROM) != basis or not file.is_file():
+        shown = repr((verdict, notes, found, _what_history_shows(db, cycle, state)))
+        last_line = f"<!-- drawn from {hashlib.sha256(shown.encode()).hexdigest()} -->\n"
+        if not earlier.endswith(last_line):
             history = replace(_history(db, cycle, state, state.champion.card.metric), notes=notes)
-            facts.put(db, _DRAWN_FROM, None)
     if history is None:  # a failed run may have changed its headline
-        page = with_time(with_headline(file.read_text(encoding="utf-8"), production_headline(verdict)), now)
+        page = with_time(with_headline(earlier, production_headline(verdict)), now)
     else:
         page = monitor.monitor_page(history, verdict, name=work.settings.subject, now=now, links=found)
+        page += f"\n{last_line}"
     work.project.write_report(MONITOR_PAGE, page)
-    with work.store.transaction() as db:
-        facts.put(db, _DRAWN_FROM, basis)
     return page
 
 
@@ -133,10 +132,6 @@ def _what_history_shows(db: Transaction, cycle: Cycle, state: State) -> tuple[ob
         settings.alarm,
         settings.production.version,
     )
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _history(db: Transaction, cycle: Cycle, state: State, metric: str) -> History:

@@ -72,6 +72,8 @@ class Workspace:
     def history_from(self, cells: "pd.DataFrame") -> "TrainingTable":
         from truegauge_tasks.sources.read import history_of
 
+        if not self.has_store:
+            return history_of(cells, self.settings)
         suppressed = self.suppressed
         kept, self.erasures_seen = suppressed.removed_from(cells), suppressed.requests
         return history_of(kept, self.settings, erased=len(cells) - len(kept))

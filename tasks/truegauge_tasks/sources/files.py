@@ -201,7 +201,7 @@ def _local_files(path: Path, name: Callable[[str], str]) -> Iterator[SourceFile]
             continue  # moved away since it was listed
         folder, own_name = os.path.split(file)
         if not _is_empty_share(own_name, status.st_size):
-            shown = posixpath.join(name_of_folder(folder), own_name).removeprefix("./")
+            shown = posixpath.join(name_of_folder(folder or "."), own_name).removeprefix("./")
             yield SourceFile(str(file), shown, f"{status.st_size}:{status.st_mtime_ns}", inner)
 
 

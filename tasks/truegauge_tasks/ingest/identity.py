@@ -54,8 +54,12 @@ class Identified:
         return np.asarray(~self.keys.isin(self.known["key"]))
 
     @cached_property
+    def numbers(self) -> pd.Series:
+        return numbered_keys(self.keys)
+
+    @cached_property
     def is_first_copy(self) -> Array:
-        return np.asarray(~self.keys.duplicated())
+        return np.asarray(~self.numbers.duplicated())
 
     def aliases(self, lines: pd.Index) -> Array | None:
         at = self.keys.index.get_indexer(lines)
@@ -171,6 +175,11 @@ def id_keys(ids: Array | None, times: Array | None) -> Array:
     return np.array(
         [f"{id}{KEY_JOIN}{stamp}" for id, stamp in zip(ids, stamps.tolist(), strict=True)], object
     )
+
+
+def numbered_keys(keys: pd.Series) -> pd.Series:
+    """A number in place of each key, which is much quicker to compare."""
+    return pd.Series(pd.factorize(keys.to_numpy())[0], keys.index)
 
 
 def key_hashes(keys: Array) -> Array:

@@ -62,10 +62,12 @@ class LatestLabels:
     So `hashes`, which is indexed by line, holds both the last dated and the last undated label of a row.
     """
 
-    def __init__(self, table: Table, key_of_line: pd.Series, texts: Array, cursor: str | None) -> None:
-        numbers, keys = pd.factorize(key_of_line.to_numpy())  # numbers are much quicker to compare
-        self._row_of_line = pd.Series(numbers, key_of_line.index)
-        row_of = pd.Index(self._row_of_line[table.cells.index])
+    def __init__(
+        self, table: Table, key_of_line: pd.Series, numbers: pd.Series, texts: Array, cursor: str | None
+    ) -> None:
+        """`numbers` are those that `numbered_keys` gives the keys."""
+        self._row_of_line, keys = numbers, key_of_line[table.cells.index].to_numpy()
+        row_of = pd.Index(numbers[table.cells.index])
         is_dated = np.ones(len(table), bool)
         if cursor is not None:
             is_dated = table.cells[find_column(table.cells, cursor)].notna().to_numpy()
@@ -75,14 +77,14 @@ class LatestLabels:
             return np.asarray(places[~row_of[places].duplicated(keep="last")])
 
         places = np.concatenate([last_among(~is_dated), last_among(is_dated)])
-        labels = pd.Series(texts[places], pd.Index(keys[row_of[places]], dtype=object), object)
+        labels = pd.Series(texts[places], pd.Index(keys[places], dtype=object), object)
         hashes = label_hashes(labels)
         # Inverted where undated, so that a return to the same label at a later time is still new.
         self.hashes = pd.Series(np.where(is_dated[places], hashes, ~hashes), table.cells.index[places])
         self._counts = ~row_of[places].duplicated(keep="last")
         self.by_key = labels[self._counts]
         self._has_cursor_value = is_dated[places][self._counts] & (cursor is not None)
-        self._by_row = np.full(len(keys), None)
+        self._by_row = np.full(len(numbers), None)
         self._by_row[row_of[places][self._counts]] = self.by_key.to_numpy()
 
     def of(self, lines: pd.Index) -> Array:
@@ -118,7 +120,9 @@ def _join(
     if tickets is not None:
         sheets.set_aside_unknown(work.store, tickets, delivery.bad)
     key_of_line, table, texts = identity.read_labels_apart(schema, delivery.cells, delivery.bad)
-    labels = LatestLabels(table, key_of_line, texts, work.settings.production.labels_cursor)
+    labels = LatestLabels(
+        table, key_of_line, identity.numbered_keys(key_of_line), texts, work.settings.production.labels_cursor
+    )
 
     lines = table.cells.index
     keys = key_of_line[lines]

@@ -77,11 +77,11 @@ def _ingest(
         _set_aside_future(db, production, found)
         if ids is None:
             refuse_restamped_copy(db, production, found, earlier)
-        else:
+        elif not (found.is_new & found.is_first_copy).all():
             changes.set_aside_reused_ids(db, production, delivery, table, keys, found.known)
 
     texts, table = delivery.bad.read(table, partial(_read_labels, production))
-    labels = LatestLabels(table, keys, texts, work.settings.production.cursor)
+    labels = LatestLabels(table, keys, found.numbers, texts, work.settings.production.cursor)
     _refuse_relabelling_copy(production, found, labels.by_key)
 
     scored = scorer.score(_new_rows(found, table), partial(score_with_all, production.state), delivery.bad)
@@ -170,7 +170,7 @@ def _new_rows(found: Identified, table: Table) -> Table:
     lines = table.cells.index
     is_first_copy = found.is_first_copy
     if len(lines) < len(found.keys):  # the first may have been set aside
-        is_first_copy = ~found.keys[lines].duplicated().to_numpy()
+        is_first_copy = ~found.numbers[lines].duplicated().to_numpy()
     new = np.flatnonzero(is_first_copy & found.is_new[found.keys.index.get_indexer(lines)])
     if table.times is not None:
         new = new[np.lexsort([table.times[new], found.delivery.source_numbers(lines[new])])]

@@ -23,7 +23,8 @@ from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score
-from truegauge.selection.candidates import default_recipes, fit
+from truegauge.selection.building import fit
+from truegauge.selection.candidates import default_recipes
 
 HISTORY, LIVE, FUTURE = 6, 4, 8  # windows
 

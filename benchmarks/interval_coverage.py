@@ -19,7 +19,7 @@ from truegauge.data.build import build_dataset
 from truegauge.data.dataset import Dataset
 from truegauge.metrics.registry import get_metric
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import build_estimator
+from truegauge.selection.building import build_estimator
 from truegauge.validation.engine import Validation, prepare
 from truegauge.validation.plan import make_plan
 from truegauge_tasks.sources.read import read_table

@@ -31,7 +31,7 @@ from selection_data import load
 from truegauge.config.validation import ValidationSettings
 from truegauge.metrics.registry import default_metrics, get_metric
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import build_estimator
+from truegauge.selection.building import build_estimator
 from truegauge.validation.engine import fitter_for
 from truegauge.validation.intervals import bootstrap_interval
 from truegauge.validation.plan import make_plan

@@ -18,7 +18,8 @@ from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.metrics.registry import Metric, metric_for
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import build_estimator, default_recipes
+from truegauge.selection.building import build_estimator
+from truegauge.selection.candidates import default_recipes
 from truegauge.selection.sizing import sized
 from truegauge.validation.engine import fitter_for
 from truegauge.validation.plan import IN_TIME_ORDER

@@ -1,45 +1,24 @@
-"""Who competes: the built-in candidates and users' own estimators."""
+"""Who competes: the built-in candidates, and the recipe of each candidate."""
 
-import re
-import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.pipeline import Pipeline
 
 from truegauge.arrays import Task
 from truegauge.config.selection import Range, SelectionSettings, Space
-from truegauge.data.columns import ROW_NAMES
-from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError, unknown_name
-from truegauge.estimators import fitting
-from truegauge.estimators.design import Kind, preprocessor
-from truegauge.estimators.fitting import fit_model
-from truegauge.estimators.own_labels import keyed_by_position, own_labels
-from truegauge.estimators.training import TrainingFunction, trains
-from truegauge.metrics.custom import import_object
 from truegauge.models.learners.blend import Blend
-from truegauge.models.learners.boosting import BoostedTrees, lightgbm, lightgbm_trouble
-from truegauge.models.learners.encoder import Encoder
+from truegauge.models.learners.boosting import BoostedTrees, lightgbm_trouble
 from truegauge.models.learners.forest import ExtraTrees
 from truegauge.models.learners.kernel import KernelRidge
 from truegauge.models.learners.learner import Learner
-from truegauge.models.learners.naive import NaiveForecast
-from truegauge.models.learners.quantile import AtQuantile
 from truegauge.models.learners.trend import Trend
-from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 
 BASELINE, NAIVE, BOOSTED, BLEND, TREND = "baseline", "naive", "boosted_trees", "blend", "trend"
-_TREES = re.compile("Tree|Forest|GradientBoosting|LGBM|XGB|CatBoost")  # these need no scaling
-
-_PROBE_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -146,6 +125,12 @@ def members_of(recipe: Recipe, schema: Schema) -> list[Recipe]:
     return [each for each in suited if schema.plain or is_learner(each)]
 
 
+def beside_trend(recipe: Recipe) -> Recipe:
+    """What learns the part of the target that a trend leaves."""
+    candidate = "extra_trees" if lightgbm_trouble() else BOOSTED
+    return Recipe(candidate=candidate, in_time=True, quantile=recipe.quantile)
+
+
 def default_recipes(
     settings: SelectionSettings, schema: Schema, searched: Collection[str] = ()
 ) -> list[Recipe]:
@@ -170,119 +155,6 @@ def make_recipe(name: str, settings: SelectionSettings, estimator: Any = None) -
     )
 
 
-def as_given(recipe: Recipe, dataset: Dataset) -> Recipe:
-    """The recipe with what the user's own objects ask for: columns, and their own labels."""
-    own = recipe.estimator is not None or bool({".", ":"} & set(recipe.candidate))
-    if own and trains(named_object(recipe)):
-        return recipe.model_copy(update={"trains": True, "columns": all_but_roles(dataset.schema)})
-    if not own and not recipe.params:
-        return recipe
-    schema, pipeline = dataset.schema, build_estimator(recipe, dataset.schema)
-    labels = own_labels(schema)
-    if labels is not None and keyed_by_position(pipeline, labels)[0]:
-        recipe = recipe.model_copy(update={"by_label": True})
-    if own and schema.spare and _prepares_itself(_users_own(recipe, schema.task)):
-        return recipe.model_copy(update={"columns": columns_named(pipeline, dataset)})
-    return recipe
-
-
-def label_doubts(recipe: Recipe, schema: Schema) -> list[str]:
-    labels = own_labels(schema) if recipe.by_label else None
-    if labels is None:
-        return []
-    estimator = build_estimator(recipe.model_copy(update={"by_label": False}), schema)
-    _, doubts = keyed_by_position(estimator, labels)
-    return doubts
-
-
-def fit(recipe: Recipe, dataset: Dataset) -> Model:
-    dataset = dataset.using(recipe.columns)
-    schema = dataset.schema
-    y = dataset.y.astype(np.intp) if schema.classes else dataset.y
-    if recipe.floor is not None and y.min() < recipe.floor:  # later rows have shown that it is none
-        recipe = recipe.model_copy(update={"floor": None})
-    with warnings.catch_warnings(action="ignore"):
-        if recipe.trains:
-            return Model(training_function(recipe, schema).fit(dataset.X, y, dataset.roles), schema, recipe)
-        pipeline = fitting.fit_model(
-            build_estimator(recipe, schema),
-            dataset.X,
-            y,
-            dataset.weights,
-            seed=recipe.seed,
-            units=None if dataset.groups is None else pd.factorize(dataset.groups)[0],
-        )
-    return Model(pipeline, schema, recipe)
-
-
-def build_estimator(recipe: Recipe, schema: Schema) -> Any:
-    """An unfitted pipeline that takes Dataset.X, or else a TrainingFunction."""
-    if recipe.trains:
-        return training_function(recipe, schema)
-    if is_learner(recipe, BLEND):
-        pairs = tuple((build_estimator(each, schema), share) for each, share in blend_shares(recipe, schema))
-        return Pipeline([("model", Blend(bool(schema.classes), pairs))])
-    if is_learner(recipe, TREND) and not schema.classes:
-        rest = Recipe(
-            candidate="extra_trees" if lightgbm_trouble() else BOOSTED, in_time=True, quantile=recipe.quantile
-        )
-        trend = Trend(rest=build_estimator(rest, schema))
-        _set_params(trend, recipe)
-        return Pipeline([("model", trend)])
-    if is_built_in(recipe) and recipe.candidate == NAIVE:
-        return Pipeline([("model", _naive(schema))])
-    model = _built_in(recipe, schema.task) if is_built_in(recipe) else _users_own(recipe, schema.task)
-    _tame_lightgbm(model)
-    _set_params(model, recipe)
-    labels = own_labels(schema) if recipe.by_label else None
-    if labels is not None:
-        model.set_params(**keyed_by_position(model, labels)[0])
-    if isinstance(model, Pipeline):
-        steps = model.steps
-    elif is_learner(recipe):
-        steps = [("prepare", Encoder(bool(schema.classes), recipe.in_time)), ("model", model)]
-    elif _prepares_itself(model):
-        steps = [("model", model)]
-    else:
-        kind: Kind = "tree" if _TREES.search(type(model).__name__) else "linear"
-        kind = kind if recipe.marks_blanks else "unmarked"
-        steps = [("prepare", preprocessor(schema.numeric, schema.categorical, kind)), ("model", model)]
-    if recipe.quantile is not None:
-        steps[-1] = ("model", _at_quantile(model, recipe))
-    if recipe.calibration:
-        from sklearn.calibration import CalibratedClassifierCV
-
-        name, last = steps[-1]
-        steps[-1] = (name, CalibratedClassifierCV(last, method=recipe.calibration, cv=3, ensemble=False))
-    return (type(model) if isinstance(model, Pipeline) else Pipeline)(steps)
-
-
-def _naive(schema: Schema) -> NaiveForecast:
-    if schema.naive not in schema.numeric:
-        raise InputError(
-            "The candidate 'naive' predicts the column that `naive` (--naive) names.",
-            "Name one that is not ignored.",
-        )
-    return NaiveForecast(schema.naive)
-
-
-def _at_quantile(model: Any, recipe: Recipe) -> Any:
-    """By the model's own loss where it has one for quantiles."""
-    own: dict[str, dict[str, Any]] = {
-        BASELINE: {"strategy": "quantile", "quantile": recipe.quantile},
-        "gradient_boosting": {"loss": "quantile", "quantile": recipe.quantile},
-        BOOSTED: {"loss": recipe.quantile},
-    }
-    if recipe.candidate in own:
-        return model.set_params(**own[recipe.candidate] | recipe.params)
-    assert recipe.quantile is not None
-    return AtQuantile(model, recipe.quantile, recipe.in_time)
-
-
-def _prepares_itself(model: Any) -> bool:
-    return any(isinstance(part, Pipeline) for part in (model, *model.get_params().values()))
-
-
 def blend_shares(recipe: Recipe, schema: Schema) -> list[tuple[Recipe, float]]:
     """The members that have a weight. Where a technique gives nothing to choose by, all weigh the same."""
     members = {each.candidate: each for each in members_of(recipe, schema)}
@@ -297,100 +169,3 @@ def blend_shares(recipe: Recipe, schema: Schema) -> list[tuple[Recipe, float]]:
     for name in weights.keys() - members.keys():
         raise unknown_name(f"member of {BLEND}", name, members)
     return [(members[name], share) for name, share in weights.items() if share]
-
-
-def _built_in(recipe: Recipe, task: Task) -> Any:
-    name = recipe.candidate
-    if name == BOOSTED:
-        lightgbm()  # so that its absence is told before any fit
-        return BoostedTrees(task != "regression", in_time=recipe.in_time)
-    if (learner := BUILT_IN[name].learner) and BUILT_IN[name].suits(task):
-        return learner(classes=task != "regression")
-    found = BUILT_IN[name].estimator(task)
-    if found is None:
-        options = ", ".join(default_candidates(task, BUILT_IN))
-        raise InputError(f"The candidate {name!r} does not suit a {task} task.", f"Choose from: {options}.")
-    return resolve_name(f"sklearn.{found[0]}")(**found[1])
-
-
-def _users_own(recipe: Recipe, task: Task) -> Any:
-    name = recipe.candidate
-    found = _import(name, recipe.code) if recipe.estimator is None else recipe.estimator
-    if isinstance(found, type) or (callable(found) and not hasattr(found, "fit")):
-        try:
-            found = found()
-        except TypeError as error:
-            raise InputError(
-                f"The candidate {name!r} cannot be called without arguments ({error}).",
-                "Name a function that returns the estimator, or one that takes X and y and trains it.",
-            ) from None
-    if not all(hasattr(found, method) for method in ("fit", "predict", "__sklearn_tags__")):
-        raise InputError(
-            f"The candidate {name!r} gives a {type(found).__name__}, not a scikit-learn estimator.",
-            "Name an estimator, its class, or a function that returns one.",
-        )
-    if is_classifier(found) if task == "regression" else is_regressor(found):
-        wanted = "regressor" if task == "regression" else "classifier"
-        raise InputError(f"The candidate {name!r} does not suit a {task} task.", f"Name a {wanted}.")
-    return clone(found)
-
-
-def _import(path: str, package: str | None) -> Any:
-    if "." not in path and ":" not in path:
-        raise unknown_name("candidate", path, BUILT_IN)
-    return import_object(path, "candidate", package)
-
-
-def _tame_lightgbm(model: Any) -> None:
-    """Keep LightGBM from printing to stdout, and from taking every core in each of the parallel fits."""
-    for part in (model, *model.get_params().values()):
-        if type(part).__module__.startswith("lightgbm."):
-            part.set_params(verbose=part.get_params().get("verbose", -1), n_jobs=part.n_jobs or 1)
-
-
-def _set_params(model: Any, recipe: Recipe) -> None:
-    known = model.get_params()
-    for key, value in recipe.params.items():
-        try:
-            model.set_params(**{key: value})
-        except ValueError:
-            raise unknown_name(f"parameter of {recipe.candidate}", key, known) from None
-
-
-def named_object(recipe: Recipe) -> Any:
-    if recipe.estimator is not None:
-        return recipe.estimator
-    return import_object(recipe.candidate, "candidate", recipe.code)
-
-
-def training_function(recipe: Recipe, schema: Schema) -> TrainingFunction:
-    return TrainingFunction(
-        named_object(recipe), recipe.candidate, own_labels(schema), schema.order, recipe.params
-    )
-
-
-def all_but_roles(schema: Schema) -> tuple[str, ...]:
-    return tuple(each.name for each in schema.spare if each.reason != "time" and each.name != ROW_NAMES)
-
-
-def columns_named(pipeline: Any, dataset: Dataset) -> tuple[str, ...]:
-    """The spare columns that a pipeline asks for. Its steps may be any code, so a few rows are tried."""
-    rows = dataset.take(slice(None, None, max(len(dataset) // _PROBE_ROWS, 1)))
-    spare, named = [each.name for each in dataset.schema.spare], set[str]()
-    while len(named) < len(spare):
-        X = rows.using([name for name in spare if name in named]).X
-        complaint = _complaint(pipeline, X, rows)
-        missed = {name for name in spare if repr(name) in complaint} - named
-        if not missed:
-            break
-        named |= missed
-    return tuple(name for name in spare if name in named)
-
-
-def _complaint(pipeline: Any, X: Any, rows: Dataset) -> str:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            fit_model(pipeline, X, rows.y)
-    except Exception as error:  # any other failure is reported by the real fits
-        return f"{error} {error.__cause__} {error.__context__}"
-    return ""

@@ -15,7 +15,8 @@ from truegauge.estimators.fitting import check_takes_weights
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BUILT_IN, build_estimator
+from truegauge.selection.building import build_estimator
+from truegauge.selection.candidates import BUILT_IN
 from truegauge.validation.plan import Plan
 
 _FEWEST_ROWS = 5

@@ -19,7 +19,7 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence, score
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import fit
+from truegauge.selection.building import fit
 from truegauge.selection.outcome import Selection
 from truegauge.selection.segments import members_of
 from truegauge.validation.intervals import Estimate, critical_value, on_test_set, summed_error

@@ -19,11 +19,12 @@ from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import no_information
 from truegauge.models.learners.boosting import lightgbm_trouble
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BASELINE, BLEND, NAIVE, is_learner, label_doubts
+from truegauge.selection.candidates import BASELINE, BLEND, NAIVE, is_learner
 from truegauge.selection.data_findings import data_findings
 from truegauge.selection.explain import segments
 from truegauge.selection.leaks import leaks
 from truegauge.selection.outcome import FLATTERING, Selection
+from truegauge.selection.own_code import label_doubts
 from truegauge.selection.sizing import dates_and_texts
 from truegauge.selection.trends import lagging
 from truegauge.selection.trials import Contest

@@ -15,7 +15,8 @@ from truegauge.config.selection import Dimension, Range, Space
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BUILT_IN, build_estimator
+from truegauge.selection.building import build_estimator
+from truegauge.selection.candidates import BUILT_IN
 from truegauge.selection.defaults import enter_defaults
 from truegauge.selection.trials import Contest
 

@@ -20,14 +20,13 @@ from truegauge.metrics.score import score
 from truegauge.models.band import Band, fewest_rows
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
+from truegauge.selection.building import build_estimator, fit
 from truegauge.selection.candidates import (
     BLEND,
     NAIVE,
     TREND,
     blend_shares,
-    build_estimator,
     default_recipes,
-    fit,
     is_built_in,
     is_learner,
     make_recipe,

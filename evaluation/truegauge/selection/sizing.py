@@ -8,17 +8,9 @@ from truegauge.errors import InputError
 from truegauge.estimators.design import MOST_COLUMNS
 from truegauge.metrics.metric import Metric
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import (
-    BLEND,
-    BOOSTED,
-    NAIVE,
-    TREND,
-    as_given,
-    is_built_in,
-    is_learner,
-    members_of,
-)
+from truegauge.selection.candidates import BLEND, BOOSTED, NAIVE, TREND, is_built_in, is_learner, members_of
 from truegauge.selection.defaults import loss_for
+from truegauge.selection.own_code import as_given
 from truegauge.selection.trends import time_column
 
 # Below this many rows, smaller boosted classifiers scored as well or better in half the time.

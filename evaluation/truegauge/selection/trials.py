@@ -17,7 +17,8 @@ from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.score import influence
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BLEND, BOOSTED, TREND, build_estimator, is_learner
+from truegauge.selection.building import build_estimator
+from truegauge.selection.candidates import BLEND, BOOSTED, TREND, is_learner
 from truegauge.selection.folds import MOST_RESAMPLES, Folds
 from truegauge.selection.threshold import with_threshold
 from truegauge.validation.engine import fitter_for

@@ -19,7 +19,8 @@ from truegauge.lifecycle.retraining.trainer import Trainer
 from truegauge.models.model import Model
 from truegauge.models.saving import Saved, with_modules_moved
 from truegauge.models.version import Tested
-from truegauge.selection.candidates import BUILT_IN, fit
+from truegauge.selection.building import fit
+from truegauge.selection.candidates import BUILT_IN
 from truegauge_tasks.errors import Outdated
 from truegauge_tasks.freezing import top_modules, with_frozen_code
 from truegauge_tasks.run.workspace import Workspace

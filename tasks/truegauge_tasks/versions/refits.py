@@ -63,7 +63,7 @@ def fit_again(work: Workspace, version: int, problem: str) -> Refit:
     """Raises Unloadable unless the refit answers nearly as the original did. `problem` is the original's."""
     import sklearn
 
-    from truegauge.selection.candidates import fit
+    from truegauge.selection.building import fit
     from truegauge_tasks.freezing import with_frozen_code
     from truegauge_tasks.versions import trained
 

@@ -14,7 +14,7 @@ from truegauge.lifecycle.policy.evidence import Offered
 from truegauge.lifecycle.policy.state import Retrain, State
 from truegauge.lifecycle.retraining.challenge import from_selection, retrain
 from truegauge.lifecycle.retraining.timeline import Timeline
-from truegauge.selection.candidates import fit
+from truegauge.selection.building import fit
 from truegauge.selection.select import run_selection
 
 HISTORY, WINDOW = 1500, 200

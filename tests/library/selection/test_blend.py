@@ -13,7 +13,7 @@ from truegauge.data.build import from_arrays
 from truegauge.models import saving
 from truegauge.models.recipe import Recipe
 from truegauge.selection import candidates, findings
-from truegauge.selection.candidates import fit
+from truegauge.selection.building import fit
 from truegauge.selection.defaults import blend_weights
 from truegauge.selection.folds import as_held_out
 from truegauge.selection.select import run_selection

@@ -14,7 +14,8 @@ from truegauge.data.build import from_arrays
 from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.thresholds import choose_threshold
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import BUILT_IN, fit
+from truegauge.selection.building import fit
+from truegauge.selection.candidates import BUILT_IN
 from truegauge.selection.select import run_selection
 from truegauge.selection.threshold import with_threshold
 

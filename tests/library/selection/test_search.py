@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 import truegauge as tg
 from support.selection import classes, codes, numbers
 from truegauge.config.selection import Range
-from truegauge.selection.candidates import fit
+from truegauge.selection.building import fit
 from truegauge.selection.search import grid, random, smart
 
 PENALTIES = {"logistic": {"C": {"low": 1e-4, "high": 10.0, "log": True, "steps": 12}}}

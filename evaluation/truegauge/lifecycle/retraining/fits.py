@@ -11,7 +11,7 @@ from truegauge.lifecycle.retraining.timeline import Rows, Timeline
 from truegauge.metrics.predictions import Predictions
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
-from truegauge.selection.candidates import fit
+from truegauge.selection.building import fit
 from truegauge.selection.select import Selection, never, run_selection
 
 Key = tuple[str, bytes]

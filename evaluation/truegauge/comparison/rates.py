@@ -11,7 +11,7 @@ import scipy
 
 from truegauge.arrays import Floats, Ints
 from truegauge.metrics.groups import group_codes
-from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.predictions import Predictions, weights_of
 from truegauge.validation.intervals import Estimate, wilson
 
 RATES = {
@@ -47,7 +47,7 @@ def tally(predictions: Predictions, cells: Ints, count: int) -> Floats:
     These add up over windows. A row without a label counts in the selection rate alone.
     """
     truth, flagged = predictions.truth, predictions.predicted == 1
-    weights = np.ones(len(truth)) if predictions.weights is None else predictions.weights
+    weights = weights_of(predictions)
     units, owners = np.arange(len(truth)), cells
     if predictions.groups is not None:  # the rows of one `group` share their luck
         codes = group_codes(predictions.groups)

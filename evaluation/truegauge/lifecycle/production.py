@@ -240,6 +240,12 @@ class Production:
         return assign_arms(units, salt=trial.salt_for(challenger), split=trial.split)
 
 
+def with_metric(settings: Settings, metric: str) -> Settings:
+    """The settings with that deciding metric, whichever the project file names."""
+    selection = settings.selection.model_copy(update={"metric": metric})
+    return settings.model_copy(update={"selection": selection})
+
+
 def _no_champion(versions: list[int]) -> InputError:
     if not versions:
         return InputError("This project has no model yet, so no row is stored.", "See: truegauge status")

@@ -6,7 +6,7 @@ import numpy as np
 
 from truegauge.arrays import Floats
 from truegauge.errors import InputError
-from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.predictions import Predictions, weights_of
 
 
 class RocCurve(NamedTuple):
@@ -78,7 +78,7 @@ def confusion_matrix(predictions: Predictions) -> Floats:
 def _one_class(predictions: Predictions, positive: int) -> tuple[Floats, Floats, Floats]:
     if predictions.probabilities is None:
         raise InputError("This curve needs predicted probabilities, and the model gives none.")
-    weights = np.ones(len(predictions)) if predictions.weights is None else predictions.weights
+    weights = weights_of(predictions)
     kept = weights > 0
     return (
         predictions.probabilities[kept, positive],

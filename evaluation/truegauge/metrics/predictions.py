@@ -61,6 +61,19 @@ class Predictions:
         )
 
 
+def output_of(predictions: Predictions) -> Floats:
+    """A number for each row: the prediction, the probability of the positive class, or the confidence."""
+    probabilities = predictions.probabilities
+    if probabilities is None:
+        return predictions.predicted.astype(float)
+    return np.asarray(probabilities[:, 1] if predictions.n_classes == 2 else probabilities.max(axis=1))
+
+
+def weights_of(predictions: Predictions) -> Floats:
+    """Each row's weight, which is 1 where none is given."""
+    return np.ones(len(predictions)) if predictions.weights is None else predictions.weights
+
+
 def joined(parts: Sequence[Predictions]) -> Predictions:
     """The parts, end to end."""
     probabilities = [part.probabilities for part in parts if part.probabilities is not None]

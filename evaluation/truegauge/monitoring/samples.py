@@ -9,7 +9,7 @@ import pandas as pd
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.data.dataset import Dataset
 from truegauge.data.text import as_text
-from truegauge.metrics.predictions import Predictions, joined
+from truegauge.metrics.predictions import Predictions, joined, output_of, weights_of
 from truegauge.models.outputs import for_rows
 from truegauge.models.version import Tested
 
@@ -98,19 +98,11 @@ class Sample:
 
     @property
     def weights(self) -> Floats:
-        return np.ones(len(self)) if self.predictions.weights is None else self.predictions.weights
+        return weights_of(self.predictions)
 
     @property
     def output(self) -> Floats:
         return output_of(self.predictions)
-
-
-def output_of(predictions: Predictions) -> Floats:
-    """A number for each row: the prediction, the chance of the positive class, or the confidence."""
-    chances = predictions.probabilities
-    if chances is None:
-        return predictions.predicted.astype(float)
-    return np.asarray(chances[:, 1] if predictions.n_classes == 2 else chances.max(axis=1))
 
 
 def some_of(count: int, most: int) -> Ints:

@@ -12,7 +12,7 @@ from truegauge.arrays import Array, Floats, Ints
 from truegauge.errors import InputError
 from truegauge.metrics.groups import group_codes
 from truegauge.metrics.metric import Batch, Metric
-from truegauge.metrics.predictions import Predictions, joined
+from truegauge.metrics.predictions import Predictions, joined, weights_of
 from truegauge.metrics.score import score, with_doubt
 from truegauge.validation.intervals import critical_value
 from truegauge.validation.spread import line_up
@@ -69,7 +69,7 @@ def _worth(metric: Metric, rows: Predictions) -> Floats:
     """The variance is least if chances follow the standard deviation of each row's influence."""
     stakes = _stakes(metric, rows)
     if stakes is None:
-        spread = np.ones(len(rows)) if rows.weights is None else rows.weights
+        spread = weights_of(rows)
     else:
         first = stakes.likeliest
         if rows.n_classes == 2:
@@ -95,7 +95,7 @@ def _stakes(metric: Metric, rows: Predictions) -> _Stakes | None:
     if metric.needs_probabilities and rows.probabilities is None:
         return None
     first, second, likeliest = _ranked_classes(rows)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = weights_of(rows)
     outcomes = (first, likeliest), (second, 1 - likeliest)
     both = joined([replace(rows, truth=truth, weights=weights * share) for truth, share in outcomes])
     with np.errstate(all="ignore"):

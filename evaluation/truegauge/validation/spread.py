@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.predictions import Predictions, output_of
 
 _MOST_BANDS = 20
 _VARIANCE_PER_BAND = 5  # of its number of labels, for that to be about normal
@@ -22,7 +22,7 @@ def line_up(rows: Predictions, random: np.random.Generator) -> Ints:
     """The order in which neighbours have much the same prediction."""
     keys = [random.random(len(rows))]
     if rows.probabilities is not None:
-        keys.append(rows.probabilities[:, 1] if rows.n_classes == 2 else rows.probabilities.max(axis=1))
+        keys.append(output_of(rows))
     return np.lexsort([*keys, rows.predicted])
 
 

@@ -10,7 +10,7 @@ from truegauge.errors import InputError
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import trial_of
 from truegauge.lifecycle.policy.state import State, Tracked
-from truegauge.lifecycle.production import Production
+from truegauge.lifecycle.production import Production, with_metric
 from truegauge.lifecycle.retraining.choice import Choice
 from truegauge.monitoring.columns.drift import stability
 from truegauge.monitoring.samples import Sample
@@ -23,7 +23,7 @@ from truegauge.wording import counted
 from truegauge_tasks.project import write_whole
 from truegauge_tasks.publish import reports, status
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import blobs, decisions, models
+from truegauge_tasks.store import blobs, decisions, handovers, models
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
@@ -66,7 +66,7 @@ def _gather(work: Workspace, db: Transaction, version: int) -> ModelCard:
     is_kept = blobs.has(db, record.blobs)  # retention drops the rows of retired versions
     data = _data(work, record) if is_kept else None
 
-    own = _entries_about(db, version, record)
+    own = _entries_about(db, version)
     shown = [each for each in own[:-_LATEST_EVENTS] if each.version == version] + own[-_LATEST_EVENTS:]
     events = [reports.as_event(each) for each in shown]
     service, since = _in_production(cycle, production, record, events)
@@ -99,10 +99,9 @@ def _gather(work: Workspace, db: Transaction, version: int) -> ModelCard:
 
 def _as_champion(cycle: Cycle, version: int, record: ModelRecord) -> Production:
     """Production rows are typed and measured as they were for that version."""
-    card, settings = record.offer.card, cycle.settings
-    selection = settings.selection.model_copy(update={"metric": card.metric})
+    card = record.offer.card
     state = cycle.state().but(champion=Tracked(version=version, card=card))
-    return Production.of(state, cycle.versions, settings.model_copy(update={"selection": selection}))
+    return Production.of(state, cycle.versions, with_metric(cycle.settings, card.metric))
 
 
 def _headline(db: Transaction, version: int, record: ModelRecord, state: State) -> Headline:
@@ -197,14 +196,7 @@ def _in_production(
     return Service(history, found, f"Drift from {record.profile.rows:,} {basis} to {which}."), scored
 
 
-def _entries_about(db: Transaction, version: int, record: ModelRecord) -> list[Entry]:
+def _entries_about(db: Transaction, version: int) -> list[Entry]:
     """Those that name it, and all from the time that it served, with the one that ended that."""
-    found, serving = [], 0 if record.origin.kind == "logged" else None
-    for entry in decisions.since(db, 0):
-        if version in (entry.version, serving):
-            found.append(entry)
-        if entry.kind in ("promote", "adopt", "rollback") or (
-            entry.kind == "refit" and entry.version and models.original_of(db, entry.version) == serving
-        ):
-            serving = entry.version
-    return found
+    traced = handovers.trace(db, decisions.since(db, 0))
+    return [each.entry for each in traced if version in (each.entry.version, each.champion)]

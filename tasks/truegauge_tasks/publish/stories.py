@@ -9,7 +9,7 @@ from truegauge.metrics.registry import label_of
 from truegauge.wording import counted, number
 from truegauge_tasks.publish import reports
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import decisions, facts, models, windows
+from truegauge_tasks.store import decisions, facts, handovers, models, windows
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.tracking import registry
@@ -17,8 +17,7 @@ from truegauge_tasks.tracking.stories import Story, tell_project, tell_version
 from truegauge_tasks.versions import scores, stored
 
 _TOLD = "told to mlflow"  # a digest of each story
-_CROWNS = ("promote", "adopt", "rollback")
-_KINDS = (*_CROWNS, "refit", "reject", "wait", "hold", "trial", "alarm")
+_KINDS = (*handovers.KINDS, "reject", "wait", "hold", "trial", "alarm")
 _STAGES = {"gate": "waiting", "approval": "awaiting approval", "shadow": "on trial", "split": "on trial"}
 _MOST_ENTRIES = 5
 _MOST_VERSIONS = 10
@@ -71,18 +70,11 @@ def _histories(db: Transaction) -> tuple[dict[int, list[Entry]], dict[int, str]]
     """Each version's actions, among them those that took its place, and how it last left the contest."""
     entries: dict[int, list[Entry]] = defaultdict(list)
     outcomes: dict[int, str] = {}
-    champion = None
-    for entry in decisions.of_kinds(db, *_KINDS):
+    for entry, _, displaced in handovers.trace(db, decisions.of_kinds(db, *_KINDS)):
         if entry.version is None:
             continue
         entries[entry.version].append(entry)
-        displaced = None
-        if entry.kind in _CROWNS:
-            displaced, champion = champion, entry.version
-        elif entry.kind == "refit":
-            displaced = models.original_of(db, entry.version)
-            champion = entry.version if displaced == champion else champion
-        elif entry.kind == "reject":
+        if entry.kind == "reject":
             outcomes[entry.version] = "rejected"
         if displaced and displaced != entry.version:
             entries[displaced].append(entry)

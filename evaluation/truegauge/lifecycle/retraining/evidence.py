@@ -22,12 +22,11 @@ from truegauge.lifecycle.retraining import checks
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
 from truegauge.metrics.metric import Metric
-from truegauge.metrics.predictions import Predictions, joined
+from truegauge.metrics.predictions import Predictions, joined, output_of
 from truegauge.models.outputs import by_name, for_rows, labelled_rows
 from truegauge.models.predictor import Predictor
 from truegauge.models.version import Training, Version
 from truegauge.monitoring.coverage.record import Coverage
-from truegauge.monitoring.samples import output_of
 
 MOST_WINDOWS = 8
 _REFERENCE = "the reference"

@@ -18,11 +18,11 @@ from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.retraining import baseline
 from truegauge.lifecycle.row_log import ClosedWindow
+from truegauge.metrics.predictions import output_of
 from truegauge.monitoring.coverage.bands import Labelling, find_coverage, has_changed
 from truegauge.monitoring.coverage.cliff import find_cliff, look_declined
 from truegauge.monitoring.coverage.record import Coverage
 from truegauge.monitoring.records import Point
-from truegauge.monitoring.samples import output_of
 
 _POOLED = (1, 2, 4, 8, 16)  # windows: a narrow band takes several to show
 _ROWS_POOLED = 50_000  # beside those of the window itself

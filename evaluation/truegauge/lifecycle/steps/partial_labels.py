@@ -16,12 +16,12 @@ from truegauge.lifecycle.policy.levels import baseline_level
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.steps.coverage import coverage_notice
-from truegauge.metrics.predictions import Predictions
+from truegauge.metrics.predictions import Predictions, output_of
 from truegauge.metrics.score import score
 from truegauge.monitoring.alarms.shortfall import excess
 from truegauge.monitoring.coverage.bands import Labelling, find_coverage
 from truegauge.monitoring.estimates.outlook import LABELLED
-from truegauge.monitoring.samples import Sample, output_of
+from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.cutting import has_its_labels
 from truegauge.wording import alike, listed
 
@@ -50,6 +50,10 @@ def _fully_labelled(cycle: Cycle, rows: slice) -> bool:
     return bool(cycle.log.count_labelled(rows.start, rows.stop) == rows.stop - rows.start)
 
 
+def _chances(cycle: Cycle, start: int, stop: int) -> Floats:
+    return np.nan_to_num(cycle.log.label_chances(start, stop), nan=1.0)
+
+
 def _lacks_labels(cycle: Cycle, cut: slice) -> bool:
     settings, log = cycle.settings.production, cycle.log
     if settings.label_deadline is not None or _fully_labelled(cycle, cut):
@@ -67,7 +71,7 @@ def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str 
     the predictions may be a real change.
     """
     _, served = cycle.log.served(start, stop, production)
-    chances = np.nan_to_num(cycle.log.label_chances(start, stop), nan=1.0)
+    chances = _chances(cycle, start, stop)
     counted = cycle.log.timely(start, stop) & (chances > 0)
     served, chances = served.take(counted), chances[counted]
     # Rows that are declined for their score never get a label, and are no reason to wait.
@@ -115,7 +119,7 @@ def labels_at_hand_notice(cycle: Cycle, production: Production) -> Iterator[Noti
     known = ~np.isnan(rows.predictions.truth)
     if not known.any() or _skewed(cycle, production, start, stop):
         return
-    chances = np.nan_to_num(log.label_chances(start, stop), nan=1.0)[own]
+    chances = _chances(cycle, start, stop)[own]
     coverage = None if state.coverage else find_coverage(Labelling(rows.output, known, chances))
     only_behind = known.sum() >= cycle.settings.production.label_coverage * np.ptp(np.flatnonzero(known))
     if coverage:

@@ -7,6 +7,7 @@ from truegauge.config.project import Settings
 from truegauge.data.schema import Schema
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.policy.state import State
+from truegauge.lifecycle.production import with_metric
 from truegauge.lifecycle.retraining import challenge, gathering
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
@@ -54,8 +55,7 @@ def prepare_retrain(cycle: Cycle, retrain: int) -> RetrainStart | None:
         timeline = gathering.with_history(cycle.log, state, history, cells, cycle.settings.retrain)
     if state.pending is None or state.pending.number != retrain or state.serving != production.champion:
         return None
-    selection = production.settings.selection.model_copy(update={"metric": production.metric})
-    settings = production.settings.model_copy(update={"selection": selection})
+    settings = with_metric(production.settings, production.metric)
     previous = None
     if settings.retrain.refresh == "auto" and state.previous and cycle.versions.loads(state.previous.version):
         previous = cycle.versions.predictor(state.previous.version)

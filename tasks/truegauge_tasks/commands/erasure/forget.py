@@ -20,7 +20,12 @@ from truegauge.lifecycle.journal import INSPECTOR
 from truegauge.wording import counted, enumerated, inflected, listed
 from truegauge_tasks.commands.erasure import redaction
 from truegauge_tasks.commands.erasure.redaction import Redaction
-from truegauge_tasks.commands.erasure.request import Request, refuse_lost_digits, subjects_of
+from truegauge_tasks.commands.erasure.request import (
+    Request,
+    refuse_lost_digits,
+    stored_id_column,
+    subjects_of,
+)
 from truegauge_tasks.commands.erasure.version_rows import VersionErasure
 from truegauge_tasks.commands.respond import on_the_record
 from truegauge_tasks.ingest import relabelled
@@ -134,7 +139,7 @@ def _erase(work: Workspace, db: Transaction, schema: Schema, subjects: Subjects)
 
     by_cells = None if is_by_id else blanking.positions_by_cells(db, subjects)
     if is_by_id:
-        found = rows.find(db, "id" if schema.time else "key", subjects.values)
+        found = rows.find(db, stored_id_column(schema), subjects.values)
     else:
         found = rows.find_at(db, by_cells or [])
     positions = np.sort(found["position"].to_numpy(np.int64))

@@ -80,6 +80,11 @@ def _ids_in(file: Path, columns: tuple[str, ...]) -> list[str]:
     return [first, *others]
 
 
+def stored_id_column(schema: Schema) -> str:
+    """Where the store has a row's id. With a time, its key holds that too."""
+    return "id" if schema.time else "key"
+
+
 def refuse_lost_digits(db: Transaction, schema: Schema, unmatched: Sequence[str]) -> None:
     """A spreadsheet takes ids for numbers. The rows that were meant would stay, unnoticed."""
     remedy = "Save the ids as text. Nothing was erased."
@@ -87,6 +92,6 @@ def refuse_lost_digits(db: Transaction, schema: Schema, unmatched: Sequence[str]
         raise InputError(f"The id {shown(shortened)} has lost digits, as in a spreadsheet.", remedy)
     numbers = [id for id in unmatched if id.isdigit()]
     padded = [id.zfill(width) for id in numbers for width in range(len(id) + 1, _LONGEST_PADDED + 1)]
-    column = "id" if schema.time else "key"
+    column = stored_id_column(schema)
     for id in rows.find(db, column, padded)[column][:1]:
         raise InputError(f"No row has the id {shown(id.lstrip('0'))}, but one has {shown(id)}.", remedy)

@@ -20,7 +20,7 @@ from online import REPEATS, new_project, run
 from scale import write_parquet
 from streams import table
 from truegauge_tasks.commands.erasure.forget import forget
-from truegauge_tasks.commands.erasure.request import Request
+from truegauge_tasks.commands.erasure.request import ErasureRequest
 from truegauge_tasks.project import load_project
 from truegauge_tasks.run.workspace import Workspace
 
@@ -43,7 +43,7 @@ def measure(folder: Path, count: int) -> None:
     ids = pd.read_parquet(folder / "incoming" / "rows.parquet", columns=["id"])["id"]
     chosen, turns = ids.sample(count * (REPEATS + 1), random_state=0).tolist(), []
     for start in range(0, len(chosen), count):
-        erase = partial(forget, Workspace(project), Request(chosen[start : start + count]))
+        erase = partial(forget, Workspace(project), ErasureRequest(chosen[start : start + count]))
         turns.append([*timed(erase), *timed(partial(vacuum, project.store_file))])
     wall, cpu, plain_wall, plain_cpu = map(statistics.median, zip(*turns[1:], strict=True))
     clocks = {"Wall": (wall, plain_wall), "CPU": (cpu, plain_cpu)}

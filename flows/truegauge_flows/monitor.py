@@ -16,7 +16,7 @@ from truegauge.wording import sentence
 from truegauge_flows.handover import hand_over
 from truegauge_flows.running import RetrainError, announce, job, opened, summarise
 from truegauge_tasks.alerts import failures
-from truegauge_tasks.errors import MlflowDown, Unavailable, Unloadable
+from truegauge_tasks.errors import MLFLOW_OUTAGE, MlflowDown, Unavailable, Unloadable
 from truegauge_tasks.ingest import labels, rows
 from truegauge_tasks.ingest.deliveries import IngestResult
 from truegauge_tasks.monitor import experiments, steps
@@ -142,7 +142,7 @@ def monitor_flow(config: str | Path) -> Monitoring:
         except MlflowDown as error:  # it answered at the start, but may refuse every upload
             if not work.settings.production.source:
                 raise
-            others = [problem for problem in status.problems(work) if problem.key != "mlflow"]
+            others = [problem for problem in status.problems(work) if problem.key != MLFLOW_OUTAGE]
             steps.note_problems(work, (*others, _outage(error)))
             announce(work)
         steps.prune(work)
@@ -192,7 +192,7 @@ def _prepare_champion(work: Workspace) -> bool:
 def _sync_alias(work: Workspace) -> tuple[Notice, ...]:
     try:
         problems = adopted.follow_alias(work) or register.sync_alias(work)
-        if any(problem.key == "mlflow" for problem in status.problems(work)):
+        if any(problem.key == MLFLOW_OUTAGE for problem in status.problems(work)):
             _catch_up(work)
     except Unavailable as error:
         return (_outage(error),)
@@ -211,7 +211,7 @@ def _catch_up(work: Workspace) -> None:
 
 def _outage(error: Unavailable) -> Notice:
     meanwhile = "Scoring goes on with the last known champion; logging and retraining wait."
-    return Notice(key="mlflow", reason=f"{sentence(str(error))} {meanwhile}")
+    return Notice(key=MLFLOW_OUTAGE, reason=f"{sentence(str(error))} {meanwhile}")
 
 
 def _retrain_if_due(work: Workspace, config: str | Path) -> None:

@@ -5,6 +5,8 @@ import traceback
 from truegauge.errors import InputError, ModelDown
 from truegauge_tasks.secrets import detail, without_secrets
 
+MLFLOW_OUTAGE = "mlflow"  # the key of the problem that stands while MLflow is down
+
 
 class Unavailable(RuntimeError):
     """A database or server cannot do its part now. The same command will work once it can."""

@@ -9,7 +9,6 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from truegauge.arrays import Array, Floats
 from truegauge.data.dataset import Dataset, concat
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.data.table import Table
+from truegauge.lifecycle.exclusions import MISLEADING, Exclusion, Ground, exclusions_of, mask_of
 from truegauge.lifecycle.production import Production
 from truegauge.metrics.chances import uncertain
 from truegauge.metrics.predictions import Predictions
@@ -25,27 +25,10 @@ from truegauge.models.outputs import for_rows
 from truegauge.monitoring.records import Window
 from truegauge.monitoring.samples import Sample
 
-# hand:   a person excluded them.
-# break:  a feature was broken in them, or the target.
-# reread: a feature was corrected in them. They may be learned from, but were predicted from the old cells.
-# late:   they came long after their period, and count toward no window.
-# wild:   they would decide a fit by themselves. They are measured, but not learned from.
-# trusted: they look wild, but a person has let them in.
-# erased: only their places are left, blank and without a label. They count toward nothing.
-# declined: their outcome seems never to have become known, so their `label_default` counts as no label.
-Ground = Literal["hand", "break", "reread", "late", "wild", "trusted", "declined", "erased"]
 Scores = dict[str, dict[str, tuple[float | None, float | None]]]  # version, metric: value and variance
 
-_MISLEADING: tuple[Ground, ...] = ("hand", "break", "reread")
 _EXCLUDED_SHARE = 0.1  # of a window's rows, for the window to count as excluded
 _TYPED_CELLS_KEPT = 5_000_000
-
-
-class Exclusion(NamedTuple):
-    start: int
-    stop: int
-    ground: Ground
-    feature: str | None = None
 
 
 @dataclass(frozen=True)
@@ -273,22 +256,22 @@ class RowLog(ABC):
         """For training and the gate: not wild or excluded by hand, nor from a break and uncorrected since."""
         found = self.exclusions(start, stop)
         found += [Exclusion(first, stop, "break", feature) for feature, first in held.items()]
-        unfit = _marked([each for each in found if each.ground in ("hand", "wild", "erased")], start, stop)
+        unfit = mask_of([each for each in found if each.ground in ("hand", "wild", "erased")], start, stop)
         for feature in {each.feature for each in found if each.ground == "break"}:
             own = [each for each in found if each.feature == feature]
-            broken = _marked([each for each in own if each.ground == "break"], start, stop)
-            corrected = _marked([each for each in own if each.ground == "reread"], start, stop)
+            broken = mask_of([each for each in own if each.ground == "break"], start, stop)
+            corrected = mask_of([each for each in own if each.ground == "reread"], start, stop)
             unfit |= broken & ~corrected
         return ~unfit
 
     def fit_to_measure(self, start: int, stop: int, held: Mapping[str, int]) -> Array:
         """For drift, estimates and causes: what was predicted for them says how the model is doing."""
-        fit = ~self.excluded(start, stop, *_MISLEADING, "late", "erased")
+        fit = ~self.excluded(start, stop, *MISLEADING, "late", "erased")
         fit[max(min(held.values(), default=stop) - start, 0) :] = False
         return fit
 
-    def timely(self, start: int, stop: int) -> Array:
-        """The rows that count toward their window."""
+    def fit_to_count(self, start: int, stop: int) -> Array:
+        """For their window: neither late nor erased."""
         return ~self.excluded(start, stop, "late", "erased")
 
     def erased(self, start: int, stop: int) -> Array:
@@ -305,7 +288,7 @@ class RowLog(ABC):
 
     def are_excluded(self, edges: Sequence[int]) -> list[bool]:
         """Of the windows between these edges, which say too little to count toward an alarm or baseline."""
-        marked = self.excluded(edges[0], edges[-1], *_MISLEADING)
+        marked = self.excluded(edges[0], edges[-1], *MISLEADING)
         parts = (marked[start - edges[0] : stop - edges[0]] for start, stop in pairwise(edges))
         return [bool(np.count_nonzero(part) >= _EXCLUDED_SHARE * len(part)) for part in parts]
 
@@ -314,18 +297,18 @@ class RowLog(ABC):
         return tuple(number for number, excluded in enumerate(found, 1) if excluded)
 
     def excluded(self, start: int, stop: int, *grounds: Ground) -> Array:
-        return _marked([each for each in self.exclusions(start, stop) if each.ground in grounds], start, stop)
+        return mask_of([each for each in self.exclusions(start, stop) if each.ground in grounds], start, stop)
 
     def exclusion_digest(self, start: int, stop: int) -> str:
         """A text that changes when other rows of this stretch are excluded."""
         found = self.exclusions(start, stop)
         return repr(
-            sorted((each.start, each.stop) for each in found if each.ground in (*_MISLEADING, "erased"))
+            sorted((each.start, each.stop) for each in found if each.ground in (*MISLEADING, "erased"))
         )
 
     def exclude(self, start: int, marked: Array, ground: Ground, feature: str | None = None) -> None:
         """`marked` is a mask over the rows from `start` on."""
-        self._change_exclusions(_stretches(start, marked, ground, feature))
+        self._change_exclusions(exclusions_of(start, marked, ground, feature))
 
     def readmit(self, marked: Array, ground: Ground, *, start: int = 0, feature: str | None = None) -> None:
         """`marked` is a mask over the rows from `start` on. With a feature, only its own are lifted."""
@@ -335,7 +318,7 @@ class RowLog(ABC):
             lifted = np.zeros(old.stop - old.start, bool)
             lifted[first - old.start : last - old.start] = marked[first - start : last - start]
             if old.ground == ground and feature in (None, old.feature) and lifted.any():
-                self._change_exclusions(_stretches(old.start, ~lifted, ground, old.feature), [old])
+                self._change_exclusions(exclusions_of(old.start, ~lifted, ground, old.feature), [old])
 
 
 def predictions_by(versions: int | Array, outputs: Mapping[int, pd.DataFrame], rows: Dataset) -> Predictions:
@@ -348,15 +331,3 @@ def predictions_by(versions: int | Array, outputs: Mapping[int, pd.DataFrame], r
 
 def _between(rows: Dataset, start: int, stop: int) -> Dataset:
     return rows if start == 0 and stop >= len(rows) else rows.take(slice(start, stop))
-
-
-def _marked(exclusions: Sequence[Exclusion], start: int, stop: int) -> Array:
-    marked = np.zeros(max(stop - start, 0), bool)
-    for each in exclusions:
-        marked[max(each.start - start, 0) : max(each.stop - start, 0)] = True
-    return marked
-
-
-def _stretches(start: int, marked: Array, ground: Ground, feature: str | None) -> list[Exclusion]:
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2) + start
-    return [Exclusion(first, stop, ground, feature) for first, stop in edges.tolist()]

@@ -133,7 +133,7 @@ def on_test_set(
     """The estimate from one prediction per row. For AUC this is DeLong's interval.
 
     With `heavy_tails`, a variance that rests on a few rows gets Satterthwaite's degrees of freedom.
-    `evenness` is that of the labels' `Spread`.
+    `evenness` is that of the labels' `LabelSpread`.
     """
     value, terms = influence(metric, predictions)
     if not math.isfinite(value):

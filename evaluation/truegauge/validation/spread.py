@@ -13,7 +13,7 @@ _VARIANCE_PER_BAND = 5  # of its number of labels, for that to be about normal
 _SURE = 0.001
 
 
-class Spread(NamedTuple):
+class LabelSpread(NamedTuple):
     evenness: float  # 0 for rows that were drawn one by one, and near 1 for a systematic sample
     is_lopsided: bool  # whether a label came depends on the prediction, beyond what the chances say
 
@@ -26,17 +26,17 @@ def line_up(rows: Predictions, random: np.random.Generator) -> Ints:
     return np.lexsort([*keys, rows.predicted])
 
 
-def spread_of(rows: Predictions, labelled: Array, chances: Floats) -> Spread:
+def spread_of(rows: Predictions, labelled: Array, chances: Floats) -> LabelSpread:
     """`rows` are all rows, with a label or without."""
     order = line_up(rows, np.random.default_rng(0))
     expected = chances[order] * min(labelled.sum() / chances.sum(), 1)
     variance = expected * (1 - expected)
     count = int(min(variance.sum() // _VARIANCE_PER_BAND, _MOST_BANDS))
     if count < 2:
-        return Spread(0, False)
+        return LabelSpread(0, False)
     bands = np.minimum(variance.cumsum() * count // variance.sum(), count - 1).astype(np.intp)
     squares = np.sum(np.bincount(bands, labelled[order] - expected) ** 2 / np.bincount(bands, variance))
-    return Spread(max(1 - squares / (count - 1), 0), bool(chdtrc(count, squares) < _SURE))
+    return LabelSpread(max(1 - squares / (count - 1), 0), bool(chdtrc(count, squares) < _SURE))
 
 
 def shared_by_neighbours(rows: Predictions, terms: Floats) -> float:

@@ -44,10 +44,10 @@ def forget(
     """
     work = workspace(config, note)
     from truegauge_tasks.commands.erasure import forget as erasing
-    from truegauge_tasks.commands.erasure.request import Request
+    from truegauge_tasks.commands.erasure.request import ErasureRequest
 
     is_asked = sys.stdin.isatty() and not yes
-    request = Request(ids, file, where or (), is_confirmed=yes or is_asked)
+    request = ErasureRequest(ids, file, where or (), is_confirmed=yes or is_asked)
     if dry_run:
         _show(erasing.preview(work, request), [], "Would erase", json=json)
         return 0

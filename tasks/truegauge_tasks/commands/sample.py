@@ -119,7 +119,7 @@ def _candidates(
     in_a_sample = log.label_chances(start, stop) < 1
     # Rows that an earlier round has labelled stay in, since their chances rise with their neighbours'.
     wanted = (pd.isna(log.labels(start, stop)) & ~in_a_sample) | was_drawn
-    wanted &= log.timely(start, stop) & ~log.excluded(start, stop, "hand")
+    wanted &= log.fit_to_count(start, stop) & ~log.excluded(start, stop, "hand")
     if period:
         wanted &= period.holds(row_times(log, production, start, stop))
     elif np.count_nonzero(wanted & ~was_drawn) >= max(count, 1):

@@ -21,7 +21,7 @@ from truegauge.report.pages import monitor
 from truegauge.report.pages.headlines import production_headline
 from truegauge_tasks import links
 from truegauge_tasks.alerts.outbox import PRODUCTION_RUN, page_link
-from truegauge_tasks.errors import Unavailable
+from truegauge_tasks.errors import MLFLOW_OUTAGE, Unavailable
 from truegauge_tasks.project import MONITOR_PAGE, Project
 from truegauge_tasks.publish import production_run, reports, status, stories
 from truegauge_tasks.run.workspace import Workspace
@@ -42,7 +42,7 @@ def publish(work: Workspace, *, to_mlflow: bool = True, retry: bool = False) -> 
         verdict = status.verdict_of(work)
         page = draw_page(work, verdict)
         with cycle.transaction():
-            is_away = any(problem.key == "mlflow" for problem in cycle.state().problems)
+            is_away = any(problem.key == MLFLOW_OUTAGE for problem in cycle.state().problems)
             if not to_mlflow or (is_away and not retry):
                 return
             monitored = cycle.journal.recall(WATCHING_SINCE) is not None

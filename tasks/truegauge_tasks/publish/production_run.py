@@ -3,6 +3,7 @@
 from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from truegauge.config.project import Settings
 from truegauge.lifecycle.row_log import ClosedWindow
@@ -14,13 +15,26 @@ from truegauge_tasks.alerts.outbox import PRODUCTION_RUN
 from truegauge_tasks.project import MONITOR_PAGE, Project, write_whole
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, facts, windows
+from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.tracking.client import Tracker
 from truegauge_tasks.tracking.descriptions import rewritten
 from truegauge_tasks.tracking.runs import NOTE, Run, lasting_run, safe_name
 
 _MOST_CORRECTIONS = 20
-_CORRECTIONS = "corrections in mlflow"  # a fact: of which chart, the sentence, and up to which window
+_CORRECTIONS = "corrections in mlflow"
 _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)  # a page that differs only in its time is nothing new
+
+
+class _Corrections(NamedTuple):
+    """It is stored as a fact, in a list."""
+
+    chart: list[str] | None = None  # the run's id and the metric
+    sentence: str = ""
+    last_window: int = 0  # that had been charted
+
+    @classmethod
+    def stored(cls, db: Transaction) -> "_Corrections":
+        return cls(*facts.get(db, _CORRECTIONS) or ())
 
 
 def log(work: Workspace, page: str, verdict: Verdict) -> None:
@@ -37,8 +51,7 @@ def log(work: Workspace, page: str, verdict: Verdict) -> None:
     with lasting_run(tracker, "production", "production", known) as run:
         with store.transaction() as db:
             facts.put(db, PRODUCTION_RUN, [tracker.experiment, run.id])
-            _, _, charted_to = facts.get(db, _CORRECTIONS) or (None, None, 0)
-            if unlogged and unlogged[0].record.number <= charted_to:
+            if unlogged and unlogged[0].record.number <= _Corrections.stored(db).last_window:
                 facts.put(db, _CORRECTIONS, None)
         tags = {"prefect": f"{prefect}/runs"} if prefect else {}
         while unlogged:
@@ -46,9 +59,8 @@ def log(work: Workspace, page: str, verdict: Verdict) -> None:
             with store.transaction() as db:
                 windows.mark_logged(db, unlogged)
                 unlogged = windows.unlogged(db)
-        _show(
-            run, page, verdict, tags, _kept_corrections(work, run, champion.card.metric) if champion else ""
-        )
+        corrections = _kept_corrections(work, run, champion.card.metric) if champion else ""
+        _show(run, page, verdict, tags, corrections)
     write_whole(receipt, f"{run.id} {digest}")
 
 
@@ -84,12 +96,12 @@ def _show(run: Run, page: str, verdict: Verdict, tags: dict[str, str], correctio
 def _kept_corrections(work: Workspace, run: Run, metric: str) -> str:
     """The chart's history is slow to read, so that is done again only when a window was charted again."""
     with work.store.transaction() as db:
-        chart, sentence, _ = facts.get(db, _CORRECTIONS) or (None, "", 0)
-    if chart != [run.id, metric]:
-        sentence = _corrections(run, metric)
+        kept = _Corrections.stored(db)
+    chart = [run.id, metric]
+    sentence = kept.sentence if kept.chart == chart else _corrections(run, metric)
     with work.store.transaction() as db:
-        facts.put(db, _CORRECTIONS, [[run.id, metric], sentence, windows.last_logged(db)])
-    return str(sentence)
+        facts.put(db, _CORRECTIONS, list(_Corrections(chart, sentence, windows.last_logged(db))))
+    return sentence
 
 
 def _corrections(run: Run, metric: str) -> str:

@@ -11,9 +11,10 @@ from pydantic import ConfigDict, TypeAdapter
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.table import Table
+from truegauge.lifecycle.exclusions import Exclusion
 from truegauge.lifecycle.journal import Fact, Journal
 from truegauge.lifecycle.policy.actions import Action
-from truegauge.lifecycle.row_log import ClosedWindow, Exclusion, RowLog
+from truegauge.lifecycle.row_log import ClosedWindow, RowLog
 from truegauge.monitoring.samples import Sample
 from truegauge_tasks.store import batches, decisions, exclusions, facts, rows, samples, windows
 from truegauge_tasks.store.database import Store, Transaction

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from truegauge.lifecycle.row_log import Exclusion
+from truegauge.lifecycle.exclusions import Exclusion
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.tables import exclusions

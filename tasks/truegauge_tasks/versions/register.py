@@ -7,7 +7,7 @@ from truegauge.data.table import Notation
 from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Offered
 from truegauge.lifecycle.policy.state import Notice
-from truegauge_tasks.errors import Unavailable, Unloadable
+from truegauge_tasks.errors import MLFLOW_OUTAGE, Unavailable, Unloadable
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions, facts, models
 from truegauge_tasks.task import service_task, task
@@ -109,7 +109,7 @@ def carry_out_moves(work: Workspace) -> None:
     """The promotions and rollbacks of this run. While MLflow is away, they wait for a later one."""
     with work.store.transaction() as db:
         due = decisions.undone(db, *decisions.MOVES_ALIAS)
-        away = any(problem.key in ("mlflow", "alias") for problem in decisions.state(db).problems)
+        away = any(problem.key in (MLFLOW_OUTAGE, "alias") for problem in decisions.state(db).problems)
     if due and not away:
         alias.follow(work)
 

@@ -320,7 +320,7 @@ def test_a_region_that_is_always_behind_is_not_late(behind, times_late):
     for day in range(31, 43):
         rows, start = windows(1, day), project.log.count()
         project.feed(pd.concat([dated(rows[:40], day - behind), dated(rows[40:], day)]))
-        late.append(not project.log.timely(start, start + WINDOW).all())
+        late.append(not project.log.fit_to_count(start, start + WINDOW).all())
     assert late == [True] * times_late + [False] * (12 - times_late)
 
 

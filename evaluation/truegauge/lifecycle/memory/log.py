@@ -10,7 +10,8 @@ import pandas as pd
 
 from truegauge.arrays import Array, Floats
 from truegauge.data.table import Table
-from truegauge.lifecycle.row_log import ClosedWindow, Exclusion, RowLog
+from truegauge.lifecycle.exclusions import Exclusion
+from truegauge.lifecycle.row_log import ClosedWindow, RowLog
 from truegauge.monitoring.samples import Sample
 
 

@@ -53,8 +53,10 @@ def after_window(
     closed = _closed_rows(log, state, schema.without_features(), window, 0, settings)
     if closed.rows is None:
         return None
-    timely = closed.windows > 0
-    return Timeline(closed.rows.take(timely), closed.windows[timely], closed.raw).without_one_sided_windows()
+    countable = closed.windows > 0
+    return Timeline(
+        closed.rows.take(countable), closed.windows[countable], closed.raw
+    ).without_one_sided_windows()
 
 
 class _Gathered(NamedTuple):
@@ -106,7 +108,7 @@ def _closed_rows(
     positions = production.source_rows - offset
     numbers = np.searchsorted(edges, positions, side="right")
     # Rows of a period long past are no news. They join the history.
-    numbers[~log.timely(start, stop)[positions - start]] = 0
+    numbers[~log.fit_to_count(start, stop)[positions - start]] = 0
     order = np.argsort(numbers, kind="stable")
     if 0 in numbers:
         production = production.take(order)

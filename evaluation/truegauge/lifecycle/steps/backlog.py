@@ -31,7 +31,7 @@ _UNSURE_ROWS = 5  # the rows after a stretch may move an edge that is this near 
 class OpenCut(NamedTuple):
     start: int
     stop: int
-    rows: int  # less those that came too late to count
+    rows: int  # less those that are late or erased
     labelled: int
     complete: bool
     has_its_labels: bool
@@ -64,10 +64,10 @@ def open_cuts(cycle: Cycle, production: Production, start: int) -> Iterator[Open
             return
 
 
-def among_timely(cuts: Sequence[slice] | Sequence[OpenCut], timely: Array) -> list[slice]:
-    """Where the cuts fall once late rows are dropped. `timely` is a mask from the first cut's start on."""
+def cuts_among(cuts: Sequence[slice] | Sequence[OpenCut], kept: Array) -> list[slice]:
+    """Where the cuts fall among the rows that are `kept`, which is a mask from the first cut's start on."""
     start = cuts[0].start
-    counted = np.r_[0, np.cumsum(timely)]
+    counted = np.r_[0, np.cumsum(kept)]
     return [slice(counted[cut.start - start], counted[cut.stop - start]) for cut in cuts]
 
 
@@ -101,7 +101,7 @@ class _OpenRows:
         )
 
     def whole(self) -> list[slice]:
-        if not len(self.y):  # all are late
+        if not len(self.y):  # all are late or erased
             return []
         return self._placed(
             whole_windows(
@@ -135,9 +135,14 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
         times = _period_times(cycle, production, start, arrived)
         schema = with_classes(production.schema, labels)
         y, positions = read_labels(labels, schema), np.arange(start, stop)
-        timely = log.timely(start, stop) if times is None else _mark_late(cycle, start, times)
-        if not timely.all():
-            y, times, arrived, positions = y[timely], pick(times, timely), arrived[timely], positions[timely]
+        countable = log.fit_to_count(start, stop) if times is None else _mark_late(cycle, start, times)
+        if not countable.all():
+            y, times, arrived, positions = (
+                y[countable],
+                pick(times, countable),
+                arrived[countable],
+                positions[countable],
+            )
         groups = None
         if production.keeps_groups_whole:
             groups = pick(log.unlabelled_rows(start, stop, production).groups, positions - start)
@@ -155,7 +160,7 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
             settings,
             len(schema.classes),
             groups,
-            pick(chances, timely),
+            pick(chances, countable),
         )
 
 
@@ -173,12 +178,12 @@ def _usual_share(cycle: Cycle) -> float | None:
 def _mark_late(cycle: Cycle, start: int, times: Array) -> Array:
     """Returns the rows that count. One that was left out before stays out."""
     log, window = cycle.log, cycle.settings.production.window
-    before = log.timely(start, start + len(times))
-    timely, still = before.copy(), on_time(times[before], window, usual_lateness(cycle))
+    before = log.fit_to_count(start, start + len(times))
+    countable, still = before.copy(), on_time(times[before], window, usual_lateness(cycle))
     if still is not None:
-        timely[before] = still
-        log.exclude(start, before & ~timely, "late")
-    return timely
+        countable[before] = still
+        log.exclude(start, before & ~countable, "late")
+    return countable
 
 
 def _period_times(cycle: Cycle, production: Production, start: int, arrived: Array) -> Array | None:
@@ -191,8 +196,8 @@ def _period_times(cycle: Cycle, production: Production, start: int, arrived: Arr
     log, stop = cycle.log, start + len(arrived)
     times = log.times(start, stop)
     strays = far_ahead(times, cycle.clock())
-    if (strays & log.timely(start, stop)).any():
+    if (strays & log.fit_to_count(start, stop)).any():
         # Until they were known for strays, they made the rows after them seem late.
         log.readmit(np.arange(stop) > start + strays.argmax(), "late")
-        log.exclude(start, strays & log.timely(start, stop), "late")
+        log.exclude(start, strays & log.fit_to_count(start, stop), "late")
     return on_local_clock(times, window, zone)

@@ -37,10 +37,10 @@ def follow_coverage(cycle: Cycle, production: Production, cuts: list[slice]) -> 
     all_labelled = log.count_labelled(start, stop) == stop - start
     if all_labelled and not (may_hide or state.coverage or production.settings.production.label_chance):
         return cuts
-    rows = _Rows(cycle, production, cuts)
+    pooled = _PooledWindows(cycle, production, cuts)
     if may_hide:
-        rows.mark_declined()
-    for position, coverage in rows.changes():
+        pooled.mark_declined()
+    for position, coverage in pooled.changes():
         if position:
             return cuts[:position]
         cycle.tell(CoverageChanged(coverage=coverage, baseline=_baseline(cycle, production, coverage)))
@@ -91,8 +91,8 @@ def _reported(cycle: Cycle, production: Production, start: int, stop: int) -> Ar
     return np.asarray(~np.isnan(y) & (y != _default(production)))
 
 
-class _Rows:
-    """Those of the windows that are about to close, and of the latest closed ones. Counted from the first."""
+class _PooledWindows:
+    """The windows that are about to close, and the latest closed ones. Rows are counted from their first."""
 
     def __init__(self, cycle: Cycle, production: Production, cuts: list[slice]) -> None:
         self.cycle, self.production, log, state = cycle, production, cycle.log, production.state
@@ -106,7 +106,7 @@ class _Rows:
         self.scores, self.declined = output_of(served), log.excluded(self.start, self.stop, "declined")
         column = production.settings.production.label_chance
         self.stated = rows.extra[column].notna().to_numpy() if column and rows.extra is not None else False
-        self.timely = log.timely(self.start, self.stop)
+        self.countable = log.fit_to_count(self.start, self.stop)
         versions = log.champions(self.start, self.stop)
         self.models = np.where(np.isin(versions, state.champion.line), state.champion.version, versions)
 
@@ -123,7 +123,7 @@ class _Rows:
         log, reported = cycle.log, _reported(cycle, production, *span)
         scores = 1 - self.scores if _default(production) else self.scores
         before, declined = self.declined.copy(), self.declined
-        unexplained = self.timely & ~(self.stated | (log.label_chances(*span) < 1))
+        unexplained = self.countable & ~(self.stated | (log.label_chances(*span) < 1))
         for last in range(self.closed, len(self.windows)):
             own = self._pool(last, 1, unexplained)
             edges = [
@@ -180,7 +180,7 @@ class _Rows:
         if self._labelling.chances[self.windows[last]].all():
             last -= self._lag
         for count in (1, min(since_change, _POOLED[-1])) if last >= 0 else ():
-            pool = self._pool(last, count, self.timely)
+            pool = self._pool(last, count, self.countable)
             rows = self._labelling.take(pool)
             new = find_coverage(rows)
             if new and self.declined[pool].any():
@@ -199,7 +199,7 @@ class _Rows:
         age = state.window + 1 - state.covered_from + self._lag
         if state.coverage is None or state.coverage.no_chance or not 0 < age <= self.closed:
             return False
-        rows = self._labelling.take(self._pool(self.closed - age, 1, self.timely))
+        rows = self._labelling.take(self._pool(self.closed - age, 1, self.countable))
         if not len(rows.scores) or find_coverage(rows) or not has_changed(state.coverage, None, rows):
             return False
         self.cycle.journal.remember(LABELS_CATCH_UP, min(age + 1, _POOLED[-1]))

@@ -14,7 +14,7 @@ from truegauge.lifecycle.labelled import LabelledSamples
 from truegauge.lifecycle.policy.evidence import Diagnosed, Estimated
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import ClosedWindow
-from truegauge.lifecycle.steps.backlog import OpenCut, among_timely, open_cuts
+from truegauge.lifecycle.steps.backlog import OpenCut, cuts_among, open_cuts
 from truegauge.monitoring.estimates.estimate import ERRORS_USED, WINDOWS_USED, Estimator
 from truegauge.monitoring.estimates.outlook import LABELLED, Outlook, blended, predicted, withheld_for
 from truegauge.monitoring.estimates.track_record import Checked, checked
@@ -129,13 +129,17 @@ class _OpenWindows:
         production, start, stop = self.production, cuts[0].start, cuts[-1].stop
         log = self.cycle.log
         rows, predictions = log.served(start, stop, production)
-        champions, timely = log.champions(start, stop), log.timely(start, stop)
+        champions, countable = log.champions(start, stop), log.fit_to_count(start, stop)
         late = log.excluded(start, stop, "late")
-        if not timely.all():
-            rows, predictions, champions = rows.take(timely), predictions.take(timely), champions[timely]
-        local = among_timely(cuts, timely)
+        if not countable.all():
+            rows, predictions, champions = (
+                rows.take(countable),
+                predictions.take(countable),
+                champions[countable],
+            )
+        local = cuts_among(cuts, countable)
         everything = Sample.of(rows, predictions.without_chances(), production.segments)
-        can_be_labelled = self._covered(everything, log.label_chances(start, stop)[timely])
+        can_be_labelled = self._covered(everything, log.label_chances(start, stop)[countable])
         records = measure_windows(
             rows,
             predictions,

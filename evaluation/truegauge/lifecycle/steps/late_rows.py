@@ -26,7 +26,7 @@ def mark_late_rows(cycle: Cycle) -> None:
         start, stop = max(known.seen_to, log.first_kept()), log.count()
         if production.schema.time_kind not in ("date", "calendar") or start >= stop:
             return
-        times, before = _seconds(log.times(start, stop)), _timely_before(cycle, start)
+        times, before = _seconds(log.times(start, stop)), _counted_before(cycle, start)
         if len(before):
             early, front, recent = np.quantile(before, [0.05, 0.5, 0.95])
         else:  # production may overlap the history
@@ -48,7 +48,7 @@ def _seconds(times: Array) -> Floats:
     return np.asarray((times.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
 
 
-def _timely_before(cycle: Cycle, stop: int) -> Floats:
+def _counted_before(cycle: Cycle, stop: int) -> Floats:
     """About a window's worth of times, however many late rows lie in between."""
     log, window = cycle.log, cycle.settings.production.window
     size, first = window if isinstance(window, int) else _LATEST_ROWS, log.first_kept()
@@ -56,7 +56,7 @@ def _timely_before(cycle: Cycle, stop: int) -> Floats:
     start = max(stop - size - late, first)
     if start >= stop:
         return np.empty(0)
-    times = _seconds(log.times(start, stop))[log.timely(start, stop)]
+    times = _seconds(log.times(start, stop))[log.fit_to_count(start, stop)]
     return times[~np.isnan(times)][-size:]
 
 

@@ -58,10 +58,10 @@ def _lacks_labels(cycle: Cycle, cut: slice) -> bool:
     settings, log = cycle.settings.production, cycle.log
     if settings.label_deadline is not None or _fully_labelled(cycle, cut):
         return False
-    (labels, chances), timely = log.outcomes(cut.start, cut.stop), log.timely(cut.start, cut.stop)
-    known = pd.notna(labels[timely])
+    (labels, chances), countable = log.outcomes(cut.start, cut.stop), log.fit_to_count(cut.start, cut.stop)
+    known = pd.notna(labels[countable])
     y = np.where(known, 0, np.nan)
-    return bool(known.any()) and not has_its_labels(y, pick(chances, timely), settings)
+    return bool(known.any()) and not has_its_labels(y, pick(chances, countable), settings)
 
 
 def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str | None:
@@ -72,7 +72,7 @@ def _skewed(cycle: Cycle, production: Production, start: int, stop: int) -> str 
     """
     _, served = cycle.log.served(start, stop, production)
     chances = _chances(cycle, start, stop)
-    counted = cycle.log.timely(start, stop) & (chances > 0)
+    counted = cycle.log.fit_to_count(start, stop) & (chances > 0)
     served, chances = served.take(counted), chances[counted]
     # Rows that are declined for their score never get a label, and are no reason to wait.
     if coverage := find_coverage(Labelling(output_of(served), ~np.isnan(served.truth), chances)):

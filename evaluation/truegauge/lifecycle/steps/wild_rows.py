@@ -14,7 +14,7 @@ from truegauge.lifecycle.journal import FENCES
 from truegauge.lifecycle.labelled import LabelledSamples
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
-from truegauge.lifecycle.steps.backlog import among_timely
+from truegauge.lifecycle.steps.backlog import cuts_among
 from truegauge.lifecycle.steps.columns import sources_of_break
 from truegauge.monitoring.columns.wild import FLOOD, Fences
 from truegauge.wording import counted, listed, number
@@ -35,7 +35,7 @@ class WildRows:
         kept = ~log.erased(start, start + len(rows))
         if not kept.all():  # or their blanks would look like a flood of copies
             rows = rows.take(kept)
-        by_column = self._fences.wild_rows(rows.X, self._labels(rows.y), among_timely(cuts, kept))
+        by_column = self._fences.wild_rows(rows.X, self._labels(rows.y), cuts_among(cuts, kept))
         for column, found in by_column.items():
             marked = kept.copy()
             marked[kept] = found & ~trusted[kept]

@@ -13,7 +13,7 @@ from truegauge.lifecycle.policy.evidence import Excluded, Remeasured, WindowClos
 from truegauge.lifecycle.policy.levels import baseline_level
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import ClosedWindow, Scores, predictions_by
-from truegauge.lifecycle.steps.backlog import among_timely, ready_cuts
+from truegauge.lifecycle.steps.backlog import cuts_among, ready_cuts
 from truegauge.lifecycle.steps.coverage import follow_coverage, readmit_reported
 from truegauge.lifecycle.steps.labels import LabelWatch
 from truegauge.lifecycle.steps.partial_labels import unless_skewed
@@ -104,9 +104,9 @@ def _follow_corrections(cycle: Cycle, production: Production) -> None:
 
 def _emptied(cycle: Cycle, stops: list[int]) -> list[int]:
     """The numbers of the windows whose rows were all erased. They keep their figures."""
-    timely = cycle.log.timely(0, stops[-1]) if stops else np.empty(0, bool)
+    countable = cycle.log.fit_to_count(0, stops[-1]) if stops else np.empty(0, bool)
     return [
-        number for number, edges in enumerate(pairwise([0, *stops]), 1) if not timely[slice(*edges)].any()
+        number for number, edges in enumerate(pairwise([0, *stops]), 1) if not countable[slice(*edges)].any()
     ]
 
 
@@ -154,12 +154,15 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
     log, start, stop = cycle.log, cuts[0].start, cuts[-1].stop
     with cycle.transaction():
         everything, outputs = log.rows(start, stop, production), log.outputs(start, stop)
-        champions, timely = log.champions(start, stop), log.timely(start, stop)
-        late, chances = log.excluded(start, stop, "late"), uncertain(log.label_chances(start, stop)[timely])
+        champions, countable = log.champions(start, stop), log.fit_to_count(start, stop)
+        late, chances = (
+            log.excluded(start, stop, "late"),
+            uncertain(log.label_chances(start, stop)[countable]),
+        )
         profile, bands = cycle.profile(production), cycle.bands(champions)
         tame = ~WildRows(cycle, production).set_aside(cuts, everything)
-    counted = slice(None) if timely.all() else timely
-    rows, local = everything.take(counted), among_timely(cuts, timely)
+    counted = slice(None) if countable.all() else countable
+    rows, local = everything.take(counted), cuts_among(cuts, countable)
     served, champions = predictions_by(champions, outputs, everything).take(counted), champions[counted]
     records = measure_windows(
         rows,

@@ -21,7 +21,7 @@ from truegauge.wording import counted, enumerated, inflected, listed
 from truegauge_tasks.commands.erasure import redaction
 from truegauge_tasks.commands.erasure.redaction import Redaction
 from truegauge_tasks.commands.erasure.request import (
-    Request,
+    ErasureRequest,
     refuse_lost_digits,
     stored_id_column,
     subjects_of,
@@ -79,7 +79,7 @@ class Erasure:
         return lines
 
 
-def preview(work: Workspace, request: Request) -> Erasure:
+def preview(work: Workspace, request: ErasureRequest) -> Erasure:
     """What would go. Nothing is changed."""
     schema = _schema(work)
     subjects = subjects_of(schema, request)
@@ -89,10 +89,11 @@ def preview(work: Workspace, request: Request) -> Erasure:
     return erasure
 
 
-def forget(work: Workspace, request: Request) -> tuple[Erasure, list[Entry]]:
+def forget(work: Workspace, request: ErasureRequest) -> tuple[Erasure, list[Entry]]:
     schema = _schema(work)
     subjects = subjects_of(schema, request)
-    note, work = work.signature.note or "", Workspace(work.project)  # no action gets the note as it was typed
+    note = work.signature.note or ""
+    work = Workspace(work.project)  # no action gets the note as it was typed
     with on_the_record(work) as actions, work.store.lock("training"):
         with work.store.transaction() as db:
             erasure, words = _erase(work, db, schema, subjects)
@@ -183,8 +184,14 @@ def _erase(work: Workspace, db: Transaction, schema: Schema, subjects: Subjects)
         holders.add(redact(work.settings.data.source or "the history"))
     if versions.reference_rows:
         holders.add(redact(work.settings.production.reference or "the reference"))
-    learners = versions.learners, versions.possible_learners
-    done = Erasure(subjects.columns, counts, *learners, sorted(holders), unmatched)
+    done = Erasure(
+        columns=subjects.columns,
+        counts=counts,
+        learners=versions.learners,
+        possible_learners=versions.possible_learners,
+        sources=sorted(holders),
+        unmatched=unmatched,
+    )
     return replace(done, unreached=_unreached(work, db, done, is_by_id=is_by_id)), words
 
 

@@ -24,14 +24,14 @@ _LONGEST_PADDED = 20
 
 
 @dataclass(frozen=True)
-class Request:
+class ErasureRequest:
     ids: Sequence[str] = ()
     file: Path | None = None
     where: Sequence[str] = ()  # each as COLUMN=VALUE; a row must meet them all
     is_confirmed: bool = False
 
 
-def subjects_of(schema: Schema, request: Request) -> Subjects:
+def subjects_of(schema: Schema, request: ErasureRequest) -> Subjects:
     if bool(request.ids or request.file) == bool(request.where):
         raise InputError("Name the rows in one way: by ids, a --file of them, or --where COLUMN=VALUE.")
     if request.where:

@@ -42,17 +42,16 @@ def skill(predictions: Predictions) -> Skill:
             binary=predictions.n_classes == 2,
             weights=predictions.weights,
         )
-    rows, weights = predictions.effective_rows, _weights(predictions.weights, len(predictions))
+    rows = predictions.effective_rows
+    weights = _weights(predictions.weights, len(predictions))
     actual, predicted = (
         np.bincount(each, weights, predictions.n_classes) / weights.sum()
         for each in (predictions.truth, predictions.predicted)
     )
     if np.count_nonzero(actual) == 1:
         return Skill(math.nan, math.nan)
-    by_chance, right = (
-        float(actual @ predicted),
-        float(np.average(predictions.truth == predictions.predicted, weights=weights)),
-    )
+    by_chance = float(actual @ predicted)
+    right = float(np.average(predictions.truth == predictions.predicted, weights=weights))
     return Skill(
         (right - by_chance) / (1 - by_chance), math.sqrt(max(by_chance, 1 / rows) / (1 - by_chance) / rows)
     )

@@ -94,7 +94,8 @@ class EarlierTables(Generic[T]):
 def _count_twins(hashes: Array) -> tuple[Array, Array]:
     """The distinct hashes, and counts of: pairs of rows that are alike, all pairs, hashes that repeat."""
     distinct, counts = np.unique(hashes, return_counts=True)
-    twins, pairs = counts @ (counts - 1) / 2, len(hashes) * (len(hashes) - 1) / 2
+    twins = counts @ (counts - 1) / 2
+    pairs = len(hashes) * (len(hashes) - 1) / 2
     return distinct, np.array([twins, pairs, np.count_nonzero(counts > 1)])
 
 

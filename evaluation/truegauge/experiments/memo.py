@@ -76,7 +76,8 @@ def _claim(own: Sequence[ArmEffect], control: str) -> str:
 
 
 def _shortfall(own: Sequence[ArmEffect], control: str) -> str:
-    outcome, better = arm_outcome(own), _metrics(own, "better")
+    outcome = arm_outcome(own)
+    better = _metrics(own, "better")
     though = f", though it is better on {better}" if better else ""
     if outcome == "guardrail":
         return f"breaks {_guardrails(own, 'broken')}{though}"

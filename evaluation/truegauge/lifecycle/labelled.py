@@ -35,7 +35,8 @@ class LabelledSamples:
         if record is None or record.columns.class_names != self.production.schema.class_names:
             return None
         found = self.versions.reference(version)
-        sample, coverage = found and self._kept(*found), self.production.state.coverage
+        sample = found and self._kept(*found)
+        coverage = self.production.state.coverage
         if not sample or coverage is None:
             return sample or None
         return sample.take(coverage.draw(sample.output)) or None

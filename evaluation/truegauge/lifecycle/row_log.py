@@ -279,7 +279,8 @@ class RowLog(ABC):
 
     def stand_ins(self, start: int, stop: int) -> Array:
         """For work that needs a row in every place: its own, or for an erased one a row shortly before."""
-        places, erased = np.arange(stop - start), self.erased(start, stop)
+        places = np.arange(stop - start)
+        erased = self.erased(start, stop)
         kept, gaps = places[~erased], places[erased]
         if len(kept):
             before = np.searchsorted(kept, gaps) - 1

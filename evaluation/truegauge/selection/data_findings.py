@@ -36,7 +36,8 @@ def _events(dataset: Dataset) -> int:
 
 
 def _few_events(dataset: Dataset) -> Iterator[Finding]:
-    events, features = _events(dataset), len(dataset.schema.features)
+    events = _events(dataset)
+    features = len(dataset.schema.features)
     if events < _LEAST_EVENTS_PER_VARIABLE * features:
         what = {"binary": "rows of the rarer class", "multiclass": "rows outside the largest class"}
         yield Finding(
@@ -70,7 +71,8 @@ def _repeated_rows(dataset: Dataset) -> Iterator[Finding]:
     columns.append(pd.factorize(dataset.y)[0])
 
     def repeats(shuffle: bool) -> int:
-        rng, keys = np.random.default_rng(0), np.zeros(len(dataset), np.uint64)
+        rng = np.random.default_rng(0)
+        keys = np.zeros(len(dataset), np.uint64)
         for codes in columns:
             keys = pd.util.hash_array(keys + (rng.permutation(codes) if shuffle else codes).astype(np.uint64))
         if dataset.groups is not None:  # copies inside one group never straddle a split

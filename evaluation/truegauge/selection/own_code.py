@@ -22,7 +22,8 @@ def as_given(recipe: Recipe, dataset: Dataset) -> Recipe:
         return recipe.model_copy(update={"trains": True, "columns": all_but_roles(dataset.schema)})
     if not own and not recipe.params:
         return recipe
-    schema, pipeline = dataset.schema, build_estimator(recipe, dataset.schema)
+    schema = dataset.schema
+    pipeline = build_estimator(recipe, dataset.schema)
     labels = own_labels(schema)
     if labels is not None and keyed_by_position(pipeline, labels)[0]:
         recipe = recipe.model_copy(update={"by_label": True})
@@ -47,7 +48,8 @@ def all_but_roles(schema: Schema) -> tuple[str, ...]:
 def columns_named(pipeline: Any, dataset: Dataset) -> tuple[str, ...]:
     """The spare columns that a pipeline asks for. Its steps may be any code, so a few rows are tried."""
     rows = dataset.take(slice(None, None, max(len(dataset) // _PROBE_ROWS, 1)))
-    spare, named = [each.name for each in dataset.schema.spare], set[str]()
+    spare = [each.name for each in dataset.schema.spare]
+    named = set[str]()
     while len(named) < len(spare):
         X = rows.using([name for name in spare if name in named]).X
         complaint = _complaint(pipeline, X, rows)

@@ -38,7 +38,8 @@ def adopt(
     from truegauge_tasks.project import load_project
     from truegauge_tasks.run.workspace import Workspace
 
-    work, foreign = Workspace(load_project(config), note=note), foreign or ForeignFlags()
+    work = Workspace(load_project(config), note=note)
+    foreign = foreign or ForeignFlags()
     from truegauge_tasks.commands.adopt import adopt
     from truegauge_tasks.versions.adopted import Request
 

@@ -110,7 +110,8 @@ def audit(
             design = audit.design_study(study, settings, selection, only=split(only), progress=progress)
         else:
             dataset = load_dataset(project) if data else Workspace(project).history.dataset
-            name, design = project.settings.name, make_design(dataset, settings, selection)
+            name = project.settings.name
+            design = make_design(dataset, settings, selection)
         if no_track:
             found = audit.run_audit(project, design, tell=output.note, progress=progress)
             report, run_id = audit.write_page(project, found, name), None

@@ -60,7 +60,8 @@ def _known_version(db: Transaction, version: int | None) -> int:
 
 
 def _gather(work: Workspace, db: Transaction, version: int) -> ModelCard:
-    cycle, record = cycle_of(work), stored.record_of(work, version)
+    cycle = cycle_of(work)
+    record = stored.record_of(work, version)
     state, origin = cycle.state(), record.origin
     production = _as_champion(cycle, version, record)
     is_kept = blobs.has(db, record.blobs)  # retention drops the rows of retired versions

@@ -39,7 +39,8 @@ def sample(work: Workspace, count: int, output: Path, period: Period) -> Sampled
         _check(work, output)
         cycle = cycle_of(work)
         with work.store.transaction() as db:
-            production, sheets = cycle.production(), draws.sheets(db)
+            production = cycle.production()
+            sheets = draws.sheets(db)
             if sheets and _is_lost(sheets[-1]):
                 draw, margin = len(sheets), None
                 told = "The last `sample` did not finish, so these are the rows that it chose."
@@ -114,7 +115,8 @@ def _candidates(
     if start == stop:
         raise InputError("No production row has been scored yet.", "Run truegauge monitor first.")
     so_far = draws.so_far(db, start, stop).reindex(range(start, stop))
-    was_drawn, asked = so_far["share"].notna().to_numpy(), (so_far["asked"] > 0).to_numpy()
+    was_drawn = so_far["share"].notna().to_numpy()
+    asked = (so_far["asked"] > 0).to_numpy()
     # A row that came with a chance is in a sample already: those like it that were let through stand for it.
     in_a_sample = log.label_chances(start, stop) < 1
     # Rows that an earlier round has labelled stay in, since their chances rise with their neighbours'.

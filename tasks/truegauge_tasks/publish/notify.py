@@ -38,7 +38,8 @@ def settle(work: Workspace, *, to_mlflow: bool = True) -> None:
 def run_failed(project: Project, work: Workspace | None, job: str, reason: str, *, alert: bool) -> None:
     """Turns the page red, however little still works. `work` is None if the project file cannot be read."""
     failures.note(project, job, reason)
-    failing, announced = failures.standing(project), False
+    failing = failures.standing(project)
+    announced = False
     with suppress(Exception):  # nothing here may hide the failure that is being reported
         pages.show_failure(project, failing)
         if work is not None and work.has_store:

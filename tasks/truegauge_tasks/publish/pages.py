@@ -61,14 +61,18 @@ def publish(work: Workspace, *, to_mlflow: bool = True, retry: bool = False) -> 
 
 def draw_page(work: Workspace, verdict: Verdict) -> str | None:
     """None until a model serves. While all that it shows is the same, it only gets a new time."""
-    champions_report, cycle, now = reports.refresh(work), cycle_of(work), datetime.now(UTC)
+    champions_report = reports.refresh(work)
+    cycle = cycle_of(work)
+    now = datetime.now(UTC)
     file = work.project.report(MONITOR_PAGE)
-    earlier, history = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else "", None
+    earlier = file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+    history = None
     with work.store.transaction() as db:
         state, run = cycle.state(), facts.get(db, PRODUCTION_RUN)
         if state.champion is None:
             return None
-        notes, found = status.notes(work, state), _links(work.project, champions_report, run)
+        notes = status.notes(work, state)
+        found = _links(work.project, champions_report, run)
         shown = repr((verdict, notes, found, _what_history_shows(db, cycle, state)))
         last_line = f"<!-- drawn from {hashlib.sha256(shown.encode()).hexdigest()} -->\n"
         if not earlier.endswith(last_line):

@@ -39,8 +39,11 @@ class _Corrections(NamedTuple):
 
 def log(work: Workspace, page: str, verdict: Verdict) -> None:
     """Loads no MLflow unless there is something new."""
-    store, tracker, receipt = work.store, work.tracker, _receipt(work.project)
-    page, prefect = without_links(page), links.prefect_ui(work.project)
+    store = work.store
+    tracker = work.tracker
+    receipt = _receipt(work.project)
+    page = without_links(page)
+    prefect = links.prefect_ui(work.project)
     digest = tracker.digest((with_time(page, _ANY_TIME), prefect))
     with store.transaction() as db:
         unlogged, champion = windows.unlogged(db), decisions.state(db).champion
@@ -66,7 +69,8 @@ def log(work: Workspace, page: str, verdict: Verdict) -> None:
 
 def show_failure(project: Project, verdict: Verdict) -> None:
     """Copies the page as it is, where the project file or the store cannot be read."""
-    receipt, tracker = _receipt(project), Tracker(project)
+    receipt = _receipt(project)
+    tracker = Tracker(project)
     if receipt.is_file():
         run = Run(tracker, receipt.read_text().split()[0])
         write_whole(receipt, run.id)

@@ -41,7 +41,8 @@ _HELP = {name: text for name, (_, text) in _COUNTS.items()} | {
 
 class _Gauges:
     def __init__(self, project: str) -> None:
-        self.registry, self._project = CollectorRegistry(), project
+        self.registry = CollectorRegistry()
+        self._project = project
         self._by_name: dict[str, Gauge] = {}
 
     def set(self, name: str, value: float | None, **labels: str) -> None:

@@ -26,7 +26,8 @@ _MOST_VERSIONS = 10
 def tell(work: Workspace) -> None:
     """Loads no MLflow unless a story has changed."""
     with work.store.transaction() as db:
-        stories, told = _stories(db), facts.get(db, _TOLD) or {}
+        stories = _stories(db)
+        told = facts.get(db, _TOLD) or {}
     digests = {str(story.version): work.tracker.digest(story) for story in stories}
     if digests == told:
         return
@@ -53,7 +54,8 @@ def _stories(db: Transaction) -> list[Story]:
         outcomes[state.serving] = "champion"
     stories = []
     for version in sorted(filter(None, models.numbers(db)), reverse=True):
-        status, own = outcomes.get(version, "not serving"), entries[version]
+        status = outcomes.get(version, "not serving")
+        own = entries[version]
         decided = [entry for entry in own if entry.kind != "alarm"]
         # Whoever noticed that the alias was moved need not have moved it.
         actor = decided[-1].actor if decided and decided[-1].kind != "adopt" else None
@@ -86,7 +88,8 @@ def _served(db: Transaction, state: State) -> dict[int, str]:
     """Each version's scores in the windows that it served, by today's deciding metric."""
     if state.champion is None:
         return {}
-    metric, excluded = state.champion.card.metric, set(state.excluded)
+    metric = state.champion.card.metric
+    excluded = set(state.excluded)
     values: dict[int, dict[int, float]] = defaultdict(dict)
     for window, versions, by_version in windows.served(db):
         for version in versions:

@@ -75,7 +75,8 @@ class Workspace:
         if not self.has_store:
             return history_of(cells, self.settings)
         suppressed = self.suppressed
-        kept, self.erasures_seen = suppressed.removed_from(cells), suppressed.requests
+        kept = suppressed.removed_from(cells)
+        self.erasures_seen = suppressed.requests
         return history_of(kept, self.settings, erased=len(cells) - len(kept))
 
     @property

@@ -186,7 +186,8 @@ def _local_files(path: Path, name: Callable[[str], str]) -> Iterator[SourceFile]
         # Brackets in the name of a folder that exists are no pattern.
         root = next(parent for parent in (path, *path.parents) if parent.is_dir())
         pattern = "**/*" if root == path else str(path.relative_to(root))
-        found, depth = root.glob(pattern + "/*" if pattern.endswith("**") else pattern), len(root.parts)
+        found = root.glob(pattern + "/*" if pattern.endswith("**") else pattern)
+        depth = len(root.parts)
         inner_paths = [
             "/".join(p.parts[depth:]) for p in found if all(map(is_data, p.parts[depth:])) and p.is_file()
         ]

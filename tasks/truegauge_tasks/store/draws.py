@@ -70,7 +70,8 @@ def follow_returns(db: Transaction) -> list[Sheet]:
     """Lower the chances of each draw to the share of it that came back. Returns the sheets that changed."""
     counts = sa.select(draws.c.draw, sa.func.count(row_table.c.label), sa.func.count())
     counts = counts.select_from(_WITH_ROWS).where(draws.c.ticket.is_not(None), _STANDS)
-    before, changed = sheets(db), {}
+    before = sheets(db)
+    changed = {}
     for number, labelled, asked in db.execute(counts.group_by(draws.c.draw)).all():
         if (returned := labelled / asked) != before[number - 1].returned:
             changed[number] = before[number - 1]._replace(returned=returned)

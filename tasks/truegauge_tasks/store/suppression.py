@@ -77,7 +77,8 @@ def values_in(cells: pd.DataFrame, columns: Sequence[str]) -> Array | None:
 
 def suppress(db: Transaction, subjects: Subjects) -> None:
     known = SuppressionList.of(db)
-    secret, named_by = known.secret or secrets.token_hex(16), known.named_by
+    secret = known.secret or secrets.token_hex(16)
+    named_by = known.named_by
     if list(subjects.columns) not in named_by:
         named_by = [*named_by, list(subjects.columns)]
     requests = known.requests + (subjects.columns != ROW_NAMES)

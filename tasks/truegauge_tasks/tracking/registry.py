@@ -127,7 +127,8 @@ def set_champion(tracker: Tracker, version: int) -> None:
 
 def set_notation(tracker: Tracker, version: int, notation: Notation) -> None:
     """Tells a version's copy how cells are written now. The model itself stays as it is."""
-    run_id, path = run_of(tracker, version), "model/artifacts/description.json"
+    run_id = run_of(tracker, version)
+    path = "model/artifacts/description.json"
     with tracker.reachable(), tempfile.TemporaryDirectory() as folder:
         description = json.loads(Path(tracker.client.download_artifacts(run_id, path, folder)).read_text())
         description["columns" if "contract" in description else "schema"] |= notation.model_dump(mode="json")

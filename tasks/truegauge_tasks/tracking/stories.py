@@ -95,7 +95,8 @@ def _scored(
     run: Run, data: "mlflow.entities.RunData", metric: str, measure: Callable[[], Scores]
 ) -> tuple[float | None, str]:
     """The run's score, and its rows. Those are a parameter too, as a comparison shows no tags."""
-    value, rows = data.metrics.get(safe_name(metric)), data.params.get("scored_on")
+    value = data.metrics.get(safe_name(metric))
+    rows = data.params.get("scored_on")
     if "scored_on" in data.tags:
         return value, data.tags["scored_on"]
     if value is not None and "technique" in data.params:  # a selection has logged its own

@@ -44,9 +44,12 @@ _OF_FEATURES = ("numeric", "boolean", "categorical", "categories", "spare", "ord
 @service_task("Read the reference")
 def register_logged(work: Workspace, column: PredictionColumns) -> bool:
     """False until there are rows to learn the columns from."""
-    settings, reference, inputs = work.settings, None, _inputs(work)
+    settings = work.settings
+    reference = None
+    inputs = _inputs(work)
     with work.store.transaction() as db:
-        known, stored = models.get(db, _VERSION), rows.count(db)
+        known = models.get(db, _VERSION)
+        stored = rows.count(db)
     if known is not None and stored and inputs is not None and known.inputs == inputs:
         return True
     if settings.production.reference is not None:

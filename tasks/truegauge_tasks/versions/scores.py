@@ -64,7 +64,8 @@ def _on_sample(db: Transaction, record: ModelRecord) -> ScoredRows | None:
 
 
 def _in_validation(db: Transaction, record: ModelRecord) -> ScoredRows | None:
-    frame, tested = blobs.frame(db, record.learned), Tested.from_frame(blobs.frame(db, record.tested))
+    frame = blobs.frame(db, record.learned)
+    tested = Tested.from_frame(blobs.frame(db, record.tested))
     if not len(tested.rows):
         return None
     rows = Dataset.from_frame(frame, record.columns).take(tested.rows)
@@ -73,7 +74,8 @@ def _in_validation(db: Transaction, record: ModelRecord) -> ScoredRows | None:
     where = f"window {last}" if first == last else f"windows {first} to {last}"
     source = f"{len(rows):,} rows of {where if last else 'the history'}, before it learned them"
     remark = "They may have helped to choose its recipe, which flatters it."
-    choice, selected = record.origin.choice if isinstance(record.origin, TrainedOrigin) else None, {}
+    choice = record.origin.choice if isinstance(record.origin, TrainedOrigin) else None
+    selected = {}
     if choice and not record.offer.card.through:  # else its latest windows say more than the selection
         selected = {
             name: Estimate(*np.array(each, float).tolist()) for name, each in choice.estimates.items()

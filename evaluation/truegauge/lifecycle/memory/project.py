@@ -125,7 +125,8 @@ class MemoryProject:
         """Score new rows with every version that is being watched."""
         models = {version: self.versions.predictor(version) for version in self.cycle.state().scoring}
         outputs = {version: by_name(model.score(table), model.schema) for version, model in models.items()}
-        start, production = self.log.count(), self.cycle.production()
+        start = self.log.count()
+        production = self.cycle.production()
         chances = production.label_chances(table)
         self.log.append(table, source, self.now, outputs)
         self.log.note_scored(start, table, production)

@@ -68,7 +68,8 @@ def holds_up(trainer: Trainer, champion: Version, against: int, metric: Metric, 
         met = _on_its_reference(trainer, champion, against, metric)
     else:
         found = find_rows(training.rows, timeline.dataset, training.windows, timeline.windows)
-        again, own = replace(trainer, recipe=training.recipe), found[found >= 0]
+        again = replace(trainer, recipe=training.recipe)
+        own = found[found >= 0]
         try:
             tests = [
                 Test(

@@ -125,11 +125,14 @@ class _OpenRows:
 def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_OpenRows]:
     log, settings = cycle.log, production.settings.production
     count, now = log.count(), datetime.fromtimestamp(cycle.clock(), UTC)
-    stop, size, usual_share = start, ROWS_AT_ONCE, _usual_share(cycle)
+    stop = start
+    size = ROWS_AT_ONCE
+    usual_share = _usual_share(cycle)
     while stop < count:
         stop = min(start + size, count)
         size *= 2
-        (labels, chances), arrived = log.outcomes(start, stop), log.arrivals(start, stop)
+        labels, chances = log.outcomes(start, stop)
+        arrived = log.arrivals(start, stop)
         if chances is None and usual_share:
             chances = np.full(len(labels), usual_share)
         times = _period_times(cycle, production, start, arrived)
@@ -179,7 +182,8 @@ def _mark_late(cycle: Cycle, start: int, times: Array) -> Array:
     """Returns the rows that count. One that was left out before stays out."""
     log, window = cycle.log, cycle.settings.production.window
     before = log.fit_to_count(start, start + len(times))
-    countable, still = before.copy(), on_time(times[before], window, usual_lateness(cycle))
+    countable = before.copy()
+    still = on_time(times[before], window, usual_lateness(cycle))
     if still is not None:
         countable[before] = still
         log.exclude(start, before & ~countable, "late")

@@ -66,7 +66,8 @@ def coverage_notice(coverage: Coverage | None) -> Iterator[Notice]:
 
 def _baseline(cycle: Cycle, production: Production, coverage: Coverage | None) -> tuple[Point, ...]:
     """Empty where no earlier rows are known to be of this kind. The next windows then form it."""
-    champion, new = production.state.champion, coverage or Coverage()
+    champion = production.state.champion
+    new = coverage or Coverage()
     assert champion is not None
     if not new.follows_prediction:
         return ()
@@ -103,7 +104,8 @@ class _PooledWindows:
         self.start, self.stop, self.closed = int(edges[0]), int(edges[-1]), len(closed)
         self.windows = [slice(*pair) for pair in pairwise((edges - self.start).tolist())]
         rows, served = log.served(self.start, self.stop, production)
-        self.scores, self.declined = output_of(served), log.excluded(self.start, self.stop, "declined")
+        self.scores = output_of(served)
+        self.declined = log.excluded(self.start, self.stop, "declined")
         column = production.settings.production.label_chance
         self.stated = rows.extra[column].notna().to_numpy() if column and rows.extra is not None else False
         self.countable = log.fit_to_count(self.start, self.stop)
@@ -120,9 +122,11 @@ class _PooledWindows:
     def mark_declined(self) -> None:
         """In closed windows too, since it may have taken several to tell."""
         cycle, production, span = self.cycle, self.production, (self.start, self.stop)
-        log, reported = cycle.log, _reported(cycle, production, *span)
+        log = cycle.log
+        reported = _reported(cycle, production, *span)
         scores = 1 - self.scores if _default(production) else self.scores
-        before, declined = self.declined.copy(), self.declined
+        before = self.declined.copy()
+        declined = self.declined
         unexplained = self.countable & ~(self.stated | (log.label_chances(*span) < 1))
         for last in range(self.closed, len(self.windows)):
             own = self._pool(last, 1, unexplained)

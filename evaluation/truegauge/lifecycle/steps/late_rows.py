@@ -26,7 +26,8 @@ def mark_late_rows(cycle: Cycle) -> None:
         start, stop = max(known.seen_to, log.first_kept()), log.count()
         if production.schema.time_kind not in ("date", "calendar") or start >= stop:
             return
-        times, before = _seconds(log.times(start, stop)), _counted_before(cycle, start)
+        times = _seconds(log.times(start, stop))
+        before = _counted_before(cycle, start)
         if len(before):
             early, front, recent = np.quantile(before, [0.05, 0.5, 0.95])
         else:  # production may overlap the history

@@ -58,7 +58,8 @@ def _lacks_labels(cycle: Cycle, cut: slice) -> bool:
     settings, log = cycle.settings.production, cycle.log
     if settings.label_deadline is not None or _fully_labelled(cycle, cut):
         return False
-    (labels, chances), countable = log.outcomes(cut.start, cut.stop), log.fit_to_count(cut.start, cut.stop)
+    labels, chances = log.outcomes(cut.start, cut.stop)
+    countable = log.fit_to_count(cut.start, cut.stop)
     known = pd.notna(labels[countable])
     y = np.where(known, 0, np.nan)
     return bool(known.any()) and not has_its_labels(y, pick(chances, countable), settings)
@@ -158,7 +159,8 @@ def skewed_labels_notice(cycle: Cycle) -> Iterator[Notice]:
 
 def missing_sheet_notice(cycle: Cycle) -> Iterator[Notice]:
     """A sheet that a later one has overtaken may well be forgotten."""
-    sheets, first_open = cycle.journal.recall(SHEETS) or [], cycle.log.open_from()
+    sheets = cycle.journal.recall(SHEETS) or []
+    first_open = cycle.log.open_from()
     latest_back = max((number for number, sheet in enumerate(sheets) if sheet.is_back), default=0)
     missing = [
         PurePath(sheet.output).name

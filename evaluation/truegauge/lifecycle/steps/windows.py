@@ -155,14 +155,13 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
     with cycle.transaction():
         everything, outputs = log.rows(start, stop, production), log.outputs(start, stop)
         champions, countable = log.champions(start, stop), log.fit_to_count(start, stop)
-        late, chances = (
-            log.excluded(start, stop, "late"),
-            uncertain(log.label_chances(start, stop)[countable]),
-        )
+        late = log.excluded(start, stop, "late")
+        chances = uncertain(log.label_chances(start, stop)[countable])
         profile, bands = cycle.profile(production), cycle.bands(champions)
         tame = ~WildRows(cycle, production).set_aside(cuts, everything)
     counted = slice(None) if countable.all() else countable
-    rows, local = everything.take(counted), cuts_among(cuts, countable)
+    rows = everything.take(counted)
+    local = cuts_among(cuts, countable)
     served, champions = predictions_by(champions, outputs, everything).take(counted), champions[counted]
     records = measure_windows(
         rows,
@@ -194,7 +193,8 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
                     name: (each.value, each.variance) for name, each in readings.items()
                 }
 
-    closed, signs = [], _label_signs(production, Sample.of(rows, served), tame[counted], local)
+    closed = []
+    signs = _label_signs(production, Sample.of(rows, served), tame[counted], local)
     for record, cut, place, by_version, own_signs in zip(records, cuts, local, scores, signs, strict=True):
         if bands:
             record = with_coverage(record, served.take(place), champions[place], bands)
@@ -208,7 +208,8 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
 def _label_signs(
     production: Production, sample: Sample, tame: Array, cuts: list[slice]
 ) -> list[LabelSigns | None]:
-    is_judged, by_group = tame & ~np.isnan(sample.predictions.truth), production.keeps_groups_whole
+    is_judged = tame & ~np.isnan(sample.predictions.truth)
+    by_group = production.keeps_groups_whole
 
     def signs(cut: slice) -> LabelSigns | None:
         judged = cut.start + np.flatnonzero(is_judged[cut])

@@ -95,7 +95,9 @@ def _split(rows: Labelling, depth: int) -> tuple[list[float], float]:
     if not depth or not len(places) or not rows.known.any():
         return [], 0.0
     labels, due = np.cumsum(rows.known), np.cumsum(rows.due)
-    usual, labels_below, due_below = min(labels[-1] / due[-1], 1), labels[places - 1], due[places - 1]
+    usual = min(labels[-1] / due[-1], 1)
+    labels_below = labels[places - 1]
+    due_below = due[places - 1]
     labels_above, due_above = labels[-1] - labels_below, due[-1] - due_below
     gains = _surprise(labels_below, usual * due_below, places)
     gains += _surprise(labels_above, usual * due_above, count - places)

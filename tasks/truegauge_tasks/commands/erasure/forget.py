@@ -134,7 +134,8 @@ def _schema(work: Workspace) -> Schema:
 
 def _erase(work: Workspace, db: Transaction, schema: Schema, subjects: Subjects) -> tuple[Erasure, set[str]]:
     """All that changes in the store. With it come the erased cells that a message may quote."""
-    is_by_id, values = subjects.columns == schema.id_columns, pd.Index(subjects.values, object)
+    is_by_id = subjects.columns == schema.id_columns
+    values = pd.Index(subjects.values, object)
     were_erased = SuppressionList.of(db).holds(subjects.columns, values.to_numpy())
     suppression.suppress(db, subjects)
 

@@ -74,7 +74,8 @@ def _ids_in(file: Path, columns: tuple[str, ...]) -> list[str]:
         return list(ids)
     if len(columns) > 1 or cells.shape[1] > 1:
         raise InputError(f"{file} lacks {listed(columns)}.", "Name its columns as in the rows.")
-    [first], others = joined_ids([pd.Series(cells.columns, dtype="str")]), joined_ids([cells.iloc[:, 0]])
+    [first] = joined_ids([pd.Series(cells.columns, dtype="str")])
+    others = joined_ids([cells.iloc[:, 0]])
     if len(others) and _HEADING.fullmatch(first) and not any(map(_HEADING.fullmatch, others)):
         raise InputError(f"{file} seems to list {shown(first)}, not ids.", f"Head it {listed(columns)}.")
     return [first, *others]

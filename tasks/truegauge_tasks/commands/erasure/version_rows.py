@@ -35,7 +35,8 @@ class VersionErasure:
 
     def run(self, first_window: float) -> None:
         """`first_window` is the earliest that had one of the rows."""
-        db, stored = self.db, models.everything(self.db)
+        db = self.db
+        stored = models.everything(self.db)
         whole = {key: each for key, each in stored.items() if blobs.has(db, each[1].blobs)}
         # First, since typed rows are found by their likeness to these.
         cleaned = {key: self._without_raw_rows(record) for key, (_, record) in whole.items()}
@@ -75,7 +76,8 @@ class VersionErasure:
     def _without_typed_rows(self, version: int | None, record: ModelRecord) -> ModelRecord:
         if not record.learned:
             return record
-        schema, frame = record.columns, blobs.frame(self.db, record.learned)
+        schema = record.columns
+        frame = blobs.frame(self.db, record.learned)
         kept = ~self._among(frame, schema)
         if kept.all() and not record.reference:
             return record

@@ -16,7 +16,7 @@ from truegauge.monitoring.columns.drift import stability
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.history import Event, History
 from truegauge.report.page import Headline, Note
-from truegauge.report.pages.card import ModelCard, Service, card_page
+from truegauge.report.pages.card import ModelCard, ServiceRecord, card_page
 from truegauge.report.pages.headlines import TONES, version_headline
 from truegauge.validation.scored_rows import ScoredRows
 from truegauge.wording import counted
@@ -149,7 +149,7 @@ def _data_note(record: ModelRecord, data: Dataset | None, *, is_kept: bool) -> s
 
 def _in_production(
     cycle: Cycle, production: Production, record: ModelRecord, events: list[Event]
-) -> tuple[Service, ScoredRows | None]:
+) -> tuple[ServiceRecord, ScoredRows | None]:
     log, version, state = cycle.log, production.champion, production.state
     windows = [each for each in log.windows(1, state.window) if version in (each.record.served_by or [0])]
     windows = windows[-_LATEST_WINDOWS:]
@@ -165,7 +165,7 @@ def _in_production(
     first, count = log.first_kept(), log.count()
     served = first + np.flatnonzero(log.champions(first, count) == version if first < count else [])
     if not len(served):
-        return Service(history, (), "No production row that it served is stored."), None
+        return ServiceRecord(history, (), "No production row that it served is stored."), None
 
     stop = int(served[-1]) + 1
     start = max(int(served[0]), stop - _LATEST_ROWS)
@@ -191,10 +191,12 @@ def _in_production(
         remark += f" {state.coverage.sentence}"
     scored = ScoredRows("In production", source, rows.take(counts), labelled.predictions, remark)
     if record.profile is None or not fit.any():
-        return Service(history, (), "There are no rows to measure drift on, or none to compare with."), scored
+        return ServiceRecord(
+            history, (), "There are no rows to measure drift on, or none to compare with."
+        ), scored
     basis = "training rows" if record.origin.kind == "trained" else "rows from before it served"
     found = stability(record.profile, rows.X[fit], predictions.take(fit))
-    return Service(history, found, f"Drift from {record.profile.rows:,} {basis} to {which}."), scored
+    return ServiceRecord(history, found, f"Drift from {record.profile.rows:,} {basis} to {which}."), scored
 
 
 def _entries_about(db: Transaction, version: int) -> list[Entry]:

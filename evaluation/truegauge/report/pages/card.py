@@ -32,7 +32,7 @@ _NOT_KNOWN = "How it was trained, validated and chosen is not known here."
 
 
 @dataclass(frozen=True)
-class Service:
+class ServiceRecord:
     """A version's time in production."""
 
     history: History  # of the windows that it served
@@ -57,7 +57,7 @@ class ModelCard:
     data: Dataset | None  # what it learned from, or else its reference rows
     data_note: str  # why those rows are not whole
     scored: Sequence[ScoredRows]
-    service: Service
+    service: ServiceRecord
     trial: str
     events: Sequence[Event]  # oldest first
     events_left_out: int

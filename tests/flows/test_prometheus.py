@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from support.projects import arrivals
 from support.servers import require
+from truegauge_tasks.publish.prometheus import exposition
 
 pytestmark = pytest.mark.direct
 
@@ -44,3 +45,11 @@ def test_it_gives_the_status_and_the_last_good_run(trained):
     text = trained.cli("status", "--prometheus").out
     checked = subprocess.run([promtool, "check", "metrics"], input=text.encode(), capture_output=True)
     assert (checked.returncode, checked.stderr) == (0, b"")
+
+
+def test_the_scores_of_another_version_do_not_pass_for_the_champions(trained):
+    trained.feed(arrivals(200))
+    status = trained.run("status")
+    assert b"truegauge_metric_value{" in exposition(status, {})
+    rolled_back = exposition(status | {"champion": 2}, {})
+    assert b"truegauge_metric_" not in rolled_back and b"truegauge_baseline" not in rolled_back

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,10 @@ from truegauge.wording import counted, listed, number, span
 
 # The chance to fail an equal challenger: this much overall, and as much again over all segments together.
 _LEVEL = 0.025
+_DOUBT_LEVEL = 0.04  # the chance to fail or doubt any segment of an equal challenger
 _MOST_SEGMENTS = 500
 _SMALL_ONES = "(the small ones together)"
 _ALIKE = "no row tells the models apart"
-_NEARLY = 2 / 3  # of the loss that would fail a segment
 _ROUNDING = 1e-12
 _ROWS_TO_BE_ALIKE = 100  # models that never differ on so many rows may still do so on 3% (the rule of three)
 
@@ -98,9 +99,11 @@ class GateResult(Result):
     @property
     def _troubled(self) -> list[GateRow]:
         """The segments that are worse, and then those that look seriously so. The largest loss leads."""
+        tested, quantile = max(len(self.segments) - len(self._untested), 1), NormalDist().inv_cdf
+        nearly = quantile(_DOUBT_LEVEL / tested) / quantile(_LEVEL / tested)
 
         def looks_worse(row: GateRow) -> bool:
-            return self._loss(row.effect) > max(self._serious, _NEARLY * (row.high - row.effect))
+            return self._loss(row.effect) > max(self._serious, nearly * (row.high - row.effect))
 
         found = [each for each in self.segments if not each.note and (each.worse or looks_worse(each))]
         return sorted(found, key=lambda each: (not each.worse, -self._loss(each.effect)))

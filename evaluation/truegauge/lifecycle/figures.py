@@ -10,7 +10,7 @@ import numpy as np
 
 from truegauge.comparison.difference import harm
 from truegauge.lifecycle.cycle import Cycle
-from truegauge.lifecycle.policy.levels import levels
+from truegauge.lifecycle.policy.levels import baseline_points, levels
 from truegauge.lifecycle.policy.state import State, Tracked
 from truegauge.lifecycle.row_log import ClosedWindow
 from truegauge.metrics.registry import Metric, get_metric
@@ -29,6 +29,7 @@ class Figures:
     metric: Metric
     tolerance: float
     levels: ScoreLevels
+    baseline: Sequence[Point]
     windows: Sequence[ClosedWindow]  # the latest
     unlabelled: int  # rows after them
 
@@ -43,6 +44,7 @@ class Figures:
             get_metric(state.champion.card.metric),
             cycle.settings_in_force().alarm.tolerance,
             levels(state, cycle.settings),
+            baseline_points(state, state.champion, cycle.settings),
             cycle.latest_windows(state, _WINDOWS_SEARCHED if state.displaced else 1),
             log.count_awaited(first_open),
         )
@@ -103,21 +105,21 @@ class Figures:
 
     def too_low(self) -> str | None:
         """A sentence, if the champion's latest windows are worse than tolerance and chance allow."""
-        baseline, recent = self.levels.baseline, self._recent
-        if baseline is None or not recent:
+        recent = self._recent
+        if not self.baseline or not recent:
             return None
+        baseline = _mean(self.baseline)
 
-        def is_low(points: Sequence[Point], level: float = baseline) -> bool:
-            values, variances = series(points)
-            noise = math.sqrt(np.nansum(variances)) / len(points)
-            return excess(fmean(values), level, self.metric, self.tolerance) > _SURE * noise
+        def is_low(points: Sequence[Point], usual: Sequence[Point] = self.baseline) -> bool:
+            noise = math.hypot(_error(points), _error(usual))
+            return excess(_mean(points), _mean(usual), self.metric, self.tolerance) > _SURE * noise
 
         low = list(takewhile(lambda point: is_low([point]), reversed(recent)))[::-1]
         collapsed = bool(low) and self._harmed(_mean(low), baseline)
         if not collapsed and is_low(recent):
             worst = max(recent, key=lambda point: self.metric.distance(_mean([point])))
             others = [point for point in recent if point is not worst]
-            stands_out = bool(others) and not is_low(others) and is_low([worst], _mean(others))
+            stands_out = bool(others) and not is_low(others) and is_low([worst], others)
             low = [worst] if stands_out else recent
         if not low:
             return None
@@ -164,3 +166,8 @@ def served_by(window: Window) -> str:
 
 def _mean(points: Sequence[Point]) -> float:
     return fmean(series(points)[0])
+
+
+def _error(points: Sequence[Point]) -> float:
+    """The standard error of their mean."""
+    return math.sqrt(np.nansum(series(points)[1])) / len(points)

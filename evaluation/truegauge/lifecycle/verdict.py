@@ -15,6 +15,7 @@ from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.policy.trouble import reread_command
 from truegauge.lifecycle.steps.columns import sources_of_break
 from truegauge.monitoring.columns.breaks import sentences
+from truegauge.monitoring.windows.segments import EARLIER, RECENT, harm_in_segments
 from truegauge.wording import listed
 
 Condition = Literal["failing", "alarm", "input", "waiting", "warning", "new", "healthy"]  # gravest first
@@ -242,7 +243,10 @@ def low_levels(situation: Situation) -> Iterator[Reason]:
     if state.outlook:
         yield Reason("warning", "warning", state.outlook.reason, situation.under_way or _WAIT)
     if figures and not (state.metric_is_down or state.shortfall) and (low := figures.too_low()):
-        step = situation.at_hand or f"{_WAIT} An alarm is raised if the drop is lasting and clear."
+        then = f"{_WAIT} An alarm is raised if the drop is lasting and clear."
+        if figures.levels.baseline is None:  # the low windows are about to join it
+            then = situation.new_model
+        step = situation.at_hand or then
         yield Reason("warning", "low", low, step, f"There is no alarm yet, but {low}")
 
 
@@ -252,15 +256,22 @@ def failed_retrain(situation: Situation) -> Iterator[Reason]:
         yield Reason("warning", "failed", situation.state.failure, step, "The latest retrain failed.")
 
 
+def harmed_segments(situation: Situation) -> Iterator[Reason]:
+    """An alarm's cause already says where the trouble is."""
+    cycle, state, figures = situation.cycle, situation.state, situation.figures
+    if not (figures and figures.latest and figures.latest.segments) or state.metric_is_down:
+        return
+    own = {point.window for point in state.counted(figures.champion.record)}  # none from before an `accept`
+    windows = [w.record for w in cycle.latest_windows(state, RECENT + EARLIER) if w.record.number in own]
+    if text := harm_in_segments(figures.metric, windows, but=cycle.settings.production.version):
+        step = f"Find out what changed in those rows. {situation.new_model}"
+        yield Reason("warning", "segment", text, step, f"There is no alarm, but {text}")
+
+
 def blind_spots(situation: Situation) -> Iterator[Reason]:
     """The alarm could not tell a drop now."""
     figures = situation.figures
-    if figures is None or figures.latest is None:
-        return
-    if figures.levels.baseline is None:
-        text = "Warming up: the first windows are forming the baseline, so a drop cannot be told yet."
-        yield Reason("warning", "blind", text, situation.under_way or _WAIT)
-    if figures.undefined is not None:
+    if figures and figures.undefined is not None:
         text = f"{figures.metric.label} is undefined in the latest window."
         step = "Check that labels are arriving, and run `truegauge monitor`."
         yield Reason(
@@ -281,15 +292,24 @@ def warnings(situation: Situation) -> Iterator[Reason]:
         yield Reason("warning", "drift", notice.reason, step, headline)
 
 
+def warm_up(situation: Situation) -> Iterator[Reason]:
+    figures = situation.figures
+    if figures and figures.latest and figures.levels.baseline is None:
+        text = "Warming up: the first windows are forming the baseline, so a drop cannot be told yet."
+        yield Reason("warning", "blind", text, situation.under_way or _WAIT)
+
+
 # Among reasons of one condition, that of an earlier rule comes first.
 RULES: tuple[Callable[[Situation], Iterator[Reason]], ...] = (
     alarms,
     broken_columns,
     problems,
     approval,
+    harmed_segments,
     low_levels,
     loosened_safeguards,
     failed_retrain,
     blind_spots,
     warnings,
+    warm_up,
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, ndtri
 
 from truegauge.comparison.api import compare_validations
 from truegauge.comparison.difference import by_row, why_too_few
@@ -38,6 +38,7 @@ SEPARABLE_AUC = 0.99
 _LEAST_KEPT, _LEAST_KEPT_BY_FOREST = 0.5, 0.25
 _LARGE_GAIN = 1 / 3  # of the way from a constant guess to the ideal
 _LEAST_KEPT_IN_SEGMENT = 0.25
+_SEGMENT_LEVEL = 0.01  # the chance to call any segment weak if all are alike
 CALIBRATION_BINS = 10
 _MOST_CALIBRATION_ERROR = 0.07
 _CALIBRATION_LEVEL = 0.001
@@ -151,13 +152,18 @@ def _weak_segments(selection: Selection) -> Iterator[Finding]:
         chance = metric.distance(no_information(metric, rows))
         return float(1 - metric.distance(value) / chance) if chance > 0 else math.nan
 
-    least = _LEAST_KEPT_IN_SEGMENT * gain(selection.estimate.value, tested)
+    whole = gain(selection.estimate.value, tested)
+    scores = {column: segments(selection, column) for column in columns}
+    widening = ndtri(_SEGMENT_LEVEL / sum(map(len, scores.values()))) / ndtri(0.025)
     for column in columns:
         weak = []
-        for each in segments(selection, column):
+        for each in scores[column]:
             rows = tested.take(each.positions)
             best = each.estimate.high if metric.better == "higher" else each.estimate.low
-            if not why_too_few(rows) and gain(best, rows) < least:
+            kept, at_most = gain(each.estimate.value, rows), gain(best, rows)
+            # Pooled folds can score below chance where there is little to learn.
+            differs = max(kept, 0) + widening * (at_most - kept) < whole
+            if not why_too_few(rows) and differs and at_most < _LEAST_KEPT_IN_SEGMENT * whole:
                 weak.append(each)
         if weak:
             worst = max(weak, key=lambda each: metric.distance(each.estimate.value))

@@ -64,8 +64,10 @@ def exposition(status: dict[str, Any], good_runs: Mapping[str, float]) -> bytes:
     for name, (key, _) in _COUNTS.items():
         gauges.set(name, len(status[key]) if isinstance(status[key], list) else status[key])
     for window in status["latest_windows"][-1:]:
-        _set_readings(gauges, "metric", window["metrics"])
         _set_readings(gauges, "business", window["business"])
+        if status["champion"] is not None and window["served_by"] not in ([], [status["champion"]]):
+            continue  # its scores would pass for the champion's
+        _set_readings(gauges, "metric", window["metrics"])
         if status["metric"] in window["metrics"]:
             gauges.set("baseline", window["baseline"], metric=status["metric"])
     return generate_latest(gauges.registry)

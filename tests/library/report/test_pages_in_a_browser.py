@@ -194,7 +194,8 @@ MONITORING = {
     "no window": ([], {}, "plain", "Version 1 serves."),
     "warming up": ([0.8], {"baseline": 0}, "warning", "Warming up"),
     "one bad window": ([*STEADY, 0.53], {}, "warning", "0.5300 in window 21"),
-    "a low level": ([0.77, 0.75, 0.78], {}, "warning", "0.7667 over windows 1 to 3"),
+    "within the baseline's error": ([0.77, 0.75, 0.78], {}, "good", "There is no alarm."),
+    "a low level": ([0.77, 0.75, 0.78, 0.76], {}, "warning", "0.7650 over windows 1 to 4"),
     "undefined": ([*STEADY, None], {}, "warning", "undefined in the latest window"),
     "excluded": ([*STEADY, 0.53], {"excluded": (21,)}, "plain", "is excluded"),
     "drift": (STEADY, {"drifts": (Notice(key="drift", reason=SCRIPT),)}, "warning", SCRIPT),
@@ -314,7 +315,7 @@ def test_a_replay_hides_no_policy_under_another(visit, rows, words):  # noqa: F8
 
 
 @pytest.mark.parametrize(
-    ("condition", "colour"), [("healthy", "good"), ("waiting", "warning"), ("failing", "bad")]
+    ("condition", "colour"), [("healthy", "plain"), ("waiting", "warning"), ("failing", "bad")]
 )
 def test_the_overview(visit, condition, colour):  # noqa: F811
     projects = [

@@ -308,3 +308,13 @@ def test_sections_and_values_are_reached_by_keyboard(visit):  # noqa: F811
     page.keyboard.press("Shift+Tab")
     page.keyboard.press("ArrowDown")
     assert page.locator(":focus").get_attribute("aria-label") == "Rates by group"
+
+
+def test_equal_models_seldom_leave_a_segment_in_doubt():
+    doubts = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        signal = 2 * rng.normal(size=1500)
+        truth, (old, new) = (signal + rng.logistic(size=1500) > 0) * 1, signal + rng.normal(size=(2, 1500))
+        doubts += "where shop" in gate(truth, old, new, shop=np.arange(1500) % 10).summary
+    assert doubts <= 10  # of a true 5%, more come once in a hundred times

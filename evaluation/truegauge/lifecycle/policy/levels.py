@@ -40,6 +40,12 @@ def baseline_level(state: State, settings: Settings) -> float | None:
     return _mean(reference)
 
 
+def baseline_points(state: State, champion: Tracked, settings: Settings) -> list[Point]:
+    """While the champion is warming up, those that it has from before it served."""
+    reference, _ = _split(state, champion, settings)
+    return reference or [point for point in champion.record if not point.window]
+
+
 def keep_first_level(decision: Decision) -> None:
     """For a champion that came without one, before its baseline can move."""
     champion = decision.state.champion

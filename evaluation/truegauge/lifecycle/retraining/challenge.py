@@ -15,7 +15,7 @@ from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
 from truegauge.metrics.predictions import Predictions, joined
-from truegauge.metrics.registry import Metric, default_metric, metric_for
+from truegauge.metrics.registry import Metric, default_metric, get_metric, metric_for
 from truegauge.metrics.score import score
 from truegauge.models.model import Model
 from truegauge.models.outputs import for_rows
@@ -30,6 +30,7 @@ from truegauge.wording import number
 _BACKTEST_WINDOWS = 4
 _MEMORY = 0.9  # the weight that a window's verdict on recent rows keeps from one window to the next
 _TYPICAL_ROWS = 5000
+_LEAST_ERROR_KEPT = 0.85  # on its training rows, by a model that does not memorise them
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,30 @@ class TrainedModel:
         return make_profile(self.learned.plain, self.typical_predictions(), self.learned.texts)
 
     def typical_predictions(self) -> Predictions:
-        """What drift is measured against."""
-        if self.selection is not None and self.offer.card.span == "all":
-            return self.selection.out_of_sample
+        """What drift is measured against: the model's own, unless it has memorised its training rows.
+
+        The fits of the resamples each give other values, so on a few kinds of rows all would seem to move.
+        """
         rows = self.training.rows
-        step = math.ceil(len(rows) / _TYPICAL_ROWS)
-        return self.model.predict(rows.take(slice(None, None, step)))
+        if self.selection is None or self.offer.card.span != "all":
+            return self.model.predict(rows.take(_typical(len(rows))))
+        tested = self.selection.out_of_sample
+        if not len(tested):
+            return tested
+        some = _typical(len(tested))
+        own = self.model.predict(self.selection.dataset.take(self.selection.out_of_sample_rows[some]))
+        return tested if _memorises(own, tested.take(some)) else own
+
+
+def _typical(rows: int) -> slice:
+    return slice(None, None, math.ceil(rows / _TYPICAL_ROWS))
+
+
+def _memorises(own: Predictions, unseen: Predictions) -> bool:
+    errors = "rmse" if not own.n_classes else "accuracy" if own.probabilities is None else "brier"
+    metric = get_metric(errors)
+    learned, new = (metric.distance(score(metric, each).value) for each in (own, unseen))
+    return bool(learned < _LEAST_ERROR_KEPT * new)
 
 
 def metric_name(settings: Settings, dataset: Dataset) -> str:

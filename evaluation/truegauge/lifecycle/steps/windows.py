@@ -8,6 +8,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from truegauge.arrays import Array, in_threads
+from truegauge.comparison.difference import harm
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.policy.evidence import Excluded, Remeasured, WindowClosed
 from truegauge.lifecycle.policy.levels import baseline_level
@@ -131,6 +132,23 @@ def _take_corrections(
         watch.report(judged, latest, told_at=latest.stop)
         evidence = tuple(_evidence(production, each) for each in renewed)
         cycle.tell(Remeasured(windows=evidence, corrected=min(learned, default=None)))
+        if sound and not cycle.state().has_open_alarm:
+            _lift_alarms(cycle, production, sound[0].record.number, sound[-1].record.number)
+
+
+def _lift_alarms(cycle: Cycle, production: Production, first: int, last: int) -> None:
+    """From those corrected windows that no longer show a drop, and from those that the alarm lingered in."""
+    metric, lifted = production.metrics[0], []
+    for window in cycle.log.windows(first, production.state.window):
+        reading = window.record.metrics.get(metric.name, Reading())
+        value, baseline, variance = np.array([reading.value, window.baseline, reading.variance], float)
+        allowed = harm(metric, baseline, 0) + 2 * np.sqrt(variance)
+        if window.alarm and metric.shortfall(value, baseline) <= allowed:
+            lifted.append(replace(window, alarm=False))
+        elif window.record.number > last:
+            break
+    if lifted:
+        cycle.log.save_alarms(lifted)
 
 
 def _differs(before: Window, now: Window) -> bool:

@@ -55,20 +55,25 @@ def describe(
 
 def _what_changed(kind: str, before: pd.Series, now: pd.Series, partner: str | None) -> str:
     if kind == "blank":
-        return f"is blank in {now.isna().mean():.0%} of the rows, against {before.isna().mean():.0%} before"
+        return f"is blank in {_shares(before.isna(), now.isna())}"
     if kind == "swapped":
         return f"looks swapped with {partner!r}"
     if kind == "new_codes":
         return f"holds codes that it never had in {(now.notna() & ~now.isin(before)).mean():.0%} of the rows"
     if kind == "stuck" and now.notna().any():
         value = now.mode().iloc[0]
-        shares = f"{(now == value).mean():.0%} of the rows, against {(before == value).mean():.0%} before"
-        return f"is stuck at {_cell(value)} in {shares}"
+        return f"is stuck at {_cell(value)} in {_shares(before == value, now == value)}"
     factor = now[now != 0].abs().median() / before[before != 0].abs().median() if kind == "scale" else np.nan
     if factor > 0:
         times = f"{factor:,.3g} times as large" if factor > 1 else f"{1 / factor:,.3g} times smaller"
         return f"has numbers about {times}, as after a change of unit"
     return "has numbers far outside its usual range"
+
+
+def _shares(before: pd.Series, now: pd.Series) -> str:
+    """After an erasure, the rows that are left from before may show no difference."""
+    then, since = f"{before.mean():.0%}", f"{now.mean():.0%}"
+    return f"{since} of the rows" + ("" if then == since else f", against {then} before")
 
 
 def _examples(column: pd.Series) -> str:

@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from truegauge.arrays import Array, Floats
+from truegauge.comparison.difference import harm
+from truegauge.metrics.metric import Metric
 from truegauge.monitoring.alarms.drop import Drop
 from truegauge.monitoring.records import Effect, OpenWindow, Reading, Window, series
 from truegauge.monitoring.windows.history import History
@@ -178,13 +180,21 @@ def _scores(history: History, across: Axis) -> Chart:
         every = _Points([*closed, *unclosed], MOST_POINTS)
         edges = np.column_stack([every.x - every.step / 2, every.x + every.step / 2]).ravel()
         layers.append(Line(edges, np.repeat(every.of(levels), 2), INK, "baseline", "dashed", width=1.2))
+    elif history.levels.at_promotion is not None:
+        layers.append(Rule(y=history.levels.at_promotion, colour=INK, label="at promotion", dash="dashed"))
     floor = history.settings.floors(history.metric.name).get(history.metric.name)
     if floor is not None:
         layers.append(Rule(y=floor, colour=RED, label="floor", dash="dotted"))
     estimates, open_hints = _estimates(unclosed)
-    return Chart(
-        across, Axis(short(history.metric.label)), layers + estimates, hints + open_hints, height=260
-    )
+    down = Axis(short(history.metric.label), holds=_loss_that_matters(history.metric, levels))
+    return Chart(across, down, layers + estimates, hints + open_hints, height=260)
+
+
+def _loss_that_matters(metric: Metric, levels: Floats) -> list[float]:
+    """Its ends, around the latest level. On an axis that holds them, a trifle looks like one."""
+    latest = levels[np.isfinite(levels)][-1:]
+    ends = [level + side * harm(metric, level, 0) for level in latest for side in (-0.75, 0.75)]
+    return [*np.clip(ends, *metric.bounds)]
 
 
 def _band(

@@ -66,7 +66,10 @@ class ModelCard:
 
 def card_page(card: ModelCard, now: datetime) -> str:
     ranks_only = card.ranks_only
+    limits = Section("Findings and limits", _limits(card))
+    has_findings = bool(card.choice and card.choice.findings)  # they say how far the scores hold
     sections = [
+        *([limits] if has_findings else []),
         Section("Purpose", _purpose(card)),
         Section("Data", _data(card)),
         Section("How it was validated and chosen", _choice(card)),
@@ -75,7 +78,7 @@ def card_page(card: ModelCard, now: datetime) -> str:
             "Results by group", card_scores.by_group(card.scored, card.metrics[0], ranks_only=ranks_only)
         ),
         Section("Stability", _stability(card)),
-        Section("Findings and limits", _limits(card)),
+        *([] if has_findings else [limits]),
         Section("The gate", _gate(card)),
         Section("Who did what", _record(card)),
     ]
@@ -171,7 +174,7 @@ def _stability(card: ModelCard) -> list[Block]:
 
 
 def _limits(card: ModelCard) -> list[Block]:
-    blocks: list[Block] = [Note("Limits, as its owner states them", _stated(card, "limits"), tone="plain")]
+    blocks: list[Block] = []
     if card.choice:
         if card.chosen_for != card.version:
             blocks.append(f"The findings are from the choice of its recipe, for version {card.chosen_for}.")
@@ -180,7 +183,7 @@ def _limits(card: ModelCard) -> list[Block]:
         blocks.append(
             "Its training rows were not checked for leaks or overfitting, as they are not known here."
         )
-    return blocks
+    return [*blocks, Note("Limits, as its owner states them", _stated(card, "limits"), tone="plain")]
 
 
 def _gate(card: ModelCard) -> list[Block]:

@@ -1,6 +1,5 @@
 """The monitoring page: how the model is doing, what was done about it, and where the trouble is."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -10,9 +9,10 @@ from truegauge.lifecycle.figures import served_by
 from truegauge.lifecycle.policy.actions import KINDS
 from truegauge.lifecycle.verdict import Verdict
 from truegauge.metrics.registry import label_of
-from truegauge.monitoring.records import Reading, Segment, Window
+from truegauge.monitoring.records import Reading, Window
 from truegauge.monitoring.windows.history import Event, History
 from truegauge.monitoring.windows.rates import MOST_GROUPS, pooled_rates
+from truegauge.monitoring.windows.segments import EARLIER, RECENT, SegmentChange, segment_changes
 from truegauge.report.charts import monitor_charts as charts
 from truegauge.report.charts.layers import direction
 from truegauge.report.page import Block, Link, Note, Picture, Section, TextTable, page, when
@@ -25,7 +25,6 @@ from truegauge.wording import byline, enumerated, number, percent
 EVENT_HEADER = ("Event (UTC)", "Reason, as given then")
 _EVENTS_UNFOLDED = 6
 _MOST_ROWS = 50
-_RECENT, _EARLIER = 4, 50  # windows that segments are compared over
 
 
 def monitor_page(
@@ -87,10 +86,12 @@ def _facts(history: History) -> dict[str, str]:
     if not history.windows:
         return facts | _levels(history) | labelled
     latest, baseline = history.windows[-1], history.levels.baseline
-    value = latest.metrics.get(history.metric.name, Reading()).value
+    reading = latest.metrics.get(history.metric.name, Reading())
     dated = f", up to {when(latest.last_time)}" if latest.last_time else ""
     whose = f", by {served_by(latest)}" if history.untested else ""
-    facts[f"Latest {history.metric.label}"] = f"{number(value)}\nwindow {latest.number}{whose}{dated}"
+    reach = f"± {number(1.96 * np.sqrt(reading.variance))} in " if reading.variance else ""
+    where = f"window {latest.number}{whose}{dated}"
+    facts[f"Latest {history.metric.label}"] = f"{number(reading.value)}\n{reach}{where}"
     facts |= _levels(history)
     if baseline is not None and number(baseline) != number(history.levels.at_promotion):
         facts["Baseline"] = number(baseline)
@@ -163,7 +164,7 @@ def _other_metrics(history: History) -> list[Block]:
 def _rates(history: History) -> list[Block]:
     """Of the latest windows, as far back as the same model served them."""
     counted = [each for each in history.windows if each.tallies and each.number not in history.excluded]
-    latest = [each for each in counted[-_RECENT:] if each.model_version == counted[-1].model_version]
+    latest = [each for each in counted[-RECENT:] if each.model_version == counted[-1].model_version]
     if not latest:
         return []
     which = f"From window {latest[0].number} on, for the {MOST_GROUPS} largest groups of each at most. "
@@ -173,51 +174,31 @@ def _rates(history: History) -> list[Block]:
 
 def _segments(history: History) -> list[Block]:
     sound = [window for window in history.windows if window.number not in history.excluded]
-    healthy, latest = sound[:-_RECENT], sound[-_RECENT:]
+    healthy, latest = sound[:-RECENT], sound[-RECENT:]
     alarmed = [event.window for event in history.events if event.kind == "alarm" and event.window]
     if history.fallen and alarmed:  # the trouble began some windows before the alarm
-        healthy = [window for window in healthy if window.number <= alarmed[-1] - _RECENT] or healthy
-    healthy = healthy[-_EARLIER:]
-    recent, earlier = _pooled(latest), _pooled(healthy)
-    rows = []
-    for key, (value, variance, labelled) in recent.items():
-        past, past_variance, _ = earlier.get(key, (np.nan, np.nan, 0))
-        worse_by = history.metric.distance(value) - history.metric.distance(past)
-        stressed = worse_by > 3 * np.sqrt(variance + past_variance)
-        reach = f"\n± {number(1.96 * np.sqrt(variance))}" if np.isfinite(variance) else ""
-        cells = [" = ".join(key), f"{labelled:,}", number(past), number(value) + reach, number(value - past)]
-        rows.append((np.nan_to_num(worse_by, nan=-np.inf), stressed, cells))
-    if not rows:
+        healthy = [window for window in healthy if window.number <= alarmed[-1] - RECENT] or healthy
+    healthy = healthy[-EARLIER:]
+    changes = segment_changes(history.metric, healthy, latest)[:_MOST_ROWS]
+    if not changes:
         return []
-    rows = sorted(rows, key=lambda row: (row[1], row[0]), reverse=True)[:_MOST_ROWS]
     against = f", against windows {healthy[0].number} to {healthy[-1].number}" if healthy else ""
     return [
         f"Mean {history.metric.label} from window {latest[0].number} on{against}. "
         "What worsened most comes first, in bold where that is beyond sampling error.",
         TextTable(
             ["Segment", "Labelled rows", "Earlier", "Latest", "Change"],
-            [cells for _, _, cells in rows],
-            strong=[at for at, (_, stressed, _) in enumerate(rows) if stressed],
+            [_segment_row(each) for each in changes],
+            strong=[at for at, each in enumerate(changes) if each.loss > each.noise],
             tone="warning",
         ),
     ]
 
 
-def _pooled(windows: Sequence[Window]) -> dict[tuple[str, str], tuple[float, float, int]]:
-    """Each segment's value, variance and rows over several windows, weighted by rows."""
-    found: dict[tuple[str, str], list[Segment]] = defaultdict(list)
-    for window in windows:
-        for segment in window.segments:
-            found[segment.column, segment.value].append(segment)
-    pooled = {}
-    for key, segments in found.items():
-        defined = [
-            (s.score.value, s.score.variance, s.labelled) for s in segments if s.score.value is not None
-        ]
-        values, variances, rows = np.array(defined or [(np.nan, np.nan, 1)], dtype=float).T
-        shares = rows / rows.sum()
-        pooled[key] = (shares @ values, shares**2 @ variances, sum(segment.labelled for segment in segments))
-    return pooled
+def _segment_row(change: SegmentChange) -> list[str]:
+    reach = f"\n± {number(1.96 * np.sqrt(change.variance))}" if np.isfinite(change.variance) else ""
+    scores = [number(change.before), number(change.after) + reach, number(change.after - change.before)]
+    return [" = ".join(change.key), f"{change.labelled:,}", *scores]
 
 
 def _drift(history: History, verdict: Verdict) -> list[Block]:

@@ -1,7 +1,7 @@
 """One page on several projects, with those that need attention first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from truegauge.lifecycle.verdict import Condition, Verdict, gravity
@@ -38,6 +38,8 @@ class ProjectSummary:
 
     @property
     def state(self) -> str:
+        if self.verdict.condition == "healthy" and not self.verdict.measured:
+            return "no alarm, but not measured yet"
         return _WORDS[self.verdict.condition]
 
     @property
@@ -71,6 +73,8 @@ def overview_page(projects: Sequence[ProjectSummary], now: datetime) -> str:
         notes += [Note(f"{each.name}: {each.state}", text, own.next_step, TONES[own.condition]), *link(each)]
     others = [block for each in projects[len(troubled) :] for block in link(each)]
     headline = Headline("No project needs attention.", "Nothing has to be done.", "good")
+    if unmeasured := [each.name for each in projects if not each.verdict.measured]:
+        headline = replace(headline, tone="plain", detail=f"Not measured yet: {', '.join(unmeasured)}.")
     if troubled:
         first, lead = troubled[0], f"Needs attention: {', '.join(each.name for each in troubled)}."
         headline = Headline(lead, f"Start with {first.name}: {first.state}.", TONES[first.verdict.condition])

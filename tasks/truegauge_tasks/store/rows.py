@@ -41,11 +41,6 @@ def count_held_labels(db: Transaction, start: int, stop: int) -> int:
     return db.execute(sa.select(sa.func.count(rows.c.label)).where(*passed_over)).scalar_one()
 
 
-def any_labelled(db: Transaction, start: int) -> bool:
-    labelled = sa.select(rows.c.position).where(rows.c.position >= start, rows.c.label.is_not(None))
-    return db.scalar(labelled.limit(1)) is not None
-
-
 def distinct_labels(db: Transaction, start: int, stop: int) -> Array:
     stretch = sa.select(rows.c.label).where(rows.c.position >= start, rows.c.position < stop)
     return np.array(

@@ -90,7 +90,7 @@ class Figures:
         dated = f" (up to {latest.last_time:%Y-%m-%d})" if latest.last_time else ""
         where = f"in the latest closed window, {latest.number}{dated}"
         if self.untested:
-            told = [f"Version {serving} has had no closed window of its own since it took over."]
+            told = [f"Version {serving} has no closed window of its own since it took over."]
             told.append(f"{self.metric.label} was {number(value)} {where}, which {served_by(latest)} served.")
         elif value is not None and baseline is not None and self.are_the_champions:
             found, usual = alike(value, baseline)

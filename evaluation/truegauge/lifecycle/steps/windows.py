@@ -22,7 +22,7 @@ from truegauge.lifecycle.steps.wild_rows import WildRows
 from truegauge.metrics.chances import uncertain
 from truegauge.monitoring.columns.label_signs import NEVER_NORMAL, label_signs
 from truegauge.monitoring.records import LabelSigns, Reading, Window
-from truegauge.monitoring.samples import MOST_ROWS, Sample, some_of
+from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.bands import with_coverage
 from truegauge.monitoring.windows.history import measure_windows
 
@@ -226,14 +226,11 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
 def _label_signs(
     production: Production, sample: Sample, tame: Array, cuts: list[slice]
 ) -> list[LabelSigns | None]:
-    is_judged = tame & ~np.isnan(sample.predictions.truth)
     by_group = production.keeps_groups_whole
 
     def signs(cut: slice) -> LabelSigns | None:
-        judged = cut.start + np.flatnonzero(is_judged[cut])
-        if len(judged) > MOST_ROWS:
-            judged = judged[some_of(len(judged), MOST_ROWS)]
-        return label_signs(sample.take(judged).labelled(), by_group=by_group)
+        judged = sample.take(cut.start + np.flatnonzero(tame[cut]))
+        return label_signs(judged.labelled().thinned(), by_group=by_group)
 
     return in_threads(signs, cuts)
 

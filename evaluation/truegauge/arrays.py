@@ -1,4 +1,4 @@
-"""Type aliases and small array functions that every layer shares."""
+"""Type aliases, constants and small array functions that every layer shares."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -16,6 +16,7 @@ Task = Literal["binary", "multiclass", "regression"]
 T = TypeVar("T")
 R = TypeVar("R")
 
+Z_95 = 1.96  # standard errors from a value to either end of its 95% interval
 _MOST_THREADS = 4
 
 # Called with what is being done, the steps finished and the steps in all.

@@ -72,7 +72,7 @@ class Monitoring:
         """The run for people. What still stands is said once, by the verdict, with its latest figures."""
         standing = {reason.kind for reason in self.verdict.reasons}
         past = [action.reason for action in self.actions if action.kind not in standing]
-        return [self.summary, *past, *status.verdict_lines(self.status)]
+        return [self.summary, *past, *status.verdict_lines(self.verdict, self.status["cause"])]
 
     def to_dict(self) -> dict[str, Any]:
         """The keys of `monitor --json`.
@@ -171,12 +171,10 @@ def _take_in_production(work: Workspace) -> tuple[IngestResult, bool]:
 
 
 def _ingest(work: Workspace) -> IngestResult:
-    """Models are loaded for new rows, for new labels, and to see whether a failure is over."""
-    if failures.standing(work.project) or status.problems(work):
-        register.load_models(work)
+    """New rows load the models. So do new labels, and a failure, to see whether it is over."""
     taken = rows.ingest_rows(work)
     taken += labels.ingest_labels(work, rows_are_unread=bool(taken.problems))
-    if taken.labelled or taken.corrected:
+    if taken.labelled or taken.corrected or failures.standing(work.project) or status.problems(work):
         register.load_models(work)
     return taken
 

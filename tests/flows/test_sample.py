@@ -146,6 +146,11 @@ def test_rows_that_came_with_a_chance_are_not_drawn_and_reread_corrects_only_the
     assert recall == pytest.approx(declined[truth.to_numpy() == 1].mean(), abs=0.08)
     project.run("card", "--report", "card.html")
     assert "effective rows" in (project.folder / "card.html").read_text()
+    effective = project.run("status")["latest_windows"][0]["effective"]
+    project.run("export", "windows", "--output", "windows.csv")
+    assert pd.read_csv("windows.csv")["effective"][0] == pytest.approx(effective)
+    [run] = project.client.search_runs(project.experiment_id, "run_name = 'production'")
+    assert run.data.metrics["effective_rows"] == pytest.approx(effective)
 
 
 def test_a_ranking_is_measured_from_whole_groups_and_not_from_thinned_ones(project):

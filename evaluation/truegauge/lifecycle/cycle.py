@@ -96,7 +96,7 @@ class Cycle:
     def record(self, kind: str, reason: str, version: int | None = None, *, alert: bool = False) -> None:
         """Put something on the record that changes no state."""
         with self.transaction():
-            action = Action(kind=kind, reason=reason, version=version, alert=alert)
+            action = Action(kind=kind, finding=reason, version=version, alert=alert)
             self.journal.record(action, self.state().window)
 
     def latest_windows(self, state: State, count: int) -> list[ClosedWindow]:

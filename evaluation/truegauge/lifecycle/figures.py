@@ -8,6 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
+from truegauge.arrays import Z_95
 from truegauge.comparison.difference import harm
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.policy.levels import baseline_points, levels
@@ -19,7 +20,6 @@ from truegauge.monitoring.records import Point, Reading, ScoreLevels, Window, se
 from truegauge.wording import alike, counted, number
 
 _WINDOWS_SEARCHED = 100  # for the scores of a version that a person has brought back
-_SURE = 1.96  # standard errors
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Figures:
 
         def is_low(points: Sequence[Point], usual: Sequence[Point] = self.baseline) -> bool:
             noise = math.hypot(_error(points), _error(usual))
-            return excess(_mean(points), _mean(usual), self.metric, self.tolerance) > _SURE * noise
+            return excess(_mean(points), _mean(usual), self.metric, self.tolerance) > Z_95 * noise
 
         low = list(takewhile(lambda point: is_low([point]), reversed(recent)))[::-1]
         collapsed = bool(low) and self._harmed(_mean(low), baseline)

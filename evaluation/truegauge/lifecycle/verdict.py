@@ -32,6 +32,7 @@ class Reason:
     text: str
     next_step: str  # each command in it stands in backticks, and works as it is written
     headline: str = ""  # where the text is too long for one
+    lead: str = ""  # or else what comes before the text there
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,18 @@ class Verdict:
         # No model can answer an alarm while the input is at fault.
         faults = [each for each in reasons if each.kind in ("broken", "problem") and first.kind == "alarm"]
         next_step = [*faults, first][0].next_step
-        return cls(first.condition, first.headline or first.text, next_step, tuple(reasons), detail)
+        return cls(
+            first.condition, first.headline or first.lead + first.text, next_step, tuple(reasons), detail
+        )
 
     @property
     def needs_attention(self) -> bool:
         return self.condition not in ("new", "healthy")
+
+    @property
+    def further_reasons(self) -> list[Reason]:
+        """Those whose text the sentence does not give."""
+        return [reason for at, reason in enumerate(self.reasons) if at or reason.headline]
 
     def texts(self, *kinds: str) -> list[str]:
         """Those of the reasons of these kinds."""
@@ -247,7 +255,7 @@ def low_levels(situation: Situation) -> Iterator[Reason]:
         if figures.levels.baseline is None:  # the low windows are about to join it
             then = situation.new_model
         step = situation.at_hand or then
-        yield Reason("warning", "low", low, step, f"There is no alarm yet, but {low}")
+        yield Reason("warning", "low", low, step, lead="There is no alarm yet, but ")
 
 
 def failed_retrain(situation: Situation) -> Iterator[Reason]:
@@ -265,7 +273,7 @@ def harmed_segments(situation: Situation) -> Iterator[Reason]:
     windows = [w.record for w in cycle.latest_windows(state, RECENT + EARLIER) if w.record.number in own]
     if text := harm_in_segments(figures.metric, windows, but=cycle.settings.production.version):
         step = f"Find out what changed in those rows. {situation.new_model}"
-        yield Reason("warning", "segment", text, step, f"There is no alarm, but {text}")
+        yield Reason("warning", "segment", text, step, lead="There is no alarm, but ")
 
 
 def blind_spots(situation: Situation) -> Iterator[Reason]:

@@ -39,7 +39,7 @@ def status(
     else:
         load_project(config)  # with neither a store nor a project file, this is the wrong folder
     from truegauge_tasks.publish.pages import keep_true
-    from truegauge_tasks.publish.status import project_status, verdict_of
+    from truegauge_tasks.publish.status import project_status, verdict_lines, verdict_of
 
     verdict = verdict_of(work)
     keep_true(work, verdict)
@@ -52,13 +52,10 @@ def status(
     elif json:
         output.emit(found)
     else:
-        show(found)
+        _show(found, *verdict_lines(verdict, found["cause"]))
 
 
-def show(found: dict[str, Any]) -> None:
-    from truegauge_tasks.publish.status import verdict_lines
-
-    verdict, *further = verdict_lines(found)
+def _show(found: dict[str, Any], verdict: str, *further: str) -> None:
     output.say(f"{found['name']}: {verdict}", "bold")
     for line in further:
         output.say(line)

@@ -65,6 +65,7 @@ def deliver(store: Store, project: Project, verdict: Verdict) -> bool:
 def _alert(entry: Entry, verdict: Verdict) -> Alert:
     """The action, and then how things stand now, unless that is what the action says."""
     kind = kind_of(entry.kind, harmless=entry.harmless)
+    # The record keeps only an action's kind and words, so those show whether "Now" would repeat it.
     is_the_news = any(each.kind == entry.kind and each.text in entry.reason for each in verdict.reasons[:1])
     now = "" if is_the_news else f"Now: {verdict.sentence} "
     body = f"{entry.signed}\n{now}Next: {verdict.next_step.replace('`', '')}"

@@ -141,7 +141,7 @@ def _windows(db: Transaction, version_column: str | None) -> tuple[pd.DataFrame,
         record = window.record
         line = {
             "window": record.number,
-            **record.model_dump(include={"first_time", "last_time", "rows", "labelled", "late"}),
+            **record.model_dump(include={"first_time", "last_time", "rows", "labelled", "effective", "late"}),
         }
         line |= {
             "model_version": ", ".join(record.version_names(version_column)),

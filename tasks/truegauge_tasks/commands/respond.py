@@ -27,7 +27,7 @@ from truegauge_tasks.versions.catalogue import cycle_of
 
 
 @contextmanager
-def on_the_record(work: Workspace, *, to_mlflow: bool = True) -> Iterator[list[Entry]]:
+def on_the_record(work: Workspace) -> Iterator[list[Entry]]:
     """Between two runs of `monitor`. Afterwards the list holds the actions, and the page shows them."""
     if not work.has_store:
         raise InputError(
@@ -37,7 +37,7 @@ def on_the_record(work: Workspace, *, to_mlflow: bool = True) -> Iterator[list[E
     with work.store.lock("monitor"):
         start = status.bookmark(work)
         yield actions
-    notify.settle(work, to_mlflow=to_mlflow)
+    notify.settle(work)
     actions += status.actions_since(work, start)
 
 
@@ -69,7 +69,8 @@ def accept(work: Workspace, *, settings: bool) -> list[Entry]:
 def mute(work: Workspace, duration: timedelta | None) -> tuple[str | None, list[Entry]]:
     """None ends it. Returns until when alerts are held back."""
     until = None if duration is None else time.time() + duration.total_seconds()
-    with on_the_record(work, to_mlflow=False) as actions:  # which is slow to load, and the pager is ringing
+    work.tells_mlflow = False  # it is slow to load, and the pager is ringing
+    with on_the_record(work) as actions:
         with work.store.transaction() as db:
             facts.put(db, "muted until", until)
             shown = outbox.muted_until(db)

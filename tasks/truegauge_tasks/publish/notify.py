@@ -13,17 +13,17 @@ from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.versions.catalogue import cycle_of
 
 
-def announce(work: Workspace, *, to_mlflow: bool = True) -> None:
+def announce(work: Workspace) -> None:
     """The alerts go out even if MLflow then fails."""
     try:
-        pages.publish(work, to_mlflow=to_mlflow)
+        pages.publish(work)
     finally:
         backlog_changed = outbox.deliver(work.store, work.project, verdict_of(work))
     if backlog_changed:
-        pages.publish(work, to_mlflow=to_mlflow)
+        pages.publish(work)
 
 
-def settle(work: Workspace, *, to_mlflow: bool = True) -> None:
+def settle(work: Workspace) -> None:
     """After anything but `monitor` has changed the project: make the verdict true again, and announce it."""
     with work.store.lock("monitor", wait=False) as idle:  # a run that is under way does as much
         cycle = cycle_of(work)
@@ -32,7 +32,7 @@ def settle(work: Workspace, *, to_mlflow: bool = True) -> None:
             for step in REVIEW:
                 step(cycle)
     with suppress(Unavailable):  # the page is drawn by then, and MLflow catches up later
-        announce(work, to_mlflow=to_mlflow)
+        announce(work)
 
 
 def run_failed(project: Project, work: Workspace | None, job: str, reason: str, *, alert: bool) -> None:

@@ -35,7 +35,7 @@ W = TypeVar("W", bound=Window)
 _WINDOWS_SHOWN = 1000
 
 
-def publish(work: Workspace, *, to_mlflow: bool = True, retry: bool = False) -> None:
+def publish(work: Workspace, *, retry: bool = False) -> None:
     """Draws the page. Whatever MLflow misses while it is away, it gets from a later call, or a `retry`."""
     cycle = cycle_of(work)
     with work.store.lock("publishing"):
@@ -43,7 +43,7 @@ def publish(work: Workspace, *, to_mlflow: bool = True, retry: bool = False) -> 
         page = draw_page(work, verdict)
         with cycle.transaction():
             is_away = any(problem.key == MLFLOW_OUTAGE for problem in cycle.state().problems)
-            if not to_mlflow or (is_away and not retry):
+            if not work.tells_mlflow or (is_away and not retry):
                 return
             monitored = cycle.journal.recall(WATCHING_SINCE) is not None
             looks = cycle.journal.recall(UNLOGGED_LOOKS) or []

@@ -145,5 +145,6 @@ def _figures(window: ClosedWindow, settings: Settings) -> dict[str, float | None
         "alarm": window.alarm,
         "label_coverage": record.coverage,
         "rows": record.rows,
+        "effective_rows": record.effective,
         "model_version": max(int(version) for version in (record.model_version or "0").split(",")),
     }

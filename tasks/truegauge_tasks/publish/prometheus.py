@@ -6,9 +6,8 @@ from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
+from truegauge.arrays import Z_95
 from truegauge.lifecycle.verdict import Condition
-
-_REACH = 1.96  # standard errors, as on the monitoring page
 
 # By name: the key in `status`, and the help text. A list is counted.
 _COUNTS = {
@@ -78,6 +77,6 @@ def _set_readings(gauges: _Gauges, kind: str, readings: Mapping[str, Any]) -> No
         value, variance = reading["value"], reading["variance"]
         gauges.set(f"{kind}_value", value, metric=name)
         if value is not None and variance is not None:
-            reach = _REACH * math.sqrt(variance)
+            reach = Z_95 * math.sqrt(variance)
             gauges.set(f"{kind}_low", value - reach, metric=name)
             gauges.set(f"{kind}_high", value + reach, metric=name)

@@ -69,12 +69,11 @@ def verdict_of(work: Workspace) -> Verdict:
     return Verdict.of(failing_runs(failing)) if failing else no_model_yet(work.settings)
 
 
-def verdict_lines(status: dict[str, Any]) -> list[str]:
-    """The verdict in a terminal or a log, from `project_status`."""
-    further = [text for text in status["reasons"] if text not in status["verdict"]]
-    found = status["cause"]
-    why = [f"Why, from window {found['since']}: {found['sentence']}"] if found and found["standing"] else []
-    return [status["verdict"], *further, *why, f"Next: {status['next_step']}"]
+def verdict_lines(verdict: Verdict, cause: dict[str, Any] | None) -> list[str]:
+    """The verdict in a terminal or a log. `cause` is as `project_status` gives it."""
+    further = [reason.text for reason in verdict.further_reasons]
+    why = [f"Why, from window {cause['since']}: {cause['sentence']}"] if cause and cause["standing"] else []
+    return [verdict.sentence, *further, *why, f"Next: {verdict.next_step}"]
 
 
 def notes(work: Workspace, state: State) -> list[tuple[str, str]]:

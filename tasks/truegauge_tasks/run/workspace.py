@@ -37,6 +37,7 @@ class Workspace:
         self.progress = progress
         self.signature = sign(note, deployment)
         self.predictors: dict[int, Predictor] = {}  # by version, once loaded
+        self.tells_mlflow = True  # if not, MLflow catches up with a later command
         self.erasures_seen = 0  # how often `forget` had run when the history was read
 
     @cached_property

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truegauge.arrays import Array, Floats, Ints
+from truegauge.arrays import Z_95, Array, Floats, Ints
 
 # The ways to divide a distance between the two arms.
 _ANGLES = np.linspace(0, math.pi / 2, 17)
 _LARGEST_T = 64.0
 _HALVINGS = 40
-_Z_95 = 1.96
 
 
 @dataclass(frozen=True)
@@ -61,17 +60,17 @@ class Quantile:
     @property
     def variance(self) -> float:
         """Woodruff's, plus that of a tied value that could as well have been its neighbour."""
-        low, high = self.moved(np.array([-_Z_95, _Z_95]))
+        low, high = self.moved(np.array([-Z_95, Z_95]))
         first = int(np.searchsorted(self.ordered, self.value, side="left"))
         last = int(np.searchsorted(self.ordered, self.value, side="right"))
         steps = np.diff(self.ordered[max(first - 1, 0) : last + 1])
         step = float(steps[steps > 0].min()) if steps.any() else 0.0
-        return (float(high - low) / (2 * _Z_95)) ** 2 + (step / 2) ** 2
+        return (float(high - low) / (2 * Z_95)) ** 2 + (step / 2) ** 2
 
     @property
     def variance_df(self) -> float:
         """The variance rests only on the values inside the interval, each worth half a degree of freedom."""
-        return _Z_95 * math.sqrt(self.level * (1 - self.level) * self.independent)
+        return Z_95 * math.sqrt(self.level * (1 - self.level) * self.independent)
 
     def moved(self, errors: Floats) -> Floats:
         """The values that lie so many standard errors of the share away. Infinite beyond the data."""

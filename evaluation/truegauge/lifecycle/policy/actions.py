@@ -51,17 +51,16 @@ KINDS = {
 
 class Action(Stored):
     kind: str  # a key of KINDS
-    reason: str
+    finding: str  # all that a replay shows, as a command would act on the real project
     version: int | None = None
     alert: bool = False
     harmless: bool = False  # it is only news, whatever its kind
     retrain: int | None = None  # the number of the retrain to start
-    advice: str = ""  # the end of the reason, which may hold a command
+    advice: str = ""  # it may hold a command
 
     @property
-    def finding(self) -> str:
-        """The reason without its advice. In a replay, a command would act on the real project."""
-        return self.reason.removesuffix(self.advice).rstrip()
+    def reason(self) -> str:
+        return f"{self.finding} {self.advice}" if self.advice else self.finding
 
 
 def kind_of(kind: str, *, harmless: bool = False) -> ActionKind:

@@ -204,7 +204,7 @@ def _start_retrain(decision: Decision) -> Action | None:
     decision.set(pending=retrain, started=retrain.number, refreshed=state.window)
     if retrain.cause == "alarm":
         decision.set(relearn=None)
-    return Action(kind="retrain", reason=reason, version=state.champion.version, retrain=retrain.number)
+    return Action(kind="retrain", finding=reason, version=state.champion.version, retrain=retrain.number)
 
 
 def _retry(decision: Decision) -> None:

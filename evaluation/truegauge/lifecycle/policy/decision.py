@@ -27,10 +27,8 @@ class Decision:
         alert: bool = False,
         harmless: bool = False,
     ) -> None:
-        if advice:
-            reason += f" {advice}"
         self.actions.append(
-            Action(kind=kind, reason=reason, advice=advice, version=version, alert=alert, harmless=harmless)
+            Action(kind=kind, finding=reason, advice=advice, version=version, alert=alert, harmless=harmless)
         )
 
     def reference(self, model: Tracked) -> int:

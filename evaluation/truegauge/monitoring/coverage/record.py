@@ -13,7 +13,6 @@ from truegauge.wording import number, percent
 # unknown: nobody has said why labels are missing.
 # default: the rows were given `label_default`, and are taken to have no label.
 # misfit:  chances are given, but the labels do not follow them.
-Ground = Literal["stated", "unknown", "default", "misfit"]
 
 _NONE = 0.02  # a band with less of the usual share has next to no labels
 _UNEXPLAINED = 0.05  # of the rows
@@ -24,7 +23,7 @@ _MOST_LET_THROUGH = 0.5
 class Coverage(Record):
     """Bands of predictions, from low to high. Each but the last includes its edge."""
 
-    ground: Ground = "unknown"
+    ground: Literal["stated", "unknown", "default", "misfit"] = "unknown"
     edges: tuple[float, ...] = ()
     shares: tuple[float, ...] = (1.0,)  # of the labels that the best covered band gets
     sizes: tuple[float, ...] = (1.0,)  # of all rows

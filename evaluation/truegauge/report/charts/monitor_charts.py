@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from truegauge.arrays import Array, Floats
+from truegauge.arrays import Z_95, Array, Floats
 from truegauge.comparison.difference import harm
 from truegauge.metrics.metric import Metric
 from truegauge.monitoring.alarms.drop import Drop
@@ -202,7 +202,7 @@ def _band(
 ) -> tuple[list[Layer], list[str]]:
     """The line and its sampling band, and a readout for each point."""
     values, variances = series(readings)
-    reach = 1.96 * np.sqrt(variances)
+    reach = Z_95 * np.sqrt(variances)
     low, high = points.of(values - reach, "min"), points.of(values + reach, "max")
     label = "each window" if points.step == 1 else f"mean of {points.step} windows"
     readouts = [

@@ -24,7 +24,7 @@ def in_the_headline(verdict: Verdict) -> list[Reason]:
 def production_headline(verdict: Verdict) -> Headline:
     """It is green only when the latest figures are the champion's own."""
     unmeasured = verdict.condition == "healthy" and not verdict.measured
-    told = [reason.text for reason in in_the_headline(verdict) if reason.text not in verdict.sentence]
+    told = [reason.text for reason in in_the_headline(verdict) if reason in verdict.further_reasons]
     detail = " ".join([*told, verdict.detail]).strip()
     return Headline(
         verdict.sentence, verdict.next_step, "plain" if unmeasured else TONES[verdict.condition], detail

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
+from truegauge.arrays import Z_95
 from truegauge.lifecycle.figures import served_by
 from truegauge.lifecycle.policy.actions import KINDS
 from truegauge.lifecycle.verdict import Verdict
@@ -89,7 +90,7 @@ def _facts(history: History) -> dict[str, str]:
     reading = latest.metrics.get(history.metric.name, Reading())
     dated = f", up to {when(latest.last_time)}" if latest.last_time else ""
     whose = f", by {served_by(latest)}" if history.untested else ""
-    reach = f"± {number(1.96 * np.sqrt(reading.variance))} in " if reading.variance else ""
+    reach = f"± {number(Z_95 * np.sqrt(reading.variance))} in " if reading.variance else ""
     where = f"window {latest.number}{whose}{dated}"
     facts[f"Latest {history.metric.label}"] = f"{number(reading.value)}\n{reach}{where}"
     facts |= _levels(history)
@@ -196,7 +197,7 @@ def _segments(history: History) -> list[Block]:
 
 
 def _segment_row(change: SegmentChange) -> list[str]:
-    reach = f"\n± {number(1.96 * np.sqrt(change.variance))}" if np.isfinite(change.variance) else ""
+    reach = f"\n± {number(Z_95 * np.sqrt(change.variance))}" if np.isfinite(change.variance) else ""
     scores = [number(change.before), number(change.after) + reach, number(change.after - change.before)]
     return [" = ".join(change.key), f"{change.labelled:,}", *scores]
 

@@ -68,8 +68,7 @@ def overview_page(projects: Sequence[ProjectSummary], now: datetime) -> str:
     notes: list[Block] = []
     for each in troubled:
         own = each.verdict
-        further = [reason.text for reason in own.reasons if reason.text not in own.sentence]
-        text = " ".join([own.sentence, *further])
+        text = " ".join([own.sentence, *(reason.text for reason in own.further_reasons)])
         notes += [Note(f"{each.name}: {each.state}", text, own.next_step, TONES[own.condition]), *link(each)]
     others = [block for each in projects[len(troubled) :] for block in link(each)]
     headline = Headline("No project needs attention.", "Nothing has to be done.", "good")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from truegauge.arrays import Z_95
 from truegauge.monitoring.records import Segment, series
 from truegauge.monitoring.windows.history import History
 from truegauge.report.charts.layers import COLOURS, Axis, Chart, Hint, Layer, Line, Strokes, short, some
@@ -23,7 +24,7 @@ def by_version(history: History) -> list[Block]:
     for (name, windows), colour in zip(list(versions.items())[-len(COLOURS) :], COLOURS, strict=False):
         numbers, sizes = list(windows), [each.labelled for each in windows.values()]
         values, variances = series([each.score for each in windows.values()])
-        reach = 1.96 * np.sqrt(variances)
+        reach = Z_95 * np.sqrt(variances)
         marks.append(Strokes((numbers, numbers), (values - reach, values + reach), colour, opacity=0.35))
         marks.append(Line(numbers, values, colour, short(name), dotted_points=True))
         for at in some(len(numbers)):

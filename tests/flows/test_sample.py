@@ -149,7 +149,7 @@ def test_rows_that_came_with_a_chance_are_not_drawn_and_reread_corrects_only_the
     effective = project.run("status")["latest_windows"][0]["effective"]
     project.run("export", "windows", "--output", "windows.csv")
     assert pd.read_csv("windows.csv")["effective"][0] == pytest.approx(effective)
-    [run] = project.client.search_runs(project.experiment_id, "run_name = 'production'")
+    [run] = project.runs("production")
     assert run.data.metrics["effective_rows"] == pytest.approx(effective)
 
 

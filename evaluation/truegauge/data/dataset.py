@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Floats, Ints
+from truegauge.arrays import Array, Floats, Ints, pick
 from truegauge.data.finding import Finding
 from truegauge.data.schema import Schema
 from truegauge.data.spare import LEFT_OUT, left_out
@@ -15,6 +15,7 @@ from truegauge.errors import InputError
 from truegauge.metrics.chances import uncertain, weights_by_chance
 from truegauge.metrics.predictions import Predictions, ones_where_absent
 
+FEATURE, EXTRA = "x:", "extra:"  # before the name of such a column in a stored frame
 _ROLES = ("y", "ids", "times", "groups", "weights", "naive")
 
 
@@ -40,20 +41,17 @@ class Dataset:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> "Dataset":
-        def pick(values: Array | None) -> Array | None:
-            return None if values is None else values[rows]
-
         return replace(
             self,
             X=self.X.iloc[rows].reset_index(drop=True),
             y=self.y[rows],
-            ids=pick(self.ids),
-            times=pick(self.times),
-            groups=pick(self.groups),
-            weights=pick(self.weights),
-            naive=pick(self.naive),
-            chances=pick(self.chances),
-            source_rows=pick(self.source_rows),
+            ids=pick(self.ids, rows),
+            times=pick(self.times, rows),
+            groups=pick(self.groups, rows),
+            weights=pick(self.weights, rows),
+            naive=pick(self.naive, rows),
+            chances=pick(self.chances, rows),
+            source_rows=pick(self.source_rows, rows),
             extra=None if self.extra is None else self.extra.iloc[rows].reset_index(drop=True),
             spare=None if self.spare is None else self.spare.iloc[rows].reset_index(drop=True),
         )
@@ -105,21 +103,21 @@ class Dataset:
         return replace(self, schema=schema, X=cells[schema.features], spare=spare, findings=findings)
 
     def to_frame(self) -> pd.DataFrame:
-        """A flat frame for storage: x:FEATURE, extra:COLUMN, y, label and the other roles."""
+        """A flat frame for storage: the features, the extra columns, y, label and the other roles."""
         roles = {role: values for role in _ROLES if (values := getattr(self, role)) is not None}
         if self.schema.classes:
             positions = np.nan_to_num(self.y, nan=-1).astype(np.intp)
             roles["label"] = pd.array(self.schema.class_names, dtype="str").take(positions, allow_fill=True)
-        tables = {"x:": self.X, "extra:": self.extra}
+        tables = {FEATURE: self.X, EXTRA: self.extra}
         parts = [t.add_prefix(prefix).reset_index(drop=True) for prefix, t in tables.items() if t is not None]
         return pd.concat([*parts, pd.DataFrame(roles)], axis=1)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame, schema: Schema) -> "Dataset":
         """The reverse of to_frame."""
-        carried = [name for name in frame.columns if name.startswith("extra:")]
-        extra = frame[carried].rename(columns=lambda name: name.removeprefix("extra:")) if carried else None
-        X = frame[[f"x:{name}" for name in schema.features]].set_axis(schema.features, axis=1)
+        carried = [name for name in frame.columns if name.startswith(EXTRA)]
+        extra = frame[carried].rename(columns=lambda name: name.removeprefix(EXTRA)) if carried else None
+        X = frame[[FEATURE + name for name in schema.features]].set_axis(schema.features, axis=1)
         roles = {role: frame[role].to_numpy(copy=True) for role in _ROLES if role in frame}
         return cls(schema, X, extra=extra, **roles)
 

@@ -87,6 +87,11 @@ class Schema(BaseModel):
         return list(dict.fromkeys([*self.id_columns, *self.time]))
 
     @property
+    def is_dated(self) -> bool:
+        """Whether the rows' times are dates, and not numbers or their order."""
+        return self.time_kind in ("date", "calendar")
+
+    @property
     def positive(self) -> str | None:
         """The positive label or rule, as the setting `positive` would give it."""
         return self.rule or (self.classes[1] if self.task == "binary" else None)

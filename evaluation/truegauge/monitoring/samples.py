@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array, Floats, Ints
-from truegauge.data.dataset import Dataset
+from truegauge.data.dataset import FEATURE, Dataset
 from truegauge.data.text import as_text
 from truegauge.metrics.predictions import Predictions, joined, output_of, weights_of
 from truegauge.models.outputs import for_rows
@@ -59,11 +59,13 @@ class Sample:
         }
         frame = pd.DataFrame(parts | {name: each for name, each in optional.items() if each is not None})
         chances = pd.DataFrame(predictions.probabilities).add_prefix("p:")
-        return pd.concat([frame, chances, self.columns.add_prefix("x:").reset_index(drop=True)], axis=1)
+        return pd.concat([frame, chances, self.columns.add_prefix(FEATURE).reset_index(drop=True)], axis=1)
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> "Sample":
-        columns, chances = (frame[[name for name in frame if name[:2] == kind]] for kind in ("x:", "p:"))
+        columns, chances = (
+            frame[[name for name in frame if name.startswith(kind)]] for kind in (FEATURE, "p:")
+        )
         predictions = Predictions(
             frame["truth"].to_numpy(),
             frame["predicted"].to_numpy(),

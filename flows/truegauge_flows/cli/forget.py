@@ -11,7 +11,7 @@ from truegauge_flows.cli import output
 from truegauge_flows.cli.options import Config, Json, Note, workspace
 
 if TYPE_CHECKING:
-    from truegauge_tasks.commands.erasure.forget import Erasure
+    from truegauge_tasks.commands.erasure.outcome import Erasure
     from truegauge_tasks.store.decisions import Entry
 
 

@@ -40,8 +40,7 @@ class Period:
 
 def row_times(log: RowLog, production: Production, start: int, stop: int) -> Array:
     """The rows' own dates, or else when they arrived."""
-    dated = production.schema.time_kind in ("date", "calendar")
-    return log.times(start, stop) if dated else log.arrivals(start, stop)
+    return log.times(start, stop) if production.schema.is_dated else log.arrivals(start, stop)
 
 
 def _moment(text: str | None, flag: str) -> np.datetime64 | None:

@@ -73,9 +73,11 @@ def _occurrences(ordered: Array, values: Array) -> Ints:
     return np.searchsorted(ordered, values, side="right") - np.searchsorted(ordered, values)
 
 
-def label_hashes(labels: pd.Series) -> Array:
+def label_hashes(labels: pd.Series, is_dated: Array | bool) -> Array:
     """A hash of each label together with its row's key, which is the index."""
-    return np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
+    hashes = np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
+    # Inverted where undated, so that a return to the same label at a later time is still new.
+    return np.where(is_dated, hashes, ~hashes)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What makes a production row the same row when it is read again. Keys are stored: the recipe is fixed."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,7 @@ from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.rows import KEY_JOIN
 from truegauge_tasks.store.sources import SourceState
 
+_CONTENT_KEY = re.compile(r"[0-9a-f]{12}:([0-9a-f]+):\d+")
 _ALIGNED = 0.95  # of rows that stand where they stood
 _ROWS_COMPARED = 2_000_000  # of earlier files, with one that may repeat them
 ONE_BY_ONE = "These files must be read one by one."
@@ -191,6 +193,11 @@ def content_keys(hashes: Array, source: SourceState, seen: SeenHashes) -> Array:
     copies = zip(hashes.tolist(), seen.copies(hashes).tolist(), strict=True)
     prefix = key_prefix(source)
     return np.array([f"{prefix}:{value:x}:{copy}" for value, copy in copies], object)
+
+
+def hashes_in_content_keys(keys: Iterable[str]) -> Array:
+    """The reverse of `content_keys`. Other keys are passed over."""
+    return np.array([int(key[1], 16) for key in map(_CONTENT_KEY.fullmatch, keys) if key], np.uint64)
 
 
 def key_prefix(source: SourceState) -> str:

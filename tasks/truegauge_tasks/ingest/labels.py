@@ -78,9 +78,7 @@ class LatestLabels:
 
         places = np.concatenate([last_among(~is_dated), last_among(is_dated)])
         labels = pd.Series(texts[places], pd.Index(keys[places], dtype=object), object)
-        hashes = label_hashes(labels)
-        # Inverted where undated, so that a return to the same label at a later time is still new.
-        self.hashes = pd.Series(np.where(is_dated[places], hashes, ~hashes), table.cells.index[places])
+        self.hashes = pd.Series(label_hashes(labels, is_dated[places]), table.cells.index[places])
         self._counts = ~row_of[places].duplicated(keep="last")
         self.by_key = labels[self._counts]
         self._has_cursor_value = is_dated[places][self._counts] & (cursor is not None)

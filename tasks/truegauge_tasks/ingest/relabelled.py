@@ -57,7 +57,7 @@ def erase(db: Transaction, positions: list[int]) -> None:
 
 
 def ids_set_aside(db: Transaction) -> list[str]:
-    return [key.partition(rows.KEY_JOIN)[0] for key in quarantine.row_keys(db, "rows").dropna()]
+    return [rows.id_in(key) for key in quarantine.row_keys(db, "rows").dropna()]
 
 
 def _came_again(db: Transaction, found: pd.DataFrame) -> bool:

@@ -168,6 +168,10 @@ def label_the_rest(db: Transaction, start: int, stop: int, label: str) -> int:
     return len(positions)
 
 
+def id_in(key: str) -> str:
+    return key.partition(KEY_JOIN)[0]
+
+
 def shown_key(key: str) -> str:
     id, _, stamp = key.partition(KEY_JOIN)
     time = str(pd.Timestamp(int(stamp), unit="us")) if stamp.lstrip("-").isdigit() else stamp

@@ -12,7 +12,7 @@ from truegauge.lifecycle.steps import challenger, columns, estimates, health, la
 Step = Callable[[Cycle], None]
 
 STEPS: dict[str, Step] = {
-    "Look for late rows": late_rows.mark_late_rows,
+    "Look for late rows": late_rows.mark_out_of_turn,
     "Look for broken columns": columns.inspect_columns,
     "Check the input": health.check_input,
     "Close windows": windows.close_windows,

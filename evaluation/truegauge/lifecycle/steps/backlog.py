@@ -14,12 +14,11 @@ from truegauge.data.future import far_ahead
 from truegauge.data.labels import read_labels, with_classes
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.production import Production
-from truegauge.lifecycle.steps.late_rows import usual_lateness
+from truegauge.lifecycle.steps.late_rows import mark_period_missed
 from truegauge.monitoring.windows.cutting import (
     closed_windows,
     has_its_labels,
     on_local_clock,
-    on_time,
     whole_windows,
 )
 
@@ -138,7 +137,9 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
         times = _period_times(cycle, production, start, arrived)
         schema = with_classes(production.schema, labels)
         y, positions = read_labels(labels, schema), np.arange(start, stop)
-        countable = log.fit_to_count(start, stop) if times is None else _mark_late(cycle, start, times)
+        countable = (
+            log.fit_to_count(start, stop) if times is None else mark_period_missed(cycle, start, times)
+        )
         if not countable.all():
             y, times, arrived, positions = (
                 y[countable],
@@ -178,24 +179,12 @@ def _usual_share(cycle: Cycle) -> float | None:
     )
 
 
-def _mark_late(cycle: Cycle, start: int, times: Array) -> Array:
-    """Returns the rows that count. One that was left out before stays out."""
-    log, window = cycle.log, cycle.settings.production.window
-    before = log.fit_to_count(start, start + len(times))
-    countable = before.copy()
-    still = on_time(times[before], window, usual_lateness(cycle))
-    if still is not None:
-        countable[before] = still
-        log.exclude(start, before & ~countable, "late")
-    return countable
-
-
 def _period_times(cycle: Cycle, production: Production, start: int, arrived: Array) -> Array | None:
     """What places the rows from `start` on in periods: their dates, or else their arrival."""
     window, zone = production.settings.production.window, production.settings.data.timezone
     if isinstance(window, int):
         return None
-    if production.schema.time_kind not in ("date", "calendar"):
+    if not production.schema.is_dated:
         return on_local_clock(arrived, window, zone)
     log, stop = cycle.log, start + len(arrived)
     times = log.times(start, stop)

@@ -1,4 +1,8 @@
-"""Marks new rows that are far older than their source's usual lateness. They are scored, and no more."""
+"""Marks late rows, which are scored, and no more. Both rules forgive the source's usual lateness.
+
+Under any window, a row is out of turn if it is far older than those before it. Under windows by period,
+a row has also missed its period if the next one is over too.
+"""
 
 from collections.abc import Iterator
 
@@ -10,6 +14,7 @@ from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import LATENESS, Lateness
 from truegauge.lifecycle.policy.state import Notice
 from truegauge.lifecycle.production import Production
+from truegauge.monitoring.windows.cutting import in_time_for_period
 from truegauge.wording import counted
 
 _LATEST_ROWS = 1000  # that say how far time has come, where windows are periods
@@ -18,13 +23,13 @@ _WINDOWS, _TIMES_USUAL = 4, 3  # a late row is older than each of these
 _DELIVERIES_KEPT = 200
 
 
-def mark_late_rows(cycle: Cycle) -> None:
+def mark_out_of_turn(cycle: Cycle) -> None:
     """All rows that are new in a run count as one delivery, whose order does not matter."""
     with cycle.transaction():
         log, production = cycle.log, cycle.production()
         known = cycle.journal.recall(LATENESS) or Lateness(seen_to=log.open_from())
         start, stop = max(known.seen_to, log.first_kept()), log.count()
-        if production.schema.time_kind not in ("date", "calendar") or start >= stop:
+        if not production.schema.is_dated or start >= stop:
             return
         times = _seconds(log.times(start, stop))
         before = _counted_before(cycle, start)
@@ -37,6 +42,18 @@ def mark_late_rows(cycle: Cycle) -> None:
         behind = np.fmax(np.fmax.accumulate(times), recent) - times
         delays = (*known.delays, float(np.quantile(np.nan_to_num(behind), 0.99)))[-_DELIVERIES_KEPT:]
         cycle.journal.remember(LATENESS, Lateness(seen_to=stop, delays=delays))
+
+
+def mark_period_missed(cycle: Cycle, start: int, times: Array) -> Array:
+    """Returns the rows that count. One that was left out before stays out."""
+    log, window = cycle.log, cycle.settings.production.window
+    before = log.fit_to_count(start, start + len(times))
+    countable = before.copy()
+    still = in_time_for_period(times[before], window, usual_lateness(cycle))
+    if still is not None:
+        countable[before] = still
+        log.exclude(start, before & ~countable, "late")
+    return countable
 
 
 def usual_lateness(cycle: Cycle) -> float:

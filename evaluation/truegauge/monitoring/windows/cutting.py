@@ -195,7 +195,7 @@ def _rare_rows(y: Floats, n_classes: int) -> Ints:
     return labelled - commonest
 
 
-def on_time(dates: Array | None, window: int | str, usual_lateness: float = 0) -> Array | None:
+def in_time_for_period(dates: Array | None, window: int | str, usual_lateness: float = 0) -> Array | None:
     """Which rows count toward windows by period. One that is over a period late says nothing of the open one.
 
     The rows begin with a window's first, and `usual_lateness` (seconds) is forgiven. None where all count.

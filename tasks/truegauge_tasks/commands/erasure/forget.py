@@ -1,10 +1,9 @@
-"""Erases rows wherever the project keeps them, and says what it cannot reach. No source is changed."""
+"""Erases rows wherever the project keeps them. No source is changed."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 
@@ -17,8 +16,9 @@ from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.errors import InputError
 from truegauge.lifecycle.journal import INSPECTOR
-from truegauge.wording import counted, enumerated, inflected, listed
+from truegauge.wording import listed
 from truegauge_tasks.commands.erasure import redaction
+from truegauge_tasks.commands.erasure.outcome import Erasure, unreached
 from truegauge_tasks.commands.erasure.redaction import Redaction
 from truegauge_tasks.commands.erasure.request import (
     ErasureRequest,
@@ -30,7 +30,7 @@ from truegauge_tasks.commands.erasure.version_rows import VersionErasure
 from truegauge_tasks.commands.respond import on_the_record
 from truegauge_tasks.ingest import relabelled
 from truegauge_tasks.ingest.deliveries import label_hashes
-from truegauge_tasks.ingest.identity import key_hashes
+from truegauge_tasks.ingest.identity import hashes_in_content_keys, key_hashes
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.read import read_table
@@ -43,40 +43,6 @@ from truegauge_tasks.versions.catalogue import StoredVersions
 
 _UNFINISHED = "unfinished erasure"
 _MOST_ROWS_UNASKED = 100  # a value that more rows have is seldom one person's
-_CONTENT_KEY = re.compile(r"[0-9a-f]{12}:([0-9a-f]+):\d+")
-
-
-@dataclass(frozen=True)
-class Erasure:
-    """It is stored until the erasure is complete, less the values."""
-
-    columns: Sequence[str]  # that named the rows
-    counts: dict[str, int]  # by what was erased
-    learners: list[int]
-    possible_learners: list[int]
-    sources: list[str]
-    unmatched: list[str]  # the values that named nothing
-    unreached: Sequence[str] = ()
-
-    @property
-    def rows(self) -> int:
-        return sum(self.counts.values()) - self.counts["waiting label"]
-
-    @property
-    def what(self) -> str:
-        parts = [counted(count, noun) for noun, count in self.counts.items() if count]
-        return enumerated(parts or ["no row"])
-
-    @property
-    def consequences(self) -> list[str]:
-        lines = []
-        for versions, verb in ((self.learners, "learned"), (self.possible_learners, "may have learned")):
-            if versions:
-                which = f"{inflected(len(versions), 'Version')} {enumerated(map(str, versions))}"
-                lines.append(f"{which} {verb} from them.")
-        if self.sources:
-            lines.append(f"When last read, they were still in {listed(self.sources)}.")
-        return lines
 
 
 def preview(work: Workspace, request: ErasureRequest) -> Erasure:
@@ -150,7 +116,7 @@ def _erase(work: Workspace, db: Transaction, schema: Schema, subjects: Subjects)
     waiting = blanking.take_waiting_labels(db, subjects.values) if is_by_id else []
 
     keys = [*found["key"], *set_aside["row_key"].dropna(), *waiting]
-    ids = [*(key.partition(rows.KEY_JOIN)[0] for key in keys), *found["id"].dropna()]
+    ids = [*map(rows.id_in, keys), *found["id"].dropna()]
     names = [name for name in {*keys, *ids} if name]  # all that a label may call them
     if not is_by_id and schema.key_columns:
         suppression.suppress_labels(db, names)
@@ -193,7 +159,7 @@ def _erase(work: Workspace, db: Transaction, schema: Schema, subjects: Subjects)
         sources=sorted(holders),
         unmatched=unmatched,
     )
-    return replace(done, unreached=_unreached(work, db, done, is_by_id=is_by_id)), words
+    return replace(done, unreached=unreached(work, db, done, is_by_id=is_by_id)), words
 
 
 def _erase_production(work: Workspace, db: Transaction, positions: Array) -> list[Table]:
@@ -222,14 +188,13 @@ def _in_reference(work: Workspace, schema: Schema, subjects: Subjects) -> list[T
 def _drop_from_sources(db: Transaction, found: pd.DataFrame, keys: list[str]) -> set[str]:
     """Drops the hashes by which sources know these rows. Returns the names of those that held any."""
     blanking.drop_unfinished(db, set(keys))
-    of_cells = [int(key[1], 16) for key in map(_CONTENT_KEY.fullmatch, keys) if key]
-    row_hashes = np.r_[key_hashes(np.array(keys, object)), np.array(of_cells, np.uint64)]
+    row_hashes = np.r_[key_hashes(np.array(keys, object)), hashes_in_content_keys(keys)]
     labels = (
         pd.Series(found["label"].to_numpy(), pd.Index(found[name].to_numpy(), object), object)
         for name in ("key", "id")
     )
-    of_labels = np.concatenate([label_hashes(each) for each in labels])
-    holders = blanking.drop_seen_hashes(db, row_hashes, np.r_[of_labels, ~of_labels])
+    of_labels = [label_hashes(each, is_dated) for each in labels for is_dated in (True, False)]
+    holders = blanking.drop_seen_hashes(db, row_hashes, np.concatenate(of_labels))
     # These remember only their latest rows, or none.
     unsure = {name for name, each in sources.states(db, "rows").items() if each.cursor or each.format_0001}
     return holders | (unsure if len(found) else set())
@@ -264,28 +229,3 @@ def _round_extremes(db: Transaction, erased: Sequence[Table]) -> None:
             # Not its codes, nor the limits of a break, which are compared exactly.
             past |= blanking.with_leaves({key: past[key] for key in past.keys() - {"codes"}}, float, rounded)
     facts.put(db, INSPECTOR.name, inspector)
-
-
-def _unreached(work: Workspace, db: Transaction, done: Erasure, *, is_by_id: bool) -> list[str]:
-    project, lines = work.project, []
-    if done.learners or done.possible_learners or done.counts["reference row"]:
-        lines.append(
-            "What a version learned stays in its file, record and report, here and in MLflow: categories, "
-            "cut points, and in some models whole rows."
-        )
-    if not is_by_id and (dropped := batches.first_kept(db)):
-        lines.append(
-            f"The first {counted(dropped, 'row')} keep only their id and label, so only an id finds them."
-        )
-    others = [file.name for file in project.state.glob("*.store.db*")]
-    if project.settings.store.url:
-        lines.append("PostgreSQL's write-ahead log, replicas and backups keep old rows until they expire.")
-    else:
-        others = [name for name in others if not name.startswith(project.store_file.name)]
-    if others:
-        lines.append(f"Other stores in this folder were not changed: {listed(others)}.")
-    return [
-        *lines,
-        "Alerts that were sent, Prefect's logs and a shared MLflow may quote a cell. Exports and backups "
-        "of your own are not changed.",
-    ]

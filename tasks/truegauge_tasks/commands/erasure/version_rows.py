@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from truegauge.arrays import Array
+from truegauge.data.dataset import EXTRA, FEATURE
 from truegauge.data.identity import copies_before, row_hashes
 from truegauge.data.schema import Schema
 from truegauge.data.table import Notation, Table, features_or_blank, typed_or_blank
@@ -89,7 +90,9 @@ class VersionErasure:
             record = record.but(sample=self._stored(sample[~_matching(sample, removed)]))
         if record.probed:
             cells = blobs.frame(self.db, record.probed)
-            stays = ~_matching(features_or_blank(Table.of(cells, schema), schema).add_prefix("x:"), removed)
+            stays = ~_matching(
+                features_or_blank(Table.of(cells, schema), schema).add_prefix(FEATURE), removed
+            )
             answers = np.array(record.probe)[stays].tolist()
             record = record.but(probed=self._stored(cells[stays]), probe=answers)
         return self._having_learned(version, record, frame, kept)
@@ -122,7 +125,7 @@ class VersionErasure:
             marked = np.asarray(typed["ids"].isin(self.subjects.values))
             self.ids.update(typed["ids"][marked])
             return marked
-        own = {name: name.partition(":")[2] for name in typed if name.startswith(("x:", "extra:"))}
+        own = {name: name.partition(":")[2] for name in typed if name.startswith((FEATURE, EXTRA))}
         cells = typed[list(own)].rename(columns=own)
         if schema.group and "groups" in typed:
             cells[schema.group] = typed["groups"]
@@ -143,7 +146,7 @@ class VersionErasure:
 
 def _matching(typed: pd.DataFrame, erased: Sequence[pd.DataFrame]) -> Array:
     """For each erased row, one with the same features, time and id, as far as the frame has those."""
-    identifying = [name for name in typed if name.startswith("x:") or name in ("ids", "times")]
+    identifying = [name for name in typed if name.startswith(FEATURE) or name in ("ids", "times")]
     shared = [name for name in identifying if all(name in each for each in erased)]
     if not erased or not shared:
         return np.zeros(len(typed), bool)

@@ -44,9 +44,9 @@ def inflected(count: float, noun: str, plural: str | None = None) -> str:
     return noun if count == 1 else plural or f"{noun}s"
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
+def counted(count: int, noun: str) -> str:
     """The count with its noun, as in "1 window" and "1,200 rows"."""
-    return f"{count:,} {inflected(count, noun, plural)}"
+    return f"{count:,} {inflected(count, noun)}"
 
 
 def shown(value: object) -> str:

@@ -24,7 +24,7 @@ def _amount(value: object) -> float | str:
 
 
 # A number in the metric's own units, or a percentage of the control's value, such as "5%".
-Amount = Annotated[float | str, BeforeValidator(_amount)]
+EffectSize = Annotated[float | str, BeforeValidator(_amount)]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 ]
@@ -39,10 +39,10 @@ def absolute(amount: float | str, baseline: float) -> float:
 class Criteria(SettingsSection):
     """What experiments and trials both judge by."""
 
-    guardrails: dict[str, Amount] = Field(default_factory=dict)
+    guardrails: dict[str, EffectSize] = Field(default_factory=dict)
     lower_is_better: Names = ()
-    minimum_effect: Amount | None = None
-    margin: Amount | None = None  # makes it the goal to be no worse by this much
+    minimum_effect: EffectSize | None = None
+    margin: EffectSize | None = None  # makes it the goal to be no worse by this much
     alpha: Alpha = 0.05
     cap: float | None = Field(None, ge=0.5, lt=1)
     covariate: str | tuple[str, ...] | None = None

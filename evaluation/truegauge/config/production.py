@@ -13,7 +13,7 @@ PredictionColumns = str | tuple[str, ...] | dict[str, str]
 
 _PERIODS = ("hour", "day", "week", "month")
 
-Overlap = Annotated[int, Field(strict=True, ge=0)] | Duration
+RowsOrDuration = Annotated[int, Field(strict=True, ge=0)] | Duration
 Floor = Annotated[
     Annotated[float, Tag("a number")] | Annotated[dict[str, float], Tag("a table")],
     Discriminator(lambda value: "a table" if isinstance(value, dict) else "a number"),
@@ -27,8 +27,8 @@ class ProductionSettings(SettingsSection):
     labels_query: str | None = None
     cursor: str | None = None
     labels_cursor: str | None = None
-    cursor_overlap: Overlap | None = None
-    labels_cursor_overlap: Overlap | None = None
+    cursor_overlap: RowsOrDuration | None = None
+    labels_cursor_overlap: RowsOrDuration | None = None
 
     window: int | Literal["hour", "day", "week", "month"] = 500
     rare_rows: int = Field(20, ge=0)

@@ -56,7 +56,7 @@ def data_settings(frame: pd.DataFrame, settings: Settings, fewest: int = 3) -> D
     return data.updated(task=next(tasks, None), ignore=(*data.ignore, *chance))
 
 
-def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequence[str] = ()) -> Dataset:
+def build_dataset(frame: pd.DataFrame, settings: DataSettings) -> Dataset:
     """Labelled rows in time order, with a finding for each row or column that was left out."""
     check_size(*frame.shape)
     if frame.empty:
@@ -98,8 +98,7 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
         if blank.any():
             raise bad_cell(frame[schema.weight], blank, "but every training row needs its weight.")
     spare = (*features.spare, *(() if set(schema.time[:1]) & ignored else _time_as_spare(schema)))
-    telling = any(each.kind == "date" or each.reason == "free_text_column" for each in spare)
-    if not (features.numeric or features.categories or telling):
+    if not (features.numeric or features.categories or any(each.is_date_or_text for each in spare)):
         raise no_features(schema, features.findings)
     spare = tuple(with_clock(each, frame[each.name], schema) for each in spare)
     findings += taken_for_utc(spare, frame)
@@ -112,7 +111,7 @@ def build_dataset(frame: pd.DataFrame, settings: DataSettings, *, carry: Sequenc
         "spare": spare,
         "order": tuple(name for name in frame.columns if name in kept),
     }
-    rows = conform(frame, schema.model_copy(update=learned), carry=carry, spare=True)
+    rows = conform(frame, schema.model_copy(update=learned), spare=True)
     return _for_training(rows, findings)
 
 

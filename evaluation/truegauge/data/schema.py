@@ -25,6 +25,11 @@ class Spare(BaseModel):
     # Under OWN_CLOCK: the minutes that training's times were ahead of UTC, unless some were in UTC.
     offsets: tuple[int, ...] = Field((), exclude_if=lambda offsets: not offsets)
 
+    @property
+    def is_date_or_text(self) -> bool:
+        """Whether it is of a kind that our own learners can use."""
+        return self.kind == "date" or self.reason == "free_text_column"
+
 
 class Schema(BaseModel):
     model_config = ConfigDict(frozen=True)

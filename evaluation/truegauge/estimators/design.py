@@ -19,14 +19,14 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from truegauge.arrays import Array, Floats, Ints
 from truegauge.metrics.metric import along
 
-Kind = Literal["linear", "tree", "unmarked"]  # the last is as the first, with no marks for blanks
+Encoding = Literal["linear", "tree", "unmarked"]  # the last is as the first, with no marks for blanks
 
 # Categories with fewer rows, or beyond this many columns, share one column with unseen ones.
 FEWEST_ROWS = 5
 MOST_COLUMNS = 30
 
 
-def preprocessor(numeric: Sequence[str], categorical: Sequence[str], kind: Kind) -> ColumnTransformer:
+def preprocessor(numeric: Sequence[str], categorical: Sequence[str], kind: Encoding) -> ColumnTransformer:
     """Numbers get their mean where missing, and a column that marks it. Missing is one more category.
 
     DesignMatrix computes the same features for many resamples at once: change the two together.

@@ -33,8 +33,8 @@ from truegauge.experiments.segments import (
 )
 from truegauge.result import Result
 
-Kind = Literal["fixed", "planned", "open_ended"]
-_KINDS: dict[type, Kind] = {Fixed: "fixed", Planned: "planned", OpenEnded: "open_ended"}
+DesignKind = Literal["fixed", "planned", "open_ended"]
+_KINDS: dict[type, DesignKind] = {Fixed: "fixed", Planned: "planned", OpenEnded: "open_ended"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +47,7 @@ class ABTest(Result):
     srm: SampleRatio
     results: tuple[ArmEffect, ...]
     alpha: float
-    design: Kind
+    design: DesignKind
     finished: bool  # False while a sequential test should go on
     notes: tuple[str, ...] = ()  # the warnings' sentences come first
     warnings: tuple[Remark, ...] = ()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from truegauge.arrays import Array, Floats, Ints, Task
+from truegauge.arrays import Array, Floats, Ints
 from truegauge.comparison.difference import by_window
 from truegauge.config.experiments import TrialSettings
 from truegauge.errors import InputError
@@ -67,9 +67,7 @@ class TrialPlan:
         return tuple(columns_of(self.settings.unit, *self.settings.covariates, *outcomes))
 
 
-def plan_trial(
-    settings: TrialSettings, mode: str, *, metric: str, task: Task | None = None, measured: Sequence[str] = ()
-) -> TrialPlan:
+def plan_trial(settings: TrialSettings, mode: str, *, metric: str, measured: Sequence[str] = ()) -> TrialPlan:
     """The project's `metric` decides unless the trial names another. `measured` are its others."""
     names = (settings.metric or metric, *settings.guardrails)
     settings.check_against(names[:1])
@@ -81,7 +79,7 @@ def plan_trial(
         may_be_column = mode == "split" and name.isidentifier()
         return is_built_in(name) and not (may_be_column and name in FAMILIES)
 
-    metrics = {name: get_metric(name, task) for name in names if is_metric(name)}
+    metrics = {name: get_metric(name) for name in names if is_metric(name)}
     outcomes = [name for name in names if name not in metrics]
     if mode == "shadow" and outcomes:
         raise InputError(

@@ -41,6 +41,12 @@ class LabelledSamples:
             return sample or None
         return sample.take(coverage.draw(sample.output)) or None
 
+    def champions_reference(self) -> Sample | None:
+        """That of the first version of its line, or else its own."""
+        champion = self.production.state.champion
+        assert champion is not None
+        return self.reference(champion.line[-1]) or self.reference(champion.version)
+
     def cause(self) -> Diagnosis:
         """Of the drop that stands."""
         state, schema = self.production.state, self.production.schema

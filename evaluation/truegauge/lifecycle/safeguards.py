@@ -12,7 +12,7 @@ from typing import Any
 from truegauge.config.project import Settings
 from truegauge.wording import enumerated
 
-Values = dict[str, Any]  # by key in the project file
+Guarded = dict[str, Any]  # by key in the project file
 
 # Whether a change tightens. Neither a trial nor an approval implies the other.
 _TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
@@ -26,11 +26,11 @@ _TIGHTENS: dict[str, Callable[[Any, Any], bool]] = {
 
 @dataclass(frozen=True)
 class Safeguards:
-    asked: Values  # by the project file
-    in_force: Values
+    asked: Guarded  # by the project file
+    in_force: Guarded
 
     @classmethod
-    def of(cls, settings: Settings, remembered: Values | None) -> "Safeguards":
+    def of(cls, settings: Settings, remembered: Guarded | None) -> "Safeguards":
         asked = {key: attrgetter(key)(settings) for key in _TIGHTENS}
         kept = {key: old for key, old in (remembered or {}).items() if not _TIGHTENS[key](old, asked[key])}
         return cls(asked, asked | kept)

@@ -14,7 +14,7 @@ from truegauge.data.times import offsets
 from truegauge.estimators.inputs import LOST_BY_PANDAS, NUMBER_OR_TRUTH
 
 # whole-text is 7 and 1 for true, as CatBoost spells what it is given. decimal-text is 7.0 and True, as str().
-Kind = Literal[
+ColumnKind = Literal[
     "text", "whole-text", "decimal-text", "integer", "float", "float32", "boolean", "time", "zoned-time"
 ]
 Blank = Literal["nan", "none", "empty"]
@@ -24,12 +24,12 @@ Holder = Literal["plain", "category"]
 # Where a CSV has a space after the comma, which our reader drops. With the header, it may be the separator's.
 Padded = Literal["cells", "header too"]
 
-_ASPECTS = {"kind": Kind, "blank": Blank, "na_words": NaWords, "padding": Padding, "holder": Holder}
+_ASPECTS = {"kind": ColumnKind, "blank": Blank, "na_words": NaWords, "padding": Padding, "holder": Holder}
 ASPECT_OF = {word: aspect for aspect, words in _ASPECTS.items() for word in get_args(words)}
 TEXTS = ("text", "whole-text", "decimal-text")
 
 _BLANKS = {"nan": np.nan, "none": None, "empty": ""}
-_SIGNED: dict[str, Kind] = {
+_SIGNED: dict[str, ColumnKind] = {
     "string": "text", "long": "integer", "integer": "integer", "double": "float", "float": "float32",
     "boolean": "boolean", "datetime": "time",
 }  # fmt: skip
@@ -42,7 +42,7 @@ class ColumnReading(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    kind: Kind = "text"
+    kind: ColumnKind = "text"
     blank: Blank = "nan"
     na_words: NaWords = "na-text"
     padding: Padding = "unpadded"
@@ -131,7 +131,7 @@ def _possible_kinds(column: FileColumn, text: pd.Series) -> Possible:
     if column.hashed:
         if not text.str.fullmatch(NUMBER_OR_TRUTH).any():
             return Possible(ColumnReading(), [], [])
-        spellings: dict[str, Kind] = {"integer": "whole-text", "float": "decimal-text"}
+        spellings: dict[str, ColumnKind] = {"integer": "whole-text", "float": "decimal-text"}
         return Possible(ColumnReading(kind=spellings.get(by_pandas, "text")), list(TEXTS), [])
     if column.signed in _SIGNED:
         return Possible(ColumnReading(kind=_SIGNED[column.signed]), [], [])
@@ -150,11 +150,11 @@ def _possible_kinds(column: FileColumn, text: pd.Series) -> Possible:
     return Possible(ColumnReading(kind=by_pandas), ["text"] if has_codes else [], ["text"])
 
 
-def _as_pandas_reads(column: FileColumn, text: pd.Series) -> Kind:
+def _as_pandas_reads(column: FileColumn, text: pd.Series) -> ColumnKind:
     cells = column.cells
     if not column.from_text:
         held = cells.dropna().astype(object).infer_objects() if cells.dtype.kind == "O" else cells
-        kinds: dict[str, Kind] = {"b": "boolean", "i": "integer", "u": "integer", "f": "float"}
+        kinds: dict[str, ColumnKind] = {"b": "boolean", "i": "integer", "u": "integer", "f": "float"}
         return "float32" if held.dtype == "float32" else kinds.get(held.dtype.kind, "text")
     written = cells.drop_duplicates().str.strip()
     is_blank = written.isna() | written.isin([*LOST_BY_PANDAS, ""])

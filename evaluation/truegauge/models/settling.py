@@ -28,7 +28,7 @@ from truegauge.models.readings import (
 )
 
 Readings = dict[str, ColumnReading]
-Change = Sequence[tuple[str, str]]  # columns, each with a word
+Rereading = Sequence[tuple[str, str]]  # columns, each with a word
 # Whether answers for the rows that are tried equal the team's own.
 Proof = Callable[[Predictions], bool]
 
@@ -127,7 +127,7 @@ class ReadingTrial:
                 self._check_codes(name, readings, ours)
         return readings
 
-    def _changes(self) -> Iterator[Change]:
+    def _changes(self) -> Iterator[Rereading]:
         """The likeliest first: a team tends to treat all of its dates, or all of its blanks, alike."""
         rival = [(name, word) for name, each in self._possible.items() for word in each.rivals]
         remote = [(name, word) for name, each in self._possible.items() for word in each.remote]
@@ -195,7 +195,7 @@ def with_readings(model: Foreign, readings: Readings) -> Foreign:
     return Foreign(model.schema, model.contract.but(readings=readings), model.host, model.threshold)
 
 
-def _changed(readings: Readings, change: Change) -> Readings:
+def _changed(readings: Readings, change: Rereading) -> Readings:
     readings = dict(readings)
     for name, word in change:
         readings[name] = readings[name].but(word)

@@ -14,7 +14,7 @@ from truegauge.arrays import Task
 from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.errors import InputError, unknown_name
-from truegauge.estimators.design import Kind, preprocessor
+from truegauge.estimators.design import Encoding, preprocessor
 from truegauge.estimators.fitting import fit_model
 from truegauge.estimators.own_labels import keyed_by_position, own_labels
 from truegauge.estimators.training import TrainingFunction
@@ -90,7 +90,7 @@ def build_estimator(recipe: Recipe, schema: Schema) -> Any:
     elif prepares_itself(model):
         steps = [("model", model)]
     else:
-        kind: Kind = "tree" if _TREES.search(type(model).__name__) else "linear"
+        kind: Encoding = "tree" if _TREES.search(type(model).__name__) else "linear"
         kind = kind if recipe.marks_blanks else "unmarked"
         steps = [("prepare", preprocessor(schema.numeric, schema.categorical, kind)), ("model", model)]
     if recipe.quantile is not None:

@@ -34,7 +34,7 @@ _SHUFFLED_ROWS, _SHUFFLED_CELLS, _MOST_SHUFFLES = 150_000, 30_000_000, 5
 
 
 @dataclass(frozen=True)
-class Step:
+class CurvePoint:
     """A point of the learning curve: mean scores of models fitted on this many rows."""
 
     rows: int
@@ -44,7 +44,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Explanation:
-    learning_curve: list[Step]
+    learning_curve: list[CurvePoint]
     # By feature, largest first: how much further from its ideal the metric gets once that is shuffled.
     importance: dict[str, Estimate]
 
@@ -76,7 +76,7 @@ def explain(selection: Selection, progress: Progress = silent) -> Explanation:
             for model, train, test in fits
             if model
         ]
-        curve.append(Step(size, *pd.DataFrame(scores, columns=range(2), dtype=float).mean()))
+        curve.append(CurvePoint(size, *pd.DataFrame(scores, columns=range(2), dtype=float).mean()))
     progress("Explaining", len(sizes), len(sizes) + 1)
     models = [(model, test) for model, _, test in fits if model]
     return Explanation(curve, permutation_importance(models, dataset, metric, rng) if models else {})

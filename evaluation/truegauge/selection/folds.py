@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 MOST_RESAMPLES = 25  # all are in memory at once
 
-Choice = TypeVar("Choice")
+Option = TypeVar("Option")
 
 _PARTS = 5
 
@@ -135,7 +135,7 @@ def parts_of(plan: Plan, rows: Ints, sizes: Ints) -> Ints:
 
 
 def cross_fitted(
-    parts: Ints, choose: Callable[[Array], Choice], apply: Callable[[Choice, Array], Floats]
+    parts: Ints, choose: Callable[[Array], Option], apply: Callable[[Option, Array], Floats]
 ) -> Floats:
     """Each part's outputs, by what was chosen on the other parts. Both functions take a mask."""
     masks = [parts == part for part in np.unique(parts)]

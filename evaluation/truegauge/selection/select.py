@@ -33,7 +33,7 @@ from truegauge.selection.candidates import (
 )
 from truegauge.selection.checks import check_selection, check_test_size
 from truegauge.selection.choice import bias_corrected, final_recipe, winning_recipe
-from truegauge.selection.findings import findings, misses_minimum
+from truegauge.selection.findings import findings
 from truegauge.selection.folds import in_threads
 from truegauge.selection.outcome import Candidate, EstimateMethod, Selection
 from truegauge.selection.search import plan_search, search
@@ -43,8 +43,6 @@ from truegauge.selection.trials import Contest
 from truegauge.validation.outcome import Validation, from_held_out
 from truegauge.validation.plan import Plan, plan_for
 from truegauge.validation.techniques import OutOfSample, on_one_test_set
-
-__all__ = ["Selection", "check", "misses_minimum", "never", "run_selection"]
 
 # A fifth of this many rows, events and groups makes a test set that is precise enough.
 _PLENTY_OF_ROWS = 30_000

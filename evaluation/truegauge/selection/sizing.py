@@ -28,9 +28,7 @@ def dates_and_texts(dataset: Dataset) -> tuple[str, ...]:
     return tuple(
         each.name
         for each in dataset.schema.spare
-        if (each.kind == "date" or each.reason == "free_text_column")
-        and not each.problem
-        and _varies(dataset, each.name)
+        if each.is_date_or_text and not each.problem and _varies(dataset, each.name)
     )
 
 

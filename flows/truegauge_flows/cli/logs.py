@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from truegauge.config.data import DataSettings
     from truegauge.config.experiments import Measurement
 
-Settings = TypeVar("Settings", bound="Measurement")
+M = TypeVar("M", bound="Measurement")
 # A list may be comma-separated, or the flag may be repeated.
 Names = Annotated[list[str] | None, Parameter(negative=())]
 
@@ -71,8 +71,8 @@ def pairs(flags: list[str] | None, flag: str, example: str) -> dict[str, str]:
 
 
 def read_log(
-    source: str, flags: LogFlags, settings: Settings, reading: "DataSettings"
-) -> tuple["pd.DataFrame", "pd.DataFrame | None", Settings]:
+    source: str, flags: LogFlags, settings: M, reading: "DataSettings"
+) -> tuple["pd.DataFrame", "pd.DataFrame | None", M]:
     """The log, its events if it has any, and the settings as the log's columns show them to be meant."""
     from truegauge.data.columns import match_columns
     from truegauge.experiments.logs.log import event_columns, log_columns

@@ -9,7 +9,7 @@ from truegauge.metrics.registry import get_metric
 from truegauge.models.adoption import guesses_classes
 from truegauge.wording import listed, number
 from truegauge_tasks.ingest.rows import ingest_rows
-from truegauge_tasks.publish import notify
+from truegauge_tasks.publish import notify, status
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import decisions
 from truegauge_tasks.store.decisions import Entry
@@ -38,8 +38,7 @@ def adopt(work: Workspace, request: Request) -> Adoption:
         _read_waiting_rows(work)
     with work.store.lock("training"):
         register.register_drafts.fn(work)  # those of a run that was cut short
-        with work.store.transaction() as db:
-            last_action = decisions.latest_id(db)
+        start = status.bookmark(work)
         if request.challenger:
             register.load_champion.fn(work)
         version = adopted.take(work, request, fetched)
@@ -51,15 +50,13 @@ def adopt(work: Workspace, request: Request) -> Adoption:
     if trouble:
         notes.append(trouble)
     with work.store.transaction() as db:
-        return Adoption(version, decisions.state(db), decisions.since(db, last_action), notes)
+        return Adoption(version, decisions.state(db), decisions.since(db, start.action), notes)
 
 
 def _read_waiting_rows(work: Workspace) -> None:
     """So that none of them can later pass for a row that the challenger has never seen."""
     with work.store.lock("monitor"):
-        with work.store.transaction() as db:
-            serving = decisions.state(db).serving
-        if serving is not None and work.settings.production.source and adopted.complete.fn(work):
+        if status.serving(work) is not None and work.settings.production.source and adopted.complete.fn(work):
             register.load_models.fn(work)
             problems = ingest_rows.fn(work).problems
             if problems:

@@ -29,10 +29,7 @@ What = Literal["predictions", "windows", "actions", "quarantine"]
 
 def export(work: Workspace, what: What, period: Period, *, features: bool) -> Iterable[pd.DataFrame]:
     """In parts."""
-    if not work.has_store:
-        raise InputError(
-            "This project has stored nothing yet. Run truegauge evaluate or truegauge monitor first."
-        )
+    work.require_store()
     if features and what != "predictions":
         raise InputError("--features goes with predictions.")
     if what == "predictions":

@@ -6,7 +6,7 @@ from truegauge.errors import InputError
 from truegauge.lifecycle.policy.evidence import Evidence, PromotedByHand, RolledBackByHand
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.run.workspace import Workspace
-from truegauge_tasks.store import decisions, models
+from truegauge_tasks.store import models
 from truegauge_tasks.store.decisions import Entry
 from truegauge_tasks.versions import checks, refits, stored
 from truegauge_tasks.versions.catalogue import cycle_of
@@ -28,19 +28,17 @@ def promote(work: Workspace, version: int) -> tuple[int | None, list[Entry]]:
 
 def roll_back(work: Workspace) -> tuple[int | None, list[Entry]]:
     checks.check_trained(work)
-    with work.store.transaction() as db:
-        previous = decisions.state(db).previous
+    previous = cycle_of(work).state().previous
     return _move(work, RolledBackByHand(), previous.version if previous else None)
 
 
 def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int | None, list[Entry]]:
-    from truegauge_tasks.publish import notify
+    from truegauge_tasks.publish import notify, status
     from truegauge_tasks.versions import alias
 
     with suppress(Unavailable):  # an earlier move to a version that was deleted must not block this one
         alias.sync(work)
-    with work.store.transaction() as db:
-        last_action = decisions.latest_id(db)
+    start = status.bookmark(work)
     if version is not None:  # nothing is recorded that cannot be carried out
         version = refits.load(work, version)
         alias.check_held(work, version, stored.record_of(work, version).key)
@@ -49,5 +47,4 @@ def _move(work: Workspace, evidence: Evidence, version: int | None) -> tuple[int
     cycle_of(work).tell(evidence)
     alias.sync(work, force=True)
     notify.settle(work)
-    with work.store.transaction() as db:
-        return decisions.state(db).serving, decisions.since(db, last_action)
+    return status.serving(work), status.actions_since(work, start)

@@ -29,10 +29,7 @@ from truegauge_tasks.versions.catalogue import cycle_of
 @contextmanager
 def on_the_record(work: Workspace) -> Iterator[list[Entry]]:
     """Between two runs of `monitor`. Afterwards the list holds the actions, and the page shows them."""
-    if not work.has_store:
-        raise InputError(
-            "This project has stored nothing yet.", "Run truegauge evaluate or truegauge monitor first."
-        )
+    work.require_store()
     actions: list[Entry] = []
     with work.store.lock("monitor"):
         start = status.bookmark(work)

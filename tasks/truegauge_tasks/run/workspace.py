@@ -9,6 +9,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from truegauge.arrays import Progress, silent
+from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.store.signature import sign
 
@@ -94,6 +95,11 @@ class Workspace:
     def has_store(self) -> bool:
         """Whether `store` can be opened without creating a file."""
         return bool(self.settings.store.url) or self.project.store_file.is_file()
+
+    def require_store(self) -> None:
+        if not self.has_store:
+            remedy = "Run truegauge evaluate or truegauge monitor first."
+            raise InputError("This project has stored nothing yet.", remedy)
 
     def search_deadline(self) -> Callable[[], bool]:
         """Whether the search's budget in seconds, counted from now, is spent. The library has no clock."""

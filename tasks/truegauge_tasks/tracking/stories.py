@@ -31,7 +31,7 @@ class Story(NamedTuple):
     paragraphs: list[str]
 
 
-class Scores(NamedTuple):
+class RunScores(NamedTuple):
     figures: Mapping[str, float | None]
     rows: str  # that they come from
 
@@ -40,7 +40,7 @@ def tell_version(
     tracker: Tracker,
     record: ModelRecord,
     story: Story,
-    measure: Callable[[], Scores],
+    measure: Callable[[], RunScores],
     dated: Callable[[str], str],
 ) -> None:
     """`measure` is for a run that has no scores, and `dated` makes an earlier release's report hold."""
@@ -76,7 +76,7 @@ def _tell_run(
     metric: str,
     story: Story,
     tags: dict[str, str],
-    measure: Callable[[], Scores],
+    measure: Callable[[], RunScores],
 ) -> dict[str, str]:
     """Returns the tags on its score."""
     run, data = Run(tracker, found.info.run_id), found.data
@@ -92,7 +92,7 @@ def _tell_run(
 
 
 def _scored(
-    run: Run, data: "mlflow.entities.RunData", metric: str, measure: Callable[[], Scores]
+    run: Run, data: "mlflow.entities.RunData", metric: str, measure: Callable[[], RunScores]
 ) -> tuple[float | None, str]:
     """The run's score, and its rows. Those are a parameter too, as a comparison shows no tags."""
     value = data.metrics.get(safe_name(metric))
@@ -100,7 +100,7 @@ def _scored(
     if "scored_on" in data.tags:
         return value, data.tags["scored_on"]
     if value is not None and "technique" in data.params:  # a selection has logged its own
-        scores = Scores({}, f"{int(data.params['rows']):,} rows, by {data.params['technique']}")
+        scores = RunScores({}, f"{int(data.params['rows']):,} rows, by {data.params['technique']}")
     else:
         scores = measure()
     rows = rows or scores.rows

@@ -18,23 +18,23 @@ from truegauge_tasks.store import blobs
 from truegauge_tasks.store.database import Transaction
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
 from truegauge_tasks.tracking.runs import with_bounds
-from truegauge_tasks.tracking.stories import Scores
+from truegauge_tasks.tracking.stories import RunScores
 from truegauge_tasks.versions.builder import WINDOW
 
 
-def before_serving(work: Workspace, record: ModelRecord) -> Scores:
+def before_serving(work: Workspace, record: ModelRecord) -> RunScores:
     metric, schema, gate = record.offer.card.metric, record.columns, record.offer.gate
     with work.store.transaction() as db:
         found = held_out(db, record)
     if found is None and gate:
-        return Scores({metric: gate.challenger}, f"{gate.rows:,} rows of {gate.basis}, at the gate")
+        return RunScores({metric: gate.challenger}, f"{gate.rows:,} rows of {gate.basis}, at the gate")
     if found is None:
-        return Scores({}, "no rows")
+        return RunScores({}, "no rows")
     estimates = {}
     for name in dict.fromkeys([metric, *default_metrics(schema.task, naive=bool(schema.naive))]):
         with suppress(InputError):  # a metric of the user's own may be gone
             estimates[name] = found.estimate(metric_for(name, schema, work.settings))
-    return Scores(with_bounds(estimates), found.source)
+    return RunScores(with_bounds(estimates), found.source)
 
 
 def held_out(db: Transaction, record: ModelRecord) -> ScoredRows | None:

@@ -205,9 +205,9 @@ def test_a_last_row_that_says_total_is_kept_where_a_flag_adds_up_by_chance(other
 def test_roles_are_no_features_but_segments_are():
     frame = table(key=[1, 2], shop=["a", "b"], w=[1, 2], region=["N", "S"], sales=[5])
     settings = DataSettings(target="y", id="key", group="shop", weight="w", segments=("REGION",))
-    dataset = build_dataset(frame, settings, carry=["sales"])
+    dataset = build_dataset(frame, settings)
     assert dataset.schema.features == ["x", "sales", "region"]
-    assert dataset.extra.iloc[0].to_dict() == {"region": "N", "sales": "5"}
+    assert dataset.extra.iloc[0].to_dict() == {"region": "N"}
     assert (dataset.groups[1], dataset.weights[1], dataset.findings) == ("b", 2, ())
     assert codes(build(frame, id="key")) == ["repeated_ids"]
 

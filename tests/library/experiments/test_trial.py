@@ -22,7 +22,7 @@ WINDOW = 500
 
 
 def plan(mode, **settings):
-    return plan_trial(TrialSettings.parse(**settings), mode, metric="roc_auc", task="binary")
+    return plan_trial(TrialSettings.parse(**settings), mode, metric="roc_auc")
 
 
 def shadow(trial, champion, challenger):

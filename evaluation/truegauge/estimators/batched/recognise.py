@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from truegauge.estimators.batched import closed_form, logistic
 from truegauge.estimators.batched.problem import BatchFit, Problem
-from truegauge.estimators.design import DesignMatrix, Kind, preprocessor
+from truegauge.estimators.design import DesignMatrix, Encoding, preprocessor
 from truegauge.estimators.job import Job
 
 # The parameters that a batched model follows, or that cannot change it. All others must be at their defaults.
@@ -31,7 +31,7 @@ _FREE: dict[type, set[str]] = {
     | {"max_iter", "n_jobs", "random_state", "solver", "tol", "warm_start"},
 }
 _MOST_COEFFICIENTS = 400
-_KINDS: tuple[Kind, ...] = ("linear", "tree", "unmarked")
+_KINDS: tuple[Encoding, ...] = ("linear", "tree", "unmarked")
 
 
 def recognise(job: Job) -> tuple[Job, BatchFit | None]:

@@ -24,7 +24,8 @@ from truegauge.models.recipe import Recipe
 from truegauge.models.version import Training, Version
 from truegauge.monitoring.columns.drift import Profile, make_profile
 from truegauge.monitoring.records import series
-from truegauge.selection.select import Selection, misses_minimum
+from truegauge.selection.findings import misses_minimum
+from truegauge.selection.outcome import Selection
 from truegauge.wording import number
 
 _BACKTEST_WINDOWS = 4

@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from truegauge.selection.outcome import Selection
     from truegauge.validation.intervals import Estimate
 
-Figures = tuple[Number, Number, Number]  # a value, and the ends of its 95% interval
+Bounded = tuple[Number, Number, Number]  # a value, and the ends of its 95% interval
 
 
 class Contender(Record):
     """A candidate at its best settings, with the deciding metric."""
 
     name: str
-    score: Figures
+    score: Bounded
     tied: bool  # with the winner
     dropped: bool  # early, so its score is carried on from the first resamples
 
@@ -29,7 +29,7 @@ class Choice(Record):
     rows: int
     trials: int
     winner: str
-    estimates: dict[str, Figures]  # the winner's, by metric
+    estimates: dict[str, Bounded]  # the winner's, by metric
     contenders: tuple[Contender, ...]
     findings: tuple[Finding, ...]
 
@@ -63,5 +63,5 @@ def estimates_of(selection: "Selection") -> dict[str, "Estimate"]:
     return selection.winner.metrics | {selection.metric.name: selection.estimate}
 
 
-def _figures(estimate: "Estimate") -> Figures:
+def _figures(estimate: "Estimate") -> Bounded:
     return estimate.value, estimate.low, estimate.high

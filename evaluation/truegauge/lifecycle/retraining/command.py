@@ -26,10 +26,9 @@ from truegauge.models.outputs import by_name, for_rows
 from truegauge.models.predictor import checked_score
 from truegauge.models.recipe import Recipe
 from truegauge.models.version import Version
-from truegauge.selection.findings import SEPARABLE_AUC
+from truegauge.selection.findings import SEPARABLE_AUC, misses_minimum
 from truegauge.selection.leaks import leaks
 from truegauge.selection.own_code import all_but_roles
-from truegauge.selection.select import misses_minimum
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.models.model import Model
 from truegauge.models.recipe import Recipe
 from truegauge.selection.building import fit
-from truegauge.selection.select import Selection, never, run_selection
+from truegauge.selection.outcome import Selection
+from truegauge.selection.select import never, run_selection
 
 Key = tuple[str, bytes]
 T = TypeVar("T")

@@ -74,8 +74,7 @@ def _baseline(cycle: Cycle, production: Production, coverage: Coverage | None) -
     if not new.edges:
         return () if champion.card.through else champion.card.baseline
     covered = replace(production, state=production.state.but(coverage=coverage))
-    samples = LabelledSamples(cycle.log, cycle.versions, covered)
-    tested = samples.reference(champion.line[-1]) or samples.reference(champion.version)
+    tested = LabelledSamples(cycle.log, cycle.versions, covered).champions_reference()
     if not tested:
         return ()
     order = np.arange(len(tested)) if production.schema.time_kind else None

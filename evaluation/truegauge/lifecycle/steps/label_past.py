@@ -94,10 +94,7 @@ class LabelPast:
         return [each for each in found if each]
 
     def _reference(self) -> Sample | None:
-        champion = self.production.state.champion
-        assert champion is not None
-        samples = LabelledSamples(self.cycle.log, self.cycle.versions, self.production)
-        return samples.reference(champion.line[-1]) or samples.reference(champion.version)
+        return LabelledSamples(self.cycle.log, self.cycle.versions, self.production).champions_reference()
 
     def sound_rows(self, number: int) -> Sample | None:
         kept = [each for each in self._sound_before(number) if each.start >= self.cycle.log.first_kept()]

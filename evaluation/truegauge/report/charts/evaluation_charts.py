@@ -33,7 +33,7 @@ from truegauge.report.charts.layers import (
     short,
     some,
 )
-from truegauge.selection.explain import SegmentScore, Step
+from truegauge.selection.explain import CurvePoint, SegmentScore
 from truegauge.selection.outcome import Candidate, Selection
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.outcome import Validation
@@ -97,7 +97,7 @@ def _score_axis(selection: Selection) -> Axis:
     return Axis(metric.label, holds=(estimate.low, estimate.high, *ends.clip(*metric.bounds)))
 
 
-def learning_curve(steps: Sequence[Step], selection: Selection) -> Chart:
+def learning_curve(steps: Sequence[CurvePoint], selection: Selection) -> Chart:
     rows = [step.rows for step in steps]
     layers = [
         Line(rows, [step.training for step in steps], ORANGE, "Training", dotted_points=True),

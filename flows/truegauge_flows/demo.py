@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from truegauge.arrays import Progress
 from truegauge.data.table import Table
 from truegauge.experiments.analysis import ABTest
 from truegauge.experiments.api import ab_test
 from truegauge.experiments.assignment import assign_arms
-from truegauge_flows.demo_data import PROJECT_FILE, Subscribers
 from truegauge_flows.evaluate import Evaluation, evaluate_flow
 from truegauge_flows.local.prefect_server import run_flow
 from truegauge_flows.monitor import Monitoring, monitor_flow
@@ -20,13 +20,62 @@ from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.versions import stored
 
 _WEEK = 500
+_PROJECT_FILE = """\
+name = "demo"
+
+[data]
+source = "history.csv"
+target = "churned"
+positive = "yes"
+id = "customer"
+segments = ["contract"]
+
+[validation]
+repeats = 15  # few, to keep the demo short
+
+[production]
+source = "incoming/*.csv"
+labels = "labels/*.csv"
+window = 500
+"""
+
+
+class Subscribers:
+    """Each call gives new customers. With a rival about, price drives them away, whatever their contract."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self._random = np.random.default_rng(seed)
+        self._count = 0
+
+    def __call__(self, rows: int, *, rival: bool = False) -> pd.DataFrame:
+        random = self._random
+        contract = random.choice(["monthly", "yearly", "two years"], rows, p=[0.5, 0.3, 0.2])
+        months, price = random.integers(1, 73, rows), random.normal(65, 20, rows).clip(15).round(2)
+        calls, usage = random.poisson(1.2, rows), random.gamma(4, 5, rows).round(1)
+        risk = -0.9 + 0.35 * calls - 0.03 * (usage - 20)
+        if rival:
+            risk += 0.06 * (price - 70) - 0.005 * months + 0.3 * (contract == "monthly")
+        else:
+            risk += 0.008 * (price - 65) - 0.04 * months + 1.6 * (contract == "monthly")
+        self._count += rows
+        return pd.DataFrame(
+            {
+                "customer": [f"C{number:06}" for number in range(self._count - rows, self._count)],
+                "contract": contract,
+                "months": months,
+                "price": price,
+                "support_calls": calls,
+                "usage_gb": np.where(random.random(rows) < 0.03, np.nan, usage),
+                "churned": np.where(random.random(rows) < expit(risk), "yes", "no"),
+            }
+        )
 
 
 class Demo:
     def __init__(self, folder: Path) -> None:
         for name in ("incoming", "labels"):
             (folder / name).mkdir(parents=True)
-        (folder / FILE_NAME).write_text(PROJECT_FILE)
+        (folder / FILE_NAME).write_text(_PROJECT_FILE)
         self.project = load_project(folder)
         self._subscribers, self._weeks = Subscribers(), count(1)
 

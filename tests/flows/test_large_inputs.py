@@ -12,7 +12,7 @@ import pytest
 
 from support.projects import Project, arrivals, customers
 from support.servers import PROGRAMS, Process, free_ports, wait_for
-from truegauge.lifecycle.retraining.sampling import RowSample
+from truegauge.lifecycle.retraining.gathering import RowSample
 from truegauge.lifecycle.steps import backlog
 from truegauge_tasks.ingest import scoring
 from truegauge_tasks.sources.feeds import without_totals

@@ -16,7 +16,8 @@ from truegauge.config.selection import SelectionSettings
 from truegauge.config.validation import ValidationSettings, technique_label
 from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
-from truegauge.metrics.registry import Metric, metric_for
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.registry import metric_for
 from truegauge.models.recipe import Recipe
 from truegauge.selection.building import build_estimator
 from truegauge.selection.candidates import default_recipes

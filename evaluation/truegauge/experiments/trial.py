@@ -24,8 +24,9 @@ from truegauge.experiments.logs.outcomes import Outcomes, columns_of
 from truegauge.experiments.logs.units import Units, find_units
 from truegauge.metrics.catalogue import FAMILIES
 from truegauge.metrics.chances import are_thinned
+from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import METRICS, Metric, get_metric, is_built_in
+from truegauge.metrics.registry import METRICS, get_metric, is_built_in
 from truegauge.metrics.score import PART_OF_A_GROUP, influence, score, score_weighted
 
 TrialOutcome = Literal["running", "won", "lost", "guardrail", "invalid", "deadline"]

@@ -14,7 +14,8 @@ from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.policy.levels import baseline_points, levels
 from truegauge.lifecycle.policy.state import State, Tracked
 from truegauge.lifecycle.row_log import ClosedWindow
-from truegauge.metrics.registry import Metric, get_metric
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms.shortfall import FEWEST_WINDOWS, excess
 from truegauge.monitoring.records import Point, Reading, ScoreLevels, Window, series
 from truegauge.wording import alike, counted, number

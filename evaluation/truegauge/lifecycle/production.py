@@ -22,7 +22,8 @@ from truegauge.errors import InputError
 from truegauge.experiments.assignment import assign_arms
 from truegauge.experiments.trial import TrialPlan, plan_trial
 from truegauge.lifecycle.policy.state import Offer, State
-from truegauge.metrics.registry import Metric, default_metrics, metric_for
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.registry import default_metrics, metric_for
 from truegauge.models.band import Band
 from truegauge.models.predictor import Predictor
 from truegauge.models.version import Version

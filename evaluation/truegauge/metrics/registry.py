@@ -13,8 +13,6 @@ from truegauge.metrics.catalogue import FAMILIES, PLAIN, cost
 from truegauge.metrics.custom import custom_metric, import_object
 from truegauge.metrics.metric import Metric
 
-__all__ = ["METRICS", "Metric", "default_metric", "default_metrics", "get_metric", "metric_for"]
-
 _DEFAULTS = {
     "binary": ("roc_auc", "average_precision", "log_loss", "brier", "accuracy", "precision", "recall", "f1"),
     "multiclass": ("log_loss", "roc_auc", "brier", "accuracy", "f1_macro"),
@@ -130,6 +128,10 @@ def label_of(name: str) -> str:
 
 def default_metric(task: Task) -> str:
     return _DEFAULTS[task][0]
+
+
+def deciding_metric(settings: Settings, task: Task) -> str:
+    return settings.selection.metric or default_metric(task)
 
 
 def default_metrics(task: Task, *, naive: bool = False) -> tuple[str, ...]:

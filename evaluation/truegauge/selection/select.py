@@ -15,7 +15,7 @@ from truegauge.errors import InputError
 from truegauge.metrics.groups import side_by_side
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import default_metric, default_metrics, metric_for
+from truegauge.metrics.registry import deciding_metric, default_metrics, metric_for
 from truegauge.metrics.score import score
 from truegauge.models.band import Band, fewest_rows
 from truegauge.models.model import Model
@@ -170,7 +170,7 @@ def _metrics(dataset: Dataset, settings: Settings) -> tuple[Metric, ...]:
     """The deciding one first."""
     schema = dataset.schema
     usual = default_metrics(schema.task, naive=bool(schema.naive))
-    names = dict.fromkeys([settings.selection.metric or default_metric(schema.task), *usual])
+    names = dict.fromkeys([deciding_metric(settings, schema.task), *usual])
     return tuple(metric_for(name, schema, settings) for name in names)
 
 

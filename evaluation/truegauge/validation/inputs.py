@@ -17,7 +17,8 @@ from truegauge.data.frames import as_frame, as_series, plain_frame, with_columns
 from truegauge.data.labels import learn_target
 from truegauge.data.text import truth_spellings
 from truegauge.errors import InputError, unknown_name
-from truegauge.metrics.registry import Metric, default_metrics, get_metric, supplied
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.registry import default_metrics, get_metric, supplied
 from truegauge.wording import counted
 
 _SURE = 5  # standard errors

@@ -48,12 +48,12 @@ def check_adopt(work: Workspace) -> None:
 
 
 def _check_comparable(work: Workspace, new: "Schema") -> None:
-    from truegauge.metrics.registry import default_metric, get_metric
+    from truegauge.metrics.registry import deciding_metric, get_metric
     from truegauge_tasks.store import models
 
     with work.store.transaction() as db:
         record = models.serving(db)
-    metric = get_metric(work.settings.selection.metric or default_metric(new.task), new.task)
+    metric = get_metric(deciding_metric(work.settings, new.task), new.task)
     if record is not None and not record.probabilities and metric.needs_probabilities:
         raise InputError(
             f"The champion gives no probabilities, so nothing can be compared with it by {metric.name}. "

@@ -8,7 +8,7 @@ from truegauge.config.production import AlarmSettings
 from truegauge.lifecycle.policy.decision import Decision
 from truegauge.lifecycle.policy.evidence import WindowClosed
 from truegauge.lifecycle.policy.state import Alarm, Rollout
-from truegauge.metrics.registry import Metric
+from truegauge.metrics.metric import Metric
 from truegauge.monitoring.records import Point, series
 from truegauge.wording import number
 

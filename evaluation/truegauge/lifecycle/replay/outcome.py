@@ -14,7 +14,7 @@ from truegauge.config.production import RetrainSettings
 from truegauge.config.project import Settings
 from truegauge.data.finding import Finding
 from truegauge.lifecycle.policy.actions import Action
-from truegauge.metrics.registry import Metric
+from truegauge.metrics.metric import Metric
 from truegauge.monitoring.estimates.track_record import Checked
 from truegauge.monitoring.records import ExpectedScore
 from truegauge.result import Result

@@ -21,13 +21,13 @@ from truegauge.lifecycle.policy.evidence import PromotedByHand
 from truegauge.lifecycle.policy.state import State
 from truegauge.lifecycle.replay.outcome import Outcome, Replay
 from truegauge.lifecycle.retraining import challenge
-from truegauge.lifecycle.retraining.challenge import metric_name
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.row_log import predictions_by
 from truegauge.lifecycle.steps.columns import inspect_columns
 from truegauge.lifecycle.steps.estimates import describe_open_windows
-from truegauge.metrics.registry import Metric, get_metric, metric_for
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.registry import deciding_metric, get_metric, metric_for
 from truegauge.metrics.score import score
 from truegauge.models.recipe import Recipe
 from truegauge.monitoring.estimates.outlook import blended
@@ -82,7 +82,7 @@ def run_replay(
     if dataset.chances is not None:  # its rows without a label are gone, so the others keep their weights
         schema = dataset.schema.model_copy(update={"weight": dataset.schema.weight or "label weight"})
         dataset = replace(dataset, schema=schema)
-    metric = metric_for(metric_name(settings, dataset), dataset.schema, settings)
+    metric = metric_for(deciding_metric(settings, dataset.schema.task), dataset.schema, settings)
     timeline = cut(dataset, settings, start)
     if label_delay >= timeline.windows[-1]:
         raise InputError(
@@ -119,7 +119,7 @@ def cut(dataset: Dataset, settings: Settings, start: int | None) -> Timeline:
         schema = dataset.schema.model_copy(update={"time_kind": "row"})
         dataset = replace(dataset, schema=schema, times=np.arange(len(dataset)))
 
-    by_group = get_metric(metric_name(settings, dataset)).by_group
+    by_group = get_metric(deciding_metric(settings, dataset.schema.task)).by_group
 
     def stops(first: int) -> list[int]:
         rest = dataset.take(slice(first, None))

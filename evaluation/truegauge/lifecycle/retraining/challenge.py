@@ -14,8 +14,9 @@ from truegauge.lifecycle.retraining.ageing import fresh_lead
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
+from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions, joined
-from truegauge.metrics.registry import Metric, default_metric, get_metric, metric_for
+from truegauge.metrics.registry import deciding_metric, get_metric, metric_for
 from truegauge.metrics.score import score
 from truegauge.models.model import Model
 from truegauge.models.outputs import for_rows
@@ -81,10 +82,6 @@ def _memorises(own: Predictions, unseen: Predictions) -> bool:
     return bool(learned < _LEAST_ERROR_KEPT * new)
 
 
-def metric_name(settings: Settings, dataset: Dataset) -> str:
-    return settings.selection.metric or default_metric(dataset.schema.task)
-
-
 def from_selection(
     selection: Selection,
     timeline: Timeline,
@@ -97,7 +94,7 @@ def from_selection(
     metric, numbers = selection.metric, timeline.numbers(state.window)
     trainer = Trainer(selection.model.recipe, timeline, settings, fits or Fits(), since=state.dropped_since)
     card = Card.of(
-        metric_name(settings, timeline.dataset),
+        deciding_metric(settings, timeline.dataset.schema.task),
         settings,
         baseline=baseline.from_selection(selection, settings),
     )
@@ -142,7 +139,7 @@ def retrain(
             "There is nothing new to learn from: no closed window holds labels that can be used, or they are "
             "all of one class."
         )
-    name, latest = metric_name(settings, timeline.dataset), numbers[-1]
+    name, latest = deciding_metric(settings, timeline.dataset.schema.task), numbers[-1]
     metric = metric_for(name, timeline.dataset.schema, settings)
     # An adopted model has no recipe, so a selection always replaces this one.
     recipe = champion.training.recipe if champion.training else Recipe(candidate="")

@@ -17,8 +17,9 @@ from truegauge.lifecycle.retraining.ageing import lead
 from truegauge.lifecycle.retraining.fits import Fits
 from truegauge.lifecycle.retraining.timeline import Timeline
 from truegauge.lifecycle.retraining.trainer import Trainer
+from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import Metric, get_metric, metric_for
+from truegauge.metrics.registry import deciding_metric, get_metric, metric_for
 from truegauge.metrics.score import score
 from truegauge.metrics.thresholds import choose_threshold
 from truegauge.models.foreign import Foreign
@@ -53,7 +54,7 @@ def retrain(
     numbers, timeline = timeline.numbers(state.window), timeline.until(state.window)
     if not numbers or not timeline.learnable(range(timeline.start(numbers[-1]))):
         raise InputError("There are too few labelled rows to learn from, as the latest window is kept back.")
-    name, latest = challenge.metric_name(settings, timeline.dataset), numbers[-1]
+    name, latest = deciding_metric(settings, timeline.dataset.schema.task), numbers[-1]
     metric = metric_for(name, timeline.dataset.schema, settings)
     span: Span = "recent" if settings.retrain.history == "recent" and len(numbers) > 1 else "all"
     rows = Trainer(Recipe(candidate=""), timeline, settings, Fits(), span).rows(latest - 1)

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from truegauge.arrays import Floats
 from truegauge.config.production import AlarmSettings, BusinessMetric
 from truegauge.errors import InputError
-from truegauge.metrics.registry import Metric, get_metric
+from truegauge.metrics.metric import Metric
+from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms.scan import DropRule, episodes
 from truegauge.result import Result
 from truegauge.wording import number

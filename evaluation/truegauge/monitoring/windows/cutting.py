@@ -15,8 +15,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from truegauge.arrays import Array, Floats, Ints, pick
 from truegauge.config.production import ProductionSettings
 from truegauge.metrics.groups import edges_between, side_by_side
+from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import Score, score_blocks
 
 _MOST_GROWTH = 10  # a window stops waiting for rare rows at this many times its size

@@ -15,8 +15,8 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.numbers import numbers_or_blank
 from truegauge.data.schema import Schema
 from truegauge.metrics.chances import LABELS_LOST, are_lost, are_thinned, effective_rows
+from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import PART_OF_A_GROUP, Score, score_blocks
 from truegauge.monitoring.columns.drift import Profile, drift_blocks
 from truegauge.monitoring.estimates.outlook import Outlook

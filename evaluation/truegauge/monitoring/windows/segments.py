@@ -10,8 +10,8 @@ import pandas as pd
 
 from truegauge.arrays import Ints
 from truegauge.comparison.difference import harm
+from truegauge.metrics.metric import Metric
 from truegauge.metrics.predictions import Predictions
-from truegauge.metrics.registry import Metric
 from truegauge.metrics.score import score_blocks
 from truegauge.monitoring.records import Reading, Segment, Window
 from truegauge.wording import number

@@ -11,7 +11,7 @@ import pytest
 
 import truegauge as tg
 from support.projects import arrivals, customers
-from truegauge.data.future import far_ahead
+from truegauge.data.times import far_ahead
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
 

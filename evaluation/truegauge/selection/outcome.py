@@ -80,7 +80,6 @@ class Selection(Result):
     """The result of `select`: the `winner`, its `estimate` on new rows, and all the `candidates`."""
 
     dataset: Dataset
-    choosing: Dataset  # the rows that `plan` splits: all but a test set
     metric: Metric
     plan: Plan
     candidates: tuple[Candidate, ...]  # best first; those with no score last

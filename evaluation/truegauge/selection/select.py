@@ -113,7 +113,6 @@ def run_selection(
         )
     selection = Selection(
         dataset=dataset.using(recipe.columns),
-        choosing=contest.dataset.using(recipe.columns),
         metric=metrics[0],
         plan=contest.plan,
         candidates=candidates,

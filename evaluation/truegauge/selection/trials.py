@@ -11,22 +11,25 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from truegauge.arrays import Floats, Ints, Progress, silent
+from truegauge.arrays import Array, Floats, Ints, Progress, silent
 from truegauge.config.project import Settings
+from truegauge.config.selection import ThresholdSetting
 from truegauge.data.dataset import Dataset
 from truegauge.metrics.metric import Metric
+from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.score import influence
+from truegauge.metrics.thresholds import MOST_PREDICTIONS, choose_threshold
 from truegauge.models.recipe import Recipe
 from truegauge.selection.building import build_estimator
 from truegauge.selection.candidates import BLEND, BOOSTED, TREND, is_learner
 from truegauge.selection.folds import MOST_RESAMPLES, Folds
-from truegauge.selection.threshold import with_threshold
 from truegauge.validation.engine import fitter_for
-from truegauge.validation.outcome import Validation, from_held_out, join
+from truegauge.validation.outcome import Validation, from_held_out, join, relabelled
 from truegauge.validation.plan import Plan
 from truegauge.validation.techniques import on_one_test_set, only_tests
 
 _FIRST_STAGE = 3
+_THRESHOLD_FOLDS = 5
 _MORE_ROUNDS = 1.15
 _CONFIDENCE = 0.9
 _WORTHWHILE = 0.25  # the least gain worth racing for, in standard errors of the leader's score
@@ -250,3 +253,21 @@ def _or_else_by_the_engine() -> Iterator[None]:
 def _mean(scores: Floats) -> float:
     defined = scores[np.isfinite(scores)]
     return float(defined.mean()) if len(defined) else math.nan
+
+
+def with_threshold(validation: Validation, goal: ThresholdSetting, units: Ints) -> Validation:
+    """Each row is labelled by a threshold chosen on other rows, so that tuning flatters no score."""
+    held_out = validation.out_of_sample
+    if held_out.predictions.probabilities is None:  # every fit failed
+        return validation
+    fold_of = np.random.default_rng(validation.plan.seed).permutation(units.max() + 1) % _THRESHOLD_FOLDS
+    folds = fold_of[units[held_out.rows]]
+    others = (np.flatnonzero(folds != fold)[:MOST_PREDICTIONS] for fold in range(_THRESHOLD_FOLDS))
+    thresholds = np.array([choose_threshold(held_out.predictions.take(rows), goal) for rows in others])
+
+    def labels(predictions: Predictions) -> Array:
+        assert predictions.probabilities is not None
+        limit = thresholds[folds] if predictions is held_out.predictions else np.median(thresholds)
+        return np.asarray(predictions.probabilities[:, 1] >= limit, np.intp)
+
+    return relabelled(validation, labels)

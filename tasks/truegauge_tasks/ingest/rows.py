@@ -10,11 +10,11 @@ import pandas as pd
 
 from truegauge.arrays import Array
 from truegauge.data.columns import find_column
-from truegauge.data.future import far_ahead
 from truegauge.data.labels import label_texts, labels_differ
 from truegauge.data.numbers import as_numbers
 from truegauge.data.table import Table, find_columns, read_naive, read_weights
 from truegauge.data.text import as_text, bad_cell
+from truegauge.data.times import far_ahead
 from truegauge.errors import InputError
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import RowLog

@@ -14,7 +14,7 @@ from truegauge.wording import number, sentence
 from truegauge_tasks.errors import Outdated, Unavailable, Unloadable
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
-from truegauge_tasks.store import decisions, facts, models
+from truegauge_tasks.store import facts, models
 from truegauge_tasks.store.models import ModelRecord, TrainedOrigin
 from truegauge_tasks.tracking import registry
 from truegauge_tasks.tracking.runs import new_run
@@ -35,9 +35,7 @@ class Refit(NamedTuple):
 
 def load_champion(work: Workspace) -> None:
     """Read the policy's state only afterwards, since a refit changes it."""
-    with work.store.transaction() as db:
-        champion = decisions.state(db).champion
-    if champion:
+    if champion := cycle_of(work).state().champion:
         load(work, champion.version)
 
 

@@ -75,18 +75,18 @@ def test_copies_within_a_group_do_not_hide_the_luck():
     assert grouped.estimate.value == pytest.approx(once.estimate.value, abs=0.015)
 
 
-def test_the_test_rows_have_no_part_in_the_choice():
+def test_the_test_rows_have_no_part_in_the_choice(chosen_on):
     X, y = noise(0, 20)
     selection = best_column(X, y, technique="kfold(2)", estimate="test")
-    unseen = ~X[0].isin(selection.choosing.X["0"])
+    unseen = ~X[0].isin(chosen_on[-1].X["0"])
     column = selection.winner.params.get("column__column", 0)
     assert unseen.sum() == 40
     assert selection.estimate.value == pytest.approx(roc_auc_score(y[unseen], X[column][unseen]))
 
 
-def test_plenty_of_rows_get_a_test_set():
+def test_plenty_of_rows_get_a_test_set(chosen_on):
     selection = tg.select(*numbers(30_000), candidates=["baseline", "ridge"])
-    assert (selection.estimate_method, len(selection.choosing)) == ("test", 24_000)
+    assert (selection.estimate_method, len(chosen_on[-1])) == ("test", 24_000)
     assert selection.estimate.low < 1 < selection.estimate.high
 
 

@@ -17,7 +17,7 @@ from truegauge.models.recipe import Recipe
 from truegauge.selection.building import fit
 from truegauge.selection.candidates import BUILT_IN
 from truegauge.selection.select import run_selection
-from truegauge.selection.threshold import with_threshold
+from truegauge.selection.trials import with_threshold
 
 SCIKIT_LEARNS = [name for name, built_in in BUILT_IN.items() if built_in.classifier]
 

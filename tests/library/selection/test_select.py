@@ -32,12 +32,12 @@ def test_the_default_candidates_compete_on_categories_and_blanks():
     assert (document["task"], document["rows"], document["features"]) == ("binary", 300, 4)
 
 
-def test_the_winner_is_refitted_on_all_rows():
+def test_the_winner_is_refitted_on_all_rows(chosen_on):
     X, y = classes()
     selection = tg.select(X, y, candidates=LINEAR[::2], estimate="test", technique="kfold(3)")
     scaled = (X - X.mean()) / X.std(ddof=0)
     expected = LogisticRegression(tol=1e-10).fit(scaled, y).predict_proba(scaled)
-    assert len(selection.choosing) == 320
+    assert len(chosen_on[-1]) == 320
     assert selection.predict_proba(X).to_numpy() == pytest.approx(expected, abs=1e-6)
     assert selection.predict(X).tolist() == expected.argmax(axis=1).tolist()
 
@@ -127,12 +127,12 @@ def test_mape_with_a_zero_says_so():
         tg.select(X, y, metric="mape")
 
 
-def test_time_keeps_the_test_rows_last():
+def test_time_keeps_the_test_rows_last(chosen_on):
     X, y = numbers()
     times = pd.date_range("2024-01-01", periods=len(y))[::-1]
     selection = tg.select(X, y, times=times, candidates=["baseline", "ridge"], estimate="test")
     assert selection.plan.technique == "rolling"
-    assert selection.choosing.y.tolist() == y[::-1][:240].tolist()
+    assert chosen_on[-1].y.tolist() == y[::-1][:240].tolist()
     assert selection.out_of_sample_rows.tolist() == list(range(120, 300))
     assert selection.out_of_sample.truth.tolist() == y[::-1][120:].tolist()
 

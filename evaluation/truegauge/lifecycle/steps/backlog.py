@@ -10,8 +10,8 @@ import numpy as np
 
 from truegauge.arrays import Array, Floats, pick
 from truegauge.config.production import ProductionSettings
-from truegauge.data.future import far_ahead
 from truegauge.data.labels import read_labels, with_classes
+from truegauge.data.times import far_ahead
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.steps.late_rows import mark_period_missed

@@ -132,11 +132,8 @@ class _OpenWindows:
         champions, countable = log.champions(start, stop), log.fit_to_count(start, stop)
         late = log.excluded(start, stop, "late")
         if not countable.all():
-            rows, predictions, champions = (
-                rows.take(countable),
-                predictions.take(countable),
-                champions[countable],
-            )
+            rows, predictions = rows.take(countable), predictions.take(countable)
+            champions = champions[countable]
         local = cuts_among(cuts, countable)
         everything = Sample.of(rows, predictions.without_chances(), production.segments)
         can_be_labelled = self._covered(everything, log.label_chances(start, stop)[countable])

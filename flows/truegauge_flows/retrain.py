@@ -90,10 +90,8 @@ def _train(work: Workspace, retrain: int) -> int | None:
         if isinstance(challenger, CommandsModel):
             selection, run_id = None, command.save(work, whole(challenger), history)
         else:
-            selection, run_id = (
-                challenger.selection,
-                register.save_challenger(work, whole(challenger), history),
-            )
+            selection = challenger.selection
+            run_id = register.save_challenger(work, whole(challenger), history)
     except (InputError, Unforeseen) as error:
         training.record_failure(work, retrain, str(error))
         return None

@@ -141,12 +141,8 @@ def _ever_longer(cycle: Cycle, production: Production, start: int) -> Iterator[_
             log.fit_to_count(start, stop) if times is None else mark_period_missed(cycle, start, times)
         )
         if not countable.all():
-            y, times, arrived, positions = (
-                y[countable],
-                pick(times, countable),
-                arrived[countable],
-                positions[countable],
-            )
+            y, positions = y[countable], positions[countable]
+            times, arrived = pick(times, countable), arrived[countable]
         groups = None
         if production.keeps_groups_whole:
             groups = pick(log.unlabelled_rows(start, stop, production).groups, positions - start)

@@ -7,8 +7,9 @@ from scipy import stats
 
 import truegauge as tg
 from support.streams import stream
+from truegauge.monitoring.columns.blocks import signs_of
 from truegauge.monitoring.columns.inspection import Broke, Inspector, Mended
-from truegauge.monitoring.columns.signs import distance, signs_of
+from truegauge.monitoring.columns.signs import distance
 
 HISTORY, START, STOP, END = 3000, 1130, 2410, 3500
 MONTHS = np.array("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())  # noqa: SIM905

@@ -2,20 +2,23 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
+from truegauge.arrays import Array, Floats
+from truegauge.data.labels import read_labels
+from truegauge.data.limits import part_rows
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import ACCEPTED_PROFILE, INSPECTOR
 from truegauge.lifecycle.policy.evidence import ColumnsBroke, ColumnsMended, Excluded
 from truegauge.lifecycle.policy.trouble import QUERY
 from truegauge.lifecycle.production import Production
 from truegauge.lifecycle.row_log import RowLog
+from truegauge.monitoring.columns.blocks import BLOCK, SHORT_BLOCK
 from truegauge.monitoring.columns.breaks import SAMPLE_ROWS, Break, describe, logged_shift
 from truegauge.monitoring.columns.inspection import Broke, Inspector, Mended, together, watched
-from truegauge.monitoring.columns.signs import SHORT_BLOCK
 
 _ROWS_AT_ONCE = 100_000
 _DATING_ERROR = 20  # rows: a change may be dated to the last few of the file before
@@ -31,20 +34,19 @@ def inspect_columns(cycle: Cycle, *, again: bool = False) -> None:
     if not production.schema.features or count == first_kept:
         return
     usual = _UsualRows(cycle, production)
+    at_once = min(part_rows(len(production.schema.features)), _ROWS_AT_ONCE) // BLOCK * BLOCK
     while again or inspector.seen_to < count:
         first = max(inspector.needs_rows_from, first_kept)
         with cycle.transaction():
-            read = log.unlabelled_rows if production.schema.classes else log.rows
-            rows = read(first, min(inspector.seen_to + _ROWS_AT_ONCE, count), production)
+            rows = log.unlabelled_rows(first, min(inspector.seen_to + at_once, count), production)
             stop = first + len(rows)
             erased, stand_ins = log.erased(first, stop), log.stand_ins(first, stop)
         if erased.any() and np.count_nonzero(~erased) < SHORT_BLOCK:  # too few are left to judge
             inspector.blocks_to = inspector.seen_to = stop
             again = False
             continue
-        if erased.any():  # or their blanks would look like a break
-            rows = rows.take(stand_ins)
-        X, labels = rows.X, None if production.schema.classes else rows.y
+        X = rows.take(stand_ins).X if erased.any() else rows.X  # or their blanks would look like a break
+        labels = None if production.schema.classes else partial(_labels, log, production, first, stand_ins)
         seen = watched(X, production.schema)
         if unknown := inspector.unknown(seen):
             inspector.learn(watched(usual.rows_like(X), production.schema)[unknown])
@@ -61,6 +63,15 @@ def inspect_columns(cycle: Cycle, *, again: bool = False) -> None:
             _forget_unused(cycle, production, inspector)
             cycle.journal.remember(INSPECTOR, inspector)
         again = False
+
+
+def _labels(
+    log: RowLog, production: Production, first: int, stand_ins: Array, start: int, stop: int
+) -> Floats:
+    """Those that stand for the rows from `start` to `stop`. `stand_ins` count from position `first`."""
+    places = first + stand_ins[start - first : stop - first]
+    labels, _ = log.outcomes(int(places.min()), int(places.max()) + 1)
+    return read_labels(labels[places - places.min()], production.schema)
 
 
 def load_inspector(cycle: Cycle) -> Inspector:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from truegauge.arrays import Floats
-from truegauge.monitoring.columns.signs import Signs, signs_of
+from truegauge.monitoring.columns.blocks import Signs, signs_of
 
 _LEAP = 0.5  # of the whole move, from one row to the next
 _MOST_GROWTH = math.log(5)

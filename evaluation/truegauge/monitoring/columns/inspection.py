@@ -1,33 +1,28 @@
 """Follows every column through the production rows, and says when one breaks and when it is mended."""
 
 from collections.abc import Iterable, Iterator
-from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from truegauge.arrays import Array, Floats
+from truegauge.arrays import Array
 from truegauge.data.schema import Schema
-from truegauge.monitoring.columns.growth import is_growth
-from truegauge.monitoring.columns.signs import (
+from truegauge.monitoring.columns.blocks import (
     BLOCK,
     LONGEST_RUN,
     SHORT_BLOCK,
-    Kind,
-    Past,
     Signs,
     as_floats,
-    signs_by_block,
     signs_of,
-    swap_fit,
 )
+from truegauge.monitoring.columns.faults import Column, Labels, Rows, mended_at, new_fault
+from truegauge.monitoring.columns.signs import Kind, Past, swap_fit
 
 _MOST_MOVED = 40  # columns that are tried in pairs
-_RELAPSE = 2000  # rows: a column that breaks again so soon must stay sound for as long to be mended
+_FEWEST_SCREENED = 20  # blocks; fewer are quicker to judge one by one
 _WARM_UP = 4  # blocks, where there are no training rows to learn from
 
 
@@ -62,45 +57,6 @@ def together(events: list[Broke | Mended]) -> Iterator[tuple[list[Broke], list[M
             [each for each in alike if isinstance(each, Broke)],
             [each for each in alike if isinstance(each, Mended)],
         )
-
-
-@dataclass
-class Fault:
-    """A standing break. It marks the values between `low` and `high`, or those outside."""
-
-    kind: Kind
-    start: int
-    other: Past  # the past with the rows since; or without them, once they are the new normal
-    low: float = -np.inf
-    high: float = np.inf
-    inside: bool = False
-    before: float = 0.0  # the share of marked rows before it began,
-    during: float = 1.0  # and since
-    normal: bool = False
-    patience: int = 0  # rows
-    sound_from: int | None = None
-
-    def marks(self, values: Floats, sound: Past) -> Array:
-        if self.kind == "blank":
-            return np.isnan(values)
-        if self.kind == "new_codes":
-            return np.asarray(~np.isin(values, list(sound.codes)) & ~np.isnan(values))
-        between = (values >= self.low) & (values <= self.high)
-        return between if self.inside else ~between & ~np.isnan(values)
-
-
-@dataclass
-class Column:
-    past: Past
-    fault: Fault | None = None
-    lasting: Fault | None = None  # the one that had become normal when `fault` began
-    sound_from: int = 0  # earlier rows belong to a break that has ended, or came before it was followed
-    was_broken: bool = False
-    warm_up: int = 0
-
-    @property
-    def broken(self) -> bool:
-        return self.fault is not None and not self.fault.normal
 
 
 @dataclass
@@ -143,50 +99,40 @@ class Inspector:
         blocks = signs_of(values, list(range(0, len(values) - length + 1, length)), length)
         return 2 * sum(all(past.fault(signs) for past in pasts) for signs in blocks) > len(blocks)
 
-    def inspect(self, X: pd.DataFrame, first: int, labels: Floats | None = None) -> list[Broke | Mended]:
+    def inspect(self, X: pd.DataFrame, first: int, labels: Labels | None = None) -> list[Broke | Mended]:
         """`X` holds the rows from position `first`, which is `needs_rows_from` or the first that is kept.
 
-        `labels` are theirs, where the target is a number.
+        `labels` are given where the target is a number.
         """
         stop = first + len(X)
         self.blocks_to = max(self.blocks_to, first)
-        values = {name: as_floats(X[name]) for name in X}
-        rows = _Rows(values, first, labels)
-        # Each block is learned only once the next has passed, since a break may have begun at its end.
+        rows = Rows({name: as_floats(column) for name, column in X.items()}, first, labels)
         starts = list(range(self.blocks_to - BLOCK, stop - BLOCK + 1, BLOCK))
         starts = [start for start in starts if start >= first]
-        long, short = rows.signs(starts, BLOCK), rows.signs(starts, SHORT_BLOCK)
+        walk = _Walk(self.columns, rows, starts)
         found: list[Broke | Mended] = []
         for number, start in enumerate(starts):
-            if start < self.blocks_to:
-                continue
-            found += self._judge(rows, start, long[number])
-            self.blocks_to = start + BLOCK
-            if number:
-                self._learn_block(rows, start - BLOCK, long[number - 1], short[number - 1])
+            if start >= self.blocks_to:
+                block = walk.signs_to_judge(number)
+                events = self._judge(rows, start, block)
+                walk.move_on(number, judged=block, changed=[event.column for event in events])
+                found += events
+                self.blocks_to = start + BLOCK
+        walk.finish()
         # The latest rows are judged now, and again when their block is whole.
         for length in (BLOCK, SHORT_BLOCK):
             if stop - length >= first and (stop > self.blocks_to or length == SHORT_BLOCK):
-                found += self._judge(rows, stop - length, rows.signs([stop - length], length)[0])
+                latest = rows.blocks([stop - length], length)
+                found += self._judge(rows, stop - length, {name: each.at(0) for name, each in latest.items()})
         self.seen_to = stop
         return found
 
-    def _learn_block(
-        self, rows: "_Rows", start: int, long: dict[str, Signs], short: dict[str, Signs]
-    ) -> None:
-        for name, signs in long.items():
-            column = self.columns[name]
-            if start >= column.sound_from:
-                past = column.fault.other if column.fault and column.broken else column.past
-                past.learn_extremes(short[name])
-                past.learn(signs, rows.between(name, start, start + BLOCK))
-
-    def _judge(self, rows: "_Rows", start: int, block: dict[str, Signs]) -> list[Broke | Mended]:
+    def _judge(self, rows: Rows, start: int, block: dict[str, Signs]) -> list[Broke | Mended]:
         found: list[Broke | Mended] = []
         kinds: dict[str, Kind | None] = {}
         for name, signs in block.items():
             column = self.columns[name]
-            while column.fault and (stop := _mended_at(column, column.fault, rows, name, start, signs)):
+            while column.fault and (stop := mended_at(column, column.fault, rows, name, start, signs)):
                 column.past = column.fault.other if column.fault.normal else column.past
                 column.fault, column.lasting = column.lasting, None
                 column.sound_from, column.was_broken = stop, True
@@ -202,7 +148,7 @@ class Inspector:
             if kind is not None:
                 column, stop = self.columns[name], start + block[name].rows
                 column.lasting = column.fault
-                column.fault = _fault(column, kind, rows, name, start, block[name])
+                column.fault = new_fault(column, kind, rows, name, start, block[name])
                 found.append(Broke(name, kind, column.fault.start, stop, partners.get(name)))
         return found
 
@@ -225,88 +171,58 @@ class Inspector:
         return partners
 
 
-@dataclass(frozen=True)
-class _Rows:
-    values: dict[str, Floats]
-    first: int
-    labels: Floats | None
+class _Walk:
+    """Teaches the columns their consecutive blocks, and passes quickly over those that are usual.
 
-    def have_grown(self, name: str, start: int, past: Past, signs: Signs) -> bool:
-        assert past.latest is not None
-        rows = slice(max(start - BLOCK - LONGEST_RUN - self.first, 0), start + signs.rows - self.first)
-        labels = None if self.labels is None else self.labels[rows]
-        return is_growth(self.values[name][rows], labels, past.latest, signs)
+    A block is learned only once the next has been judged, since a break may have begun at its end.
+    """
 
-    def between(self, name: str, start: int, stop: int) -> Floats:
-        return self.values[name][start - self.first : stop - self.first]
+    def __init__(self, columns: dict[str, Column], rows: Rows, starts: list[int]) -> None:
+        self._columns, self._rows, self._starts = columns, rows, starts
+        self._long, self._short = rows.blocks(starts, BLOCK), rows.blocks(starts, SHORT_BLOCK)
+        self._names = list(rows.values)
+        self._learned = dict.fromkeys(self._names, 0)  # how many of the blocks
+        usual = np.array([self._are_usual(name) for name in self._names]).T
+        self._must_stop = ~(usual & np.roll(usual, 1, axis=0))  # by block and column
 
-    def signs(self, starts: list[int], length: int) -> list[dict[str, Signs]]:
-        local = [start - self.first for start in starts]
-        blocks = signs_by_block(self._stacked, local, length)
-        return [dict(zip(self.values, signs, strict=True)) for signs in blocks]
+    def signs_to_judge(self, number: int) -> dict[str, Signs]:
+        """Of the columns that may be broken in that block."""
+        block = self._arrive([self._names[at] for at in self._must_stop[number].nonzero()[0]], number)
+        for name, signs in block.items():
+            column = self._columns[name]
+            if column.fault or column.past.may_be_swapped(signs):  # then any other may be its partner
+                return block if len(block) == len(self._names) else self._arrive(self._names, number)
+        return block
 
-    @cached_property
-    def _stacked(self) -> Floats:
-        return np.array(list(self.values.values()))
+    def move_on(self, number: int, judged: Iterable[str], changed: Iterable[str]) -> None:
+        """The columns that were judged in that block learn the one before. Some `changed`: broke or mended."""
+        for name in changed:
+            self._must_stop[number:, self._names.index(name)] = True
+        for name in judged if number else ():
+            column, start = self._columns[name], self._starts[number - 1]
+            if start >= column.sound_from:
+                past = column.fault.other if column.fault and column.broken else column.past
+                past.learn_extremes(self._short[name].at(number - 1))
+                past.learn(self._long[name].at(number - 1), self._rows.between(name, start, start + BLOCK))
+            self._learned[name] = number
 
+    def finish(self) -> None:
+        for name in self._names:
+            self._catch_up(name, len(self._starts) - 1)
 
-def _fault(column: Column, kind: Kind, rows: _Rows, name: str, start: int, signs: Signs) -> Fault:
-    past, stop = column.past, start + signs.rows
-    assert past.latest is not None or kind == "blank"
-    usual = np.array(past.latest.quantiles if past.latest else [0.0])
-    fault = Fault(kind, start, deepcopy(past))
-    if kind == "stuck":
-        fault.low, fault.high, fault.inside = signs.value, signs.value, True
-    elif kind == "out_of_range":
-        fault.low, fault.high = past.limits()
-    elif kind in ("scale", "swapped"):
-        _separate(fault, usual, np.array(signs.quantiles), by_size=kind == "scale")
-    earliest = max(start - LONGEST_RUN, rows.first, column.sound_from)
-    marks = fault.marks(rows.between(name, earliest, stop), past)
-    fault.before = past.long.blank if kind == "blank" else float(fault.marks(usual, past).mean())
-    fault.during = float(marks[-signs.rows :].mean())
-    if kind == "stuck" and signs.run >= SHORT_BLOCK and marks[-SHORT_BLOCK:].all():
-        fault.before, fault.during = min(fault.before, 1 - 1 / max(past.run, 2)), 1.0
-        fault.start = stop - int(np.argmin(np.r_[marks[::-1], False]))
-    else:
-        fault.start = stop - _longest_lead(marks[::-1], (fault.before + fault.during) / 2)
-        fault.during = float(marks[fault.start - earliest :].mean())
-    if column.was_broken and fault.start - column.sound_from < _RELAPSE:
-        fault.patience = _RELAPSE
-    # As a whole block, even if it was a short one: it may be accepted before any other is learned.
-    fault.other.learn(signs._replace(rows=BLOCK), rows.between(name, start, stop))
-    return fault
+    def _are_usual(self, name: str) -> Array:
+        column, starts = self._columns[name], self._starts
+        if len(starts) < _FEWEST_SCREENED or column.fault or column.sound_from > starts[0]:
+            return np.zeros(len(starts), bool)
+        values = self._rows.between(name, starts[0], starts[-1] + BLOCK).reshape(-1, BLOCK)
+        return column.past.are_usual(self._long[name], self._short[name], values)
 
+    def _arrive(self, names: list[str], number: int) -> dict[str, Signs]:
+        for name in names:
+            self._catch_up(name, number - 1)
+        return {name: self._long[name].at(number) for name in names}
 
-def _separate(fault: Fault, usual: Floats, now: Floats, *, by_size: bool) -> None:
-    """Mark the side of the cut that tells the values now from the usual ones best."""
-    if by_size:
-        usual, now = np.abs(usual), np.abs(now)
-    levels = np.unique(np.r_[usual, now])
-    cuts = np.r_[(levels[:-1] + levels[1:]) / 2, levels[-1]]
-    gains = (now[:, None] <= cuts).mean(axis=0) - (usual[:, None] <= cuts).mean(axis=0)
-    best = np.abs(gains).argmax()
-    fault.high, fault.inside = float(cuts[best]), bool(gains[best] > 0)
-    fault.low = -fault.high if by_size else -np.inf
-
-
-def _longest_lead(marks: Array, share: float) -> int:
-    """How many of the first rows have the most marks beyond that share."""
-    return int(np.argmax(np.cumsum(marks - share))) + 1
-
-
-def _mended_at(column: Column, fault: Fault, rows: _Rows, name: str, start: int, signs: Signs) -> int | None:
-    """The first row that is sound again, once enough have been."""
-    faint = fault.during - fault.before < 0.5
-    if start < fault.start or (faint and signs.rows <= SHORT_BLOCK):
-        return None
-    sound, stop = fault.other if fault.normal else column.past, start + signs.rows
-    earliest = max(start - BLOCK, rows.first, fault.start)
-    marks, halfway = fault.marks(rows.between(name, earliest, stop), sound), (fault.before + fault.during) / 2
-    if marks[-signs.rows :].mean() >= halfway or sound.fault(signs._replace(run=0)):
-        if fault.sound_from is not None and start >= fault.sound_from:
-            fault.sound_from = None
-        return None
-    if fault.sound_from is None:
-        fault.sound_from = stop - _longest_lead(~marks[::-1], 1 - halfway)
-    return fault.sound_from if stop - fault.sound_from >= fault.patience else None
+    def _catch_up(self, name: str, stop: int) -> None:
+        if self._learned[name] < stop:
+            self._columns[name].past.learn_usual(self._long[name].between(self._learned[name], stop))
+            self._learned[name] = stop

@@ -17,7 +17,7 @@ from truegauge.arrays import Array, Floats, Ints
 from truegauge.comparison.chance import Skill, centred_ranks, served_loss, skill
 from truegauge.metrics.groups import group_codes
 from truegauge.metrics.predictions import Predictions
-from truegauge.monitoring.columns.signs import as_floats
+from truegauge.monitoring.columns.blocks import as_floats
 from truegauge.monitoring.records import LabelSigns
 from truegauge.monitoring.samples import Sample
 

@@ -1,4 +1,4 @@
-"""The signs of a broken column, and the range that they have had in its sound past.
+"""The range that a column's signs have had in its sound past, and how far beyond it a break takes them.
 
 Drift is gradual. A break is abrupt, and takes one of these signs far outside that range.
 docs/benchmarks/breaks.md says how the limits were chosen.
@@ -10,22 +10,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import lt
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
-from truegauge.arrays import Array, Floats, Ints, in_threads
+from truegauge.arrays import Array, Floats
+from truegauge.monitoring.columns.blocks import (
+    BLOCK,
+    QUANTILES,
+    SHORT_BLOCK,
+    Blocks,
+    Signs,
+    as_floats,
+    signs_of,
+)
 
 Kind = Literal["blank", "new_codes", "scale", "out_of_range", "stuck", "swapped"]
 
-BLOCK, SHORT_BLOCK = 250, 60  # rows
-LONGEST_RUN = 500  # of one value; longer ones are not told apart
-_QUANTILES = (np.arange(20) + 0.5) / 20
-_CELLS_AT_ONCE = 200_000  # which fit in the processor's cache
 _MEMORY = 0.9  # from one block to the next
-_FEWEST_FOR_SIZE = 6  # numbers that are not zero
 _MOST_CODES = 2000  # a column with more names its rows, and new values are its nature
 _SLOW = 0.02  # a column that changes its value in fewer rows, such as a month, moves in steps
 
@@ -43,88 +46,6 @@ _LEAST_MOVE, _LEAST_PACE = 0.15, 0.3  # for a swap: in the values, or in how oft
 _RECENT_BLOCKS, _LEAST_LASTING_GAP = 4, 0.125  # two like columns can differ in one block by chance
 _SHORT_ROUGHNESS = 3  # short blocks must move so many times as far
 _LONGER_RUN, _SHORTEST_STUCK_RUN = 2.5, 100
-
-
-class Signs(NamedTuple):
-    """Of one column in one block of rows."""
-
-    rows: int
-    blank: float  # share of the rows
-    commonest: float  # share of the rows that hold `value`
-    value: float
-    size: float  # log of the median size of the numbers that are not zero; NaN where they are few
-    spread: float  # log of their mean distance from that median
-    run: int  # the longest run of one value that reaches into the block
-    changes: float  # share of the rows that differ from the row before
-    quantiles: list[float]  # of the cells that are not blank
-
-
-def as_floats(column: pd.Series) -> Floats:
-    """Categories become arbitrary but fixed numbers, so that all columns can be treated alike."""
-    if column.dtype.kind == "f":
-        return np.asarray(column.to_numpy())
-    codes, names = column.factorize()
-    numbers = (pd.util.hash_array(names.to_numpy(object)) >> np.uint64(32)) + 1.0
-    return np.asarray(np.append(numbers, np.nan)[codes])
-
-
-def signs_of(values: Floats, starts: list[int], rows: int) -> list[Signs]:
-    """Of the blocks of so many rows that begin at `starts`."""
-    return [signs for [signs] in signs_by_block(values[None], starts, rows)]
-
-
-def signs_by_block(columns: Floats, starts: list[int], rows: int) -> list[list[Signs]]:
-    """For each such block, the signs of every column. `columns` has a line for each."""
-    if not starts:
-        return []
-    # A run that began before a block counts in it.
-    first, stop = max(starts[0] - LONGEST_RUN, 0), starts[-1] + rows
-    columns, local = columns[:, first:stop], np.subtract(starts, first)
-    at_once = max(_CELLS_AT_ONCE // (stop - first), 1)
-    groups = [columns[at : at + at_once] for at in range(0, len(columns), at_once)]
-    measured = in_threads(lambda group: _measure(group, local, rows), groups)
-    *figures, quantiles = (np.concatenate(each, axis=1).tolist() for each in zip(*measured, strict=True))
-    return [
-        [
-            Signs(rows, *signs, shape if signs[0] < 1 else [])  # type: ignore[call-arg]
-            for *signs, shape in zip(*block, strict=True)
-        ]
-        for block in zip(*figures, quantiles, strict=True)
-    ]
-
-
-def _measure(columns: Floats, starts: Ints, rows: int) -> tuple[Array, ...]:
-    """The fields of `Signs` after `rows`, each by block and column."""
-
-    def in_blocks(values: Array) -> Array:
-        return np.asarray(sliding_window_view(values, rows, axis=1)[:, starts].swapaxes(0, 1))
-
-    def nth(values: Array, places: Ints) -> Array:
-        return np.take_along_axis(values, places[..., None], axis=2)[..., 0]
-
-    runs, ordered = in_blocks(_runs(columns)), np.sort(in_blocks(columns))  # blanks last
-    filled = rows - np.isnan(ordered).sum(axis=2)
-    copies = _runs(ordered)
-    mode = copies.argmax(axis=2)
-
-    sizes = np.abs(ordered)
-    sizes[sizes == 0] = np.nan
-    sizes.sort()
-    counted = rows - np.isnan(sizes).sum(axis=2)
-    median = np.where(counted < _FEWEST_FOR_SIZE, np.nan, nth(sizes, counted // 2 % rows))
-    distances = np.fmax(np.abs(sizes - median[..., None]), 0)  # a blank adds nothing
-    with np.errstate(all="ignore"):
-        spread = np.log(distances.sum(axis=2) / counted)
-    return (
-        1 - filled / rows,
-        nth(copies, mode) / rows,
-        nth(ordered, mode),
-        np.log(median),
-        spread,
-        np.minimum(runs.max(axis=2), LONGEST_RUN),
-        (runs == 1).sum(axis=2) / rows,
-        np.take_along_axis(ordered, (filled[..., None] * _QUANTILES).astype(np.intp), axis=2),
-    )
 
 
 def swap_fit(one: Signs, other: Signs, past: "Past", other_past: "Past") -> float | None:
@@ -155,14 +76,6 @@ def _lastingly_apart(past: "Past", other_past: "Past") -> bool:
     return distance(*pooled) >= _LEAST_LASTING_GAP
 
 
-def _runs(values: Floats) -> Array:
-    """For each value, how many equal ones in a row end with it, along the last axis."""
-    positions = np.arange(values.shape[-1], dtype=np.int32)
-    begins = np.zeros(values.shape, np.int32)
-    np.multiply(values[..., 1:] != values[..., :-1], positions[1:], out=begins[..., 1:])
-    return np.asarray(positions + 1 - np.maximum.accumulate(begins, axis=-1))
-
-
 def distance(first: list[float], second: list[float]) -> float:
     """Kolmogorov's, between two blocks' quantiles."""
     steps = 0
@@ -178,7 +91,7 @@ def _are_apart(first: list[float], second: list[float], steps: int) -> bool:
 
 def _steps(gap: float) -> int:
     """A distance as a number of quantiles."""
-    return round(gap * len(_QUANTILES))
+    return round(gap * len(QUANTILES))
 
 
 @dataclass
@@ -192,6 +105,13 @@ class Extremes:
     least_size: float = math.inf
     most_size: float = -math.inf
     jump: float = 0.0  # in size, from one block to the next
+
+    def hold(self, blocks: Blocks) -> Array:
+        """Which blocks have their blanks, commonest value and size within these."""
+        commonest, size = blocks.each("commonest"), blocks.each("size")
+        beyond = (commonest < self.least_commonest) | (commonest > self.most_commonest)
+        beyond |= (size < self.least_size) | (size > self.most_size)
+        return np.asarray(~beyond & (blocks.each("blank") <= self.blank))
 
 
 @dataclass
@@ -229,9 +149,8 @@ class Past:
 
     def learn(self, signs: Signs, values: Floats) -> None:
         self.learn_extremes(signs)
-        self.blocks += 1
-        self.changes += (signs.changes - self.changes) * max(1 / self.blocks, 1 - _MEMORY)
-        if self.categorical and len(self.codes) < _MOST_CODES:
+        self._count_block(signs.changes)
+        if self._follows_codes:
             self._learn_codes(signs, set(values[~np.isnan(values)].tolist()))
         self.run = max(self.run, signs.run)
         if signs.quantiles:
@@ -241,6 +160,56 @@ class Past:
                 self.move = distance(signs.quantiles, self.latest.quantiles)
             self.latest = signs
             self.recent = [*self.recent, signs.quantiles][-_RECENT_BLOCKS:]
+
+    def _count_block(self, changes: float) -> None:
+        self.blocks += 1
+        self.changes += (changes - self.changes) * max(1 / self.blocks, 1 - _MEMORY)
+
+    def learn_usual(self, blocks: Blocks) -> None:
+        """As `learn`, for blocks that `are_usual`. They move no extreme, so all can be taken at once."""
+        assert self.latest is not None
+        for changes in blocks.each("changes").tolist():
+            self._count_block(changes)
+            self.long.strangers *= _MEMORY
+            self.short.strangers *= _MEMORY
+        if self._follows_codes:
+            self.known_steps += int(
+                np.count_nonzero(np.diff(blocks.each("value"), prepend=self.latest.value))
+            )
+        self.latest = blocks.at(-1)
+        self.recent = [*self.recent, *blocks.quantiles[-_RECENT_BLOCKS:].tolist()][-_RECENT_BLOCKS:]
+
+    def are_usual(self, long: Blocks, short: Blocks, values: Floats) -> Array:
+        """Which of these consecutive blocks set no record. They are sound, whatever is learned before them.
+
+        `short` are their first rows, and `values` have a line for each. The first two are never usual: a
+        block is learned beside the last one, and judged beside the one before that.
+        """
+        usual = self.long.hold(long) & self.short.hold(short) & (long.each("run") <= self.run)
+        for blocks, slack in ((long, 0), (short, (self.high - self.low) / 2)):
+            usual &= (blocks.quantiles[:, 0] >= self.low - slack) & (
+                blocks.quantiles[:, -1] <= self.high + slack
+            )
+        if self._follows_codes:
+            usual &= pd.Index(values.ravel()).isin([*self.codes, np.nan]).reshape(values.shape).all(axis=1)
+        for before in (long.between(0, -2), long.between(1, -1)):
+            usual[2:] &= self._follow(long.between(2, len(long)), short.between(2, len(long)), before)
+        usual[:2] = False
+        return usual
+
+    def _follow(self, long: Blocks, short: Blocks, before: Blocks) -> Array:
+        """Whether each block is as near to an earlier one as blocks in a row have been."""
+        jumped = np.abs(long.each("size") - before.each("size")) > self.long.jump
+        jumped |= np.abs(short.each("size") - before.each("size")) > self.short.jump
+        paced = np.abs(long.each("changes") - before.each("changes")) >= _LEAST_PACE
+        steps = _steps(self.move)
+        moved = long.quantiles[:, steps:] < before.quantiles[:, : len(QUANTILES) - steps]
+        moved |= before.quantiles[:, steps:] < long.quantiles[:, : len(QUANTILES) - steps]
+        return np.asarray(~(jumped | paced | moved.any(axis=1)) & (before.each("blank") < 1))
+
+    @property
+    def _follows_codes(self) -> bool:
+        return self.categorical and len(self.codes) < _MOST_CODES
 
     def _learn_codes(self, signs: Signs, codes: set[float]) -> None:
         if not codes <= self.codes:

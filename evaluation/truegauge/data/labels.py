@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from truegauge.arrays import Array, Floats
 from truegauge.config.data import DataSettings
 from truegauge.data.finding import Finding
 from truegauge.data.limits import MOST_CLASSES
-from truegauge.data.numbers import Decimal, as_numbers, not_a_number, parse_numbers
+from truegauge.data.numbers import Decimal, as_numbers, as_repr, not_a_number, parse_numbers
 from truegauge.data.schema import Schema
 from truegauge.data.text import (
     MISSING_MARKS,
@@ -199,7 +200,7 @@ def label_texts(column: pd.Series, schema: Schema) -> Array:
         numbers = as_numbers(column, schema.decimal, missing=schema.missing)
         if np.isinf(numbers[unlabelled]).any():
             raise bad_cell(column, np.isinf(numbers), "but a label must be a finite number.", "Correct it.")
-        texts = np.array([repr(number) for number in numbers.tolist()], object)
+        texts = as_repr(numbers)
     texts[unlabelled] = None
     return np.asarray(texts)
 
@@ -208,13 +209,13 @@ def texts_of(y: Array, schema: Schema) -> Array:
     """Labels that were read already, as they would be stored."""
     if schema.classes:
         return np.asarray(np.array(schema.class_names, object)[y])
-    return np.array([repr(number) for number in y.tolist()], object)
+    return as_repr(y)
 
 
 def read_labels(labels: Array, schema: Schema) -> Floats:
     """As `Dataset.y` holds them: NaN for no label, or for a class that `with_classes` would add."""
     if not schema.classes:
-        return np.asarray(labels, float)
+        return np.array(pa.array(labels, pa.string(), from_pandas=True).cast(pa.float64()), float)
     codes, texts = pd.factorize(labels)
     return np.asarray(np.append(_stored_positions(texts.tolist(), schema), np.nan)[codes])
 

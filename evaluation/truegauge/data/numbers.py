@@ -56,6 +56,17 @@ def numbers_or_blank(series: pd.Series, decimal: Decimal | None, missing: Sequen
         return parse_numbers(series, decimal, missing=missing)[0]
 
 
+def as_repr(numbers: Floats) -> Array:
+    """Each as Python writes it. Arrow is quicker, and differs only in its exponents and whole numbers."""
+    digits = pa.array(numbers).cast(pa.string())
+    digits = pc.if_else(numbers == np.floor(numbers), pc.binary_join_element_wise(digits, ".0", ""), digits)
+    texts = digits.to_numpy(zero_copy_only=False, writable=True)
+    sizes = np.abs(numbers)
+    has_exponent = ((sizes < 1e-4) & (sizes > 0)) | (sizes >= 1e9)
+    texts[has_exponent] = [repr(number) for number in numbers[has_exponent].tolist()]
+    return np.asarray(texts)
+
+
 def is_boolean(numbers: Floats) -> bool:
     return bool(((numbers == 0) | (numbers == 1) | np.isnan(numbers)).all())
 

@@ -170,7 +170,9 @@ def conform(
     return Dataset(
         schema,
         X,
-        read_target(columns.get(schema.target, blank), reading),
+        read_target(columns[schema.target], reading)
+        if schema.target in columns
+        else np.full(len(frame), np.nan),
         ids=ids,
         times=times,
         groups=_objects(text(schema.group)) if schema.group else None,
@@ -279,27 +281,27 @@ def _complete_ids_and_times(
             raise bad_cell(text, has_nul, "but an id cannot hold the character NUL.")
     ids = _joined(parts) if parts else None
     if ids is not None:
-        is_long = pc.binary_length(pa.array(ids, pa.large_string())).to_numpy() > LONGEST_ID
+        is_long = pc.binary_length(pa.array(ids)).to_numpy() > LONGEST_ID
         if is_long.any():
             raise bad_cell(parts[0], is_long, f"but an id may have at most {LONGEST_ID:,} bytes.")
     times = _times(columns, schema)
     if times is not None and pd.isna(times).any():
         blankest = max((columns[name] for name in schema.time), key=lambda part: as_text(part).isna().sum())
         raise bad_cell(blankest, pd.isna(times), "but every row needs its time.")
-    return ids, times
+    return None if ids is None else _objects(ids), times
 
 
 def joined_ids(columns: Sequence[pd.Series]) -> Array:
     """Each row's id, from its one column or several. It is empty where a part is blank."""
-    return _joined([as_text(column) for column in columns])
+    return _objects(_joined([as_text(column) for column in columns]))
 
 
-def _joined(parts: Sequence[pd.Series]) -> Array:
+def _joined(parts: Sequence[pd.Series]) -> pd.Series:
     """Stored keys and the arms of a trial are made of this text, so its recipe is fixed."""
     if len(parts) == 1:
-        return _objects(parts[0])
+        return parts[0]
     escaped = [part.str.replace("\\", "\\\\").str.replace("|", "\\|") for part in parts]
-    return _objects(reduce(lambda left, right: left + "|" + right, escaped))
+    return reduce(lambda left, right: left + "|" + right, escaped)
 
 
 def _times(columns: dict[str, pd.Series], schema: Schema) -> Array | None:

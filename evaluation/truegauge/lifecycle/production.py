@@ -178,9 +178,17 @@ class Production:
     def segments(self) -> list[str]:
         return list(dict.fromkeys(filter(None, [*self.schema.segments, self.settings.production.version])))
 
+    @property
+    def needs_ids(self) -> bool:
+        """Of stored rows, to tell their arms."""
+        return self.settings.promotion.mode == "split"
+
     def typed(self, table: Table) -> Dataset:
         """Stored rows, without their labels. What this champion cannot read counts as blank."""
-        rows = typed_or_blank(table, self.schema, np.full(len(table), np.nan), self.carried)
+        # Ids take longer to type than twenty numbers.
+        schema = self.schema if self.needs_ids else self.schema.model_copy(update={"id": None})
+        rows = typed_or_blank(table, schema, np.full(len(table), np.nan), self.carried)
+        rows = replace(rows, schema=self.schema)
         if rows.extra is None:
             return rows
         # As numbers now, while it is known how this table writes them.

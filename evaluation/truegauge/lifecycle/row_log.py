@@ -230,7 +230,7 @@ class RowLog(ABC):
         return [self._keep_typed(first, table, production) for first, table in self.tables(start, stop)]
 
     def _forget_other_typing(self, production: Production) -> None:
-        typing = production.schema, production.carried
+        typing = production.schema, production.carried, production.needs_ids
         if typing != self._typed_for:
             self._typed, self._typed_for = {}, typing
 

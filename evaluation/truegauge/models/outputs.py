@@ -47,7 +47,7 @@ def by_name(predictions: Predictions, schema: Schema) -> pd.DataFrame:
     """Predictions by the names of their classes, which another model may order or spell differently."""
     if not schema.classes:
         return pd.DataFrame({"predicted": predictions.predicted.astype(float)})
-    predicted = pd.DataFrame({"predicted": np.array(schema.class_names)[predictions.predicted]})
+    predicted = pd.DataFrame({"predicted": pd.array(schema.class_names, "str").take(predictions.predicted)})
     if predictions.probabilities is None:
         return predicted
     return predicted.join(
@@ -60,7 +60,8 @@ def for_rows(named: pd.DataFrame, rows: Dataset) -> Predictions:
     schema, classes = rows.schema, len(rows.schema.classes)
     if not classes:
         return rows.with_outputs(named["predicted"].to_numpy(float))
-    predicted = read_labels(named["predicted"].to_numpy(object), schema)
+    codes, names = named["predicted"].factorize(use_na_sentinel=False)
+    predicted = read_labels(names.to_numpy(object), schema)[codes]
     # A class that these rows do not have is a wrong answer.
     predicted = np.where(np.isnan(predicted), rows.y == 0, predicted).astype(np.intp)
     columns = named.columns[1:]

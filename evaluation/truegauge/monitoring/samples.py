@@ -84,7 +84,10 @@ class Sample:
         return Sample(self.columns.iloc[rows].reset_index(drop=True), self.predictions.take(rows))
 
     def thinned(self, most: int = MOST_ROWS) -> "Sample":
-        return self if len(self) <= most else self.take(some_of(len(self), most))
+        return self if len(self) <= most else self.some_among(np.arange(len(self)), most)
+
+    def some_among(self, rows: Ints, most: int = MOST_ROWS) -> "Sample":
+        return self.take(rows[some_of(len(rows), most)])
 
     def labelled(self) -> "Sample":
         known = ~np.isnan(self.predictions.truth)

@@ -73,11 +73,12 @@ def _occurrences(ordered: Array, values: Array) -> Ints:
     return np.searchsorted(ordered, values, side="right") - np.searchsorted(ordered, values)
 
 
-def label_hashes(labels: pd.Series, is_dated: Array | bool) -> Array:
-    """A hash of each label together with its row's key, which is the index."""
-    hashes = np.asarray(pd.util.hash_pandas_object(labels, categorize=False))
+def label_hashes(labels: Array, key_hashes: Array, is_dated: Array | bool) -> Array:
+    """A hash of each label with its row's key. They are stored: this is how pandas hashes such a series."""
+    hashes = np.uint64(0x345678) ^ pd.util.hash_array(labels, categorize=False)
+    hashes = ((hashes * np.uint64(1_000_003)) ^ key_hashes) * np.uint64(1_082_527) + np.uint64(97_531)
     # Inverted where undated, so that a return to the same label at a later time is still new.
-    return np.where(is_dated, hashes, ~hashes)
+    return np.asarray(np.where(is_dated, hashes, ~hashes))
 
 
 @dataclass(frozen=True)

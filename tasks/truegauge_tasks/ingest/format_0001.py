@@ -58,7 +58,9 @@ def _with_seen_labels(schema: Schema, delivery: Delivery) -> Delivery:
     y = read_target(table.cells[find_column(table.cells, schema.target)], table.reading(schema))
     count = _lines_read(keys, y, schema, delivery.source)
     labels = pd.Series(texts[:count], pd.Index(keys[:count], dtype=object), object).dropna()
-    seen = SeenHashes(labels=label_hashes(labels[~labels.index.duplicated(keep="last")], is_dated=True))
+    labels = labels[~labels.index.duplicated(keep="last")]
+    of_keys = identity.key_hashes(labels.index.to_numpy())
+    seen = SeenHashes(labels=label_hashes(labels.to_numpy(), of_keys, is_dated=True))
     return replace(delivery, sources=(replace(delivery.source, format_0001=None),), seen=seen)
 
 

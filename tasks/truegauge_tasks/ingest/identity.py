@@ -40,15 +40,37 @@ ONE_BY_ONE = "These files must be read one by one."
 
 
 @dataclass(frozen=True)
+class Keys:
+    """The key that each line of a table names, and forms of it that are much quicker to compare."""
+
+    texts: pd.Series
+
+    @cached_property
+    def hashes(self) -> pd.Series:
+        return pd.Series(key_hashes(self.texts.to_numpy()), self.texts.index)
+
+    @cached_property
+    def numbers(self) -> pd.Series:
+        """From 0 up, and equal only for equal keys."""
+        is_unique = np.diff(np.sort(self.hashes)).all()
+        numbers = np.arange(len(self.texts)) if is_unique else pd.factorize(self.texts.to_numpy())[0]
+        return pd.Series(numbers, self.texts.index)
+
+
+@dataclass(frozen=True)
 class Identified:
     """The rows of a delivery whose id and time can be read. Each series is indexed by their lines."""
 
     delivery: Delivery  # whose sources now say what their keys are made of
     table: Table
     ids: Array | None
-    keys: pd.Series
+    named: Keys
     hashes: pd.Series  # to tell next time which rows the source held already
     known: pd.DataFrame  # the stored rows that have one of the keys
+
+    @property
+    def keys(self) -> pd.Series:
+        return self.named.texts
 
     @cached_property
     def is_new(self) -> Array:
@@ -56,12 +78,8 @@ class Identified:
         return np.asarray(~self.keys.isin(self.known["key"]))
 
     @cached_property
-    def numbers(self) -> pd.Series:
-        return numbered_keys(self.keys)
-
-    @cached_property
     def is_first_copy(self) -> Array:
-        return np.asarray(~self.numbers.duplicated())
+        return np.asarray(~self.named.numbers.duplicated())
 
     def aliases(self, lines: pd.Index) -> Array | None:
         at = self.keys.index.get_indexer(lines)
@@ -144,11 +162,9 @@ def identify(
         found = _with_copies_known(db, production, found, tables)
         _refuse_mended_copy(db, production, delivery, found)
     else:
-        keys = id_keys(ids, table.times)
-        known = rows.find(db, "key", keys.tolist())
-        lines = table.cells.index
-        hashes = pd.Series(key_hashes(keys), lines)
-        found = Identified(delivery, table, ids, pd.Series(keys, lines, object), hashes, known)
+        keys = Keys(pd.Series(id_keys(ids, table.times), table.cells.index, object))
+        known = rows.find(db, "key", keys.texts.tolist())
+        found = Identified(delivery, table, ids, keys, keys.hashes, known)
     if delivery.is_joined:
         has_own_decimal_mark = table.notation.decimal != production.schema.decimal
         if has_own_decimal_mark or len(found.known) or not found.is_first_copy.all():
@@ -177,11 +193,6 @@ def id_keys(ids: Array | None, times: Array | None) -> Array:
     return np.array(
         [f"{id}{KEY_JOIN}{stamp}" for id, stamp in zip(ids, stamps.tolist(), strict=True)], object
     )
-
-
-def numbered_keys(keys: pd.Series) -> pd.Series:
-    """A number in place of each key, which is much quicker to compare."""
-    return pd.Series(pd.factorize(keys.to_numpy())[0], keys.index)
 
 
 def key_hashes(keys: Array) -> Array:
@@ -232,7 +243,7 @@ def _by_content(db: Transaction, production: Production, delivery: Delivery, tab
     # Of a table in parts, `edition_for` has judged the whole.
     if source.rows and delivery.part is None and not _same_table(hashes.to_numpy(), seen, len(known), source):
         return _by_content(db, production, replace(delivery, sources=(_next_edition(source),)), table)
-    return Identified(delivery, table, None, pd.Series(keys, hashes.index, object), hashes, known)
+    return Identified(delivery, table, None, Keys(pd.Series(keys, hashes.index, object)), hashes, known)
 
 
 def _with_copies_known(

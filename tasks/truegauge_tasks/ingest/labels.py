@@ -1,6 +1,7 @@
 """Joins labels to their rows. One that comes twice counts once, and a different one is a correction."""
 
 import time
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -62,12 +63,8 @@ class LatestLabels:
     So `hashes`, which is indexed by line, holds both the last dated and the last undated label of a row.
     """
 
-    def __init__(
-        self, table: Table, key_of_line: pd.Series, numbers: pd.Series, texts: Array, cursor: str | None
-    ) -> None:
-        """`numbers` are those that `numbered_keys` gives the keys."""
-        self._row_of_line, keys = numbers, key_of_line[table.cells.index].to_numpy()
-        row_of = pd.Index(numbers[table.cells.index])
+    def __init__(self, table: Table, keys: identity.Keys, texts: Array, cursor: str | None) -> None:
+        row_of = pd.Index(keys.numbers[table.cells.index])
         is_dated = np.ones(len(table), bool)
         if cursor is not None:
             is_dated = table.cells[find_column(table.cells, cursor)].notna().to_numpy()
@@ -77,17 +74,23 @@ class LatestLabels:
             return np.asarray(places[~row_of[places].duplicated(keep="last")])
 
         places = np.concatenate([last_among(~is_dated), last_among(is_dated)])
-        labels = pd.Series(texts[places], pd.Index(keys[places], dtype=object), object)
-        self.hashes = pd.Series(label_hashes(labels, is_dated[places]), table.cells.index[places])
+        lines = table.cells.index[places]
+        hashes = label_hashes(texts[places], keys.hashes[lines].to_numpy(), is_dated[places])
+        self.hashes = pd.Series(hashes, lines)
         self._counts = ~row_of[places].duplicated(keep="last")
-        self.by_key = labels[self._counts]
-        self._has_cursor_value = is_dated[places][self._counts] & (cursor is not None)
-        self._by_row = np.full(len(numbers), None)
-        self._by_row[row_of[places][self._counts]] = self.by_key.to_numpy()
+        last = places[self._counts]
+        self._keys, self._lines, self._texts = keys, lines[self._counts], texts[last]
+        self._has_cursor_value = is_dated[last] & (cursor is not None)
+        self._by_row = np.full(len(keys.numbers), None)
+        self._by_row[row_of[last]] = self._texts
+
+    @cached_property
+    def by_key(self) -> pd.Series:
+        return pd.Series(self._texts, pd.Index(self._keys.texts[self._lines], dtype=object), object)
 
     def of(self, lines: pd.Index) -> Array:
         """The labels of these lines' rows, with None where there is none."""
-        return np.asarray(self._by_row[self._row_of_line[lines]])
+        return np.asarray(self._by_row[self._keys.numbers[lines]])
 
     def new_to(self, delivery: Delivery, fresh_keys: pd.Series) -> pd.Series:
         """The labels that the source did not hold when last read. The others must not undo corrections."""
@@ -118,13 +121,11 @@ def _join(
     if tickets is not None:
         sheets.set_aside_unknown(work.store, tickets, delivery.bad)
     key_of_line, table, texts = identity.read_labels_apart(schema, delivery.cells, delivery.bad)
-    labels = LatestLabels(
-        table, key_of_line, identity.numbered_keys(key_of_line), texts, work.settings.production.labels_cursor
-    )
+    named = identity.Keys(key_of_line)
+    labels = LatestLabels(table, named, texts, work.settings.production.labels_cursor)
 
     lines = table.cells.index
-    keys = key_of_line[lines]
-    hashes = pd.Series(identity.key_hashes(keys.to_numpy()), lines)
+    keys, hashes = key_of_line[lines], named.hashes[lines]
     is_fresh = delivery.seen.is_new_row(hashes.to_numpy())
     new = labels.new_to(delivery, keys[is_fresh])
 

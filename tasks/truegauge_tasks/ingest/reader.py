@@ -211,7 +211,9 @@ class SourceReader:
         """The parts, and whether there are several."""
         parts = without_totals(self._noting_the_end(numbered(frames)), self._feed.name, self.notes)
         first, is_last = next(parts)
-        return chain([first], (cells for cells, _ in parts)), not is_last
+        return chain(
+            iter([first]), (cells for cells, _ in parts)
+        ), not is_last  # a list would keep it for good
 
     def _noting_the_end(self, parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         count = 0

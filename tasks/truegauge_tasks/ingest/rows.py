@@ -3,7 +3,6 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -41,19 +40,20 @@ _FEW_STRAY_DATES = 10
 def ingest_rows(work: Workspace) -> IngestResult:
     reader, result = Reader(work, cycle_of(work).production(), "rows"), IngestResult()
     deliveries = iter(reader)
-    first = next(deliveries, None)
-    if first is None:  # and no model need be loaded
+    delivery = next(deliveries, None)
+    if delivery is None:  # and no model need be loaded
         return reader.result
     register.load_models.fn(work)
     production, earlier = cycle_of(work).production(), EarlierFiles()  # a refit may be the champion now
     with Scorer(work, production.state.scoring) as scorer:
-        for delivery in chain([first], deliveries):
+        while delivery is not None:
             try:
                 result += _ingest(work, production, scorer, earlier, delivery)
             except InputError as error:
                 reader.reject(delivery, error)
                 if isinstance(error, changes.ReusedIds):
                     result += relabelled.take_back(work.store, every=True)
+            delivery = next(deliveries, None)
     return result + reader.result + IngestResult(notes=scorer.notes)
 
 
@@ -81,8 +81,8 @@ def _ingest(
             changes.set_aside_reused_ids(db, production, delivery, table, keys, found.known)
 
     texts, table = delivery.bad.read(table, partial(_read_labels, production))
-    labels = LatestLabels(table, keys, found.numbers, texts, work.settings.production.cursor)
-    _refuse_relabelling_copy(production, found, labels.by_key)
+    labels = LatestLabels(table, found.named, texts, work.settings.production.cursor)
+    _refuse_relabelling_copy(production, found, labels)
 
     scored = scorer.score(_new_rows(found, table), partial(score_with_all, production.state), delivery.bad)
 
@@ -133,12 +133,12 @@ def _set_aside_future(db: Transaction, production: Production, found: Identified
     bad.add(bad_cell(column, is_stray, "which is far beyond both today and the other rows.", "Correct it."))
 
 
-def _refuse_relabelling_copy(production: Production, found: Identified, labels: pd.Series) -> None:
+def _refuse_relabelling_copy(production: Production, found: Identified, labels: LatestLabels) -> None:
     """Rows that are like another file's in all but their labels may well be other rows."""
     delivery, known = found.delivery, found.known
     if found.ids is not None or delivery.seen.had_rows or known.empty:
         return
-    old, new = known["label"].to_numpy(object), labels.reindex(known["key"]).to_numpy(object)
+    old, new = known["label"].to_numpy(object), labels.by_key.reindex(known["key"]).to_numpy(object)
     count = int(labels_differ(old, new, production.schema).sum())
     if count > delivery.bad.most:
         raise identity.copy_in_doubt(f"It has {counted(count, 'row')} of an earlier file with other labels")
@@ -170,7 +170,7 @@ def _new_rows(found: Identified, table: Table) -> Table:
     lines = table.cells.index
     is_first_copy = found.is_first_copy
     if len(lines) < len(found.keys):  # the first may have been set aside
-        is_first_copy = ~found.numbers[lines].duplicated().to_numpy()
+        is_first_copy = ~found.named.numbers[lines].duplicated().to_numpy()
     new = np.flatnonzero(is_first_copy & found.is_new[found.keys.index.get_indexer(lines)])
     if table.times is not None:
         new = new[np.lexsort([table.times[new], found.delivery.source_numbers(lines[new])])]
@@ -194,7 +194,8 @@ def _store_batch(
     counts = zip(found.delivery.sources, found.delivery.count_by_source(lines), strict=True)
     files = {source.name: count for source, count in counts if count}
     batches.add(db, start, batch, files, production.champion)
-    log.note_scored(start, table, production)
+    if found.delivery.part is None:  # a large table would not fit
+        log.note_scored(start, table, production)
     quarantine.release_scored(db, start)
     return IngestResult(scored=len(table), labelled=labelled)
 

@@ -1,8 +1,8 @@
 """Production rows as they came, and what each model said of them, in the batches that they came in."""
 
-import io
 import time
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -149,8 +149,7 @@ def tables(db: Transaction, start: int, stop: int) -> Iterator[tuple[int, Table]
     alike: list[pa.Table] = []
     notation, joined = None, 0
     for batch in _overlapping(db, start, stop, batches.c.content, batches.c.notation):
-        part = pq.ParquetFile(io.BytesIO(batch.content)).read()
-        part = part.slice(0, stop - batch.start).slice(max(start - batch.start, 0))
+        part = _read(batch.content).slice(0, stop - batch.start).slice(max(start - batch.start, 0))
         if alike and (part.schema != alike[0].schema or batch.notation != notation or joined >= _ROWS_JOINED):
             yield start, _joined(alike, notation)
             start, alike, joined = start + joined, [], 0
@@ -168,6 +167,12 @@ def outputs(db: Transaction, start: int, stop: int) -> dict[int, pd.DataFrame]:
         frame = unpack(row.content)
         parts.setdefault(row.version, []).append(frame.set_axis(frame.index + row.start - start))
     return {version: pd.concat(frames).loc[0 : stop - start - 1] for version, frames in parts.items()}
+
+
+@lru_cache(maxsize=1)
+def _read(content: bytes) -> pa.Table:
+    """The next stretch of rows mostly begins in the batch where the last one ended."""
+    return pq.ParquetFile(pa.BufferReader(content)).read()
 
 
 def _joined(parts: list[pa.Table], notation: Any) -> Table:

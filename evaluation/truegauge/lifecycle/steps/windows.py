@@ -9,6 +9,7 @@ import numpy as np
 
 from truegauge.arrays import Array, in_threads
 from truegauge.comparison.difference import harm
+from truegauge.data.limits import part_rows
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.policy.evidence import Excluded, Remeasured, WindowClosed
 from truegauge.lifecycle.policy.levels import baseline_level
@@ -26,7 +27,6 @@ from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.bands import with_coverage
 from truegauge.monitoring.windows.history import measure_windows
 
-_ROWS_AT_ONCE = 200_000
 _ROWS_TO_JUDGE_A_VERSION = 30
 _MATERIAL = 0.1  # a change in the loss
 
@@ -37,6 +37,7 @@ def close_windows(cycle: Cycle) -> None:
     production = cycle.production()
     watch = LabelWatch(cycle, production)
     number, more = production.state.window + 1, True
+    at_once = part_rows(len(production.schema.features))
     while more:
         with cycle.transaction():
             ready, more = ready_cuts(cycle, production)
@@ -49,7 +50,7 @@ def close_windows(cycle: Cycle) -> None:
             _follow_corrections(cycle, cycle.production())
             production = cycle.production()
             watch = LabelWatch(cycle, production)
-        for _, group in groupby(cuts, lambda cut: cut.start // _ROWS_AT_ONCE):
+        for _, group in groupby(cuts, lambda cut: cut.start // at_once):
             some = list(group)
             if len(some) < len(cuts):
                 cycle.progress("Closing windows", some[0].start, count)
@@ -89,11 +90,10 @@ def _follow_corrections(cycle: Cycle, production: Production) -> None:
         stale = cycle.log.stale_windows()
         stops = cycle.log.window_stops() if stale else []
         readmit_reported(cycle, production, stale)
-        emptied = _emptied(cycle, stops)
+        emptied = _emptied(cycle, stops, stale[0].record.number) if stale else []
     stale = [each for each in stale if each.record.number not in emptied]
-    for _, group in groupby(
-        stale, lambda each: (each.start // _ROWS_AT_ONCE, bisect(emptied, each.record.number))
-    ):
+    at_once = part_rows(len(production.schema.features))
+    for _, group in groupby(stale, lambda each: (each.start // at_once, bisect(emptied, each.record.number))):
         some = list(group)
         first, last = some[0].record.number, some[-1].record.number
         # With the windows between them, so that each stored batch is read once.
@@ -103,12 +103,12 @@ def _follow_corrections(cycle: Cycle, production: Production) -> None:
         _take_corrections(cycle, LabelWatch(cycle, cycle.production()), some, renewed)
 
 
-def _emptied(cycle: Cycle, stops: list[int]) -> list[int]:
-    """The numbers of the windows whose rows were all erased. They keep their figures."""
-    countable = cycle.log.fit_to_count(0, stops[-1]) if stops else np.empty(0, bool)
-    return [
-        number for number, edges in enumerate(pairwise([0, *stops]), 1) if not countable[slice(*edges)].any()
-    ]
+def _emptied(cycle: Cycle, stops: list[int], first: int) -> list[int]:
+    """The numbers of the windows from `first` on whose rows were all erased. They keep their figures."""
+    edges = np.r_[0, stops][first - 1 :]
+    countable = cycle.log.fit_to_count(int(edges[0]), int(edges[-1]))
+    cuts = enumerate(pairwise(edges - edges[0]), first)
+    return [number for number, (start, stop) in cuts if not countable[start:stop].any()]
 
 
 def _take_corrections(
@@ -226,11 +226,11 @@ def _measure(cycle: Cycle, production: Production, cuts: list[slice], number: in
 def _label_signs(
     production: Production, sample: Sample, tame: Array, cuts: list[slice]
 ) -> list[LabelSigns | None]:
-    by_group = production.keeps_groups_whole
+    by_group, can_judge = production.keeps_groups_whole, tame & ~np.isnan(sample.predictions.truth)
 
     def signs(cut: slice) -> LabelSigns | None:
-        judged = sample.take(cut.start + np.flatnonzero(tame[cut]))
-        return label_signs(judged.labelled().thinned(), by_group=by_group)
+        judged = sample.some_among(cut.start + np.flatnonzero(can_judge[cut]))
+        return label_signs(judged.labelled(), by_group=by_group)
 
     return in_threads(signs, cuts)
 

@@ -195,7 +195,7 @@ class _Walk:
         return block
 
     def move_on(self, number: int, judged: Iterable[str], changed: Iterable[str]) -> None:
-        """The columns that were judged in that block learn the one before. Some `changed`: broke or mended."""
+        """The columns that were judged in that block learn the one before. `changed` ones broke or mended."""
         for name in changed:
             self._must_stop[number:, self._names.index(name)] = True
         for name in judged if number else ():

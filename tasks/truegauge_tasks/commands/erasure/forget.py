@@ -189,11 +189,8 @@ def _drop_from_sources(db: Transaction, found: pd.DataFrame, keys: list[str]) ->
     """Drops the hashes by which sources know these rows. Returns the names of those that held any."""
     blanking.drop_unfinished(db, set(keys))
     row_hashes = np.r_[key_hashes(np.array(keys, object)), hashes_in_content_keys(keys)]
-    labels = (
-        pd.Series(found["label"].to_numpy(), pd.Index(found[name].to_numpy(), object), object)
-        for name in ("key", "id")
-    )
-    of_labels = [label_hashes(each, is_dated) for each in labels for is_dated in (True, False)]
+    labels, names = found["label"].to_numpy(), [key_hashes(found[name].to_numpy()) for name in ("key", "id")]
+    of_labels = [label_hashes(labels, each, is_dated) for each in names for is_dated in (True, False)]
     holders = blanking.drop_seen_hashes(db, row_hashes, np.concatenate(of_labels))
     # These remember only their latest rows, or none.
     unsure = {name for name, each in sources.states(db, "rows").items() if each.cursor or each.format_0001}

@@ -8,6 +8,7 @@ from importlib import import_module
 from cyclopts import App, CycloptsError
 
 from truegauge.errors import InputError, ModelDown
+from truegauge_flows.local import temporary_server
 from truegauge_tasks.errors import Unavailable
 from truegauge_tasks.secrets import printable, without_secrets
 
@@ -66,6 +67,8 @@ def main() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     # The libraries hold a million objects, which Python would otherwise walk again and again, and at exit.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    if sys.argv[1:2] in (["monitor"], ["evaluate"]):
+        temporary_server.prepare()
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -1,15 +1,12 @@
 """Running a flow from the command line, with a temporary server when no other is set."""
 
-import socket
 import ssl
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
 import httpx
-from filelock import FileLock
 from prefect import Flow, flow_engine
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
@@ -18,6 +15,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.states import Pending
 
+from truegauge_flows.local import temporary_server
 from truegauge_flows.local.supervision import drain, supervised
 from truegauge_tasks.addresses import announced
 from truegauge_tasks.errors import Unavailable
@@ -52,6 +50,7 @@ def prefect_server(project: Project | None = None) -> Iterator[None]:
             if not (url and answers(f"{url}/health")):
                 url = stack.enter_context(_temporary_server())
             stack.enter_context(temporary_settings({PREFECT_API_URL: url}))
+        temporary_server.drop_prepared()
         try:
             with get_client(sync_client=True) as client:
                 client.hello()
@@ -77,34 +76,11 @@ def answers(url: str) -> bool:
         return False
 
 
-def prefect_database_lock() -> FileLock:
-    """Two servers that create Prefect's database at once crash each other."""
-    home = get_current_settings().home
-    home.mkdir(parents=True, exist_ok=True)
-    return FileLock(home / "truegauge.lock")
-
-
 @contextmanager
 def _temporary_server() -> Iterator[str]:
-    """Prefect's temporary server, in a thread. As a subprocess it imports all again and outlives a kill."""
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    listener = socket.create_server(("127.0.0.1", 0))
-    app = create_app(ephemeral=True, ignore_cache=True)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="on"))
-    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-    with prefect_database_lock():
-        thread.start()
-        while not server.started:
-            thread.join(0.02)
-            if not thread.is_alive():
-                home = get_current_settings().home
-                raise Unavailable(f"Prefect's temporary server did not start. Check the folder {home}.")
-    try:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-    finally:
-        drain(EventsWorker)
-        drain(APILogWorker)
-        server.should_exit = True
-        thread.join()
+    with temporary_server.running() as url:
+        try:
+            yield url
+        finally:
+            drain(EventsWorker)
+            drain(APILogWorker)

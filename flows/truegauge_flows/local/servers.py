@@ -14,7 +14,8 @@ from prefect.settings import get_current_settings
 
 from truegauge.errors import InputError
 from truegauge_flows import deploy
-from truegauge_flows.local.prefect_server import answers, prefect_database_lock, prefect_server
+from truegauge_flows.local.prefect_server import answers, prefect_server
+from truegauge_flows.local.temporary_server import database_lock
 from truegauge_tasks.addresses import Server, announce
 from truegauge_tasks.alerts import failures
 from truegauge_tasks.errors import Unavailable
@@ -105,7 +106,7 @@ def running(projects: Sequence[Project], prefect_port: int, mlflow_port: int) ->
                 bound.enter_context(_bind("prefect", prefect_port))
             for port in set(ports.values()):
                 bound.enter_context(_bind("mlflow", port))
-        with prefect_database_lock():
+        with database_lock():
             prefect = None if settings.api.url else start(_prefect(first, prefect_port))
             for port, project in {ports[each.state]: each for each in reversed(folders) if ports}.items():
                 start(_mlflow(project, port))

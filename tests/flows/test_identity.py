@@ -8,10 +8,13 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from truegauge.data.future import far_ahead
 
 import truegauge as tg
 from support.projects import arrivals, customers
 from truegauge.data.times import far_ahead
+from truegauge_tasks.ingest.deliveries import label_hashes
+from truegauge_tasks.ingest.identity import key_hashes
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
 
@@ -389,3 +392,9 @@ def test_ab_notices_exports_that_overlap(cli, tmp_path):
     assert "300 rows of the log are copies" in cli("ab", "joined.csv", *flags).out
     log[600:].to_csv("logs/2.csv", index=False)
     assert "copies" not in cli("ab", "logs", *flags).out
+
+
+def test_the_stored_hash_of_a_label_is_that_of_pandas():
+    labels, keys = np.array(["yes", "1.5", "né"], object), np.array(["a", "b\x1f17", "c"], object)
+    as_series = pd.util.hash_pandas_object(pd.Series(labels, pd.Index(keys, dtype=object), object))
+    assert label_hashes(labels, key_hashes(keys), is_dated=True).tolist() == as_series.tolist()

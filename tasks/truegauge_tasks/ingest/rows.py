@@ -1,7 +1,7 @@
 """Identifies, scores and stores the production rows that are new."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -88,11 +88,12 @@ def _ingest(
 
     result = IngestResult()
     is_scored = np.zeros(len(keys), bool)
-    # Another thread packs each batch while this one stores the last.
+    # Another thread packs the cells while this one stores the keys.
     with work.store.transaction() as db, ThreadPoolExecutor(1) as packer:
-        for batch in packer.map(lambda pair: batches.Packed.of(*pair), scored):
-            result += _store_batch(db, work.log, production, found, labels, batch)
-            is_scored |= keys.index.isin(batch.table.cells.index)
+        packed = [packer.submit(batches.Packed.of, *pair) for pair in scored]
+        for (batch, _), packing in zip(scored, packed, strict=True):
+            result += _store_batch(db, work.log, production, found, labels, batch, packing)
+            is_scored[keys.index.get_indexer(batch.cells.index)] = True
         if len(found.known):
             result += _relabel_known(db, production, found, labels.new_to(delivery, keys[is_fresh]))
         result += update_quarantine(db, delivery, keys, keys.index, is_fresh)
@@ -183,9 +184,9 @@ def _store_batch(
     production: Production,
     found: Identified,
     labels: LatestLabels,
-    batch: batches.Packed,
+    table: Table,
+    packing: Future[batches.Packed],
 ) -> IngestResult:
-    table = batch.table
     start, lines = rows.count(db), table.cells.index
     keys = found.keys[lines].to_numpy()
     labelled = rows.add(db, start, keys, found.aliases(lines), labels.of(lines))
@@ -193,7 +194,7 @@ def _store_batch(
     log.note_chances(start, production.label_chances(table))
     counts = zip(found.delivery.sources, found.delivery.count_by_source(lines), strict=True)
     files = {source.name: count for source, count in counts if count}
-    batches.add(db, start, batch, files, production.champion)
+    batches.add(db, start, packing.result(), files, production.champion)
     if found.delivery.part is None:  # a large table would not fit
         log.note_scored(start, table, production)
     quarantine.release_scored(db, start)

@@ -94,31 +94,34 @@ def erase(db: Transaction, positions: Sequence[int]) -> None:
 
 
 def add(db: Transaction, start: int, keys: Array, ids: Array | None, labels: Array) -> int:
-    """Add new rows, joining any labels that came before them. Returns how many have a label."""
+    """Add rows after the last, joining any labels that came before them. Returns how many have a label."""
     if db.scalar(sa.select(early_labels.c.key).limit(1)) is not None:
         labels = labels.copy()
         for named in (keys,) if ids is None else (ids, keys):
             names_one_row = ~pd.Index(named, dtype=object).duplicated(keep=False)
             early = take_early_labels(db, named[names_one_row].tolist())
             labels[:] = [early.pop(name, label) for name, label in zip(named, labels, strict=True)]
-    columns = {"position": np.arange(start, start + len(keys)), "key": keys, "id": ids, "label": labels}
-    _insert(db, {name: values for name, values in columns.items() if values is not None})
+    columns = {"key": keys, "label": labels} | ({} if ids is None else {"id": ids})
+    if db.dialect.name == "sqlite":
+        _insert_in_sqlite(db, start, columns)
+    else:
+        lists = ", ".join(["%b::bigint[]", *["%s::text[]"] * len(columns)])
+        db.exec_driver_sql(
+            f"INSERT INTO rows (position, {', '.join(columns)}) SELECT * FROM unnest({lists})",
+            (list(range(start, start + len(keys))), *(each.tolist() for each in columns.values())),
+        )
     return int(pd.notna(labels).sum())
 
 
-def _insert(db: Transaction, columns: dict[str, Array]) -> None:
-    insert = f"INSERT INTO rows ({', '.join(columns)})"
-    if db.dialect.name == "sqlite":
-        # Many rows to a statement take half the time of one statement for each.
-        one_row = f"({', '.join('?' * len(columns))})"
-        for cells in _parts(np.column_stack([*columns.values()]).ravel().tolist()):
-            places = ", ".join([one_row] * (len(cells) // len(columns)))
-            db.exec_driver_sql(f"{insert} VALUES {places}", tuple(cells))
-    else:
-        lists = ", ".join("%b::bigint[]" if name == "position" else "%s::text[]" for name in columns)
-        db.exec_driver_sql(
-            f"{insert} SELECT * FROM unnest({lists})", tuple(each.tolist() for each in columns.values())
-        )
+def _insert_in_sqlite(db: Transaction, start: int, columns: dict[str, Array]) -> None:
+    """Many rows to a statement. Only the first is given its position: SQLite counts on faster by itself."""
+    cells = np.column_stack([*columns.values()])
+    db.execute(rows.insert().values(position=start, **dict(zip(columns, cells[0], strict=True))))
+    one_row = f"({', '.join('?' * len(columns))})"
+    for part in _parts(cells[1:].ravel().tolist()):
+        places = ", ".join([one_row] * (len(part) // len(columns)))
+        # OR FAIL spares it a journal for each statement. After an error all is rolled back anyway.
+        db.exec_driver_sql(f"INSERT OR FAIL INTO rows ({', '.join(columns)}) VALUES {places}", tuple(part))
 
 
 def relabel(db: Transaction, found: pd.DataFrame, labels: Array) -> int:

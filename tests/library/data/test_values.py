@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 from truegauge.data.columns import find_column, unique_names
-from truegauge.data.numbers import as_numbers
+from truegauge.data.labels import read_labels
+from truegauge.data.numbers import as_numbers, as_repr
+from truegauge.data.schema import Schema
 from truegauge.data.text import as_text
 from truegauge.data.times import as_times
 from truegauge.errors import InputError
@@ -149,3 +151,14 @@ def test_columns_are_found_however_they_are_cased_or_spaced():
 
 def test_repeated_and_blank_names_follow_pandas():
     assert unique_names(["", "a", "a ", "a.1", "a"]) == ["Unnamed: 0", "a", "a.2", "a.1", "a.3"]
+
+
+def test_labels_that_are_numbers_are_stored_as_python_writes_them():
+    random = np.random.default_rng(0)
+    sized = random.normal(size=60_000) * 10.0 ** random.integers(-25, 25, 60_000)
+    edges = [0.0, -0.0, 1e-4, 9.9e-5, 1e9, 999_999_999.0, 1e15, 1e16, 5e-324, 1.7e308, 2.0**53]
+    numbers = np.r_[sized, sized.round(), sized.round(2), np.float32(sized), edges]
+    texts = as_repr(numbers)
+    assert texts.tolist() == [repr(number) for number in numbers.tolist()]
+    read = read_labels(np.append(texts, None), Schema(task="regression", target="y"))
+    np.testing.assert_array_equal(read, np.append(numbers, np.nan))

@@ -9,7 +9,8 @@ import truegauge as tg
 from support.streams import stream
 from truegauge.monitoring.columns.blocks import signs_of
 from truegauge.monitoring.columns.inspection import Broke, Inspector, Mended
-from truegauge.monitoring.columns.signs import distance
+from truegauge.monitoring.columns.label_signs import _stable_order
+from truegauge.monitoring.columns.signs import Past, distance
 
 HISTORY, START, STOP, END = 3000, 1130, 2410, 3500
 MONTHS = np.array("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())  # noqa: SIM905
@@ -120,3 +121,36 @@ def test_replay_holds_for_a_break_as_the_live_loop_does():
     assert kinds[kinds.index("broken") :] == ["broken", "alarm", "mended", "resolved", "retrain", "promote"]
     assert 7 in refresh.windows_with("promote")
     assert result.policies["always"].retrains == 15 - 4  # it waits out the broken windows too
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_passing_over_usual_blocks_changes_no_event_and_no_past(seed, monkeypatch):
+    rows = shop(seed, HISTORY + 40_000)
+    rows.loc[15_000:16_000, ["age", "tenure"]] = rows.loc[15_000:16_000, ["tenure", "age"]].to_numpy()
+    rows.loc[22_000:22_700, "claims"] = np.nan
+    rows.loc[27_100:28_000, "plan"] = "new"
+    rows.loc[36_000:, "age"] *= 12
+
+    def inspected():
+        inspector, live, found = Inspector(), rows[HISTORY:].reset_index(drop=True), []
+        inspector.learn(rows[:HISTORY])
+        for stop in range(8_000, 40_001, 8_000):
+            first = inspector.needs_rows_from
+            found += inspector.inspect(live[first:stop], first)
+        return found, repr(inspector)
+
+    passed_over, learn_usual = [], Past.learn_usual
+    monkeypatch.setattr(
+        Past, "learn_usual", lambda past, blocks: (passed_over.append(len(blocks)), learn_usual(past, blocks))
+    )
+    quick = inspected()
+    assert sum(passed_over) > 200
+    assert {"blank", "new_codes", "scale"} <= {event.kind for event in quick[0] if isinstance(event, Broke)}
+    monkeypatch.setattr(Past, "are_usual", lambda past, long, *_: np.zeros(len(long), bool))
+    assert quick == inspected()
+
+
+def test_tied_and_blank_values_keep_their_order():
+    lines = np.random.default_rng(0).normal(size=(4, 2000)).round(1)
+    lines[1, ::3], lines[2], lines[3, ::2] = np.nan, np.nan, -0.0
+    np.testing.assert_array_equal(_stable_order(lines), np.argsort(lines, kind="stable"))

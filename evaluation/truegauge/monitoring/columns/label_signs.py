@@ -69,7 +69,7 @@ def label_signs(sample: Sample, *, by_group: bool = False) -> LabelSigns | None:
     if predictions.n_classes:
         return signs
     truth = predictions.truth
-    low, middle, high = (_quantile(truth, share, predictions.weights) for share in (0.05, 0.5, 0.95))
+    low, middle, high = _quantiles(truth, [0.05, 0.5, 0.95], predictions.weights)
     size, predicted_size = (_size(each, predictions.weights) for each in (truth, predictions.predicted))
     return signs.but(low=low, middle=middle, high=high, size=size, predicted_size=predicted_size)
 
@@ -84,13 +84,14 @@ def _design_effect(truth: Array, codes: Ints) -> float:
 
 def _size(values: Floats, weights: Floats | None) -> float:
     """Of the larger ones, so that many zeros do not decide it."""
-    return _quantile(np.abs(values), 0.8, weights)
+    return _quantiles(np.abs(values), [0.8], weights)[0]
 
 
-def _quantile(values: Floats, share: float, weights: Floats | None) -> float:
-    return float(
-        np.quantile(values, share, method="linear" if weights is None else "inverted_cdf", weights=weights)
+def _quantiles(values: Floats, shares: list[float], weights: Floats | None) -> list[float]:
+    found = np.quantile(
+        values, shares, method="linear" if weights is None else "inverted_cdf", weights=weights
     )
+    return [float(each) for each in found]
 
 
 def _variance_left(sample: Sample) -> tuple[float, dict[str, float], float]:
@@ -109,9 +110,17 @@ def _variance_left(sample: Sample) -> tuple[float, dict[str, float], float]:
     if np.ptp(truth) == 0:
         return 0.0, {}, 1.0
     columns = [*(as_floats(column) for _, column in sample.columns.items()), sample.output]
-    steps = np.diff(truth[np.argsort(np.array(columns)[:, shuffled], axis=1, kind="stable")], axis=1)
+    steps = np.diff(truth[_stable_order(np.array(columns).take(shuffled, axis=1))], axis=1)
     *left, by_model = ((steps != 0 if predictions.n_classes else steps**2).mean(axis=1) / variance).tolist()
     return variance, dict(zip(sample.columns, left, strict=True)), by_model
+
+
+def _stable_order(lines: Floats) -> Ints:
+    """As a stable `argsort` of each line, in a third of the time: only the other kind has vector code."""
+    lines, length = np.fmin(lines, np.inf), lines.shape[1]  # blanks last, and equal to each other
+    order, ordered = lines.argsort(), np.sort(lines)
+    order[:, 1:] += np.cumsum(ordered[:, 1:] != ordered[:, :-1], axis=1) * length
+    return np.asarray(np.sort(order) % length)
 
 
 def _skill_when_renamed(predictions: Predictions) -> float | None:

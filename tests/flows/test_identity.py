@@ -8,7 +8,6 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from truegauge.data.future import far_ahead
 
 import truegauge as tg
 from support.projects import arrivals, customers

@@ -17,7 +17,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 from truegauge.data.columns import match_columns, unique_names
 from truegauge.data.limits import check_size, part_rows
 from truegauge.errors import InputError, unknown_name
-from truegauge_tasks.sources.grid import HEAD_ROWS, LastLine, Line, ReadOptions, collect, named, to_frames
+from truegauge_tasks.sources.delimited import Line
+from truegauge_tasks.sources.grid import HEAD_ROWS, LastLine, ReadOptions, collect, named, to_frames
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ARFF_ATTRIBUTE = re.compile(rf"\s*@attribute\s+({_QUOTED}|[^\s{{]+)", re.IGNORECASE)

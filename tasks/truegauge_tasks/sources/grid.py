@@ -18,22 +18,14 @@ from truegauge.data.limits import LONGEST_LINE, check_size, part_rows
 from truegauge.data.text import as_text
 from truegauge.errors import InputError
 from truegauge.wording import counted
-
-# In a tie the comma loses, since it also marks decimals.
-_SEPARATORS = "\t;|,"
-_FEW_LINES = 6
-_ENDINGS_KEPT = 1_000
+from truegauge_tasks.sources.delimited import POOL, SEPARATORS, Delimited, Line, Row
 
 # The default refuses long texts, and wide lines tried with the wrong separator.
 csv.field_size_limit(LONGEST_LINE)
 
-Row = list[str]
-Line = tuple[int, Row]  # a row with its line number
-
 HEAD_ROWS = 50  # the header is looked for in this many rows
 _CELLS_PER_CHUNK = 200_000
 _CELLS_KEPT_AS_TEXT = 1_000_000
-_POOL = pa.system_memory_pool()  # the default pool wastes a third on many small arrays
 _LONG_DECIMAL = r"^-?\d{1,6}\.\d{4}"
 
 
@@ -88,8 +80,8 @@ def read_delimited(text: Iterator[str], options: ReadOptions) -> Iterator[pd.Dat
     separator = separator or _find_separator(head, options.name_keys)
     # Between commas, a surplus field may be a decimal comma. R puts its row names in quotes.
     row_names = separator != "," or bool(re.match(r'"[^"]*",', head[min(1, len(head) - 1)]))
-    lines = _lines(chain(head, text), separator)
-    return to_frames(lines, options, row_names=row_names, compact=not options.in_parts)
+    source = Delimited(chain(head, text), separator)
+    return to_frames(source.rows(), options, row_names=row_names, source=source)
 
 
 def _find_separator(head: list[str], expect: Collection[str]) -> str:
@@ -105,46 +97,9 @@ def _find_separator(head: list[str], expect: Collection[str]) -> str:
         names = max((named(row, expect) for row in rows if len(row) > 1), default=0)
         return names, sum(len(row) == width for row in rows)
 
-    best = max(_SEPARATORS, key=fit)
+    best = max(SEPARATORS, key=fit)
     spaces_reveal_names = fit(best) == (0, 0) and fit(" ")[0] > 0
     return " " if spaces_reveal_names else best
-
-
-def _lines(text: Iterable[str], separator: str) -> Iterator[Line]:
-    """The rows, refusing a last one that was visibly cut short."""
-    last_line = "\n"
-
-    def watched() -> Iterator[str]:
-        nonlocal last_line
-        for last_line in text:  # noqa: UP028
-            yield last_line
-        yield "\n"  # gives an empty row, unless an open quote swallows it
-
-    reader = csv.reader(watched(), delimiter=separator, skipinitialspace=True)
-    row: Row = []
-    endings: set[str] = set()  # the last values of earlier rows
-    ending, start, end = None, 0, 0
-    for row in reader:
-        start, end = end + 1, reader.line_num
-        if row:
-            if ending is not None and (len(endings) < _ENDINGS_KEPT or not ending):
-                endings.add(ending)
-            ending = row[-1]
-            yield start, row
-    if row:
-        raise InputError(f"Line {start} opens a quote that is never closed.", "The file may be cut short.")
-    unfinished = not last_line.endswith(("\n", "\r", '"')) and last_line.strip(separator + " ")
-    if unfinished and start > _FEW_LINES and ending is not None and _is_cut(ending, endings):
-        raise InputError(
-            f"Line {start - 1} stops in its last value, as if the file were cut short or still being "
-            "written.",
-            "If the line is whole, end it with a line break.",
-        )
-
-
-def _is_cut(value: str, earlier: set[str]) -> bool:
-    """Whether a value is new, and the start of an earlier one. Of a number, that proves nothing."""
-    return value not in earlier and not value[-1:].isdigit() and any(e.startswith(value) for e in earlier)
 
 
 def is_blank(row: Row) -> bool:
@@ -166,12 +121,12 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 
 def to_frames(
-    lines: Iterable[Line], options: ReadOptions, *, row_names: bool = False, compact: bool = False
+    lines: Iterable[Line], options: ReadOptions, *, row_names: bool = False, source: Delimited | None = None
 ) -> Iterator[pd.DataFrame]:
     """Finds the header among the first rows, and reads the rows below it.
 
     With `row_names`, rows that are all one field longer than the header begin with R's row names.
-    With `compact`, a large table's columns of long decimals become floats, to save memory.
+    `source` is the text that the lines come from, if they are delimited.
     """
     filled = (line for line in lines if not is_blank(line[1]))
     head = list(islice(filled, HEAD_ROWS))
@@ -180,7 +135,7 @@ def to_frames(
     rows = [row for _, row in head]
     if not options.settings.header:
         numbered = [str(position + 1) for position in range(usual_width(rows))]
-        yield from collect(chain(head, filled), numbered, options, compact=compact)
+        yield from collect(chain(head, filled), numbered, options, source=source)
         return
     start = _header_position(rows, options.name_keys)
     names, below = rows[start], rows[start + 1 :]
@@ -192,7 +147,7 @@ def to_frames(
     # A row of units that has none, or a rule under the header. Real rows of dashes would not come just once.
     has_rule = len(names) > 1 and [at for at, row in enumerate(below) if _is_dashes(row)] == [0]
     body = chain(head[start + 1 + has_rule :], filled)
-    for frame in collect(body, names, options, rows[start], compact=compact):
+    for frame in collect(body, names, options, rows[start], source=source):
         unnamed = [column for column, name in zip(frame.columns, names, strict=True) if not name.strip()]
         empty = [column for column in unnamed if as_text(frame[column]).isna().all()]
         yield frame.drop(columns=empty) if empty else frame
@@ -204,25 +159,24 @@ def collect(
     options: ReadOptions,
     header: Row | None = None,
     *,
-    compact: bool = False,
+    source: Delimited | None = None,
 ) -> Iterator[pd.DataFrame]:
     """One frame, or one for each part. Built in chunks, so that few Python strings exist at once."""
     check_size(0, len(names))
     columns: list[list[pa.Array]] = [[] for _ in names]
-    count = 0
+    count, compact = 0, source is not None and not options.in_parts
 
     def frame() -> pd.DataFrame:
         return pd.DataFrame(dict(zip(unique_names(names), map(_joined, columns), strict=True)), copy=False)
 
-    for cells in _chunks(lines, len(names), header, options.ragged):
-        if options.in_parts and cells and count >= part_rows(len(names)):
+    for chunk in _chunks(lines, len(names), header, options.ragged, source):
+        if options.in_parts and len(chunk[0]) and count >= part_rows(len(names)):
             yield frame()
             columns, count = [[] for _ in names], 0
-        count += len(cells) // len(names)
+        count += len(chunk[0])
         check_size(count, len(names))
         large = compact and count * len(names) > _CELLS_KEPT_AS_TEXT
-        for position, chunks in enumerate(columns):
-            text = pa.array(cells[position :: len(names)], pa.large_string(), memory_pool=_POOL)
+        for chunks, text in zip(columns, chunk, strict=True):
             chunks.append(_compacted(text) if large else text)
     yield frame()
 
@@ -252,8 +206,12 @@ def _joined(chunks: list[pa.Array]) -> pd.api.extensions.ExtensionArray:
 
 
 def _chunks(
-    lines: Iterable[Line], width: int, header: Row | None, ragged: dict[int, str] | None
-) -> Iterator[Row]:
+    lines: Iterable[Line],
+    width: int,
+    header: Row | None,
+    ragged: dict[int, str] | None,
+    source: Delimited | None,
+) -> Iterator[list[pa.Array]]:
     cells: Row = []
     size = min(max(_CELLS_PER_CHUNK, 200 * width), part_rows(width) * width)
     done, last_row_error = 0, None
@@ -274,11 +232,21 @@ def _chunks(
             row = row[:width]
         cells += row
         if len(cells) >= size:
-            yield cells
-            cells, done = [], done + len(cells) // width
+            yield _columns(cells, width)
+            count = len(cells) // width
+            cells, done = [], done + count
+            while source and (columns := source.plain_columns(number, count, width, header)):
+                yield columns
+                done, last_row_error = done + count, None
     if last_row_error is not None:  # the rest of that line may be on its way
         raise last_row_error
-    yield cells
+    yield _columns(cells, width)
+
+
+def _columns(cells: Row, width: int) -> list[pa.Array]:
+    return [
+        pa.array(cells[position::width], pa.large_string(), memory_pool=POOL) for position in range(width)
+    ]
 
 
 def _ragged(line: int, fields: int, width: int) -> InputError:

@@ -221,3 +221,36 @@ def test_written_text_is_never_a_formula(tmp_path):
     assert lines == ["'=a,n", "'=1+1,-1", "'@x,-1", "-1,-1", "'-1+A1,-1", ",-1"]
     with pytest.raises(InputError, match=r"\.csv"):
         write_table([TABLE], tmp_path / "o.doc")
+
+
+ODD_LINES = ['7,"a, ""b"""\n', '7,"a\nb"\n', '7,"a\n', '7, "a,b"\n', "7\n", "7,a,b\n", ",\n", "\n", "x,y\n"]
+ODD_LINES += ["7,ye", "\ufeff7,a\n", "7,a\0b\n"]
+
+
+@pytest.mark.parametrize("at", [199, 200, 399, 400, 500, 999])
+@pytest.mark.parametrize("odd", ODD_LINES)
+def test_a_long_file_reads_the_same_with_arrow_as_line_by_line(read, monkeypatch, odd, at):
+    lines = [f"{number},{'yes' if number == 300 else 'no'}\n" for number in range(1000)]
+    lines[at] = odd
+
+    def outcome(cells_per_chunk):
+        monkeypatch.setattr("truegauge_tasks.sources.grid._CELLS_PER_CHUNK", cells_per_chunk)
+        try:
+            return read("".join(["x,y\n", *lines])).to_dict("list")
+        except InputError as error:
+            return str(error)
+
+    assert outcome(400) == outcome(10**6)  # Python's reader always takes the first chunk
+
+
+@pytest.mark.parametrize("separator, name", [(",", "o.csv"), ("\t", "o.tsv")])
+def test_text_is_written_as_pandas_writes_it(tmp_path, separator, name):
+    table = TABLE.assign(
+        extreme=[-0.0, 1e-5, 1e-4, 123456789012.0, 1e22, -np.inf],
+        text=pd.array(['a "b"', "c\td", "e\nf", "", None, " g"], "str"),
+        count=pd.array([1, None] * 3, "Int64"),
+        at=TABLE["seen"].dt.tz_localize("UTC"),
+    )
+    for columns in (table, table[["price"]]):
+        write_table([columns], tmp_path / name)
+        assert (tmp_path / name).read_bytes().decode() == columns.to_csv(index=False, sep=separator)

@@ -3,15 +3,19 @@
 import bz2
 import gzip
 import lzma
+import os
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from truegauge.arrays import Floats
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.files import list_files
@@ -19,6 +23,7 @@ from truegauge_tasks.sources.spool import Spool
 
 _FORMATS = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 _COMPRESSIONS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_ROWS_AT_ONCE = 50_000
 _FORMULA = r"[=+\-@\t\r]"
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 
@@ -91,9 +96,38 @@ def _write_text(parts: Iterator[pd.DataFrame], path: Path, suffix: str, encoding
                 if len(part):
                     part.to_json(file, orient="records", lines=True, date_format="iso", double_precision=15)
                 continue
-            safe = pd.DataFrame({name: _defused(series) for name, series in part.items()})
-            header = number == 0 and _defused(pd.Series(part.columns, dtype="str")).tolist()
-            safe.to_csv(file, index=False, header=header, sep="\t" if suffix == ".tsv" else ",")
+            separator = "\t" if suffix == ".tsv" else ","
+            if number == 0:
+                file.write(_delimited(pd.DataFrame([part.columns], dtype="str"), separator))
+            for start in range(0, len(part), _ROWS_AT_ONCE):
+                file.write(_delimited(part[start : start + _ROWS_AT_ONCE], separator))
+
+
+def _delimited(rows: pd.DataFrame, separator: str) -> str:
+    """As `to_csv` writes them, which is several times slower. Arrow's writer would quote all text."""
+    columns = [_cells(series, separator) for _, series in rows.items()]
+    lines = pc.binary_join_element_wise(*columns, separator, null_handling="replace")
+    lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # or a lone blank cell would be no row
+    return os.linesep.join([*lines.to_pylist(), ""])
+
+
+def _cells(series: pd.Series, separator: str) -> pa.Array:
+    if series.dtype in ("float64", "Float64", "double[pyarrow]"):
+        return _float_cells(series.to_numpy(float, na_value=np.nan))
+    codes, distinct = series.factorize()
+    text = _defused(pd.Series(distinct)).astype("str")
+    needs_quotes = text.str.contains(f'["\r\n{separator}]')
+    text[needs_quotes] = '"' + text[needs_quotes].str.replace('"', '""') + '"'
+    return pa.array(text, pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
+def _float_cells(values: Floats) -> pa.Array:
+    """Arrow gives Python's digits, but not its `.0` or its exponents."""
+    text = pa.array(values, from_pandas=True).cast(pa.string())
+    is_plain = (values == 0) | ((abs(values) >= 1e-4) & (abs(values) < 1e10))
+    is_whole, is_extreme = is_plain & (values == np.floor(values)), ~is_plain & ~np.isnan(values)
+    text = pc.replace_with_mask(text, is_whole, pc.binary_join_element_wise(text.filter(is_whole), ".0", ""))
+    return pc.replace_with_mask(text, is_extreme, pa.array(values[is_extreme].astype(str), pa.string()))
 
 
 def _defused(series: pd.Series) -> pd.Series:

@@ -1,6 +1,6 @@
 """Scores a table on request."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -48,14 +48,17 @@ def score_table(
         serving.append(refits.load(work, state.challenger.version))
 
     def scored() -> Iterator[pd.DataFrame]:
-        done = 0
+        done, started = 0, []
         with Scorer(work, serving) as scorer:
             all_parts = without_totals(_gathered(chain([first], parts)), "the input", notes)
             for number, (cells, last) in enumerate(all_parts):
                 if number or not last:
                     work.progress("Scoring", done, 0)
                 done += len(cells)
-                yield _predicted(work, production, scorer, serving, cells)
+                started.append(_start(work, production, scorer, serving, cells))
+                if number:  # a cluster now has the next part to go on with
+                    yield started.pop(0)()
+            yield started.pop()()
         notes.extend(scorer.notes)
 
     return scored(), production.champion
@@ -74,9 +77,10 @@ def _gathered(parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     yield pd.concat(waiting)
 
 
-def _predicted(
+def _start(
     work: Workspace, production: Production, scorer: Scorer, serving: list[int], cells: pd.DataFrame
-) -> pd.DataFrame:
+) -> Callable[[], pd.DataFrame]:
+    """Starts to score the rows. The function that is returned gives their predictions."""
     schema = production.schema
     keys = schema.key_columns
     served_by, arms = np.full(len(cells), production.champion), {}
@@ -87,14 +91,18 @@ def _predicted(
         arms["arm"] = production.arms(units, serving[1])
         served_by[arms["arm"] == "challenger"] = serving[1]
     table = Table.of(cells, schema)
-    parts = [] if len(cells) else [answers(work.predictors[production.champion], table)]
-    for version in serving:
-        rows = table.take(np.flatnonzero(served_by == version))
-        for batch, outputs in scorer.score(rows, partial(_answers_of, version), SetAside(0)):
-            parts.append(outputs[version].set_axis(batch.cells.index))
-    scores = pd.concat(parts).sort_index().assign(model_version=served_by, **arms)
-    kept = [column for column in match_columns(cells.columns, keys).values() if column not in scores]
-    return cells[kept].join(scores)
+    tables = {version: table.take(np.flatnonzero(served_by == version)) for version in serving}
+    started = {v: scorer.start(rows, partial(_answers_of, v), SetAside(0)) for v, rows in tables.items()}
+
+    def predicted() -> pd.DataFrame:
+        parts = [] if len(cells) else [answers(work.predictors[production.champion], table)]
+        for version, scored in started.items():
+            parts += [outputs[version].set_axis(batch.cells.index) for batch, outputs in scored()]
+        scores = pd.concat(parts).sort_index().assign(model_version=served_by, **arms)
+        kept = [column for column in match_columns(cells.columns, keys).values() if column not in scores]
+        return cells[kept].join(scores)
+
+    return predicted
 
 
 def _answers_of(version: int, predictors: Mapping[int, Predictor], table: Table) -> Outputs:

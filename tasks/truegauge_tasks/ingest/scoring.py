@@ -22,6 +22,7 @@ from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import detail
 
 Outputs = dict[int, pd.DataFrame]  # by version
+Scored = list[tuple[Table, Outputs]]  # the rows that can be scored, in batches
 ScoreFunction = Callable[[Mapping[int, Predictor], Table], Outputs]
 
 BATCH_ROWS = 50_000
@@ -63,12 +64,20 @@ class Scorer:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def score(self, table: Table, score: ScoreFunction, bad: SetAside) -> list[tuple[Table, Outputs]]:
-        """The rows that can be scored, in batches, each with its outputs."""
+    def score(self, table: Table, score: ScoreFunction, bad: SetAside) -> Scored:
+        return self.start(table, score, bad)()
+
+    def start(self, table: Table, score: ScoreFunction, bad: SetAside) -> Callable[[], Scored]:
+        """Sets the cluster to work. The function that is returned waits for it, and scores the rest here."""
         workers = self._workers() if len(table) >= 2 * FEWEST_ROWS_SENT else []
         size = _batch_size(len(table), len(workers))
         parts = [table.take(slice(start, start + size)) for start in range(0, len(table), size)]
-        answers = self._from_cluster(score, table, parts, workers) if workers else {}
+        futures = [self._send(score, part, worker) for part, worker in zip(parts, cycle(workers))]
+        return lambda: self._completed(self._from_cluster(score, table, parts, futures), score, parts, bad)
+
+    def _completed(
+        self, answers: dict[int, Outputs], score: ScoreFunction, parts: list[Table], bad: SetAside
+    ) -> Scored:
         scored = []
         for number, part in enumerate(parts):
             outputs = answers.get(number)
@@ -106,10 +115,9 @@ class Scorer:
         return workers
 
     def _from_cluster(
-        self, score: ScoreFunction, table: Table, parts: list[Table], workers: list[str]
+        self, score: ScoreFunction, table: Table, parts: list[Table], futures: list[Any]
     ) -> dict[int, Outputs]:
         """By the batch's number. The first rows of each are scored here too, all in one call, as a check."""
-        futures = [self._send(score, part, worker) for part, worker in zip(parts, cycle(workers))]
         fetched = enumerate(self._fetch(future) for future in futures)
         answers = {number: outputs for number, outputs in fetched if outputs is not None}
         if not answers:

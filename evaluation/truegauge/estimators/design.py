@@ -163,10 +163,9 @@ class DesignMatrix:
     def grams(self, weights: Floats, block: slice = slice(None), *, rough: bool = False) -> Floats:
         """Weighted sums of products of base columns, over a block of rows. `rough` ones may have 32 bits."""
         if self.cheap_grams:
-            products, position = self._products
-            if rough:
-                products, weights = self._rough_products, weights.astype(np.float32)
-            return np.asarray(weights @ products[:, block].T).take(position, axis=1)
+            products = self._rough_products if rough else self._products
+            sums = weights.astype(products.dtype, copy=False) @ products[:, block].T
+            return np.asarray(sums.take(self._product_positions, axis=1))
         base, result = self.base[:, block], np.zeros((len(weights), len(self.base), len(self.base)))
         for part in _blocks(base.shape[1], len(base)):
             for gram, roots in zip(result, np.sqrt(weights[:, part]), strict=True):
@@ -175,18 +174,17 @@ class DesignMatrix:
         return result
 
     @cached_property
-    def _products(self) -> tuple[Floats, Ints]:
-        """Every product of two columns, so that one matrix product gives all resamples' grams."""
-        index = np.arange(len(self.base))
-        starts = index.cumsum()
-        products = np.empty((starts[-1] + len(index), self.base.shape[1]))
-        for column, start in enumerate(starts):
-            np.multiply(self.base[: column + 1], self.base[column], out=products[start : start + column + 1])
-        return products, starts[np.maximum.outer(index, index)] + np.minimum.outer(index, index)
+    def _products(self) -> Floats:
+        return _pairwise_products(self.base)
 
     @cached_property
     def _rough_products(self) -> Array:
-        return self._products[0].astype(np.float32)
+        return _pairwise_products(self.base.astype(np.float32))
+
+    @cached_property
+    def _product_positions(self) -> Ints:
+        index = np.arange(len(self.base))
+        return np.asarray(index.cumsum()[np.maximum.outer(index, index)] + np.minimum.outer(index, index))
 
     def project(self, linear: Floats, rows: Ints | None, squared: Floats | None = None) -> Floats:
         """Coefficients (outputs by resamples by base columns) applied to each resample's rows, or to all."""
@@ -249,6 +247,15 @@ class DesignMatrix:
         maps = self.maps(counts)
         features = self.base.T @ maps.matrix[0, :, 1:]
         return (features[train], features[asked]) if maps.exact[0] else None
+
+
+def _pairwise_products(base: Array) -> Array:
+    """Every product of two columns, so that one matrix product gives all resamples' grams."""
+    starts = np.arange(len(base)).cumsum()
+    products = np.empty((starts[-1] + len(base), base.shape[1]), base.dtype)
+    for column, start in enumerate(starts):
+        np.multiply(base[: column + 1], base[column], out=products[start : start + column + 1])
+    return products
 
 
 def mapped(vectors: Floats, matrices: Floats) -> Floats:

@@ -92,24 +92,29 @@ def _first_firing(values: Floats, variances: Floats, rule: DropRule, start: int)
     scatter = np.sqrt(((squares[ends] - squares[splits]) / spans - mean**2).clip(0) / (spans - 1))
     # A window that happens to hold no errors reports no variance, hence the maximum.
     noise = np.maximum((sampling[ends] - sampling[splits]) / spans, usual[splits]) / spans
-    swings = wander(x, usual[splits], splits, ends)
     z = -scipy.special.ndtri(rule.alpha / _TESTS_A_YEAR)
 
-    def error(count: Ints | int, excused: Floats) -> Floats:
+    def error(count: Ints | int, excused: Floats | float) -> Floats:
         """The standard error of the gap between each span and the first `count` windows."""
         variance: Floats = noise + usual[count] / count + excused * (share[spans] + share[count])
         return np.sqrt(variance)
 
     least = rule.tolerance * np.abs(before) + _AGREEMENT * scatter + 1e-9 * abs(centre)  # and rounding
-    limit = before + np.maximum(least, z * error(splits, swings))
-    if rule.has_ideal:
-        level = baseline[rule.reference]
-        far = _CEILING * abs(level) * np.sqrt(np.maximum(_CEILING_SPAN / spans, 1))
-        # Near the ideal that is a tiny step, so wander as large as the sampling error is still excused.
-        sure = z * error(rule.reference, np.minimum(swings, usual[rule.reference]))
-        limit = np.minimum(limit, level + np.maximum(least, np.maximum(far, sure)))
 
-    firing = (after > limit).any(axis=0)
+    def fires(swings: Floats | float) -> Array:
+        """For each window, where wander has that variance."""
+        limit = before + np.maximum(least, z * error(splits, swings))
+        if rule.has_ideal:
+            level = baseline[rule.reference]
+            far = _CEILING * abs(level) * np.sqrt(np.maximum(_CEILING_SPAN / spans, 1))
+            # Near the ideal that is a tiny step, so wander as large as the sampling error is still excused.
+            sure = z * error(rule.reference, np.minimum(swings, usual[rule.reference]))
+            limit = np.minimum(limit, level + np.maximum(least, np.maximum(far, sure)))
+        return np.asarray((after > limit).any(axis=0))
+
+    if not fires(0).any():  # wander can only excuse, and takes most of the time to measure
+        return None
+    firing = fires(wander(x, usual[splits], splits, ends))
     return int(ends[firing.argmax()]) - 1 if firing.any() else None
 
 

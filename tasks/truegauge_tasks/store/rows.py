@@ -129,12 +129,7 @@ def relabel(db: Transaction, found: pd.DataFrame, labels: Array) -> int:
     changed = pd.notna(labels) & (found["label"].to_numpy() != labels)
     if not changed.any():
         return 0
-    positions = found["position"].to_numpy(np.int64)[changed]
-    db.execute(
-        rows.update().where(rows.c.position == sa.bindparam("at")).values(label=sa.bindparam("to")),
-        [{"at": at, "to": to} for at, to in zip(positions.tolist(), labels[changed], strict=True)],
-    )
-    mark_stale(db, np.sort(positions))
+    _change(db, rows.c.label, found["position"].to_numpy(np.int64)[changed], labels[changed])
     return int(found["label"][changed].isna().sum())
 
 
@@ -150,13 +145,23 @@ def chances(db: Transaction, start: int, stop: int) -> Floats:
 
 def set_chances(db: Transaction, positions: Array, values: Floats) -> None:
     """NaN empties a row's chance."""
-    change = (
-        rows.update().where(rows.c.position == sa.bindparam("at")).values(label_chance=sa.bindparam("to"))
-    )
-    pairs = zip(positions.tolist(), np.where(np.isnan(values), None, values), strict=True)  # type: ignore[call-overload]
     if len(positions):
-        db.execute(change, [{"at": at, "to": to} for at, to in pairs])
-        mark_stale(db, np.sort(positions))
+        _change(db, rows.c.label_chance, positions, np.where(np.isnan(values), None, values))  # type: ignore[call-overload]
+
+
+def _change(db: Transaction, column: sa.Column[Any], positions: Array, values: Array) -> None:
+    """Straight to the driver and in the table's order, which is several times as fast."""
+    order = np.argsort(positions, kind="stable")
+    cells, places = values[order].tolist(), positions[order].tolist()
+    if db.dialect.name == "sqlite":
+        change = f"UPDATE rows SET {column.name} = ? WHERE position = ?"
+        db.exec_driver_sql(change, list(zip(cells, places, strict=True)))
+    else:
+        given = f"unnest(%s::{column.type.compile(db.dialect)}[], %b::bigint[]) AS given (cell, place)"
+        db.exec_driver_sql(
+            f"UPDATE rows SET {column.name} = cell FROM {given} WHERE position = place", (cells, places)
+        )
+    mark_stale(db, positions[order])
 
 
 def label_the_rest(db: Transaction, start: int, stop: int, label: str) -> int:

@@ -3,6 +3,7 @@
 import itertools
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
@@ -70,6 +71,13 @@ def test_cursors_read_rows_and_labels_from_the_database_that_is_also_the_store(p
     insert(database, "outcomes", rows[50:][["id", "y", "at"]])
     done = project.run("monitor")
     assert (done["scored"], done["labelled"], done["windows"], done["problems"]) == (200, 250, 1, [])
+
+
+def test_label_chances_are_stored_in_postgresql(project, database):
+    project.train(customers(500), store={"url": database}, production={"label_chance": "chance"})
+    project.feed(arrivals(200).assign(chance=np.resize([1, 0.5], 200)))
+    [window] = project.run("status")["latest_windows"]
+    assert window["effective"] == pytest.approx(300**2 / 500)
 
 
 def test_session_pooling_works_and_transaction_pooling_is_refused(project, postgresql):

@@ -100,13 +100,14 @@ def _split(lines: deque[str], separator: str, width: int) -> list[pa.Array] | No
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=min(len(text), 1 << 30)),
             arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            memory_pool=POOL,
         )
     except pa.ArrowInvalid:
         return None
-    columns = [column.chunk(0) for column in table.combine_chunks(POOL).columns]
+    if len(table) != len(lines):
+        return None
+    columns = [pa.concat_arrays(column.chunks, POOL) for column in table.columns]  # copies without spare room
     is_padded = b" " in text and any(pc.starts_with(column, " ").true_count for column in columns)
-    return columns if len(table) == len(lines) and not is_padded else None
+    return None if is_padded else columns
 
 
 def _are_data(columns: list[pa.Array], header: Row | None) -> bool:
@@ -115,4 +116,4 @@ def _are_data(columns: list[pa.Array], header: Row | None) -> bool:
         pc.equal(column, name).true_count for column, name in zip(columns, header, strict=False)
     ):
         return False
-    return any(not pc.match_substring_regex(column, r"[\pL\pN]").false_count for column in columns)
+    return any(not pc.match_substring_regex(column, "[0-9A-Za-z]").false_count for column in columns)

@@ -148,8 +148,10 @@ def _windows(db: Transaction, version_column: str | None) -> tuple[pd.DataFrame,
         line |= {"excluded": record.number in excluded}
         line |= {name: reading.value for name, reading in record.metrics.items()}
         lines.append(line | {f"mean_{name}": reading.value for name, reading in record.business.items()})
-        arrived = batches.arrival(db, window.start) or window.measured
-        times.append(record.first_time.timestamp() if record.first_time else arrived)
+        if record.first_time:
+            times.append(record.first_time.timestamp())
+        else:
+            times.append(batches.arrival(db, window.start) or window.measured)
     return pd.DataFrame(lines, columns=None if lines else ["window"]), _moments(times)
 
 

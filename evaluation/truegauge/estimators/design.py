@@ -51,7 +51,7 @@ _MOST_LEVELS = 2 * MOST_COLUMNS
 _MOST_BASE_COLUMNS = 400
 _MOST_ADDED_CELLS = 50_000_000  # for one-hot and missing-value columns
 _MOST_PRODUCTS = 4_000_000
-_CACHED_CELLS = 2**15
+_CACHED_CELLS = 2**16
 _ROUNDING = 1e-13  # of a variance computed from sums of squares
 
 

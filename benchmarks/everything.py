@@ -186,7 +186,7 @@ def project_lines(root: Path, chosen: list[str], postgresql: str | None) -> Iter
 
 def lines(root: Path, chosen: list[str], postgresql: str | None) -> Iterator[Line]:
     if "demo" in chosen:
-        yield "demo", ["", ""], [command_cost(root, "demo")] * 2
+        yield "demo", ["its one size", "the same run"], [command_cost(root, "demo")] * 2
     for name, (work, *pairs) in (COMMANDS | FUNCTIONS).items():
         for pair in pairs if name in chosen else ():
             if name in COMMANDS:

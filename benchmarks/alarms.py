@@ -28,8 +28,7 @@ from truegauge.metrics.predictions import Predictions
 from truegauge.metrics.registry import get_metric
 from truegauge.metrics.score import score_blocks
 from truegauge.monitoring.columns.drift import make_profile
-from truegauge.monitoring.windows.history import History, measure_windows
-from truegauge.report.pages.monitor import monitor_page
+from truegauge.monitoring.windows.history import measure_windows
 
 YEAR = 365
 # NannyML pins old libraries, so it runs in an interpreter of its own.
@@ -217,9 +216,7 @@ def speed(rows=1_000_000, size=500):
     )
     six, windows = _timed(measure)
     np.testing.assert_allclose([[each.value for each in w.metrics.values()] for w in windows], expected)
-    full, windows = _timed(lambda: measure(profile=profile, segments=["plan"], business=["x0"]))
-    history = History(get_metric("roc_auc"), windows, [0.79] * len(windows))
-    drawing, page = _timed(lambda: monitor_page(history, name="benchmark"))
+    full, _ = _timed(lambda: measure(profile=profile, segments=["plan"], business=["x0"]))
     alarm, _ = _timed(lambda: [tg.detect_drop(*year[:2], metric="roc_auc") for _ in range(1000)])
     table(
         [f"{rows:,} rows in {len(cuts):,} windows", "Time"],
@@ -227,7 +224,6 @@ def speed(rows=1_000_000, size=500):
             ["Six metrics, a loop over scikit-learn", f"{loop:.1f} s"],
             ["Six metrics with their variances, as window records", f"{six:.2f} s ({loop / six:.0f}x)"],
             ["The same with drift of 20 features, 5 segments and a business column", f"{full:.2f} s"],
-            [f"The page ({len(page) / 1000:.0f} kB)", f"{drawing:.1f} s"],
             ["`detect_drop` on 365 windows", f"{alarm:.2f} ms"],
         ],
     )

@@ -15,7 +15,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from sklearn.metrics import roc_auc_score
 
+from support import situations
+from support.foreign import old_python
 from support.projects import arrivals, customers, kinds
 from support.situations import SITUATIONS, orders, production, with_hint, with_scores
 
@@ -26,7 +29,17 @@ STORE = ".truegauge/shop.store.db"
 DESIGN = {"source": "log.csv", "arm": "arm", "control": "a", "metrics": ["y"], "planned_units": 4000}
 STORE_AS = os.environ.get("TRUEGAUGE_STORE_AS")
 
-when_storing = pytest.mark.skipif(not STORE_AS, reason="only when a release changes a format")
+HOME = "/srv/shop"  # where a stored project says that it was
+
+
+@pytest.fixture
+def storing(monkeypatch):
+    if not STORE_AS:
+        pytest.skip("only when a release changes a format")
+    monkeypatch.setenv("TRUEGAUGE_ACTOR", "maria")
+
+
+when_storing = pytest.mark.usefixtures("storing")
 
 
 def without_ids(rows):
@@ -60,7 +73,13 @@ def dump(project):
 def save(stored, file):
     file.parent.mkdir(exist_ok=True)
     with lzma.open(file, "xt") as new:  # never over an existing file
-        json.dump(stored, new)
+        new.write(json.dumps(stored).replace(str(Path.cwd()), HOME))
+
+
+def lasting_status(project):
+    """A later release may judge the same facts by more rules, and in other words."""
+    worded = {"condition", "verdict", "reasons", "next_step", "notes", "next_refresh", "warnings", "report"}
+    return {key: value for key, value in project.run("status").items() if key not in worded}
 
 
 def probe_scores(project):
@@ -77,6 +96,8 @@ def test_store_this_release(project):
         experiments={"button": DESIGN | {"split": {"a": 0.5, "b": 0.5}}},
     )
     project.write("incoming/rows.csv", deliveries())
+    project.run("monitor")
+    project.run("accept", "--note", "the rule was reversed")
     assert project.run("monitor")["champion"] == 2
     project.write("new.csv", deliveries()[:5])
     project.run("predict", "new.csv", "--output", "scores.csv")
@@ -85,7 +106,7 @@ def test_store_this_release(project):
         "files": {
             name: (project.folder / name).read_text() for name in ("truegauge.toml", "incoming/rows.csv")
         },
-        "status": project.run("status") | {"report": None},
+        "status": lasting_status(project),
         "probabilities": pd.read_csv(project.folder / "scores.csv").probability.tolist(),
     }
     save(stored, STORED / f"{STORE_AS}.json.xz")
@@ -99,10 +120,14 @@ def test_store_this_situation(project, situation):
     if probe is not None:
         project.write("probe.csv", probe)
         stored["scores"] = probe_scores(project)
-    files = [project.folder / "truegauge.toml", *project.folder.rglob("*.csv")]
+    files = [
+        project.folder / "truegauge.toml",
+        *project.folder.glob("*.csv"),
+        *project.folder.glob("*/*.csv"),
+    ]
     stored["files"] = {file.relative_to(project.folder).as_posix(): file.read_text() for file in files}
     stored["store"] = dump(project)
-    stored["status"] = project.run("status") | {"report": None}
+    stored["status"] = lasting_status(project)
     if stored["status"]["shadow"]:
         project.run("rollback")
         stored["scores_after_rollback"] = probe_scores(project)
@@ -348,3 +373,111 @@ def test_the_card_of_a_releases_version_says_what_was_not_stored(project):
     restore(project, STORED / "0003/approval.json.xz")
     page = Path(project.run("card")["report"]).read_text()
     assert "did not store how" in page and "a release that recorded none" in page and "In production" in page
+
+
+def exported(project, what):
+    project.run("export", what, "--output", "exported.csv")
+    return pd.read_csv(project.folder / "exported.csv")
+
+
+def test_a_model_in_another_interpreter_waits_until_it_is_told_where_that_has_moved(project):
+    python, was = old_python(), f"{HOME}/model-env/bin/python"
+    stored = restore(project, STORED / "0004/interpreter.json.xz")
+    project.write("incoming/new.csv", production(70, seed=2))
+    assert f"truegauge move --python {was}=NEW" in project.cli("monitor").err
+
+    assert project.run("move", "--python", f"{was}={python}")["versions"] == 1
+    assert_predicts(project, stored["scores"])
+    outcome = project.run("monitor")
+    assert [outcome[key] for key in ("scored", "windows", "problems", "champion")] == [70, 1, [], 1]
+
+
+def test_a_sheet_that_is_half_back_keeps_its_chances_and_takes_the_rest(project):
+    [before] = caught_in(project, "0004/sampled")["status"]["latest_windows"]
+    rows, sheet = situations.payments(400, seed=1), pd.read_csv("labels/sheet.csv")
+    situations.fill_in("labels/sheet.csv", rows)
+    outcome = project.run("monitor")
+    assert [outcome[key] for key in ("labelled", "unmatched_labels", "problems")] == [80, 0, []]
+    assert project.run("status")["latest_windows"][0]["effective"] > 1.5 * before["effective"]
+
+    project.run("sample", "--rows", 60, "--output", "labels/second.csv")
+    assert not pd.read_csv("labels/second.csv").id.isin(sheet.id).any()
+
+    # Once all that can have a label do, only the chances that came with the rows are left.
+    project.feed(rows[rows.chance == 1][["id", "y"]], "labels")
+    window = project.run("status")["latest_windows"][0]
+    known = exported(project, "predictions")[: window["rows"]].dropna(subset="label")
+    weighted = roc_auc_score(known.label, known.probability, sample_weight=1 / rows.chance[known.index])
+    assert window["metrics"]["roc_auc"]["value"] == pytest.approx(weighted)
+
+
+def test_erased_rows_stay_out_of_files_that_come_again_and_of_new_ones(project):
+    caught_in(project, "0004/erased")
+    project.write("incoming/again.csv", pd.read_csv("incoming/0001.csv")[::-1])
+    new = situations.with_emails(production(73, seed=2), situations.ERASED_IDS[0])
+    assert project.feed(new)["scored"] == 73 - 3
+    assert project.run("evaluate")["rows"] == (400 - 3) + (130 - 3) + (73 - 3)
+
+    with closing(sqlite3.connect(project.folder / STORE)) as db:
+        parts = db.execute("SELECT content FROM batches UNION ALL SELECT content FROM blobs").fetchall()
+    kept = dump(project) + "".join(pd.read_parquet(io.BytesIO(part)).to_csv() for (part,) in parts)
+    assert "p2-0@example.org" in kept
+    assert not [each for each in (*situations.ERASED_IDS, situations.ERASED_EMAIL) if each in kept]
+
+
+def test_safeguards_stay_in_force_and_the_record_says_who_and_why(project, monkeypatch):
+    caught_in(project, "0004/erased")
+    assert "accept --settings" in project.run("status")["next_step"]
+    project.feed(production(70, seed=2))
+    done = project.run("evaluate")
+    assert (kinds(done), done["champion"]) == (["safeguard", "hold"], 1)
+
+    monkeypatch.setenv("TRUEGAUGE_ACTOR", "omar")
+    [accepted] = project.run("accept", "--settings", "--note", "review 114")["actions"]
+    assert all(name in accepted["reason"] for name in ("promotion.mode", "retrain.gate", "alarm.tolerance"))
+    noted = exported(project, "actions").dropna(subset="note")
+    assert [*zip(noted.actor, noted.note, strict=True)] == [
+        ("maria", "request 17"),
+        ("maria", "request 18"),
+        ("omar", "review 114"),
+    ]
+
+
+def test_inverted_labels_hold_the_refresh_until_they_are_corrected(project):
+    assert caught_in(project, "0004/spoiled")["status"]["retrains"] == 1
+    project.write("incoming/0002.csv", production(200, seed=2))
+    project.write("incoming/0003.csv", production(200, seed=3))
+    outcome = project.run("monitor")
+    assert [outcome[key] for key in ("corrected", "broken_columns", "alarm")] == [400, [], False]
+    assert project.feed(production(100, seed=4))["champion"] == 3
+
+
+def test_the_hold_on_inverted_labels_counts_the_windows_before_the_upgrade(project):
+    restore(project, STORED / "0004/spoiled.json.xz")
+    assert kinds(project.feed(situations.inverted(production(300, seed=4)))) == []
+    outcome = project.feed(situations.inverted(production(100, seed=5)))
+    assert "new_normal" in kinds(outcome) and outcome["champion"] == 3
+
+
+def test_the_forecasting_learners_load_from_their_files(project):
+    stored = restore(project, STORED / "0004/forecast.json.xz")
+    if stored["scikit-learn"] != sklearn.__version__:
+        pytest.skip("another scikit-learn may have to refit these")
+    before = actions_on_record(project)
+    assert_predicts(project, stored["scores"])
+    assert project.run("rollback")["champion"] == 2
+    assert_predicts(project, stored["scores_after_rollback"])
+    assert project.run("promote", 1)["champion"] == 1
+    naive = pd.read_csv(io.StringIO(probe_scores(project))).prediction
+    assert naive.tolist() == pd.read_csv("probe.csv").last_week.tolist()
+    assert actions_on_record(project) == [*before, ("rollback",), ("promote",)]
+
+
+def test_a_forecast_goes_on_with_its_predecessor_in_shadow(project):
+    stored = restore(project, STORED / "0004/forecast.json.xz")
+    assert_predicts(project, stored["scores"])
+    read_every_file_again(project)
+    outcome = project.feed(situations.sales(70, first_day=370))
+    assert [outcome[key] for key in ("scored", "windows", "problems")] == [70, 1, []]
+    project.run("rollback")
+    assert_predicts(project, stored["scores_after_rollback"])

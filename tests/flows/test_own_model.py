@@ -16,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 from support import zoo
 from support.foreign import PICKLED, old_python, save
 from support.projects import arrivals, customers, kinds
+from support.situations import OLD_BOOSTING
 from truegauge.data.schema import Schema
 from truegauge.data.table import Table
 from truegauge.models.foreign import Contract, Foreign
@@ -193,18 +194,6 @@ def test_a_worker_that_dies_hangs_or_is_deleted_is_the_models_problem(bare, monk
     assert "Nothing was moved" in bare.cli("move", "--python", f"{first}=/bin/false").err
     assert bare.run("move", "--python", f"{first}={second}")["versions"] == 1
     assert_all_are_scored(bare)
-
-
-OLD_BOOSTING = """
-import mlflow, pandas as pd
-from sklearn.ensemble import GradientBoostingClassifier
-
-rows = pd.read_csv("history.csv")
-model = GradientBoostingClassifier(n_estimators=10).fit(rows[["a", "b"]], rows["y"])
-mlflow.sklearn.save_model(model, "old", pip_requirements=["scikit-learn"])
-rows = pd.read_csv("reference.csv")
-rows.assign(own=model.predict_proba(rows[["a", "b"]])[:, 1]).to_csv("reference.csv", index=False)
-"""
 
 
 def test_a_model_of_old_libraries_runs_where_it_was_made(bare):

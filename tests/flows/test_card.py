@@ -4,6 +4,7 @@ import re
 from html import unescape
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -114,3 +115,19 @@ def test_a_model_from_elsewhere_is_scored_on_its_reference_rows(project, origin)
     else:
         assert "Model card of y" in text
         assert "<title>y: monitoring" in Path(project.run("status")["report"]).read_text()
+
+
+def test_a_failing_group_is_among_the_first_figures_and_a_fall_heads_the_card(project):
+    def few_in_north(rows):
+        return rows.assign(region=np.where(rows.index % 25 == 0, "north", "south"))
+
+    project.train(few_in_north(customers(600)), data={"segments": ["region"]}, retrain={"on_alarm": False})
+    assert "where region is" not in card_text(project)
+    rows = few_in_north(arrivals(1600))
+    project.feed(rows.assign(y=rows.y.where(rows.region == "south", 1 - rows.y)))
+    assert "AUC where region is north, in production" in card_text(project).partition("Purpose")[0]
+
+    project.feed(few_in_north(arrivals(800, change=0, seed=2)))
+    top = card_text(project).partition("Purpose")[0]
+    assert top.index("AUC fell from") < top.index("Version 1 is the champion.")
+    assert f"Present level {project.run('status')['level']:.4f}" in top

@@ -18,7 +18,7 @@ from truegauge.metrics.metric import Metric
 from truegauge.metrics.registry import get_metric
 from truegauge.monitoring.alarms.shortfall import FEWEST_WINDOWS, excess
 from truegauge.monitoring.records import Point, Reading, ScoreLevels, Window, series
-from truegauge.wording import alike, counted, number
+from truegauge.wording import alike, counted, number, span
 
 _WINDOWS_SEARCHED = 100  # for the scores of a version that a person has brought back
 
@@ -131,6 +131,22 @@ class Figures:
             else f"in window {low[0].window}"
         )
         return f"{self.metric.label} was {found} {where}, against a baseline of {usual}."
+
+    def too_vague(self) -> str | None:
+        """A sentence, if a sample of labels cannot tell the baseline's loss from twice as much."""
+        latest, recent, baseline = self.latest, self._recent, self.levels.baseline
+        is_sampled = latest and latest.effective and latest.labelled < latest.rows
+        if not (is_sampled and recent) or baseline is None or self.too_low():
+            return None
+        level, reach = _mean(recent), Z_95 * _error(recent)
+        doubling = max(abs(self.metric.distance(baseline)), harm(self.metric, baseline, self.tolerance))
+        if min(reach, reach + self.metric.shortfall(level, baseline)) <= doubling:
+            return None
+        low, high = np.clip([level - reach, level + reach], *self.metric.bounds)
+        return (
+            f"Over the last {counted(len(recent), 'window')}, {self.metric.label} could be anywhere from "
+            f"{span(low, high)}, against a baseline of {number(baseline)}."
+        )
 
     def did_better(self, version: int) -> bool:
         """Whether that version's latest figure, served or else at the gate, is well above the champion's."""

@@ -289,6 +289,10 @@ def blind_spots(situation: Situation) -> Iterator[Reason]:
             step,
             f"There is no alarm, but {text}",
         )
+    elif figures and not situation.state.metric_is_down and (vague := figures.too_vague()):
+        step = "Label more rows: raise the lowest label chances, or draw a larger sample."
+        headline = "There is no alarm, but the labels are too few to show a drop."
+        yield Reason("warning", "blind", vague, step, headline)
 
 
 def warnings(situation: Situation) -> Iterator[Reason]:

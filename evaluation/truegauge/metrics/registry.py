@@ -126,6 +126,10 @@ def label_of(name: str) -> str:
     return _built_in(name).label if is_built_in(name) else name
 
 
+def bounds_of(name: str) -> tuple[float, float]:
+    return _built_in(name).bounds if is_built_in(name) else Metric.bounds
+
+
 def default_metric(task: Task) -> str:
     return _DEFAULTS[task][0]
 

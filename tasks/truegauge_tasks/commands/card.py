@@ -9,15 +9,17 @@ from truegauge.data.dataset import Dataset
 from truegauge.errors import InputError
 from truegauge.lifecycle.cycle import Cycle
 from truegauge.lifecycle.journal import trial_of
+from truegauge.lifecycle.policy.levels import levels
 from truegauge.lifecycle.policy.state import State, Tracked
 from truegauge.lifecycle.production import Production, with_metric
 from truegauge.lifecycle.retraining.choice import Choice
 from truegauge.monitoring.columns.drift import stability
+from truegauge.monitoring.records import ScoreLevels
 from truegauge.monitoring.samples import Sample
 from truegauge.monitoring.windows.history import Event, History
-from truegauge.report.page import Headline, Note
+from truegauge.report.page import Headline
 from truegauge.report.pages.card import ModelCard, ServiceRecord, card_page
-from truegauge.report.pages.headlines import TONES, version_headline
+from truegauge.report.pages.headlines import version_headline
 from truegauge.validation.scored_rows import ScoredRows
 from truegauge.wording import counted
 from truegauge_tasks.project import write_whole
@@ -70,7 +72,9 @@ def _gather(work: Workspace, db: Transaction, version: int) -> ModelCard:
     own = _entries_about(db, version)
     shown = [each for each in own[:-_LATEST_EVENTS] if each.version == version] + own[-_LATEST_EVENTS:]
     events = [reports.as_event(each) for each in shown]
-    service, since = _in_production(cycle, production, record, events)
+    serves = state.champion is not None and state.champion.version == version
+    level = levels(state, cycle.settings) if serves else ScoreLevels()
+    service, since = _in_production(cycle, production, record, events, level)
 
     chosen_for, choice = _choice(work, version)
     trial = cycle.journal.recall(trial_of(version))
@@ -78,7 +82,7 @@ def _gather(work: Workspace, db: Transaction, version: int) -> ModelCard:
         settings=work.settings,
         version=version,
         headline=_headline(db, version, record, state),
-        standing=_standing(work) if state.champion and state.champion.version == version else None,
+        standing=status.verdict_of(work) if serves else None,
         schema=record.columns,
         offer=record.offer,
         metrics=production.metrics,
@@ -112,12 +116,6 @@ def _headline(db: Transaction, version: int, record: ModelRecord, state: State) 
     return version_headline(version, state, reports.as_event(latest) if latest else None)
 
 
-def _standing(work: Workspace) -> Note:
-    verdict = status.verdict_of(work)
-    text = " ".join(reason.text for reason in verdict.reasons) or verdict.sentence
-    return Note("How it is doing", text, tone=TONES[verdict.condition] if verdict.reasons else "plain")
-
-
 def _choice(work: Workspace, version: int) -> tuple[int, Choice | None]:
     """A refresh has no selection of its own, and rests on that of the version that it refits."""
     record = stored.record_of(work, version)
@@ -148,7 +146,7 @@ def _data_note(record: ModelRecord, data: Dataset | None, *, is_kept: bool) -> s
 
 
 def _in_production(
-    cycle: Cycle, production: Production, record: ModelRecord, events: list[Event]
+    cycle: Cycle, production: Production, record: ModelRecord, events: list[Event], level: ScoreLevels
 ) -> tuple[ServiceRecord, ScoredRows | None]:
     log, version, state = cycle.log, production.champion, production.state
     windows = [each for each in log.windows(1, state.window) if version in (each.record.served_by or [0])]
@@ -160,6 +158,7 @@ def _in_production(
         events,
         cycle.settings.alarm,
         excluded=set(state.excluded),
+        levels=level,
         version_column=cycle.settings.production.version,
     )
     first, count = log.first_kept(), log.count()

@@ -129,3 +129,11 @@ def test_a_window_whose_sampled_labels_never_came_gets_no_score_and_teaches_noth
     assert (lost.value, whole.reason) == (None, None)
     assert "labels of the sampled rows are missing" in lost.reason
     assert set(prepare_retrain(project.cycle, 1).timeline.windows) == {0, 2}
+
+
+@pytest.mark.parametrize(("others", "condition"), [(0.01, "warning"), (0.5, "healthy")])
+def test_labels_that_are_worth_too_few_rows_to_show_a_drop_are_no_sign_of_health(others, condition):
+    project = Watched(production=CHANCES | {"window": 500, "rare_rows": 0})
+    feed(project, *let_through(stream(1500, seed=1), top=1, others=others))
+    assert project.verdict.condition == condition
+    assert ("too few to show a drop" in project.verdict.sentence) == (condition == "warning")

@@ -1,5 +1,6 @@
 """Ordinary production data on which the monitoring page or the overview could mislead."""
 
+import re
 from datetime import UTC, datetime
 
 import numpy as np
@@ -97,7 +98,8 @@ def test_a_rare_class_that_is_still_warming_up_shows_its_fall(visit):  # noqa: F
     project.feed(rare(800, 1, "c"))
     page = visit(page_of(project))
     assert project.state.warming_up and page.inner_text(".lead").startswith("There is no alarm yet, but AUC")
-    assert "at promotion" in page.inner_text(".legend") and "± 0.1" in page.inner_text("header")
+    low, high = map(float, re.search(r"([\d.]+) to ([\d.]+) in window", page.inner_text("header")).groups())
+    assert "at promotion" in page.inner_text(".legend") and 0.2 <= high - low < 0.4
 
 
 def test_the_warm_up_displaces_no_other_next_step():

@@ -96,9 +96,13 @@ def timeline(history: History) -> list[Chart]:
     return [_scores(history, across), *_events(history, windows, across), labelled]
 
 
-def trend(windows: Sequence[Window], readings: Sequence[Reading | None]) -> Chart:
+def trend(
+    windows: Sequence[Window],
+    readings: Sequence[Reading | None],
+    bounds: tuple[float, float] = (-np.inf, np.inf),
+) -> Chart:
     points = _Points(windows, _MOST_POINTS_WHEN_SMALL)
-    layers, readouts = _band(points, readings, labelled=False)
+    layers, readouts = _band(points, readings, bounds, labelled=False)
     return Chart(window_axis(windows), Axis(), layers, points.hints(readouts), height=130)
 
 
@@ -165,7 +169,8 @@ def _scores(history: History, across: Axis) -> Chart:
     layers = _shades(numbers, np.isin(numbers, list(history.excluded)), GREY, "excluded")
     hints = []
     if closed:
-        band, readouts = _band(points, [window.metrics.get(history.metric.name) for window in closed])
+        readings = [window.metrics.get(history.metric.name) for window in closed]
+        band, readouts = _band(points, readings, history.metric.bounds)
         layers += band
         baselines = points.of(np.array(history.baselines, dtype=float))
         hints = points.hints(
@@ -198,12 +203,12 @@ def _loss_that_matters(metric: Metric, levels: Floats) -> list[float]:
 
 
 def _band(
-    points: _Points, readings: Sequence[Reading | None], *, labelled: bool = True
+    points: _Points, readings: Sequence[Reading | None], bounds: tuple[float, float], *, labelled: bool = True
 ) -> tuple[list[Layer], list[str]]:
     """The line and its sampling band, and a readout for each point."""
     values, variances = series(readings)
     reach = Z_95 * np.sqrt(variances)
-    low, high = points.of(values - reach, "min"), points.of(values + reach, "max")
+    low, high = np.clip([points.of(values - reach, "min"), points.of(values + reach, "max")], *bounds)
     label = "each window" if points.step == 1 else f"mean of {points.step} windows"
     readouts = [
         f"{number(value)} ({span(least, most)})" if np.isfinite(least) else number(value)

@@ -12,6 +12,7 @@ from truegauge.data.dataset import Dataset
 from truegauge.data.schema import Schema
 from truegauge.lifecycle.policy.state import Offer
 from truegauge.lifecycle.retraining.choice import Choice, Contender
+from truegauge.lifecycle.verdict import Verdict
 from truegauge.metrics.metric import Metric
 from truegauge.metrics.registry import label_of
 from truegauge.models.recipe import Recipe
@@ -21,7 +22,8 @@ from truegauge.report.charts import monitor_charts
 from truegauge.report.page import Block, Headline, Note, Picture, Section, TextTable, finding_notes, page
 from truegauge.report.pages import card_scores
 from truegauge.report.pages.evaluation import NO_FINDINGS, estimate_cell, settings_in_words
-from truegauge.report.pages.monitor import EVENT_HEADER, event_row
+from truegauge.report.pages.headlines import TONES
+from truegauge.report.pages.monitor import EVENT_HEADER, event_row, present_level
 from truegauge.report.pages.rollouts import by_version
 from truegauge.validation.intervals import Estimate
 from truegauge.validation.scored_rows import ScoredRows
@@ -45,7 +47,7 @@ class ModelCard:
     settings: Settings
     version: int
     headline: Headline
-    standing: Note | None  # the project's verdict, if this version serves
+    standing: Verdict | None  # the project's, if this version serves
     schema: Schema
     offer: Offer
     metrics: Sequence[Metric]  # the deciding one first
@@ -84,14 +86,30 @@ def card_page(card: ModelCard, now: datetime) -> str:
     ]
     which = "" if card.offer.card.origin == "logged" else f", version {card.version}"
     title = f"Model card of {card.settings.subject}{which}"
-    return page(title, card.headline, sections, now=now, facts=_facts(card), note=card.standing)
+    headline, note = _worst_first(card.headline, card.standing)
+    return page(title, headline, sections, now=now, facts=_facts(card), note=note)
+
+
+def _worst_first(role: Headline, standing: Verdict | None) -> tuple[Headline, Note | None]:
+    if standing is None:
+        return role, None
+    if not standing.needs_attention:
+        return role, Note("How it is doing", standing.sentence, tone="plain")
+    detail = " ".join(reason.text for reason in standing.further_reasons)
+    trouble = Headline(standing.sentence, standing.next_step, TONES[standing.condition], detail)
+    return trouble, Note(role.lead, role.detail or role.next_step, tone="plain")
 
 
 def _facts(card: ModelCard) -> dict[str, str]:
-    metric = card.metrics[0]
-    return {
+    metric, levels = card.metrics[0], card.service.history.levels
+    facts = {
         f"{metric.label}, {each.title.lower()}": estimate_cell(each.estimate(metric)) for each in card.scored
     }
+    if levels.windows:  # a long good past hides a fall in the figure for all of production
+        facts["Present level"] = present_level(levels)
+    for part in card.scored[-1:]:
+        facts |= card_scores.weakest_group(part, metric)
+    return facts
 
 
 def _stated(card: ModelCard, key: str) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from truegauge.comparison.difference import harm, why_too_few
 from truegauge.metrics.metric import Metric
 from truegauge.monitoring.columns.drift import Stability
 from truegauge.report.charts import prediction_charts as charts
@@ -80,6 +81,20 @@ def by_group(parts: Sequence[ScoredRows], metric: Metric, *, ranks_only: bool) -
     if parts and not blocks:
         return ["No groups were named for this version. `segments` in [data] names them."]
     return [*blocks, rates.HOW_TO_READ] if has_rates else blocks
+
+
+def weakest_group(part: ScoredRows, metric: Metric) -> dict[str, str]:
+    """A headline figure, if the whole interval of some group is well short of the score on all rows."""
+    whole, everyone = part.estimate(metric).value, np.arange(len(part.rows))
+    furthest, fact = harm(metric, whole, 0), {}
+    for column in part.rows.schema.segments:
+        for value, positions in members_of(part.rows, everyone, column):
+            found = part.among(positions, metric)
+            short = metric.shortfall(np.clip(metric.ideal, found.low, found.high), whole)
+            if short > furthest and not why_too_few(part.predictions.take(positions)):
+                furthest = short
+                fact = {f"{metric.label} where {column} is {value}, {part.title.lower()}": _cell(found)}
+    return fact
 
 
 def stability(found: Sequence[Stability], threshold: float) -> list[Block]:

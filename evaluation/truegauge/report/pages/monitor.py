@@ -9,8 +9,8 @@ from truegauge.arrays import Z_95
 from truegauge.lifecycle.figures import served_by
 from truegauge.lifecycle.policy.actions import KINDS
 from truegauge.lifecycle.verdict import Verdict
-from truegauge.metrics.registry import label_of
-from truegauge.monitoring.records import Reading, Window
+from truegauge.metrics.registry import bounds_of, label_of
+from truegauge.monitoring.records import Reading, ScoreLevels, Window
 from truegauge.monitoring.windows.history import Event, History
 from truegauge.monitoring.windows.rates import MOST_GROUPS, pooled_rates
 from truegauge.monitoring.windows.segments import EARLIER, RECENT, SegmentChange, segment_changes
@@ -21,7 +21,7 @@ from truegauge.report.pages import monitor_today as today
 from truegauge.report.pages import rates
 from truegauge.report.pages.headlines import TONES, in_the_headline, production_headline
 from truegauge.report.pages.rollouts import by_version
-from truegauge.wording import byline, enumerated, number, percent
+from truegauge.wording import byline, enumerated, number, percent, span
 
 EVENT_HEADER = ("Event (UTC)", "Reason, as given then")
 _EVENTS_UNFOLDED = 6
@@ -62,13 +62,17 @@ def monitor_page(
     )
 
 
+def present_level(levels: ScoreLevels) -> str:
+    if not levels.windows:
+        return "not known yet\nthis model has no labelled window"
+    basis = f"mean of the last {levels.windows} windows" if levels.windows > 1 else "from one window"
+    return f"{number(levels.present)}\n{basis}"
+
+
 def _levels(history: History) -> dict[str, str]:
     levels, newest, facts = history.levels, history.outlook.newest, {}
     if levels.at_promotion is not None or levels.present is not None:
-        facts["Present level"] = "not known yet\nthis model has no labelled window"
-        if levels.windows:
-            basis = f"mean of the last {levels.windows} windows" if levels.windows > 1 else "from one window"
-            facts["Present level"] = f"{number(levels.present)}\n{basis}"
+        facts["Present level"] = present_level(levels)
         facts["At promotion"] = "warming up" if levels.at_promotion is None else number(levels.at_promotion)
         if levels.at_gate:
             facts["At promotion"] += "\nthe gate's figure"
@@ -90,7 +94,10 @@ def _facts(history: History) -> dict[str, str]:
     reading = latest.metrics.get(history.metric.name, Reading())
     dated = f", up to {when(latest.last_time)}" if latest.last_time else ""
     whose = f", by {served_by(latest)}" if history.untested else ""
-    reach = f"± {number(Z_95 * np.sqrt(reading.variance))} in " if reading.variance else ""
+    reach = ""
+    if reading.variance and reading.value is not None:
+        ends = reading.value + Z_95 * np.sqrt(reading.variance) * np.array([-1, 1])
+        reach = f"{span(*np.clip(ends, *history.metric.bounds))} in "
     where = f"window {latest.number}{whose}{dated}"
     facts[f"Latest {history.metric.label}"] = f"{number(reading.value)}\n{reach}{where}"
     facts |= _levels(history)
@@ -148,7 +155,7 @@ def _other_metrics(history: History) -> list[Block]:
     names = [name for name in windows[-1].metrics if name != history.metric.name] if windows else []
     pictures = [
         Picture(
-            charts.trend(windows, [window.metrics.get(name) for window in windows]),
+            charts.trend(windows, [window.metrics.get(name) for window in windows], bounds_of(name)),
             label_of(name),
             half=True,
         )

@@ -36,7 +36,7 @@ HOME = "/srv/shop"  # where a stored project says that it was
 def storing(monkeypatch):
     if not STORE_AS:
         pytest.skip("only when a release changes a format")
-    monkeypatch.setenv("TRUEGAUGE_ACTOR", "maria")
+    monkeypatch.setenv("TRUEGAUGE_ACTOR", "risk-team")
 
 
 when_storing = pytest.mark.usefixtures("storing")
@@ -437,8 +437,8 @@ def test_safeguards_stay_in_force_and_the_record_says_who_and_why(project, monke
     assert all(name in accepted["reason"] for name in ("promotion.mode", "retrain.gate", "alarm.tolerance"))
     noted = exported(project, "actions").dropna(subset="note")
     assert [*zip(noted.actor, noted.note, strict=True)] == [
-        ("maria", "request 17"),
-        ("maria", "request 18"),
+        ("risk-team", "request 17"),
+        ("risk-team", "request 18"),
         ("omar", "review 114"),
     ]
 

@@ -39,7 +39,7 @@ def test_versions_compare_and_say_what_became_of_them(trained, monkeypatch):
     trained.mlflow.update_model_version(
         "shop", "3", versions(trained)[2][0].description + "\n\nOur own words"
     )
-    monkeypatch.setenv("TRUEGAUGE_ACTOR", "bob")
+    monkeypatch.setenv("TRUEGAUGE_ACTOR", "on-call")
     trained.run("promote", 3)
     trained.run("rollback", "--note", "A mistake")
     (first, evaluated), (second, refreshed), (third, _) = found = versions(trained)
@@ -61,10 +61,10 @@ def test_versions_compare_and_say_what_became_of_them(trained, monkeypatch):
     assert (refreshed.info.user_id, first.tags["decided_by"], second.tags["decided_by"]) == (
         "ann",
         "ann",
-        "bob",
+        "on-call",
     )
     assert "which neither model was trained on" in unwrapped(second.description)
-    assert "Recorded by bob. Note: A mistake" in unwrapped(third.description)
+    assert "Recorded by on-call. Note: A mistake" in unwrapped(third.description)
     assert third.description.endswith("Our own words") and third.description.count("Version 3: ") == 1
     assert trained.mlflow.get_registered_model("shop").description.startswith("    Version 2: champion.")
 

@@ -203,11 +203,11 @@ def sampled(project):
     return probe
 
 
-ERASED_IDS, ERASED_EMAIL = ["customer-in-history", "customer-in-production"], "ann@example.org"
+ERASED_IDS, ERASED_EMAIL = ["customer-in-history", "customer-in-production"], "leaver@example.org"
 
 
 def with_emails(rows, erased_id=None):
-    """Two of the rows are Ann's."""
+    """Two of the rows have the address that is erased."""
     rows = rows.assign(email=rows.id + "@example.org")
     rows.loc[[5, 6], "email"] = ERASED_EMAIL
     rows.loc[7, "id"] = erased_id or rows.id[7]

@@ -12,12 +12,13 @@ import pytest
 
 from support.projects import Project, arrivals, customers
 from support.servers import PROGRAMS, Process, free_ports, wait_for
+from truegauge.errors import InputError
 from truegauge.lifecycle.retraining.gathering import RowSample
 from truegauge.lifecycle.steps import backlog
 from truegauge_tasks.ingest import scoring
 from truegauge_tasks.sources.feeds import without_totals
 from truegauge_tasks.sources.spool import Spool, TimeOrder
-from truegauge_tasks.store import batches
+from truegauge_tasks.store import batches, quarantine
 
 pytestmark = pytest.mark.direct
 
@@ -78,6 +79,22 @@ def test_a_killed_run_resumes_after_its_last_part(trained, monkeypatch, name):
     done = trained.run("monitor")
     assert (done["scored"], done["repeated"], starts) == (400, 0, [0, 300, 600, 600, 900])
     assert record(trained)[0]["id"] == rows.id.tolist()
+
+
+def test_rows_that_were_rolled_back_do_not_stand_in_for_those_of_a_large_file(trained, monkeypatch):
+    in_parts(monkeypatch)
+    rows, release = arrivals(1200), quarantine.release_scored
+    trained.write("incoming/1.csv", rows[:200].assign(a=np.nan))
+    trained.write("incoming/2.csv", rows[200:])
+
+    def refuse_once(db, start):
+        monkeypatch.setattr(quarantine, "release_scored", release)
+        raise InputError("It cannot be stored.")
+
+    monkeypatch.setattr(quarantine, "release_scored", refuse_once)
+    done = trained.run("monitor")
+    assert (done["scored"], done["broken_columns"]) == (1000, [])
+    assert "broken" not in [action["kind"] for action in done["actions"]]
 
 
 def test_predict_in_parts_keeps_the_order(trained, monkeypatch):

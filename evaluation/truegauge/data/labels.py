@@ -200,7 +200,7 @@ def label_texts(column: pd.Series, schema: Schema) -> Array:
         numbers = as_numbers(column, schema.decimal, missing=schema.missing)
         if np.isinf(numbers[unlabelled]).any():
             raise bad_cell(column, np.isinf(numbers), "but a label must be a finite number.", "Correct it.")
-        texts = as_repr(numbers)
+        texts = np.array(as_repr(numbers), object)
     texts[unlabelled] = None
     return np.asarray(texts)
 
@@ -209,7 +209,7 @@ def texts_of(y: Array, schema: Schema) -> Array:
     """Labels that were read already, as they would be stored."""
     if schema.classes:
         return np.asarray(np.array(schema.class_names, object)[y])
-    return as_repr(y)
+    return np.array(as_repr(y), object)
 
 
 def read_labels(labels: Array, schema: Schema) -> Floats:

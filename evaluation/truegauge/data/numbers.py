@@ -56,15 +56,14 @@ def numbers_or_blank(series: pd.Series, decimal: Decimal | None, missing: Sequen
         return parse_numbers(series, decimal, missing=missing)[0]
 
 
-def as_repr(numbers: Floats) -> Array:
-    """Each as Python writes it. Arrow is quicker, and differs only in its exponents and whole numbers."""
-    digits = pa.array(numbers).cast(pa.string())
-    digits = pc.if_else(numbers == np.floor(numbers), pc.binary_join_element_wise(digits, ".0", ""), digits)
-    texts = digits.to_numpy(zero_copy_only=False, writable=True)
-    sizes = np.abs(numbers)
-    has_exponent = ((sizes < 1e-4) & (sizes > 0)) | (sizes >= 1e9)
-    texts[has_exponent] = [repr(number) for number in numbers[has_exponent].tolist()]
-    return np.asarray(texts)
+def as_repr(numbers: Floats) -> pa.Array:
+    """As Python writes them, and NaN as null. Arrow has its digits, but not its `.0` or its exponents."""
+    text, sizes = pa.array(numbers, from_pandas=True).cast(pa.string()), np.abs(numbers)
+    is_extreme = ((sizes > 0) & (sizes < 1e-4)) | (sizes >= 1e9)
+    is_whole = ~is_extreme & (numbers == np.floor(numbers))
+    text = pc.replace_with_mask(text, is_whole, pc.binary_join_element_wise(text.filter(is_whole), ".0", ""))
+    extremes = pa.array(map(repr, numbers[is_extreme].tolist()), pa.string())
+    return pc.replace_with_mask(text, is_extreme, extremes)
 
 
 def is_boolean(numbers: Floats) -> bool:

@@ -211,8 +211,11 @@ class RowLog(ABC):
 
     def note_scored(self, start: int, table: Table, production: Production) -> None:
         """These are the log's last rows. Their features were typed for scoring, and need not be again."""
-        self._typed = {first: rows for first, rows in self._typed.items() if first < start}
         self._keep_typed(start, table, production)
+
+    def forget_typed_from(self, start: int) -> None:
+        """Before rows are stored there: those that were typed for these places have been rolled back."""
+        self._typed = {first: rows for first, rows in self._typed.items() if first < start}
 
     def _keep_typed(self, start: int, table: Table, production: Production) -> Dataset:
         """Type rows that are stored from `start` on, and remember them while there is room."""

@@ -7,6 +7,7 @@ Prefect's own temporary server starts only when it is needed, and outlives a kil
 import atexit
 import gc
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def running() -> Iterator[str]:
             raise Unavailable(f"Prefect's temporary server did not start. Check the folder {settings.home}.")
         yield url
     finally:
-        process.communicate()
+        process.communicate("stop\n")  # a forked worker would keep its input from ending
 
 
 def database_lock() -> AbstractContextManager[object]:
@@ -74,7 +75,8 @@ def _start(environment: Mapping[str, str]) -> subprocess.Popen[str]:
 
 
 def _serve() -> None:
-    """From the first line of its input until that ends, as it does when the command dies."""
+    """From the first line of its input until the second or the end, which comes when the command dies."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd stops both, and the command has yet to report
     to_command = os.dup(1)
     os.dup2(2, 1)  # whatever Prefect prints
     gc.disable()
@@ -97,11 +99,12 @@ def _serve() -> None:
                 return
     with suppress(BrokenPipeError):
         os.write(to_command, f"http://127.0.0.1:{listener.getsockname()[1]}/api\n".encode())
-    sys.stdin.read()
+    sys.stdin.readline()
     server.should_exit = True
     thread.join()
 
 
 if __name__ == "__main__":
-    _serve()
+    with suppress(OSError):  # the command names the folder
+        _serve()
     os._exit(0)  # all is stored, and the command is waiting

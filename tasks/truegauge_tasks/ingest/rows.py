@@ -195,6 +195,7 @@ def _store_batch(
     counts = zip(found.delivery.sources, found.delivery.count_by_source(lines), strict=True)
     files = {source.name: count for source, count in counts if count}
     batches.add(db, start, packing.result(), files, production.champion)
+    log.forget_typed_from(start)
     if found.delivery.part is None:  # a large table would not fit
         log.note_scored(start, table, production)
     quarantine.release_scored(db, start)

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from truegauge.arrays import Floats
+from truegauge.data.numbers import as_repr
 from truegauge.errors import InputError
 from truegauge_tasks.project import Project
 from truegauge_tasks.sources.files import list_files
@@ -113,21 +113,12 @@ def _delimited(rows: pd.DataFrame, separator: str) -> str:
 
 def _cells(series: pd.Series, separator: str) -> pa.Array:
     if series.dtype in ("float64", "Float64", "double[pyarrow]"):
-        return _float_cells(series.to_numpy(float, na_value=np.nan))
+        return as_repr(series.to_numpy(float, na_value=np.nan))
     codes, distinct = series.factorize()
     text = _defused(pd.Series(distinct)).astype("str")
     needs_quotes = text.str.contains(f'["\r\n{separator}]')
     text[needs_quotes] = '"' + text[needs_quotes].str.replace('"', '""') + '"'
     return pa.array(text, pa.string()).take(pa.array(codes, mask=codes < 0))
-
-
-def _float_cells(values: Floats) -> pa.Array:
-    """Arrow gives Python's digits, but not its `.0` or its exponents."""
-    text = pa.array(values, from_pandas=True).cast(pa.string())
-    is_plain = (values == 0) | ((abs(values) >= 1e-4) & (abs(values) < 1e10))
-    is_whole, is_extreme = is_plain & (values == np.floor(values)), ~is_plain & ~np.isnan(values)
-    text = pc.replace_with_mask(text, is_whole, pc.binary_join_element_wise(text.filter(is_whole), ".0", ""))
-    return pc.replace_with_mask(text, is_extreme, pa.array(values[is_extreme].astype(str), pa.string()))
 
 
 def _defused(series: pd.Series) -> pd.Series:

@@ -158,7 +158,7 @@ def test_labels_that_are_numbers_are_stored_as_python_writes_them():
     sized = random.normal(size=60_000) * 10.0 ** random.integers(-25, 25, 60_000)
     edges = [0.0, -0.0, 1e-4, 9.9e-5, 1e9, 999_999_999.0, 1e15, 1e16, 5e-324, 1.7e308, 2.0**53]
     numbers = np.r_[sized, sized.round(), sized.round(2), np.float32(sized), edges]
-    texts = as_repr(numbers)
+    texts = np.array(as_repr(numbers), object)
     assert texts.tolist() == [repr(number) for number in numbers.tolist()]
     read = read_labels(np.append(texts, None), Schema(task="regression", target="y"))
     np.testing.assert_array_equal(read, np.append(numbers, np.nan))

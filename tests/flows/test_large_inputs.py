@@ -205,8 +205,17 @@ def test_batches_are_scored_on_a_cluster_that_loses_a_worker(trained, monkeypatc
         pd.testing.assert_frame_equal(pd.read_csv("there.csv"), pd.read_csv("here.csv"))
         assert trained.feed(arrivals(1000))["scored"] == 1000 and len(fetched) == 30
 
+        in_parts(monkeypatch, 500)  # each is sent before the last is back
+        trained.run("predict", "history.csv", "--output", "parts.csv")
+        assert len(fetched) == 50 and all(said is not None for said in fetched)
+        pd.testing.assert_frame_equal(pd.read_csv("parts.csv"), pd.read_csv("here.csv"))
+
+        def reversing(*arguments):
+            said = fetch(*arguments)
+            return said and {1: said[1][::-1]}
+
         with monkeypatch.context() as patch:
-            patch.setattr(scoring.Scorer, "_fetch", lambda *arguments: {1: fetch(*arguments)[1][::-1]})
+            patch.setattr(scoring.Scorer, "_fetch", reversing)
             doubted = trained.cli("predict", "history.csv", "--output", "doubted.csv")
         assert "Its answers differ" in doubted.out + doubted.err
         pd.testing.assert_frame_equal(pd.read_csv("doubted.csv"), pd.read_csv("here.csv"))

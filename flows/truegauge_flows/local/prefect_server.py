@@ -45,7 +45,9 @@ def run_flow(flow: Flow[..., R], work: Workspace, **arguments: Any) -> R:
 def prefect_server(project: Project | None = None) -> Iterator[None]:
     """Make sure that a Prefect API answers: the user's, that of the project's `up`, or a temporary one."""
     with ExitStack() as stack:
+        way_out = "Start it, or unset PREFECT_API_URL to run without a server."
         if (url := get_current_settings().api.url) is None:
+            way_out = "It has stopped, so run the command again."
             url = announced(project, "prefect") if project else None
             if not (url and answers(f"{url}/health")):
                 url = stack.enter_context(_temporary_server())
@@ -56,12 +58,8 @@ def prefect_server(project: Project | None = None) -> Iterator[None]:
                 client.hello()
             yield
         except httpx.HTTPError as error:
-            refused = isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403)
-            way_out = (
-                "Check PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
-                if refused
-                else "Start it, or unset PREFECT_API_URL to run without a server."
-            )
+            if isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (401, 403):
+                way_out = "Check PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
             raise Unavailable(
                 f"Prefect failed at {without_secrets(url)} ({detail(error)}). {way_out}"
             ) from None

@@ -154,3 +154,10 @@ def test_tied_and_blank_values_keep_their_order():
     lines = np.random.default_rng(0).normal(size=(4, 2000)).round(1)
     lines[1, ::3], lines[2], lines[3, ::2] = np.nan, np.nan, -0.0
     np.testing.assert_array_equal(_stable_order(lines), np.argsort(lines, kind="stable"))
+
+
+def test_a_column_that_goes_blank_is_not_taken_for_the_partner_of_one_that_sticks():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"rare": 1.0 * (random.random(4000) < 0.05), "busy": random.normal(size=4000)})
+    rows.loc[3500:, "rare"], rows.loc[3500:, "busy"] = np.nan, 0.0
+    assert {event.column: event.kind for event in events(rows)} == {"rare": "blank", "busy": "stuck"}

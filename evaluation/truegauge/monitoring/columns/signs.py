@@ -53,6 +53,8 @@ def swap_fit(one: Signs, other: Signs, past: "Past", other_past: "Past") -> floa
     was, other_was = past.latest, other_past.latest
     if was is None or other_was is None or (past.slow and other_past.slow):
         return None
+    if not (one.quantiles and other.quantiles):  # a blank block shows nothing of the other column
+        return None
     rough = 1 if one.rows > SHORT_BLOCK else _SHORT_ROUGHNESS
 
     def view(apart: Callable[[Signs, Signs], float]) -> tuple[float, float]:

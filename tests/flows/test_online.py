@@ -234,7 +234,11 @@ def test_replay_and_the_live_flow_decide_alike(project):
     live = {0: told(project.train(rows[:2000])["actions"])}
     for window, start in enumerate(range(2000, 4400, 200), 1):
         live[window] = told(project.feed(rows[start : start + 200])["actions"])
-    expected = {window: told(map(dict, actions)) for window, actions in replayed.items() if actions}
+    expected = {
+        window: [(action.kind, action.version, action.reason) for action in actions]
+        for window, actions in replayed.items()
+        if actions
+    }
     assert {window: actions for window, actions in live.items() if actions} == expected
     assert {"alarm", "retrain", "promote"} <= {action[0] for actions in live.values() for action in actions}
 

@@ -211,9 +211,8 @@ class SourceReader:
         """The parts, and whether there are several."""
         parts = without_totals(self._noting_the_end(numbered(frames)), self._feed.name, self.notes)
         first, is_last = next(parts)
-        return chain(
-            iter([first]), (cells for cells, _ in parts)
-        ), not is_last  # a list would keep it for good
+        once = iter([first])  # `chain` would keep a list, and so that part, in memory to the end
+        return chain(once, (cells for cells, _ in parts)), not is_last
 
     def _noting_the_end(self, parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         count = 0

@@ -20,7 +20,7 @@ from truegauge.monitoring.columns.blocks import BLOCK, SHORT_BLOCK
 from truegauge.monitoring.columns.breaks import SAMPLE_ROWS, Break, describe, logged_shift
 from truegauge.monitoring.columns.inspection import Broke, Inspector, Mended, together, watched
 
-_ROWS_AT_ONCE = 5_000, 100_000  # from the widest tables to the narrowest
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 5_000, 100_000  # rows
 _DATING_ERROR = 20  # rows: a change may be dated to the last few of the file before
 
 
@@ -34,7 +34,8 @@ def inspect_columns(cycle: Cycle, *, again: bool = False) -> None:
     if not production.schema.features or count == first_kept:
         return
     usual = _UsualRows(cycle, production)
-    at_once = int(np.clip(part_rows(len(production.schema.features)), *_ROWS_AT_ONCE)) // BLOCK * BLOCK
+    fitting = part_rows(len(production.schema.features)) // BLOCK * BLOCK
+    at_once = min(max(fitting, _FEWEST_AT_ONCE), _MOST_AT_ONCE)
     while again or inspector.seen_to < count:
         first = max(inspector.needs_rows_from, first_kept)
         with cycle.transaction():

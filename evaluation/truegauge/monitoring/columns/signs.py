@@ -175,9 +175,8 @@ class Past:
             self.long.strangers *= _MEMORY
             self.short.strangers *= _MEMORY
         if self._follows_codes:
-            self.known_steps += int(
-                np.count_nonzero(np.diff(blocks.each("value"), prepend=self.latest.value))
-            )
+            steps = np.diff(blocks.each("value"), prepend=self.latest.value)
+            self.known_steps += int(np.count_nonzero(steps))
         self.latest = blocks.at(-1)
         self.recent = [*self.recent, *blocks.quantiles[-_RECENT_BLOCKS:].tolist()][-_RECENT_BLOCKS:]
 
@@ -188,10 +187,10 @@ class Past:
         block is learned beside the last one, and judged beside the one before that.
         """
         usual = self.long.hold(long) & self.short.hold(short) & (long.each("run") <= self.run)
+        # Short blocks teach no range, so they need only hold no stranger.
         for blocks, slack in ((long, 0), (short, (self.high - self.low) / 2)):
-            usual &= (blocks.quantiles[:, 0] >= self.low - slack) & (
-                blocks.quantiles[:, -1] <= self.high + slack
-            )
+            usual &= blocks.quantiles[:, 0] >= self.low - slack
+            usual &= blocks.quantiles[:, -1] <= self.high + slack
         if self._follows_codes:
             usual &= pd.Index(values.ravel()).isin([*self.codes, np.nan]).reshape(values.shape).all(axis=1)
         for before in (long.between(0, -2), long.between(1, -1)):

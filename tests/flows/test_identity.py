@@ -13,7 +13,7 @@ import truegauge as tg
 from support.projects import arrivals, customers
 from truegauge.data.times import far_ahead
 from truegauge_tasks.ingest.deliveries import label_hashes
-from truegauge_tasks.ingest.identity import key_hashes
+from truegauge_tasks.ingest.keys import key_hashes
 
 pytestmark = [pytest.mark.slow, pytest.mark.direct]
 

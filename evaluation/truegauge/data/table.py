@@ -167,12 +167,12 @@ def conform(
         X = _type_features(columns, reading, len(frame))
     others = {each.name: read_or_blank(columns.get(each.name), each, reading, len(frame)) for each in unused}
     extra = {name: text(name).array for name in (*schema.segments, *carry)}
+    target = columns.get(schema.target)
+    y = np.full(len(frame), np.nan) if target is None else read_target(target, reading)
     return Dataset(
         schema,
         X,
-        read_target(columns[schema.target], reading)
-        if schema.target in columns
-        else np.full(len(frame), np.nan),
+        y,
         ids=ids,
         times=times,
         groups=_objects(text(schema.group)) if schema.group else None,

@@ -12,6 +12,7 @@ from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery
+from truegauge_tasks.ingest.keys import content_hashes, content_keys, id_keys
 from truegauge_tasks.ingest.reader import SourceReader
 from truegauge_tasks.ingest.suppressed_lines import SuppressedLines
 from truegauge_tasks.run.workspace import Workspace
@@ -45,10 +46,10 @@ def read_correction(work: Workspace, production: Production, name: str) -> Corre
     ids, table = identity.read_keys(production, delivery.cells, delivery.bad)
     if ids is not None:
         _, readable = delivery.bad.read(table, lambda part: part.features(production.schema))
-        keys = identity.id_keys(ids, table.times)
+        keys = id_keys(ids, table.times)
         return Correction(delivery, readable, keys[table.cells.index.isin(readable.cells.index)])
     before = delivery.seen.rows
-    keys = identity.content_keys(before, delivery.source, delivery.seen)
+    keys = content_keys(before, delivery.source, delivery.seen)
     if len(before) != len(table):
         fault = f"had {counted(len(before), 'row')} and has {len(table):,}"
     elif _is_reordered(work, production, table, keys):
@@ -82,11 +83,11 @@ def save_correction(db: Transaction, production: Production, correction: Correct
     if production.schema.id:
         sources.save(db, source)
         return
-    hashes = identity.content_hashes(correction.table, source)
+    hashes = content_hashes(correction.table, source)
     # In two steps, since one row's new key may be another's old one.
     parked = [f"~{key}" for key in correction.stored_keys]
     rows.rekey(db, correction.stored_keys.tolist(), parked)
-    rows.rekey(db, parked, identity.content_keys(hashes, source, seen).tolist())
+    rows.rekey(db, parked, content_keys(hashes, source, seen).tolist())
     sources.save_tables(db, [source], [hashes], [seen.labels])
 
 

@@ -19,6 +19,7 @@ from truegauge.data.text import as_text
 from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery, SeenHashes, label_hashes
+from truegauge_tasks.ingest.keys import content_hashes, content_keys, key_hashes, key_prefix
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.sources.files import partitions_of
 from truegauge_tasks.store import rows
@@ -40,7 +41,7 @@ def upgraded(work: Workspace, production: Production, delivery: Delivery) -> Del
 def _rekey_rows(work: Workspace, production: Production, delivery: Delivery) -> None:
     _, table = identity.read_keys(production, delivery.cells, deepcopy(delivery.bad))
     source = identity.with_key_columns(production, delivery).source
-    keys = identity.content_keys(identity.content_hashes(table, source), source, delivery.seen)
+    keys = content_keys(content_hashes(table, source), source, delivery.seen)
     # That format took no column from a folder's name, though the file itself may have had it.
     readings = table.cells, table.cells.drop(columns=list(partitions_of(source.name)), errors="ignore")
     spellings = (_old_keys(cells, production.schema.target, production.carried, source) for cells in readings)
@@ -59,7 +60,7 @@ def _with_seen_labels(schema: Schema, delivery: Delivery) -> Delivery:
     count = _lines_read(keys, y, schema, delivery.source)
     labels = pd.Series(texts[:count], pd.Index(keys[:count], dtype=object), object).dropna()
     labels = labels[~labels.index.duplicated(keep="last")]
-    of_keys = identity.key_hashes(labels.index.to_numpy())
+    of_keys = key_hashes(labels.index.to_numpy())
     seen = SeenHashes(labels=label_hashes(labels.to_numpy(), of_keys, is_dated=True))
     return replace(delivery, sources=(replace(delivery.source, format_0001=None),), seen=seen)
 
@@ -71,7 +72,7 @@ def _old_keys(
     recorded = json.loads(source.format_0001 or "null")
     left_out = match_columns(cells.columns, [target, *(carried if recorded is None else recorded)]).values()
     cells = cells.drop(columns=list(left_out))
-    prefix, spellings = identity.key_prefix(source), [cells]
+    prefix, spellings = key_prefix(source), [cells]
     if cells.size > _CELLS_KEPT_AS_TEXT / 2:  # in a large file, long decimals were read as floats
         spellings.append(cells.apply(_as_floats))
     for spelled in spellings:

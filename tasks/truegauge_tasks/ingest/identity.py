@@ -1,7 +1,5 @@
-"""What makes a production row the same row when it is read again. Keys are stored: the recipe is fixed."""
+"""Tells which rows of a delivery are stored already, by their ids or else by their cells."""
 
-import hashlib
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +10,7 @@ import pandas as pd
 from truegauge.arrays import Array, pick
 from truegauge.data.columns import find_column, match_columns
 from truegauge.data.copies import EarlierTables
-from truegauge.data.identity import copies_before, row_hashes
+from truegauge.data.identity import copies_before
 from truegauge.data.labels import label_texts
 from truegauge.data.schema import Schema
 from truegauge.data.table import (
@@ -27,34 +25,15 @@ from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
 from truegauge_tasks.ingest.changes import changes_since_stored
 from truegauge_tasks.ingest.deliveries import Delivery, SeenHashes
+from truegauge_tasks.ingest.keys import Keys, aliases, content_hashes, content_keys, id_keys, key_prefix
 from truegauge_tasks.ingest.sheets import tickets_of
 from truegauge_tasks.store import batches, exclusions, rows, sources
 from truegauge_tasks.store.database import Transaction
-from truegauge_tasks.store.rows import KEY_JOIN
 from truegauge_tasks.store.sources import SourceState
 
-_CONTENT_KEY = re.compile(r"[0-9a-f]{12}:([0-9a-f]+):\d+")
 _ALIGNED = 0.95  # of rows that stand where they stood
 _ROWS_COMPARED = 2_000_000  # of earlier files, with one that may repeat them
 ONE_BY_ONE = "These files must be read one by one."
-
-
-@dataclass(frozen=True)
-class Keys:
-    """The key that each line of a table names, and forms of it that are much quicker to compare."""
-
-    texts: pd.Series
-
-    @cached_property
-    def hashes(self) -> pd.Series:
-        return pd.Series(key_hashes(self.texts.to_numpy()), self.texts.index)
-
-    @cached_property
-    def numbers(self) -> pd.Series:
-        """From 0 up, and equal only for equal keys."""
-        is_unique = np.diff(np.sort(self.hashes)).all()
-        numbers = np.arange(len(self.texts)) if is_unique else pd.factorize(self.texts.to_numpy())[0]
-        return pd.Series(numbers, self.texts.index)
 
 
 @dataclass(frozen=True)
@@ -112,13 +91,6 @@ class EarlierFiles:
             self.key_columns[tuple(source.key_columns)] = None
 
 
-def aliases(ids: Array | None, times: Array | None) -> Array | None:
-    """What else a label may name these rows by: with a time, the id alone, or else that time."""
-    if times is None:
-        return None
-    return id_keys(None, times) if ids is None else ids
-
-
 def read_keys(production: Production, cells: pd.DataFrame, bad: SetAside) -> tuple[Array | None, Table]:
     """The ids, and the rows whose id and time can be read."""
     table = Table.of(cells, production.schema)
@@ -170,55 +142,6 @@ def identify(
         if has_own_decimal_mark or len(found.known) or not found.is_first_copy.all():
             raise InputError(ONE_BY_ONE)
     return found
-
-
-def keys_of(delivery: Delivery, table: Table, ids: Array | None) -> Array:
-    """The keys of a source that was read before, if it is still the same table."""
-    if ids is not None:
-        return id_keys(ids, table.times)
-    return content_keys(content_hashes(table, delivery.source), delivery.source, delivery.seen)
-
-
-def id_keys(ids: Array | None, times: Array | None) -> Array:
-    """What a label names its row by: the id, the time, or both."""
-    if times is None:
-        assert ids is not None
-        return ids
-    if ids is None:
-        ids = np.full(len(times), "", object)
-    if times.dtype.kind == "M":
-        stamps = times.astype("datetime64[us]").astype(np.int64)
-    else:
-        stamps = times.astype(float)
-    return np.array(
-        [f"{id}{KEY_JOIN}{stamp}" for id, stamp in zip(ids, stamps.tolist(), strict=True)], object
-    )
-
-
-def key_hashes(keys: Array) -> Array:
-    return np.asarray(pd.util.hash_array(keys, categorize=False))
-
-
-def content_keys(hashes: Array, source: SourceState, seen: SeenHashes) -> Array:
-    """The keys of rows without an id: their source, their cells, and how many rows like them came before."""
-    copies = zip(hashes.tolist(), seen.copies(hashes).tolist(), strict=True)
-    prefix = key_prefix(source)
-    return np.array([f"{prefix}:{value:x}:{copy}" for value, copy in copies], object)
-
-
-def hashes_in_content_keys(keys: Iterable[str]) -> Array:
-    """The reverse of `content_keys`. Other keys are passed over."""
-    return np.array([int(key[1], 16) for key in map(_CONTENT_KEY.fullmatch, keys) if key], np.uint64)
-
-
-def key_prefix(source: SourceState) -> str:
-    digest = hashlib.sha256(f"{source.name}{KEY_JOIN}{source.edition}".encode()).hexdigest()
-    return source.key_prefix or digest[:12]
-
-
-def content_hashes(table: Table, source: SourceState) -> Array:
-    found = match_columns(table.cells.columns, source.key_columns or ())
-    return row_hashes(table.cells[list(found.values())], table.notation.decimal)
 
 
 def with_key_columns(

@@ -19,6 +19,7 @@ from truegauge.lifecycle.steps.health import label_overdue_rows
 from truegauge.wording import counted
 from truegauge_tasks.ingest import identity, relabelled, sheets
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, label_hashes, save_as_read
+from truegauge_tasks.ingest.keys import Keys, id_keys
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader
 from truegauge_tasks.run.workspace import Workspace
@@ -63,7 +64,7 @@ class LatestLabels:
     So `hashes`, which is indexed by line, holds both the last dated and the last undated label of a row.
     """
 
-    def __init__(self, table: Table, keys: identity.Keys, texts: Array, cursor: str | None) -> None:
+    def __init__(self, table: Table, keys: Keys, texts: Array, cursor: str | None) -> None:
         row_of = pd.Index(keys.numbers[table.cells.index])
         is_dated = np.ones(len(table), bool)
         if cursor is not None:
@@ -121,7 +122,7 @@ def _join(
     if tickets is not None:
         sheets.set_aside_unknown(work.store, tickets, delivery.bad)
     key_of_line, table, texts = identity.read_labels_apart(schema, delivery.cells, delivery.bad)
-    named = identity.Keys(key_of_line)
+    named = Keys(key_of_line)
     labels = LatestLabels(table, named, texts, work.settings.production.labels_cursor)
 
     lines = table.cells.index
@@ -243,5 +244,5 @@ def _history_has_other_rows(work: Workspace, production: Production, scored: pd.
     history, _ = cycle_of(work).versions.history(production.champion, production.schema)
     if history.ids is None:
         return False
-    keys = pd.Series(identity.id_keys(history.ids, history.times), history.ids, object)
+    keys = pd.Series(id_keys(history.ids, history.times), history.ids, object)
     return bool((keys.index.isin(scored["id"]) & ~keys.isin(scored["key"])).any())

@@ -15,6 +15,7 @@ from truegauge.lifecycle.production import Production
 from truegauge.wording import counted
 from truegauge_tasks.ingest import format_0001, identity
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, SeenHashes
+from truegauge_tasks.ingest.keys import content_hashes, key_prefix
 from truegauge_tasks.ingest.suppressed_lines import SuppressedLines
 from truegauge_tasks.ingest.updates import join_files_of_table, refuse_moved_times, with_one_label_each
 from truegauge_tasks.run.workspace import Workspace
@@ -83,7 +84,7 @@ class Reader:
             if stored is None and former_name in states:
                 former = replace(states.pop(former_name), address=feed.address)
                 with self._work.store.transaction() as db:
-                    stored = sources.rename(db, former, feed.name, identity.key_prefix(former))
+                    stored = sources.rename(db, former, feed.name, key_prefix(former))
             if stored is None or feed.fingerprint is None or feed.fingerprint != stored.fingerprint:
                 yield feed, stored
 
@@ -299,7 +300,7 @@ class SourceReader:
             spool.add(cells, "hashed")
             kept = cells[~self._suppressed.among(cells, "rows")]
             _, table = identity.read_keys(self._production, kept, self._bad_rows(kept))
-            hashes.append(identity.content_hashes(table, self._source))
+            hashes.append(content_hashes(table, self._source))
         self._source = identity.edition_for(np.concatenate(hashes), self._seen, self._source)
         return spool.frames("hashed")
 

@@ -21,6 +21,7 @@ from truegauge.wording import counted
 from truegauge_tasks.ingest import changes, identity, relabelled, unfinished
 from truegauge_tasks.ingest.deliveries import Delivery, IngestResult, save_as_read
 from truegauge_tasks.ingest.identity import EarlierFiles, Identified
+from truegauge_tasks.ingest.keys import key_hashes
 from truegauge_tasks.ingest.labels import LatestLabels, note_arrival, relabel
 from truegauge_tasks.ingest.quarantine import update_quarantine
 from truegauge_tasks.ingest.reader import Reader, list_feeds
@@ -213,7 +214,7 @@ def _relabel_known(
     overruled = labels_differ(known["label"].to_numpy(object), given, production.schema)
     if overruled.any() and not settings.labels_cursor:  # which remembers only its latest labels
         named = [sources.seen(db, source, "rows") for source in sources.states(db, "labels").values()]
-        names = [identity.key_hashes(known[name].fillna("").to_numpy(object)) for name in ("key", "id")]
+        names = [key_hashes(known[name].fillna("").to_numpy(object)) for name in ("key", "id")]
         overruled &= np.isin(names, np.concatenate([names[0][:0], *named])).any(axis=0)
     note = f"Labels in {found.delivery.source.name} that `labels` overrules: {overruled.sum():,}."
     result = relabel(db, known[~overruled], given[~overruled], production.schema)

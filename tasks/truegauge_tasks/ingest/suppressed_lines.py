@@ -9,7 +9,7 @@ from truegauge.arrays import Array
 from truegauge.data.columns import match_columns
 from truegauge.data.schema import Schema
 from truegauge.data.table import SetAside, Table, label_ids_and_times
-from truegauge_tasks.ingest import identity
+from truegauge_tasks.ingest.keys import aliases, id_keys
 from truegauge_tasks.store import rows
 from truegauge_tasks.store.database import Store
 from truegauge_tasks.store.suppression import ROW_NAMES, SuppressionList, suppress_labels
@@ -31,11 +31,11 @@ class SuppressedLines:
         with self.store.transaction() as db:
             if role == "rows" and marked.any():
                 _, ids, times = self._named(cells[marked])
-                aliases = identity.aliases(ids, times)
-                suppress_labels(db, [*identity.id_keys(ids, times), *(() if aliases is None else aliases)])
+                other_names = aliases(ids, times)
+                suppress_labels(db, [*id_keys(ids, times), *(() if other_names is None else other_names)])
             if role == "labels" or self.schema.id:
                 lines, ids, times = self._named(cells)
-                names = pd.Series(identity.id_keys(ids, times), lines, object)
+                names = pd.Series(id_keys(ids, times), lines, object)
                 names = names[self.suppressed.holds(ROW_NAMES, names.to_numpy())]
                 of_others = rows.find(db, "id", names.tolist())["id"]  # as where an id repeats
                 marked |= cells.index.isin(names.index[~names.isin(of_others)])

@@ -10,8 +10,8 @@ from truegauge.arrays import Array
 from truegauge.data.table import Table
 from truegauge.data.text import as_text
 from truegauge.lifecycle.production import Production
-from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import Delivery
+from truegauge_tasks.ingest.keys import aliases, keys_of
 from truegauge_tasks.ingest.scoring import Scorer, score_with_all
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.store import batches, rows
@@ -38,7 +38,7 @@ def replace_if_grown(
     if line not in table.cells.index:
         return
     at = table.cells.index.get_indexer([line])
-    row, key = table.take(at), identity.keys_of(delivery, table, ids)[at[0]]
+    row, key = table.take(at), keys_of(delivery, table, ids)[at[0]]
     with work.store.transaction() as db:
         positions = rows.find(db, "key", [old_key, key]).set_index("key")["position"]
         if positions.index.tolist() != [old_key] or positions[old_key] < batches.first_kept(db):
@@ -49,11 +49,11 @@ def replace_if_grown(
     if not _has_grown(batch.cells.iloc[position - start], row.cells.iloc[0]):
         return
     for _, outputs in scorer.score(row, partial(score_with_all, production.state), delivery.bad):
-        aliases = identity.aliases(None if ids is None else ids[at], row.times)
+        other_names = aliases(None if ids is None else ids[at], row.times)
         with work.store.transaction() as db:
             work.log.replace_batch(start, _with_row(batch, position - start, row))
             batches.replace_outputs(db, position, outputs)
-            rows.replace(db, position, key, None if aliases is None else aliases[0])
+            rows.replace(db, position, key, None if other_names is None else other_names[0])
 
 
 def _has_grown(old: pd.Series, new: pd.Series) -> bool:

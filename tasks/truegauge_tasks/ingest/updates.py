@@ -17,6 +17,7 @@ from truegauge.errors import InputError
 from truegauge.lifecycle.production import Production
 from truegauge_tasks.ingest import identity
 from truegauge_tasks.ingest.deliveries import SeenHashes
+from truegauge_tasks.ingest.keys import content_keys, id_keys
 from truegauge_tasks.store import rows, sources
 from truegauge_tasks.store.database import Store
 from truegauge_tasks.store.sources import SourceState
@@ -87,7 +88,7 @@ def join_files_of_table(store: Store, table: str) -> SourceState | None:
                 "Give the project a new `name`, so that all is read afresh.",
             )
         joined, every = SourceState("rows", table, key_columns=files[0].key_columns), np.concatenate(hashes)
-        keys_of = partial(identity.content_keys, seen=SeenHashes())
+        keys_of = partial(content_keys, seen=SeenHashes())
         old = np.concatenate(list(map(keys_of, hashes, files)))
         rows.rekey(db, old.tolist(), keys_of(every, joined).tolist())
         # The table holds a row once, however often it has copied it to another file.
@@ -101,4 +102,4 @@ def join_files_of_table(store: Store, table: str) -> SourceState | None:
 
 def _ids_and_keys(production: Production, cells: pd.DataFrame) -> pd.DataFrame:
     ids, table = identity.read_keys(production, cells, SetAside())
-    return pd.DataFrame({"id": ids, "key": identity.id_keys(ids, table.times)}, table.cells.index)
+    return pd.DataFrame({"id": ids, "key": id_keys(ids, table.times)}, table.cells.index)

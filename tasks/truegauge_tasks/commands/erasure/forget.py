@@ -30,7 +30,7 @@ from truegauge_tasks.commands.erasure.version_rows import VersionErasure
 from truegauge_tasks.commands.respond import on_the_record
 from truegauge_tasks.ingest import relabelled
 from truegauge_tasks.ingest.deliveries import label_hashes
-from truegauge_tasks.ingest.identity import hashes_in_content_keys, key_hashes
+from truegauge_tasks.ingest.keys import hashes_in_content_keys, key_hashes
 from truegauge_tasks.run.workspace import Workspace
 from truegauge_tasks.secrets import redact
 from truegauge_tasks.sources.read import read_table
